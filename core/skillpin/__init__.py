@@ -1,0 +1,84 @@
+"""Versioned skill packs: pip install a pack, edit a skill while it serves, pin versions per flow.
+
+These names are the whole public API. Each is imported on first use, so a pack that needs only `Context` or
+`SkillError` pays for nothing else.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from skillpin.context import Context
+    from skillpin.errors import CheckError, SkillError, SkillpinError
+    from skillpin.faults import Fault
+    from skillpin.flows.flow import Flow
+    from skillpin.hooks import hookimpl
+    from skillpin.oneshot import run
+    from skillpin.packs.pack import Implementation, Kind, Pack, Skill
+    from skillpin.packs.source import PackSource
+    from skillpin.plugins import Plugins
+    from skillpin.project import Project
+    from skillpin.reading.loader import load_yaml
+    from skillpin.runs.records import Event, Run, RunError
+    from skillpin.schemas.fields import Fields
+    from skillpin.schemas.fit import misfits
+
+_HOMES = {
+    # For running flows
+    "run": "oneshot",
+    "Project": "project",
+    "Flow": "flows.flow",
+    "Run": "runs.records",
+    "Fault": "faults",
+    "SkillpinError": "errors",
+    "CheckError": "errors",
+    "RunError": "runs.records",
+    # For writing skills
+    "Context": "context",
+    "SkillError": "errors",
+    # For writing plugins
+    "hookimpl": "hooks",
+    "Plugins": "plugins",
+    "Kind": "packs.pack",
+    "Implementation": "packs.pack",
+    "Pack": "packs.pack",
+    "PackSource": "packs.source",
+    "Skill": "packs.pack",
+    "Fields": "schemas.fields",
+    "Event": "runs.records",
+    "load_yaml": "reading.loader",
+    "misfits": "schemas.fit",
+}
+__all__ = [
+    "CheckError",
+    "Context",
+    "Event",
+    "Fault",
+    "Fields",
+    "Flow",
+    "Implementation",
+    "Kind",
+    "Pack",
+    "PackSource",
+    "Plugins",
+    "Project",
+    "Run",
+    "RunError",
+    "Skill",
+    "SkillError",
+    "SkillpinError",
+    "hookimpl",
+    "load_yaml",
+    "misfits",
+    "run",
+]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'skillpin' has no attribute {name!r}")
+        return getattr(import_module(f"skillpin.{_HOMES[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -1,0 +1,56 @@
+"""The exceptions that skillpin raises on purpose. Any other is a bug, and keeps its traceback."""
+
+import traceback
+from collections.abc import Iterable
+from typing import Any
+
+from skillpin.faults import Fault, in_order
+
+
+class SkillpinError(Exception):
+    """The root of skillpin's exceptions."""
+
+
+class CheckError(SkillpinError):
+    """Refused before anything ran. `faults` holds every reason."""
+
+    def __init__(self, faults: Fault | Iterable[Fault]) -> None:
+        self.faults = [faults] if isinstance(faults, Fault) else in_order(faults)
+        super().__init__(self.faults)
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.faults))
+
+
+class SkillError(SkillpinError):
+    """Fails an attempt with a code of the author's own and, in `data`, any partial evidence.
+
+    `retry=False` says that another attempt would be no use.
+    """
+
+    def __init__(self, message: str, code: str = "failed", data: Any = None, retry: bool = True) -> None:
+        super().__init__(message)
+        self.message = message
+        self.code = code
+        self.data = data
+        self.retry = retry
+
+    @classmethod
+    def from_exception(cls, error: BaseException) -> "SkillError":
+        """What a step records for an exception: its type, its text and the frames of the code that raised it.
+
+        Leading frames are left out if they are the import system's, or their module sets `__tracebackhide__`.
+        """
+        if isinstance(error, SkillError):
+            return error
+        frames = error.__traceback__
+        while frames and _is_hidden(frames.tb_frame.f_globals):
+            frames = frames.tb_next
+        name = type(error).__name__
+        message = f"{name}: {error}" if str(error) else name
+        trace = "".join(traceback.format_exception(type(error), error, frames))
+        return cls(message, code="exception", data={"type": name, "traceback": trace})
+
+
+def _is_hidden(module: dict[str, Any]) -> bool:
+    return bool(module.get("__tracebackhide__")) or str(module.get("__name__")).startswith("importlib")

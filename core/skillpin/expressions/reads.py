@@ -1,0 +1,13 @@
+"""What an expression looks at, known before it runs."""
+
+from typing import NamedTuple
+
+
+class Read(NamedTuple):
+    """A path from a name in scope. None stands for a key that only the run knows, or for each element of a list.
+
+    `lists` says that the result is a list of what the path leads to, as after `map(attribute=...)`.
+    """
+
+    path: tuple[str | int | None, ...]
+    lists: bool = False

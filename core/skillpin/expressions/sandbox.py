@@ -1,0 +1,173 @@
+"""Jinja2 expressions, cut down to data: no calls, no attributes, no globals, and nothing that can blow up."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache
+from typing import Any, NoReturn
+
+from jinja2 import TemplateError, TemplateSyntaxError, nodes
+from jinja2.environment import TemplateExpression
+from jinja2.parser import Parser
+from jinja2.sandbox import SandboxedEnvironment
+from jinja2.visitor import NodeTransformer
+
+from skillpin.expressions import filters
+from skillpin.expressions.filters import Absent, Missing, plain
+from skillpin.expressions.outcomes import ABSENT, ExpressionError, MissingError
+from skillpin.expressions.reads import Read
+from skillpin.faults import choices
+
+_LONGEST = 10_000
+_SAME_ELEMENTS = {"list", "sort", "unique", "reverse", "select", "reject", "selectattr", "rejectattr"}
+_ONE_ELEMENT = {"first", "last", "min", "max"}
+
+
+class _DataOnly(SandboxedEnvironment):
+    intercepted_binops = frozenset({"+", "-", "*", "/", "//", "%", "**"})
+
+    def __init__(self) -> None:
+        # Not optimized, or Jinja2 would run filters on constants while it compiles.
+        super().__init__(undefined=Missing, optimized=False)
+        self.globals = {}
+        self.filters = filters.allowed_filters(self.filters)
+        self.tests = filters.allowed_tests(self.tests)
+
+    def getitem(self, obj: Any, argument: Any) -> Any:
+        """Look up data and nothing else, so that a field called `items` is that field."""
+        if isinstance(obj, Missing):
+            return obj
+        if isinstance(argument, Missing):
+            return argument
+        try:
+            value = (list(obj) if isinstance(obj, Iterator) else obj)[argument]
+        except (LookupError, TypeError):
+            return Missing(obj=obj, name=argument)
+        return Absent() if value is ABSENT else value
+
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        return self.getitem(obj, attribute)
+
+    def call_binop(self, context: Any, operator: str, left: Any, right: Any) -> Any:
+        for operand in (left, right):
+            if isinstance(operand, Missing):
+                return operand
+        filters.refuse_blow_up(operator, left, right)
+        return self.binop_table[operator](left, right)
+
+
+class _Rewriter(NodeTransformer):
+    def __init__(self, environment: _DataOnly) -> None:
+        self._environment = environment
+
+    def visit_Name(self, node: nodes.Name) -> nodes.Node:
+        return nodes.Const(None) if node.name == "null" else node
+
+    def visit_Call(self, node: nodes.Call) -> NoReturn:
+        raise ExpressionError("an expression cannot call functions or methods", "Use a filter, as in `name | upper`.")
+
+    def visit_Concat(self, node: nodes.Concat) -> nodes.Node:
+        """`~` writes values as JSON, like the text around an expression."""
+        return nodes.Filter(nodes.List([self.visit(part) for part in node.nodes]), "join", [], [], None, None)
+
+    def visit_Filter(self, node: nodes.Filter) -> nodes.Node:
+        return self._known(node, "filter", self._environment.filters)
+
+    def visit_Test(self, node: nodes.Test) -> nodes.Node:
+        return self._known(node, "test", self._environment.tests)
+
+    def _known(self, node: nodes.Filter | nodes.Test, what: str, known: Mapping[str, Any]) -> nodes.Node:
+        if node.name not in known:
+            names = sorted(name for name in known if name.isidentifier())
+            raise ExpressionError(f'unknown {what} "{node.name}"', choices(f"The {what}s are", node.name, names))
+        return self.generic_visit(node)
+
+
+_ENVIRONMENT = _DataOnly()
+
+
+@lru_cache(maxsize=2048)
+def compile_expression(source: str) -> tuple[Callable[[Mapping[str, Any]], Any], tuple[Read, ...], Read | str | None]:
+    """The expression as a function of its scope, what it reads, and what it gives."""
+    if len(source) > _LONGEST:
+        raise ExpressionError(f"it is over {_LONGEST:,} characters", "Move that logic into a skill.")
+    try:
+        parser = Parser(_ENVIRONMENT, source, state="variable")
+        tree = _Rewriter(_ENVIRONMENT).visit(parser.parse_expression())
+        if not parser.stream.eos:
+            raise TemplateSyntaxError(f"unexpected {parser.stream.current.value!r}", 1)
+        assign = nodes.Template([nodes.Assign(nodes.Name("result", "store"), tree)], lineno=1).set_lineno(1)
+        compiled = TemplateExpression(_ENVIRONMENT.from_string(assign.set_environment(_ENVIRONMENT)), False)  # type: ignore[arg-type]
+        reads = tuple(dict.fromkeys(_reads(tree)))
+    except (TemplateError, SyntaxError, ValueError, RecursionError, MemoryError) as error:
+        cause = error.message if isinstance(error, TemplateError) else "it is too large or too deeply nested"
+        hint = "Write `and`, `or` and `not`, and `==` to compare. Put ${{ }} around the whole expression, once."
+        raise ExpressionError(str(cause).replace("end of template", "end of the expression"), hint) from None
+
+    def render(scope: Mapping[str, Any]) -> Any:
+        try:
+            return plain(compiled(scope))
+        except MissingError as error:
+            raise MissingError(f"in `{source}`: {error}") from None
+        except (
+            ExpressionError,
+            TemplateError,
+            ArithmeticError,
+            AttributeError,
+            LookupError,
+            TypeError,
+            ValueError,
+        ) as error:
+            raise ExpressionError(f"in `{source}`: {error}") from None
+
+    return render, reads, _read_of(tree) or _type_of(tree)
+
+
+def _reads(node: nodes.Node, is_inner: bool = False) -> Iterator[Read]:
+    """The longest paths only: `steps.a.outputs`, and not also `steps.a`."""
+    read = _read_of(node)
+    if read and not is_inner:
+        yield read
+    if isinstance(node, nodes.Filter) and node.node and (attribute := _attribute_path(node)):
+        yield attribute
+    for child in node.iter_child_nodes():
+        yield from _reads(child, is_inner=bool(read) and child is getattr(node, "node", None))
+
+
+def _read_of(node: nodes.Node | None) -> Read | None:
+    if isinstance(node, nodes.Name):
+        return Read((node.name,))
+    if not isinstance(node, nodes.Getattr | nodes.Getitem | nodes.Filter) or not (inner := _read_of(node.node)):
+        return None
+    if isinstance(node, nodes.Filter):
+        if node.name == "map":
+            return None if node.args or len(node.kwargs) > 1 else _attribute_path(node)
+        if node.name in _ONE_ELEMENT and (inner.lists or isinstance(node.node, nodes.Filter)):
+            return Read(inner.path) if inner.lists else None
+        return inner if node.name in _SAME_ELEMENTS and inner.lists else None
+    if inner.lists or (isinstance(node, nodes.Getitem) and isinstance(node.arg, nodes.Slice)):
+        return None
+    if isinstance(node, nodes.Getattr):
+        return Read((*inner.path, node.attr))
+    key = node.arg.value if isinstance(node.arg, nodes.Const) else None
+    return Read((*inner.path, key if type(key) in (str, int) else None))
+
+
+def _attribute_path(node: nodes.Filter) -> Read | None:
+    """What `map(attribute='x')`, `selectattr('x')` and their like read of each element."""
+    named = [keyword.value for keyword in node.kwargs if keyword.key == "attribute"]
+    named += node.args[:1] if node.name in ("selectattr", "rejectattr") else []
+    source = node.node
+    while isinstance(source, nodes.Filter) and source.name in _SAME_ELEMENTS:
+        source = source.node
+    inner = _read_of(source)
+    if not (inner and named and isinstance(named[0], nodes.Const) and isinstance(named[0].value, str)):
+        return None
+    keys = [int(key) if key.isdecimal() else key for key in named[0].value.split(".")]
+    return Read((*inner.path, *([] if inner.lists else [None]), *keys), lists=True)
+
+
+def _type_of(node: nodes.Node) -> str | None:
+    if isinstance(node, nodes.Compare | nodes.Test | nodes.Not):
+        return "boolean"
+    if isinstance(node, nodes.Filter):
+        return filters.RESULT_TYPES.get(node.name)
+    return "array" if isinstance(node, nodes.List) else "object" if isinstance(node, nodes.Dict) else None

@@ -1,0 +1,1 @@
+"""Reading a flow, and checking it into a plan that can run."""

@@ -1,0 +1,66 @@
+"""A flow or a skill as callers hold it: read, resolved and checked."""
+
+import json
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from skillpin.faults import Fault, in_order
+from skillpin.flows.plan import Plan
+from skillpin.packs.pack import Skill
+
+
+class Flow:
+    """Made by `Project.flow`. `path` is the flow's file, or None if it runs one skill, which is then `skill`."""
+
+    def __init__(self, plan: Plan, path: Path | None, faults: Iterable[Fault], *, is_checked: bool) -> None:
+        self.is_checked = is_checked
+        self.plan = plan
+        self.path = path
+        self.faults = in_order(faults)
+        self.name = plan.definition.name
+        self.description = plan.definition.description
+        self.inputs = plan.definition.inputs
+        self.skill = plan.steps[plan.sole].call.bound.skill if plan.sole else None
+
+    def __repr__(self) -> str:
+        return f"<Flow {self.name}>"
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        """The names of the outputs."""
+        return self.skill.outputs.names if self.skill else tuple(self.plan.definition.outputs)
+
+    @property
+    def skills(self) -> list[Skill]:
+        """Every skill that a run may use, at any depth."""
+        return self.plan.skills
+
+    @cached_property
+    def steps(self) -> dict[str, dict[str, Any]]:
+        """For each step, the pin that it `uses` and that pack's `digest`."""
+        bound = {name: planned.call.bound for name, planned in self.plan.steps.items()}
+        return {name: {"uses": each.pin, "digest": each.skill.pack.digest} for name, each in bound.items()}
+
+    def graph(self) -> dict[str, dict[str, Any]]:
+        """For each step: what it `uses`, the steps that it comes `after`, and whether it `loops` or is `conditional`.
+
+        For a `flow:` skill these are the steps of its flow.
+        """
+        plan = (self.plan.sole and self.plan.steps[self.plan.sole].call.bound.plan) or self.plan
+        return {
+            name: {
+                "uses": planned.call.bound.pin,
+                "after": list(planned.after),
+                "loops": bool(planned.step.for_each),
+                "conditional": bool(planned.step.condition),
+            }
+            for name, planned in plan.steps.items()
+        }
+
+    @cached_property
+    def program(self) -> str:
+        """What the journal keeps of the flow, as JSON."""
+        source = self.plan.definition.node.document.text if self.path else None
+        return json.dumps({"file": self.path and str(self.path), "source": source, "steps": self.steps})

@@ -1,0 +1,153 @@
+"""Resolves a flow's pins and checks it. All faults are gathered in one pass."""
+
+from skillpin import limits
+from skillpin.errors import CheckError
+from skillpin.expressions.templates import expressions_of, passing_on
+from skillpin.faults import Fault, has_errors
+from skillpin.flows.definition import Definition, Step, Use, read_flow
+from skillpin.flows.names import ANY, RUN, Known, Names, outputs_of
+from skillpin.flows.order import read_order
+from skillpin.flows.plan import Bound, Call, Plan, PlannedStep
+from skillpin.flows.wiring import wire_checks, wire_condition, wire_fields, wire_loop
+from skillpin.packs.pack import Pack, Skill
+from skillpin.packs.reader import with_owner
+from skillpin.packs.registry import Blame, Registry
+from skillpin.pins import Pin
+from skillpin.reading.loader import parse_yaml
+from skillpin.reading.nodes import Node
+from skillpin.schemas.schema import Schema
+
+
+class Planner:
+    """A plan can run only if `faults` then holds no error. With `load=False` no pack is imported, and none can run."""
+
+    def __init__(self, registry: Registry, *, load: bool = True) -> None:
+        self.faults: list[Fault] = []
+        self._registry = registry
+        self._load = load
+        self._bound: dict[Skill, Bound] = {}
+        self._nesting: list[Skill] = []
+
+    def plan_flow(self, node: Node) -> Plan:
+        return self._plan(read_flow(node, self.faults), None)
+
+    def plan_skill(self, skill: Skill) -> Plan:
+        """A plan of one step, which runs the skill on the run's inputs."""
+        name = skill.pin.skill
+        inputs = {field: passing_on(skill.node, field) for field in skill.inputs.names}
+        step = Step(name, Use(skill.node, None, {**inputs}))
+        flow = Definition(
+            skill.node, str(skill.pin), skill.description, skill.inputs, {name: step}, {}, 1, skill.examples
+        )
+        return Plan(flow, {name: PlannedStep(step, Call(self.bind(skill), {**inputs}, frozenset(inputs)))}, sole=name)
+
+    def resolve(self, text: str, blame: Blame, within: Pack | None = None) -> Skill | None:
+        pin = Pin.parse(text)
+        if not pin:
+            hint = "Write pack/skill@1.2.0, in lower case. `skillpin list` shows what is at hand."
+            self.faults.append(blame("bad-pin", f'"{text}" is not a pin', hint))
+            return None
+        try:
+            return self._registry.resolve(pin, blame, within)
+        except CheckError as error:
+            self.faults += error.faults
+            return None
+
+    def bind(self, skill: Skill) -> Bound:
+        """Check a skill against its implementation, and make it ready to run."""
+        if skill in self._bound:
+            return self._bound[skill]
+        bound = self._bound[skill] = Bound(skill, str(skill.pin))
+        self.faults += [*skill.faults, *(fault for fault in skill.pack.faults if fault.severity == "warning")]
+        scope = {"inputs": _inputs_of(skill), "outputs": outputs_of(skill, "the skill"), "run": RUN}
+        wire_checks(skill.checks, Names(scope, None, self.faults))
+        try:
+            if skill.kind == "flow" and skill.spec:
+                bound.plan = self._plan_nested(skill)
+            elif self._load and not has_errors(skill.faults):
+                bound.implementation = skill.pack.implementation(skill)
+                self.faults += bound.implementation.warnings
+        except CheckError as error:
+            self.faults += [with_owner(fault, skill.pack.source) for fault in error.faults]
+        return bound
+
+    def _plan_nested(self, skill: Skill) -> Plan:
+        too_deep = f"flows are nested more than {limits.NESTING} levels deep"
+        if len(self._nesting) >= limits.NESTING:
+            raise CheckError(skill.fault("limit", too_deep, "Flatten some of them."))
+        file = skill.find(skill.spec)
+        node = parse_yaml(skill.pack.read(file), skill.pack.source.folder / file, self.faults)
+        self._nesting.append(skill)
+        try:
+            plan = self._plan(read_flow(node, self.faults, skill.inputs), skill)
+        finally:
+            self._nesting.pop()
+        if plan.levels >= limits.NESTING:
+            raise CheckError(skill.fault("limit", too_deep, "Flatten some of them."))
+        return plan
+
+    def _plan(self, flow: Definition, owner: Skill | None) -> Plan:
+        bound = {name: self._bind_use(step.use, owner) for name, step in flow.steps.items()}
+        inputs = _inputs_of(owner) if owner else Known(flow.inputs.filled, "the flow", "input", "The flow takes")
+        results = {name: _results_of(step, bound[name]) for name, step in flow.steps.items()}
+        names = Names({"inputs": inputs, "run": RUN}, results, self.faults)
+        order = read_order(flow, self.faults)
+        planned = [self._plan_step(step, bound[name], order[name], names) for name, step in flow.steps.items()]
+        contract, pin = (owner.outputs, str(owner.pin)) if owner else (None, "the flow")
+        omissible = wire_fields(flow.outputs, flow.node, "outputs", contract, pin, names)
+        return Plan(flow, {each.step.id: each for each in planned if each}, omissible)
+
+    def _bind_use(self, use: Use, owner: Skill | None) -> Bound | None:
+        node = use.pin
+        skill = self.resolve(node.text, node.fault, owner.pack if owner else None) if node else None
+        if not node or not skill:
+            return None
+        if skill in self._nesting:
+            ring = " -> ".join(str(each.pin) for each in (*self._nesting[self._nesting.index(skill) :], skill))
+            self.faults.append(
+                node.fault("cycle", f"flows form a cycle: {ring}", "A flow cannot use itself. Remove one use.")
+            )
+            return None
+        if skill.deprecated:
+            self.faults.append(node.fault("deprecated", f"{skill.pin} is deprecated", skill.deprecated, "warning"))
+        return self.bind(skill)
+
+    def _plan_step(self, step: Step, bound: Bound | None, after: tuple[str, ...], names: Names) -> PlannedStep | None:
+        if step.for_each:
+            names = names.plus(item=Known(wire_loop(step.for_each, names)), index=Known(Schema({"type": "integer"})))
+        if step.condition:
+            wire_condition(step.condition, "if", names)
+        call = _wire_call(step.use, bound, names)
+        if step.checks:
+            wire_checks(step.checks, _names_of_attempt(bound, names))
+        roots = {read.path[0] for expression in expressions_of(step.condition) for read in expression.reads}
+        return PlannedStep(step, call, after, picks=bool(roots & {"item", "index"})) if call else None
+
+
+def _wire_call(use: Use, bound: Bound | None, names: Names) -> Call | None:
+    contract, pin = (bound.skill.inputs, bound.pin) if bound else (None, "")
+    omissible = wire_fields(use.inputs, use.node, "with", contract, pin, names)
+    return Call(bound, use.inputs, omissible) if bound else None
+
+
+def _inputs_of(skill: Skill) -> Known:
+    return Known(skill.inputs.filled, "the skill", "input", f"{skill.pin} takes")
+
+
+def _results_of(step: Step, bound: Bound | None) -> Known:
+    known = outputs_of(bound.skill, f'step "{step.id}"') if bound else Known(ANY)
+    return (
+        known._replace(schema=known.schema.at({"type": "array", "items": known.schema.node}))
+        if step.for_each
+        else known
+    )
+
+
+def _names_of_attempt(bound: Bound | None, names: Names) -> Names:
+    """In a step's checks, `inputs` holds the attempt's inputs and, under any other name, the flow's."""
+    if not bound:
+        return names.plus(inputs=Known(ANY), outputs=Known(ANY))
+    own = bound.skill.inputs.filled
+    properties = {**{name: {} for name in names.values["inputs"].schema.properties}, **own.properties}
+    inputs = Known(own.at({**own.node, "properties": properties}), "the step", "input", "The step and the flow take")
+    return names.plus(inputs=inputs, outputs=outputs_of(bound.skill, "the step"))

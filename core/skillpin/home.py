@@ -1,0 +1,88 @@
+"""The folder `.skillpin/`, and how processes that share it keep out of each other's way."""
+
+import os
+import secrets
+import shutil
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from functools import cached_property
+from pathlib import Path
+
+from skillpin.errors import CheckError
+from skillpin.faults import Fault
+
+_PATIENCE = 600
+
+
+class Home:
+    """Holds the store, the journal, and under `live/` a folder for each process that is using them.
+
+    Nothing is written until something is needed.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self._held: sqlite3.Connection | None = None
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """Around code that writes here: creates the folder, and turns the disk's refusals into a fault."""
+        try:
+            if not (self.path / ".gitignore").exists():
+                self.path.mkdir(parents=True, exist_ok=True)
+                (self.path / ".gitignore").write_bytes(b"*\n")
+            yield
+        except (OSError, sqlite3.OperationalError) as error:
+            hint = "Make room on the disk or make the folder writable, or set SKILLPIN_HOME to another one."
+            message = f"cannot write skillpin's state: {getattr(error, 'strerror', None) or error}"
+            raise CheckError(Fault("unwritable", message, hint, str(self.path))) from None
+
+    @contextmanager
+    def exclusively(self, name: str) -> Iterator[None]:
+        """As `writing`, while no other process or thread is in a block of the same name."""
+        with self.writing():
+            held = _take(self.path / f"{name}.lock")
+        with closing(held):
+            yield
+
+    @cached_property
+    def live(self) -> Path:
+        """This process's own folder. Its name is the token by which others can tell that the process is alive."""
+        folder = self.path / "live" / f"{os.getpid()}-{secrets.token_hex(4)}"
+        with self.exclusively("live"), self.writing():
+            for other in folder.parent.glob("*"):
+                if not self.is_alive(other.name):
+                    shutil.rmtree(other, ignore_errors=True)
+            folder.mkdir(parents=True)
+            self._held = _take(folder / "alive.lock")
+        return folder
+
+    def is_alive(self, token: str) -> bool:
+        uri = (self.path / "live" / token / "alive.lock").as_uri()
+        try:
+            with closing(sqlite3.connect(f"{uri}?mode=ro", timeout=0, uri=True)) as probe:
+                probe.execute("PRAGMA user_version")
+        except sqlite3.OperationalError as error:
+            return error.sqlite_errorcode == sqlite3.SQLITE_BUSY
+        return False
+
+    def close(self) -> None:
+        if self._held:
+            self._held.close()
+            self._held = None
+            shutil.rmtree(self.__dict__.pop("live"), ignore_errors=True)
+
+
+def _take(path: Path) -> sqlite3.Connection:
+    """Lock a file until the connection is closed or the process dies.
+
+    SQLite's lock works on every system and between threads, and a forked child does not inherit it.
+    """
+    connection = sqlite3.connect(path, timeout=_PATIENCE, isolation_level=None, check_same_thread=False)
+    try:
+        connection.executescript("PRAGMA journal_mode=OFF; BEGIN EXCLUSIVE")
+    except BaseException:
+        connection.close()
+        raise
+    return connection

@@ -1,0 +1,12 @@
+"""Past these sizes skillpin refuses at once. docs/limits.md lists them for users."""
+
+MB = 1024 * 1024
+
+YAML_BYTES = 8 * MB
+YAML_LEVELS = 64
+YAML_NODES = 1_000_000
+PACK_BYTES = 256 * MB
+PACK_FILES = 20_000
+RESULT_BYTES = 256 * MB
+LOOP_ITEMS = 1_000_000
+NESTING = 16

@@ -1,0 +1,1 @@
+"""Finding packs, freezing them, and resolving a pin to one of their skills."""

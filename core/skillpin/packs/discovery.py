@@ -1,0 +1,120 @@
+"""Finds packs through entry points and in the project's folders, without importing any."""
+
+import base64
+import csv
+import json
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from importlib.machinery import PathFinder
+from importlib.metadata import EntryPoint, distributions
+from importlib.util import find_spec
+from pathlib import Path
+
+from skillpin.errors import CheckError
+from skillpin.faults import Fault
+from skillpin.packs.source import PackSource
+from skillpin.reading.loader import read_yaml
+
+PACK_FILES = ("pack.yaml", "pack.yml")
+_NOT_SEARCHED = {"__pycache__", "node_modules", "build", "dist", "site-packages", "skillpin.vendor"}
+_DEEPEST = 4
+
+
+def entry_points() -> list[EntryPoint]:
+    """skillpin's entry points, from the first copy on the path of each distribution."""
+    found, seen = [], set()
+    for distribution in distributions():
+        # The folder's name spares reading each distribution's metadata. pip puts `~` before one that it is removing.
+        folder = getattr(distribution, "_path", None)
+        name = re.sub(r"[_.]+", "_", folder.stem.partition("-")[0].lower()) if folder else distribution.name
+        if not name.startswith("~") and name not in seen:
+            seen.add(name)
+            with suppress(OSError, ValueError, TypeError):  # Half written, or not ours to complain about.
+                if "skillpin." in (distribution.read_text("entry_points.txt") or ""):
+                    found += [point for point in distribution.entry_points if point.group.startswith("skillpin.")]
+    return found
+
+
+def owner_of(point: EntryPoint) -> tuple[str, str]:
+    """The name and the version of the distribution that declares an entry point."""
+    assert point.dist
+    # The first lines are all that is needed, and parsing the whole as an email costs a slow import.
+    text = point.dist.read_text("METADATA") or point.dist.read_text("PKG-INFO") or ""
+    name, version = (re.search(rf"^{key}: *(\S+)", text, re.MULTILINE) for key in ("Name", "Version"))
+    return name[1] if name else "an unknown distribution", version[1] if version else ""
+
+
+def installed_pack(point: EntryPoint) -> PackSource:
+    assert point.dist
+    distribution, version = owner_of(point)
+    package = point.value.partition(":")[0].strip()
+    folder = _package_folder(package)
+    is_editable = json.loads(point.dist.read_text("direct_url.json") or "{}").get("dir_info", {}).get("editable")
+    is_develop = point.dist.read_text("METADATA") is None and folder and folder.parent.name[-9:] != "-packages"
+    working = (is_editable or is_develop) and point.name != "std"
+    faults: tuple[Fault, ...] = ()
+    if not folder:
+        message = f'pack "{point.name}" of {distribution}: its package "{package}" is not there, or has no pack.yaml'
+        hint = f"Reinstall or uninstall {distribution}. If you build it, see that the wheel includes its YAML files."
+        faults = (Fault("missing-pack", message, hint),)
+    record = None if is_editable else _record(point.dist.read_text("RECORD") or "", package.replace(".", "/") + "/")
+    origin = "working" if working else "released"
+    return PackSource(point.name, folder or Path(package), origin, package, distribution, version, record, faults)  # type: ignore[arg-type]
+
+
+def _package_folder(package: str) -> Path | None:
+    top, *rest = package.split(".")
+    try:
+        spec = find_spec(top)  # A dotted name would run the parent.
+    except (ImportError, ValueError):
+        return None
+    folders = (Path(location, *rest) for location in (spec and spec.submodule_search_locations) or ())
+    return next((folder.resolve() for folder in folders if is_pack(folder)), None)
+
+
+def _record(text: str, prefix: str) -> dict[str, str] | None:
+    rows = (row for row in csv.reader(text.splitlines()) if len(row) == 3 and row[0].startswith(prefix))
+    record = {
+        path.removeprefix(prefix): base64.urlsafe_b64decode(hashed.removeprefix("sha256=") + "==").hex()
+        for path, hashed, _ in rows
+        if hashed.startswith("sha256=")
+    }
+    return record if record.keys() & PACK_FILES else None
+
+
+def is_pack(folder: Path) -> bool:
+    return any((folder / name).is_file() for name in PACK_FILES)
+
+
+def pack_folders(folders: Iterable[Path], depth: int = 0) -> Iterator[Path]:
+    """The folders that are packs, and the packs that the others hold."""
+    for folder in folders:
+        if is_pack(folder):
+            yield folder.resolve()
+        elif depth < _DEEPEST and not (folder / "pyvenv.cfg").exists():
+            with suppress(OSError):
+                children = [Path(entry) for entry in os.scandir(folder) if entry.is_dir()]
+                wanted = (child for child in children if child.name[0] != "." and child.name not in _NOT_SEARCHED)
+                yield from pack_folders(sorted(wanted), depth + 1)
+
+
+def folder_pack(folder: Path) -> PackSource:
+    """A working pack. One whose pack.yaml cannot be read goes by its folder's name, and shows its fault when loaded."""
+    name = folder.name
+    with suppress(CheckError):
+        node = read_yaml(next((folder / file for file in PACK_FILES if (folder / file).is_file()), folder), []).get(
+            "name"
+        )
+        name = node.text if node and node.text else name
+    return PackSource(name, folder, package=folder.name if _is_own_name(folder) else None)
+
+
+def _is_own_name(folder: Path) -> bool:
+    """Whether `import <folder's name>` means this pack. In a pack called `csv` or `yaml` it means the library."""
+    if not folder.name.isidentifier() or folder.name in sys.stdlib_module_names:
+        return False
+    spec = PathFinder.find_spec(folder.name)
+    return not (spec and spec.origin) or is_pack(Path(spec.origin).parent)

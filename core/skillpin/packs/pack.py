@@ -1,0 +1,167 @@
+"""A pack and its skills as read from one snapshot, and the kinds that implement skills."""
+
+from __future__ import annotations
+
+import inspect
+import posixpath
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar
+
+from skillpin.context import Context
+from skillpin.errors import CheckError
+from skillpin.faults import Fault, Severity, choices
+from skillpin.packs.controls import Check, Example
+from skillpin.packs.snapshot import Snapshot
+from skillpin.packs.source import PackSource
+from skillpin.packs.store import Store
+from skillpin.pins import Pin
+from skillpin.reading.nodes import Node
+from skillpin.schemas.fields import Fields
+
+
+@dataclass(frozen=True)
+class Implementation:
+    """What runs a skill.
+
+    `call(inputs, context)` returns the outputs as a dict. It may be async; a plain one runs in a thread. The inputs
+    are valid, have their defaults filled in, and are its own to change. `warnings` are shown by `check` and `run`.
+    """
+
+    call: Callable[[dict[str, Any], Context], Any]
+    warnings: Sequence[Fault] = ()
+
+    @cached_property
+    def is_async(self) -> bool:
+        return inspect.iscoroutinefunction(self.call)
+
+
+class Kind(ABC):
+    """A way to implement skills. `key` selects it in skill.yaml, and `schema` is the JSON Schema of its value."""
+
+    key: ClassVar[str]
+    schema: ClassVar[dict[str, Any]] = {}
+
+    @abstractmethod
+    def load(self, skill: Skill) -> Implementation:
+        """Make a skill ready to run, or raise `CheckError`. Called once for a snapshot, on first use."""
+
+    def check(self, pack: Pack) -> Iterable[Fault]:
+        """Faults of a pack as a whole, for `check`. Called if the pack has a skill of this kind."""
+        return ()
+
+
+@dataclass(frozen=True, eq=False)
+class Skill:
+    """One version of a skill. `spec` is the value of its kind key, and `file` the path of skill.yaml in the pack."""
+
+    pack: Pack = field(repr=False)
+    pin: Pin
+    file: str
+    kind: str
+    spec: Any
+    description: str
+    when: str
+    deprecated: str | None
+    inputs: Fields
+    outputs: Fields
+    checks: tuple[Check, ...]
+    examples: tuple[Example, ...]
+    node: Node = field(repr=False)
+    faults: tuple[Fault, ...]
+
+    def fault(
+        self, code: str, message: str, hint: str = "", at: Sequence[str | int] = (), severity: Severity = "error"
+    ) -> Fault:
+        """A fault in skill.yaml, `at` a path of keys such as `("inputs", "text")`; by default at the kind key."""
+        *above, last = at or [self.kind]
+        owner = self.node.descend(tuple(above))
+        place = owner.key(last) if at and isinstance(last, str) else owner.descend((last,))
+        return place.fault(code, message, hint, severity)
+
+    def find(self, path: str) -> str:
+        """The name in the pack of a file given by a path from the skill's folder, or `CheckError`."""
+        folder = posixpath.dirname(self.file)
+        name = posixpath.normpath(posixpath.join(folder, path.replace("\\", "/")))
+        if name.startswith(("../", "/")):
+            raise CheckError(
+                self.fault("outside-pack", f'"{path}" leaves the pack', "Keep the file below the folder of pack.yaml.")
+            )
+        if name not in self.pack.files:
+            here = [posixpath.relpath(file, folder or ".") for file in self.pack.files if file.startswith(folder)]
+            raise CheckError(
+                self.fault("missing-file", f'there is no file "{path}"', choices("The folder holds", path, here))
+            )
+        return name
+
+
+class Pack:
+    """One snapshot of a pack. `files` maps each of its paths to a hash of the content.
+
+    `faults` are those of pack.yaml and of skill files too broken to give a pin; each skill holds its own.
+    """
+
+    def __init__(self, source: PackSource, snapshot: Snapshot | None, store: Store, kinds: Mapping[str, Kind]) -> None:
+        self.source = source
+        self.name = source.name
+        self.version = ""
+        self.description = ""
+        self.digest = snapshot.digest if snapshot else ""
+        self.files: Mapping[str, str] = snapshot.hashes if snapshot else {}
+        self.skills: dict[Pin, Skill] = {}
+        self.faults: list[Fault] = []
+        self._snapshot = snapshot
+        self._store = store
+        self._kinds = kinds
+        self._loaded: dict[Pin, Implementation | CheckError] = {}
+        self._cleanup = ExitStack()
+        self._lock = threading.RLock()
+
+    @property
+    def folder(self) -> Path:
+        """The snapshot in the store: the files to run, which no edit or upgrade changes."""
+        with self._lock:
+            if self._snapshot:
+                self._store.put(self._snapshot)
+                self._snapshot = None
+        return self._store.path / self.digest
+
+    @property
+    def scratch(self) -> Path:
+        """A folder that is this process's own, and is removed when it ends."""
+        return self._store.home.live
+
+    def read(self, name: str) -> bytes:
+        """The content of one of `files`."""
+        snapshot = self._snapshot
+        return snapshot.contents[name] if snapshot else (self.folder / name).read_bytes()
+
+    def on_close(self, callback: Callable[[], object]) -> None:
+        """Call this when nothing uses the snapshot any more."""
+        self._cleanup.callback(callback)
+
+    def implementation(self, skill: Skill) -> Implementation:
+        """Raises `CheckError`. A skill is loaded once, even if that fails."""
+        with self._lock:
+            if skill.pin not in self._loaded:
+                try:
+                    self._loaded[skill.pin] = self._kinds[skill.kind].load(skill)
+                except CheckError as error:
+                    self._loaded[skill.pin] = CheckError(error.faults)
+        loaded = self._loaded[skill.pin]
+        if isinstance(loaded, CheckError):
+            raise CheckError(loaded.faults)
+        return loaded
+
+    def kinds_in_use(self) -> Collection[Kind]:
+        used = {skill.kind for skill in self.skills.values()}
+        return [kind for key, kind in self._kinds.items() if key in used]
+
+    def close(self) -> None:
+        self._loaded.clear()
+        self._cleanup.close()

@@ -1,0 +1,179 @@
+"""Reads pack.yaml and every skill.yaml of a snapshot. Failures are data: a broken pack is a pack with faults."""
+
+import posixpath
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+from skillpin.errors import CheckError
+from skillpin.faults import Fault, has_errors, listed
+from skillpin.packs.controls import read_checks, read_examples
+from skillpin.packs.discovery import PACK_FILES
+from skillpin.packs.pack import Kind, Pack, Skill
+from skillpin.packs.snapshot import Snapshot, take_snapshot
+from skillpin.packs.source import PackSource
+from skillpin.packs.store import Store
+from skillpin.pins import NAME, Pin, is_version
+from skillpin.reading import shapes
+from skillpin.reading.conform import Shape
+from skillpin.reading.fields import read_fields, read_types
+from skillpin.reading.loader import parse_yaml
+from skillpin.reading.nodes import Node
+
+SKILL_FILES = ("skill.yaml", "skill.yml")
+
+
+class PackReader:
+    def __init__(self, store: Store, kinds: Mapping[str, Kind]) -> None:
+        self.store = store
+        self.kinds = kinds
+
+    @cached_property
+    def pack_shape(self) -> Shape:
+        return Shape(shapes.PACK)
+
+    @cached_property
+    def skill_shape(self) -> Shape:
+        return Shape(shapes.skill({key: kind.schema for key, kind in self.kinds.items()}))
+
+    def read(self, source: PackSource) -> Pack:
+        try:
+            if source.faults:
+                raise CheckError(source.faults)
+            return self.parse(source, take_snapshot(source.folder, source.record))
+        except CheckError as error:
+            return self.broken(source, error.faults)
+
+    def broken(self, source: PackSource, faults: list[Fault]) -> Pack:
+        pack = Pack(source, None, self.store, self.kinds)
+        pack.faults += [with_owner(fault, source) for fault in faults]
+        return pack
+
+    def parse(self, source: PackSource, snapshot: Snapshot) -> Pack:
+        pack = Pack(source, snapshot, self.store, self.kinds)
+        faults: list[Fault] = []
+        name = next((name for name in PACK_FILES if name in pack.files), None)
+        if not name:
+            raise CheckError(Fault("missing-pack", "there is no pack.yaml", "Restore it.", str(source.folder)))
+        node = self._conformed(pack, name, self.pack_shape, faults)
+        pack.version, pack.description = _version(node, faults), node.plain("description", "")
+        _check_identity(node, _name(node, faults), pack, faults)
+        types = read_types(node, faults)
+        if has_errors(faults):
+            raise CheckError(faults)
+        for file in pack.files:
+            if posixpath.basename(file).lower() in SKILL_FILES:
+                try:
+                    self._add(self._skill(pack, file, types))
+                except CheckError as error:
+                    faults += error.faults
+        pack.faults += [with_owner(fault, source) for fault in faults]
+        return pack
+
+    @staticmethod
+    def _add(skill: Skill) -> None:
+        if twin := skill.pack.skills.get(skill.pin):
+            message = f"{skill.pin} is defined twice, in {twin.file} and in {skill.file}"
+            fault = skill.fault("duplicate-skill", message, "Give one of them another name or version.", ["version"])
+            skill = replace(skill, faults=(*twin.faults, *skill.faults, fault))
+        skill.pack.skills[skill.pin] = skill
+
+    def _conformed(self, pack: Pack, file: str, shape: Shape, faults: list[Fault]) -> Node:
+        node = parse_yaml(pack.read(file), pack.source.folder / file, faults)
+        shape.conform(node, faults)
+        return node
+
+    def _skill(self, pack: Pack, file: str, types: dict[str, Any]) -> Skill:
+        faults: list[Fault] = []
+        node = self._conformed(pack, file, self.skill_shape, faults)
+        pin = Pin(pack.name, _name(node, faults), _version(node, faults))
+        inputs, outputs = (read_fields(node, side, types, faults) for side in ("inputs", "outputs"))
+        kind = self._kind(node, faults)
+        checks, examples = read_checks(node, faults), read_examples(node, inputs, outputs, faults)
+        if "." in posixpath.dirname(file):
+            faults.append(
+                node.fault("bad-name", "the folder of a skill may not have a dot in its name", "Rename it: count_v1.")
+            )
+        if not all(pin):
+            raise CheckError(faults)
+        return Skill(
+            pack,
+            pin,
+            file,
+            kind,
+            spec=node.plain(kind),
+            description=node.plain("description", ""),
+            when=node.plain("when", ""),
+            deprecated=node.plain("deprecated"),
+            inputs=inputs,
+            outputs=outputs,
+            checks=checks,
+            examples=examples,
+            node=node,
+            faults=tuple(with_owner(fault, pack.source) for fault in faults),
+        )
+
+    def _kind(self, node: Node, faults: list[Fault]) -> str:
+        known = sorted({"flow", *self.kinds})
+        given = [key for key in node.keys or () if key in known]
+        if len(given) > 1:
+            faults.append(
+                node.key(given[1]).fault("bad-kind", f"a skill has one kind key, not {listed(given)}", "Keep one.")
+            )
+        elif not given:
+            hint = f"Add one of: {listed(known)}. Any other kind needs its plugin installed."
+            faults.append(node.fault("bad-kind", "the skill does not say what implements it", hint))
+        return given[0] if given else ""
+
+
+def with_owner(fault: Fault, source: PackSource) -> Fault:
+    """A fault of an installed pack names its distribution."""
+    if not source.distribution or source.distribution in fault.message:
+        return fault
+    return replace(fault, message=f"{fault.message} (in {source.distribution} {source.version})")
+
+
+def _name(owner: Node, faults: list[Fault]) -> str:
+    node = owner.get("name")
+    if node and not NAME.fullmatch(node.text):
+        faults.append(
+            node.fault("bad-name", f'"{node.text}" is not a valid name', "Use lower-case letters, digits, _ and -.")
+        )
+        return ""
+    return node.text if node else ""
+
+
+def _version(owner: Node, faults: list[Fault]) -> str:
+    node = owner.get("version")
+    if node and not is_version(node.text):
+        whole = ".".join([*node.text.lstrip("vV").partition("+")[0].split("."), "0", "0"][:3])
+        hint = f"Write three numbers and no build metadata, as in {whole if is_version(whole) else '1.2.0'}."
+        faults.append(node.fault("bad-version", f'"{node.text}" is not a SemVer version', hint))
+        return ""
+    return node.text if node else ""
+
+
+def _check_identity(node: Node, name: str, pack: Pack, faults: list[Fault]) -> None:
+    source = pack.source
+    if name and name != source.name:
+        message = f'the pack is named "{name}", but its entry point is "{source.name}"'
+        faults.append(node.descend(("name",)).fault("pack-name", message, "Make them the same, and reinstall."))
+    if pack.version and source.version and name != "std" and not same_version(pack.version, source.version):
+        message = f"the pack's version is {pack.version}, but {source.distribution} is installed as {source.version}"
+        hint = "Give pack.yaml and pyproject.toml the same version, and reinstall."
+        # An editable install keeps its old version number until it is reinstalled.
+        severity = "warning" if source.origin == "working" else "error"
+        faults.append(node.descend(("version",)).fault("pack-version", message, hint, severity))  # type: ignore[arg-type]
+
+
+def same_version(semver: str, distribution: str) -> bool:
+    """1.0.0-rc.1 is what Python packaging spells 1.0.0rc1."""
+    if semver == distribution:
+        return True
+    from packaging.version import InvalidVersion, Version
+
+    try:
+        return Version(semver) == Version(distribution)
+    except InvalidVersion:
+        return False

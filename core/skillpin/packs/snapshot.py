@@ -1,0 +1,98 @@
+"""A pack's files, read once and named by their digest."""
+
+import hashlib
+import os
+import re
+import stat
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from skillpin import limits
+from skillpin.errors import CheckError
+from skillpin.faults import Fault, listed
+
+DIGEST_FORMAT = 1
+DIGEST = re.compile(r"v(\d+)-[0-9a-f]{64}")
+_TEXT = (".py", ".yaml", ".yml", ".md")
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """Paths are relative, with `/`. `contents` holds exactly the bytes that were hashed."""
+
+    digest: str
+    hashes: dict[str, str]
+    contents: dict[str, bytes]
+    executables: frozenset[str]
+
+
+def is_ignored(name: str) -> bool:
+    """Whether a file or folder of this name is no part of a pack."""
+    return name.startswith((".", "#")) or name.endswith(("~", ".pyc", ".swp", ".tmp")) or name == "__pycache__"
+
+
+def take_snapshot(folder: Path, record: Mapping[str, str] | None = None) -> Snapshot:
+    """Read a pack. With the installer's `record`, read just those files and refuse any that differs from it."""
+    contents, executables, torn = {}, set(), []
+    try:
+        files = _within_limits(folder, record)
+        for name, (path, mode) in files.items():
+            with open(path, "rb") as file:
+                content = file.read()
+            if record and hashlib.sha256(content).hexdigest() != record[name]:
+                torn.append(name)
+            contents[name] = content.replace(b"\r\n", b"\n") if name.endswith(_TEXT) else content
+            if mode & stat.S_IXUSR:
+                executables.add(name)
+    except OSError as error:
+        hint = "Check that it exists and that you may read it. A link must lead to a file or a folder."
+        raise CheckError(
+            Fault("unreadable-file", f"cannot read the pack: {error.strerror}", hint, error.filename)
+        ) from None
+    torn += [name for name in record or () if name not in contents and not any(map(is_ignored, name.split("/")))]
+    if torn:
+        hint = "If pip is still at work, try again. Otherwise reinstall it; to edit a pack, install it with -e."
+        raise CheckError(Fault("torn-install", f"not as it was installed: {listed(torn, 5)}", hint, str(folder)))
+    hashes = {name: hashlib.sha256(contents[name]).hexdigest() for name in sorted(contents)}
+    listing = "".join(f"{name}\0{hashed}\n" for name, hashed in hashes.items())
+    digest = f"v{DIGEST_FORMAT}-{hashlib.sha256(listing.encode(errors='surrogateescape')).hexdigest()}"
+    return Snapshot(digest, hashes, contents, frozenset(executables))
+
+
+def _within_limits(folder: Path, record: Mapping[str, str] | None) -> dict[str, tuple[str, int]]:
+    files, size = {}, 0
+    for name, path, status in pack_files(folder):
+        if record is None or name in record:
+            files[name] = (path, status.st_mode)
+            size += status.st_size
+        if size > limits.PACK_BYTES or len(files) > limits.PACK_FILES:
+            message = f"the pack is over {limits.PACK_BYTES // limits.MB} MB or {limits.PACK_FILES:,} files"
+            hint = "Move large data and virtual environments out of the folder of pack.yaml."
+            raise CheckError(Fault("limit", message, hint, str(folder)))
+    return files
+
+
+def pack_files(folder: Path) -> Iterator[tuple[str, str, os.stat_result]]:
+    """The name, path and status of each file of a pack. A link counts as what it points to."""
+    pending: list[tuple[str, str, tuple[str, ...]]] = [("", str(folder), (os.path.realpath(folder),))]
+    while pending:
+        prefix, path, above = pending.pop()
+        with os.scandir(path) as entries:
+            for entry in entries:
+                if is_ignored(entry.name):
+                    continue
+                if not entry.is_dir():
+                    if stat.S_ISREG((status := entry.stat()).st_mode):
+                        yield prefix + entry.name, entry.path, status
+                    continue
+                real = os.path.realpath(entry) if entry.is_symlink() else os.path.join(above[-1], entry.name)
+                if real in above:
+                    hint = "Remove the link, or point it elsewhere."
+                    raise CheckError(Fault("link-loop", "this link leads to a folder that holds it", hint, entry.path))
+                pending.append((f"{prefix}{entry.name}/", entry.path, (*above, real)))
+
+
+def differences(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
+    """The files that were changed, added or removed, given each side's hashes."""
+    return sorted(name for name in old.keys() | new.keys() if old.get(name) != new.get(name))

@@ -1,0 +1,124 @@
+"""The keys of each file that users write, as JSON Schemas. The descriptions serve editors and hints alike."""
+
+from typing import Any
+
+Json = dict[str, Any]
+
+
+def mapping(description: str, required: tuple[str, ...] = (), /, **properties: Json) -> Json:
+    return {
+        "type": "object",
+        "description": description,
+        "properties": {name.removesuffix("_"): rule for name, rule in properties.items()},
+        "required": list(required),
+        "patternProperties": {"^x-": {}},
+        "additionalProperties": False,
+    }
+
+
+def _of(kind: str | list[str], description: str, **more: Any) -> Json:
+    return {"type": kind, "description": description, **more}
+
+
+def _names(description: str, value: Json | None = None) -> Json:
+    return _of(["object", "null"], description, patternProperties={"^x-": {}}, additionalProperties=value or {})
+
+
+def _list(description: str, item: Json) -> Json:
+    return _of(["array", "null"], description, items=item)
+
+
+def _one_or_more(description: str) -> Json:
+    return _of(["array", "string", "null"], description, items=_of("string", description))
+
+
+_NAME = _of(["string", "integer"], "Lower-case letters, digits, _ and -.")
+_VERSION = _of(["string", "number"], "SemVer without build metadata, such as 1.2.0.")
+_TEXT = _of(["string", "null"], "Text for people and models to read.")
+_PIN = _of("string", "A pin: pack/skill@1.2.0.")
+_CONDITION = _of(["string", "boolean"], "An expression that is true or false; ${{ }} is optional.")
+_FIELD = _of(["string", "object", "null"], "A type's name (string), a list of one (string[]), or a JSON Schema.")
+_WITH = _names("Inputs by name.")
+_CHECKS = _list(
+    "Conditions that every result must meet, as a list.",
+    mapping(
+        "A check, such as `that: outputs.words >= 0`.",
+        ("that",),
+        that=_CONDITION,
+        message=_of("string", "What to say when the check fails; may hold expressions."),
+        severity={"enum": ["error", "warn"], "description": "error fails the attempt; warn lets the run go on."},
+    ),
+)
+_EXAMPLE = {
+    "name": _TEXT,
+    "with": _WITH,
+    "outputs": _names("The outputs to expect; may be partial."),
+    "error": _of("string", "The error code to expect."),
+}
+
+PACK = mapping(
+    "A pack: `name`, `version` and, if you like, `description` and `types`.",
+    ("name", "version"),
+    name=_NAME,
+    version=_VERSION,
+    description=_TEXT,
+    types=_names("Schemas by name, for every skill of the pack.", _FIELD),
+)
+
+STEP = mapping(
+    "A step: `uses` and, under `with`, its inputs.",
+    ("uses",),
+    uses=_PIN,
+    with_=_WITH,
+    description=_TEXT,
+    needs=_one_or_more("Steps that must end first, although no data comes from them."),
+    if_=_CONDITION,
+    for_each=_of(["string", "array"], "A list, or an expression that gives one. The step runs once for each `item`."),
+    concurrency=_of("integer", "How many items run at once; 16 by default.", minimum=1),
+    min_success=_of("number", "The share of items that must succeed, from 0 to 1; 1 by default.", minimum=0, maximum=1),
+    checks=_CHECKS,
+    on_failure={"enum": ["fail", "continue"], "description": "fail ends the run; continue goes on with a warning."},
+)
+
+FLOW = mapping(
+    "A flow: `steps` and, if you like, `name`, `inputs` and `outputs`.",
+    ("steps",),
+    name=_of("string", "The flow's name in the journal; its file's name by default."),
+    description=_TEXT,
+    inputs=_names("Fields by name.", _FIELD),
+    steps={**_names("Steps by id, each with `uses`.", STEP), "type": "object", "minProperties": 1},
+    outputs=_names("The flow's results by name, usually expressions."),
+    concurrency=_of("integer", "How many steps run at once; 16 by default.", minimum=1),
+    examples=_list("Inputs with the results to expect, as a list.", mapping("An example.", **_EXAMPLE)),
+)
+
+
+def skill(kinds: dict[str, Json]) -> Json:
+    """The shape of skill.yaml, given the key and the schema of each kind."""
+    shape = mapping(
+        "A skill: `name`, `version`, one kind key such as `python`, `inputs` and `outputs`.",
+        ("name", "version"),
+        name=_NAME,
+        version=_VERSION,
+        description=_TEXT,
+        when=_of("string", "When to use the skill; shown to planners and clients."),
+        inputs=_names("Fields by name.", _FIELD),
+        outputs=_names("Fields by name.", _FIELD),
+        checks=_CHECKS,
+        examples=_list("Inputs with the results to expect, as a list.", mapping("An example.", **_EXAMPLE)),
+        deprecated=_of("string", "Why the skill should no longer be used, and what to use instead."),
+        flow=_of("string", "A flow file, by a path from the skill's folder."),
+    )
+    return {**shape, "properties": {**shape["properties"], **kinds}}
+
+
+def project(sections: dict[str, Json]) -> Json:
+    """The shape of skillpin.yaml, given the key and the schema of each plugin's section."""
+    shape = mapping(
+        "A project's settings, all optional.",
+        packs=_one_or_more("Folders that are, or hold, working packs; skill_packs by default."),
+        flows=_one_or_more("Flow files, or folders that hold them; flows by default."),
+        durability={"enum": ["full", "normal"], "description": "full survives power loss; normal, a killed process."},
+        disable=_one_or_more("Packs (mes), skills (mes/query) or pins that are switched off."),
+    )
+    return {**shape, "properties": {**shape["properties"], **sections}}

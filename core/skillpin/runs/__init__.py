@@ -1,0 +1,1 @@
+"""Running a plan, and the record of it."""

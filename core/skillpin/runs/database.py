@@ -1,0 +1,75 @@
+"""The journal's file: its tables, its format number, and what its failures mean to a user."""
+
+import sqlite3
+from pathlib import Path
+
+from skillpin.errors import SkillpinError
+from skillpin.faults import Fault
+from skillpin.home import Home
+
+FORMAT = 1
+_PATIENCE = 20
+# A step's row is found by its key alone, so that recording a step writes to one tree.
+_TABLES = f"""
+PRAGMA journal_mode = WAL;
+BEGIN IMMEDIATE;
+CREATE TABLE runs (
+    id TEXT PRIMARY KEY, flow TEXT NOT NULL, status TEXT NOT NULL, owner TEXT, folder TEXT NOT NULL,
+    program TEXT NOT NULL, started REAL NOT NULL, ended REAL, error TEXT, warnings TEXT, inputs TEXT, outputs TEXT
+);
+CREATE INDEX runs_by_start ON runs (started);
+CREATE TABLE steps (
+    run TEXT, path TEXT, status TEXT NOT NULL, uses TEXT NOT NULL, digest TEXT NOT NULL, attempts INTEGER NOT NULL,
+    started REAL NOT NULL, ended REAL, error TEXT, warnings TEXT, state TEXT, inputs TEXT, outputs TEXT,
+    PRIMARY KEY (run, path)
+) WITHOUT ROWID;
+CREATE TABLE programs (hash TEXT PRIMARY KEY, content TEXT NOT NULL);
+PRAGMA user_version = {FORMAT};
+COMMIT;
+"""
+_REMEDIES = {
+    sqlite3.SQLITE_FULL: "The disk is full. Make room on it.",
+    sqlite3.SQLITE_BUSY: "Another program is holding it locked. Close that program.",
+    sqlite3.SQLITE_CORRUPT: "It is damaged. Move it aside to start anew; `sqlite3 runs.db .recover` may save it.",
+    sqlite3.SQLITE_NOTADB: "It is damaged, or no journal. Move it aside to start a new one.",
+}
+
+
+class JournalError(SkillpinError):
+    """The journal cannot be read or written."""
+
+    def __init__(self, fault: Fault) -> None:
+        super().__init__(fault)
+        self.faults = [fault]
+
+
+def journal_error(path: Path, error: sqlite3.Error) -> JournalError:
+    otherwise = "See that the disk has room and the folder is writable, or set SKILLPIN_HOME to another one."
+    hint = _REMEDIES.get(getattr(error, "sqlite_errorcode", 0) & 0xFF, otherwise)
+    return JournalError(Fault("journal", f"cannot use the journal: {error}", hint, str(path)))
+
+
+def connect(home: Home, durability: str) -> sqlite3.Connection:
+    """Open the journal, and create it if there is none."""
+    path = home.path / "runs.db"
+    with home.writing():
+        pass
+    database = sqlite3.connect(path, timeout=_PATIENCE, isolation_level=None, check_same_thread=False)
+    try:
+        if not _format_of(database):
+            with home.exclusively("journal"):
+                if not _format_of(database):
+                    database.executescript(_TABLES)
+        if (found := _format_of(database)) > FORMAT:
+            message = f"the journal has format {found}, and this skillpin reads up to format {FORMAT}"
+            raise JournalError(Fault("newer-format", message, "Upgrade skillpin.", str(path)))
+        database.execute(f"PRAGMA synchronous = {durability}")
+        database.execute(f"PRAGMA fullfsync = {int(durability == 'full')}")  # On macOS, fsync alone does not flush.
+    except BaseException:
+        database.close()
+        raise
+    return database
+
+
+def _format_of(database: sqlite3.Connection) -> int:
+    return int(database.execute("PRAGMA user_version").fetchone()[0])

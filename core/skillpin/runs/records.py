@@ -1,0 +1,100 @@
+"""What is recorded of a run and its steps, and what callers and observers get to see."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from skillpin.errors import SkillError, SkillpinError
+from skillpin.values import NotJsonError, freeze
+
+Json = dict[str, Any]
+
+
+@dataclass(slots=True)
+class StepRecord:
+    """One step, or one item of a loop. `path` places it in its run: `report.count[3].read`.
+
+    `inputs` and `outputs` are JSON text. `value` is the outputs again, for the steps that follow; it is not stored.
+    """
+
+    path: str
+    uses: str
+    digest: str
+    started: float
+    status: str = "running"
+    attempts: int = 0
+    ended: float | None = None
+    inputs: bytes | None = None
+    outputs: bytes | None = None
+    error: Json | None = None
+    warnings: list[Json] = field(default_factory=list)
+    state: Json | None = None
+    value: Any = None
+
+    def warn(self, code: str, message: str) -> None:
+        self.warnings.append({"step": self.path, "code": code, "message": message})
+
+
+class StepError(SkillError):
+    """A failure that already has its place: `step` is the path of the step that it began in."""
+
+    def __init__(self, error: Json) -> None:
+        super().__init__(error["message"], error["code"], error["data"])
+        self.step = error.get("step")
+
+
+def error_record(error: SkillError, path: str | None) -> Json:
+    try:
+        data = freeze(error.data)[0]
+    except NotJsonError as flaw:
+        data = {"dropped": str(flaw)}
+    step = error.step if isinstance(error, StepError) and error.step else path
+    return {"code": str(error.code), "message": _storable(error.message), "data": data, "step": step}
+
+
+def _storable(text: object) -> str:
+    return str(text).encode(errors="backslashreplace").decode()
+
+
+@dataclass(frozen=True)
+class Run:
+    """A run as the journal has it. Times are ISO 8601 in UTC. `steps` is as in `skillpin runs ID --json`."""
+
+    id: str
+    flow: str
+    status: str
+    started_at: str
+    ended_at: str | None
+    inputs: Json | None
+    outputs: Json | None
+    error: Json | None
+    warnings: list[Json]
+    questions: list[Json]
+    steps: dict[str, Json] = field(repr=False)
+
+    def to_json(self) -> Json:
+        return dict(vars(self))
+
+
+class RunError(SkillpinError):
+    """A run failed. `run.error` says where and why."""
+
+    def __init__(self, run: Run) -> None:
+        super().__init__(run)
+        self.run = run
+
+    def __str__(self) -> str:
+        error = self.run.error or {"code": self.run.status, "message": "it did not finish"}
+        step = f' at step "{error["step"]}"' if error.get("step") else ""
+        return f"run {self.run.id} {self.run.status}{step}: [{error['code']}] {error['message']}"
+
+
+@dataclass(frozen=True, slots=True)
+class Event:
+    """Something that happened in a run. `type` is "run", "step" or "progress"; `time` is seconds since 1970."""
+
+    type: str
+    time: float
+    run_id: str
+    step: str | None
+    pin: str | None
+    data: Json

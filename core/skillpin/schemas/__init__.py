@@ -1,0 +1,1 @@
+"""JSON Schemas: what they admit, whether a value fits one, and whether one fits another."""

@@ -1,0 +1,50 @@
+"""One side of a contract: the inputs or the outputs of a skill or a flow."""
+
+from functools import cached_property
+from typing import Any
+
+from skillpin.schemas.schema import Schema
+from skillpin.schemas.validation import Problem, Validator, compile_schema, problems
+from skillpin.values import dotted
+
+_MOST_PROBLEMS = 5
+
+
+class Fields:
+    """`schema` is a JSON Schema of an object with these fields and no others. Its references all point into `$defs`."""
+
+    def __init__(self, schema: dict[str, Any]) -> None:
+        self.schema = schema
+        self.names: tuple[str, ...] = tuple(schema["properties"])
+        self.required: tuple[str, ...] = tuple(schema["required"])
+        self.defaults = {name: rule["default"] for name, rule in schema["properties"].items() if "default" in rule}
+
+    def field(self, name: str) -> dict[str, Any]:
+        """The JSON Schema of one field, standing alone."""
+        return Schema.of(self.schema).part(name).document
+
+    def describe(self, name: str) -> str:
+        """The type of one field in words, such as "a list of strings"."""
+        return str(Schema.of(self.schema).part(name))
+
+    def accepts(self, name: str, value: Any) -> bool:
+        """Whether a JSON value fits one field."""
+        return compile_schema(self.field(name)).is_valid(value)
+
+    @cached_property
+    def validator(self) -> Validator:
+        return compile_schema(self.schema)
+
+    @cached_property
+    def filled(self) -> Schema:
+        """The schema of the values once their defaults are filled in."""
+        return Schema.of({**self.schema, "required": [*self.required, *self.defaults]})
+
+    def problems(self, values: Any) -> list[Problem]:
+        return [] if self.validator.is_valid(values) else problems(self.validator, values, _MOST_PROBLEMS)
+
+
+def in_words(side: str, problem: Problem) -> str:
+    """`side` is "input" or "output"."""
+    separator = " " if problem.keyword in ("required", "additionalProperties") else ": "
+    return f'{side} "{dotted(problem.path)}"{separator}{problem.text}'

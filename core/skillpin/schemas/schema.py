@@ -1,0 +1,153 @@
+"""Looking inside a JSON Schema: its alternatives, its parts, and its description in words."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any
+from urllib.parse import unquote
+
+from skillpin.values import brief
+
+TYPES = ("string", "integer", "number", "boolean", "array", "object", "null")
+_NOUNS = {"integer": "an integer", "array": "a list", "object": "an object", "null": "null"}
+_MOST_BRANCHES = 256
+_MOST_HOPS = 32
+
+
+def type_of(value: Any) -> str:
+    """The narrowest JSON Schema type of a JSON value."""
+    if isinstance(value, float):
+        return "integer" if value.is_integer() else "number"
+    kinds = ((bool, "boolean"), (int, "integer"), (str, "string"), (list, "array"), (dict, "object"))
+    return next((name for kind, name in kinds if isinstance(value, kind)), "null")
+
+
+def noun(type_name: str) -> str:
+    return _NOUNS.get(type_name, f"a {type_name}")
+
+
+@dataclass(frozen=True)
+class Schema:
+    """One node of a schema, with the `$defs` that its references point into."""
+
+    node: dict[str, Any]
+    defs: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, document: dict[str, Any]) -> Schema:
+        """A whole schema, in which every `$ref` starts with `#/$defs/`."""
+        return cls({key: value for key, value in document.items() if key != "$defs"}, document.get("$defs", {}))
+
+    @property
+    def document(self) -> dict[str, Any]:
+        """This node as a schema that stands alone."""
+        return {**self.node, "$defs": self.defs} if self.defs else self.node
+
+    @property
+    def type(self) -> str | None:
+        """The type of a branch, or None if it admits any."""
+        return self.node.get("type")
+
+    @property
+    def properties(self) -> dict[str, Any]:
+        return self.node.get("properties") or {}
+
+    @property
+    def is_closed(self) -> bool:
+        """Whether this branch admits only the properties that it names."""
+        return self.node.get("additionalProperties") is False and not self.node.get("patternProperties")
+
+    def at(self, node: dict[str, Any] | bool) -> Schema:
+        return Schema(node if isinstance(node, dict) else {} if node else {"enum": []}, self.defs)
+
+    def branches(self) -> list[Schema]:
+        """The alternatives, each with at most one type and no reference or combinator at its top.
+
+        Together they admit at least what the schema admits, and may admit more.
+        """
+        found = list(islice(self._expand(self.node, [_MOST_BRANCHES * _MOST_HOPS], 0), _MOST_BRANCHES + 1))
+        return [self.at(True)] if len(found) > _MOST_BRANCHES else [self.at(node) for node in found]
+
+    def _expand(self, node: dict[str, Any], fuel: list[int], hops: int) -> Iterator[dict[str, Any]]:
+        fuel[0] -= 1
+        rest = dict(node)
+        if hops > _MOST_HOPS or fuel[0] < 0:
+            yield {}
+        elif "$ref" in rest:
+            target = self.at(self.target(rest.pop("$ref"))).node
+            yield from self._expand(_both(target, rest), fuel, hops + 1)
+        elif "allOf" in rest:
+            for part in rest.pop("allOf"):
+                rest = _both(self.at(self.target(part["$ref"]) if _is_reference(part) else part).node, rest)
+            yield from self._expand(rest, fuel, hops + 1)
+        elif key := next((key for key in ("anyOf", "oneOf") if key in rest), None):
+            for part in rest.pop(key):
+                yield from self._expand(_both(rest, self.at(part).node), fuel, hops + 1)
+        else:
+            yield from _by_type(rest)
+
+    def target(self, reference: str) -> Any:
+        """The node that a `$ref` points at."""
+        node: Any = {"$defs": self.defs}
+        for part in unquote(reference).split("/")[1:]:
+            node = node[int(part) if isinstance(node, list) else part.replace("~1", "/").replace("~0", "~")]
+        return node
+
+    def part(self, key: str | int | None) -> Schema:
+        """Of a branch, the schema of one property, of one element, or (None) of any element."""
+        if isinstance(key, str):
+            others = True if self.node.get("patternProperties") else self.node.get("additionalProperties", True)
+            return self.at(self.properties.get(key, others))
+        leading = self.node.get("prefixItems", [])
+        if key is not None and 0 <= key < len(leading):
+            return self.at(leading[key])
+        rest = self.node.get("items", True)
+        if not leading or (key is not None and key >= 0):
+            return self.at(rest)
+        is_tuple = self.node.get("maxItems") == len(leading)
+        return self.at({"anyOf": leading if is_tuple else [*leading, rest]})
+
+    def __str__(self) -> str:
+        return " or ".join(dict.fromkeys(branch._words() for branch in self.branches())) or "nothing"
+
+    def _words(self) -> str:
+        if self.type != "null" and "enum" in self.node:
+            return " or ".join(brief(value) for value in self.node["enum"][:12])
+        if self.type == "array":
+            inner = sorted({branch.type or "" for branch in self.part(None).branches()})
+            if inner and all(inner):
+                return "a list of " + " or ".join(f"{noun(name).split()[-1]}s" for name in inner)
+        if self.type == "string" and "format" in self.node:
+            return f"a string ({self.node['format']})"
+        return noun(self.type) if self.type else "any value"
+
+
+def _is_reference(node: Any) -> bool:
+    return isinstance(node, dict) and node.keys() == {"$ref"}
+
+
+def _both(first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:
+    """A node that admits at least the values that both admit."""
+    merged = {**first, **second}
+    if "properties" in first and "properties" in second:
+        merged["properties"] = {**first["properties"], **second["properties"]}
+    if "required" in first and "required" in second:
+        merged["required"] = list(dict.fromkeys([*first["required"], *second["required"]]))
+    return merged
+
+
+def _by_type(node: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    declared = node.get("type")
+    names = [declared] if isinstance(declared, str) else declared
+    if "const" in node:
+        node["enum"] = [node.pop("const")]
+    if "enum" in node:
+        for name in dict.fromkeys(map(type_of, node["enum"])):
+            if names is None or name in names or (name == "integer" and "number" in names):
+                yield {**node, "type": name, "enum": [value for value in node["enum"] if type_of(value) == name]}
+    elif names is None:
+        yield node
+    else:
+        yield from ({**node, "type": name} for name in names)

@@ -1,0 +1,86 @@
+"""skillpin.yaml: where the project is, and what it says."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from skillpin.errors import CheckError
+from skillpin.expressions.outcomes import ExpressionError
+from skillpin.expressions.templates import expressions_of, read_template
+from skillpin.faults import Fault, has_errors
+from skillpin.reading import shapes
+from skillpin.reading.conform import Shape
+from skillpin.reading.loader import read_yaml
+from skillpin.reading.nodes import Node
+
+SETTINGS_FILES = ("skillpin.yaml", "skillpin.yml")
+LOCK_FILE = "skillpin.lock"
+
+
+def find_root(start: Path) -> Path | None:
+    """The nearest folder upwards that holds skillpin.yaml or skillpin.lock."""
+    start = start.absolute()
+    marks = (*SETTINGS_FILES, LOCK_FILE)
+    return next(
+        (folder for folder in (start, *start.parents) if any((folder / mark).is_file() for mark in marks)), None
+    )
+
+
+@dataclass(frozen=True)
+class Settings:
+    """`data` is the whole file, with the environment's values filled in. `faults` holds only warnings."""
+
+    data: Mapping[str, Any]
+    packs: tuple[Path, ...]
+    flows: tuple[Path, ...]
+    durability: str
+    disabled: frozenset[str]
+    faults: tuple[Fault, ...] = ()
+
+
+def read_settings(root: Path, sections: dict[str, Any]) -> Settings:
+    """Raises `CheckError`: nothing should run on settings that were misread."""
+    path = next((root / name for name in SETTINGS_FILES if (root / name).exists()), None)
+    if not path:
+        return Settings({}, (root / "skill_packs",), (root / "flows",), "full", frozenset())
+    faults: list[Fault] = []
+    node = read_yaml(path, faults)
+    _fill_from_environment(node, faults)
+    Shape(shapes.project(sections)).conform(node, faults)
+    if has_errors(faults):
+        raise CheckError(faults)
+    packs, flows = _folders(node, "packs", "skill_packs", faults), _folders(node, "flows", "flows", faults)
+    disabled = frozenset(each.value for each in node.elements("disable"))
+    return Settings(node.data(), packs, flows, node.plain("durability", "full"), disabled, tuple(faults))
+
+
+def _folders(settings: Node, key: str, default: str, faults: list[Fault]) -> tuple[Path, ...]:
+    root = settings.document.path.parent
+    folders = []
+    for node in settings.elements(key):
+        folders.append(root / os.path.expanduser(node.value))
+        if not folders[-1].exists() and node.value != default:
+            hint = "Correct the path, which counts from the folder of skillpin.yaml."
+            faults.append(node.fault("missing-folder", f'there is no "{node.value}"', hint, "warning"))
+    return tuple(folders) if settings.plain(key) is not None else (root / default,)
+
+
+def _fill_from_environment(node: Node, faults: list[Fault]) -> None:
+    if isinstance(node.value, dict | list):
+        for child in node.value.values() if isinstance(node.value, dict) else node.value:
+            _fill_from_environment(child, faults)
+    elif "${{" in node.text:
+        template = read_template(node, faults)
+        paths = [read.path for expression in expressions_of(template) for read in expression.reads]
+        # Only the variables that it names, so that no message can show any other.
+        named = [path[1] for path in paths if path[0] == "env" and len(path) > 1 and isinstance(path[1], str)]
+        try:
+            node.value = template.render({"env": {name: os.environ[name] for name in named if name in os.environ}})
+        except ExpressionError:
+            unset = [name for name in named if name not in os.environ]
+            message = f"the environment variable {unset[0]} is not set" if unset else "this expression has no value"
+            hint = "Only `env.NAME` can be used here. Set the variable, or add `| default('...')`."
+            faults.append(node.fault("missing-variable", message, hint))
+        node.text = ""  # An alias of this node must not evaluate what came from the environment.

@@ -1,0 +1,83 @@
+"""A run's inputs from `-i name=value` and `--inputs FILE`."""
+
+import json
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import skillpin
+
+Pairs = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--input", "-i", metavar="NAME=VALUE", help="An input, converted by its schema. Lists and objects as JSON."
+    ),
+]
+InputsFile = Annotated[
+    str | None, typer.Option("--inputs", metavar="FILE", help="Inputs as JSON or YAML; - for stdin. -i overrides them.")
+]
+
+
+def read_inputs(fields: skillpin.Fields, pairs: list[str] | None, file: str | None) -> dict[str, Any]:
+    given: dict[str, Any] = {}
+    faults = []
+    for pair in pairs or ():
+        name, equals, text = pair.partition("=")
+        if not equals:
+            faults.append(skillpin.Fault("bad-input", f'"{pair}" has no value', f"Write -i {pair}=VALUE."))
+        elif name in given:
+            hint = f'For a list write -i \'{name}=["a", "b"]\'.'
+            faults.append(skillpin.Fault("bad-input", f'input "{name}" is given twice', hint))
+        else:
+            given[name] = convert(text, partial(fields.accepts, name))
+    if faults:
+        raise skillpin.CheckError(faults)
+    return {**(_read_file(file) if file else {}), **given}
+
+
+def convert(text: str, accepts: Callable[[Any], bool]) -> Any:
+    """What `text` spells as JSON or else as YAML, if that fits. If nothing fits, what best shows why."""
+    spelt = text
+    with suppress(ValueError, RecursionError):
+        value = json.loads(text, parse_constant=int)  # int("NaN") raises: JSON has no such value.
+        spelt = text if isinstance(value, str) else value
+    with suppress(skillpin.CheckError, ValueError):
+        for value in (spelt, text):
+            if accepts(value):
+                return value
+        if text.strip() and accepts(value := skillpin.load_yaml(text.encode(), "-i")):
+            return value
+    return spelt
+
+
+def _read_file(name: str) -> dict[str, Any]:
+    try:
+        content = sys.stdin.buffer.read() if name == "-" else Path(name).read_bytes()
+        data = _parse(content, name)
+    except OSError as error:
+        raise skillpin.CheckError(
+            skillpin.Fault("unreadable-file", f"cannot read the inputs: {error.strerror}", "Check the path.", name)
+        ) from None
+    if not isinstance(data, dict | None):
+        raise skillpin.CheckError(
+            skillpin.Fault("bad-input", "the inputs must be a mapping", "Write `name: value`.", name)
+        )
+    return data or {}
+
+
+def _parse(content: bytes, name: str) -> Any:
+    try:
+        return json.loads(content)
+    except (ValueError, RecursionError) as error:
+        if not name.lower().endswith(".json"):
+            return skillpin.load_yaml(content, name)
+        place = getattr(error, "lineno", None), getattr(error, "colno", None)
+        message = f"not valid JSON: {getattr(error, 'msg', error)}"
+        raise skillpin.CheckError(
+            skillpin.Fault("json-syntax", message, "Correct it, and save it as UTF-8.", name, *place)
+        ) from None

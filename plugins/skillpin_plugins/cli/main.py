@@ -1,0 +1,61 @@
+"""Starts the command, and turns whatever ends it into output and an exit code."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+import skillpin
+from skillpin_plugins.cli.terminal import Terminal
+
+
+def main() -> None:
+    arguments = sys.argv[1:]
+    terminal = Terminal(as_json="--json" in arguments)
+    try:
+        sys.exit(_app(terminal)(arguments or ["--help"], "skillpin", standalone_mode=False, obj=terminal) or 0)
+    except typer.TyperException as error:
+        context = getattr(error, "ctx", None)
+        hint = f"See `{context.command_path if context else 'skillpin'} --help`."
+        sys.exit(terminal.refuse([skillpin.Fault("usage", error.format_message(), hint)]))
+    except skillpin.SkillpinError as error:
+        code = terminal.refuse(getattr(error, "faults", None) or [skillpin.Fault("failed", str(error))])
+        sys.exit(code if isinstance(error, skillpin.CheckError) else 1)
+    except (KeyboardInterrupt, typer.Abort):
+        terminal.refuse([skillpin.Fault("interrupted", "stopped by Ctrl-C")])
+        sys.exit(130)
+
+
+def _app(terminal: Terminal) -> typer.Typer:
+    app = typer.Typer(pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]})
+
+    @app.callback()
+    def options(
+        version: Annotated[
+            bool, typer.Option("--version", help="Show the version.", callback=_version, is_eager=True)
+        ] = False,
+    ) -> None:
+        """Run flows of versioned skills: pip install a pack, edit a skill while it serves, pin versions per flow."""
+
+    with terminal.guarding_stdout():
+        plugins = skillpin.Plugins()
+        plugins.call("skillpin_commands", app=app)
+    terminal.plugin_faults = plugins.faults
+    names = [
+        command.name or getattr(command.callback, "__name__", "").replace("_", "-")
+        for command in app.registered_commands
+    ]
+    for index in reversed([index for index, name in enumerate(names) if name in names[:index]]):
+        message = f'{app.registered_commands.pop(index).callback.__module__} adds a second command "{names[index]}"'
+        plugins.faults.append(skillpin.Fault("duplicate-command", message, "It is left out. Uninstall that plugin."))
+    if not sys.argv[1:] or {"--help", "-h"} & set(sys.argv):
+        terminal.show_faults(plugins.faults)
+    return app
+
+
+def _version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"skillpin {version('skillpin')}")
+        raise typer.Exit

@@ -1,0 +1,127 @@
+"""Where output goes: results to stdout, everything else to stderr, and with `--json` one document."""
+
+import io
+import json
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import replace
+from typing import Annotated, Any, NoReturn, TextIO
+
+import typer
+
+import skillpin
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document, whatever the outcome.")]
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_COLOURS = {"error": "red", "warning": "yellow"}
+
+
+class Terminal:
+    def __init__(self, as_json: bool) -> None:
+        self.as_json = as_json
+        self.plugin_faults: list[skillpin.Fault] = []
+        for stream in (sys.stdout, sys.stderr):
+            if isinstance(stream, io.TextIOWrapper):
+                stream.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True)
+        self._out: TextIO = sys.stdout
+        self._shown: set[skillpin.Fault] = set()
+
+    @contextmanager
+    def guarding_stdout(self) -> Iterator[None]:
+        saved = _divert_stdout()
+        try:
+            yield
+        finally:
+            sys.stdout.flush()
+            os.dup2(saved, 1)
+            os.close(saved)
+
+    def take_stdout(self) -> None:
+        """From now on only results reach stdout. What packs and their children print goes to stderr."""
+        if self._out is sys.stdout:
+            self._out = open(_divert_stdout(), "w", encoding="utf-8", errors="backslashreplace")  # noqa: SIM115
+
+    def project(self, **options: Any) -> skillpin.Project:
+        self.take_stdout()
+        return skillpin.Project.find(**options)
+
+    def result(self, text: str) -> None:
+        """Part of the result for people; nothing with `--json`."""
+        if not self.as_json:
+            self._write(safe(text) if self._out.isatty() else text)
+
+    def say(self, text: str, colour: str | None = None) -> None:
+        typer.secho(safe(text), err=True, fg=colour if "NO_COLOR" not in os.environ else None)
+
+    def show_faults(self, faults: Iterable[skillpin.Fault]) -> None:
+        for fault in faults:
+            if fault not in self._shown and not self.as_json:
+                self._shown.add(fault)
+                label = f"{fault.severity}[{fault.code}]"
+                styled = (
+                    label if "NO_COLOR" in os.environ else typer.style(label, fg=_COLOURS[fault.severity], bold=True)
+                )
+                typer.echo(safe(str(fault)).replace(label, styled, 1), err=True)
+
+    def refuse(self, faults: Iterable[skillpin.Fault]) -> int:
+        self._conclude({}, faults)
+        return 2
+
+    def finish(self, document: dict[str, Any], faults: Iterable[skillpin.Fault] = (), code: int = 0) -> NoReturn:
+        self._conclude(document, faults)
+        raise typer.Exit(code)
+
+    def _conclude(self, document: dict[str, Any], faults: Iterable[skillpin.Fault]) -> None:
+        faults = list(faults)
+        # A broken plugin may be why a kind or a command is unknown, but is not itself a reason to fail.
+        faults += [replace(fault, severity="warning") for fault in self.plugin_faults if fault not in faults]
+        self.show_faults(faults)
+        if self.as_json:
+            text = json.dumps(
+                {**document, "faults": [fault.to_json() for fault in faults]}, indent=2, ensure_ascii=False
+            )
+            self._write(_CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", text))
+
+    def _write(self, text: str) -> None:
+        with suppress(BrokenPipeError):
+            print(text, file=self._out, flush=True)
+
+
+def _divert_stdout() -> int:
+    sys.stdout.flush()
+    saved = os.dup(1)
+    os.dup2(2, 1)
+    return saved
+
+
+def terminal_of(context: typer.Context) -> Terminal:
+    terminal: Terminal = context.obj
+    return terminal
+
+
+def safe(text: str) -> str:
+    """Text that cannot command the terminal."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+def table(rows: Sequence[Sequence[str]], indent: str = "") -> str:
+    cells = [[" ".join(safe(cell).split("\n")) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join((indent + "  ".join(map(str.ljust, row, widths))).rstrip() for row in cells)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def has_errors(faults: Iterable[skillpin.Fault]) -> bool:
+    return any(fault.severity == "error" for fault in faults)
+
+
+def shown(path: os.PathLike[str] | str) -> str:
+    """A path from the current folder, if it is below it."""
+    return os.fspath(path).removeprefix(os.getcwd() + os.sep)

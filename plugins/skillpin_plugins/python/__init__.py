@@ -1,0 +1,10 @@
+"""The kind `python: file.py:function`."""
+
+import skillpin
+
+
+@skillpin.hookimpl
+def skillpin_kinds() -> list[skillpin.Kind]:
+    from skillpin_plugins.python.kind import PythonKind
+
+    return [PythonKind()]

@@ -1,0 +1,1 @@
+"""The pack `std`, which ships with skillpin."""

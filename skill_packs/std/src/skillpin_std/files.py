@@ -1,0 +1,61 @@
+"""Reading, writing and finding text files. Paths count from the folder where the run was started."""
+
+import glob as globbing
+import os
+import secrets
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from skillpin import SkillError
+
+
+def read_text(path: str) -> str:
+    with _explained("read", path):
+        return Path(path).expanduser().read_text(encoding="utf-8-sig")
+
+
+def read_lines(path: str) -> list[str]:
+    # Not splitlines(), which also breaks at form feeds and at separators that may stand inside a line of JSON.
+    text = read_text(path)
+    return text.removesuffix("\n").split("\n") if text else []
+
+
+def write_text(path: str, text: str) -> str:
+    with _explained("write", path):
+        target = Path(path).expanduser().resolve()
+        target.parent.mkdir(parents=True, exist_ok=True)
+        draft = target.with_name(f".{secrets.token_hex(8)}.tmp")
+        try:
+            with draft.open("xb") as file:
+                with suppress(FileNotFoundError):
+                    shutil.copymode(target, draft)
+                file.write(text.encode())
+                file.flush()
+                os.fsync(file.fileno())
+            if target.exists() and not target.is_file():
+                raise SkillError(f"cannot write {path}: it is not a regular file", "FILE_ERROR", retry=False)
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    return path
+
+
+def glob(pattern: str) -> list[str]:
+    return sorted(set(globbing.glob(os.path.expanduser(pattern), recursive=True)))
+
+
+@contextmanager
+def _explained(verb: str, path: str) -> Iterator[None]:
+    try:
+        yield
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise SkillError(f"{path}, line {line}: not UTF-8 text. Save it as UTF-8.", "NOT_UTF8", retry=False) from None
+    except FileNotFoundError:
+        raise SkillError(
+            f"cannot {verb} {path}: there is no such file (looked from {Path.cwd()})", "NOT_FOUND"
+        ) from None
+    except OSError as error:
+        raise SkillError(f"cannot {verb} {path}: {error.strerror}", "FILE_ERROR") from None

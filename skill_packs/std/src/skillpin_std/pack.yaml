@@ -1,0 +1,3 @@
+name: std
+version: 1.0.0
+description: Files, text and control, for any flow.

@@ -1,0 +1,26 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+from kit import Environment, Folder
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def project(tmp_path, monkeypatch):
+    """An empty project, which is also the current folder."""
+    folder = Folder(tmp_path / "project")
+    monkeypatch.chdir(folder.root)
+    monkeypatch.delenv("SKILLPIN_HOME", raising=False)
+    return folder
+
+
+@pytest.fixture
+def env(tmp_path, project):
+    """A new environment, in which the project's commands then run."""
+    environment = Environment(tmp_path / "env")
+    project.python = environment.python
+    return environment

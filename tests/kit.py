@@ -1,0 +1,196 @@
+"""Writes real projects, packs and wheels, and runs the real command on them."""
+
+import asyncio
+import json
+import os
+import subprocess
+import sys
+import sysconfig
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from textwrap import dedent
+
+from uv import find_uv_bin
+
+import skillpin
+
+CHECKOUT = Path(__file__).parents[1]
+# PYTHONDONTWRITEBYTECODE would hide faults of stale bytecode.
+ENVIRONMENT = {
+    name: value
+    for name, value in os.environ.items()
+    if name not in ("PYTHONDONTWRITEBYTECODE", "PYTHONUNBUFFERED", "SKILLPIN_HOME", "VIRTUAL_ENV", "FORCE_COLOR")
+}
+
+
+@dataclass
+class Outcome:
+    code: int
+    out: str
+    err: str
+
+    @property
+    def json(self):
+        return json.loads(self.out)
+
+    @property
+    def codes(self):
+        return [fault["code"] for fault in self.json["faults"]]
+
+
+class Folder:
+    """A project. `python` is the interpreter whose skillpin runs its commands."""
+
+    def __init__(self, root, python=sys.executable):
+        self.root = Path(root)
+        self.python = python
+        self.root.mkdir(parents=True, exist_ok=True)
+
+    def write(self, name, content):
+        path = self.root / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(dedent(content).lstrip("\n").encode() if isinstance(content, str) else content)
+        return path
+
+    def read(self, name):
+        return (self.root / name).read_text(encoding="utf-8")
+
+    def skill(self, name, contract, code, *, pack="demo", version="1.0.0", folder=None):
+        """A skill of a working pack, implemented by the function `main` in `code`."""
+        if not (self.root / f"skill_packs/{pack}/pack.yaml").exists():
+            self.write(f"skill_packs/{pack}/pack.yaml", f"name: {pack}\nversion: 1.0.0\n")
+        for file, content in skill_files(name, contract, code, version, folder).items():
+            self.write(f"skill_packs/{pack}/{file}", content)
+
+    def flow(self, text, name="main"):
+        self.write(f"flows/{name}.yaml", text)
+        return f"flows/{name}.yaml"
+
+    def start(self, *arguments, env=None, **options):
+        options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
+        return subprocess.Popen(
+            [self.python, "-P", "-m", "skillpin", *map(str, arguments)],
+            env={**ENVIRONMENT, **(env or {})},
+            encoding="utf-8",
+            **{"cwd": self.root, **options},
+        )
+
+    def __call__(self, *arguments, stdin=None, **options):
+        if stdin is not None:
+            options["stdin"] = subprocess.PIPE
+        return finish(self.start(*arguments, **options), stdin)
+
+    def run(self, target, **inputs):
+        """Through the Python API. Returns all that the journal has of the run, whether it succeeded or not."""
+        with skillpin.Project(self.root) as project:
+            try:
+                run = asyncio.run(project.run(target, inputs))
+            except skillpin.RunError as error:
+                run = error.run
+            return project.get_run(run.id)
+
+    def check(self, *paths):
+        with skillpin.Project(self.root) as project:
+            return project.check(*paths)
+
+    def faults(self):
+        return [(fault.code, fault.message) for fault in self.check()]
+
+
+def finish(process, stdin=None):
+    try:
+        out, err = process.communicate(stdin, timeout=120)
+    finally:
+        process.kill()
+    return Outcome(process.returncode, out, err)
+
+
+def wait_for(condition, seconds=30):
+    """The condition's first true value."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.005)
+    return value
+
+
+def skill_files(name, contract, code, version="1.0.0", folder=None):
+    head = f"name: {name}\nversion: {version}\npython: code.py:main\n"
+    return {f"{folder or name}/skill.yaml": head + dedent(contract).lstrip("\n"), f"{folder or name}/code.py": code}
+
+
+def uv(*arguments, **options):
+    done = subprocess.run(
+        [find_uv_bin(), "-q", *map(str, arguments)], env=ENVIRONMENT, capture_output=True, text=True, **options
+    )
+    assert done.returncode == 0, done.stderr
+
+
+def distribution(folder, name, version, files, entry_points="", dependencies=()):
+    """The source of a distribution whose one package holds `files`."""
+    source, package = Folder(folder), name.replace("-", "_")
+    source.write(
+        "pyproject.toml",
+        f"[build-system]\nrequires = ['hatchling']\nbuild-backend = 'hatchling.build'\n"
+        f"[project]\nname = '{name}'\nversion = '{version}'\ndependencies = {list(dependencies)}\n{entry_points}",
+    )
+    for file, content in {"__init__.py": "", **files}.items():
+        source.write(f"src/{package}/{file}", content)
+    return source.root
+
+
+def pack_distribution(folder, pack, version, files, dependencies=()):
+    """The source of the distribution `acme-<pack>`, whose package is `acme_<pack>`."""
+    files = {"pack.yaml": f"name: {pack}\nversion: {version}\n", **files}
+    point = f"[project.entry-points.'skillpin.packs']\n{pack} = 'acme_{pack}'\n"
+    return distribution(folder, f"acme-{pack}", version, files, point, dependencies)
+
+
+def build_wheel(source, into):
+    from hatchling.builders.wheel import WheelBuilder
+
+    return Path(next(WheelBuilder(str(source)).build(directory=str(into), versions=["standard"])))
+
+
+class Environment:
+    """A real virtual environment. It borrows skillpin and its libraries from the one that runs the tests."""
+
+    def __init__(self, folder):
+        self.folder = Path(folder)
+        self.python = str(self.folder / "venv/bin/python")
+        self.wheels = self.folder / "wheels"
+        uv("venv", "-p", sys.executable, self.folder / "venv")
+        self.site = next(self.folder.glob("venv/lib/*/site-packages"))
+        (self.site / "borrowed.pth").write_text(f"import site; site.addsitedir({sysconfig.get_path('purelib')!r})\n")
+
+    def release(self, pack, version, files, dependencies=()):
+        """Build a wheel of a pack."""
+        return build_wheel(
+            pack_distribution(self.folder / f"{pack}-{version}", pack, version, files, dependencies), self.wheels
+        )
+
+    def install(self, *what):
+        uv(
+            "pip",
+            "install",
+            "-p",
+            self.python,
+            "--no-deps",
+            "--no-index",
+            "--no-build-isolation",
+            "--link-mode=copy",
+            "--reinstall",
+            *what,
+        )
+
+    def install_plugin(self, name, code):
+        point = f"[project.entry-points.'skillpin.plugins']\n{name} = 'acme_{name}'\n"
+        self.install(
+            build_wheel(
+                distribution(self.folder / name, f"acme-{name}", "1.0.0", {"__init__.py": code}, point), self.wheels
+            )
+        )
+
+    def uninstall(self, name):
+        uv("pip", "uninstall", "-p", self.python, name)
