@@ -48,7 +48,8 @@ def read_settings(root: Path, sections: dict[str, Any]) -> Settings:
     faults: list[Fault] = []
     node = read_yaml(path, faults)
     _fill_from_environment(node, faults)
-    Shape(shapes.project(sections)).conform(node, faults)
+    if not faults:  # A value that could not be filled in would be a second fault there.
+        Shape(shapes.project(sections)).conform(node, faults)
     if has_errors(faults):
         raise CheckError(faults)
     packs, flows = _folders(node, "packs", "skill_packs", faults), _folders(node, "flows", "flows", faults)

@@ -12,7 +12,7 @@ from jinja2.visitor import NodeTransformer
 
 from skillpin.expressions import filters
 from skillpin.expressions.filters import Absent, Missing, plain
-from skillpin.expressions.outcomes import ABSENT, ExpressionError, MissingError
+from skillpin.expressions.outcomes import ABSENT, AbsentError, ExpressionError, MissingError
 from skillpin.expressions.reads import Read
 from skillpin.faults import choices
 
@@ -107,15 +107,9 @@ def compile_expression(source: str) -> tuple[Callable[[Mapping[str, Any]], Any],
             return plain(compiled(scope))
         except MissingError as error:
             raise MissingError(f"in `{source}`: {error}") from None
-        except (
-            ExpressionError,
-            TemplateError,
-            ArithmeticError,
-            AttributeError,
-            LookupError,
-            TypeError,
-            ValueError,
-        ) as error:
+        except AbsentError:
+            raise
+        except Exception as error:  # Whatever a filter or an operator makes of this data.
             raise ExpressionError(f"in `{source}`: {error}") from None
 
     return render, reads, _read_of(tree) or _type_of(tree)

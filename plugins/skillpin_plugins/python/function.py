@@ -45,9 +45,8 @@ class Function:
             self._rest = Any if get_origin(hint) is typing.Unpack else hint
         elif parameter.kind is not parameter.VAR_POSITIONAL:
             self._parameters[parameter.name] = parameter
-            self._hints[parameter.name] = (
-                typing.Optional[hint] if parameter.default is None and hint is not Any else hint
-            )
+            admits_none = parameter.default is None and hint is not Any
+            self._hints[parameter.name] = typing.Optional[hint] if admits_none else hint  # noqa: UP045
 
     def _hint(self, annotation: Any) -> Any:
         try:

@@ -1,0 +1,47 @@
+# Needs Python 3.11 or later. To choose one: make test PYTHON=python3.13
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test test-services test-long lint bench constraints
+
+.venv/ready: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install -q -c constraints.txt -e '.[dev]'
+	touch $@
+
+.venv-demo/ready: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv-demo
+	.venv-demo/bin/python -m pip install -q -c constraints.txt -e .
+	touch $@
+
+.venv-bench/ready: .venv/ready benchmarks/peers.txt
+	$(PYTHON) -m venv .venv-bench
+	.venv-bench/bin/python -m pip install -q -r benchmarks/peers.txt -e .
+	touch $@
+
+demo: .venv-demo/ready
+	.venv-demo/bin/python -m pip install -q ./skill_packs/logs
+	.venv-demo/bin/skillpin run logs/report@1.0.0 -i path=skill_packs/logs/samples/app.log
+
+test: .venv/ready
+	$(BIN)/pytest -q -n auto
+
+test-services: .venv/ready
+	$(BIN)/pytest -q -n auto -m services
+
+test-long: .venv/ready
+	$(BIN)/pytest -q -m long
+
+lint: .venv/ready
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv-bench/ready
+	.venv-bench/bin/python benchmarks/runs.py
+	.venv-bench/bin/python benchmarks/logs_report.py
+
+constraints: .venv/ready
+	$(BIN)/uv pip compile -q pyproject.toml --extra dev --universal --python-version 3.11 --upgrade \
+		--no-header --no-annotate -o constraints.txt

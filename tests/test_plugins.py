@@ -1,0 +1,66 @@
+"""The hooks. docs/plugins.md holds a plugin with a kind and a command, which test_docs.py installs and runs."""
+
+import asyncio
+import threading
+
+import pytest
+
+import skillpin
+
+HEAD = "import skillpin\n@skillpin.hookimpl\n"
+
+
+def test_a_plugin_adds_a_section_a_pack_source_and_a_check(project):
+    class Plugin:
+        @skillpin.hookimpl
+        def skillpin_sections(self):
+            return {"extra": {"type": "string"}}
+
+        @skillpin.hookimpl
+        def skillpin_packs(self, root, settings):
+            yield skillpin.PackSource("demo", root / settings["extra"])
+
+        @skillpin.hookimpl
+        def skillpin_check(self, flow):
+            return [] if flow.description else [skillpin.Fault("undescribed", f"{flow.name} has no description")]
+
+    project.skill("it", "", "def main(): ...")
+    project.write("skillpin.yaml", "packs: []\nextra: skill_packs/demo")
+    with skillpin.Project(".", plugins=[Plugin()]) as opened, pytest.raises(skillpin.CheckError) as refused:
+        opened.flow("demo/it")
+    assert str(refused.value) == "error[undescribed] demo/it@1.0.0 has no description"
+    assert project("list", "--json").codes == ["unknown-key"]
+
+
+def test_an_observer_sees_a_run_in_order_and_cannot_hold_it_up_or_fail_it(project):
+    seen, released = [], threading.Event()
+
+    class Observer:
+        @skillpin.hookimpl
+        def skillpin_observe(self, event):
+            released.wait()
+            seen.append((event.type, event.step, event.data.get("status") or event.data["done"]))
+            raise RuntimeError
+
+    project.skill("it", "", "import skillpin\ndef main(ctx: skillpin.Context): ctx.progress(1, 2)")
+    with skillpin.Project(".", plugins=[Observer()]) as opened:
+        assert asyncio.run(opened.run("demo/it")).status == "succeeded"
+        released.set()
+    assert seen == [("run", None, "running"), ("step", "it", "running"), ("progress", "it", 1), ("step", "it", "succeeded"), ("run", None, "succeeded")]  # fmt: skip
+
+
+def test_a_plugin_that_misuses_a_hook_is_a_fault_and_the_rest_works(project, env):
+    env.install_plugin("a_typo", HEAD + "def skillpin_kind(): ...")
+    env.install_plugin("b_async", HEAD + "async def skillpin_kinds(): ...")
+    env.install_plugin("c_raises", HEAD + "def skillpin_kinds(): raise ValueError('no')")
+    env.install_plugin("d_command", HEAD + "def skillpin_commands(app): app.command('run')(lambda: None)")
+    env.install_plugin("python", "")
+    assert project("run", "std/chunk", "-i", "text=a", "-i", "size=1").out == 'chunks: ["a"]\n'
+    messages = sorted(fault["message"] for fault in project("check", "--json").json["faults"])
+    assert [message.partition(": ")[0] for message in messages] == [
+        'acme_d_command adds a second command "run"',
+        'plugin "a_typo" of acme-a_typo could not be loaded',
+        'plugin "b_async" of acme-b_async could not be loaded',
+        'plugin "c_raises" of acme-c_raises failed in skillpin_kinds',
+        'skillpin and acme-python both have a plugin named "python"',
+    ]
