@@ -1,0 +1,1 @@
+"""The pack `logs`: the errors in log files, by module and over time."""
