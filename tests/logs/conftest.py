@@ -1,0 +1,42 @@
+import asyncio
+import json
+
+import pytest
+
+import skillpin
+from kit import CHECKOUT, Folder
+
+
+@pytest.fixture(scope="session")
+def logs_project(tmp_path_factory):
+    """One open project with `logs` as a working pack, so that a test costs a run and no start-up."""
+    folder = Folder(tmp_path_factory.mktemp("logs"))
+    folder.write("skillpin.yaml", json.dumps({"packs": [str(CHECKOUT / "skill_packs/logs")], "durability": "normal"}))
+    with skillpin.Project(folder.root) as project:
+        yield project
+
+
+@pytest.fixture
+def skill(logs_project, project):
+    """Runs a skill of the pack. Gives its outputs, or its error with `fails=True`."""
+
+    def run(name, fails=False, **inputs):
+        running = logs_project.run(f"logs/{name}@1.0.0", inputs)
+        if not fails:
+            return asyncio.run(running).outputs
+        with pytest.raises(skillpin.RunError) as caught:
+            asyncio.run(running)
+        return caught.value.run.error
+
+    return run
+
+
+@pytest.fixture
+def report(skill, project):
+    """Saves a log exactly as given, and reports on it."""
+
+    def run(content, name="app.log", **options):
+        project.write(name, content.encode() if isinstance(content, str) else content)
+        return skill("report", path=name, **options)
+
+    return run
