@@ -3,6 +3,7 @@
 import gzip
 import os
 import re
+import sys
 
 import pytest
 
@@ -82,6 +83,14 @@ def test_a_path_without_a_log_names_the_cause(skill, project, path, cause):
     project.write("docs/README.md", "Logs go here.")
     os.mkfifo("pipe")
     assert skill("report", path=path, fails=True)["message"].startswith(cause)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse to make such a name")
+def test_a_name_that_is_not_utf8_names_the_file(skill, project):
+    project.write(os.fsdecode(b"logs/caf\xe9.log"), ERROR)
+    assert (
+        skill("report", path="logs", fails=True)["message"] == r"the name of logs/caf\xe9.log is not UTF-8. Rename it."
+    )
 
 
 def test_below_95_percent_it_fails_with_a_line_from_the_worst_file(skill, project):

@@ -40,11 +40,14 @@ def _in_folder(folder: Path) -> Found:
     files: dict[tuple[int, int], File] = {}
     skipped = []
     for path in sorted(_walk(folder)):
+        shown = os.fsencode(path).decode(errors="backslashreplace")
         if _IS_LOG.fullmatch(path.name) and path.is_file():
+            if shown != str(path):
+                raise SkillError(f"the name of {shown} is not UTF-8. Rename it.", "FILE_ERROR", retry=False)
             status = path.stat()  # By identity, since `current.log` is often a link to one of the others.
             files.setdefault((status.st_dev, status.st_ino), {"path": str(path), "size": status.st_size})
         else:
-            skipped.append(str(path))
+            skipped.append(shown)
     if not files:
         message = f"{folder} holds no file named like a log, such as app.log or app.jsonl. Give a file's own path."
         raise SkillError(message, "NOT_FOUND", retry=False)
