@@ -42,20 +42,21 @@ TRACE = [
     *['  File "/srv/shop/api.py", line 88, in checkout', "    reply = self._gateway.send(request)"] * 4,
     "TimeoutError: timed out",
 ]
-# The share of records that are errors, whether each has a traceback, and the input `pattern`.
+# The share of records that are errors, whether each has a traceback, the seconds between records, and `pattern`.
 CASES = {
-    "5% errors": (0.05, False, None),
-    "5% errors, with tracebacks": (0.05, True, None),
-    "all errors": (1.0, False, None),
-    "5% errors, a short `pattern`": (0.05, False, SHORT_PATTERN),
-    "all errors, a short `pattern`": (1.0, False, SHORT_PATTERN),
+    "5% errors": (0.05, False, 1, None),
+    "5% errors, with tracebacks": (0.05, True, 1, None),
+    "all errors": (1.0, False, 1, None),
+    "all errors, one a minute": (1.0, False, 60, None),
+    "5% errors, a short `pattern`": (0.05, False, 1, SHORT_PATTERN),
+    "all errors, a short `pattern`": (1.0, False, 1, SHORT_PATTERN),
 }
 
 
-def log_lines(share: float, has_traces: bool) -> Iterator[str]:
+def log_lines(share: float, has_traces: bool, gap: int) -> Iterator[str]:
     chance, moment = random.Random(1), datetime(2026, 12, 25)
     while True:
-        moment += timedelta(seconds=1)
+        moment += timedelta(seconds=gap)
         level = "ERROR" if chance.random() < share else chance.choice(["INFO", "INFO", "DEBUG", "WARNING"])
         yield f"{moment} [{level}] shop.part{chance.randrange(20)}: request {chance.getrandbits(64):x} took 12 ms"
         if has_traces and level == "ERROR":
@@ -83,11 +84,11 @@ def measure(command: list[str], folder: Path) -> tuple[float, float, object]:
 
 
 def compare(folder: Path, case: str, lines: int, rounds: int) -> str:
-    share, has_traces, pattern = CASES[case]
+    share, has_traces, gap, pattern = CASES[case]
     for name, length in (("short.log", 10), ("long.log", lines)):
         with (folder / name).open("w", encoding="utf-8") as file:
-            file.writelines(f"{line}\n" for line in islice(log_lines(share, has_traces), length))
-    regex = pattern or regex_of_the_pack(list(islice(log_lines(share, has_traces), 100)))
+            file.writelines(f"{line}\n" for line in islice(log_lines(share, has_traces, gap), length))
+    regex = pattern or regex_of_the_pack(list(islice(log_lines(share, has_traces, gap), 100)))
     run = [sys.executable, "-m", "skillpin", "run", "logs/report@1.0.0", "--json"]
     run += ["-i", f"pattern={pattern}"] if pattern else []
     times: dict[tuple[str, str], list[float]] = {}

@@ -2,7 +2,7 @@
 
 import json
 import re
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from markdown_it import MarkdownIt
@@ -13,7 +13,8 @@ def errors_at(*stamps):
 
 
 def periods(outputs):
-    return {period: int(errors) for period, errors in re.findall(r"\| (.+) \| (\d+) \| █", outputs["markdown"])}
+    rows = re.findall(r"\| (.+) \| ([\d,]+) \| █", outputs["markdown"])
+    return {period: int(errors.replace(",", "")) for period, errors in rows}
 
 
 @pytest.mark.parametrize(
@@ -73,6 +74,13 @@ def test_a_longer_log_has_longer_periods(skill, project):
     project.write("logs/a.log", errors_at(*(start + timedelta(minutes=number) for number in range(90))))
     project.write("logs/b.log", errors_at(start))
     assert periods(skill("report", path="logs")) == {"2026-12-25 10:00": 61, "2026-12-25 11:00": 30}
+
+
+@pytest.mark.parametrize("offset", ["+00:00", "-08:00", "+05:30"])
+def test_each_error_of_a_long_log_falls_on_its_own_day(report, offset):
+    start, zone = datetime(2026, 1, 1, tzinfo=UTC), datetime.strptime(offset, "%z").tzinfo
+    stamps = ((start + timedelta(minutes=number)).astimezone(zone) for number in range(20 * 1440))
+    assert periods(report(errors_at(*stamps))) == {f"2026-01-{day:02}": 1440 for day in range(1, 21)}
 
 
 @pytest.mark.parametrize(

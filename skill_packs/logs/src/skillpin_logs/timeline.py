@@ -9,8 +9,10 @@ from .times import is_day_first, minute_of
 # A period is the start of `2026-12-25 10:00`, so a longer period is a shorter text.
 UNITS = {16: "Minute", 13: "Hour", 10: "Day", 7: "Month", 4: "Year"}
 _MOST_PERIODS = 48
-_MOST_WAITING = 50_000
+_MOST_WAITING = 20_000
 _SECONDS = re.compile(r":(?<=\d:\d\d:)(?<!\d\d\d:\d\d:)\d\d(?:[.,:]\d+)?")
+# Not before an offset such as +05:30, where the minutes decide the hour.
+_MINUTES = re.compile(r":(?<=\d:)(?<!\d\d\d:)\d\d:\d\d(?>[.,:]\d+|)(?![^\n+-]*+[+-]\d\d:?[1-5])")
 
 
 class Timeline:
@@ -18,10 +20,14 @@ class Timeline:
         self._waiting: Counter[str] = Counter()
         self._periods: Counter[str] = Counter()
         self._day_first: bool | None = None
+        self._is_coarse = False
 
     def add(self, stamps: list[str]) -> None:
         # Without their seconds most stamps repeat, and each spelling of a minute is read once.
-        self._waiting.update(_SECONDS.sub("", "\n".join(stamps)).split("\n"))
+        text = "\n".join(stamps)
+        if self._is_coarse:
+            text = _MINUTES.sub(":00", text)
+        self._waiting.update(_SECONDS.sub("", text).split("\n"))
         if len(self._waiting) > _MOST_WAITING:
             self.periods()
 
@@ -34,6 +40,7 @@ class Timeline:
                 self._periods[minute] += errors
         self._waiting.clear()
         self._periods = Counter(coarsen(self._periods))
+        self._is_coarse = any(UNITS.get(len(period)) != "Minute" for period in self._periods)
         return dict(self._periods)
 
 
