@@ -83,6 +83,7 @@ def test_a_value_that_needs_quotes_is_shown_with_them(line, mended):
         (b"a: 1\nb: caf\xe9", 2, "the file is not UTF-8 text"),
         ("a: 1\n---\nb: 1", 3, "a second YAML document starts here"),
         ("a: !!python/object:os.system x", 1, "the tag !!python/object:os.system is not supported"),
+        ("```yaml\na: 1\n```", 1, "not valid YAML: this line is a Markdown code fence"),
         ("a: .nan", 1, "JSON cannot hold this number"),
         ("a: &a [*a]", 1, "the alias *a names no finished anchor"),
     ],
@@ -110,3 +111,7 @@ def test_an_alias_bomb_is_refused():
 def test_size_is_limited():
     assert len(load("x" * limits.YAML_BYTES)) == limits.YAML_BYTES
     assert fault_of("x" * (limits.YAML_BYTES + 1)).message == "the file is over 8 MB"
+
+
+def test_a_no_break_space_is_named():
+    assert "U+00A0" in fault_of("a: 1\nb:\xa02\nc: 3\n").hint

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from skillpin.runs.records import Event, Run, RunError
     from skillpin.schemas.fields import Fields
     from skillpin.schemas.fit import misfits
+    from skillpin.versions.report import Report
 
 _HOMES = {
     # For running flows
@@ -29,6 +30,7 @@ _HOMES = {
     "Project": "project",
     "Flow": "flows.flow",
     "Run": "runs.records",
+    "Report": "versions.report",
     "Fault": "faults",
     "SkillpinError": "errors",
     "CheckError": "errors",
@@ -62,6 +64,7 @@ __all__ = [
     "PackSource",
     "Plugins",
     "Project",
+    "Report",
     "Run",
     "RunError",
     "Skill",

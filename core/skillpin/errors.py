@@ -39,7 +39,7 @@ class SkillError(SkillpinError):
     def from_exception(cls, error: BaseException) -> "SkillError":
         """What a step records for an exception: its type, its text and the frames of the code that raised it.
 
-        Leading frames are left out if they are the import system's, or their module sets `__tracebackhide__`.
+        Leading frames are left out if they are importlib's or asyncio's, or their module sets `__tracebackhide__`.
         """
         if isinstance(error, SkillError):
             return error
@@ -53,4 +53,4 @@ class SkillError(SkillpinError):
 
 
 def _is_hidden(module: dict[str, Any]) -> bool:
-    return bool(module.get("__tracebackhide__")) or str(module.get("__name__")).startswith("importlib")
+    return bool(module.get("__tracebackhide__")) or str(module.get("__name__")).startswith(("importlib", "asyncio."))

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -33,6 +33,9 @@ class Fault:
             lines.append(f"  {self.line} | {self.excerpt}")
         lines += [f"  {line}" for line in self.hint.splitlines()]
         return "\n".join(lines)
+
+    def as_warning(self) -> "Fault":
+        return replace(self, severity="warning")
 
     def to_json(self) -> dict[str, Any]:
         """The fault as it stands in `--json` output."""

@@ -66,6 +66,9 @@ class Plugins:
                 (self.faults if faults is None else faults).extend(found)
         return answers
 
+    def sections(self) -> dict[str, Any]:
+        return {key: rule for answer in self.call("skillpin_sections") for key, rule in answer.items()}
+
     def observers(self) -> list[Callable[[Any], object]]:
         return [each.function for each in self._manager.hook.skillpin_observe.get_hookimpls()]
 

@@ -10,13 +10,13 @@ from skillpin.errors import CheckError
 from skillpin.expressions.outcomes import ExpressionError
 from skillpin.expressions.templates import expressions_of, read_template
 from skillpin.faults import Fault, has_errors
+from skillpin.packs.lock import LOCK_FILE
 from skillpin.reading import shapes
 from skillpin.reading.conform import Shape
 from skillpin.reading.loader import read_yaml
 from skillpin.reading.nodes import Node
 
 SETTINGS_FILES = ("skillpin.yaml", "skillpin.yml")
-LOCK_FILE = "skillpin.lock"
 
 
 def find_root(start: Path) -> Path | None:
@@ -38,6 +38,10 @@ class Settings:
     durability: str
     disabled: frozenset[str]
     faults: tuple[Fault, ...] = ()
+
+    @property
+    def isolated(self) -> dict[str, str]:
+        return {name: what for name, what in (self.data.get("isolate") or {}).items() if not name.startswith("x-")}
 
 
 def read_settings(root: Path, sections: dict[str, Any]) -> Settings:

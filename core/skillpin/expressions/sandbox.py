@@ -115,15 +115,21 @@ def compile_expression(source: str) -> tuple[Callable[[Mapping[str, Any]], Any],
     return render, reads, _read_of(tree) or _type_of(tree)
 
 
-def _reads(node: nodes.Node, is_inner: bool = False) -> Iterator[Read]:
+def _reads(node: nodes.Node, is_inner: bool = False, is_passage: bool = False) -> Iterator[Read]:
     """The longest paths only: `steps.a.outputs`, and not also `steps.a`."""
     read = _read_of(node)
     if read and not is_inner:
-        yield read
-    if isinstance(node, nodes.Filter) and node.node and (attribute := _attribute_path(node)):
+        yield read._replace(is_passage=is_passage)
+    if isinstance(node, nodes.Filter) and (attribute := _attribute_path(node)):
         yield attribute
+    passes = isinstance(node, nodes.Filter) and (
+        node.name in ("length", "count")
+        or (node.name in ("map", "sum", "join") and _attribute_path(node) is not None)
+        or (node.name in ("list", "selectattr", "rejectattr") and is_passage)
+    )
     for child in node.iter_child_nodes():
-        yield from _reads(child, is_inner=bool(read) and child is getattr(node, "node", None))
+        is_operand = child is getattr(node, "node", None)
+        yield from _reads(child, is_inner=bool(read) and is_operand, is_passage=passes and is_operand)
 
 
 def _read_of(node: nodes.Node | None) -> Read | None:

@@ -37,6 +37,9 @@ class Step:
     checks: tuple[Check, ...] = ()
     continues: bool = False
 
+    def uses(self) -> Iterator[Use]:
+        yield self.use
+
     def expressions(self) -> Iterator[Expression]:
         checked = (template for check in self.checks for template in (check.that, check.message))
         for template in (*self.use.inputs.values(), self.condition, self.for_each, *checked):

@@ -1,24 +1,27 @@
 """A flow or a skill as callers hold it: read, resolved and checked."""
 
 import json
-from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from skillpin.faults import Fault, in_order
+from skillpin.faults import in_order
 from skillpin.flows.plan import Plan
+from skillpin.flows.planner import Planner
+from skillpin.packs.lock import Lock
 from skillpin.packs.pack import Skill
 
 
 class Flow:
     """Made by `Project.flow`. `path` is the flow's file, or None if it runs one skill, which is then `skill`."""
 
-    def __init__(self, plan: Plan, path: Path | None, faults: Iterable[Fault], *, is_checked: bool) -> None:
+    def __init__(self, plan: Plan, path: Path | None, planner: Planner, *, is_checked: bool) -> None:
         self.is_checked = is_checked
         self.plan = plan
         self.path = path
-        self.faults = in_order(faults)
+        self.faults = in_order(planner.faults)
+        self.resolved = list(planner.resolved.values())
+        self.registry = planner.registry
         self.name = plan.definition.name
         self.description = plan.definition.description
         self.inputs = plan.definition.inputs
@@ -61,6 +64,9 @@ class Flow:
 
     @cached_property
     def program(self) -> str:
-        """What the journal keeps of the flow, as JSON."""
+        """What the journal keeps of the flow, as JSON: enough to run the same code again, which is put in the store."""
         source = self.plan.definition.node.document.text if self.path else None
-        return json.dumps({"file": self.path and str(self.path), "source": source, "steps": self.steps})
+        for skill in self.skills:
+            _ = skill.pack.folder
+        lock = Lock().plus(self.resolved, self.registry.lock).to_json()
+        return json.dumps({"file": self.path and str(self.path), "source": source, "steps": self.steps, "lock": lock})

@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from skillpin.expressions.templates import Template
-from skillpin.flows.definition import Definition, Step
+from skillpin.flows.definition import Definition, Step, Use
 from skillpin.packs.pack import Implementation, Skill
+from skillpin.schemas.schema import Schema
 
 
 @dataclass(eq=False)
@@ -27,11 +28,16 @@ class Bound:
 
 @dataclass(frozen=True, slots=True)
 class Call:
-    """A skill with its inputs. Those in `omissible` pass on an optional field, and are left out when it is."""
+    """A skill with its inputs. Those in `omissible` pass on an optional field, and are left out when it is.
+
+    `given` is what is known of the type of each input's value.
+    """
 
     bound: Bound
+    use: Use
     inputs: dict[str, Template]
     omissible: frozenset[str]
+    given: dict[str, Schema]
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +48,9 @@ class PlannedStep:
     call: Call
     after: tuple[str, ...] = ()
     picks: bool = False
+
+    def calls(self) -> Iterator[Call]:
+        yield self.call
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +64,7 @@ class Plan:
 
     def reaches(self) -> Iterator[Bound]:
         for planned in self.steps.values():
-            yield planned.call.bound
+            yield from (call.bound for call in planned.calls())
 
     @cached_property
     def skills(self) -> list[Skill]:

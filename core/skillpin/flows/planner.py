@@ -5,7 +5,7 @@ from skillpin.errors import CheckError
 from skillpin.expressions.templates import expressions_of, passing_on
 from skillpin.faults import Fault, has_errors
 from skillpin.flows.definition import Definition, Step, Use, read_flow
-from skillpin.flows.names import ANY, RUN, Known, Names, outputs_of
+from skillpin.flows.names import ANY, RUN, Known, Names, Typed, outputs_of
 from skillpin.flows.order import read_order
 from skillpin.flows.plan import Bound, Call, Plan, PlannedStep
 from skillpin.flows.wiring import wire_checks, wire_condition, wire_fields, wire_loop
@@ -23,7 +23,8 @@ class Planner:
 
     def __init__(self, registry: Registry, *, load: bool = True) -> None:
         self.faults: list[Fault] = []
-        self._registry = registry
+        self.registry = registry
+        self.resolved: dict[Pin, Skill] = {}  # The pins that are used from outside their own pack.
         self._load = load
         self._bound: dict[Skill, Bound] = {}
         self._nesting: list[Skill] = []
@@ -35,11 +36,13 @@ class Planner:
         """A plan of one step, which runs the skill on the run's inputs."""
         name = skill.pin.skill
         inputs = {field: passing_on(skill.node, field) for field in skill.inputs.names}
-        step = Step(name, Use(skill.node, None, {**inputs}))
+        step = Step(name, Use(skill.node, None, inputs))
         flow = Definition(
             skill.node, str(skill.pin), skill.description, skill.inputs, {name: step}, {}, 1, skill.examples
         )
-        return Plan(flow, {name: PlannedStep(step, Call(self.bind(skill), {**inputs}, frozenset(inputs)))}, sole=name)
+        return Plan(
+            flow, {name: PlannedStep(step, Call(self.bind(skill), step.use, inputs, frozenset(inputs), {}))}, sole=name
+        )
 
     def resolve(self, text: str, blame: Blame, within: Pack | None = None) -> Skill | None:
         pin = Pin.parse(text)
@@ -48,10 +51,12 @@ class Planner:
             self.faults.append(blame("bad-pin", f'"{text}" is not a pin', hint))
             return None
         try:
-            return self._registry.resolve(pin, blame, within)
+            if within and within.name == pin.pack:
+                return self.registry.resolve(pin, blame, self.faults, within)
+            self.resolved[pin] = self.resolved.get(pin) or self.registry.resolve(pin, blame, self.faults)
         except CheckError as error:
             self.faults += error.faults
-            return None
+        return self.resolved.get(pin)
 
     def bind(self, skill: Skill) -> Bound:
         """Check a skill against its implementation, and make it ready to run."""
@@ -94,7 +99,7 @@ class Planner:
         order = read_order(flow, self.faults)
         planned = [self._plan_step(step, bound[name], order[name], names) for name, step in flow.steps.items()]
         contract, pin = (owner.outputs, str(owner.pin)) if owner else (None, "the flow")
-        omissible = wire_fields(flow.outputs, flow.node, "outputs", contract, pin, names)
+        omissible = _optional(wire_fields(flow.outputs, flow.node, "outputs", contract, pin, names))
         return Plan(flow, {each.step.id: each for each in planned if each}, omissible)
 
     def _bind_use(self, use: Use, owner: Skill | None) -> Bound | None:
@@ -126,8 +131,13 @@ class Planner:
 
 def _wire_call(use: Use, bound: Bound | None, names: Names) -> Call | None:
     contract, pin = (bound.skill.inputs, bound.pin) if bound else (None, "")
-    omissible = wire_fields(use.inputs, use.node, "with", contract, pin, names)
-    return Call(bound, use.inputs, omissible) if bound else None
+    typed = wire_fields(use.inputs, use.node, "with", contract, pin, names)
+    given = {name: each.schema for name, each in typed.items()}
+    return Call(bound, use, use.inputs, _optional(typed), given) if bound else None
+
+
+def _optional(typed: dict[str, Typed]) -> frozenset[str]:
+    return frozenset(name for name, each in typed.items() if each.optional)
 
 
 def _inputs_of(skill: Skill) -> Known:

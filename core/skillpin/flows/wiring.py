@@ -19,13 +19,13 @@ _LIST = Schema({"type": "array"})
 
 def wire_fields(
     given: dict[str, Template], owner: Node, key: str, fields: Fields | None, pin: str, names: Names
-) -> frozenset[str]:
+) -> dict[str, Typed]:
     """Check `with` or `outputs`, as `key` says, against a contract if that is known.
 
-    Returns the names whose value is an optional field, to be left out when that is.
+    Returns what is known of each value.
     """
     side, verb = ("input", "takes") if key == "with" else ("output", "declares")
-    optional = set()
+    typed = {}
     for name, template in given.items():
         wanted = Schema.of(fields.schema).part(name) if fields and name in fields.names else ANY
         if fields and name not in fields.names:
@@ -33,14 +33,13 @@ def wire_fields(
             names.faults.append(
                 owner.descend((key,)).key(name).fault(f"unknown-{side}", f'{pin} has no {side} "{name}"', hint)
             )
-        if wire(template, wanted, f'{side} "{name}" of {pin}', names).optional:
-            optional.add(name)
+        typed[name] = wire(template, wanted, f'{side} "{name}" of {pin}', names)
     for name in fields.required if fields else ():
         if fields and name not in given:
             hint = f"Add it under `{key}`. It is {fields.describe(name)}."
             place = owner.key(key if owner.get(key) else "uses")
             names.faults.append(place.fault(f"missing-{side}", f'{pin} needs the {side} "{name}"', hint))
-    return frozenset(optional)
+    return typed
 
 
 def wire_condition(condition: Template, key: str, names: Names) -> None:

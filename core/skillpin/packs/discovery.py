@@ -2,7 +2,6 @@
 
 import base64
 import csv
-import json
 import os
 import re
 import sys
@@ -38,41 +37,57 @@ def entry_points() -> list[EntryPoint]:
     return found
 
 
+def _metadata(point: EntryPoint, key: str) -> list[str]:
+    assert point.dist
+    # Parsing the whole as an email would cost a slow import.
+    text = point.dist.read_text("METADATA") or point.dist.read_text("PKG-INFO") or ""
+    return re.findall(rf"^{key}: *(.*\S)", text.partition("\n\n")[0], re.MULTILINE)
+
+
 def owner_of(point: EntryPoint) -> tuple[str, str]:
     """The name and the version of the distribution that declares an entry point."""
-    assert point.dist
-    # The first lines are all that is needed, and parsing the whole as an email costs a slow import.
-    text = point.dist.read_text("METADATA") or point.dist.read_text("PKG-INFO") or ""
-    name, version = (re.search(rf"^{key}: *(\S+)", text, re.MULTILINE) for key in ("Name", "Version"))
-    return name[1] if name else "an unknown distribution", version[1] if version else ""
+    return (_metadata(point, "Name") or ["an unknown distribution"])[0], (_metadata(point, "Version") or [""])[0]
 
 
-def installed_pack(point: EntryPoint) -> PackSource:
+def installed_pack(
+    point: EntryPoint, locations: Iterable[str] | None = None, libraries: dict[str, str] | None = None
+) -> PackSource:
+    """`locations` are those of its top-level package, if this process would not find it."""
     assert point.dist
     distribution, version = owner_of(point)
     package = point.value.partition(":")[0].strip()
-    folder = _package_folder(package)
-    is_editable = json.loads(point.dist.read_text("direct_url.json") or "{}").get("dir_info", {}).get("editable")
-    is_develop = point.dist.read_text("METADATA") is None and folder and folder.parent.name[-9:] != "-packages"
-    working = (is_editable or is_develop) and point.name != "std"
-    faults: tuple[Fault, ...] = ()
-    if not folder:
-        message = f'pack "{point.name}" of {distribution}: its package "{package}" is not there, or has no pack.yaml'
-        hint = f"Reinstall or uninstall {distribution}. If you build it, see that the wheel includes its YAML files."
-        faults = (Fault("missing-pack", message, hint),)
-    record = None if is_editable else _record(point.dist.read_text("RECORD") or "", package.replace(".", "/") + "/")
-    origin = "working" if working else "released"
-    return PackSource(point.name, folder or Path(package), origin, package, distribution, version, record, faults)  # type: ignore[arg-type]
-
-
-def _package_folder(package: str) -> Path | None:
     top, *rest = package.split(".")
+    folders = (Path(location, *rest) for location in (_locations(top) if locations is None else locations))
+    folder = next((folder.resolve() for folder in folders if is_pack(folder)), None)
+    direct = point.dist.read_text("direct_url.json") or ""
+    is_editable = bool(re.search(r'"editable": *true', direct))
+    is_develop = point.dist.read_text("METADATA") is None and folder and not folder.parent.name.endswith("-packages")
+    message = f'pack "{point.name}" of {distribution}: its package "{package}" is not there, or has no pack.yaml'
+    hint = f"Reinstall or uninstall {distribution}. If you build it, see that the wheel includes its YAML files."
+    return PackSource(
+        point.name,
+        folder or Path(package),
+        "working" if (is_editable or is_develop) and point.name != "std" else "released",
+        package,
+        distribution,
+        version,
+        record=None if is_editable else _record(point.dist.read_text("RECORD") or "", package.replace(".", "/") + "/"),
+        faults=() if folder else (Fault("missing-pack", message, hint),),
+        is_direct=bool(direct),
+        # Without addresses, which may be private, and without extras.
+        requires=tuple(
+            each.partition("@")[0].strip() for each in _metadata(point, "Requires-Dist") if "extra ==" not in each
+        ),
+        libraries=libraries,
+    )
+
+
+def _locations(top: str) -> list[str]:
     try:
         spec = find_spec(top)  # A dotted name would run the parent.
     except (ImportError, ValueError):
-        return None
-    folders = (Path(location, *rest) for location in (spec and spec.submodule_search_locations) or ())
-    return next((folder.resolve() for folder in folders if is_pack(folder)), None)
+        return []
+    return list((spec and spec.submodule_search_locations) or ())
 
 
 def _record(text: str, prefix: str) -> dict[str, str] | None:

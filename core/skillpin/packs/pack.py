@@ -127,9 +127,22 @@ class Pack:
         """The snapshot in the store: the files to run, which no edit or upgrade changes."""
         with self._lock:
             if self._snapshot:
-                self._store.put(self._snapshot)
+                lease = self._store.put(self._snapshot)
+                self.on_close(lambda: lease.unlink(missing_ok=True))
                 self._snapshot = None
         return self._store.path / self.digest
+
+    @cached_property
+    def is_compiled(self) -> bool:
+        """Whether it has extension modules, which a process can load only once."""
+        return any(name.endswith((".so", ".pyd")) and b"PyInit_" in self.read(name) for name in self.files)
+
+    @cached_property
+    def python(self) -> Path | None:
+        """The interpreter of its own environment, if it is isolated. Raises `CheckError` if that cannot be made."""
+        if self.source.libraries is None:
+            return None
+        return self._store.environments.python(self.source, self.folder.name, self.is_compiled)
 
     @property
     def scratch(self) -> Path:

@@ -1,7 +1,7 @@
 """Reads pack.yaml and every skill.yaml of a snapshot. Failures are data: a broken pack is a pack with faults."""
 
 import posixpath
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -10,8 +10,9 @@ from skillpin.errors import CheckError
 from skillpin.faults import Fault, has_errors, listed
 from skillpin.packs.controls import read_checks, read_examples
 from skillpin.packs.discovery import PACK_FILES
+from skillpin.packs.lock import Kept, short_hashes
 from skillpin.packs.pack import Kind, Pack, Skill
-from skillpin.packs.snapshot import Snapshot, take_snapshot
+from skillpin.packs.snapshot import Snapshot, differences, take_snapshot
 from skillpin.packs.source import PackSource
 from skillpin.packs.store import Store
 from skillpin.pins import NAME, Pin, is_version
@@ -44,6 +45,24 @@ class PackReader:
             return self.parse(source, take_snapshot(source.folder, source.record))
         except CheckError as error:
             return self.broken(source, error.faults)
+
+    def read_kept(self, kept: Kept, blame: Callable[[str, str, str], Fault]) -> Pack:
+        """A snapshot from the store. Raises `CheckError` if it is not there, or not as it was."""
+        folder, name = self.store.path / kept.digest, f'pack "{kept.pack}" {kept.version}'
+        if not folder.is_dir():
+            raise CheckError(
+                blame("not-synced", f"the locked code of {name} is not in the store", "Run `skillpin sync`.")
+            )
+        snapshot = take_snapshot(folder)
+        if snapshot.digest != kept.digest:
+            changed = listed(differences(kept.files, short_hashes(snapshot.hashes)), 5)
+            hint = "Run `skillpin sync` to get it again."
+            raise CheckError(blame("store-changed", f"the stored code of {name} was changed, in {changed}", hint))
+        facts = kept.package, kept.distribution, kept.version
+        return self.parse(
+            PackSource(kept.pack, folder, "locked", *facts, requires=tuple(kept.requires), libraries=kept.libraries),
+            snapshot,
+        )
 
     def broken(self, source: PackSource, faults: list[Fault]) -> Pack:
         pack = Pack(source, None, self.store, self.kinds)

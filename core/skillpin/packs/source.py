@@ -13,7 +13,9 @@ class PackSource:
     """A folder that holds a pack.yaml, and what is known of it without reading it.
 
     `package` is the name by which the pack's code imports itself. `version` is the distribution's.
-    `record` maps each file that the installer wrote to its SHA-256, where that is known.
+    `record` maps each file that the installer wrote to its SHA-256, where that is known. `is_direct` says that it
+    came from a path or a URL. `requires` are the distribution's requirements, and `libraries` the versions in its own
+    environment if it is isolated.
     """
 
     name: str
@@ -24,6 +26,9 @@ class PackSource:
     version: str | None = None
     record: Mapping[str, str] | None = field(default=None, compare=False, repr=False)
     faults: tuple[Fault, ...] = ()
+    is_direct: bool = False
+    requires: tuple[str, ...] = ()
+    libraries: dict[str, str] | None = None
 
     def __str__(self) -> str:
         return f"{self.distribution} {self.version} ({self.folder})" if self.distribution else str(self.folder)

@@ -3,51 +3,83 @@
 import os
 import secrets
 import shutil
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import Path
 
 from skillpin.errors import CheckError
 from skillpin.home import Home
+from skillpin.packs.environments import Environments
 from skillpin.packs.snapshot import Snapshot, take_snapshot
 
 
 class Store:
-    def __init__(self, home: Home) -> None:
+    def __init__(self, home: Home, root: Path) -> None:
         self.home = home
         self.path = home.path / "store"
+        self.environments = Environments(home, root)
 
     def put(self, snapshot: Snapshot) -> Path:
-        """The snapshot's folder, written unless a faithful copy is there. An entry that was changed is replaced."""
+        """Write the snapshot unless a faithful copy is there, and keep `sweep` off it until the lease returned is
+        removed.
+
+        An entry that was changed is replaced.
+        """
         folder = self.path / snapshot.digest
-        if self._is_faithful(folder):
-            return folder
-        # A process that is killed leaves its draft in its live folder, which the next one sweeps.
-        draft = self.home.live / f"draft-{secrets.token_hex(4)}"
         with self.home.writing():
-            write_snapshot(snapshot, draft)
-            self.path.mkdir(exist_ok=True)
+            lease = self.home.live / f"{snapshot.digest}.{secrets.token_hex(4)}.lease"
             with self.home.exclusively("store"):
-                if not self._is_faithful(folder):
-                    with suppress(FileNotFoundError):
-                        folder.rename(draft.with_suffix(".spoilt"))
-                    draft.rename(folder)
-        for leftover in (draft, draft.with_suffix(".spoilt")):
-            shutil.rmtree(leftover, ignore_errors=True)
-        return folder
+                lease.touch()
+            if not is_faithful(folder):
+                place_snapshot(snapshot, folder, self.home)
+        return lease
 
-    @staticmethod
-    def _is_faithful(folder: Path) -> bool:
-        try:
-            return take_snapshot(folder).digest == folder.name
-        except CheckError:
-            return False
+    def sweep(self, needed: Callable[[], Collection[str]], among: Collection[str] | None = None) -> list[str]:
+        """Remove the snapshots that are neither `needed` nor leased by a live process, and their environments."""
+        if not self.path.exists():
+            return []
+        trash = self.home.live / f"trash-{secrets.token_hex(4)}"
+        with self.home.exclusively("store"), self.home.writing():
+            leases = (lease for lease in self.home.path.glob("live/*/*.lease") if self.home.is_alive(lease.parent.name))
+            # Leases first: a process records a run, or writes the lock, before it gives up its lease.
+            kept = {lease.name.partition(".")[0] for lease in leases} | set(needed())
+            dropped = [
+                entry
+                for entry in self.path.iterdir()
+                if entry.name not in kept and (among is None or entry.name in among)
+            ]
+            environments = self.environments.path.glob("*/") if among is None else ()
+            idle = [each for each in environments if kept.isdisjoint(user.name for user in each.glob("snapshots/*"))]
+            trash.mkdir()
+            for entry in (*dropped, *idle):
+                entry.rename(trash / entry.name)
+        shutil.rmtree(trash, ignore_errors=True)
+        return sorted(entry.name for entry in dropped)
 
 
-def write_snapshot(snapshot: Snapshot, folder: Path) -> None:
+def is_faithful(folder: Path) -> bool:
+    try:
+        return take_snapshot(folder).digest == folder.name
+    except CheckError:
+        return False
+
+
+def place_snapshot(snapshot: Snapshot, folder: Path, home: Home) -> None:
+    """Make `folder` the snapshot, whole or not at all. What a killed process leaves behind, the next one sweeps."""
+    scratch = home.live if folder.is_relative_to(home.path) else folder.parent
+    draft = scratch / f".draft-{secrets.token_hex(4)}"
     for parent in sorted({os.path.dirname(name) for name in snapshot.contents}):
-        os.makedirs(os.path.join(folder, parent), exist_ok=True)
+        os.makedirs(os.path.join(draft, parent), exist_ok=True)
     for name, content in snapshot.contents.items():
-        with open(path := os.path.join(folder, name), "wb") as file:
+        with open(path := os.path.join(draft, name), "wb") as file:
             file.write(content)
         if name in snapshot.executables:
             os.chmod(path, 0o755)
+    folder.parent.mkdir(exist_ok=True)
+    with home.exclusively("store"):
+        if not is_faithful(folder):
+            with suppress(FileNotFoundError):
+                folder.rename(draft.with_suffix(".spoilt"))
+            draft.rename(folder)
+    for leftover in (draft, draft.with_suffix(".spoilt")):
+        shutil.rmtree(leftover, ignore_errors=True)

@@ -93,6 +93,43 @@ FLOW = mapping(
 )
 
 
+def _record(**properties: Json) -> Json:
+    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
+
+
+def _map(value: Json, keys: str = "", kind: str | list[str] = "object") -> Json:
+    return {"type": kind, "propertyNames": {"pattern": keys}, "additionalProperties": value}
+
+
+# What goes into a path or a command is held to a pattern.
+_WORD = r"^\w[\w.+!-]*$"
+_STRING, _MAYBE_WORD = {"type": "string"}, {"type": ["string", "null"], "pattern": _WORD}
+_SIDE = {
+    "type": "object",
+    "required": ["properties", "required"],
+    "properties": {"properties": _map({"type": "object"}), "required": {"type": "array", "items": _STRING}},
+}
+LOCK = _record(
+    format={"const": 1},
+    pins=_map(
+        _record(digest=_MAYBE_WORD, pack_version={}, distribution={}, contract=_record(inputs=_SIDE, outputs=_SIDE))
+    ),
+    snapshots=_map(
+        _record(
+            pack=_STRING,
+            version=_STRING,
+            origin={"enum": ["working", "released", "direct"]},
+            package={"type": ["string", "null"], "pattern": r"^[^/\\.][^/\\]*$"},
+            distribution=_MAYBE_WORD,
+            requires={"type": "array", "items": _STRING},
+            libraries=_map({**_STRING, "pattern": _WORD}, _WORD, ["object", "null"]),
+            files=_map(_STRING),
+        ),
+        keys="^v1-[0-9a-f]{64}$",
+    ),
+)
+
+
 def skill(kinds: dict[str, Json]) -> Json:
     """The shape of skill.yaml, given the key and the schema of each kind."""
     shape = mapping(
@@ -119,6 +156,7 @@ def project(sections: dict[str, Json]) -> Json:
         packs=_one_or_more("Folders that are, or hold, working packs; skill_packs by default."),
         flows=_one_or_more("Flow files, or folders that hold them; flows by default."),
         durability={"enum": ["full", "normal"], "description": "full survives power loss; normal, a killed process."},
+        isolate=_names("Packs that run in an environment of their own.", _of("string", "A requirement or a path.")),
         disable=_one_or_more("Packs (mes), skills (mes/query) or pins that are switched off."),
     )
     return {**shape, "properties": {**shape["properties"], **sections}}

@@ -14,6 +14,7 @@ _FLOW_VALUE = re.compile(
     r"""\"(?:[^"\\]|\\.)*"|'[^']*'"""
     r"|(?<=[\s\[{,])(?P<bare>(?:[^\s,:\[\]{}'\"][^,:\[\]{}]*?)??(?:\$\{\{.*?\}\}[^,\[\]{}]*?)+|\w+(?:\[\])+)(?=\s*(?:[,\]}]|$))"
 )
+_ODD_SPACE = re.compile(r"(?<=[:-])[^\S \t]|(?<!\S)[^\S \t]")
 _LONGEST_LINE = 500
 
 
@@ -29,6 +30,15 @@ def syntax_fault(document: Document, error: yaml.YAMLError) -> Fault:
     message, hint = f"not valid YAML: {error.problem}", "Check the indentation, the quotes and the brackets here."
     if "\t" in text[: len(text) - len(text.lstrip())]:
         message, hint = "not valid YAML: this line is indented with a tab", "Indent with spaces."
+    elif text.startswith("```"):
+        message, hint = "not valid YAML: this line is a Markdown code fence", "Remove it, and the one at the other end."
+    elif odd := next(
+        filter(None, (_ODD_SPACE.search(line) for line in document.lines[max(0, mark.line - 1) : mark.line + 1])), None
+    ):
+        hint = (
+            f"YAML takes only plain spaces, and `{odd.string.strip()[:60]}` holds the space U+{ord(odd[0]):04X}. "
+            "Retype it."
+        )
     elif quoted := _quoted(text):
         hint = f"YAML needs quotes around this value: {quoted}"
     elif opened and opened.line != mark.line:

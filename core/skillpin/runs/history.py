@@ -42,6 +42,15 @@ class History:
             Fault("unknown-run", f'there is no run "{run_id}"', "`skillpin runs` lists this project's runs.")
         )
 
+    def needed_digests(self) -> set[str]:
+        """The snapshots of the runs that can still go on."""
+        if not self._journal.path.exists():
+            return set()
+        unfinished = "SELECT program FROM runs WHERE status NOT IN ('succeeded', 'cancelled')"
+        with self._journal.open() as database:
+            rows = database.execute(f"SELECT content FROM programs WHERE hash IN ({unfinished})").fetchall()
+        return {digest for (content,) in rows for digest in from_json(content)["lock"]["snapshots"]}
+
     def _run(self, row: tuple[Any, ...], steps: dict[str, Json]) -> Run:
         run_id, flow, status, owner, started, ended, error, warnings, inputs, outputs = row
         if status == "running" and not self._journal.home.is_alive(owner):

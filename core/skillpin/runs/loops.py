@@ -108,7 +108,7 @@ class Loop:
                 f"{len(errors):,} of {self._total - self._skipped:,} items failed; item {index}: {first['message']}"
             )
             if self._is_lost():
-                raise StepError({**first, "message": summary, "step": record.path})
+                raise StepError(first if self._total == 1 else {**first, "message": summary, "step": record.path})
             record.status = "degraded"
             record.warn("items-failed", summary)
         elif self._total and self._skipped == self._total:

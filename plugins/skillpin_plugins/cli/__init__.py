@@ -13,12 +13,13 @@ if TYPE_CHECKING:
 
 @skillpin.hookimpl
 def skillpin_commands(app: typer.Typer) -> None:
-    from skillpin_plugins.cli import catalogue, checking, history, running, scaffolds
+    from skillpin_plugins.cli import catalogue, checking, history, running, scaffolds, versions
 
     panels: dict[str, tuple[Callable[..., None], ...]] = {
         "Write": (scaffolds.init, checking.check),
         "Look": (catalogue.list_, catalogue.show),
         "Run": (running.run, history.runs),
+        "Versions": (versions.lock, versions.sync, versions.diff, versions.upgrade, versions.gc),
     }
     for panel, commands in panels.items():
         for command in commands:

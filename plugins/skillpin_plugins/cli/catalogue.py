@@ -14,12 +14,17 @@ from skillpin_plugins.cli.terminal import AsJson, has_errors, shown, table, term
 Json = dict[str, Any]
 
 
-def list_(context: typer.Context, as_json: AsJson = False) -> None:
+def list_(
+    context: typer.Context,
+    unused: Annotated[bool, typer.Option("--unused", help="Only those that no flow uses.")] = False,
+    as_json: AsJson = False,
+) -> None:
     """List the skills at hand, where they came from and which flows use them."""
     terminal = terminal_of(context)
     with terminal.project() as project:
         users = _users(project)
         entries = [_entry(skill, users) for skill in project.skills()]
+        entries = [entry for entry in entries if not (unused and entry["used_by"])]
         faults = project.faults()
     rows = [
         (

@@ -22,17 +22,23 @@ from skillpin_plugins.cli.terminal import AsJson, Terminal, terminal_of
 Target = Annotated[
     str, typer.Argument(metavar="FLOW|PIN", help="A flow file, or pack/skill@1.2.0.", autocompletion=completion.targets)
 ]
+Locked = Annotated[bool, typer.Option("--locked", help="Run only what skillpin.lock names, or refuse.")]
 _EXIT_CODES = {"succeeded": 0, "paused": 3}
 _GRACE = 3
 
 
 def run(
-    context: typer.Context, target: Target, pairs: Pairs = None, inputs: InputsFile = None, as_json: AsJson = False
+    context: typer.Context,
+    target: Target,
+    pairs: Pairs = None,
+    inputs: InputsFile = None,
+    locked: Locked = False,
+    as_json: AsJson = False,
 ) -> None:
     """Run a flow or a skill. A pin without a version means the newest stable one."""
     terminal = terminal_of(context)
     progress = Progress(terminal)
-    with terminal.project(plugins=progress.plugins) as project:
+    with terminal.project(locked=locked, plugins=progress.plugins) as project:
         flow = project.flow(target)
         terminal.show_faults(flow.faults)
         outcome = drive(project.run(flow, read_inputs(flow.inputs, pairs, inputs)), progress)

@@ -6,7 +6,7 @@ import functools
 import inspect
 import sys
 import typing
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, get_args, get_origin
 
 from skillpin import Context, SkillError
@@ -119,7 +119,27 @@ class Function:
         return inputs
 
 
-def shape_result(result: Any, shape: str, outputs: list[str]) -> Any:
+def caller(function: Function, shape: str, outputs: list[str]) -> Callable[[Json, Context], Any]:
+    """What takes inputs and a context, and gives the outputs by name. It is async if the function is."""
+    target, arguments = function.function, function.arguments
+
+    async def finish(result: Awaitable[Any]) -> Any:
+        return _shaped(await result, shape, outputs)
+
+    async def call_async(inputs: Json, context: Context) -> Any:
+        return _shaped(await target(**arguments(inputs, context)), shape, outputs)
+
+    def call(inputs: Json, context: Context) -> Any:
+        result = target(**arguments(inputs, context))
+        if inspect.isgenerator(result):
+            result = list(result)
+        # A plain decorator around an async function hands back its coroutine.
+        return finish(result) if inspect.isawaitable(result) else _shaped(result, shape, outputs)
+
+    return call_async if function.is_async else call
+
+
+def _shaped(result: Any, shape: str, outputs: list[str]) -> Any:
     """A function's result as outputs by name."""
     if shape == "value":
         return {outputs[0]: result}
@@ -132,7 +152,7 @@ def shape_result(result: Any, shape: str, outputs: list[str]) -> Any:
             return hints.as_json(result)
         except ValueError:  # Leave it to the core to drop the field, or to say where it is.
             names = [field.name for field in dataclasses.fields(result)] if dataclasses.is_dataclass(result) else None
-            return {name: getattr(result, name) for name in names} if names else result.model_dump(by_alias=True)
+            return {name: getattr(result, name) for name in names} if names else dict(result)
     return {outputs[0]: result} if len(outputs) == 1 else result
 
 

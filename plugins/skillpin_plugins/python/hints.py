@@ -1,16 +1,14 @@
 """Type annotations: evaluating them, their JSON Schema, and turning JSON into them. pydantic does the work."""
 
 import dataclasses
-import json
 import sys
 import types
 import typing
 from collections.abc import Callable, Mapping
+from importlib import import_module
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
-import pydantic
 import typing_extensions
-from pydantic.json_schema import GenerateJsonSchema
 
 Json = dict[str, Any]
 
@@ -48,7 +46,11 @@ def has_fields(hint: Any) -> bool:
     kind = get_origin(hint) or hint
     if not isinstance(kind, type) or getattr(kind, "__pydantic_root_model__", False):
         return False
-    return typing_extensions.is_typeddict(kind) or dataclasses.is_dataclass(kind) or hasattr(kind, "model_fields")
+    return typing_extensions.is_typeddict(kind) or dataclasses.is_dataclass(kind) or _is_model(kind)
+
+
+def _is_model(kind: type) -> bool:
+    return hasattr(kind, "model_fields") or hasattr(kind, "__fields__")
 
 
 def is_mapping(hint: Any) -> bool:
@@ -60,34 +62,34 @@ def schema_of(hint: Any, mode: Literal["validation", "serialization"]) -> Json:
     """Raises if no JSON value can be one."""
     if isinstance(hint, type) and hint in _SIMPLE:
         return {"type": _SIMPLE[hint]}
-    return {} if hint is Any else _adapter(hint).json_schema(mode=mode, schema_generator=_AsItBehaves)
+    return {} if hint is Any else dict(_pydantic(hint).schema_of(hint, mode))
 
 
 def converter(hint: Any) -> Callable[[Any], Any]:
-    """A function from a JSON value to the annotated type, which raises `pydantic.ValidationError`."""
-    adapter: pydantic.TypeAdapter[Any] | None = None
+    """A function from a JSON value to the annotated type, which raises `ValueError`."""
+    parse: Callable[[Any], Any] | None = None
 
     def convert(value: Any) -> Any:
-        nonlocal adapter
+        nonlocal parse
         if type(value) is hint:
             return value
-        adapter = adapter or _adapter(hint)
-        # As JSON, so that even a strict model takes a date from its text.
-        return adapter.validate_json(json.dumps(value))
+        parse = parse or _pydantic(hint).parser(hint)
+        return parse(value)
 
     return convert
 
 
-def as_json(value: Any) -> Any:
-    """Raises `ValueError` if it has no JSON form."""
-    from pydantic_core import to_jsonable_python
-
-    return to_jsonable_python(value, by_alias=True)
+def as_json(value: Any, fallback: Callable[[Any], Any] | None = None) -> Any:
+    """Raises `ValueError` for a part that has no JSON form, unless `fallback` gives it one."""
+    return _pydantic(None).as_json(value, fallback)
 
 
-def _adapter(hint: Any) -> pydantic.TypeAdapter[Any]:
+def _pydantic(hint: Any) -> Any:
+    """The module for the pydantic that is installed, made ready for `hint`."""
+    from pydantic import VERSION
+
     _prepare(hint, set())
-    return pydantic.TypeAdapter(hint)
+    return import_module(f"{__package__}.pydantic{VERSION[0]}")
 
 
 def _prepare(hint: Any, seen: set[type]) -> None:
@@ -95,7 +97,7 @@ def _prepare(hint: Any, seen: set[type]) -> None:
     for argument in get_args(hint):
         _prepare(argument, seen)
     kind = get_origin(hint) or hint
-    if sys.version_info >= (3, 12) or not has_fields(kind) or hasattr(kind, "model_fields") or kind in seen:
+    if sys.version_info >= (3, 12) or not has_fields(kind) or _is_model(kind) or kind in seen:
         return
     seen.add(kind)
     fields = typing.get_type_hints(kind, vars(sys.modules[kind.__module__]), {}, include_extras=True)
@@ -109,28 +111,3 @@ def _prepare(hint: Any, seen: set[type]) -> None:
         }
         twin = typing_extensions.TypedDict(kind.__name__, marked)  # type: ignore[misc]
         kind.__get_pydantic_core_schema__ = classmethod(lambda _, source, handler: handler.generate_schema(twin))
-
-
-class _AsItBehaves(GenerateJsonSchema):
-    """Claims no more than is sure of what a type takes, and all that is sure of what it gives."""
-
-    ignored_warning_kinds = {"skipped-choice", "non-serializable-default", "skipped-discriminator"}  # noqa: RUF012
-
-    def field_is_required(self, field: Any, total: bool) -> bool:
-        if self.mode == "serialization" and field["type"] != "typed-dict-field":
-            return not field.get("serialization_exclude") and not field.get("serialization_exclude_if")
-        return super().field_is_required(field, total)
-
-    def function_before_schema(self, schema: Any) -> Json:
-        return {} if self.mode == "validation" else super().function_before_schema(schema)
-
-    def function_wrap_schema(self, schema: Any) -> Json:
-        return {} if self.mode == "validation" else super().function_wrap_schema(schema)
-
-    def model_schema(self, schema: Any) -> Json:
-        found = super().model_schema(schema)
-        config = schema["cls"].model_config
-        if self.mode == "validation" and (config.get("populate_by_name") or config.get("validate_by_name")):
-            aliases = {field.alias for field in schema["cls"].model_fields.values()}
-            found["required"] = [name for name in found.get("required", ()) if name not in aliases]
-        return found

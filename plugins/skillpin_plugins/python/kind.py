@@ -1,22 +1,21 @@
 """Loads a `python:` skill: imports its function from the snapshot, checks it, and makes it callable with JSON."""
 
-import inspect
 import os
 import re
 import secrets
-import traceback
-from collections.abc import Awaitable, Callable, Iterable
-from difflib import get_close_matches
+import sys
+from collections.abc import Iterable
+from importlib import import_module
 from types import ModuleType
 from typing import Any, ClassVar
 
 import skillpin
 from skillpin_plugins.python.compare import Comparison
-from skillpin_plugins.python.function import Function, shape_result
-from skillpin_plugins.python.importer import Generation
-from skillpin_plugins.python.sources import check_sources, fault_in, syntax_fault
-
-__tracebackhide__ = True
+from skillpin_plugins.python.function import caller
+from skillpin_plugins.python.importer import Generation, module_name
+from skillpin_plugins.python.loading import LoadError, load_function
+from skillpin_plugins.python.sources import check_sources, fault_in
+from skillpin_plugins.python.workers import Pool
 
 
 class PythonKind(skillpin.Kind):
@@ -28,98 +27,112 @@ class PythonKind(skillpin.Kind):
 
     def __init__(self) -> None:
         self._generations: dict[skillpin.Pack, Generation] = {}
+        self._pools: dict[skillpin.Pack, Pool] = {}
 
     def check(self, pack: skillpin.Pack) -> Iterable[skillpin.Fault]:
         return check_sources(pack)
 
     def load(self, skill: skillpin.Skill) -> skillpin.Implementation:
-        path, _, name = (part.strip() for part in skill.spec.rpartition(":"))
-        if not path.endswith(".py") or not name:
-            hint = "Write `python: file.py:function`."
-            raise skillpin.CheckError(
-                skill.fault("bad-value", f'"{skill.spec}" does not name a file and a function', hint)
-            )
-        file = skill.find(path)
-        if file.count(".") > 1:
-            raise skillpin.CheckError(
-                skill.fault("bad-name", f'Python cannot import "{file}"', "Take the dots out of its name.")
-            )
-        function = _find(skill, self._import(skill, file), file, name)
-        comparison = Comparison(skill, function.describe(skill.inputs.defaults), name, file)
+        file, name = _entry(skill)
+        pack, outputs = skill.pack, list(skill.outputs.names)
+        pool = self._pool(pack) if pack.python else None
+        try:
+            if pool:
+                signature = pool.describe(file, name, skill.inputs.defaults)
+            else:
+                load, shown = (
+                    (_as_installed(skill), pack.source.folder)
+                    if pack.is_compiled
+                    else (self._generation(pack).load, _shown(pack))
+                )
+                function = load_function(load, str(shown), file, name)
+                signature = function.describe(skill.inputs.defaults)
+        except LoadError as error:
+            raise skillpin.CheckError(_load_fault(skill, error.facts)) from None
+        comparison = Comparison(skill, signature, name, file)
         faults = comparison.faults()
         if any(fault.severity == "error" for fault in faults):
             raise skillpin.CheckError(faults)
-        return skillpin.Implementation(_caller(function, comparison.shape, list(skill.outputs.names)), faults)
+        call = (
+            pool.caller(file, name, comparison.shape, outputs) if pool else caller(function, comparison.shape, outputs)
+        )
+        return skillpin.Implementation(call, faults)
 
-    def _import(self, skill: skillpin.Skill, file: str) -> ModuleType:
-        pack = skill.pack
+    def _generation(self, pack: skillpin.Pack) -> Generation:
         if pack not in self._generations:
-            alias = f"_pack_{pack.name.replace('-', '_')}_{pack.digest[3:11]}{secrets.token_hex(2)}"
-            shown = pack.source.folder if pack.source.origin == "working" else pack.folder
-            self._generations[pack] = Generation(alias, str(pack.folder), pack.source.package, str(shown)).install()
+            self._generations[pack] = Generation(*_arguments(pack)).install()
             self._generations[pack].share(str(pack.scratch))
             pack.on_close(lambda: self._generations.pop(pack).unload())
-        try:
-            return self._generations[pack].load(file)
-        except (Exception, SystemExit) as error:
-            raise skillpin.CheckError(_import_fault(pack, self._generations[pack], file, error)) from None
+        return self._generations[pack]
+
+    def _pool(self, pack: skillpin.Pack) -> Pool:
+        if pack not in self._pools:
+            self._pools[pack] = Pool(pack, _arguments(pack))
+            pack.on_close(lambda: self._pools.pop(pack).close())
+        return self._pools[pack]
 
 
-def _import_fault(pack: skillpin.Pack, generation: Generation, file: str, error: BaseException) -> skillpin.Fault:
-    def in_pack(path: str | None) -> str | None:
-        name = (path or "").removeprefix(generation.shown + os.sep).replace(os.sep, "/")
-        return name if name in pack.files else None
-
-    if isinstance(error, SyntaxError) and (broken := in_pack(error.filename)):
-        return syntax_fault(pack, broken, error)
-    frames = [(in_pack(frame.filename), frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
-    where, line = next(((name, line) for name, line in reversed(frames) if name), (file, None))
-    cause = (
-        f"it calls sys.exit({error.code!r})" if isinstance(error, SystemExit) else f"{type(error).__name__}: {error}"
-    )
-    cause = re.sub(generation.alias, pack.source.package or pack.name, cause)
-    hint = "Code at the top of a module runs on import. Mend it, or move it into the function."
-    if isinstance(error, ModuleNotFoundError) and error.name and not error.name.startswith(generation.alias):
-        hint = f"Install the library that provides it, as in `pip install {error.name.partition('.')[0]}`."
-        if any(name.rpartition("/")[2] == f"{error.name}.py" for name in pack.files):
-            hint = f"It is a file of this pack: write `from . import {error.name}`, or `from ..` for the folder above."
-    return fault_in(pack, where, line, "import-failed", f'pack "{pack.name}" cannot be imported: {cause}', hint)
+def _entry(skill: skillpin.Skill) -> tuple[str, str]:
+    path, _, name = (part.strip() for part in skill.spec.rpartition(":"))
+    if not path.endswith(".py") or not name:
+        hint = "Write `python: file.py:function`."
+        raise skillpin.CheckError(skill.fault("bad-value", f'"{skill.spec}" does not name a file and a function', hint))
+    file = skill.find(path)
+    if file.count(".") > 1:
+        raise skillpin.CheckError(
+            skill.fault("bad-name", f'Python cannot import "{file}"', "Take the dots out of its name.")
+        )
+    return file, name
 
 
-def _find(skill: skillpin.Skill, module: ModuleType, file: str, name: str) -> Function:
-    found: Any = module
-    for part in name.split("."):
-        found = getattr(found, part, None)
-    if not callable(found):
-        known = [
-            key
-            for key, value in vars(module).items()
-            if inspect.isfunction(value) and value.__module__ == module.__name__
+def _shown(pack: skillpin.Pack) -> os.PathLike[str]:
+    return pack.source.folder if pack.source.origin == "working" else pack.folder
+
+
+def _arguments(pack: skillpin.Pack) -> tuple[str, str, str | None, str]:
+    """For a `Generation`. The random part keeps two projects in one process apart."""
+    alias = f"_pack_{pack.name.replace('-', '_')}_{pack.digest[3:11]}{secrets.token_hex(2)}"
+    return alias, str(pack.folder), pack.source.package, str(_shown(pack))
+
+
+def _as_installed(skill: skillpin.Skill) -> Any:
+    """Extension modules cannot be loaded twice, so such a pack is imported by its own name, and at one version."""
+    pack, source = skill.pack, skill.pack.source
+    package = source.package or ""
+    loaded = getattr(sys.modules.get(package), "__skillpin_digest__", pack.digest)
+    if source.origin == "locked" or not source.distribution or loaded != pack.digest:
+        message = (
+            f'pack "{pack.name}" {pack.version} has compiled extensions, so only its installed copy can be loaded, '
+            "and only once"
+        )
+        requirement = f"{source.distribution}=={source.version}" if source.distribution else "PATH"
+        hint = (
+            "Install that version and restart, or give it its own process: `isolate: "
+            f"{{{pack.name}: {requirement}}}` in skillpin.yaml."
+        )
+        raise skillpin.CheckError(skill.fault("compiled-pack", message, hint))
+
+    def load(file: str) -> ModuleType:
+        vars(import_module(package))["__skillpin_digest__"] = pack.digest
+        return import_module(module_name(package, file))
+
+    return load
+
+
+def _load_fault(skill: skillpin.Skill, facts: dict[str, Any]) -> skillpin.Fault:
+    pack, code, hint = skill.pack, facts["code"], facts["hint"]
+    message = re.sub(r"\b_pack_\w+_[0-9a-f]{12}", pack.source.package or pack.name, facts["message"])
+    if facts.get("file") not in pack.files:
+        return skill.fault(code, message, hint)
+    if (missing := facts["missing"]) and not missing.startswith("_pack_"):
+        needs = [
+            each.partition(";")[0].strip() for each in pack.source.requires if not re.match(r"skillpin\b(?!-)", each)
         ]
-        hint = f"It defines: {', '.join(known) or 'no function'}."
-        hint += "".join(f' Did you mean "{guess}"?' for guess in get_close_matches(name, known, n=1))
-        raise skillpin.CheckError(skill.fault("missing-function", f'{file} has no function "{name}"', hint))
-    try:
-        return Function(found)
-    except (TypeError, ValueError) as error:
-        message = f'the signature of "{name}" cannot be read: {error}'
-        raise skillpin.CheckError(skill.fault("missing-function", message, "Wrap it in a plain function.")) from None
-
-
-def _caller(function: Function, shape: str, outputs: list[str]) -> Callable[[dict[str, Any], skillpin.Context], Any]:
-    target, arguments = function.function, function.arguments
-
-    async def finish(result: Awaitable[Any]) -> Any:
-        return shape_result(await result, shape, outputs)
-
-    async def call_async(inputs: dict[str, Any], context: skillpin.Context) -> Any:
-        return shape_result(await target(**arguments(inputs, context)), shape, outputs)
-
-    def call(inputs: dict[str, Any], context: skillpin.Context) -> Any:
-        result = target(**arguments(inputs, context))
-        if inspect.isgenerator(result):
-            result = list(result)
-        # A plain decorator around an async function hands back its coroutine.
-        return finish(result) if inspect.isawaitable(result) else shape_result(result, shape, outputs)
-
-    return call_async if function.is_async else call
+        hint = f"Install what it needs: `pip install {' '.join(map(repr, needs)) or missing.partition('.')[0]}`."
+        if any(name.rpartition("/")[2] == f"{missing}.py" for name in pack.files):
+            hint = f"It is a file of this pack: write `from . import {missing}`, or `from ..` for the folder above."
+        elif pack.python:
+            hint = "The pack is isolated, so it has only the libraries that its distribution requires. Add it there."
+    if code == "import-failed":
+        message = f'pack "{pack.name}" cannot be imported: {message}'
+    return fault_in(pack, facts["file"], facts["line"], code, message, hint)

@@ -23,14 +23,12 @@ def check_sources(pack: skillpin.Pack) -> Iterator[skillpin.Fault]:
                     tree = ast.parse(pack.read(file), file)
                     compile(tree, file, "exec", dont_inherit=True)
             except (SyntaxError, ValueError) as error:
-                yield syntax_fault(pack, file, error)
+                message = f"{type(error).__name__}: {getattr(error, 'msg', error)}"
+                yield fault_in(
+                    pack, file, getattr(error, "lineno", None), "python-syntax", message, "Correct the Python here."
+                )
             else:
                 yield from _escapes(pack, file, tree)
-
-
-def syntax_fault(pack: skillpin.Pack, file: str, error: Exception) -> skillpin.Fault:
-    message = f"{type(error).__name__}: {getattr(error, 'msg', error)}"
-    return fault_in(pack, file, getattr(error, "lineno", None), "python-syntax", message, "Correct the Python here.")
 
 
 def fault_in(

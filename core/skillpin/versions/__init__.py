@@ -1,0 +1,1 @@
+"""Locking, syncing, comparing and moving versions."""

@@ -1,0 +1,130 @@
+"""A project at one moment: its settings, its plugins and the packs at hand."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import partial
+from importlib.metadata import EntryPoint
+from pathlib import Path
+
+from skillpin.errors import CheckError
+from skillpin.faults import Fault, choices, has_errors
+from skillpin.flows.flow import Flow
+from skillpin.flows.planner import Planner
+from skillpin.packs.discovery import folder_pack, installed_pack, is_pack, pack_folders
+from skillpin.packs.lock import Lock, read_lock
+from skillpin.packs.pack import Kind, Skill
+from skillpin.packs.reader import PackReader
+from skillpin.packs.registry import Found, Registry
+from skillpin.packs.store import Store
+from skillpin.pins import Pin
+from skillpin.plugins import Plugins
+from skillpin.reading.loader import parse_yaml, read_yaml
+from skillpin.settings import SETTINGS_FILES, Settings
+
+StrPath = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Workspace:
+    root: Path
+    plugins: Plugins
+    settings: Settings
+    registry: Registry
+
+    @classmethod
+    def open(cls, root: Path, plugins: Plugins, settings: Settings, store: Store, is_strict: bool) -> "Workspace":
+        reader = PackReader(store, _kinds(plugins, settings))
+        found = discover(root, plugins, settings, reader, plugins.entry_points)
+        return cls(root, plugins, settings, Registry(found, reader, read_lock(root), settings.disabled, is_strict))
+
+    @property
+    def store(self) -> Store:
+        return self.registry.reader.store
+
+    def under(self, lock: Lock, is_strict: bool = False) -> "Workspace":
+        return replace(self, registry=replace(self.registry, lock=lock, is_strict=is_strict))
+
+    def flow(self, target: StrPath, *, load: bool = True, content: bytes | None = None) -> Flow:
+        """A flow file, or other `content` in its place, or a pin.
+
+        Raises `CheckError` only if there is nothing to plan.
+        """
+        planner = Planner(self.registry, load=load)
+        path = Path(target) if content is not None else self.flow_file(target)
+        if path:
+            plan = planner.plan_flow(
+                read_yaml(path, planner.faults) if content is None else parse_yaml(content, path, planner.faults)
+            )
+        else:
+            plan = planner.plan_skill(self.skill(os.fspath(target), planner))
+        flow = Flow(plan, path, planner, is_checked=load)
+        if load and not has_errors(flow.faults):
+            answers = self.plugins.call("skillpin_check", flow.faults, flow=flow)
+            flow.faults += [fault for answer in answers for fault in answer]
+        return flow
+
+    def skill(self, pin: str, planner: Planner | None = None) -> Skill:
+        planner, parsed = planner or Planner(self.registry), Pin.parse(pin)
+        skill = planner.resolve(str(self.registry.newest(parsed)) if parsed else pin, Fault)
+        if not skill:
+            raise CheckError(planner.faults)
+        return skill
+
+    def flows(self) -> list[Path]:
+        return list(dict.fromkeys(file for path in self.settings.flows for file in flow_files(path)))
+
+    def flow_file(self, target: StrPath) -> Path | None:
+        """The file that `target` names, from the current folder or from the root; None if it is meant as a pin."""
+        text = os.fspath(target)
+        if path := next((place for place in (text, self.root / text) if os.path.isfile(place)), None):
+            return Path(os.path.abspath(path))
+        if isinstance(target, str) and "/" in text and not text.lower().endswith((".yaml", ".yml")):
+            return None
+        known = [os.path.relpath(file) for file in self.flows()]
+        hint = choices("Give a pin such as pack/skill@1.2.0, or a flow file. The project has", text, known)
+        raise CheckError(Fault("unknown-flow", f'there is no flow file "{text}"', hint))
+
+
+def discover(
+    root: Path, plugins: Plugins, settings: Settings, reader: PackReader, points: Iterable[EntryPoint]
+) -> dict[str, list[Found]]:
+    found: dict[str, list[Found]] = defaultdict(list)
+    for point in points:
+        if point.group == "skillpin.packs":
+            found[point.name].append(Found(point.name, partial(installed_pack, point), reader))
+    added = [
+        source for answer in plugins.call("skillpin_packs", root=root, settings=settings.data) for source in answer
+    ]
+    for source in (*map(folder_pack, pack_folders(settings.packs)), *added):
+        found[source.name].append(Found.at(source, reader))
+    for name, requirement in settings.isolated.items():
+        install = partial(reader.store.environments.install, name, requirement)
+        found[name] = [
+            Found(name, install, reader, is_remote=not os.path.isdir(root / os.path.expanduser(requirement)))
+        ]
+    return dict(found)
+
+
+def flow_files(path: Path) -> list[Path]:
+    """The flow files at or below `path`. Hidden files, packs and skillpin.yaml are none."""
+    if not path.is_dir():
+        return [Path(os.path.abspath(path))] if path.is_file() else []
+    children = [] if is_pack(path) else sorted(path.iterdir())
+    visible = (
+        child for child in children if not child.name.startswith((".", "#")) and child.name not in SETTINGS_FILES
+    )
+    wanted = (child for child in visible if child.is_dir() or child.suffix.lower() in (".yaml", ".yml"))
+    return [file for child in wanted for file in flow_files(child)]
+
+
+def _kinds(plugins: Plugins, settings: Settings) -> dict[str, Kind]:
+    kinds: dict[str, Kind] = {}
+    for answer in plugins.call("skillpin_kinds", settings=settings.data):
+        for kind in answer:
+            if kinds.setdefault(kind.key, kind) is not kind:
+                owners = " and ".join(type(each).__module__ for each in (kinds[kind.key], kind))
+                hint = "The second is not used. Uninstall one."
+                plugins.faults.append(Fault("duplicate-kind", f'{owners} both add the kind "{kind.key}"', hint))
+    return kinds
