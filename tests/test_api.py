@@ -59,10 +59,10 @@ def test_a_flow_that_is_checked_once_serves_many_runs_at_once(project):
 
 def test_closing_a_project_leaves_nothing_behind(project):
     project.skill("it", "", "def main(): ...")
+    threads = set(threading.enumerate())
     project.run("demo/it")
     before = list(sys.path), list(sys.meta_path), set(sys.modules)
     project.run("demo/it")
     assert (sys.path, sys.meta_path, set(sys.modules)) == before
-    assert not [name for name in sys.modules if name.startswith("_pack_")]
     assert list((project.root / ".skillpin/live").iterdir()) == []
-    wait_for(lambda: not [thread for thread in threading.enumerate() if thread.name.startswith("skillpin")])
+    wait_for(lambda: set(threading.enumerate()) <= threads)

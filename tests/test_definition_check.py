@@ -37,6 +37,18 @@ RIGHT = {
         {"x": 1},
         {"y": 2},
     ),
+    "keyword-injecting decorator": (
+        INTEGER,
+        "def inner(db, x: int) -> int: return db + x\n@functools.wraps(inner)\ndef main(**k): return inner(db=1, **k)",
+        {"x": 1},
+        {"y": 2},
+    ),
+    "unpack": (
+        INTEGER,
+        "class K(TypedDict):\n    x: int\ndef main(**k: Unpack[K]) -> int: return k['x']",
+        {"x": 1},
+        {"y": 1},
+    ),
     "partial": (
         INTEGER,
         "def add(a: int, x: int) -> int: return a + x\nmain = functools.partial(add, 1)",
@@ -140,6 +152,9 @@ WRONG = [
     ("outputs: {yy: integer}", OUT + "def main() -> Out: ...", "unknown-output", 'output "yy" is not returned by @'),
     ("outputs: {y: integer}", "class Out(TypedDict, total=False):\n    y: int\ndef main() -> Out: ...", "required-mismatch", 'output "y" is required, but @ may leave it out'),
     ("outputs: {y: integer, z: integer}", "def main() -> int: ...", "output-count", "@ returns one value, but the skill has 2 outputs"),
+    (INTEGER, "main = passing(lambda x, z: 1)", "missing-input", '@ needs "z", which is not an input'),
+    (INTEGER, "class K(TypedDict):\n    x: str\ndef main(**k: Unpack[K]) -> int: ...", "type-mismatch", 'input "x" is an integer, but a string in @'),
+    ("outputs: {y: integer}", OUT + "def main() -> Out | None: ...", "required-mismatch", "@ may return None, but the skill has required outputs"),
     ("inputs: {x: strng}", "def main(x): ...", "unknown-type", 'unknown type "strng"'),
     ("inputs: {x: {type: integer, minimun: 1}}", "def main(x): ...", "unknown-key", 'unknown key "minimun"'),
     ("inputs: {x: {minimum: a}}", "def main(x): ...", "bad-schema", 'not a valid schema: minimum: "a" is not of type "number"'),

@@ -59,6 +59,8 @@ def test_inputs_may_widen_and_outputs_may_narrow(project, narrow, wide, words):
     [
         ("inputs: {limit: {default: 1}}", "inputs: {limit: {}}", "major", 'input "limit" is now required'),
         ("inputs: {x: {default: 1}}", "inputs: {x: {default: 2}}", "major", 'input "x" now defaults to 2, not 1'),
+        ("inputs: {x: {default: 1}}", "inputs: {x: {default: true}}", "major", 'input "x" now defaults to true, not 1'),
+        ("inputs: {x: {enum: [0, 1]}}", "inputs: {x: {enum: [false, true]}}", "major", 'input "x" was 0 or 1, and is now false or true'),
         ("", "inputs: {x: string}", "major", 'input "x" is new, and required'),
         ("", "inputs: {x: {default: 1}}", "minor", 'input "x" is new'),
         ("inputs: {x: {optional: true}}", "", "major", 'input "x" was removed'),

@@ -1,19 +1,35 @@
 """Runs the examples of each page, top to bottom, in a new project and a new environment.
 
 A block with `title="path"` is a file to write. A `console` block is commands, each followed by what it prints, where
-`...` stands for anything. A `python` block is run, and a `yaml` block is read.
+`...` stands for anything. A `python` block is run, and a `yaml` block is read. A `dev` block is what
+`skillpin dev` goes on to print.
 """
 
 import re
+import shlex
 import subprocess
+from functools import partial
 
 import pytest
 
 import skillpin
-from kit import CHECKOUT, ENVIRONMENT
+from kit import CHECKOUT, ENVIRONMENT, finish, wait_for
 
 PAGES = [CHECKOUT / "README.md", CHECKOUT / "CONTRIBUTING.md", *sorted(CHECKOUT.glob("docs/*.md"))]
 BLOCK = re.compile(r'^```(\w+)(?: title="(.*?)")?\n(.*?)^```$', re.MULTILINE | re.DOTALL)
+
+
+def pattern(expected):
+    return re.compile(".*?".join(map(re.escape, expected.strip().split("..."))), re.DOTALL)
+
+
+def watch(project, expected):
+    wait_for(lambda: pattern(expected).search(project.read(".screen")))
+
+
+def stop(process):
+    process.terminate()
+    finish(process)
 
 
 def shell(command, project, env):
@@ -45,7 +61,7 @@ def shell(command, project, env):
     [page for page in PAGES if re.search("```(console|python|yaml)", page.read_text())],
     ids=lambda page: page.name,
 )
-def test_examples(page, project, env):
+def test_examples(page, project, env, request):
     for language, title, text in BLOCK.findall(page.read_text()):
         if title:
             project.write(title, text)
@@ -54,13 +70,20 @@ def test_examples(page, project, env):
         elif language == "python":
             project.write(".example.py", text)
             assert shell("python .example.py >/dev/null && echo done", project, env) == "done\n"
+        elif language == "dev":
+            watch(project, text)
         elif language == "console":
             for session in re.split(r"^\$ ", text, flags=re.MULTILINE)[1:]:
                 command, _, expected = session.partition("\n")
+                if command.startswith("skillpin dev"):  # It stays open, as in a second terminal.
+                    with (project.root / ".screen").open("w") as screen:
+                        request.addfinalizer(
+                            partial(stop, project.start(*shlex.split(command)[1:], stdout=screen, stderr=screen))
+                        )
+                    watch(project, expected)
+                    continue
                 printed = shell(command, project, env).strip()
-                assert re.fullmatch(".*?".join(map(re.escape, expected.strip().split("..."))), printed, re.DOTALL), (
-                    f"$ {command}\n{printed}"
-                )
+                assert pattern(expected).fullmatch(printed), f"$ {command}\n{printed}"
 
 
 def test_links_lead_somewhere():

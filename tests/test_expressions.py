@@ -66,7 +66,7 @@ def test_any_use_of_an_absent_value_is_noticed(use):
         "inputs.__class__", "inputs.s.upper", "inputs.s.upper()", "inputs['keys']", "''.__class__.__mro__", "range(9)", "lipsum",
         "inputs | attr('items')", "inputs.rows | map(attribute='__class__')", "[inputs.s] | map('attr', 'upper')", "self",
         "'x' * 10 ** 9", "[0] * 10 ** 9", "9 ** (9 ** 9)", "'%999999999d' % 1", "'x' | center(999999999)", "1e308 * 10", "1 / 0",
-        "'abc' | int", "inputs.nope", "[inputs.nope]", "inputs.n +", "1 2", "(" * 500 + "1" + ")" * 500,
+        "'abc' | int", "inputs.none | upper", "inputs.rows | join(attribute='w')", "inputs.nope", "[inputs.nope]", "inputs.n +", "1 2", "(" * 500 + "1" + ")" * 500,
         "'xxxxxxxxxx'" + " | replace('x', 'xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx')" * 8,
     ],
     ids=lambda source: source[:40],

@@ -230,7 +230,7 @@ def test_checks_fail_or_warn(project):
         ("{'rows': [1, float('nan')]}", "the result of demo/it@1.0.0 is not JSON: rows[1] is NaN, which JSON cannot hold"),
         ("{'rows': [M(x=float('inf'))]}", "the result of demo/it@1.0.0 is not JSON: rows[0].x is Infinity, which JSON cannot hold"),
         ("{'rows': 'x'}", 'demo/it@1.0.0: output "rows": expected a list, got a string: "x"'),
-        ("{'row': []}", 'demo/it@1.0.0: output "rows" is required, but missing'),
+        ("{'row': []}", 'demo/it@1.0.0: output "rows" is required, but missing (it gave the undeclared row)'),
     ],
 )  # fmt: skip
 def test_a_bad_result_names_the_step_the_field_and_what_came(project, result, message):

@@ -269,3 +269,5 @@ def test_a_pack_or_a_skill_can_be_switched_off(project):
         project.write("skillpin.yaml", f"disable: [{name}]")
         assert project("run", "demo/it@1.0.0", "--json").codes == ["disabled"]
         assert "demo" not in project("list").out
+    project.write("skillpin.yaml", "disable: [demo/itt]")
+    assert [(fault.severity, fault.hint) for fault in project.check()] == [("warning", 'Did you mean "demo/it"?')]

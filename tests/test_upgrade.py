@@ -2,6 +2,7 @@
 
 import json
 import random
+import shutil
 import subprocess
 import sys
 import time
@@ -182,3 +183,27 @@ def test_commands_at_once_or_killed_at_random_leave_every_file_whole(project, tw
     assert [finish(each).code for each in together] == [0] * 4
     assert all(files(project)[name] == moved(content) for name, content in twenty.items() if name != "skillpin.lock")
     assert project("run", "flows/f0.yaml", "--locked", "-i", "s=a").code == 0
+
+
+def test_nothing_moves_while_the_locked_code_is_not_at_hand(project):
+    count(project, "1.0.0", folder="count")
+    write_flow(project)
+    project("lock")
+    count(project, "2.0.0", folder="count")
+    shutil.rmtree(project.root / ".skillpin")
+    before = files(project)
+    assert (set(project("upgrade", "--json").codes), files(project)) == ({"not-synced"}, before)
+
+
+def test_a_pin_inside_a_working_pack_is_reported(project):
+    count(project, "1.0.0")
+    count(project, "1.1.0")
+    project.write("skill_packs/own/pack.yaml", "name: own\nversion: 1.0.0")
+    project.write("skill_packs/own/skill.yaml", "name: it\nversion: 1.0.0\nflow: flow.yaml")
+    project.write("skill_packs/own/flow.yaml", "steps: {a: {uses: text/count@1.0.0, with: {text: a}}}")
+    project.flow("steps: {a: {uses: own/it@1.0.0}}")
+    (fault,) = project("upgrade", "--json").json["faults"]
+    assert (fault["file"], fault["message"]) == (
+        "skill_packs/own/flow.yaml",
+        "own/it@1.0.0 uses text/count@1.0.0, and text/count@1.1.0 is at hand",
+    )

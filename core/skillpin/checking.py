@@ -1,17 +1,15 @@
 """`check`: every fault of a project, or of some of its flows and packs."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 
 from skillpin.errors import CheckError
-from skillpin.faults import Fault
+from skillpin.faults import Fault, nearest
 from skillpin.flows.planner import Planner
 from skillpin.packs.discovery import folder_pack, is_pack, pack_folders
 from skillpin.packs.pack import Pack
 from skillpin.packs.reader import with_owner
-from skillpin.packs.registry import Found, Registry
+from skillpin.packs.registry import Registry
 from skillpin.settings import SETTINGS_FILES
 from skillpin.workspace import StrPath, Workspace, flow_files
 
@@ -19,10 +17,27 @@ from skillpin.workspace import StrPath, Workspace, flow_files
 def faults_at_sight(workspace: Workspace) -> Iterator[Fault]:
     """Those that show without importing a pack."""
     registry = workspace.registry
-    yield from (*workspace.plugins.faults, *workspace.settings.faults)
+    yield from (*workspace.plugins.faults, *workspace.settings.faults, *_idle_switches(workspace))
     yield from (fault for name in registry.found.keys() - registry.disabled for fault in registry.clashes(name))
     yield from (fault for pack in registry.packs() for fault in pack.faults)
     yield from (fault for skill in registry.skills() for fault in skill.faults)
+
+
+def _idle_switches(workspace: Workspace) -> Iterator[Fault]:
+    """A misspelt name under `disable:` would leave a skill on."""
+    registry = workspace.registry
+    for name in sorted(registry.disabled - registry.found.keys()):
+        pins = [*registry.lock.pins, *(pin for pack in registry.packs(name.partition("/")[0]) for pin in pack.skills)]
+        known = sorted({*registry.found, *(each for pin in pins for each in (pin.pack, pin.name, str(pin)))})
+        if name not in known:
+            hint = f'Did you mean "{guess}"?' if (guess := nearest(name, known)) else "Correct it, or remove it."
+            yield Fault(
+                "unknown-skill",
+                f'`disable:` names "{name}", which is not at hand',
+                hint,
+                str(workspace.root / "skillpin.yaml"),
+                severity="warning",
+            )
 
 
 def check_project(workspace: Workspace) -> Iterator[Fault]:
@@ -36,8 +51,12 @@ def check_path(workspace: Workspace, path: StrPath) -> Iterator[Fault]:
         yield from check_project(workspace)
     folders, flows = contents_of(path)
     for folder in folders:
-        with alone(workspace, folder) as (within, pack):
-            yield from check_packs(within.registry, [pack])
+        registry = workspace.choosing([folder]).registry  # It need not be one of the project's packs.
+        try:
+            yield from check_packs(registry, registry.packs(folder_pack(folder).name))
+        finally:
+            for pack in set(registry.loaded()) - set(workspace.registry.loaded()):
+                pack.close()
     if Path(path).resolve() != workspace.root:
         yield from check_flows(workspace, flows)
 
@@ -57,21 +76,6 @@ def contents_of(target: StrPath) -> tuple[list[Path], list[StrPath]]:
             Fault("nothing-there", "this folder holds no pack and no flow", "Check the path.", str(target))
         )
     return folders, [*flows]
-
-
-@contextmanager
-def alone(workspace: Workspace, folder: Path) -> Iterator[tuple[Workspace, Pack]]:
-    """The pack in a folder, which need not be the project's, as if it were the only one of its name."""
-    registry, source = workspace.registry, folder_pack(folder)
-    known = [
-        found for found in registry.found.get(source.name, ()) if not found.is_remote and found.source.folder == folder
-    ]
-    found = known[0] if known else Found.at(source, registry.reader)
-    try:
-        yield replace(workspace, registry=replace(registry, found={**registry.found, source.name: [found]})), found.pack
-    finally:
-        if not known:
-            found.pack.close()
 
 
 def check_packs(registry: Registry, packs: Iterable[Pack]) -> list[Fault]:

@@ -34,7 +34,7 @@ def skillpin_sections() -> Mapping[str, dict[str, Any]]:
 
 @hookspec
 def skillpin_kinds(settings: Mapping[str, Any]) -> Iterable[Kind]:
-    """Kinds of skill. Called once for a project, with the content of its skillpin.yaml."""
+    """Kinds of skill. Called once for a project, with the content of its skillpin.yaml, and when a section changes."""
     raise NotImplementedError
 
 
@@ -57,4 +57,4 @@ def skillpin_commands(app: typer.Typer) -> None:
 
 @hookspec
 def skillpin_observe(event: Event) -> None:
-    """Something happened in a run. Called in order, on a thread of its own; a failure is logged and changes nothing."""
+    """A run or a reload has news. Called in order, on a thread of its own; a failure is logged and changes nothing."""

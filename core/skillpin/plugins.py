@@ -63,7 +63,8 @@ class Plugins:
                     if isinstance(error, CheckError)
                     else [self._fault(each.plugin_name, f"failed in {hook}", error)]
                 )
-                (self.faults if faults is None else faults).extend(found)
+                known = self.faults if faults is None else faults
+                known += [fault for fault in found if fault not in known]
         return answers
 
     def sections(self) -> dict[str, Any]:

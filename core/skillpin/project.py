@@ -1,21 +1,26 @@
 """A project: the front door to its packs, flows and runs."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from skillpin import checking
-from skillpin.errors import CheckError
+from skillpin.errors import CheckError, SkillpinError
 from skillpin.faults import Fault, has_errors, in_order
 from skillpin.flows.flow import Flow
 from skillpin.home import Home
-from skillpin.packs.lock import read_lock
-from skillpin.packs.pack import Skill
+from skillpin.leases import Lease, Leases
+from skillpin.packs.discovery import is_pack
+from skillpin.packs.lock import LOCK_FILE, read_lock
+from skillpin.packs.pack import Pack, Skill
 from skillpin.packs.store import Store
 from skillpin.plugins import Plugins
+from skillpin.reading import shapes
+from skillpin.reloading.reloader import Reloader
 from skillpin.rewriting import recover
-from skillpin.runs.records import Run
+from skillpin.runs.records import Event, Run
 from skillpin.runs.runner import Runner
 from skillpin.settings import find_root, read_settings
 from skillpin.versions import diffing, locking, syncing, upgrading
@@ -26,12 +31,23 @@ from skillpin.workspace import StrPath, Workspace
 class Project:
     """The project whose root is the folder `path`. Use it with `async with` or `with`, or call `close`.
 
-    With `locked`, only skillpin.lock counts. `plugins` are objects that implement hooks, beside the installed plugins.
-    `home` is where state is kept: by default `SKILLPIN_HOME`, or else `.skillpin` in the root.
+    With `watch`, edits and installs go live while it is open. With `locked`, only skillpin.lock counts. `packs` are
+    paths at or in further working packs, each then the only one of its name. `in_place` is for tests: working packs run
+    from their own files and under their own names, where debuggers, coverage and patches expect them. `plugins` are
+    objects that implement
+    hooks, beside the installed plugins. `home` is where state is kept: by default `SKILLPIN_HOME`, or else `.skillpin`.
     """
 
     def __init__(
-        self, path: StrPath = ".", *, locked: bool = False, plugins: Iterable[object] = (), home: StrPath | None = None
+        self,
+        path: StrPath = ".",
+        *,
+        watch: bool = False,
+        locked: bool = False,
+        packs: Iterable[StrPath] = (),
+        in_place: bool = False,
+        plugins: Iterable[object] = (),
+        home: StrPath | None = None,
     ) -> None:
         self.root = Path(path).resolve()
         if not self.root.is_dir():
@@ -40,8 +56,13 @@ class Project:
         recover(self._home)
         loaded = Plugins(plugins)
         settings = read_settings(self.root, loaded.sections())
-        self._workspace = Workspace.open(self.root, loaded, settings, Store(self._home, self.root), locked)
+        workspace = Workspace.open(self.root, loaded, settings, Store(self._home, self.root), locked)
+        workspace.registry.reader.in_place = in_place
+        if folders := [folder for each in packs for folder in checking.contents_of(each)[0]]:
+            workspace = workspace.choosing(folders)
+        self._leases = Leases(workspace)
         self._runner = Runner(self._home, settings.durability, loaded.observers())
+        self._reloader = Reloader(self._leases, self._after_reload, self._tidy) if watch else None
 
     @classmethod
     def find(cls, start: StrPath = ".", **options: Any) -> Self:
@@ -53,18 +74,22 @@ class Project:
 
         With `check=False` no pack is imported, and errors are left in the flow's `faults`.
         """
-        flow = self._workspace.flow(target, load=check)
-        if check and has_errors(flow.faults):
-            raise CheckError(flow.faults)
-        return flow
+        with self._leased() as lease:
+            return self._checked(lease, target) if check else lease.workspace.flow(target, load=False)
 
     async def run(self, flow: Flow | StrPath, inputs: Mapping[str, Any] | None = None) -> Run:
         """Run a flow, a flow file or a pin. A refusal raises `CheckError`, and a failed run `RunError`."""
-        if not isinstance(flow, Flow):
-            flow = self.flow(flow)
-        elif not flow.is_checked:
-            flow = self.flow(flow.path or flow.name)
-        return await self._runner.run(flow, inputs or {})
+        await self._caught_up(flow)
+        with self._leased() as lease:
+            return await self._runner.run(self._checked(lease, flow), inputs or {})
+
+    async def trial(
+        self, flow: Flow | StrPath, inputs: Mapping[str, Any] | None = None, *, mock: Mapping[str, Any] | None = None
+    ) -> Run:
+        """As `run`, for tests: nothing is recorded, a failed run is returned, and `mock` is as in an example."""
+        await self._caught_up(flow)
+        with self._leased() as lease:
+            return await self._runner.trial(self._checked(lease, flow), inputs or {}, mock or {})
 
     def skill(self, pin: str) -> Skill:
         """The skill that a pin names; without a version, the newest stable one. Imports no pack."""
@@ -74,19 +99,48 @@ class Project:
         """Every skill at hand, by name and version. Imports no pack."""
         return self._workspace.registry.skills()
 
-    def flows(self) -> list[Path]:
-        """The project's flow files."""
-        return self._workspace.flows()
+    def packs(self) -> list[Pack]:
+        """The working and the released packs. Imports none."""
+        return self._workspace.registry.packs()
+
+    def flows(self, *paths: StrPath) -> list[Path]:
+        """The project's flow files, or those at or below these paths."""
+        if not paths:
+            return self._workspace.flows()
+        return [
+            Path(os.path.abspath(each))
+            for path in paths
+            for each in checking.contents_of(path)[1]
+            if os.path.isfile(each)
+        ]
+
+    def folder_for(self, what: Literal["packs", "flows"]) -> Path:
+        """Where a new pack, or a new flow, goes."""
+        folders = [path for path in getattr(self._workspace.settings, what) if not path.is_file() and not is_pack(path)]
+        return folders[0] if folders else self.root / ("skill_packs" if what == "packs" else "flows")
 
     def faults(self) -> list[Fault]:
-        """What is wrong with the plugins, the settings and the packs, as far as shows without importing a pack."""
-        return in_order(checking.faults_at_sight(self._workspace))
+        """What is wrong with the plugins, the settings and the packs, as far as shows without importing a pack.
+
+        In a watching project, also the faults of the edits that have not gone live.
+        """
+        return in_order([*self._held(), *checking.faults_at_sight(self._workspace)])
 
     def check(self, *paths: StrPath) -> list[Fault]:
         """Every fault of these flows, packs and pins, or of the folders that hold them; by default of the project."""
-        if not paths:
-            return in_order(checking.check_project(self._workspace))
-        return in_order(fault for path in paths for fault in checking.check_path(self._workspace, path))
+        with self._leased() as lease:
+            if not paths:
+                return in_order([*self._held(), *checking.check_project(lease.workspace)])
+            return in_order(fault for path in paths for fault in checking.check_path(lease.workspace, path))
+
+    def schema(self, file: Literal["flow", "skill", "pack", "project"]) -> dict[str, Any]:
+        """The JSON Schema of that sort of file, with what plugins add to it."""
+        skill, project = (
+            self._workspace.registry.reader.skill_shape.schema,
+            shapes.project(self._workspace.plugins.sections()),
+        )
+        shape = {"flow": shapes.FLOW, "skill": skill, "pack": shapes.PACK, "project": project}[file]
+        return {"$schema": "http://json-schema.org/draft-07/schema#", "title": f"skillpin {file}", **shape}
 
     def runs(self, limit: int = 20) -> list[Run]:
         """The latest runs, newest first, without their inputs, outputs and steps."""
@@ -117,9 +171,12 @@ class Project:
         return Report({"snapshots": self._workspace.store.sweep(self._needed)})
 
     def close(self) -> None:
+        if self._reloader:
+            self._reloader.close()
+            with suppress(SkillpinError):
+                self._tidy()
         self._runner.close()
-        for pack in self._workspace.registry.loaded():
-            pack.close()
+        self._leases.close()
         self._home.close()
 
     def __enter__(self) -> Self:
@@ -134,9 +191,62 @@ class Project:
     async def __aexit__(self, *exception: object) -> None:
         self.close()
 
+    @property
+    def _workspace(self) -> Workspace:
+        return self._leases.current
+
+    @contextmanager
+    def _leased(self) -> Iterator[Lease]:
+        lease = self._leases.take()
+        try:
+            yield lease
+        finally:
+            self._leases.give_back(lease)
+
+    def _checked(self, lease: Lease, flow: Flow | StrPath) -> Flow:
+        """The flow as it is in this workspace. Only a watching project knows that a file is still as it was."""
+        if isinstance(flow, Flow) and flow.is_checked and flow.registry is lease.workspace.registry:
+            return flow
+        target = (flow.path or flow.target) if isinstance(flow, Flow) else flow
+        if planned := lease.flows.get(target):
+            return planned
+        planned = lease.workspace.flow(target)
+        if self._reloader and planned.path:
+            self._reloader.track(planned.path)
+        if has_errors(planned.faults):
+            raise CheckError(planned.faults)
+        if self._reloader or isinstance(flow, Flow):
+            lease.flows[target] = planned
+        return planned
+
+    async def _caught_up(self, flow: Flow | StrPath) -> None:
+        if self._reloader and self._reloader.is_busy:
+            try:
+                skills = (flow if isinstance(flow, Flow) else self.flow(flow, check=False)).skills
+            except CheckError:
+                skills = []
+            await self._reloader.caught_up({skill.pack.name for skill in skills})
+
+    def _held(self) -> list[Fault]:
+        return [fault for faults in self._reloader.held.values() for fault in faults] if self._reloader else []
+
+    def _after_reload(self, event: Event) -> None:
+        self._runner.journal.set_durability(self._workspace.settings.durability)
+        if self._runner.observers.are_watching:
+            self._runner.observers.tell(event)
+
+    def _tidy(self) -> None:
+        """Drop the snapshots of edits that have been superseded."""
+        dropped, self._leases.dropped = self._leases.dropped, set()
+        if dropped:
+            self._workspace.store.sweep(self._needed, among=dropped)
+
     def _needed(self) -> set[str]:
         return locking.locked_digests(self._workspace) | self._runner.history.needed_digests()
 
     def _relocked(self, report: Report) -> Report:
-        self._workspace = self._workspace.under(read_lock(self.root), self._workspace.registry.is_strict)
+        if self._reloader:
+            self._reloader.notice(self.root / LOCK_FILE)
+        else:
+            self._leases.swap(self._workspace.under(read_lock(self.root), self._workspace.registry.is_strict))
         return report

@@ -47,6 +47,15 @@ def _first_flaw(value: Any) -> str | None:
     return None
 
 
+def is_same(first: Any, second: Any) -> bool:
+    """Equal as JSON, where true is not 1."""
+    if isinstance(first, dict) and isinstance(second, dict):
+        return first.keys() == second.keys() and all(is_same(part, second[key]) for key, part in first.items())
+    if isinstance(first, list) and isinstance(second, list):
+        return len(first) == len(second) and all(map(is_same, first, second))
+    return bool(first == second) and isinstance(first, bool) == isinstance(second, bool)
+
+
 def dotted(path: Iterable[object]) -> str:
     """`("rows", 0, "id")` as `rows[0].id`."""
     return "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in path).removeprefix(".")

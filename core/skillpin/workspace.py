@@ -2,8 +2,8 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib.metadata import EntryPoint
 from pathlib import Path
@@ -32,12 +32,33 @@ class Workspace:
     plugins: Plugins
     settings: Settings
     registry: Registry
+    points: list[EntryPoint]
+    # Where editable packages are, if that has changed since this process started.
+    locations: Mapping[str, list[str]] = field(default_factory=dict)
+    # What stands in for flow files: in a watching project, their last good content.
+    contents: Mapping[Path, bytes] = field(default_factory=dict)
+    # Pack folders that are each the only pack of their name.
+    chosen: tuple[Path, ...] = ()
 
     @classmethod
     def open(cls, root: Path, plugins: Plugins, settings: Settings, store: Store, is_strict: bool) -> "Workspace":
-        reader = PackReader(store, _kinds(plugins, settings))
-        found = discover(root, plugins, settings, reader, plugins.entry_points)
-        return cls(root, plugins, settings, Registry(found, reader, read_lock(root), settings.disabled, is_strict))
+        registry = Registry(
+            {}, PackReader(store, _kinds(plugins, settings)), read_lock(root), settings.disabled, is_strict
+        )
+        return cls(root, plugins, settings, registry, plugins.entry_points).choosing(())
+
+    def choosing(self, folders: Iterable[Path]) -> "Workspace":
+        new = replace(self, chosen=tuple(dict.fromkeys(folders)))
+        return replace(new, registry=replace(self.registry, found=discover(new)))
+
+    def with_settings(self, settings: Settings) -> "Workspace":
+        """Packs have to be discovered anew after this. If a plugin's section changed, so have the kinds."""
+        is_same = all(settings.data.get(key) == self.settings.data.get(key) for key in self.plugins.sections())
+        reader = self.registry.reader if is_same else PackReader(self.store, _kinds(self.plugins, settings))
+        reader.in_place = self.registry.reader.in_place
+        return replace(
+            self, settings=settings, registry=replace(self.registry, reader=reader, disabled=settings.disabled)
+        )
 
     @property
     def store(self) -> Store:
@@ -54,12 +75,13 @@ class Workspace:
         planner = Planner(self.registry, load=load)
         path = Path(target) if content is not None else self.flow_file(target)
         if path:
+            content = self.contents.get(path) if content is None else content
             plan = planner.plan_flow(
                 read_yaml(path, planner.faults) if content is None else parse_yaml(content, path, planner.faults)
             )
         else:
             plan = planner.plan_skill(self.skill(os.fspath(target), planner))
-        flow = Flow(plan, path, planner, is_checked=load)
+        flow = Flow(plan, os.fspath(target), path, planner, is_checked=load)
         if load and not has_errors(flow.faults):
             answers = self.plugins.call("skillpin_check", flow.faults, flow=flow)
             flow.faults += [fault for answer in answers for fault in answer]
@@ -78,8 +100,9 @@ class Workspace:
     def flow_file(self, target: StrPath) -> Path | None:
         """The file that `target` names, from the current folder or from the root; None if it is meant as a pin."""
         text = os.fspath(target)
-        if path := next((place for place in (text, self.root / text) if os.path.isfile(place)), None):
-            return Path(os.path.abspath(path))
+        for path in (Path(os.path.abspath(place)) for place in (text, self.root / text)):
+            if path in self.contents or os.path.isfile(path):
+                return path
         if isinstance(target, str) and "/" in text and not text.lower().endswith((".yaml", ".yml")):
             return None
         known = [os.path.relpath(file) for file in self.flows()]
@@ -87,23 +110,26 @@ class Workspace:
         raise CheckError(Fault("unknown-flow", f'there is no flow file "{text}"', hint))
 
 
-def discover(
-    root: Path, plugins: Plugins, settings: Settings, reader: PackReader, points: Iterable[EntryPoint]
-) -> dict[str, list[Found]]:
+def discover(workspace: Workspace) -> dict[str, list[Found]]:
+    root, settings, reader = workspace.root, workspace.settings, workspace.registry.reader
     found: dict[str, list[Found]] = defaultdict(list)
-    for point in points:
+    for point in workspace.points:
         if point.group == "skillpin.packs":
-            found[point.name].append(Found(point.name, partial(installed_pack, point), reader))
-    added = [
-        source for answer in plugins.call("skillpin_packs", root=root, settings=settings.data) for source in answer
-    ]
-    for source in (*map(folder_pack, pack_folders(settings.packs)), *added):
+            found[point.name].append(
+                Found(point.name, partial(installed_pack, point, workspace.locations.get(point.name)), reader)
+            )
+    answers = workspace.plugins.call("skillpin_packs", root=root, settings=settings.data)
+    for source in (*map(folder_pack, pack_folders(settings.packs)), *(each for answer in answers for each in answer)):
         found[source.name].append(Found.at(source, reader))
     for name, requirement in settings.isolated.items():
         install = partial(reader.store.environments.install, name, requirement)
         found[name] = [
             Found(name, install, reader, is_remote=not os.path.isdir(root / os.path.expanduser(requirement)))
         ]
+    chosen = [folder_pack(folder) for folder in workspace.chosen]
+    for name in {source.name for source in chosen}:
+        known = {each.source.folder: each for each in reversed(found[name]) if not each.is_remote}
+        found[name] = [known.get(source.folder) or Found.at(source, reader) for source in chosen if source.name == name]
     return dict(found)
 
 

@@ -23,6 +23,7 @@ _TESTS = (
     "boolean divisibleby even false float in integer lower mapping none number odd sequence string true upper "
     "eq equalto ne gt greaterthan ge lt lessthan le == != > >= < <="
 ).split()
+_TAKE_TEXT = "capitalize lower replace split title trim truncate upper wordcount".split()
 _GIVING = {
     "integer": "count int length wordcount",
     "string": "capitalize join lower replace string title tojson trim truncate upper urlencode",
@@ -94,6 +95,7 @@ def allowed_filters(jinja: Functions) -> Functions:
     own: Functions = {"int": _int, "float": float, "join": _join, "replace": _replace, "split": _split}
     own |= {"string": _text, "tojson": _tojson, "round": _rounding(jinja["round"])}
     chosen = {**{name: jinja[name] for name in _FROM_JINJA}, **own}
+    chosen |= {name: _on_text(name, chosen[name]) for name in _TAKE_TEXT}
     return {name: _passing_on(function) for name, function in chosen.items()} | {"default": _default, "d": _default}
 
 
@@ -114,6 +116,19 @@ def _passing_on(function: Callable[..., Any]) -> Callable[..., Any]:
         return list(result) if isinstance(result, Iterator) else result
 
     return passing
+
+
+def _on_text(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    """Jinja2 would spell any other value as Python does, and null as None."""
+
+    @wraps(function)
+    def checked(*args: Any, **kwargs: Any) -> Any:
+        value = args[hasattr(function, "jinja_pass_arg")]
+        if not isinstance(value, str):
+            raise ExpressionError(f"`{name}` needs text, but got {brief(value)}")
+        return function(*args, **kwargs)
+
+    return checked
 
 
 def _default(value: Any, default_value: Any = "") -> Any:
@@ -141,7 +156,10 @@ def _int(value: Any, default: Any = nothing) -> Any:
 
 
 def _join(values: Iterable[Any], d: str = "", attribute: str | None = None) -> str:
-    parts = [_text(value if attribute is None else value[attribute]) for value in values]
+    parts = [
+        _text(value if attribute is None else value.get(attribute, Missing(obj=value, name=attribute)))
+        for value in values
+    ]
     _refuse_length(sum(map(len, parts)) + len(d) * len(parts))
     return d.join(parts)
 

@@ -15,6 +15,7 @@ from skillpin.expressions.filters import Absent, Missing, plain
 from skillpin.expressions.outcomes import ABSENT, AbsentError, ExpressionError, MissingError
 from skillpin.expressions.reads import Read
 from skillpin.faults import choices
+from skillpin.schemas.schema import type_of
 
 _LONGEST = 10_000
 _SAME_ELEMENTS = {"list", "sort", "unique", "reverse", "select", "reject", "selectattr", "rejectattr"}
@@ -63,6 +64,11 @@ class _Rewriter(NodeTransformer):
 
     def visit_Call(self, node: nodes.Call) -> NoReturn:
         raise ExpressionError("an expression cannot call functions or methods", "Use a filter, as in `name | upper`.")
+
+    def visit_CondExpr(self, node: nodes.CondExpr) -> nodes.Node:
+        if node.expr2 is None:
+            raise ExpressionError("this `if` has no `else`", "Write `a if condition else b`.")
+        return self.generic_visit(node)
 
     def visit_Concat(self, node: nodes.Concat) -> nodes.Node:
         """`~` writes values as JSON, like the text around an expression."""
@@ -122,6 +128,11 @@ def _reads(node: nodes.Node, is_inner: bool = False, is_passage: bool = False) -
         yield read._replace(is_passage=is_passage)
     if isinstance(node, nodes.Filter) and (attribute := _attribute_path(node)):
         yield attribute
+    if isinstance(node, nodes.Compare) and (left := _read_of(node.expr)) and not left.lists:
+        constants = (
+            each.expr for each in node.ops[:1] if each.op in ("eq", "ne") and isinstance(each.expr, nodes.Const)
+        )
+        yield from (left._replace(equals=constant.value) for constant in constants)
     passes = isinstance(node, nodes.Filter) and (
         node.name in ("length", "count")
         or (node.name in ("map", "sum", "join") and _attribute_path(node) is not None)
@@ -140,8 +151,8 @@ def _read_of(node: nodes.Node | None) -> Read | None:
     if isinstance(node, nodes.Filter):
         if node.name == "map":
             return None if node.args or len(node.kwargs) > 1 else _attribute_path(node)
-        if node.name in _ONE_ELEMENT and (inner.lists or isinstance(node.node, nodes.Filter)):
-            return Read(inner.path) if inner.lists else None
+        if node.name in _ONE_ELEMENT:
+            return Read(inner.path if inner.lists else (*inner.path, None))
         return inner if node.name in _SAME_ELEMENTS and inner.lists else None
     if inner.lists or (isinstance(node, nodes.Getitem) and isinstance(node.arg, nodes.Slice)):
         return None
@@ -168,6 +179,12 @@ def _attribute_path(node: nodes.Filter) -> Read | None:
 def _type_of(node: nodes.Node) -> str | None:
     if isinstance(node, nodes.Compare | nodes.Test | nodes.Not):
         return "boolean"
+    if isinstance(node, nodes.Mul | nodes.Sub | nodes.Div | nodes.FloorDiv | nodes.Mod | nodes.Pow | nodes.Neg):
+        return "number"
+    if isinstance(node, nodes.Add):
+        return "number" if {_type_of(node.left), _type_of(node.right)} & {"integer", "number"} else None
+    if isinstance(node, nodes.Const):
+        return type_of(node.value)
     if isinstance(node, nodes.Filter):
         return filters.RESULT_TYPES.get(node.name)
     return "array" if isinstance(node, nodes.List) else "object" if isinstance(node, nodes.Dict) else None

@@ -15,9 +15,10 @@ from skillpin.packs.pack import Skill
 class Flow:
     """Made by `Project.flow`. `path` is the flow's file, or None if it runs one skill, which is then `skill`."""
 
-    def __init__(self, plan: Plan, path: Path | None, planner: Planner, *, is_checked: bool) -> None:
+    def __init__(self, plan: Plan, target: str, path: Path | None, planner: Planner, *, is_checked: bool) -> None:
         self.is_checked = is_checked
         self.plan = plan
+        self.target = target
         self.path = path
         self.faults = in_order(planner.faults)
         self.resolved = list(planner.resolved.values())
@@ -25,6 +26,7 @@ class Flow:
         self.name = plan.definition.name
         self.description = plan.definition.description
         self.inputs = plan.definition.inputs
+        self.examples = plan.definition.examples
         self.skill = plan.steps[plan.sole].call.bound.skill if plan.sole else None
 
     def __repr__(self) -> str:
@@ -38,7 +40,7 @@ class Flow:
     @property
     def skills(self) -> list[Skill]:
         """Every skill that a run may use, at any depth."""
-        return self.plan.skills
+        return [bound.skill for bound in self.plan.bound]
 
     @cached_property
     def steps(self) -> dict[str, dict[str, Any]]:

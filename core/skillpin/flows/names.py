@@ -11,7 +11,8 @@ from skillpin.expressions.templates import Expression
 from skillpin.faults import Fault, Severity, choices
 from skillpin.packs.pack import Skill
 from skillpin.schemas.schema import Schema
-from skillpin.values import dotted
+from skillpin.schemas.validation import compile_schema
+from skillpin.values import brief, dotted
 
 ANY = Schema({})
 
@@ -23,7 +24,7 @@ def _record(**properties: Any) -> dict[str, Any]:
 _STRING = {"type": "string"}
 _ERROR = _record(code=_STRING, message=_STRING, data={})
 _STEP_FIELDS = {
-    "status": _STRING,
+    "status": {"enum": ["succeeded", "degraded", "skipped", "failed", "cancelled", "pending"]},
     "error": {**_ERROR, "type": ["object", "null"]},
     "warnings": {"type": "array", "items": _record(step=_STRING, code=_STRING, message=_STRING)},
     "failures": {"type": "array", "items": _record(index={"type": "integer"}, item={}, error=_ERROR)},
@@ -73,6 +74,10 @@ class Names:
     def check(self, expression: Expression) -> Typed:
         """Add the faults of every name in the expression, and say what it gives."""
         found = {read: self._follow(read, expression) for read in expression.reads}
+        for read, (schema, _) in found.items():
+            if read.equals is not None and schema.node and not compile_schema(schema.document).is_valid(read.equals):
+                message = f"{dotted(read.path)} is {schema}, so it never equals {brief(read.equals)}"
+                self._refuse(expression, "never-equal", message, "Correct the value, or its quotes.", "warning")
         gives = expression.gives
         if not isinstance(gives, Read):
             return Typed(Schema({"type": gives}) if gives else ANY)

@@ -67,7 +67,7 @@ class Plan:
             yield from (call.bound for call in planned.calls())
 
     @cached_property
-    def skills(self) -> list[Skill]:
+    def bound(self) -> list[Bound]:
         """Every skill that a run may use, at any depth."""
         seen = dict.fromkeys(self.reaches())
         pending = list(seen)
@@ -75,7 +75,7 @@ class Plan:
             fresh = [bound for bound in dict.fromkeys(pending.pop().reaches()) if bound not in seen]
             seen.update(dict.fromkeys(fresh))
             pending += fresh
-        return [bound.skill for bound in seen]
+        return list(seen)
 
     @cached_property
     def levels(self) -> int:

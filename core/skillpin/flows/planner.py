@@ -8,7 +8,7 @@ from skillpin.flows.definition import Definition, Step, Use, read_flow
 from skillpin.flows.names import ANY, RUN, Known, Names, Typed, outputs_of
 from skillpin.flows.order import read_order
 from skillpin.flows.plan import Bound, Call, Plan, PlannedStep
-from skillpin.flows.wiring import wire_checks, wire_condition, wire_fields, wire_loop
+from skillpin.flows.wiring import wire_checks, wire_condition, wire_examples, wire_fields, wire_loop
 from skillpin.packs.pack import Pack, Skill
 from skillpin.packs.reader import with_owner
 from skillpin.packs.registry import Blame, Registry
@@ -30,7 +30,9 @@ class Planner:
         self._nesting: list[Skill] = []
 
     def plan_flow(self, node: Node) -> Plan:
-        return self._plan(read_flow(node, self.faults), None)
+        plan = self._plan(read_flow(node, self.faults), None)
+        wire_examples(plan.definition.examples, plan, self.faults)
+        return plan
 
     def plan_skill(self, skill: Skill) -> Plan:
         """A plan of one step, which runs the skill on the run's inputs."""
@@ -72,6 +74,7 @@ class Planner:
             elif self._load and not has_errors(skill.faults):
                 bound.implementation = skill.pack.implementation(skill)
                 self.faults += bound.implementation.warnings
+            wire_examples(skill.examples, bound.plan, self.faults)
         except CheckError as error:
             self.faults += [with_owner(fault, skill.pack.source) for fault in error.faults]
         return bound

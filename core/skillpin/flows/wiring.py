@@ -3,9 +3,10 @@
 from collections.abc import Iterable
 
 from skillpin.expressions.templates import Constant, Expression, ListOf, MapOf, Template, expressions_of
-from skillpin.faults import choices
+from skillpin.faults import Fault, choices
 from skillpin.flows.names import ANY, Names, Typed
-from skillpin.packs.controls import Check
+from skillpin.flows.plan import Plan
+from skillpin.packs.controls import Check, Example, example_faults
 from skillpin.reading.nodes import Node
 from skillpin.schemas.fields import Fields
 from skillpin.schemas.fit import misfits
@@ -40,6 +41,29 @@ def wire_fields(
             place = owner.key(key if owner.get(key) else "uses")
             names.faults.append(place.fault(f"missing-{side}", f'{pin} needs the {side} "{name}"', hint))
     return typed
+
+
+def wire_examples(examples: Iterable[Example], plan: Plan | None, faults: list[Fault]) -> None:
+    """Check that examples mock steps and expect outputs that the flow has, if there is a flow."""
+    steps = plan.definition.steps if plan else {}
+    for example in examples:
+        for key, node in example.node.entries("mock"):
+            if key.text not in steps:
+                faults.append(
+                    key.fault(
+                        "unknown-step",
+                        f'there is no step "{key.text}" to mock',
+                        choices("The steps are", key.text, steps),
+                    )
+                )
+            elif plan and key.text in plan.steps:
+                faults += example_faults(
+                    node, "outputs", plan.steps[key.text].call.bound.skill.outputs, node.plain("outputs", {})
+                )
+        for key, _ in example.node.entries("outputs") if plan and examples is plan.definition.examples else ():
+            if plan and key.text not in plan.definition.outputs:
+                hint = choices("The outputs are", key.text, plan.definition.outputs)
+                faults.append(key.fault("bad-example", f'the flow has no output "{key.text}"', hint))
 
 
 def wire_condition(condition: Template, key: str, names: Names) -> None:

@@ -8,7 +8,7 @@ from skillpin.packs.pack import Skill
 from skillpin.pins import version_key
 from skillpin.schemas.fields import Fields
 from skillpin.schemas.fit import Misfit, misfits
-from skillpin.values import brief
+from skillpin.values import brief, is_same
 
 Contract = dict[str, Any]
 BUMPS = ("none", "patch", "minor", "unknown", "major")
@@ -36,7 +36,7 @@ def contract_of(skill: Skill) -> Contract:
 
 def changes(old: Contract, new: Contract) -> list[Change]:
     """Inputs may widen, and outputs may narrow or grow. What cannot be proved harmless is never called so."""
-    if old == new:
+    if is_same(old, new):
         return []
     return [
         change
@@ -92,7 +92,9 @@ def _presence(side: str, name: str, old: Fields, new: Fields) -> Iterator[Change
         yield Change(
             "major" if now == (side == "input") else "minor", f"{label} is now {'required' if now else 'optional'}"
         )
-    elif side == "input" and (before != after or old.defaults.get(name) != new.defaults.get(name)):
+    elif side == "input" and (
+        (name in old.defaults) != (name in new.defaults) or not is_same(old.defaults.get(name), new.defaults.get(name))
+    ):
         # A caller that leaves it out gets another result. With no default stated, only the code knows.
         bump = "major" if name in old.defaults and name in new.defaults else "unknown"
         yield Change(bump, f"{label} now defaults to {after}, not {before}", about="default")

@@ -25,6 +25,15 @@ class Example:
     inputs: dict[str, Any]
     outputs: dict[str, Any]
     error: str | None
+    mock: dict[str, Any]
+
+    @property
+    def name(self) -> str | None:
+        return self.node.plain("name")  # type: ignore[no-any-return]
+
+    @property
+    def line(self) -> int:
+        return self.node.line
 
 
 def read_checks(owner: Node, faults: list[Fault]) -> tuple[Check, ...]:
@@ -42,17 +51,25 @@ def read_examples(owner: Node, inputs: Fields, outputs: Fields | None, faults: l
         given, expected = (
             {key.text: value.data() for key, value in node.entries(side)} for side in ("with", "outputs")
         )
-        examples.append(Example(node, given, expected, node.plain("error")))
+        examples.append(
+            Example(
+                node,
+                given,
+                expected,
+                node.plain("error"),
+                {key.text: each.data() for key, each in node.entries("mock")},
+            )
+        )
         if node.get("outputs") and node.get("error"):
             faults.append(node.fault("bad-example", "an example expects outputs or an error, not both", "Remove one."))
         if node.plain("error") != "bad-input":
-            faults += _misfits(node, "with", inputs, given)
+            faults += example_faults(node, "with", inputs, given)
         if outputs:
-            faults += _misfits(node, "outputs", outputs, expected)
+            faults += example_faults(node, "outputs", outputs, expected)
     return tuple(examples)
 
 
-def _misfits(example: Node, key: str, fields: Fields, values: dict[str, Any]) -> list[Fault]:
+def example_faults(example: Node, key: str, fields: Fields, values: dict[str, Any]) -> list[Fault]:
     side, faults = "input" if key == "with" else "output", []
     for problem in problems(fields.validator, values):
         if side == "input" or problem.keyword != "required":  # Expected outputs may be partial, at any depth.

@@ -2,6 +2,7 @@
 
 import base64
 import csv
+import json
 import os
 import re
 import sys
@@ -20,6 +21,11 @@ from skillpin.reading.loader import read_yaml
 PACK_FILES = ("pack.yaml", "pack.yml")
 _NOT_SEARCHED = {"__pycache__", "node_modules", "build", "dist", "site-packages", "skillpin.vendor"}
 _DEEPEST = 4
+_LOCATE = """
+import importlib.util, json, sys
+specs = map(importlib.util.find_spec, sys.argv[1:])
+print(json.dumps([list(spec and spec.submodule_search_locations or ()) for spec in specs]))
+"""
 
 
 def entry_points() -> list[EntryPoint]:
@@ -59,8 +65,7 @@ def installed_pack(
     top, *rest = package.split(".")
     folders = (Path(location, *rest) for location in (_locations(top) if locations is None else locations))
     folder = next((folder.resolve() for folder in folders if is_pack(folder)), None)
-    direct = point.dist.read_text("direct_url.json") or ""
-    is_editable = bool(re.search(r'"editable": *true', direct))
+    is_editable = _is_editable(point)
     is_develop = point.dist.read_text("METADATA") is None and folder and not folder.parent.name.endswith("-packages")
     message = f'pack "{point.name}" of {distribution}: its package "{package}" is not there, or has no pack.yaml'
     hint = f"Reinstall or uninstall {distribution}. If you build it, see that the wheel includes its YAML files."
@@ -73,13 +78,31 @@ def installed_pack(
         version,
         record=None if is_editable else _record(point.dist.read_text("RECORD") or "", package.replace(".", "/") + "/"),
         faults=() if folder else (Fault("missing-pack", message, hint),),
-        is_direct=bool(direct),
+        is_direct=bool(point.dist.read_text("direct_url.json")),
         # Without addresses, which may be private, and without extras.
         requires=tuple(
             each.partition("@")[0].strip() for each in _metadata(point, "Requires-Dist") if "extra ==" not in each
         ),
         libraries=libraries,
     )
+
+
+def current_locations(points: Iterable[EntryPoint], python: str | Path = sys.executable) -> dict[str, list[str]]:
+    """For each editable pack, where a new process finds its top-level package: this one reads no new .pth file."""
+    import subprocess
+
+    editable = [point for point in points if point.group == "skillpin.packs" and _is_editable(point)]
+    tops = {point.name: re.split("[.:]", point.value)[0].strip() for point in editable}
+    found = (
+        json.loads(subprocess.check_output([python, "-P", "-c", _LOCATE, *tops.values()]).splitlines()[-1])
+        if tops
+        else []
+    )
+    return {name: locations for name, locations in zip(tops, found, strict=True) if locations}
+
+
+def _is_editable(point: EntryPoint) -> bool:
+    return bool(point.dist and re.search(r'"editable": *true', point.dist.read_text("direct_url.json") or ""))
 
 
 def _locations(top: str) -> list[str]:

@@ -15,14 +15,9 @@ from pathlib import Path
 from skillpin.errors import CheckError
 from skillpin.faults import Fault
 from skillpin.home import Home
-from skillpin.packs.discovery import installed_pack
+from skillpin.packs.discovery import current_locations, installed_pack
 from skillpin.packs.installers import InstallError, find_uv, pip_settings_for_uv, run
 from skillpin.packs.source import PackSource
-
-_LOCATE = (
-    "import importlib.util as u, sys; s = u.find_spec(sys.argv[1]); print(*(s and s.submodule_search_locations or "
-    "()), sep='\\n')"
-)
 
 
 class Environments:
@@ -129,12 +124,8 @@ class Environments:
                 "pack's name."
             )
             raise CheckError(Fault("missing-pack", f'what `isolate:` installs has no pack "{name}"', hint))
-        top = re.split("[.:]", point.value)[0]
-        locations = (
-            [str(_site(folder) / top)]
-            if (_site(folder) / top).is_dir()
-            else run([_python(folder), "-I", "-c", _LOCATE, top], self._root).splitlines()
-        )
+        in_site = [str(_site(folder) / re.split("[.:]", point.value)[0])]
+        locations = current_locations([point], _python(folder)).get(name, in_site)
         libraries = {
             library: version for library, version in _libraries(folder).items() if library != _normal(point.dist.name)
         }

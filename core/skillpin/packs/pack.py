@@ -104,11 +104,13 @@ class Pack:
     """One snapshot of a pack. `files` maps each of its paths to a hash of the content.
 
     `faults` are those of pack.yaml and of skill files too broken to give a pin; each skill holds its own.
+    `in_place` asks kinds to run the files in `source.folder` instead of the snapshot, as tests want.
     """
 
     def __init__(self, source: PackSource, snapshot: Snapshot | None, store: Store, kinds: Mapping[str, Kind]) -> None:
         self.source = source
         self.name = source.name
+        self.in_place = False
         self.version = ""
         self.description = ""
         self.digest = snapshot.digest if snapshot else ""
@@ -171,10 +173,19 @@ class Pack:
             raise CheckError(loaded.faults)
         return loaded
 
+    def errors(self) -> list[Fault]:
+        """Those of its files, and of the skills that have been loaded so far."""
+        failed = [
+            fault for each in list(self._loaded.values()) if isinstance(each, CheckError) for fault in each.faults
+        ]
+        every = (*self.faults, *(fault for skill in self.skills.values() for fault in skill.faults), *failed)
+        return [fault for fault in every if fault.severity == "error"]
+
     def kinds_in_use(self) -> Collection[Kind]:
         used = {skill.kind for skill in self.skills.values()}
         return [kind for key, kind in self._kinds.items() if key in used]
 
     def close(self) -> None:
         self._loaded.clear()
+        self._snapshot = None
         self._cleanup.close()

@@ -29,6 +29,7 @@ class PackReader:
     def __init__(self, store: Store, kinds: Mapping[str, Kind]) -> None:
         self.store = store
         self.kinds = kinds
+        self.in_place = False
 
     @cached_property
     def pack_shape(self) -> Shape:
@@ -38,11 +39,12 @@ class PackReader:
     def skill_shape(self) -> Shape:
         return Shape(shapes.skill({key: kind.schema for key, kind in self.kinds.items()}))
 
-    def read(self, source: PackSource) -> Pack:
+    def read(self, source: PackSource, earlier: Pack | None = None) -> Pack:
+        """What has not changed since an `earlier` snapshot of the same source is not parsed again."""
         try:
             if source.faults:
                 raise CheckError(source.faults)
-            return self.parse(source, take_snapshot(source.folder, source.record))
+            return self.parse(source, take_snapshot(source.folder, source.record), earlier)
         except CheckError as error:
             return self.broken(source, error.faults)
 
@@ -69,8 +71,9 @@ class PackReader:
         pack.faults += [with_owner(fault, source) for fault in faults]
         return pack
 
-    def parse(self, source: PackSource, snapshot: Snapshot) -> Pack:
+    def parse(self, source: PackSource, snapshot: Snapshot, earlier: Pack | None = None) -> Pack:
         pack = Pack(source, snapshot, self.store, self.kinds)
+        pack.in_place = self.in_place and source.origin == "working"
         faults: list[Fault] = []
         name = next((name for name in PACK_FILES if name in pack.files), None)
         if not name:
@@ -81,10 +84,11 @@ class PackReader:
         types = read_types(node, faults)
         if has_errors(faults):
             raise CheckError(faults)
+        known = _unchanged(earlier, pack, name)
         for file in pack.files:
             if posixpath.basename(file).lower() in SKILL_FILES:
                 try:
-                    self._add(self._skill(pack, file, types))
+                    self._add(replace(known[file], pack=pack) if file in known else self._skill(pack, file, types))
                 except CheckError as error:
                     faults += error.faults
         pack.faults += [with_owner(fault, source) for fault in faults]
@@ -144,6 +148,13 @@ class PackReader:
             hint = f"Add one of: {listed(known)}. Any other kind needs its plugin installed."
             faults.append(node.fault("bad-kind", "the skill does not say what implements it", hint))
         return given[0] if given else ""
+
+
+def _unchanged(earlier: Pack | None, pack: Pack, pack_file: str) -> dict[str, Skill]:
+    if not earlier or earlier.files.get(pack_file) != pack.files[pack_file]:
+        return {}
+    sound = (skill for skill in earlier.skills.values() if not skill.faults)
+    return {skill.file: skill for skill in sound if earlier.files[skill.file] == pack.files.get(skill.file)}
 
 
 def with_owner(fault: Fault, source: PackSource) -> Fault:

@@ -55,6 +55,14 @@ class Found:
             return self.loaded
 
 
+def distinct(found: Iterable[Found]) -> list[Found]:
+    """An editable install of a folder in the project is one pack, and the first to find it speaks for it."""
+    by_folder: dict[object, Found] = {}
+    for each in found:
+        by_folder.setdefault(each if each.is_remote else each.source.folder, each)
+    return list(by_folder.values())
+
+
 @dataclass(frozen=True)
 class Registry:
     """An immutable value. `found` holds, for each name, every pack that goes by it.
@@ -74,9 +82,7 @@ class Registry:
         if name is None:
             return [pack for each in sorted(self.found.keys() - self.disabled) for pack in self.packs(each)]
         every = [found for found in self.found.get(name, ()) if not (found.is_remote and origin == "working")]
-        # An editable install of a folder in the project is one pack, and the first to find it speaks for it.
-        by_folder = {found.source.folder: found for found in reversed(every)}
-        chosen = [found.pack for found in reversed(by_folder.values()) if origin in (None, found.source.origin)]
+        chosen = [found.pack for found in distinct(every) if origin in (None, found.source.origin)]
         return sorted(chosen, key=lambda pack: pack.source.origin != "working")
 
     def loaded(self) -> Iterator[Pack]:

@@ -37,7 +37,17 @@ _VERSION = _of(["string", "number"], "SemVer without build metadata, such as 1.2
 _TEXT = _of(["string", "null"], "Text for people and models to read.")
 _PIN = _of("string", "A pin: pack/skill@1.2.0.")
 _CONDITION = _of(["string", "boolean"], "An expression that is true or false; ${{ }} is optional.")
-_FIELD = _of(["string", "object", "null"], "A type's name (string), a list of one (string[]), or a JSON Schema.")
+_FIELD = _of(
+    ["string", "object", "null"],
+    "A type's name (string), a list of one (string[]), or a JSON Schema.",
+    examples=["string", "integer", "number", "boolean", "object", "string[]"],
+    properties={
+        "type": {"description": "A type's name, or a list of them."},
+        "default": {"description": "Fills an omission. It must equal Python's."},
+        "optional": {"description": "true: the field may be omitted, and then stays omitted."},
+        "description": {"description": "What the field means."},
+    },
+)
 _WITH = _names("Inputs by name.")
 _CHECKS = _list(
     "Conditions that every result must meet, as a list.",
@@ -54,6 +64,12 @@ _EXAMPLE = {
     "with": _WITH,
     "outputs": _names("The outputs to expect; may be partial."),
     "error": _of("string", "The error code to expect."),
+    "mock": _names(
+        "Steps that are not run, each with the `outputs` or the `error` to take instead.",
+        mapping(
+            "Either `outputs` or `error`.", outputs=_names("Outputs by name."), error=_of("string", "An error code.")
+        ),
+    ),
 }
 
 PACK = mapping(

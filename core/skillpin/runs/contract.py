@@ -8,6 +8,7 @@ from skillpin import limits
 from skillpin.errors import SkillError
 from skillpin.expressions.outcomes import MissingError
 from skillpin.expressions.templates import Scope
+from skillpin.faults import listed
 from skillpin.flows.plan import Bound, Call
 from skillpin.runs.records import Json
 from skillpin.schemas.fields import Fields, in_words
@@ -58,7 +59,11 @@ def admit_outputs(bound: Bound, result: Any) -> tuple[Json, bytes]:
         message = f"the result of {bound.pin} is over {limits.RESULT_BYTES // limits.MB} MB. Return a file's path."
         raise SkillError(message, "limit", retry=False)
     if not fields.validator.is_valid(outputs):
-        raise SkillError(_complaint(bound, "output", fields, outputs), "bad-output")
+        others = [str(name) for name in result if name not in fields.names]
+        came = (
+            f" (it gave the undeclared {listed(others, 5)})" if others and set(fields.required) - outputs.keys() else ""
+        )
+        raise SkillError(_complaint(bound, "output", fields, outputs) + came, "bad-output")
     return outputs, text
 
 

@@ -18,6 +18,7 @@ CREATE TABLE runs (
     program TEXT NOT NULL, started REAL NOT NULL, ended REAL, error TEXT, warnings TEXT, inputs TEXT, outputs TEXT
 );
 CREATE INDEX runs_by_start ON runs (started);
+CREATE INDEX runs_unfinished ON runs (program) WHERE status NOT IN ('succeeded', 'cancelled');
 CREATE TABLE steps (
     run TEXT, path TEXT, status TEXT NOT NULL, uses TEXT NOT NULL, digest TEXT NOT NULL, attempts INTEGER NOT NULL,
     started REAL NOT NULL, ended REAL, error TEXT, warnings TEXT, state TEXT, inputs TEXT, outputs TEXT,
@@ -68,6 +69,13 @@ def connect(home: Home, durability: str) -> sqlite3.Connection:
     except BaseException:
         database.close()
         raise
+    return database
+
+
+def in_memory() -> sqlite3.Connection:
+    """A journal that is gone when it is closed."""
+    database = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
+    database.executescript(_TABLES)
     return database
 
 

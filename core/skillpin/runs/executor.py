@@ -10,7 +10,7 @@ from pydantic_core import from_json
 from skillpin.context import Context
 from skillpin.errors import SkillError
 from skillpin.flows.plan import Bound
-from skillpin.runs.threads import Threads
+from skillpin.runs.threads import Job, Threads
 
 __tracebackhide__ = True
 
@@ -30,8 +30,11 @@ class LocalExecutor:
             # Parsed afresh, so that nothing a skill does to its inputs can reach another step.
             if implementation.is_async:
                 return await implementation.call(from_json(inputs), context)
-            result = await self._threads.call(bound.pin, implementation.call, from_json(inputs), context)
-            return await result if inspect.isawaitable(result) else result
+            job = Job(implementation.call, from_json(inputs), context)
+            await self._threads.run(bound.pin, job)
+            if job.error:
+                raise job.error
+            return job.value if type(job.value) is dict or not inspect.isawaitable(job.value) else await job.value
         except (asyncio.CancelledError, KeyboardInterrupt) as error:
             task = asyncio.current_task()
             if (task and task.cancelling()) or (isinstance(error, KeyboardInterrupt) and implementation.is_async):

@@ -25,7 +25,7 @@ class History:
 
     def runs(self, limit: int) -> list[Run]:
         """The newest first, without their inputs, outputs and steps."""
-        if not self._journal.path.exists():
+        if not self._journal.exists():
             return []
         with self._journal.open() as database:
             rows = database.execute(_RUN.format("NULL, NULL") + " ORDER BY started DESC LIMIT ?", (limit,)).fetchall()
@@ -33,7 +33,7 @@ class History:
 
     def run(self, run_id: str, *, whole: bool, planned: dict[str, Json] | None = None) -> Run:
         """Unless `whole`, the steps come without their inputs, outputs and items."""
-        if self._journal.path.exists():
+        if self._journal.exists():
             with self._journal.open() as database:
                 row = database.execute(_RUN.format("inputs, outputs, program") + " WHERE id = ?", (run_id,)).fetchone()
                 if row:
@@ -44,7 +44,7 @@ class History:
 
     def needed_digests(self) -> set[str]:
         """The snapshots of the runs that can still go on."""
-        if not self._journal.path.exists():
+        if not self._journal.exists():
             return set()
         unfinished = "SELECT program FROM runs WHERE status NOT IN ('succeeded', 'cancelled')"
         with self._journal.open() as database:

@@ -12,7 +12,7 @@ from typing import Any
 from pydantic_core import to_json
 
 from skillpin.home import Home
-from skillpin.runs.database import connect, journal_error
+from skillpin.runs.database import connect, in_memory, journal_error
 from skillpin.runs.observers import Observers
 from skillpin.runs.records import Event, Json, StepRecord
 
@@ -35,7 +35,9 @@ class Batch:
 
 
 class Journal:
-    def __init__(self, home: Home, durability: str) -> None:
+    """With no `durability` it is kept in memory."""
+
+    def __init__(self, home: Home, durability: str | None) -> None:
         self.home = home
         self.path = home.path / "runs.db"
         self.batch = Batch()
@@ -50,10 +52,22 @@ class Journal:
         """The connection, to one thread at a time. SQLite's errors leave as `JournalError`."""
         with self._lock:
             try:
-                self._database = self._database or connect(self.home, self._durability)
+                self._database = self._database or (
+                    connect(self.home, self._durability) if self._durability else in_memory()
+                )
                 yield self._database
             except sqlite3.Error as error:
                 raise journal_error(self.path, error) from None
+
+    def exists(self) -> bool:
+        return bool(self._database) or self.path.exists()
+
+    def set_durability(self, durability: str) -> None:
+        with self._lock:
+            if durability != self._durability and self._database:
+                self._database.close()
+                self._database = None
+            self._durability = durability
 
     def note(self, run_id: str, record: StepRecord) -> None:
         self._noted[id(record)] = (run_id, record)

@@ -1,7 +1,7 @@
 """What the scheduler is handed. It touches the world through these alone, so that it can be replayed."""
 
-from collections.abc import Awaitable
-from dataclasses import dataclass
+from collections.abc import Awaitable, Mapping
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from skillpin.context import Context
@@ -39,3 +39,5 @@ class Ports:
     clock: Clock
     executor: Executor
     journal: Recorder
+    # For examples: by a step's path, the `outputs` or the `error` to take instead of running it.
+    mock: Mapping[str, Any] = field(default_factory=dict)

@@ -90,11 +90,11 @@ class RunError(SkillpinError):
 
 @dataclass(frozen=True, slots=True)
 class Event:
-    """Something that happened in a run. `type` is "run", "step" or "progress"; `time` is seconds since 1970."""
+    """Something that happened. `type` is "run", "step", "progress" or "reload"; `time` is seconds since 1970."""
 
     type: str
     time: float
-    run_id: str
+    run_id: str | None
     step: str | None
     pin: str | None
     data: Json

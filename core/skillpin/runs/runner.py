@@ -5,6 +5,7 @@ import os
 import secrets
 import time
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
 from typing import Any
 
 from skillpin.errors import CheckError, SkillError
@@ -31,12 +32,37 @@ class Runner:
         self._executor = LocalExecutor()
 
     async def run(self, flow: Flow, given: Mapping[str, Any]) -> Run:
+        run = await self._drive(self.journal, self.observers, flow, given, {})
+        if run.status == "failed":
+            raise RunError(run)
+        return run
+
+    async def trial(self, flow: Flow, given: Mapping[str, Any], mock: Mapping[str, Any]) -> Run:
+        """A run that leaves no record. A failure is returned."""
+        if unknown := [name for name in mock if name not in flow.graph()]:
+            raise CheckError(
+                Fault(
+                    "unknown-step",
+                    f'there is no step "{unknown[0]}" to mock',
+                    choices("The steps are", unknown[0], flow.graph()),
+                )
+            )
+        prefix = f"{flow.plan.sole}." if flow.skill and flow.skill.kind == "flow" else ""
+        with closing(Journal(self.journal.home, None)) as journal:
+            run = await self._drive(
+                journal, Observers(()), flow, given, {prefix + name: each for name, each in mock.items()}
+            )
+            return History(journal).run(run.id, whole=True)
+
+    async def _drive(
+        self, book: Journal, observers: Observers, flow: Flow, given: Mapping[str, Any], mock: Json
+    ) -> Run:
         inputs, text = admit(flow, given)
         started = time.time()
         run_id = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime(started))}-{secrets.token_hex(4)}"
-        journal = RunJournal(self.journal, self.observers, run_id)
+        journal = RunJournal(book, observers, run_id)
         await journal.start(flow.name, flow.program, text, os.getcwd(), started)
-        scheduler = Scheduler(Ports(run_id, timestamp(started), LocalClock(), self._executor, journal))
+        scheduler = Scheduler(Ports(run_id, timestamp(started), LocalClock(), self._executor, journal, mock))
         warnings: list[Json] = []
         try:
             outputs = await scheduler.run_flow(flow.plan, inputs, "", warnings)
@@ -45,14 +71,11 @@ class Runner:
         except BaseException as stop:
             await journal.end("interrupted", None, None, warnings)
             if isinstance(stop, asyncio.CancelledError):  # For a caller that wants to say which run it stopped.
-                stop.run = self.history.run(run_id, whole=False, planned=flow.steps)  # type: ignore[attr-defined]
+                stop.run = History(book).run(run_id, whole=False, planned=flow.steps)  # type: ignore[attr-defined]
             raise
         else:
             await journal.end("succeeded", freeze(outputs)[1], None, warnings)
-        run = self.history.run(run_id, whole=False, planned=flow.steps)
-        if run.status == "failed":
-            raise RunError(run)
-        return run
+        return History(book).run(run_id, whole=False, planned=flow.steps)
 
     def close(self) -> None:
         self.observers.close()

@@ -57,7 +57,11 @@ class Steps:
         bound = planned.call.bound
         record.attempts += 1
         self.ports.journal.note(record)
-        if bound.plan:
+        if self.ports.mock and (mock := self.ports.mock.get(record.path.partition("[")[0])) is not None:
+            if "error" in mock:
+                raise SkillError("the example says that this step fails", mock["error"])
+            result = mock.get("outputs")
+        elif bound.plan:
             result = await self._run_flow(bound.plan, inputs, f"{record.path}.", record.warnings)
         else:
             assert record.inputs

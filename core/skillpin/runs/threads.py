@@ -2,11 +2,15 @@
 
 The threads are daemons, unlike asyncio's, so that one which is abandoned neither holds up the process's exit nor
 keeps a place in the pool.
+
+Waking a thread, and the event loop after it, costs several times what a quick function does. So calls that start
+together go to one thread, and the loop waits a moment for them. Whatever is not done by then gets a thread of its own.
 """
 
 import asyncio
 import contextvars
 import threading
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from queue import SimpleQueue
@@ -14,70 +18,100 @@ from typing import Any
 
 __tracebackhide__ = True
 
-# Waking the event loop from a thread costs several times what a quick function does. So the caller first waits this
-# long for the result, and stops doing so for a function that has proved slower.
-_BRIEFLY = 0.0005
+_MOMENT = 0.005  # A shorter timer costs more to set than the call does.
+_LOOK_EVERY = 8
 _MOST_IDLE = 64
+_SECOND_CHANCE = 256  # After this many calls, a function that proved slow is tried as a quick one again.
 
 
 class Job:
-    __slots__ = ("done", "error", "future", "is_finished", "run", "value")
+    __slots__ = ("arguments", "context", "error", "function", "future", "is_finished", "value")
 
-    def __init__(self, run: Callable[[], Any]) -> None:
-        self.run = run
+    def __init__(self, function: Callable[..., Any], *arguments: Any) -> None:
+        self.function = function
+        self.arguments = arguments
+        self.context = contextvars.copy_context()
         self.value: Any = None
         self.error: BaseException | None = None
         self.future: asyncio.Future[None] | None = None
         self.is_finished = False
-        self.done = threading.Lock()
-        self.done.acquire()
+
+    def run(self) -> None:
+        try:
+            self.value = self.context.run(self.function, *self.arguments)
+        except BaseException as error:
+            self.error = error
+        self.is_finished = True
+        if self.future:
+            with suppress(RuntimeError):  # The loop has closed: nobody waits any more.
+                self.future.get_loop().call_soon_threadsafe(_wake, self.future)
+
+
+Inbox = SimpleQueue[tuple[deque[Job], Any] | None]
 
 
 class Threads:
     def __init__(self) -> None:
-        self._idle: list[SimpleQueue[Job | None]] = []
-        self._slow: dict[str, int] = {}
+        self._idle: list[Inbox] = []
+        self._batch: deque[Job] = deque()
+        self._alone = 0
+        self._misses: dict[str, int] = {}
         self._is_closed = False
 
-    async def call(self, name: str, function: Callable[..., Any], *arguments: Any) -> Any:
-        context = contextvars.copy_context()
-        job = Job(lambda: context.run(function, *arguments))
-        (self._idle.pop() if self._idle else self._start()).put(job)
-        misses = self._slow.get(name, 0)
-        if misses % 64 < 3 and job.done.acquire(timeout=_BRIEFLY):
-            if misses:
-                del self._slow[name]
+    async def run(self, name: str, job: Job) -> None:
+        """Returns when the job is finished. If this is cancelled, the job either never starts or runs on."""
+        misses = self._misses.pop(name, 0)
+        if misses % _SECOND_CHANCE < 2:
+            await self._run_with_others(job)
         else:
-            self._slow[name] = misses + 1
+            self._hand_over(deque([job]))
+        if not job.is_finished:
+            self._misses[name] = misses + 1
             job.future = asyncio.get_running_loop().create_future()
             if not job.is_finished:
                 await job.future
-        if job.error:
-            raise job.error
-        return job.value
 
-    def _start(self) -> SimpleQueue[Job | None]:
-        inbox: SimpleQueue[Job | None] = SimpleQueue()
-        threading.Thread(target=self._serve, args=(inbox,), name="skillpin-skill", daemon=True).start()
-        return inbox
+    async def _run_with_others(self, job: Job) -> None:
+        batch = self._batch
+        batch.append(job)
+        try:
+            if self._alone % _LOOK_EVERY == 0 or len(batch) > 1:  # In a chain there are no others to wait for.
+                await asyncio.sleep(0)
+        except BaseException:
+            if batch is self._batch:
+                batch.remove(job)
+                job.is_finished = True
+            raise
+        if batch is self._batch:
+            self._batch = deque()
+            self._alone = self._alone + 1 if len(batch) == 1 else 0
+            if not self._hand_over(batch).acquire(timeout=_MOMENT):
+                for _ in range(len(batch)):
+                    self._hand_over(batch)
 
-    def _serve(self, inbox: SimpleQueue[Job | None]) -> None:
-        while job := inbox.get():
-            try:
-                job.value = job.run()
-            except BaseException as error:
-                job.error = error
-            stays = len(self._idle) < _MOST_IDLE and not self._is_closed
+    def _hand_over(self, jobs: deque[Job]) -> threading.Lock:
+        """Set one more thread to work on the jobs. The lock is released when it finds none left."""
+        done = threading.Lock()
+        done.acquire()
+        if self._idle:
+            inbox = self._idle.pop()
+        else:
+            inbox = SimpleQueue()
+            threading.Thread(target=self._serve, args=(inbox,), name="skillpin-skill", daemon=True).start()
+        inbox.put((jobs, done))
+        return done
+
+    def _serve(self, inbox: Inbox) -> None:
+        while work := inbox.get():
+            with suppress(IndexError):
+                while True:
+                    work[0].popleft().run()
+            stays = len(self._idle) < _MOST_IDLE
             if stays:
                 self._idle.append(inbox)
-            job.is_finished = True
-            if job.future:
-                with suppress(RuntimeError):  # The loop has closed: nobody waits any more.
-                    job.future.get_loop().call_soon_threadsafe(_wake, job.future)
-            job.done.release()
-            if not stays:
+            work[1].release()
+            if not stays or self._is_closed:
                 return
-            del job
 
     def close(self) -> None:
         self._is_closed = True

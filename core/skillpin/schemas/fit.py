@@ -12,7 +12,7 @@ from jsonschema_rs.canonical import CanonicalizationError, Containment, Satisfia
 
 from skillpin.schemas.schema import Schema
 from skillpin.schemas.validation import DEMANDS, compile_schema
-from skillpin.values import brief
+from skillpin.values import brief, is_same
 
 Extent = Literal["always", "sometimes", "unstated", "unknown"]
 
@@ -192,7 +192,7 @@ def _canonical(schema: Schema) -> jsonschema_rs.CanonicalSchema:
 
 def _covers(wanted: Schema, given: Schema) -> bool | None:
     """None where the library cannot decide."""
-    if not wanted.node or wanted == given:
+    if not wanted.node or is_same([wanted.node, wanted.defs], [given.node, given.defs]):
         return True
     try:
         verdict = _canonical(wanted).covers(_canonical(given))

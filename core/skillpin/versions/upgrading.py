@@ -26,7 +26,9 @@ def upgrade(workspace: Workspace, pack: str | None, only: StrPath | None, dry_ru
     with nullcontext() if dry_run else editing(workspace.store.home):
         old = read_lock(workspace.root)
         _refresh_isolated(workspace, old, pack)
-        flows, _ = plan_all(workspace.under(old), {}, load=False)
+        flows, faults = plan_all(workspace.under(old), {}, load=False)
+        if unsynced := [fault for fault in faults if fault.code in ("not-synced", "store-changed")]:
+            raise CheckError(unsynced)  # Without the old code there is no telling what is safe.
         chosen = _chosen(workspace.under(old), flows, only)
         others = {skill.pin for path, flow in flows.items() if path not in chosen for skill in flow.skills}
         ahead = workspace.under(old.without(pin for pin in _newer_code(workspace, old, pack) if pin not in others))
@@ -45,6 +47,7 @@ def upgrade(workspace: Workspace, pack: str | None, only: StrPath | None, dry_ru
             save(workspace, new, skills, contents)
     data = {"applied": not dry_run and not has_errors(errors), "flows": [each.to_json() for each in moves]}
     left = [fault for fault in faults if fault.code != "deprecated"]
+    left += [] if only else _inside_packs(ahead, after.values(), pack)
     return Report(
         {**data, "relocked": list(_relocked(old, new))},
         in_order([*errors, *(each.as_warning() for each in left if each not in errors)]),
@@ -76,6 +79,32 @@ def _newer_code(workspace: Workspace, old: Lock, pack: str | None) -> Iterator[P
                 for each in workspace.registry.packs(pin.pack, "released")
             ):
                 yield pin
+
+
+def _inside_packs(workspace: Workspace, flows: Iterable[Flow], pack: str | None) -> Iterator[Fault]:
+    """The pins in a working pack's `flow:` skills are reported, not moved: that is a change to the pack."""
+    for bound in {bound.skill: bound for flow in flows for bound in flow.plan.bound}.values():
+        if bound.plan and bound.skill.pack.source.origin == "working":
+            for call in (call for planned in bound.plan.steps.values() for call in planned.calls()):
+                pin = call.bound.skill.pin
+                target = workspace.registry.newest(pin._replace(version=""))
+                if (
+                    call.use.pin
+                    and pack in (None, pin.pack)
+                    and pin.pack != bound.skill.pin.pack
+                    and version_key(target.version) > version_key(pin.version)
+                ):
+                    reasons = "; ".join(
+                        dict.fromkeys(
+                            why for _, why in obstacles(bound.plan, workspace.skill(str(target)), pin.version)
+                        )
+                    )
+                    hint = (
+                        f"It cannot move: {reasons}."
+                        if reasons
+                        else "It can move. That changes the pack, so edit it yourself."
+                    )
+                    yield call.use.pin.fault("pin-in-pack", f"{bound.pin} uses {pin}, and {target} is at hand", hint)
 
 
 def _relocked(old: Lock, new: Lock) -> Iterator[Json]:

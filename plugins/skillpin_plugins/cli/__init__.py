@@ -13,10 +13,12 @@ if TYPE_CHECKING:
 
 @skillpin.hookimpl
 def skillpin_commands(app: typer.Typer) -> None:
-    from skillpin_plugins.cli import catalogue, checking, history, running, scaffolds, versions
+    import typer
+
+    from skillpin_plugins.cli import catalogue, checking, dev, examples, history, running, scaffolds, versions
 
     panels: dict[str, tuple[Callable[..., None], ...]] = {
-        "Write": (scaffolds.init, checking.check),
+        "Write": (scaffolds.init, dev.dev, checking.check, examples.test, checking.schema),
         "Look": (catalogue.list_, catalogue.show),
         "Run": (running.run, history.runs),
         "Versions": (versions.lock, versions.sync, versions.diff, versions.upgrade, versions.gc),
@@ -24,3 +26,7 @@ def skillpin_commands(app: typer.Typer) -> None:
     for panel, commands in panels.items():
         for command in commands:
             app.command(command.__name__.rstrip("_"), rich_help_panel=panel)(command)
+    new = typer.Typer(help="Scaffold a pack, a skill or a flow.")
+    for command in (scaffolds.pack, scaffolds.skill, scaffolds.flow):
+        new.command()(command)
+    app.add_typer(new, name="new", rich_help_panel="Write")

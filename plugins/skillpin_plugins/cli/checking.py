@@ -1,10 +1,15 @@
-"""`check`."""
+"""`check` and `schema`."""
 
+import json
+from enum import StrEnum
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from skillpin_plugins.cli.terminal import AsJson, count, terminal_of
+import skillpin
+from skillpin_plugins.cli.terminal import AsJson, count, safe, terminal_of
+from skillpin_plugins.cli.wheels import check_wheel
 
 Paths = Annotated[
     list[str] | None,
@@ -12,16 +17,65 @@ Paths = Annotated[
 ]
 
 
-def check(context: typer.Context, paths: Paths = None, as_json: AsJson = False) -> None:
+class Format(StrEnum):
+    TEXT = "text"
+    GITHUB = "github"
+
+
+class File(StrEnum):
+    FLOW = "flow"
+    SKILL = "skill"
+    PACK = "pack"
+    PROJECT = "project"
+
+
+def check(
+    context: typer.Context,
+    paths: Paths = None,
+    wheel: Annotated[
+        str | None, typer.Option(metavar="PATH", help="Build this pack, and check that its wheel holds all of it.")
+    ] = None,
+    form: Annotated[
+        Format, typer.Option("--format", help="github prints annotations for a pull request.")
+    ] = Format.TEXT,
+    as_json: AsJson = False,
+) -> None:
     """Find every fault of packs and flows, without running a step."""
     terminal = terminal_of(context)
-    with terminal.project() as project:
-        faults = project.check(*paths or ())
+    paths = [*(paths or ()), *([wheel] if wheel else ())]
+    with terminal.project(packs=[wheel] if wheel else [] if paths else own_pack()) as project:
+        faults = project.check(*paths)
+        faults += check_wheel(project, Path(wheel).resolve()) if wheel else []
         scope = (
             "" if paths else f" in {count(len(project.skills()), 'skill')} and {count(len(project.flows()), 'flow')}"
         )
     errors = sum(fault.severity == "error" for fault in faults)
     terminal.show_faults(faults)
     found = f"{count(errors, 'error')} and {count(len(faults) - errors, 'warning')}" if faults else "No faults"
-    terminal.result(f"{found}{scope}.")
+    terminal.result("\n".join([*(map(_annotation, faults) if form is Format.GITHUB else ()), f"{found}{scope}."]))
     terminal.finish({}, faults, 2 if errors else 0)
+
+
+def own_pack() -> list[str]:
+    """The current folder, if it is a pack or a pack's distribution: there, that pack is what one means to check."""
+    return ["."] if any(any(Path().glob(pattern)) for pattern in ("pack.y*ml", "src/*/pack.y*ml")) else []
+
+
+def _annotation(fault: skillpin.Fault) -> str:
+    def escaped(text: object, more: str = "") -> str:
+        return "".join(f"%{ord(each):02X}" if each in "%\r\n" + more else each for each in safe(str(text)))
+
+    facts = {"file": fault.file, "line": fault.line, "col": fault.column, "title": fault.code}
+    place = ",".join(f"{name}={escaped(value, ':,')}" for name, value in facts.items() if value)
+    return f"::{fault.severity} {place}::{escaped((fault.message + chr(10) + fault.hint).strip())}"
+
+
+def schema(
+    context: typer.Context, file: Annotated[File, typer.Argument(help="Which file.")], as_json: AsJson = False
+) -> None:
+    """Print the JSON Schema of a file, for completion in editors."""
+    terminal = terminal_of(context)
+    with terminal.project() as project:
+        document = project.schema(file.value)
+    terminal.result(json.dumps(document, indent=2))
+    terminal.finish(document)

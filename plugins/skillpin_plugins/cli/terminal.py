@@ -57,7 +57,10 @@ class Terminal:
     def say(self, text: str, colour: str | None = None) -> None:
         typer.secho(safe(text), err=True, fg=colour if "NO_COLOR" not in os.environ else None)
 
-    def show_faults(self, faults: Iterable[skillpin.Fault]) -> None:
+    def show_faults(self, faults: Iterable[skillpin.Fault], again: bool = False) -> None:
+        """Each is shown once, unless `again`."""
+        if again:
+            self._shown.clear()
         for fault in faults:
             if fault not in self._shown and not self.as_json:
                 self._shown.add(fault)

@@ -45,6 +45,8 @@ class Comparison:
                 )
         for name in spare:
             is_needed = "default" not in parameters[name]
+            if is_needed and self._function["may_inject"]:
+                continue
             if is_needed or not name.startswith("_"):
                 message = f'{self._where} {"needs" if is_needed else "also takes"} "{name}", which is not an input'
                 hint = f"Add under inputs: {field_yaml(name, parameters[name])}"
@@ -61,7 +63,11 @@ class Comparison:
             yield self._fault("type-mismatch", message, "Annotate it with a type that pydantic knows.", *at, warn=True)
         else:
             yield from self._types("input", name, parameter["schema"], fits)
-        if name in inputs.defaults and "default" in parameter and not parameter.get("same_default"):
+        if (
+            name in inputs.defaults
+            and parameter.get("default", "Ellipsis") != "Ellipsis"
+            and not parameter.get("same_default")
+        ):
             stated = json.dumps(inputs.defaults[name], ensure_ascii=False)
             message = f'input "{name}" defaults to {stated}, but to {parameter["default"]} in {self._where}'
             yield self._fault("default-mismatch", message, fits, *at, "default")
@@ -88,6 +94,11 @@ class Comparison:
             hint = "Declare exactly one output, or return a TypedDict, a dataclass or a model with a field for each."
             yield self._fault("output-count", message, hint, "outputs")
         elif fields is not None:
+            if is_nullable and outputs.required:
+                message = f"{self._where} may return None, but the skill has required outputs"
+                yield self._fault(
+                    "required-mismatch", message, "Raise an error instead, or make them optional.", "outputs"
+                )
             yield from self._fields(fields)
 
     def _fields(self, fields: Json) -> Iterator[skillpin.Fault]:

@@ -2,6 +2,7 @@
 
 import collections.abc
 import dataclasses
+import dis
 import functools
 import inspect
 import sys
@@ -41,8 +42,13 @@ class Function:
         words = str(parameter.annotation).replace("|", " ").strip("'\"").split() if is_unresolved else []
         if Context in hints.alternatives(hint) or {"Context", "skillpin.Context"} & set(words):
             self._contexts.append(parameter.name)
+        elif parameter.kind is parameter.VAR_KEYWORD and str(get_origin(hint)).endswith(".Unpack"):
+            (keys,) = get_args(hint)
+            for name, each in typing.get_type_hints(keys).items():
+                default = _EMPTY if name in keys.__required_keys__ else ...
+                self._add(inspect.Parameter(name, parameter.KEYWORD_ONLY, default=default, annotation=each))
         elif parameter.kind is parameter.VAR_KEYWORD:
-            self._rest = Any if get_origin(hint) is typing.Unpack else hint
+            self._rest = hint
         elif parameter.kind is not parameter.VAR_POSITIONAL:
             self._parameters[parameter.name] = parameter
             admits_none = parameter.default is None and hint is not Any
@@ -71,6 +77,7 @@ class Function:
             "parameters": {name: self._describe(name, defaults) for name in self._parameters},
             "rest": None if self._rest is _EMPTY else _schema(self._rest, "validation") or {},
             "shape": shape,
+            "may_inject": _may_inject(self.function),
             "returns": _schema(self._returns, "serialization") or {},
         }
 
@@ -141,6 +148,8 @@ def caller(function: Function, shape: str, outputs: list[str]) -> Callable[[Json
 
 def _shaped(result: Any, shape: str, outputs: list[str]) -> Any:
     """A function's result as outputs by name."""
+    if shape == "nothing":
+        return {}
     if shape == "value":
         return {outputs[0]: result}
     if type(result) is dict:
@@ -153,7 +162,7 @@ def _shaped(result: Any, shape: str, outputs: list[str]) -> Any:
         except ValueError:  # Leave it to the core to drop the field, or to say where it is.
             names = [field.name for field in dataclasses.fields(result)] if dataclasses.is_dataclass(result) else None
             return {name: getattr(result, name) for name in names} if names else dict(result)
-    return {outputs[0]: result} if len(outputs) == 1 else result
+    return {outputs[0]: result} if len(outputs) == 1 and shape != "fields" else result
 
 
 def _refusal(name: str, error: Any) -> str:
@@ -189,7 +198,23 @@ def _innermost(function: Any) -> Any:
 def _signature(function: Any) -> inspect.Signature:
     """That of the wrapped function, unless a decorator takes other parameters than it passes on."""
     inner = inspect.signature(function)
-    outer = inspect.signature(function, follow_wrapped=False) if inspect.isfunction(function) else inner
+    if not (inspect.isfunction(function) and hasattr(function, "__wrapped__")):
+        return inner
+    outer = inspect.signature(function, follow_wrapped=False)
     if any(parameter.kind is parameter.VAR_KEYWORD for parameter in outer.parameters.values()):
         return inner
     return inner.replace(parameters=[inner.parameters.get(name, own) for name, own in outer.parameters.items()])
+
+
+def _may_inject(function: Any) -> bool:
+    """Whether a decorator may pass arguments of its own, unlike one that only passes on what it gets."""
+    if not hasattr(function, "__wrapped__"):
+        return False
+    if inspect.isfunction(function):
+        for step in dis.get_instructions(function):
+            builds = step.opname in ("LIST_EXTEND", "STORE_SUBSCR", "BUILD_CONST_KEY_MAP") or (
+                step.opname == "BUILD_MAP" and step.arg
+            )
+            if builds or step.argval in ("setdefault", "update"):
+                return True
+    return _may_inject(function.__wrapped__)

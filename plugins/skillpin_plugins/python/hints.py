@@ -25,6 +25,8 @@ _SIMPLE = {
 
 def evaluate(annotation: Any, namespace: dict[str, Any]) -> Any:
     """Raises if it names something that exists only for type checkers."""
+    if type(annotation) is type:
+        return annotation
     holder = types.SimpleNamespace(__annotations__={"it": annotation})
     # Without a `localns`, typing reuses what a forward reference meant in another version of the pack.
     return typing.get_type_hints(holder, namespace, {}, include_extras=True)["it"]

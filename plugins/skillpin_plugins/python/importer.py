@@ -30,14 +30,23 @@ class Generation:
     """The modules of one snapshot, below the top-level name `alias`.
 
     `package` is the name by which the pack imports itself. Tracebacks and debuggers show files in `shown`.
+    `memory` holds compiled code from one generation to the next.
     """
 
-    def __init__(self, alias: str, folder: str, package: str | None, shown: str) -> None:
+    def __init__(
+        self,
+        alias: str,
+        folder: str,
+        package: str | None,
+        shown: str,
+        memory: dict[str, tuple[bytes, CodeType]] | None = None,
+    ) -> None:
         self.alias = alias
         self.folder = folder
         self.package = package
         self.shown = shown
         self._stub: str | None = None
+        self._memory = {} if memory is None else memory
         self._compiled: list[str] = []
 
     def install(self) -> "Generation":
@@ -90,7 +99,10 @@ class Generation:
         self._compiled.append(shown)
         own = (self.package or "").partition(".")[0].encode()
         if not (own and own in source) and b"getLogger" not in source:
-            return compile(source, shown, "exec", dont_inherit=True)
+            known = self._memory.get(shown)
+            if not known or known[0] != source:
+                known = self._memory[shown] = source, compile(source, shown, "exec", dont_inherit=True)
+            return known[1]
         tree = _Redirect(self, name).visit(ast.parse(source, shown))
         return compile(ast.fix_missing_locations(tree), shown, "exec", dont_inherit=True)
 
@@ -118,8 +130,11 @@ class _Loader(SourceFileLoader):
         self.generation = generation
 
     def get_code(self, fullname: str) -> CodeType:
-        is_bare_folder = self.path.endswith("__init__.py") and not os.path.exists(self.path)
-        return self.generation.compile(fullname, self.path, b"" if is_bare_folder else self.get_data(self.path))
+        return self.generation.compile(fullname, self.path, self.get_data(self.path))
+
+    def exec_module(self, module: ModuleType) -> None:
+        if os.path.exists(self.path):  # A folder needs no __init__.py.
+            super().exec_module(module)
 
 
 class _Redirect(ast.NodeTransformer):

@@ -4,9 +4,10 @@ import os
 import re
 import secrets
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from importlib import import_module
-from types import ModuleType
+from pathlib import Path
+from types import CodeType, ModuleType
 from typing import Any, ClassVar
 
 import skillpin
@@ -14,7 +15,7 @@ from skillpin_plugins.python.compare import Comparison
 from skillpin_plugins.python.function import caller
 from skillpin_plugins.python.importer import Generation, module_name
 from skillpin_plugins.python.loading import LoadError, load_function
-from skillpin_plugins.python.sources import check_sources, fault_in
+from skillpin_plugins.python.sources import check_source, fault_in
 from skillpin_plugins.python.workers import Pool
 
 
@@ -28,9 +29,16 @@ class PythonKind(skillpin.Kind):
     def __init__(self) -> None:
         self._generations: dict[skillpin.Pack, Generation] = {}
         self._pools: dict[skillpin.Pack, Pool] = {}
+        # What a reload need not do again: by a pack's folder the files found sound, and by path the compiled code.
+        self._sound: dict[Path, dict[str, str]] = {}
+        self._compiled: dict[str, tuple[bytes, CodeType]] = {}
 
     def check(self, pack: skillpin.Pack) -> Iterable[skillpin.Fault]:
-        return check_sources(pack)
+        before = self._sound.get(pack.source.folder, {})
+        changed = [file for file, hashed in pack.files.items() if file.endswith(".py") and before.get(file) != hashed]
+        faults = {file: list(check_source(pack, file)) for file in changed}
+        self._sound[pack.source.folder] = {file: hashed for file, hashed in pack.files.items() if not faults.get(file)}
+        return [fault for found in faults.values() for fault in found]
 
     def load(self, skill: skillpin.Skill) -> skillpin.Implementation:
         file, name = _entry(skill)
@@ -40,11 +48,7 @@ class PythonKind(skillpin.Kind):
             if pool:
                 signature = pool.describe(file, name, skill.inputs.defaults)
             else:
-                load, shown = (
-                    (_as_installed(skill), pack.source.folder)
-                    if pack.is_compiled
-                    else (self._generation(pack).load, _shown(pack))
-                )
+                load, shown = self._loader(skill)
                 function = load_function(load, str(shown), file, name)
                 signature = function.describe(skill.inputs.defaults)
         except LoadError as error:
@@ -58,9 +62,20 @@ class PythonKind(skillpin.Kind):
         )
         return skillpin.Implementation(call, faults)
 
+    def _loader(self, skill: skillpin.Skill) -> tuple[Callable[[str], ModuleType], os.PathLike[str]]:
+        """What imports a file of the pack, and the folder that tracebacks show it in."""
+        pack, package = skill.pack, skill.pack.source.package
+        if pack.is_compiled:
+            return _as_installed(skill), pack.source.folder
+        if pack.in_place and package and ("." in package or _is_imported_from(package, pack.source.folder)):
+            return lambda file: import_module(module_name(package, file)), pack.source.folder
+        return self._generation(pack).load, _shown(pack)
+
     def _generation(self, pack: skillpin.Pack) -> Generation:
         if pack not in self._generations:
-            self._generations[pack] = Generation(*_arguments(pack)).install()
+            self._generations[pack] = Generation(
+                *_arguments(pack), self._compiled if pack.source.origin == "working" else None
+            ).install()
             self._generations[pack].share(str(pack.scratch))
             pack.on_close(lambda: self._generations.pop(pack).unload())
         return self._generations[pack]
@@ -92,7 +107,19 @@ def _shown(pack: skillpin.Pack) -> os.PathLike[str]:
 def _arguments(pack: skillpin.Pack) -> tuple[str, str, str | None, str]:
     """For a `Generation`. The random part keeps two projects in one process apart."""
     alias = f"_pack_{pack.name.replace('-', '_')}_{pack.digest[3:11]}{secrets.token_hex(2)}"
+    if pack.in_place:
+        package, folder = pack.source.package, str(pack.source.folder)
+        return (
+            package if package and "." not in package and package not in sys.modules else alias,
+            folder,
+            package,
+            folder,
+        )
     return alias, str(pack.folder), pack.source.package, str(_shown(pack))
+
+
+def _is_imported_from(package: str, folder: Path) -> bool:
+    return any(Path(each).resolve() == folder for each in getattr(sys.modules.get(package), "__path__", ()))
 
 
 def _as_installed(skill: skillpin.Skill) -> Any:

@@ -15,20 +15,16 @@ _BY_NAME = {"import_module", "__import__", "files", "get_data", "open_text", "op
 _BY_NAME |= {"resource_filename", "resource_string", "run_module", "find_spec", "PackageLoader", "resolve_name"}
 
 
-def check_sources(pack: skillpin.Pack) -> Iterator[skillpin.Fault]:
-    for file in pack.files:
-        if file.endswith(".py"):
-            try:
-                with warnings.catch_warnings(action="ignore"):
-                    tree = ast.parse(pack.read(file), file)
-                    compile(tree, file, "exec", dont_inherit=True)
-            except (SyntaxError, ValueError) as error:
-                message = f"{type(error).__name__}: {getattr(error, 'msg', error)}"
-                yield fault_in(
-                    pack, file, getattr(error, "lineno", None), "python-syntax", message, "Correct the Python here."
-                )
-            else:
-                yield from _escapes(pack, file, tree)
+def check_source(pack: skillpin.Pack, file: str) -> Iterator[skillpin.Fault]:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(pack.read(file), file)
+            compile(tree, file, "exec", dont_inherit=True)
+    except (SyntaxError, ValueError) as error:
+        message = f"{type(error).__name__}: {getattr(error, 'msg', error)}"
+        yield fault_in(pack, file, getattr(error, "lineno", None), "python-syntax", message, "Correct the Python here.")
+    else:
+        yield from _escapes(pack, file, tree)
 
 
 def fault_in(

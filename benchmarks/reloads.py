@@ -1,0 +1,144 @@
+"""Reloading with 200 skills loaded: skillpin beside FastMCP, in one process, taken in turn."""
+
+import argparse
+import asyncio
+import gc
+import os
+import tempfile
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack
+from pathlib import Path
+from statistics import median
+
+import skillpin
+
+SKILLS = 200
+Call = Callable[[], Awaitable[int]]
+
+
+def code(name: str, answer: int, decorator: str = "") -> str:
+    return f"{decorator}def {name}(x: int) -> int:\n    return x + {answer}\n"
+
+
+def write_ours(root: Path, packs: int) -> Path:
+    """Returns the file to edit."""
+    for n in range(SKILLS):
+        folder = root / f"skill_packs/p{n % packs}/s{n}"
+        folder.mkdir(parents=True)
+        (folder.parent / "pack.yaml").write_text(f"name: p{n % packs}\nversion: 1.0.0")
+        contract = "python: code.py:add\ninputs: {x: integer}\noutputs: {y: integer}"
+        (folder / "skill.yaml").write_text(f"name: s{n}\nversion: 1.0.0\n{contract}")
+        (folder / "code.py").write_text(code("add", 0))
+    (root / "skillpin.yaml").write_text("durability: normal")
+    return root / "skill_packs/p0/s0/code.py"
+
+
+async def ours(stack: AsyncExitStack, root: Path, watch: bool = True) -> Call:
+    project = stack.enter_context(skillpin.Project(root, watch=watch))
+    assert not project.check()
+    flow = project.flow("p0/s0@1.0.0")
+
+    async def call() -> int:
+        return (await project.run(flow, {"x": 0})).outputs["y"]
+
+    return call
+
+
+TOOL = "from fastmcp.tools import tool\n@tool\n"
+
+
+async def theirs(stack: AsyncExitStack, root: Path) -> Call:
+    from fastmcp import Client, FastMCP
+    from fastmcp.server.providers import FileSystemProvider
+
+    root.mkdir()
+    for n in range(SKILLS):
+        (root / f"s{n}.py").write_text(code(f"s{n}", 0, TOOL))
+    server = FastMCP("peer", providers=[FileSystemProvider(root, reload=True)])
+    client = await stack.enter_async_context(Client(server))
+
+    async def call() -> int:
+        return (await client.call_tool("s0", {"x": 0})).data
+
+    await call()
+    return call
+
+
+async def save_to_answer(file: Path, text: str, call: Call, answer: int) -> float:
+    started = time.perf_counter()
+    file.write_text(text)
+    while await call() != answer:
+        await asyncio.sleep(0.001)
+    return time.perf_counter() - started
+
+
+async def latency(root: Path, rounds: int, alone: bool) -> None:
+    async with AsyncExitStack() as stack:
+        sides = {}
+        for title, packs in (("in one pack", 1), ("in 20 packs", 20)):
+            file = write_ours(root / str(packs), packs)
+            sides[title] = file, await ours(stack, root / str(packs)), "add", ""
+        if not alone:
+            sides["peer"] = root / "peer/s0.py", await theirs(stack, root / "peer"), "s0", TOOL
+        times = {title: [] for title in sides}
+        for n in range(1, rounds + 1):
+            for title, (file, call, name, decorator) in sides.items():
+                # Each edit has another length, or FastMCP could serve stale bytecode.
+                times[title].append(await save_to_answer(file, code(name, n, decorator) + "#" * n, call, n))
+                await asyncio.sleep(0.1)
+    peer = times.pop("peer", None)
+    for title, each in times.items():
+        ratio = (
+            f", {median(peer) / median(each):.1f}x faster than FastMCP's {median(peer) * 1000:.0f} ms" if peer else ""
+        )
+        print(f"| From save to the new answer, 200 skills {title} | {median(each) * 1000:.0f} ms{ratio} |")
+
+
+async def steady(root: Path, rounds: int, idle: float) -> None:
+    write_ours(root, 1)
+    async with AsyncExitStack() as stack:
+        calls = {watch: await ours(stack, root, watch) for watch in (True, False)}
+        times = {watch: [] for watch in calls}
+        for _ in range(rounds * 200):
+            for watch, call in calls.items():
+                started = time.perf_counter()
+                await call()
+                times[watch].append(time.perf_counter() - started)
+        ratio = median(times[True]) / median(times[False])
+        print(f"| A call while watching, against one without | {ratio:.2f}x the time |")
+        before = time.process_time()
+        await asyncio.sleep(idle)
+        print(f"| CPU while idle | {(time.process_time() - before) / idle:.2%} |")
+
+
+async def memory(root: Path, reloads: int) -> None:
+    def resident() -> float:
+        gc.collect()
+        return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 2**20
+
+    file = write_ours(root, 1)
+    async with AsyncExitStack() as stack:
+        call = await ours(stack, root)
+        await call()
+        before = resident()
+        for n in range(1, reloads + 1):
+            await save_to_answer(file, code("add", n), call, n)
+        print(f"| Memory after {reloads:,} reloads | {resident() - before:.1f} MB more |")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=15)
+    parser.add_argument("--reloads", type=int, default=1000)
+    parser.add_argument("--alone", action="store_true", help="leave the peer out: only checks that the workloads run")
+    options = parser.parse_args()
+    print("| Reloading | Result |\n|---|---|")
+    with tempfile.TemporaryDirectory() as scratch:
+        asyncio.run(memory(Path(scratch, "memory"), options.reloads))
+        asyncio.run(steady(Path(scratch, "steady"), options.rounds, idle=options.rounds))
+        asyncio.run(latency(Path(scratch), options.rounds, options.alone))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,1 @@
+"""Following edits and installs while a project is open."""

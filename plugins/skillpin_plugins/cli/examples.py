@@ -1,0 +1,96 @@
+"""`test`."""
+
+import asyncio
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import typer
+
+import skillpin
+from skillpin_plugins.cli.checking import Paths, own_pack
+from skillpin_plugins.cli.terminal import AsJson, count, has_errors, shown, terminal_of
+from skillpin_plugins.testing.cases import cases_of
+
+
+@dataclass
+class Results:
+    rows: list[dict[str, Any]] = field(default_factory=list)
+    faults: list[skillpin.Fault] = field(default_factory=list)
+
+    @property
+    def failed(self) -> list[dict[str, Any]]:
+        return [row for row in self.rows if row["problems"]]
+
+    def lines(self) -> list[str]:
+        """Each failure with its differences."""
+        heads = [
+            (f"{row['file']}:{row['line']}: {row['target']}, {row['name']} failed", row["problems"])
+            for row in self.failed
+        ]
+        return ["\n  ".join([head, *problems]) for head, problems in heads]
+
+
+async def run_examples(project: skillpin.Project, targets: Iterable[str | Path]) -> Results:
+    """A target that is refused gives its faults, and holds no other back."""
+    results = Results()
+    for target in targets:
+        try:
+            for case in cases_of(project.flow(target)):
+                problems = await case.problems(project)
+                place = {"target": case.flow.name, "name": case.name, "file": shown(case.file), "line": case.line}
+                results.rows.append({**place, "status": "failed" if problems else "passed", "problems": problems})
+        except skillpin.CheckError as error:
+            results.faults += [fault for fault in error.faults if fault not in results.faults]
+    return results
+
+
+def test(context: typer.Context, paths: Paths = None, as_json: AsJson = False) -> None:
+    """Run the examples of skills and flows. By default those of the working packs and the project's flows."""
+    terminal = terminal_of(context)
+    places = [path for path in paths or () if Path(path).exists()]
+    with terminal.project(packs=places or own_pack(), in_place=True) as project:
+        packs = [
+            pack
+            for pack in project.packs()
+            if (pack.source.origin == "working" if not paths else _among(pack.source.folder, places))
+        ]
+        skills = [skill for skill in project.skills() if skill.pack in packs and _is_meant(skill, places)]
+        flows = project.flows(*places) if places or not paths else []
+        others = [path for path in paths or () if path not in places]
+        results = asyncio.run(run_examples(project, [*(str(skill.pin) for skill in skills), *flows, *others]))
+        results.faults += [fault for pack in packs for fault in pack.faults if fault not in results.faults]
+    failed = len(results.failed)
+    terminal.show_faults(results.faults)
+    summary = f"{len(results.rows) - failed} passed, {failed} failed"
+    terminal.result(
+        "\n".join(
+            [
+                *results.lines(),
+                summary
+                if results.rows
+                else f"No examples in {count(len(skills), 'skill')} and {count(len(flows), 'flow')}.",
+            ]
+        )
+    )
+    document = {"passed": len(results.rows) - failed, "failed": failed, "examples": results.rows}
+    terminal.finish(document, results.faults, 2 if has_errors(results.faults) else 1 if failed else 0)
+
+
+def _among(folder: Path, places: list[str]) -> bool:
+    """Whether one of the places holds the folder, or lies in it."""
+    return any(
+        folder.is_relative_to(place) or place.is_relative_to(folder)
+        for place in (Path(each).resolve() for each in places)
+    )
+
+
+def _is_meant(skill: skillpin.Skill, places: list[str]) -> bool:
+    root = skill.pack.source.folder
+    folders = [(root / each.file).parent for each in skill.pack.skills.values()]
+    # A path in a pack that belongs to no one skill, such as pack.yaml, stands for the whole pack.
+    is_shared = any(
+        _among(root, [place]) and not any(_among(folder, [place]) for folder in folders) for place in places
+    )
+    return not places or is_shared or _among((root / skill.file).parent, places)

@@ -1,0 +1,1 @@
+"""Runs the `examples` of skills and flows, for `skillpin test`, `skillpin dev` and pytest."""
