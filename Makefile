@@ -40,6 +40,7 @@ lint: .venv/ready
 
 bench: .venv-bench/ready
 	.venv-bench/bin/python benchmarks/runs.py
+	.venv-bench/bin/python benchmarks/scaling.py
 	.venv-bench/bin/python benchmarks/reloads.py
 	.venv-bench/bin/python benchmarks/logs_report.py
 

@@ -13,9 +13,9 @@ RIVALS = ("langgraph-sqlite-normal", "dbos-wal")
 TARGETS = {"skillpin-async": 10, "skillpin-plain": 5}
 
 
-def seconds(peer: str, work: str, n: int) -> float:
+def measure(peer: str, work: str, n: int) -> dict[str, float]:
     command = [sys.executable, str(Path(__file__).with_name("peers.py")), peer, work, str(n)]
-    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)["run_s"]
+    return json.loads(subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout)
 
 
 def main() -> None:
@@ -29,7 +29,7 @@ def main() -> None:
         times = defaultdict(list)
         for _ in range(options.rounds):
             for peer in (*rivals, *TARGETS):
-                times[peer].append(seconds(peer, work, n))
+                times[peer].append(measure(peer, work, n)["run_s"])
         best = min(rivals, key=lambda peer: median(times[peer]))
         cells = []
         for peer, target in TARGETS.items():

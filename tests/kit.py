@@ -56,6 +56,9 @@ class Folder:
     def read(self, name):
         return (self.root / name).read_text(encoding="utf-8")
 
+    def lines(self, name="log"):
+        return self.read(name).splitlines() if (self.root / name).exists() else []
+
     def skill(self, name, contract, code, *, pack="demo", version="1.0.0", folder=None):
         """A skill of a working pack, implemented by the function `main` in `code`."""
         if not (self.root / f"skill_packs/{pack}/pack.yaml").exists():
@@ -83,9 +86,13 @@ class Folder:
 
     def run(self, target, **inputs):
         """Through the Python API. Returns all that the journal has of the run, whether it succeeded or not."""
+        return self.do("run", target, inputs)
+
+    def do(self, method, *arguments, **options):
+        """As `run`, for any method of `Project` that gives a run."""
         with skillpin.Project(self.root) as project:
             try:
-                run = asyncio.run(project.run(target, inputs))
+                run = asyncio.run(getattr(project, method)(*arguments, **options))
             except skillpin.RunError as error:
                 run = error.run
             return project.get_run(run.id)
@@ -194,3 +201,36 @@ class Environment:
 
     def uninstall(self, name):
         uv("pip", "uninstall", "-p", self.python, name)
+
+
+WORK = """
+import asyncio, os, skillpin
+async def main(ctx: skillpin.Context, name="", fails=0, gate=""):
+    with open("log", "a") as log:
+        print(name, file=log)
+    while gate and not os.path.exists(gate):
+        await asyncio.sleep(0.005)
+    if ctx.attempt <= fails:
+        raise skillpin.SkillError(f"{name} is down", "DOWN", {"attempt": ctx.attempt})
+    return {"name": name, "attempt": ctx.attempt, "key": ctx.idempotency_key, "feedback": ctx.feedback}
+"""
+
+
+def add_work(project, more="", name="work"):
+    """A skill that logs its `name`, waits for the file `gate`, and `fails` its first so many attempts."""
+    contract = "inputs: {name: {default: ''}, fails: {default: 0}, gate: {default: ''}}\n"
+    project.skill(name, contract + "outputs: {name: {}, attempt: integer, key: string, feedback: {}}\n" + more, WORK)
+
+
+def add_flow_skill(project, name, flow, contract=""):
+    project.write(f"skill_packs/demo/{name}/skill.yaml", f"name: {name}\nversion: 1.0.0\nflow: flow.yaml\n{contract}")
+    project.write(f"skill_packs/demo/{name}/flow.yaml", flow)
+
+
+def work(name, more="", **inputs):
+    """A line of a flow's `steps` that uses that skill."""
+    return f"  {name}: {{uses: demo/work@1.0.0, with: {json.dumps({'name': name, **inputs})}, {more}}}\n"
+
+
+def statuses(run):
+    return {name: step["status"] for name, step in run.steps.items()}

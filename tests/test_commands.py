@@ -133,8 +133,12 @@ def test_a_signal_leaves_the_run_interrupted(project, number, code):
     assert project("runs", "--json").json["runs"][0]["status"] == "running"
     process.send_signal(number)
     outcome = finish(process)
-    assert (outcome.code, outcome.err) == (code, "")
-    assert number == signal.SIGKILL or outcome.json["status"] == "interrupted"
+    assert outcome.code == code
+    if number != signal.SIGKILL:
+        assert (
+            outcome.err
+            == f"Run {outcome.json['id']} is interrupted. Go on with: skillpin resume {outcome.json['id']}\n"
+        )
     assert project("runs", "--json").json["runs"][0]["status"] == "interrupted"
 
 

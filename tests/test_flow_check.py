@@ -2,6 +2,8 @@
 
 import pytest
 
+from kit import add_flow_skill
+
 READ = "read: {uses: std/read_lines@1.0.0, with: {path: x}}"
 
 
@@ -44,6 +46,13 @@ WRONG = [
     (chunk(size='"${{ item }}"', more="for_each: '${{ steps.read.outputs.lines }}'"), "type-mismatch", 'input "size" of std/chunk@1.0.0 must be an integer, but item is a string', "| int"),
     (chunk(more="min_success: 0.5"), "bad-value", "`min_success` means nothing without `for_each`", "Remove"),
     (chunk(more="on_failure: ignore"), "bad-value", 'steps.cut.on_failure: expected one of "fail", "continue", got "ignore"', "continue"),
+    (chunk(more="timeout: soon"), "bad-duration", '"soon" is not a length of time', "30s"),
+    (chunk(more="retry: 0"), "bad-value", "steps.cut.retry: expected at least 1, got 0", "Attempts in all"),
+    (chunk(more="fallback: last"), "bad-value", "a fallback is {uses: pin}, {outputs: {...}} or keep", "one of the three"),
+    (chunk(more="fallback: {outputs: {chunks: 1}}"), "type-mismatch", 'output "chunks" of std/chunk@1.0.0: expected a list, got an integer: 1', "Change"),
+    ("a: {uses: std/read_lines@1.0.0, with: {path: a}, fallback: {uses: std/read_text@1.0.0}}", "type-mismatch", 'as the fallback, std/read_text@1.0.0 must give "lines" as required, but it is not declared', "those outputs"),
+    (chunk(more="checks: [{uses: std/glob@1.0.0, with: {pattern: a}}]"), "type-mismatch", 'as a check, std/glob@1.0.0 must give "ok" as required, but it is not declared', "those outputs"),
+    (chunk(more="repeat: {until: previous.chunk == outputs.chunks}"), "unknown-output", 'the step has no output "chunk"', '"chunks"'),
     (chunk(more="needs: cut"), "cycle", "steps form a cycle: cut -> cut", "own result"),
     (chunk(more="for_each: [1]") + "\noutputs:\n  n: ${{ steps.cut.outputs.chunks }}", "unknown-field", 'steps.cut.outputs is a list of objects, which has no "chunks"', "map(attribute='chunks')"),
     (chunk(more="for_each: [1]") + "\noutputs:\n  n: ${{ steps.cut.outputs | map(attribute='chunk') | list }}", "unknown-output", 'step "cut" has no output "chunk"', '"chunks"'),
@@ -120,10 +129,9 @@ def test_wiring_is_refused_only_if_it_cannot_fit(project, given, wanted, fits):
     assert [fault.code for fault in project.check()] == ([] if fits else ["type-mismatch"])
 
 
-def flow_skill(project, name, flow, contract=""):
+def flow_skill(project, *arguments):
     project.write("skill_packs/demo/pack.yaml", "name: demo\nversion: 1.0.0")
-    project.write(f"skill_packs/demo/{name}/skill.yaml", f"name: {name}\nversion: 1.0.0\nflow: flow.yaml\n{contract}")
-    project.write(f"skill_packs/demo/{name}/flow.yaml", flow)
+    add_flow_skill(project, *arguments)
 
 
 def test_a_flow_skill_is_held_to_its_outputs(project):

@@ -2,6 +2,8 @@
 
 import pytest
 
+from kit import statuses
+
 ECHO = "inputs: {x: {}}\noutputs: {x: {}}", "def main(x): return {'x': x}"
 INVERT = (
     "inputs: {x: number}\noutputs: {y: number}",
@@ -13,10 +15,6 @@ INVERT = (
 def skills(project):
     project.skill("echo", *ECHO)
     project.skill("invert", *INVERT)
-
-
-def statuses(run):
-    return {name: step["status"] for name, step in run.steps.items()}
 
 
 def test_words_that_yaml_1_1_would_convert_stay_strings(project):

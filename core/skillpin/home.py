@@ -58,6 +58,9 @@ class Home:
             self._held = _take(folder / "alive.lock")
         return folder
 
+    def is_own(self, token: str) -> bool:
+        return bool(self._held) and self.live.name == token
+
     def is_alive(self, token: str) -> bool:
         uri = (self.path / "live" / token / "alive.lock").as_uri()
         try:

@@ -1,14 +1,15 @@
 """A project: the front door to its packs, flows and runs."""
 
 import os
+import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from skillpin import checking
+from skillpin import checking, resuming
 from skillpin.errors import CheckError, SkillpinError
-from skillpin.faults import Fault, has_errors, in_order
+from skillpin.faults import Fault, choices, has_errors, in_order
 from skillpin.flows.flow import Flow
 from skillpin.home import Home
 from skillpin.leases import Lease, Leases
@@ -18,9 +19,12 @@ from skillpin.packs.pack import Pack, Skill
 from skillpin.packs.store import Store
 from skillpin.plugins import Plugins
 from skillpin.reading import shapes
+from skillpin.reading.durations import HINT, parse_duration
 from skillpin.reloading.reloader import Reloader
 from skillpin.rewriting import recover
-from skillpin.runs.records import Event, Run
+from skillpin.runs.history import STATUSES
+from skillpin.runs.records import Event, Run, RunError
+from skillpin.runs.retention import drop_old_runs
 from skillpin.runs.runner import Runner
 from skillpin.settings import find_root, read_settings
 from skillpin.versions import diffing, locking, syncing, upgrading
@@ -62,6 +66,7 @@ class Project:
             workspace = workspace.choosing(folders)
         self._leases = Leases(workspace)
         self._runner = Runner(self._home, settings.durability, loaded.observers())
+        self._configure()
         self._reloader = Reloader(self._leases, self._after_reload, self._tidy) if watch else None
 
     @classmethod
@@ -77,19 +82,45 @@ class Project:
         with self._leased() as lease:
             return self._checked(lease, target) if check else lease.workspace.flow(target, load=False)
 
-    async def run(self, flow: Flow | StrPath, inputs: Mapping[str, Any] | None = None) -> Run:
-        """Run a flow, a flow file or a pin. A refusal raises `CheckError`, and a failed run `RunError`."""
+    async def run(self, flow: Flow | StrPath, inputs: Mapping[str, Any] | None = None, *, id: str | None = None) -> Run:
+        """Run a flow, a flow file or a pin. A refusal raises `CheckError`, and a failed run `RunError`.
+
+        A paused run is returned. An `id` that is known continues or returns that run, if the inputs are the same.
+        """
         await self._caught_up(flow)
         with self._leased() as lease:
-            return await self._runner.run(self._checked(lease, flow), inputs or {})
+            if id and (stored := self._runner.history.stored(id)):
+                flow = flow if isinstance(flow, Flow) else lease.workspace.flow(flow, load=False)
+                return _raising(await resuming.rerun(lease.workspace, self._runner, stored, flow, inputs or {}))
+            return _raising(await self._runner.start(self._checked(lease, flow), inputs or {}, id))
+
+    async def resume(self, run_id: str, *, latest: bool = False) -> Run:
+        """Go on with a paused, interrupted or failed run: on its original code or, with `latest`, on today's."""
+        with self._leased() as lease:
+            return _raising(await resuming.resume(lease.workspace, self._runner, run_id, latest))
+
+    async def answer(self, run_id: str, value: Any, *, question: str | None = None, by: str | None = None) -> Run:
+        """Answer a question, which needs naming only if several are open, and go on with the run."""
+        with self._leased() as lease:
+            return _raising(await resuming.answer(lease.workspace, self._runner, run_id, value, question, by))
+
+    async def cancel(self, run_id: str) -> Run:
+        """End a run for good, whichever process has it. Its `always` steps run."""
+        with self._leased() as lease:
+            return await resuming.cancel(lease.workspace, self._runner, run_id)
 
     async def trial(
-        self, flow: Flow | StrPath, inputs: Mapping[str, Any] | None = None, *, mock: Mapping[str, Any] | None = None
+        self,
+        flow: Flow | StrPath,
+        inputs: Mapping[str, Any] | None = None,
+        *,
+        mock: Mapping[str, Any] | None = None,
+        answers: Any = None,
     ) -> Run:
-        """As `run`, for tests: nothing is recorded, a failed run is returned, and `mock` is as in an example."""
+        """As `run`, for tests: nothing is recorded and a failed run is returned. The options are as in an example."""
         await self._caught_up(flow)
         with self._leased() as lease:
-            return await self._runner.trial(self._checked(lease, flow), inputs or {}, mock or {})
+            return await self._runner.trial(self._checked(lease, flow), inputs or {}, mock or {}, answers)
 
     def skill(self, pin: str) -> Skill:
         """The skill that a pin names; without a version, the newest stable one. Imports no pack."""
@@ -142,13 +173,24 @@ class Project:
         shape = {"flow": shapes.FLOW, "skill": skill, "pack": shapes.PACK, "project": project}[file]
         return {"$schema": "http://json-schema.org/draft-07/schema#", "title": f"skillpin {file}", **shape}
 
-    def runs(self, limit: int = 20) -> list[Run]:
-        """The latest runs, newest first, without their inputs, outputs and steps."""
-        return self._runner.history.runs(limit)
+    def runs(
+        self, limit: int = 20, *, flow: str | None = None, status: str | None = None, since: str | None = None
+    ) -> list[Run]:
+        """The latest runs, newest first, without their inputs, outputs and steps. `since` is an age, such as "7d"."""
+        age = parse_duration(since) if since else None
+        if since and age is None:
+            raise CheckError(Fault("bad-duration", f'"{since}" is not a length of time', HINT))
+        if status and status not in STATUSES:
+            raise CheckError(Fault("bad-value", f'"{status}" is not a status', choices("A run is", status, STATUSES)))
+        return self._runner.history.runs(limit, flow, status, 0 if age is None else time.time() - age)
 
-    def get_run(self, run_id: str) -> Run:
-        """All that the journal has of a run, with each step's inputs and outputs. Raises `CheckError`."""
-        return self._runner.history.run(run_id, whole=True)
+    def running(self) -> list[str]:
+        """The ids of the runs that this object has under way."""
+        return list(self._runner.journal.active)
+
+    def get_run(self, run_id: str, *, whole: bool = True) -> Run:
+        """A run from the journal: if `whole`, with each step's data, timeline and items. Raises `CheckError`."""
+        return self._runner.history.run(run_id, whole=whole)
 
     def lock(self, *, force: bool = False, vendor: bool = False) -> Report:
         """Add, prune and refresh the lock's entries. `force` accepts a breaking change under a locked version."""
@@ -166,9 +208,20 @@ class Project:
         """Compare two pins, pack folders or wheels."""
         return diffing.diff(self._workspace, os.fspath(old), os.fspath(new))
 
-    def gc(self) -> Report:
-        """Drop the snapshots that no lock, no run that can go on and no live process needs."""
-        return Report({"snapshots": self._workspace.store.sweep(self._needed)})
+    def gc(self, archive: StrPath | None = None) -> Report:
+        """Drop the finished runs past `retention`, first adding them to `archive`, and the snapshots that nothing
+        needs.
+        """
+        retention, faults = self._workspace.settings.retention, []
+        if retention is None and archive:
+            hint = "Set `retention`, such as 7d, in skillpin.yaml."
+            faults.append(Fault("no-retention", "all runs are kept, so none is archived", hint, severity="warning"))
+        runs = (
+            0
+            if retention is None
+            else drop_old_runs(self._runner.journal, retention, Path(archive) if archive else None)
+        )
+        return Report({"runs": runs, "snapshots": self._workspace.store.sweep(self._needed)}, faults)
 
     def close(self) -> None:
         if self._reloader:
@@ -230,8 +283,12 @@ class Project:
     def _held(self) -> list[Fault]:
         return [fault for faults in self._reloader.held.values() for fault in faults] if self._reloader else []
 
+    def _configure(self) -> None:
+        settings = self._workspace.settings
+        self._runner.journal.configure(settings.durability, settings.data.get("record") == "summary")
+
     def _after_reload(self, event: Event) -> None:
-        self._runner.journal.set_durability(self._workspace.settings.durability)
+        self._configure()
         if self._runner.observers.are_watching:
             self._runner.observers.tell(event)
 
@@ -250,3 +307,9 @@ class Project:
         else:
             self._leases.swap(self._workspace.under(read_lock(self.root), self._workspace.registry.is_strict))
         return report
+
+
+def _raising(run: Run) -> Run:
+    if run.status in ("failed", "cancelled"):
+        raise RunError(run)
+    return run

@@ -13,6 +13,7 @@ from skillpin.faults import Fault, has_errors
 from skillpin.packs.lock import LOCK_FILE
 from skillpin.reading import shapes
 from skillpin.reading.conform import Shape
+from skillpin.reading.durations import read_duration
 from skillpin.reading.loader import read_yaml
 from skillpin.reading.nodes import Node
 
@@ -38,6 +39,7 @@ class Settings:
     durability: str
     disabled: frozenset[str]
     faults: tuple[Fault, ...] = ()
+    retention: float | None = None
 
     @property
     def isolated(self) -> dict[str, str]:
@@ -54,11 +56,12 @@ def read_settings(root: Path, sections: dict[str, Any]) -> Settings:
     _fill_from_environment(node, faults)
     if not faults:  # A value that could not be filled in would be a second fault there.
         Shape(shapes.project(sections)).conform(node, faults)
+    retention = read_duration(node, "retention", faults, may_be_zero=True)
     if has_errors(faults):
         raise CheckError(faults)
     packs, flows = _folders(node, "packs", "skill_packs", faults), _folders(node, "flows", "flows", faults)
     disabled = frozenset(each.value for each in node.elements("disable"))
-    return Settings(node.data(), packs, flows, node.plain("durability", "full"), disabled, tuple(faults))
+    return Settings(node.data(), packs, flows, node.plain("durability", "full"), disabled, tuple(faults), retention)
 
 
 def _folders(settings: Node, key: str, default: str, faults: list[Fault]) -> tuple[Path, ...]:

@@ -1,5 +1,6 @@
 """JSON, the only thing that crosses between steps."""
 
+import hashlib
 import json
 import math
 from collections.abc import Iterable
@@ -54,6 +55,11 @@ def is_same(first: Any, second: Any) -> bool:
     if isinstance(first, list) and isinstance(second, list):
         return len(first) == len(second) and all(map(is_same, first, second))
     return bool(first == second) and isinstance(first, bool) == isinstance(second, bool)
+
+
+def fingerprint(value: Any) -> str:
+    """A short name for a JSON value, whatever the order of its keys."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
 
 
 def dotted(path: Iterable[object]) -> str:

@@ -1,14 +1,15 @@
 """A flow as its file states it, before any pin is resolved."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 
 from skillpin.expressions.templates import Expression, Template, expressions_of, read_condition, read_template
 from skillpin.faults import Fault
-from skillpin.packs.controls import Check, Example, read_checks, read_examples
+from skillpin.packs.controls import Check, Example, Policy, Use, read_checks, read_examples, read_policy, read_use
 from skillpin.reading import shapes
 from skillpin.reading.conform import Shape
+from skillpin.reading.durations import read_duration
 from skillpin.reading.fields import read_fields
 from skillpin.reading.nodes import Node
 from skillpin.schemas.fields import Fields
@@ -16,13 +17,23 @@ from skillpin.schemas.fields import Fields
 AT_ONCE = 16
 
 
-@dataclass(frozen=True, slots=True)
-class Use:
-    """A pin as written, with the inputs given to it. `node` is the mapping that holds `uses` and `with`."""
+@dataclass(frozen=True)
+class Repeat:
+    until: Template
+    most: int
+
+
+@dataclass(frozen=True)
+class Fallback:
+    """Another skill to `use`, or fixed `outputs`; with neither it `keeps` the last result."""
 
     node: Node
-    pin: Node | None
-    inputs: dict[str, Template]
+    use: Use | None
+    outputs: dict[str, Template] | None
+
+    @property
+    def keeps(self) -> bool:
+        return not self.use and self.outputs is None
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,14 +47,21 @@ class Step:
     min_success: float = 1
     checks: tuple[Check, ...] = ()
     continues: bool = False
+    policy: Policy = field(default_factory=Policy)
+    repeat: Repeat | None = None
+    fallback: Fallback | None = None
+    always: bool = False
+    approve: Template | None = None
 
     def uses(self) -> Iterator[Use]:
-        yield self.use
+        yield from filter(None, (self.use, self.fallback and self.fallback.use, *(check.use for check in self.checks)))
 
     def expressions(self) -> Iterator[Expression]:
-        checked = (template for check in self.checks for template in (check.that, check.message))
-        for template in (*self.use.inputs.values(), self.condition, self.for_each, *checked):
-            yield from expressions_of(template)
+        templates = [*self.use.inputs.values(), self.condition, self.for_each, self.approve]
+        templates += [template for check in self.checks for template in check.templates()]
+        templates += [self.repeat.until] if self.repeat else []
+        templates += (self.fallback.outputs or {}).values() if self.fallback else ()
+        return (expression for template in templates for expression in expressions_of(template))
 
 
 @dataclass(frozen=True)
@@ -56,6 +74,7 @@ class Definition:
     outputs: dict[str, Template]
     concurrency: int = AT_ONCE
     examples: tuple[Example, ...] = ()
+    timeout: float | None = None
 
 
 @cache
@@ -83,6 +102,7 @@ def read_flow(node: Node, faults: list[Fault], skill_inputs: Fields | None = Non
         outputs={key.text: read_template(value, faults) for key, value in node.entries("outputs")},
         concurrency=int(node.plain("concurrency", AT_ONCE)),
         examples=read_examples(node, inputs, None, faults),
+        timeout=read_duration(node, "timeout", faults),
     )
 
 
@@ -91,9 +111,11 @@ def _step(name: str, node: Node, faults: list[Fault]) -> Step:
     for key in ("concurrency", "min_success"):
         if node.get(key) and "for_each" not in (node.keys or ()):
             faults.append(node.key(key).fault("bad-value", f"`{key}` means nothing without `for_each`", "Remove it."))
+    use, approve, repeat = read_use(node, faults), node.get("approve"), node.get("repeat")
+    until = repeat and repeat.get("until")
     return Step(
         name,
-        _use(node, faults),
+        use,
         needs=tuple(node.elements("needs")),
         condition=read_condition(condition, faults) if condition else None,
         for_each=read_template(for_each, faults) if for_each else None,
@@ -101,8 +123,23 @@ def _step(name: str, node: Node, faults: list[Fault]) -> Step:
         min_success=node.plain("min_success", 1),
         checks=read_checks(node, faults),
         continues=node.plain("on_failure") == "continue",
+        policy=read_policy(node, faults),
+        repeat=Repeat(read_condition(until, faults), int(repeat.plain("max", 3))) if repeat and until else None,
+        fallback=_fallback(node.get("fallback"), use, faults),
+        always=node.plain("always", False),
+        approve=read_template(approve, faults) if approve else None,
     )
 
 
-def _use(node: Node, faults: list[Fault]) -> Use:
-    return Use(node, node.get("uses"), {key.text: read_template(value, faults) for key, value in node.entries("with")})
+def _fallback(node: Node | None, use: Use, faults: list[Fault]) -> Fallback | None:
+    if not node or node.value == "keep":
+        return Fallback(node, None, None) if node else None
+    pin, outputs = node.get("uses"), node.get("outputs")
+    if bool(pin) == bool(outputs):
+        faults.append(
+            node.fault("bad-value", "a fallback is {uses: pin}, {outputs: {...}} or keep", "Give one of the three.")
+        )
+        return None
+    if pin:
+        return Fallback(node, Use(use.node, pin, use.inputs), None)
+    return Fallback(node, None, {key.text: read_template(value, faults) for key, value in node.entries("outputs")})

@@ -8,6 +8,7 @@ from typing import Any
 from skillpin.faults import in_order
 from skillpin.flows.plan import Plan
 from skillpin.flows.planner import Planner
+from skillpin.packs.discovery import installed_libraries
 from skillpin.packs.lock import Lock
 from skillpin.packs.pack import Skill
 
@@ -71,4 +72,5 @@ class Flow:
         for skill in self.skills:
             _ = skill.pack.folder
         lock = Lock().plus(self.resolved, self.registry.lock).to_json()
-        return json.dumps({"file": self.path and str(self.path), "source": source, "steps": self.steps, "lock": lock})
+        facts = {"lock": lock, "libraries": installed_libraries(), "defaults": self.inputs.defaults}
+        return json.dumps({"file": self.path and str(self.path), "source": source, "steps": self.steps, **facts})

@@ -32,7 +32,8 @@ _STEP_FIELDS = {
 _ELSEWHERE = {
     "item": "`item` exists only in a step with `for_each`.",
     "index": "`index` exists only in a step with `for_each`.",
-    "outputs": "`outputs` exists only in checks. Elsewhere write steps.<id>.outputs.",
+    "outputs": "`outputs` exists only in checks and in `until`. Elsewhere write steps.<id>.outputs.",
+    "previous": "`previous` exists only in a step with `repeat`.",
     "env": "`env` exists only in skillpin.yaml. Pass the value as an input.",
 }
 

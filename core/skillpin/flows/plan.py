@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from skillpin.expressions.templates import Template
-from skillpin.flows.definition import Definition, Step, Use
+from skillpin.expressions.templates import Expression, Template, expressions_of
+from skillpin.flows.definition import Definition, Step
+from skillpin.packs.controls import Check, Policy, Use
 from skillpin.packs.pack import Implementation, Skill
 from skillpin.schemas.schema import Schema
 
@@ -20,10 +22,13 @@ class Bound:
     pin: str
     implementation: Implementation | None = None
     plan: Plan | None = None
+    checks: tuple[PlannedCheck, ...] = ()
+    requires: dict[str, Bound] = field(default_factory=dict)
 
     def reaches(self) -> Iterator[Bound]:
-        if self.plan:
-            yield from self.plan.reaches()
+        yield from self.plan.reaches() if self.plan else ()
+        yield from (call.bound for _, call in self.checks if call)
+        yield from self.requires.values()
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,22 +40,38 @@ class Call:
 
     bound: Bound
     use: Use
-    inputs: dict[str, Template]
-    omissible: frozenset[str]
-    given: dict[str, Schema]
+    omissible: frozenset[str] = frozenset()
+    given: dict[str, Schema] = field(default_factory=dict)
+
+
+# A check, with its call if a skill makes it.
+PlannedCheck = tuple[Check, Call | None]
 
 
 @dataclass(frozen=True, slots=True)
 class PlannedStep:
-    """`after` names the steps that must end first. `picks` says that the condition is about each item."""
+    """`after` names the steps that must end first, and `reads` those whose outputs it uses.
+
+    `policy` is the step's own over the skill's. `picks` says that the condition is about each item.
+    """
 
     step: Step
     call: Call
+    policy: Policy
     after: tuple[str, ...] = ()
+    reads: tuple[str, ...] = ()
     picks: bool = False
+    checks: tuple[PlannedCheck, ...] = ()
+    fallback: Call | None = None
+
+    @classmethod
+    def alone(cls, bound: Bound, inputs: dict[str, Template], policy: Policy | None = None) -> PlannedStep:
+        """A step that no flow states, and that passes on what it is given."""
+        use = Use(bound.skill.node, None, inputs)
+        return cls(Step(bound.skill.pin.skill, use), Call(bound, use, frozenset(inputs)), policy or bound.skill.policy)
 
     def calls(self) -> Iterator[Call]:
-        yield self.call
+        yield from filter(None, (self.call, self.fallback, *(call for _, call in self.checks)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -90,3 +111,16 @@ class Plan:
             for name in planned.after:
                 followers[name].append(planned)
         return followers
+
+    @cached_property
+    def readers(self) -> dict[str, int]:
+        """For each step, how many use its outputs. The flow's own outputs count as one."""
+        last = steps_read(each for template in self.definition.outputs.values() for each in expressions_of(template))
+        counts = Counter([*last, self.sole, *(name for planned in self.steps.values() for name in planned.reads)])
+        return {name: counts[name] for name in self.steps}
+
+
+def steps_read(expressions: Iterable[Expression]) -> tuple[str, ...]:
+    """The steps whose outputs these expressions use."""
+    paths = (read.path for expression in expressions for read in expression.reads)
+    return tuple(dict.fromkeys(str(path[1]) for path in paths if path[0] == "steps" and path[2:3] == ("outputs",)))

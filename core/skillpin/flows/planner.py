@@ -1,14 +1,17 @@
 """Resolves a flow's pins and checks it. All faults are gathered in one pass."""
 
+from collections.abc import Iterable
+
 from skillpin import limits
 from skillpin.errors import CheckError
 from skillpin.expressions.templates import expressions_of, passing_on
 from skillpin.faults import Fault, has_errors
-from skillpin.flows.definition import Definition, Step, Use, read_flow
+from skillpin.flows.definition import Definition, Step, read_flow
 from skillpin.flows.names import ANY, RUN, Known, Names, Typed, outputs_of
 from skillpin.flows.order import read_order
-from skillpin.flows.plan import Bound, Call, Plan, PlannedStep
-from skillpin.flows.wiring import wire_checks, wire_condition, wire_examples, wire_fields, wire_loop
+from skillpin.flows.plan import Bound, Call, Plan, PlannedCheck, PlannedStep, steps_read
+from skillpin.flows.wiring import wire_condition, wire_examples, wire_fields, wire_loop, wire_results
+from skillpin.packs.controls import Check, Use
 from skillpin.packs.pack import Pack, Skill
 from skillpin.packs.reader import with_owner
 from skillpin.packs.registry import Blame, Registry
@@ -16,6 +19,8 @@ from skillpin.pins import Pin
 from skillpin.reading.loader import parse_yaml
 from skillpin.reading.nodes import Node
 from skillpin.schemas.schema import Schema
+
+_VERDICT = {"type": "object", "properties": {"ok": {"type": "boolean"}}, "required": ["ok"]}
 
 
 class Planner:
@@ -36,15 +41,12 @@ class Planner:
 
     def plan_skill(self, skill: Skill) -> Plan:
         """A plan of one step, which runs the skill on the run's inputs."""
-        name = skill.pin.skill
-        inputs = {field: passing_on(skill.node, field) for field in skill.inputs.names}
-        step = Step(name, Use(skill.node, None, inputs))
-        flow = Definition(
-            skill.node, str(skill.pin), skill.description, skill.inputs, {name: step}, {}, 1, skill.examples
+        planned = PlannedStep.alone(
+            self.bind(skill), {field: passing_on(skill.node, field) for field in skill.inputs.names}
         )
-        return Plan(
-            flow, {name: PlannedStep(step, Call(self.bind(skill), step.use, inputs, frozenset(inputs), {}))}, sole=name
-        )
+        name, steps = planned.step.id, {planned.step.id: planned.step}
+        flow = Definition(skill.node, str(skill.pin), skill.description, skill.inputs, steps, {}, 1, skill.examples)
+        return Plan(flow, {name: planned}, sole=name)
 
     def resolve(self, text: str, blame: Blame, within: Pack | None = None) -> Skill | None:
         pin = Pin.parse(text)
@@ -67,7 +69,10 @@ class Planner:
         bound = self._bound[skill] = Bound(skill, str(skill.pin))
         self.faults += [*skill.faults, *(fault for fault in skill.pack.faults if fault.severity == "warning")]
         scope = {"inputs": _inputs_of(skill), "outputs": outputs_of(skill, "the skill"), "run": RUN}
-        wire_checks(skill.checks, Names(scope, None, self.faults))
+        self._nesting.append(skill)
+        bound.checks = self._plan_checks(skill.checks, skill, Names(scope, None, self.faults))
+        self._nesting.pop()
+        self._bind_requires(bound)
         try:
             if skill.kind == "flow" and skill.spec:
                 bound.plan = self._plan_nested(skill)
@@ -78,6 +83,14 @@ class Planner:
         except CheckError as error:
             self.faults += [with_owner(fault, skill.pack.source) for fault in error.faults]
         return bound
+
+    def _bind_requires(self, bound: Bound) -> None:
+        """Functions decide when to call, so these may form a ring. Its depth is limited when it runs."""
+        around, self._nesting = self._nesting, []
+        for node in bound.skill.node.elements("requires"):
+            if required := self.resolve(node.text, node.fault, bound.skill.pack):
+                bound.requires[str(required.pin)] = self.bind(required)
+        self._nesting = around
 
     def _plan_nested(self, skill: Skill) -> Plan:
         too_deep = f"flows are nested more than {limits.NESTING} levels deep"
@@ -100,7 +113,7 @@ class Planner:
         results = {name: _results_of(step, bound[name]) for name, step in flow.steps.items()}
         names = Names({"inputs": inputs, "run": RUN}, results, self.faults)
         order = read_order(flow, self.faults)
-        planned = [self._plan_step(step, bound[name], order[name], names) for name, step in flow.steps.items()]
+        planned = [self._plan_step(step, bound[name], order[name], owner, names) for name, step in flow.steps.items()]
         contract, pin = (owner.outputs, str(owner.pin)) if owner else (None, "the flow")
         omissible = _optional(wire_fields(flow.outputs, flow.node, "outputs", contract, pin, names))
         return Plan(flow, {each.step.id: each for each in planned if each}, omissible)
@@ -120,23 +133,63 @@ class Planner:
             self.faults.append(node.fault("deprecated", f"{skill.pin} is deprecated", skill.deprecated, "warning"))
         return self.bind(skill)
 
-    def _plan_step(self, step: Step, bound: Bound | None, after: tuple[str, ...], names: Names) -> PlannedStep | None:
+    def _plan_step(
+        self, step: Step, bound: Bound | None, after: tuple[str, ...], owner: Skill | None, names: Names
+    ) -> PlannedStep | None:
+        for expression in expressions_of(step.approve):
+            names.check(expression)
         if step.for_each:
             names = names.plus(item=Known(wire_loop(step.for_each, names)), index=Known(Schema({"type": "integer"})))
         if step.condition:
             wire_condition(step.condition, "if", names)
+        results = outputs_of(bound.skill, "the step") if bound else Known(ANY)
+        if step.repeat:  # In the first round there is no `previous`, so all of it is optional.
+            names = names.plus(
+                previous=results._replace(
+                    schema=results.schema.at({**results.schema.node, "required": [], "type": ["object", "null"]})
+                )
+            )
+            wire_condition(step.repeat.until, "until", names.plus(outputs=results))
         call = _wire_call(step.use, bound, names)
-        if step.checks:
-            wire_checks(step.checks, _names_of_attempt(bound, names))
+        checks = self._plan_checks(step.checks, owner, _names_of_attempt(bound, names)) if step.checks else ()
+        fallback = self._plan_fallback(step, bound, owner, names)
+        if not call:
+            return None
         roots = {read.path[0] for expression in expressions_of(step.condition) for read in expression.reads}
-        return PlannedStep(step, call, after, picks=bool(roots & {"item", "index"})) if call else None
+        policy, reads = step.policy.over(call.bound.skill.policy), steps_read(step.expressions())
+        return PlannedStep(step, call, policy, after, reads, bool(roots & {"item", "index"}), checks, fallback)
+
+    def _plan_checks(self, checks: Iterable[Check], owner: Skill | None, names: Names) -> tuple[PlannedCheck, ...]:
+        planned = []
+        for check in checks:
+            if check.that:
+                wire_condition(check.that, "that", names)
+            for expression in expressions_of(check.message):
+                names.check(expression)
+            call = _wire_call(check.use, self._bind_use(check.use, owner), names) if check.use else None
+            if call and call.use.pin:
+                wire_results(call.bound.skill, _VERDICT, "a check", call.use.pin, self.faults)
+            planned.append((check, call))
+        return tuple(planned)
+
+    def _plan_fallback(self, step: Step, bound: Bound | None, owner: Skill | None, names: Names) -> Call | None:
+        fallback = step.fallback
+        if fallback and fallback.outputs is not None:
+            contract, pin = (bound.skill.outputs, bound.pin) if bound else (None, "")
+            wire_fields(fallback.outputs, fallback.node, "outputs", contract, pin, names)
+        call = (
+            _wire_call(fallback.use, self._bind_use(fallback.use, owner), names) if fallback and fallback.use else None
+        )
+        if call and call.use.pin and bound:
+            wire_results(call.bound.skill, bound.skill.outputs.schema, "the fallback", call.use.pin, self.faults)
+        return call
 
 
 def _wire_call(use: Use, bound: Bound | None, names: Names) -> Call | None:
     contract, pin = (bound.skill.inputs, bound.pin) if bound else (None, "")
     typed = wire_fields(use.inputs, use.node, "with", contract, pin, names)
     given = {name: each.schema for name, each in typed.items()}
-    return Call(bound, use, use.inputs, _optional(typed), given) if bound else None
+    return Call(bound, use, _optional(typed), given) if bound else None
 
 
 def _optional(typed: dict[str, Typed]) -> frozenset[str]:

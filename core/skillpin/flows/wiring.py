@@ -1,12 +1,14 @@
 """Whether what a flow gives to an input, a condition or an output can fit there."""
 
 from collections.abc import Iterable
+from typing import Any
 
 from skillpin.expressions.templates import Constant, Expression, ListOf, MapOf, Template, expressions_of
 from skillpin.faults import Fault, choices
 from skillpin.flows.names import ANY, Names, Typed
 from skillpin.flows.plan import Plan
-from skillpin.packs.controls import Check, Example, example_faults
+from skillpin.packs.controls import Example, example_faults
+from skillpin.packs.pack import Skill
 from skillpin.reading.nodes import Node
 from skillpin.schemas.fields import Fields
 from skillpin.schemas.fit import misfits
@@ -70,11 +72,14 @@ def wire_condition(condition: Template, key: str, names: Names) -> None:
     wire(condition, _BOOLEAN, f"`{key}`", names, "Compare it, as in `x > 0` or `x != ''`, within one expression.")
 
 
-def wire_checks(checks: Iterable[Check], names: Names) -> None:
-    for check in checks:
-        wire_condition(check.that, "that", names)
-        for expression in expressions_of(check.message):
-            names.check(expression)
+def wire_results(given: Skill, wanted: dict[str, Any], role: str, place: Node, faults: list[Fault]) -> None:
+    """Check that a skill's outputs can serve as those that the schema `wanted` describes."""
+    for misfit in misfits(given.outputs.filled.document, {**wanted, "additionalProperties": True}):
+        if misfit.extent == "always":
+            message = (
+                f'as {role}, {given.pin} must give "{misfit.path[1:]}" as {misfit.wanted}, but it is {misfit.given}'
+            )
+            faults.append(place.fault("type-mismatch", message, "Use a skill that gives those outputs."))
 
 
 def wire_loop(items: Template, names: Names) -> Schema:

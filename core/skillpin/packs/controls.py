@@ -1,20 +1,65 @@
-"""Keys that mean the same in a skill and in a flow: checks and examples."""
+"""Keys that mean the same in a skill and in a flow: checks, retries, timeouts and examples."""
 
 from dataclasses import dataclass
 from typing import Any
 
 from skillpin.expressions.templates import Template, read_condition, read_template
 from skillpin.faults import Fault, choices
+from skillpin.reading.durations import read_duration
 from skillpin.reading.nodes import Node
 from skillpin.schemas.fields import Fields, in_words
 from skillpin.schemas.validation import problems
 
 
+@dataclass(frozen=True, slots=True)
+class Use:
+    """A pin as written, with the inputs given to it. `node` is the mapping that holds `uses` and `with`."""
+
+    node: Node
+    pin: Node | None
+    inputs: dict[str, Template]
+
+
 @dataclass(frozen=True)
 class Check:
-    that: Template
+    """Either the condition `that`, or a skill to `use`."""
+
+    that: Template | None
+    use: Use | None
     message: Template | None
     is_warning: bool
+
+    def templates(self) -> list[Template | None]:
+        return [self.that, self.message, *(self.use.inputs.values() if self.use else ())]
+
+
+@dataclass(frozen=True)
+class Retry:
+    """`on` lists the codes to retry; empty means any."""
+
+    attempts: int = 1
+    backoff: float = 2
+    max_backoff: float = 60
+    on: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Policy:
+    """What a skill sets as a default, and a step may replace. None means not set."""
+
+    retry: Retry | None = None
+    timeout: float | None = None
+    at_most_once: bool | None = None
+
+    def over(self, default: "Policy") -> "Policy":
+        once = default.at_most_once if self.at_most_once is None else self.at_most_once
+        return Policy(self.retry or default.retry, self.timeout or default.timeout, once)
+
+
+@dataclass(frozen=True)
+class Breaker:
+    failures: int
+    reset: float
 
 
 @dataclass(frozen=True)
@@ -32,17 +77,48 @@ class Example:
         return self.node.plain("name")  # type: ignore[no-any-return]
 
     @property
+    def answers(self) -> Any:
+        return self.node.plain("answers")
+
+    @property
     def line(self) -> int:
         return self.node.line
+
+
+def read_use(node: Node, faults: list[Fault]) -> Use:
+    return Use(node, node.get("uses"), {key.text: read_template(value, faults) for key, value in node.entries("with")})
 
 
 def read_checks(owner: Node, faults: list[Fault]) -> tuple[Check, ...]:
     checks = []
     for node in owner.elements("checks"):
-        if that := node.get("that"):
-            message = read_template(text, faults) if (text := node.get("message")) else None
-            checks.append(Check(read_condition(that, faults), message, node.plain("severity") == "warn"))
+        that, uses, text = node.get("that"), node.get("uses"), node.get("message")
+        if bool(that) == bool(uses) or (that and node.get("with")):
+            faults.append(
+                node.fault("bad-value", "a check has either `that`, or `uses` and `with`", "Give one of the two.")
+            )
+            continue
+        condition, use = read_condition(that, faults) if that else None, read_use(node, faults) if uses else None
+        checks.append(
+            Check(condition, use, read_template(text, faults) if text else None, node.plain("severity") == "warn")
+        )
     return tuple(checks)
+
+
+def read_policy(owner: Node, faults: list[Fault]) -> Policy:
+    retry = None
+    if node := owner.get("retry"):
+        waits = {key: read_duration(node, key, faults, may_be_zero=True) for key in ("backoff", "max_backoff")}
+        backoff = Retry.backoff if waits["backoff"] is None else waits["backoff"]
+        most = max(Retry.max_backoff, backoff) if waits["max_backoff"] is None else waits["max_backoff"]
+        attempts = node.plain("attempts", 3) if isinstance(node.value, dict) else node.value
+        retry = Retry(int(attempts), backoff, most, tuple(each.text for each in node.elements("on")))
+    return Policy(retry, read_duration(owner, "timeout", faults), owner.plain("at_most_once"))
+
+
+def read_breaker(owner: Node, faults: list[Fault]) -> Breaker | None:
+    node = owner.get("breaker")
+    return Breaker(int(node.plain("failures", 5)), read_duration(node, "reset", faults) or 30) if node else None
 
 
 def read_examples(owner: Node, inputs: Fields, outputs: Fields | None, faults: list[Fault]) -> tuple[Example, ...]:

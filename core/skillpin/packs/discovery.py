@@ -43,6 +43,17 @@ def entry_points() -> list[EntryPoint]:
     return found
 
 
+def installed_libraries() -> dict[str, str]:
+    """The version of each distribution on the path, from the names of their folders."""
+    found: dict[str, str] = {}
+    for entry in sys.path:
+        with suppress(OSError):
+            for info in (name for name in sorted(os.listdir(entry)) if name.endswith(".dist-info") and name[0] != "~"):
+                name, _, version = info.removesuffix(".dist-info").partition("-")
+                found.setdefault(name.lower(), version)
+    return found
+
+
 def _metadata(point: EntryPoint, key: str) -> list[str]:
     assert point.dist
     # Parsing the whole as an email would cost a slow import.

@@ -16,7 +16,7 @@ from typing import Any, ClassVar
 from skillpin.context import Context
 from skillpin.errors import CheckError
 from skillpin.faults import Fault, Severity, choices
-from skillpin.packs.controls import Check, Example
+from skillpin.packs.controls import Breaker, Check, Example, Policy
 from skillpin.packs.snapshot import Snapshot
 from skillpin.packs.source import PackSource
 from skillpin.packs.store import Store
@@ -31,10 +31,12 @@ class Implementation:
 
     `call(inputs, context)` returns the outputs as a dict. It may be async; a plain one runs in a thread. The inputs
     are valid, have their defaults filled in, and are its own to change. `warnings` are shown by `check` and `run`.
+    `concurrency` bounds the calls at once, unless the skill sets its own.
     """
 
     call: Callable[[dict[str, Any], Context], Any]
     warnings: Sequence[Fault] = ()
+    concurrency: int | None = None
 
     @cached_property
     def is_async(self) -> bool:
@@ -70,6 +72,10 @@ class Skill:
     deprecated: str | None
     inputs: Fields
     outputs: Fields
+    isolation: str | None
+    concurrency: int | None
+    breaker: Breaker | None
+    policy: Policy
     checks: tuple[Check, ...]
     examples: tuple[Example, ...]
     node: Node = field(repr=False)

@@ -8,7 +8,7 @@ from typing import Any
 
 from skillpin.errors import CheckError
 from skillpin.faults import Fault, has_errors, listed
-from skillpin.packs.controls import read_checks, read_examples
+from skillpin.packs.controls import read_breaker, read_checks, read_examples, read_policy
 from skillpin.packs.discovery import PACK_FILES
 from skillpin.packs.lock import Kept, short_hashes
 from skillpin.packs.pack import Kind, Pack, Skill
@@ -114,6 +114,13 @@ class PackReader:
         inputs, outputs = (read_fields(node, side, types, faults) for side in ("inputs", "outputs"))
         kind = self._kind(node, faults)
         checks, examples = read_checks(node, faults), read_examples(node, inputs, outputs, faults)
+        policy, breaker = read_policy(node, faults), read_breaker(node, faults)
+        if kind == "flow" and node.get("isolation"):
+            faults.append(
+                node.key("isolation").fault(
+                    "bad-value", "a flow cannot be isolated", "Set it on the skills that it uses."
+                )
+            )
         if "." in posixpath.dirname(file):
             faults.append(
                 node.fault("bad-name", "the folder of a skill may not have a dot in its name", "Rename it: count_v1.")
@@ -131,6 +138,10 @@ class PackReader:
             deprecated=node.plain("deprecated"),
             inputs=inputs,
             outputs=outputs,
+            isolation=node.plain("isolation"),
+            concurrency=node.plain("concurrency") and int(node.plain("concurrency")),
+            breaker=breaker,
+            policy=policy,
             checks=checks,
             examples=examples,
             node=node,

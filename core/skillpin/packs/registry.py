@@ -67,7 +67,9 @@ def distinct(found: Iterable[Found]) -> list[Found]:
 class Registry:
     """An immutable value. `found` holds, for each name, every pack that goes by it.
 
-    If it `is_strict`, only the lock counts. `stored` remembers the snapshots that were read from the store.
+    If it `is_strict`, only the lock counts. If it `is_replay`, the lock is a run's own, and outranks even working
+    packs.
+    `stored` remembers the snapshots that were read from the store.
     """
 
     found: Mapping[str, Sequence[Found]]
@@ -75,6 +77,7 @@ class Registry:
     lock: Lock = field(default_factory=Lock)
     disabled: frozenset[str] = frozenset()
     is_strict: bool = False
+    is_replay: bool = False
     stored: dict[str, Pack] = field(default_factory=dict)
 
     def packs(self, name: str | None = None, origin: str | None = None) -> list[Pack]:
@@ -130,6 +133,8 @@ class Registry:
                 return skill
             raise CheckError(_unknown(pin, list(within.skills), [], blame))
         entry = self.lock.pins.get(pin)
+        if self.is_replay and entry and entry.digest:
+            return self._locked(pin, entry, blame)
         if self.is_strict and not entry:
             hint = f"Run `skillpin lock`, or leave out --locked. Locked versions: {listed(self.versions(pin))}."
             raise CheckError(blame("not-locked", f"{pin} is not in skillpin.lock", hint))

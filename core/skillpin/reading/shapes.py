@@ -49,21 +49,38 @@ _FIELD = _of(
     },
 )
 _WITH = _names("Inputs by name.")
+_DURATION = _of(["string", "number"], "A length of time, such as 500ms, 30s, 5m or 1h30m.")
+_COUNT = _of("integer", "A whole number from 1.", minimum=1)
 _CHECKS = _list(
     "Conditions that every result must meet, as a list.",
     mapping(
-        "A check, such as `that: outputs.words >= 0`.",
-        ("that",),
+        "A check: `that: outputs.words >= 0`, or `uses` and `with` for a skill that returns `ok` and `message`.",
         that=_CONDITION,
+        uses=_PIN,
+        with_=_WITH,
         message=_of("string", "What to say when the check fails; may hold expressions."),
         severity={"enum": ["error", "warn"], "description": "error fails the attempt; warn lets the run go on."},
     ),
 )
+_RETRY = mapping(
+    "Attempts in all, as a number or as {attempts: 3, backoff: 2s, max_backoff: 60s, on: [codes]}.",
+    attempts=_COUNT,
+    backoff=_DURATION,
+    max_backoff=_DURATION,
+    on=_one_or_more("The error codes to retry; any by default."),
+)
+_POLICY = {
+    "retry": {**_RETRY, "type": ["integer", "object"], "minimum": 1},
+    "timeout": {**_DURATION, "description": "The most time for one attempt, such as 30s."},
+    "at_most_once": _of("boolean", "true: after a crash, ask before running it again."),
+}
+_FALLBACK = mapping("{uses: pin}, {outputs: {...}} or keep.", uses=_PIN, outputs=_names("Outputs by name."))
 _EXAMPLE = {
     "name": _TEXT,
     "with": _WITH,
     "outputs": _names("The outputs to expect; may be partial."),
     "error": _of("string", "The error code to expect."),
+    "answers": _of(["object", "array"], "Answers to questions: by step, or a list in the order that they are asked."),
     "mock": _names(
         "Steps that are not run, each with the `outputs` or the `error` to take instead.",
         mapping(
@@ -93,6 +110,13 @@ STEP = mapping(
     concurrency=_of("integer", "How many items run at once; 16 by default.", minimum=1),
     min_success=_of("number", "The share of items that must succeed, from 0 to 1; 1 by default.", minimum=0, maximum=1),
     checks=_CHECKS,
+    repeat=mapping(
+        "Run again, with `previous` in scope, until a condition holds.", ("until",), until=_CONDITION, max=_COUNT
+    ),
+    fallback={**_FALLBACK, "type": ["string", "object"]},
+    always=_of("boolean", "true: runs even when the run is failing or cancelled."),
+    approve=_of("string", "A question that a person must say yes to before the step runs."),
+    **_POLICY,
     on_failure={"enum": ["fail", "continue"], "description": "fail ends the run; continue goes on with a warning."},
 )
 
@@ -104,6 +128,7 @@ FLOW = mapping(
     inputs=_names("Fields by name.", _FIELD),
     steps={**_names("Steps by id, each with `uses`.", STEP), "type": "object", "minProperties": 1},
     outputs=_names("The flow's results by name, usually expressions."),
+    timeout={**_DURATION, "description": "The most time for the whole flow, pauses aside."},
     concurrency=_of("integer", "How many steps run at once; 16 by default.", minimum=1),
     examples=_list("Inputs with the results to expect, as a list.", mapping("An example.", **_EXAMPLE)),
 )
@@ -159,6 +184,16 @@ def skill(kinds: dict[str, Json]) -> Json:
         outputs=_names("Fields by name.", _FIELD),
         checks=_CHECKS,
         examples=_list("Inputs with the results to expect, as a list.", mapping("An example.", **_EXAMPLE)),
+        requires=_one_or_more("The pins that it may call through its Context."),
+        isolation={
+            "enum": ["process"],
+            "description": "process: for code that is CPU-bound, may crash, or needs a hard timeout.",
+        },
+        concurrency={**_COUNT, "description": "How many calls at once, over all runs."},
+        breaker=mapping(
+            "Stop calling it for `reset` after so many `failures` in a row.", failures=_COUNT, reset=_DURATION
+        ),
+        **_POLICY,
         deprecated=_of("string", "Why the skill should no longer be used, and what to use instead."),
         flow=_of("string", "A flow file, by a path from the skill's folder."),
     )
@@ -172,6 +207,8 @@ def project(sections: dict[str, Json]) -> Json:
         packs=_one_or_more("Folders that are, or hold, working packs; skill_packs by default."),
         flows=_one_or_more("Flow files, or folders that hold them; flows by default."),
         durability={"enum": ["full", "normal"], "description": "full survives power loss; normal, a killed process."},
+        record={"enum": ["full", "summary"], "description": "summary drops the steps' data once a run has succeeded."},
+        retention={**_DURATION, "description": "gc drops finished runs that are older than this, such as 7d."},
         isolate=_names("Packs that run in an environment of their own.", _of("string", "A requirement or a path.")),
         disable=_one_or_more("Packs (mes), skills (mes/query) or pins that are switched off."),
     )

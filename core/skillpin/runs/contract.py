@@ -10,15 +10,16 @@ from skillpin.expressions.outcomes import MissingError
 from skillpin.expressions.templates import Scope
 from skillpin.faults import listed
 from skillpin.flows.plan import Bound, Call
+from skillpin.runs.masking import Secrets
 from skillpin.runs.records import Json
 from skillpin.schemas.fields import Fields, in_words
-from skillpin.values import NotJsonError, brief, freeze
+from skillpin.values import NotJsonError, freeze
 
 
 def render_inputs(call: Call, scope: Scope) -> Json:
     """Raises `AbsentError` or `ExpressionError`."""
     inputs = {}
-    for name, template in call.inputs.items():
+    for name, template in call.use.inputs.items():
         try:
             inputs[name] = template.render(scope)
         except MissingError:
@@ -41,13 +42,13 @@ def admit_inputs(bound: Bound, inputs: Json) -> tuple[Json, bytes]:
     return inputs, text
 
 
-def admit_outputs(bound: Bound, result: Any) -> tuple[Json, bytes]:
+def admit_outputs(bound: Bound, result: Any, secrets: Secrets) -> tuple[Json, bytes]:
     """The declared outputs as the next step will see them, and as JSON text."""
     fields = bound.skill.outputs
     if result is None:
         result = {}
     if not isinstance(result, dict):
-        raise SkillError(f"{bound.pin} must give its outputs by name, but gave {brief(result)}", "bad-output")
+        raise SkillError(f"{bound.pin} must give its outputs by name, but gave a {type(result).__name__}", "bad-output")
     declared = {name: result[name] for name in fields.names if name in result}
     if bound.plan:  # A flow gives null for what is absent.
         declared = {name: value for name, value in declared.items() if value is not None or _keeps_null(fields, name)}
@@ -58,6 +59,10 @@ def admit_outputs(bound: Bound, result: Any) -> tuple[Json, bytes]:
     if len(text) > limits.RESULT_BYTES:
         message = f"the result of {bound.pin} is over {limits.RESULT_BYTES // limits.MB} MB. Return a file's path."
         raise SkillError(message, "limit", retry=False)
+    if secrets.spellings and secrets.are_in(text):
+        raise SkillError(
+            f"the result of {bound.pin} holds a secret, which may not be recorded", "secret-in-result", retry=False
+        )
     if not fields.validator.is_valid(outputs):
         others = [str(name) for name in result if name not in fields.names]
         came = (

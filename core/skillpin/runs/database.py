@@ -8,14 +8,15 @@ from skillpin.faults import Fault
 from skillpin.home import Home
 
 FORMAT = 1
-_PATIENCE = 20
+_PATIENCE = 10
 # A step's row is found by its key alone, so that recording a step writes to one tree.
 _TABLES = f"""
 PRAGMA journal_mode = WAL;
 BEGIN IMMEDIATE;
 CREATE TABLE runs (
     id TEXT PRIMARY KEY, flow TEXT NOT NULL, status TEXT NOT NULL, owner TEXT, folder TEXT NOT NULL,
-    program TEXT NOT NULL, started REAL NOT NULL, ended REAL, error TEXT, warnings TEXT, inputs TEXT, outputs TEXT
+    program TEXT NOT NULL, started REAL NOT NULL, ended REAL, is_cancelled INTEGER NOT NULL DEFAULT 0,
+    asked INTEGER NOT NULL DEFAULT 0, state TEXT, error TEXT, warnings TEXT, inputs TEXT, outputs TEXT
 );
 CREATE INDEX runs_by_start ON runs (started);
 CREATE INDEX runs_unfinished ON runs (program) WHERE status NOT IN ('succeeded', 'cancelled');
@@ -24,6 +25,11 @@ CREATE TABLE steps (
     started REAL NOT NULL, ended REAL, error TEXT, warnings TEXT, state TEXT, inputs TEXT, outputs TEXT,
     PRIMARY KEY (run, path)
 ) WITHOUT ROWID;
+CREATE TABLE questions (
+    run TEXT, key TEXT, id TEXT NOT NULL, step TEXT NOT NULL, question TEXT NOT NULL, asked REAL NOT NULL,
+    answer TEXT, answered REAL, who TEXT, PRIMARY KEY (run, key)
+);
+CREATE TABLE blobs (run TEXT, hash TEXT, content BLOB NOT NULL, PRIMARY KEY (run, hash));
 CREATE TABLE programs (hash TEXT PRIMARY KEY, content TEXT NOT NULL);
 PRAGMA user_version = {FORMAT};
 COMMIT;
@@ -39,15 +45,18 @@ _REMEDIES = {
 class JournalError(SkillpinError):
     """The journal cannot be read or written."""
 
-    def __init__(self, fault: Fault) -> None:
+    def __init__(self, fault: Fault, code: int = 0) -> None:
         super().__init__(fault)
+        self.code = code
         self.faults = [fault]
 
 
 def journal_error(path: Path, error: sqlite3.Error) -> JournalError:
     otherwise = "See that the disk has room and the folder is writable, or set SKILLPIN_HOME to another one."
-    hint = _REMEDIES.get(getattr(error, "sqlite_errorcode", 0) & 0xFF, otherwise)
-    return JournalError(Fault("journal", f"cannot use the journal: {error}", hint, str(path)))
+    code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+    return JournalError(
+        Fault("journal", f"cannot use the journal: {error}", _REMEDIES.get(code, otherwise), str(path)), code
+    )
 
 
 def connect(home: Home, durability: str) -> sqlite3.Connection:
@@ -64,12 +73,20 @@ def connect(home: Home, durability: str) -> sqlite3.Connection:
         if (found := _format_of(database)) > FORMAT:
             message = f"the journal has format {found}, and this skillpin reads up to format {FORMAT}"
             raise JournalError(Fault("newer-format", message, "Upgrade skillpin.", str(path)))
+        database.execute("PRAGMA journal_size_limit = 67108864")
         database.execute(f"PRAGMA synchronous = {durability}")
         database.execute(f"PRAGMA fullfsync = {int(durability == 'full')}")  # On macOS, fsync alone does not flush.
     except BaseException:
         database.close()
         raise
     return database
+
+
+def connect_to_read(path: Path) -> sqlite3.Connection:
+    """On a full or read-only disk SQLite cannot make its shared memory file. Nobody can be writing then, either."""
+    log = path.with_name(f"{path.name}-wal")
+    how = "mode=ro&readonly_shm=1" if log.exists() and log.stat().st_size else "immutable=1"
+    return sqlite3.connect(f"{path.as_uri()}?{how}", uri=True)
 
 
 def in_memory() -> sqlite3.Connection:

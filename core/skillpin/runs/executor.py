@@ -2,7 +2,9 @@
 
 import asyncio
 import inspect
+import random
 import time
+from contextlib import AbstractAsyncContextManager
 from typing import Any
 
 from pydantic_core import from_json
@@ -10,6 +12,8 @@ from pydantic_core import from_json
 from skillpin.context import Context
 from skillpin.errors import SkillError
 from skillpin.flows.plan import Bound
+from skillpin.runs.guards import Guard
+from skillpin.runs.masking import current_step
 from skillpin.runs.threads import Job, Threads
 
 __tracebackhide__ = True
@@ -17,15 +21,32 @@ __tracebackhide__ = True
 
 class LocalClock:
     now = staticmethod(time.time)
+    random = staticmethod(random.SystemRandom().random)  # Not the shared generator, which a skill may have seeded.
 
 
 class LocalExecutor:
     def __init__(self) -> None:
         self._threads = Threads()
+        self._guards: dict[object, Guard] = {}
+        self._abandoned: dict[str, Job] = {}
 
-    async def execute(self, bound: Bound, inputs: bytes, context: Context) -> Any:
-        implementation = bound.implementation
+    def guard(self, bound: Bound) -> AbstractAsyncContextManager[None] | None:
+        skill = bound.skill
+        concurrency = skill.concurrency or (bound.implementation.concurrency if bound.implementation else None)
+        if not concurrency and not skill.breaker:
+            return None
+        key = bound.pin, concurrency, skill.breaker  # So that it outlasts a reload.
+        self._guards[key] = self._guards.get(key) or Guard(*key)
+        return self._guards[key].hold()
+
+    def is_abandoned(self, idempotency_key: str) -> bool:
+        job = self._abandoned.get(idempotency_key)
+        return job is not None and not job.is_finished
+
+    async def execute(self, bound: Bound, inputs: bytes, context: Context, step: str) -> Any:
+        implementation, job = bound.implementation, None
         assert implementation
+        before = current_step.set((context.idempotency_key.partition("/")[0], step, bound.pin))
         try:
             # Parsed afresh, so that nothing a skill does to its inputs can reach another step.
             if implementation.is_async:
@@ -36,12 +57,17 @@ class LocalExecutor:
                 raise job.error
             return job.value if type(job.value) is dict or not inspect.isawaitable(job.value) else await job.value
         except (asyncio.CancelledError, KeyboardInterrupt) as error:
+            if job and not job.is_finished:
+                self._abandoned = {key: each for key, each in self._abandoned.items() if not each.is_finished}
+                self._abandoned[context.idempotency_key] = job
             task = asyncio.current_task()
-            if (task and task.cancelling()) or (isinstance(error, KeyboardInterrupt) and implementation.is_async):
+            if (task and task.cancelling()) or (isinstance(error, KeyboardInterrupt) and not (job and job.error)):
                 raise
             raise SkillError.from_exception(error) from None
         except (Exception, SystemExit, BaseExceptionGroup) as error:
             raise SkillError.from_exception(error) from None
+        finally:
+            current_step.reset(before)
 
     def close(self) -> None:
         self._threads.close()

@@ -1,17 +1,21 @@
 """Reads runs back from the journal."""
 
 import sqlite3
+from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import islice
 from typing import Any
 
 from pydantic_core import from_json
 
 from skillpin.errors import CheckError
 from skillpin.faults import Fault
+from skillpin.runs.blobs import fetch
 from skillpin.runs.journal import Journal
 from skillpin.runs.records import Json, Run
 
-_RUN = "SELECT id, flow, status, owner, started, ended, error, warnings, {} FROM runs"
+STATUSES = ("running", "paused", "succeeded", "failed", "cancelled", "interrupted")
+_RUN = "SELECT id, flow, status, owner, folder, started, ended, error, warnings, {} FROM runs"
 _STEP = "SELECT path, status, uses, digest, attempts, started, ended, error, warnings, state{} FROM steps WHERE run = ?"
 
 
@@ -19,28 +23,63 @@ def timestamp(seconds: float) -> str:
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")
 
 
+@dataclass(frozen=True)
+class Stored:
+    """What it takes to go on with a run."""
+
+    id: str
+    flow: str
+    status: str
+    folder: str
+    started: float
+    program: Json
+    inputs: Json
+
+
 class History:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
 
-    def runs(self, limit: int) -> list[Run]:
+    def runs(self, limit: int, flow: str | None, status: str | None, since: float) -> list[Run]:
         """The newest first, without their inputs, outputs and steps."""
         if not self._journal.exists():
             return []
-        with self._journal.open() as database:
-            rows = database.execute(_RUN.format("NULL, NULL") + " ORDER BY started DESC LIMIT ?", (limit,)).fetchall()
-        return [self._run(row, {}) for row in rows]
+        # A run whose process has died is still stored as running.
+        where = (
+            "started >= ?1 AND (?2 IS NULL OR flow = ?2 OR instr(flow, ?2 || '@') = 1) AND (?3 IS NULL OR status "
+            "IN (?3, 'running'))"
+        )
+        with self._journal.reading() as database:
+            rows = database.execute(
+                f"{_RUN.format('NULL, NULL')} WHERE {where} ORDER BY started DESC", (since, flow, status)
+            )
+            found = (self._run(database, row, {}) for row in rows)
+            return list(islice((run for run in found if status in (None, run.status)), limit))
 
     def run(self, run_id: str, *, whole: bool, planned: dict[str, Json] | None = None) -> Run:
-        """Unless `whole`, the steps come without their inputs, outputs and items."""
+        """Unless `whole`, the steps come without their inputs, outputs, timelines and items."""
         if self._journal.exists():
-            with self._journal.open() as database:
+            with self._journal.reading() as database:
                 row = database.execute(_RUN.format("inputs, outputs, program") + " WHERE id = ?", (run_id,)).fetchone()
                 if row:
-                    return self._run(row[:-1], _steps(database, run_id, whole, planned or _planned(database, row[-1])))
-        raise CheckError(
-            Fault("unknown-run", f'there is no run "{run_id}"', "`skillpin runs` lists this project's runs.")
-        )
+                    steps = _steps(database, run_id, whole, planned or _program(database, row[-1])["steps"])
+                    return self._run(database, row[:-1], steps)
+        raise unknown_run(run_id)
+
+    def stored(self, run_id: str) -> Stored | None:
+        if not self._journal.exists():
+            return None
+        with self._journal.open() as database:
+            row = database.execute(
+                "SELECT flow, status, folder, started, program, inputs FROM runs WHERE id = ?", (run_id,)
+            ).fetchone()
+            return (
+                Stored(
+                    run_id, row[0], row[1], row[2], row[3], _program(database, row[4]), fetch(database, run_id, row[5])
+                )
+                if row
+                else None
+            )
 
     def needed_digests(self) -> set[str]:
         """The snapshots of the runs that can still go on."""
@@ -51,26 +90,39 @@ class History:
             rows = database.execute(f"SELECT content FROM programs WHERE hash IN ({unfinished})").fetchall()
         return {digest for (content,) in rows for digest in from_json(content)["lock"]["snapshots"]}
 
-    def _run(self, row: tuple[Any, ...], steps: dict[str, Json]) -> Run:
-        run_id, flow, status, owner, started, ended, error, warnings, inputs, outputs = row
-        if status == "running" and not self._journal.home.is_alive(owner):
+    def _run(self, database: sqlite3.Connection, row: tuple[Any, ...], steps: dict[str, Json]) -> Run:
+        run_id, flow, status, owner, folder, started, ended, *columns = row
+        if status == "running" and not self._journal.is_owned(run_id, owner):
             status = "interrupted"
+        error, warnings, inputs, outputs = (fetch(database, run_id, column) for column in columns)
+        questions, answers = [], []
+        query = "SELECT id, step, question, answer, answered, who FROM questions WHERE run = ? ORDER BY asked"
+        for name, step, question, answer, answered, who in database.execute(query, (run_id,)):
+            asked = {"id": name, "step": step, **from_json(question)}
+            if answered:
+                answers.append({**asked, "answer": from_json(answer), "by": who, "at": timestamp(answered)})
+            else:
+                questions.append(asked)
         times = timestamp(started), ended and timestamp(ended)
         return Run(
-            run_id, flow, status, *times, _load(inputs), _load(outputs), _load(error), _load(warnings) or [], [], steps
+            run_id, flow, status, folder, *times, inputs, outputs, error, warnings or [], questions, answers, steps
         )
 
 
-def _planned(database: sqlite3.Connection, program: str) -> dict[str, Json]:
-    (content,) = database.execute("SELECT content FROM programs WHERE hash = ?", (program,)).fetchone()
-    return from_json(content)["steps"]  # type: ignore[no-any-return]
+def unknown_run(run_id: str) -> CheckError:
+    return CheckError(Fault("unknown-run", f'there is no run "{run_id}"', "`skillpin runs` lists this project's runs."))
+
+
+def _program(database: sqlite3.Connection, hashed: str) -> Json:
+    (content,) = database.execute("SELECT content FROM programs WHERE hash = ?", (hashed,)).fetchone()
+    return from_json(content)  # type: ignore[no-any-return]
 
 
 def _steps(database: sqlite3.Connection, run_id: str, whole: bool, planned: dict[str, Json]) -> dict[str, Json]:
-    """A tree: a nested flow's steps are under its `steps`, and a loop's items under its `items`."""
+    """A tree: the steps and calls below a step are under its `steps`, and a loop's items under its `items`."""
     query = _STEP.format(", inputs, outputs") if whole else _STEP.format("") + " AND NOT instr(path, '[')"
     rows = sorted(database.execute(query, (run_id,)), key=lambda row: (row[5], len(row[0])))
-    by_path = {row[0]: _step(row) for row in rows}
+    by_path = {row[0]: _step(database, run_id, row) for row in rows}
     top = {name: by_path.get(name) or {"status": "pending", **step, "attempts": 0} for name, step in planned.items()}
     for path, step in by_path.items():
         if path.endswith("]"):
@@ -80,16 +132,19 @@ def _steps(database: sqlite3.Connection, run_id: str, whole: bool, planned: dict
         elif "." in path:
             flow, _, name = path.rpartition(".")
             by_path.get(flow, {}).setdefault("steps", {})[name] = step
+        else:
+            top[path] = step
     for step in by_path.values() if whole else ():
         if "total" in step:  # A loop's outputs are stored once, with its items.
             step.setdefault("items", []).sort(key=lambda item: item["index"])
-            if step["status"] in ("succeeded", "degraded"):
-                step["outputs"] = [item["outputs"] for item in step["items"] if item["outputs"] is not None]
+            results = [item["outputs"] for item in step["items"] if item["outputs"] is not None]
+            if step["status"] in ("succeeded", "degraded") and len(results) == step["succeeded"]:
+                step["outputs"] = results
     return top
 
 
-def _step(row: tuple[Any, ...]) -> Json:
-    _, status, uses, digest, attempts, started, ended, error, warnings, state, *values = row
+def _step(database: sqlite3.Connection, run_id: str, row: tuple[Any, ...]) -> Json:
+    _, status, uses, digest, attempts, started, ended, error, warnings, stored, *values = row
     step = {
         "status": status,
         "uses": uses,
@@ -97,15 +152,22 @@ def _step(row: tuple[Any, ...]) -> Json:
         "attempts": attempts,
         "started_at": timestamp(started),
         "seconds": ended and round(ended - started, 6),
-        "error": _load(error),
-        "warnings": _load(warnings) or [],
+        "error": error and from_json(error),
+        "warnings": from_json(warnings) if warnings else [],
     }
-    if state:
-        step |= from_json(state)
+    state = fetch(database, run_id, stored) if stored else {}
+    if "total" in state:
+        step |= {key: state[key] for key in ("total", "succeeded", "failed") if key in state}
     if values:
-        step["inputs"], step["outputs"] = map(_load, values)
+        step["inputs"], step["outputs"] = (fetch(database, run_id, column) for column in values)
+        tries = state.get("tries", [])
+        if attempts > state.get("closed", 0) and not (state.get("doubt") and status != "running"):
+            facts = {"uses": uses, "digest": digest, "status": status, "error": None, "wait": None}
+            tries = [*tries, {"attempt": attempts, "started": state.get("began", started), "ended": ended, **facts}]
+        step["timeline"] = [_attempt(dict(each)) for each in tries]
     return step
 
 
-def _load(text: str | None) -> Any:
-    return None if text is None else from_json(text)
+def _attempt(facts: Json) -> Json:
+    started, ended = facts.pop("started"), facts.pop("ended")
+    return {**facts, "started_at": timestamp(started), "seconds": ended and round(ended - started, 6)}

@@ -1,24 +1,24 @@
 """Writes runs to the journal. Steps that end together are committed together."""
 
 import asyncio
-import hashlib
 import sqlite3
 import threading
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager
 from typing import Any
 
 from pydantic_core import to_json
 
 from skillpin.home import Home
-from skillpin.runs.database import connect, in_memory, journal_error
-from skillpin.runs.observers import Observers
-from skillpin.runs.records import Event, Json, StepRecord
+from skillpin.runs.blobs import stow
+from skillpin.runs.database import JournalError, connect, connect_to_read, in_memory, journal_error
+from skillpin.runs.masking import Secrets
+from skillpin.runs.records import StepRecord
 
 # A step that ends sooner than this is written once, with its result.
 _NOTE_AFTER = 0.02
 _SAVE_STEP = "INSERT OR REPLACE INTO steps VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+_UNWRITABLE = (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_FULL)
 
 Statement = tuple[str, tuple[Any, ...]]
 
@@ -26,61 +26,104 @@ Statement = tuple[str, tuple[Any, ...]]
 class Batch:
     """What will go into one commit. `error` is set if that commit failed."""
 
-    __slots__ = ("error", "statements", "steps")
+    __slots__ = ("blobs", "error", "statements", "steps")
 
     def __init__(self) -> None:
         self.statements: list[Statement] = []
         self.steps: list[tuple[Any, ...]] = []
+        self.blobs: dict[tuple[str, str], bytes] = {}
         self.error: Exception | None = None
 
 
 class Journal:
-    """With no `durability` it is kept in memory."""
+    """With no `durability` it is kept in memory.
 
-    def __init__(self, home: Home, durability: str | None) -> None:
+    `active` has, for each run of this project, what makes it look for news.
+    """
+
+    def __init__(self, home: Home, durability: str | None, secrets: Secrets) -> None:
         self.home = home
         self.path = home.path / "runs.db"
+        self.secrets = secrets
+        self.summarises = False
         self.batch = Batch()
+        self.active: dict[str, Callable[[], None]] = {}
         self._durability = durability
         self._database: sqlite3.Connection | None = None
         self._lock = threading.RLock()
         self._noted: dict[int, tuple[str, StepRecord]] = {}
-        self._timer: asyncio.TimerHandle | None = None
+        self._timer: tuple[asyncio.AbstractEventLoop, asyncio.TimerHandle] | None = None
 
     @contextmanager
     def open(self) -> Iterator[sqlite3.Connection]:
         """The connection, to one thread at a time. SQLite's errors leave as `JournalError`."""
         with self._lock:
             try:
-                self._database = self._database or (
-                    connect(self.home, self._durability) if self._durability else in_memory()
-                )
+                if not self._database:
+                    self._database = connect(self.home, self._durability) if self._durability else in_memory()
                 yield self._database
+            except sqlite3.Error as error:
+                raise journal_error(self.path, error) from None
+
+    @contextmanager
+    def transaction(self) -> Iterator[sqlite3.Connection]:
+        with self.open() as database, database:
+            database.execute("BEGIN IMMEDIATE")
+            yield database
+
+    @contextmanager
+    def reading(self) -> Iterator[sqlite3.Connection]:
+        """As `open`, but it works on a disk that cannot be written."""
+        with ExitStack() as stack:
+            try:
+                database = stack.enter_context(self.open())
+            except JournalError as error:
+                if error.code not in _UNWRITABLE:
+                    raise
+                database = stack.enter_context(closing(connect_to_read(self.path)))
+            try:
+                yield database
             except sqlite3.Error as error:
                 raise journal_error(self.path, error) from None
 
     def exists(self) -> bool:
         return bool(self._database) or self.path.exists()
 
-    def set_durability(self, durability: str) -> None:
+    def is_owned(self, run_id: str, owner: str) -> bool:
+        """Whether a run that is stored as running really is."""
+        return run_id in self.active if self.home.is_own(owner) else self.home.is_alive(owner)
+
+    def tell_owner(self, run_id: str) -> bool:
+        """If the run is one of this project's, have it look for news now."""
+        if poll := self.active.get(run_id):
+            poll()
+        return bool(poll)
+
+    def configure(self, durability: str, summarises: bool) -> None:
         with self._lock:
             if durability != self._durability and self._database:
                 self._database.close()
                 self._database = None
-            self._durability = durability
+            self._durability, self.summarises = durability, summarises
 
     def note(self, run_id: str, record: StepRecord) -> None:
         self._noted[id(record)] = (run_id, record)
-        self._timer = self._timer or asyncio.get_running_loop().call_later(_NOTE_AFTER, self.write_notes)
+        loop = asyncio.get_running_loop()
+        if not self._timer or self._timer[0] is not loop:
+            self._timer = loop, loop.call_later(_NOTE_AFTER, self.write_notes)
 
     def write_notes(self) -> None:
-        self._timer = None
+        self._stop_timer()
         for run_id, record in list(self._noted.values()):
             self.add(run_id, record)
         self.flush()
 
     def add(self, run_id: str, record: StepRecord) -> None:
         self._noted.pop(id(record), None)
+        blobs, given, inputs, state = self.batch.blobs, record.given, record.inputs, record.state
+        if inputs and self.secrets.spellings and self.secrets.are_in(inputs):
+            given = self.secrets.mask(given)
+            inputs = to_json(given)
         self.batch.steps.append(
             (
                 run_id,
@@ -92,108 +135,52 @@ class Journal:
                 record.started,
                 record.ended,
                 record.error and dumps(record.error),
-                dumps(record.warnings) if record.warnings else None,
-                record.state and dumps(record.state),
-                record.inputs and record.inputs.decode(),
-                record.outputs and record.outputs.decode(),
+                dumps(self.secrets.mask(record.warnings)) if record.warnings else None,
+                dumps(state) if state else None,
+                stow(given, inputs, run_id, blobs),
+                stow(record.value, record.outputs, run_id, blobs),
             )
         )
 
     async def commit(self) -> None:
         """Return once what has been added is durable. Whatever else is ready to run gets to join the commit first."""
         batch = self.batch
-        await asyncio.sleep(0)
-        if batch is self.batch:
-            self.flush()
+        try:
+            await asyncio.sleep(0)
+        finally:  # Even if this is cancelled: the step has had its effect.
+            if batch is self.batch:
+                self.flush()
         if batch.error:
             raise batch.error
 
     def flush(self) -> None:
         batch, self.batch = self.batch, Batch()
         try:
-            if (
-                self._database and len(batch.steps) == 1 and not batch.statements
-            ):  # The whole cost of a step in a chain.
-                with self._lock:
-                    self._database.execute(_SAVE_STEP, batch.steps[0])
-            elif batch.steps or batch.statements:
-                with self.open() as database, database:
-                    database.execute("BEGIN IMMEDIATE")
-                    for statement in batch.statements:
-                        database.execute(*statement)
-                    database.executemany(_SAVE_STEP, batch.steps)
+            with self._lock:
+                if self._database and len(batch.steps) == 1 and not batch.statements and not batch.blobs:
+                    self._database.execute(_SAVE_STEP, batch.steps[0])  # The whole cost of a step in a chain.
+                elif batch.steps or batch.statements:
+                    with self.transaction() as database:
+                        database.executemany(_SAVE_STEP, batch.steps)
+                        for key, content in batch.blobs.items():
+                            if not database.execute("SELECT 1 FROM blobs WHERE run = ? AND hash = ?", key).fetchone():
+                                database.execute("INSERT INTO blobs VALUES (?, ?, ?)", (*key, content))
+                        for statement in batch.statements:
+                            database.execute(*statement)
         except Exception as error:
             batch.error = journal_error(self.path, error) if isinstance(error, sqlite3.Error) else error
 
-    def close(self) -> None:
+    def _stop_timer(self) -> None:
         if self._timer:
-            self._timer.cancel()
+            self._timer[1].cancel()
             self._timer = None
+
+    def close(self) -> None:
+        self._stop_timer()
         with self._lock:
             if self._database:
                 self._database.close()
                 self._database = None
-
-
-class RunJournal:
-    """The journal of one run, as the scheduler sees it. It also tells the observers."""
-
-    def __init__(self, journal: Journal, observers: Observers, run_id: str) -> None:
-        self._journal = journal
-        self._observers = observers
-        self._id = run_id
-
-    async def start(self, flow: str, program: str, inputs: bytes, folder: str, started: float) -> None:
-        hashed = hashlib.sha256(program.encode()).hexdigest()
-        self._journal.batch.statements += [
-            ("INSERT OR IGNORE INTO programs VALUES (?, ?)", (hashed, program)),
-            (
-                "INSERT INTO runs (id, flow, status, owner, folder, program, started, inputs)"
-                " VALUES (?, ?, 'running', ?, ?, ?, ?, ?)",
-                (self._id, flow, self._journal.home.live.name, folder, hashed, started, inputs.decode()),
-            ),
-        ]
-        await self._journal.commit()
-        self._tell("run", None, {"status": "running", "flow": flow})
-
-    async def end(self, status: str, outputs: bytes | None, error: Json | None, warnings: list[Json]) -> None:
-        if status != "succeeded":
-            self._journal.write_notes()
-        self._journal.batch.statements.append(
-            (
-                "UPDATE runs SET (status, owner, ended, outputs, error, warnings) = (?, NULL, ?, ?, ?, ?) WHERE id = ?",
-                (status, time.time(), outputs and outputs.decode(), error and dumps(error), dumps(warnings), self._id),
-            )
-        )
-        await self._journal.commit()
-        self._tell("run", None, {"status": status, "error": error})
-
-    def note(self, record: StepRecord) -> None:
-        self._journal.note(self._id, record)
-        if self._observers.are_watching:
-            self._tell_of(record)
-
-    async def save(self, record: StepRecord) -> None:
-        self._journal.add(self._id, record)
-        await self._journal.commit()
-        if self._observers.are_watching:
-            self._tell_of(record)
-
-    def report(self, event: str, record: StepRecord, data: Json) -> None:
-        self._tell(event, record, data)
-
-    def _tell_of(self, record: StepRecord) -> None:
-        total = record.state and record.state.get("total")
-        self._tell(
-            "step",
-            record,
-            {"status": record.status, "attempts": record.attempts, "error": record.error, "total": total},
-        )
-
-    def _tell(self, event: str, record: StepRecord | None, data: Json) -> None:
-        if self._observers.are_watching:
-            step, pin = (record.path, record.uses) if record else (None, None)
-            self._observers.tell(Event(event, time.time(), self._id, step, pin, data))
 
 
 def dumps(value: Any) -> str:

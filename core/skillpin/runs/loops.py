@@ -4,12 +4,15 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from skillpin import limits
+from skillpin.context import Paused
 from skillpin.errors import SkillError
 from skillpin.expressions.outcomes import AbsentError, ExpressionError
 from skillpin.expressions.templates import Scope, holds
 from skillpin.flows.plan import PlannedStep
-from skillpin.runs.records import Json, StepError, StepRecord
-from skillpin.runs.steps import Steps
+from skillpin.runs.contract import render_inputs
+from skillpin.runs.ports import Frame
+from skillpin.runs.records import Json, StepError, StepRecord, without_step
+from skillpin.runs.steps import ENDINGS, Steps
 from skillpin.runs.tasks import Crew
 from skillpin.values import brief
 
@@ -17,33 +20,58 @@ _MOST_WARNINGS = 100
 
 
 class Loop:
-    def __init__(self, steps: Steps, planned: PlannedStep, scope: Scope, path: str) -> None:
-        self.failures: list[Json] = []
+    """Its record holds no outputs: those are stored once, with the items."""
+
+    def __init__(self, steps: Steps, planned: PlannedStep, scope: Scope, path: str, frame: Frame) -> None:
         self._steps = steps
         self._planned = planned
         self._step = planned.step
         self._scope = scope
-        self._record = steps.begin(planned, path)
+        self._frame = frame
+        self._path = path
         self._items: list[Any] = []
         self._indexes: Iterator[int] = iter(())
         self._results: list[Json | None] = []
         self._errors: dict[int, Json] = {}
         self._warnings: list[tuple[int, list[Json]]] = []
-        self._total = self._succeeded = self._skipped = 0
+        self._total = self._succeeded = self._skipped = self._paused = 0
+        self._is_degraded = False
 
     async def run(self) -> StepRecord:
-        record = self._record
+        record = self._recall(self._step.continues)
+        if record.ended is not None:
+            return record
         try:
             picked = self._pick()
+            if self._step.approve and picked:
+                await self._steps.approve(self._planned, self._scope, record, list(self._inputs(picked)))
             self._indexes, self._total, self._results = iter(picked), len(picked), [None] * len(self._items)
-            record.attempts, record.state = 1, {"total": self._total}
+            base = (record.state or {}).get("base", 0)
+            record.status, record.attempts = "running", base + 1
+            record.remember(total=self._total, closed=base + 1)
+            record.warnings.clear()
             self._steps.ports.journal.note(record)
-            await Crew(self._work, self._step.concurrency).run(self._total)
-            self._judge()
-        except (AbsentError, ExpressionError, SkillError) as problem:
-            await self._steps.end(record, problem)
+            below = Frame("", record.attempts, self._frame.depth, [])
+            await Crew(lambda: self._work(below), self._step.concurrency).run(self._total)
+            self._judge(record)
+        except ENDINGS as problem:
+            await self._steps.end(record, self._frame, problem)
         else:
-            await self._steps.end(record)
+            await self._steps.end(record, self._frame)
+        return record
+
+    async def pass_over(self) -> StepRecord:
+        record = self._recall(True)
+        if record.ended is None and self._frame.stop and self._planned.call.bound.plan:
+            for _, item in list(self._steps.ports.journal.recall_items(self._path)):
+                await self._steps.pass_over(self._planned, item, self._frame)
+        return record
+
+    def _recall(self, keeps_failure: bool) -> StepRecord:
+        record = self._steps.recall(self._planned, self._path, self._frame, keeps_failure)
+        if record.status in ("succeeded", "degraded") and record.value is None:
+            results = {index: item.value for index, item in self._steps.ports.journal.recall_items(self._path)}
+            record.value = [results[index] for index in sorted(results) if results[index] is not None]
         return record
 
     def _pick(self) -> Sequence[int]:
@@ -65,43 +93,50 @@ class Loop:
     def _scope_of(self, index: int) -> Scope:
         return {**self._scope, "item": self._items[index], "index": index}
 
-    async def _work(self) -> None:
+    def _inputs(self, picked: Sequence[int]) -> Iterator[Json | None]:
+        """For the approval. An item whose inputs cannot be made will not run."""
+        defaults = self._planned.call.bound.skill.inputs.defaults
+        for index in picked:
+            try:
+                yield {**defaults, **render_inputs(self._planned.call, {**self._scope_of(index), "previous": None})}
+            except ExpressionError:
+                yield None
+
+    async def _work(self, frame: Frame) -> None:
         for index in self._indexes:
             if self._errors and self._is_lost() and not self._step.continues:
                 return
-            record = await self._steps.run_step(
-                self._planned, self._scope_of(index), f"{self._record.path}[{index}]", None
-            )
+            record = await self._steps.run_step(self._planned, self._scope_of(index), f"{self._path}[{index}]", frame)
             if record.error:
                 self._errors[index] = record.error
-            elif record.value is None:
-                self._skipped += 1
-            else:
+            elif record.value is not None:
                 self._results[index] = record.value
                 self._succeeded += 1
+            elif record.status == "paused":
+                self._paused += 1
+            else:
+                self._skipped += 1
             if record.warnings:
                 self._warnings.append((index, record.warnings))
+                self._is_degraded = self._is_degraded or record.status == "degraded"
 
     def _is_lost(self) -> bool:
         """Whether too many items have failed, even if all the others succeed."""
         counted = self._total - self._skipped
         return (counted - len(self._errors)) / counted < self._step.min_success
 
-    def _judge(self) -> None:
-        record, errors = self._record, sorted(self._errors.items())
-        record.state = {"total": self._total, "succeeded": self._succeeded, "failed": len(errors)}
+    def _judge(self, record: StepRecord) -> None:
+        errors = sorted(self._errors.items())
+        if self._paused and not (errors and self._is_lost()):
+            raise Paused
+        failures = [
+            {"index": index, "item": self._items[index], "error": without_step(error)} for index, error in errors
+        ]
+        record.remember(succeeded=self._succeeded, failed=len(errors), failures=failures)
         warnings = [warning for _, each in sorted(self._warnings, key=lambda pair: pair[0]) for warning in each]
         record.warnings += warnings[:_MOST_WARNINGS]
         if len(warnings) > _MOST_WARNINGS:
             record.warn("more-warnings", f"its items have {len(warnings) - _MOST_WARNINGS:,} more warnings")
-        self.failures = [
-            {
-                "index": index,
-                "item": self._items[index],
-                "error": {key: error[key] for key in ("code", "message", "data")},
-            }
-            for index, error in errors
-        ]
         if errors:
             index, first = errors[0]
             summary = (
@@ -109,8 +144,8 @@ class Loop:
             )
             if self._is_lost():
                 raise StepError(first if self._total == 1 else {**first, "message": summary, "step": record.path})
-            record.status = "degraded"
             record.warn("items-failed", summary)
         elif self._total and self._skipped == self._total:
             raise AbsentError
+        record.status = "degraded" if errors or self._is_degraded else "succeeded"
         record.value = [result for result in self._results if result is not None]

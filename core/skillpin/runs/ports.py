@@ -1,22 +1,33 @@
 """What the scheduler is handed. It touches the world through these alone, so that it can be replayed."""
 
-from collections.abc import Awaitable, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from skillpin.context import Context
 from skillpin.flows.plan import Bound
-from skillpin.runs.records import StepRecord
+from skillpin.runs.masking import Secrets
+from skillpin.runs.records import Json, StepRecord
 
 
 class Clock(Protocol):
     def now(self) -> float:
         """Seconds since 1970."""
 
+    def random(self) -> float:
+        """From 0 up to 1."""
+
 
 class Executor(Protocol):
-    def execute(self, bound: Bound, inputs: bytes, context: Context) -> Awaitable[Any]:
+    def execute(self, bound: Bound, inputs: bytes, context: Context, step: str) -> Awaitable[Any]:
         """Make one attempt on inputs given as JSON text. Whatever goes wrong is raised as `SkillError`."""
+
+    def guard(self, bound: Bound) -> AbstractAsyncContextManager[None] | None:
+        """What an attempt must hold, if the skill has a `concurrency` or a `breaker`."""
+
+    def is_abandoned(self, idempotency_key: str) -> bool:
+        """Whether an attempt that was given up on is still running."""
 
 
 class Recorder(Protocol):
@@ -28,16 +39,51 @@ class Recorder(Protocol):
     def save(self, record: StepRecord) -> Awaitable[None]:
         """Completes once the record is durable."""
 
-    def report(self, event: str, record: StepRecord, data: dict[str, Any]) -> None:
+    def recall(self, path: str) -> StepRecord | None:
+        """What is recorded of a step that is entered again."""
+
+    def recall_items(self, path: str) -> Iterable[tuple[int, StepRecord]]:
+        """The same for the items of a loop, with their indexes, in no particular order."""
+
+    def expect_recalls(self) -> None:
+        """Steps will be entered again. Until this is called, a new run has nothing to recall."""
+
+    def ask(self, key: str, record: StepRecord, question: Json) -> Awaitable[Any]:
+        """The answer to the question that goes by `key`.
+
+        If there is none it is recorded as open, and raises `Paused`.
+        """
+
+    def listen(self, callback: Callable[[], None]) -> Callable[[], None]:
+        """Call back when an answer comes. Returns what ends that."""
+
+    def report(self, event: str, record: StepRecord, data: Json) -> None:
         """Tell observers of something that is not recorded. May be called from any thread."""
 
 
 @dataclass(frozen=True, slots=True)
 class Ports:
+    """`mock` is for examples: by a step's path, the `outputs` or the `error` to take instead of running it."""
+
     run_id: str
     started_at: str
     clock: Clock
     executor: Executor
     journal: Recorder
-    # For examples: by a step's path, the `outputs` or the `error` to take instead of running it.
+    secrets: Secrets
     mock: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Frame:
+    """Where the steps of one flow, loop or function are: `prefix` starts their paths, and `warnings` gathers theirs.
+
+    `epoch` is the number of their owner's attempt. A step that failed in an earlier one gets fresh attempts.
+    `stop` is the error of a cancel or a timeout: nothing but `always` steps may then run.
+    """
+
+    prefix: str
+    epoch: int
+    depth: int
+    warnings: list[Json]
+    stop: Json | None = None

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from skillpin.errors import SkillError, SkillpinError
+from skillpin.runs.masking import Secrets
 from skillpin.values import NotJsonError, freeze
 
 Json = dict[str, Any]
@@ -11,27 +12,48 @@ Json = dict[str, Any]
 
 @dataclass(slots=True)
 class StepRecord:
-    """One step, or one item of a loop. `path` places it in its run: `report.count[3].read`.
+    """One step, one item of a loop, or one call. `path` places it in its run: `report.count[3].read`.
 
-    `inputs` and `outputs` are JSON text. `value` is the outputs again, for the steps that follow; it is not stored.
+    `given` and `value` are its inputs and outputs, and `inputs` and `outputs` the same as JSON text.
     """
 
     path: str
     uses: str
     digest: str
     started: float
-    status: str = "running"
+    status: str = "pending"
     attempts: int = 0
     ended: float | None = None
     inputs: bytes | None = None
     outputs: bytes | None = None
+    given: Any = None
+    value: Any = None
     error: Json | None = None
     warnings: list[Json] = field(default_factory=list)
     state: Json | None = None
-    value: Any = None
 
     def warn(self, code: str, message: str) -> None:
         self.warnings.append({"step": self.path, "code": code, "message": message})
+
+    def remember(self, **facts: Any) -> Json:
+        """Add to `state`, which most steps never need."""
+        if self.state is None:
+            self.state = {}
+        self.state.update(facts)
+        return self.state
+
+    def log_attempt(self, ended: float | None, status: str, error: Json | None, wait: float | None = None) -> None:
+        state = self.remember()
+        facts = {
+            "uses": self.uses,
+            "digest": self.digest,
+            "status": status,
+            "error": error and without_step(error),
+            "wait": wait,
+        }
+        state.setdefault("tries", []).append(
+            {"attempt": self.attempts, "started": state.get("began", self.started), "ended": ended, **facts}
+        )
 
 
 class StepError(SkillError):
@@ -42,13 +64,17 @@ class StepError(SkillError):
         self.step = error.get("step")
 
 
-def error_record(error: SkillError, path: str | None) -> Json:
+def error_record(error: SkillError, path: str | None, secrets: Secrets) -> Json:
     try:
         data = freeze(error.data)[0]
     except NotJsonError as flaw:
         data = {"dropped": str(flaw)}
     step = error.step if isinstance(error, StepError) and error.step else path
-    return {"code": str(error.code), "message": _storable(error.message), "data": data, "step": step}
+    return {**secrets.mask({"code": str(error.code), "message": _storable(error.message), "data": data}), "step": step}
+
+
+def without_step(error: Json) -> Json:
+    return {key: error[key] for key in ("code", "message", "data")}
 
 
 def _storable(text: object) -> str:
@@ -62,6 +88,7 @@ class Run:
     id: str
     flow: str
     status: str
+    folder: str
     started_at: str
     ended_at: str | None
     inputs: Json | None
@@ -69,6 +96,7 @@ class Run:
     error: Json | None
     warnings: list[Json]
     questions: list[Json]
+    answers: list[Json]
     steps: dict[str, Json] = field(repr=False)
 
     def to_json(self) -> Json:
@@ -90,7 +118,10 @@ class RunError(SkillpinError):
 
 @dataclass(frozen=True, slots=True)
 class Event:
-    """Something that happened. `type` is "run", "step", "progress" or "reload"; `time` is seconds since 1970."""
+    """Something that happened.
+
+    `type` is "run", "step", "progress", "question" or "reload"; `time` is seconds since 1970.
+    """
 
     type: str
     time: float

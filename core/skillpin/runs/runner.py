@@ -1,111 +1,171 @@
-"""Takes a run from its inputs to its end in this process, and records it."""
+"""Takes a run as far as it can go in this process: to its end, to a pause, or to an interruption."""
 
 import asyncio
-import os
+import re
 import secrets
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Any
 
+from skillpin.context import Paused
 from skillpin.errors import CheckError, SkillError
 from skillpin.faults import Fault, choices
 from skillpin.flows.flow import Flow
 from skillpin.home import Home
+from skillpin.runs import ownership
+from skillpin.runs.database import JournalError
 from skillpin.runs.executor import LocalClock, LocalExecutor
-from skillpin.runs.history import History, timestamp
-from skillpin.runs.journal import Journal, RunJournal
+from skillpin.runs.history import History, Stored, timestamp
+from skillpin.runs.inputs import admit
+from skillpin.runs.journal import Journal
+from skillpin.runs.masking import Secrets
 from skillpin.runs.observers import Observers
-from skillpin.runs.ports import Ports
-from skillpin.runs.records import Event, Json, Run, RunError, error_record
+from skillpin.runs.ports import Frame, Ports
+from skillpin.runs.recorder import RunJournal
+from skillpin.runs.records import Event, Json, Run, error_record
 from skillpin.runs.scheduler import Scheduler
-from skillpin.schemas.fields import in_words
-from skillpin.schemas.validation import problems
-from skillpin.values import NotJsonError, freeze
+
+_CANCELLED = {"code": "cancelled", "message": "the run was cancelled", "data": None, "step": None}
 
 
 class Runner:
     def __init__(self, home: Home, durability: str, observers: Sequence[Callable[[Event], object]]) -> None:
-        self.journal = Journal(home, durability)
+        self.secrets = Secrets()
+        self.journal = Journal(home, durability, self.secrets)
         self.history = History(self.journal)
         self.observers = Observers(observers)
         self._executor = LocalExecutor()
 
-    async def run(self, flow: Flow, given: Mapping[str, Any]) -> Run:
-        run = await self._drive(self.journal, self.observers, flow, given, {})
-        if run.status == "failed":
-            raise RunError(run)
-        return run
-
-    async def trial(self, flow: Flow, given: Mapping[str, Any], mock: Mapping[str, Any]) -> Run:
-        """A run that leaves no record. A failure is returned."""
-        if unknown := [name for name in mock if name not in flow.graph()]:
+    async def start(self, flow: Flow, given: Mapping[str, Any], run_id: str | None) -> Run:
+        if run_id is not None and not re.fullmatch(r"\w[\w.:@+=-]{0,199}", run_id):
             raise CheckError(
                 Fault(
-                    "unknown-step",
-                    f'there is no step "{unknown[0]}" to mock',
-                    choices("The steps are", unknown[0], flow.graph()),
+                    "bad-id",
+                    f'"{run_id}" cannot be the id of a run',
+                    "Use up to 200 letters, digits and _ . : @ + = -.",
+                )
+            )
+        return await self._start(
+            self.journal, RunJournal(self.journal, self.observers, run_id or _new_id()), flow, given, {}, bool(run_id)
+        )
+
+    async def trial(self, flow: Flow, given: Mapping[str, Any], mock: Mapping[str, Any], answers: Any) -> Run:
+        """A run that leaves no record."""
+        for name in mock.keys() - flow.graph().keys():
+            raise CheckError(
+                Fault(
+                    "unknown-step", f'there is no step "{name}" to mock', choices("The steps are", name, flow.graph())
                 )
             )
         prefix = f"{flow.plan.sole}." if flow.skill and flow.skill.kind == "flow" else ""
-        with closing(Journal(self.journal.home, None)) as journal:
-            run = await self._drive(
-                journal, Observers(()), flow, given, {prefix + name: each for name, each in mock.items()}
-            )
-            return History(journal).run(run.id, whole=True)
+        with closing(Journal(self.journal.home, None, self.secrets)) as book:
+            journal = RunJournal(book, Observers(()), _new_id(), _script(answers, prefix))
+            await self._start(book, journal, flow, given, {prefix + name: each for name, each in mock.items()}, False)
+            return History(book).run(journal.id, whole=True)
+
+    async def go_on(self, stored: Stored, flow: Flow | None, notes: list[Json], is_moved: bool = False) -> Run:
+        """Raises `BusyError`. `notes` become warnings. Without a `flow`, the run can only be marked as cancelled."""
+        inputs = admit(flow, stored.inputs)[0] if flow and is_moved else stored.inputs
+        state = ownership.claim(self.journal, stored.id, flow if is_moved else None)
+        if state is None:
+            return self.history.run(stored.id, whole=False)
+        journal = RunJournal(self.journal, self.observers, stored.id)
+        journal.expect_recalls()
+        if not flow:
+            await journal.end("cancelled", None, _CANCELLED, notes, state)
+            return self.history.run(stored.id, whole=False)
+        self.journal.active[stored.id] = journal.poll
+        return await self._drive(self.journal, journal, flow, inputs, stored.started, state, {}, notes)
+
+    async def _start(
+        self, book: Journal, journal: RunJournal, flow: Flow, given: Mapping[str, Any], mock: Json, is_chosen: bool
+    ) -> Run:
+        inputs, started = admit(flow, given), time.time()
+        try:
+            await ownership.create(book, journal.id, flow, inputs, started, is_chosen)
+        except JournalError as error:
+            raise CheckError(error.faults) from None
+        book.active[journal.id] = journal.poll
+        return await self._drive(book, journal, flow, inputs[0], started, {}, mock, [])
 
     async def _drive(
-        self, book: Journal, observers: Observers, flow: Flow, given: Mapping[str, Any], mock: Json
+        self,
+        book: Journal,
+        journal: RunJournal,
+        flow: Flow,
+        inputs: Json,
+        started: float,
+        state: Json,
+        mock: Json,
+        notes: list[Json],
     ) -> Run:
-        inputs, text = admit(flow, given)
-        started = time.time()
-        run_id = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime(started))}-{secrets.token_hex(4)}"
-        journal = RunJournal(book, observers, run_id)
-        await journal.start(flow.name, flow.program, text, os.getcwd(), started)
-        scheduler = Scheduler(Ports(run_id, timestamp(started), LocalClock(), self._executor, journal, mock))
-        warnings: list[Json] = []
+        self.secrets.watch_logging()
+        ports = Ports(journal.id, timestamp(started), LocalClock(), self._executor, journal, self.secrets, mock)
+        notes = [*state.get("notes", ()), *notes]
+        journal.tell("run", None, {"status": "running", "flow": flow.name})
         try:
-            outputs = await scheduler.run_flow(flow.plan, inputs, "", warnings)
-        except SkillError as error:
-            await journal.end("failed", None, error_record(error, None), warnings)
+            while not await self._pass(ports, journal, flow, inputs, state, notes):
+                journal.expect_recalls()
         except BaseException as stop:
-            await journal.end("interrupted", None, None, warnings)
-            if isinstance(stop, asyncio.CancelledError):  # For a caller that wants to say which run it stopped.
-                stop.run = History(book).run(run_id, whole=False, planned=flow.steps)  # type: ignore[attr-defined]
+            with suppress(JournalError):
+                await journal.end("interrupted", None, None, notes, state)
+                # For a caller that wants to say which run was stopped.
+                stop.run = History(book).run(journal.id, whole=False, planned=flow.steps)  # type: ignore[attr-defined]
             raise
-        else:
-            await journal.end("succeeded", freeze(outputs)[1], None, warnings)
-        return History(book).run(run_id, whole=False, planned=flow.steps)
+        finally:
+            journal.close()
+            book.active.pop(journal.id, None)
+        return History(book).run(journal.id, whole=False, planned=flow.steps)
+
+    async def _pass(
+        self, ports: Ports, journal: RunJournal, flow: Flow, inputs: Json, state: Json, notes: list[Json]
+    ) -> bool:
+        """Go through the flow once. False if a cancel or an answer calls for another pass."""
+        journal.begin_pass()
+        frame = Frame("", state.get("epoch", 1), 0, [], _CANCELLED if journal.is_cancelled else None)
+        outputs = error = None
+        try:
+            async with asyncio.timeout(None) as until_cancelled:
+                journal.on_cancel = lambda: until_cancelled.reschedule(0)
+                outputs = await Scheduler(ports).run_flow(flow.plan, inputs, frame, state)
+        except TimeoutError:
+            return False
+        except Paused:
+            return journal.pause([*notes, *frame.warnings], state)
+        except SkillError as failure:
+            error = error_record(failure, None, self.secrets)
+        finally:
+            journal.on_cancel = None
+        status = "cancelled" if frame.stop else "failed" if error else "succeeded"
+        await journal.end(status, outputs, error, self.secrets.mask([*notes, *frame.warnings]), state)
+        return True
 
     def close(self) -> None:
         self.observers.close()
         self._executor.close()
         self.journal.close()
+        self.secrets.close()
 
 
-def admit(flow: Flow, given: Mapping[str, Any]) -> tuple[Json, bytes]:
-    """A run's inputs with their defaults, and as JSON text. Raises `CheckError` with all that is wrong with them."""
-    try:
-        inputs, text = freeze({**flow.inputs.defaults, **given})
-    except NotJsonError as error:
-        raise CheckError(Fault("bad-input", f"the inputs are not JSON: {error}", "Pass plain data.")) from None
-    if flow.inputs.validator.is_valid(inputs):
-        return inputs, text
-    faults = []
-    for problem in problems(flow.inputs.validator, inputs, 50):
-        name = str(problem.path[0])
-        if name not in flow.inputs.names:
-            faults.append(
-                Fault(
-                    "unknown-input", f'{flow.name} has no input "{name}"', choices("It takes", name, flow.inputs.names)
-                )
-            )
-        else:
-            code = "bad-input" if name in inputs else "missing-input"
-            place = flow.plan.definition.node.descend(("inputs",)).key(name)
-            faults.append(
-                place.fault(
-                    code, in_words("input", problem), f"Give {flow.inputs.describe(name)}, as in -i {name}=VALUE."
-                )
-            )
-    raise CheckError(faults)
+def _new_id() -> str:
+    return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(4)}"
+
+
+def _script(answers: Any, prefix: str) -> Callable[[str, Json], Any]:
+    """An example's `answers`: by step, or a list in the order of the questions."""
+    left = list(answers) if isinstance(answers, list) else []
+
+    def answer(path: str, question: Json) -> Any:
+        whole = path.removeprefix(prefix)
+        known = [
+            name for name in (whole, re.split(r"[.\[]", whole)[0]) if isinstance(answers, Mapping) and name in answers
+        ]
+        if not known and not left:
+            raise Paused
+        try:
+            return ownership.fitting(question, answers[known[0]] if known else left.pop(0))
+        except CheckError as error:
+            raise SkillError(error.faults[0].message, "bad-answer", retry=False) from None
+
+    return answer

@@ -1,108 +1,108 @@
-"""Runs one step, or one item of a loop: its inputs, the skill, its outputs and its checks."""
+"""The life of one step, or one item of a loop, in the journal: recalled, or run and recorded."""
 
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
-from skillpin.context import Context
+from skillpin.context import Paused
 from skillpin.errors import SkillError
 from skillpin.expressions.outcomes import AbsentError, ExpressionError
-from skillpin.expressions.templates import Scope, Template, as_text, holds
+from skillpin.expressions.templates import Scope, as_text, holds
 from skillpin.flows.plan import Plan, PlannedStep
-from skillpin.packs.controls import Check
-from skillpin.runs.contract import admit_inputs, admit_outputs, render_inputs
-from skillpin.runs.ports import Ports
+from skillpin.runs.attempts import Attempts
+from skillpin.runs.host import frame_below
+from skillpin.runs.ports import Frame, Ports
 from skillpin.runs.records import Json, StepRecord, error_record
+from skillpin.values import fingerprint
 
-RunFlow = Callable[[Plan, Json, str, list[Json]], Awaitable[Json]]
+RunFlow = Callable[[Plan, Json, Frame, Json], Awaitable[Json]]
+# The ways in which a step can end without a result.
+ENDINGS = (AbsentError, ExpressionError, SkillError, Paused)
 
 
 class Steps:
     def __init__(self, ports: Ports, run_flow: RunFlow) -> None:
         self.ports = ports
         self.run = {"id": ports.run_id, "started_at": ports.started_at}
-        self._run_flow = run_flow
+        self.run_flow = run_flow
 
-    def begin(self, planned: PlannedStep, path: str) -> StepRecord:
-        bound = planned.call.bound
-        return StepRecord(path, bound.pin, bound.skill.pack.digest, self.ports.clock.now())
+    def recall(self, planned: PlannedStep, path: str, frame: Frame, keeps_failure: bool) -> StepRecord:
+        """The step's record. It has `ended` if the step is finished and must not run again."""
+        bound, record = planned.call.bound, self.ports.journal.recall(path)
+        if not record or record.status == "skipped":  # A skip follows from other steps, which may have run since.
+            return StepRecord(path, bound.pin, bound.skill.pack.digest, self.ports.clock.now())
+        if record.status in ("succeeded", "degraded"):
+            return record
+        state = record.state = record.state or {}
+        if record.status == "failed":
+            if keeps_failure or state["epoch"] >= frame.epoch:
+                return record
+            record.status, record.error, state["base"] = "pending", None, record.attempts
+            for key in ("gave_up", "due", "spent"):
+                state.pop(key, None)
+        elif record.status in ("running", "cancelled") and record.attempts > state.get("closed", 0):
+            record.log_attempt(None, "interrupted", None)
+            state["doubt"] = True
+        record.uses, record.digest, record.ended = bound.pin, bound.skill.pack.digest, None
+        return record
 
-    def end(self, record: StepRecord, problem: Exception | None = None) -> Awaitable[None]:
+    def end(self, record: StepRecord, frame: Frame, problem: BaseException | None = None) -> Awaitable[None]:
         """Settle the step's status by what was raised, if anything, and make it durable."""
+        if isinstance(problem, Paused):
+            record.status = "paused"
+            return self.ports.journal.save(record)
         if isinstance(problem, AbsentError):
             record.status = "skipped"
         elif problem:
             error = problem if isinstance(problem, SkillError) else SkillError(str(problem), "expression")
-            record.status, record.error = "failed", error_record(error, record.path)
-        elif record.status == "running":
+            record.status, record.error = "failed", error_record(error, record.path, self.ports.secrets)
+            record.remember(epoch=frame.epoch)
+        elif record.status != "degraded":
             record.status = "succeeded"
         record.ended = self.ports.clock.now()
         return self.ports.journal.save(record)
 
-    async def run_step(self, planned: PlannedStep, scope: Scope, path: str, condition: Template | None) -> StepRecord:
-        record = self.begin(planned, path)
+    async def run_step(
+        self, planned: PlannedStep, scope: Scope, path: str, frame: Frame, is_whole: bool = False
+    ) -> StepRecord:
+        """Only a step that `is_whole`, and not an item or a call, has a condition and an approval."""
+        step = planned.step
+        record = self.recall(planned, path, frame, is_whole and step.continues)
+        if record.ended is not None:
+            return record
         try:
-            if condition and not holds(condition, scope):
+            if is_whole and step.condition and not holds(step.condition, scope):
                 raise AbsentError
-            inputs, record.inputs = admit_inputs(planned.call.bound, render_inputs(planned.call, scope))
-            record.value, record.outputs = await self._attempt(planned, scope, record, inputs)
-        except (AbsentError, ExpressionError, SkillError) as problem:
-            await self.end(record, problem)
+            attempts = Attempts(self, planned, scope, record, frame)
+            if is_whole and step.approve and not (record.state or {}).get("round"):
+                await self.approve(planned, scope, record, attempts.admit()[1])
+            await attempts.run()
+        except ENDINGS as problem:
+            await self.end(record, frame, problem)
         else:
-            await self.end(record)
+            await self.end(record, frame)
         return record
 
-    async def _attempt(
-        self, planned: PlannedStep, scope: Scope, record: StepRecord, inputs: Json
-    ) -> tuple[Json, bytes]:
-        bound = planned.call.bound
-        record.attempts += 1
-        self.ports.journal.note(record)
-        if self.ports.mock and (mock := self.ports.mock.get(record.path.partition("[")[0])) is not None:
-            if "error" in mock:
-                raise SkillError("the example says that this step fails", mock["error"])
-            result = mock.get("outputs")
-        elif bound.plan:
-            result = await self._run_flow(bound.plan, inputs, f"{record.path}.", record.warnings)
-        else:
-            assert record.inputs
-            context = Context(
-                _Attempt(self.ports, record), bound.pin, record.attempts, f"{self.ports.run_id}/{record.path}"
-            )
-            result = await self.ports.executor.execute(bound, record.inputs, context)
-        outputs, text = admit_outputs(bound, result)
-        if bound.skill.checks:
-            _run_checks(bound.skill.checks, {"inputs": inputs, "outputs": outputs, "run": self.run}, record)
-        if planned.step.checks:
-            _run_checks(
-                planned.step.checks, {**scope, "inputs": {**scope["inputs"], **inputs}, "outputs": outputs}, record
-            )
-        return outputs, text
+    async def approve(self, planned: PlannedStep, scope: Scope, record: StepRecord, inputs: Any) -> None:
+        """A yes holds for exactly these inputs. After a no, a resume asks anew."""
+        assert planned.step.approve
+        refusals = (record.state or {}).get("refusals", 0)
+        question = {
+            "question": as_text(planned.step.approve.render(scope)),
+            "schema": {"type": "boolean"},
+            "inputs": inputs,
+        }
+        if not await self.ports.journal.ask(
+            f"{record.path} approve {refusals} {fingerprint(inputs)}", record, question
+        ):
+            record.remember(refusals=refusals + 1)
+            raise SkillError(f"it was not approved: {question['question']}", "rejected")
 
-
-def _run_checks(checks: Iterable[Check], scope: Scope, record: StepRecord) -> None:
-    for check in checks:
-        unmet = f"`{check.that.node.text.strip()}` does not hold"
-        try:
-            if holds(check.that, scope):
-                continue
-            message = as_text(check.message.render(scope)) if check.message else unmet
-        except AbsentError:  # The skill has run, so the step can no longer be skipped.
-            message = f"{unmet}: it uses the outputs of a step that was skipped or failed"
-        except ExpressionError as error:
-            message = f"{unmet}: {error}"
-        if not check.is_warning:
-            raise SkillError(message, "check-failed")
-        record.warn("check-failed", message)
-
-
-class _Attempt:
-    """What a `Context` speaks to."""
-
-    __slots__ = ("_ports", "_record")
-
-    def __init__(self, ports: Ports, record: StepRecord) -> None:
-        self._ports = ports
-        self._record = record
-
-    def report(self, event: str, data: dict[str, Any]) -> None:
-        self._ports.journal.report(event, self._record, data)
+    async def pass_over(self, planned: PlannedStep, record: StepRecord, frame: Frame) -> StepRecord:
+        """For a step that may not start. If it is a flow that was cut off, that flow's `always` steps still run."""
+        plan = planned.call.bound.plan
+        if frame.stop and plan and record.ended is None and record.attempts and record.given is not None:
+            with suppress(SkillError, Paused):
+                await self.run_flow(plan, record.given, replace(frame_below(record, frame), stop=frame.stop), {})
+        return record

@@ -14,6 +14,10 @@ class Crew:
         self._tasks: dict[asyncio.Task[None], None] = {}
         self._done: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
+    @property
+    def is_working(self) -> bool:
+        return not self._done.done()
+
     def hire(self, count: int) -> None:
         for _ in range(min(count, self._most - len(self._tasks))):
             self._tasks[asyncio.create_task(self._worker())] = None

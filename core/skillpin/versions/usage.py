@@ -25,7 +25,7 @@ def obstacles(plan: Plan, new: Skill, version: str) -> Iterator[tuple[Node, str]
 
 
 def _giving(call: Call, new: Skill, change: Change) -> Iterator[Node]:
-    name, template = change.field, call.inputs.get(change.field)
+    name, template = change.field, call.use.inputs.get(change.field)
     if name not in new.inputs.names:
         yield from [template.node] if template else []
     elif change.about != "type":
@@ -37,8 +37,8 @@ def _giving(call: Call, new: Skill, change: Change) -> Iterator[Node]:
 
 
 def _reading(plan: Plan, planned: PlannedStep, call: Call, change: Change) -> Iterator[Node]:
-    if call is not planned.call:  # A fallback's or a check's outputs are all put to use.
-        yield call.use.pin or call.use.node
+    if call is not planned.call and call is not planned.fallback:  # A check.
+        yield from [call.use.pin or call.use.node] if change.field in ("ok", "message") else []
         return
     changed = [change.field, *re.findall(r"\.([^.\[]+)", change.path)]
     everywhere = [each for step in plan.definition.steps.values() for each in step.expressions()]

@@ -20,12 +20,14 @@ def skillpin_commands(app: typer.Typer) -> None:
     panels: dict[str, tuple[Callable[..., None], ...]] = {
         "Write": (scaffolds.init, dev.dev, checking.check, examples.test, checking.schema),
         "Look": (catalogue.list_, catalogue.show),
-        "Run": (running.run, history.runs),
+        "Run": (running.run, running.resume, running.answer, running.cancel, history.runs),
         "Versions": (versions.lock, versions.sync, versions.diff, versions.upgrade, versions.gc),
     }
     for panel, commands in panels.items():
         for command in commands:
-            app.command(command.__name__.rstrip("_"), rich_help_panel=panel)(command)
+            # An answer may be a negative number.
+            settings = {"ignore_unknown_options": command is running.answer}
+            app.command(command.__name__.rstrip("_"), rich_help_panel=panel, context_settings=settings)(command)
     new = typer.Typer(help="Scaffold a pack, a skill or a flow.")
     for command in (scaffolds.pack, scaffolds.skill, scaffolds.flow):
         new.command()(command)

@@ -17,7 +17,8 @@ from skillpin_plugins.cli import completion
 from skillpin_plugins.cli.checking import own_pack
 from skillpin_plugins.cli.examples import run_examples
 from skillpin_plugins.cli.inputs import InputsFile, Pairs, read_inputs
-from skillpin_plugins.cli.running import format_error, format_values
+from skillpin_plugins.cli.logs import Log, LogFormat
+from skillpin_plugins.cli.outcomes import format_error, format_question, format_values, format_warning
 from skillpin_plugins.cli.terminal import Terminal, count, has_errors, shown, terminal_of
 
 Change = dict[str, Any]
@@ -34,6 +35,7 @@ def dev(
 ) -> None:
     """Watch the project. On each save: check, run the examples that it touches, and run the flow again."""
     logging.getLogger("skillpin.reload").setLevel(logging.ERROR)  # This command tells of reloads itself.
+    Log(terminal_of(context), LogFormat.TEXT)
     session = _Session(terminal_of(context), target, pairs, inputs)
     try:
         asyncio.run(session.serve())
@@ -142,7 +144,9 @@ class _Session:
         if run.error:
             self._terminal.say(format_error(run.error))
         for warning in run.warnings:
-            self._terminal.say(f'warning[{warning["code"]}] step "{warning["step"]}": {warning["message"]}', "yellow")
+            self._terminal.say(format_warning(warning), "yellow")
+        for question in run.questions:
+            self._terminal.say(format_question(question))
         took = f"{(time.monotonic() - started) * 1000:,.0f} ms"
         self._status(run.status == "succeeded", "run", f"{run.flow} {run.status} in {took} ({run.id})")
         if run.outputs:

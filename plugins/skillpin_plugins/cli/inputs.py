@@ -1,4 +1,4 @@
-"""A run's inputs from `-i name=value` and `--inputs FILE`."""
+"""A run's inputs from `-i name=value` and `--inputs FILE`, and answers as people type them."""
 
 import json
 import sys
@@ -38,6 +38,19 @@ def read_inputs(fields: skillpin.Fields, pairs: list[str] | None, file: str | No
     if faults:
         raise skillpin.CheckError(faults)
     return {**(_read_file(file) if file else {}), **given}
+
+
+def read_answer(text: str, schema: Any) -> Any:
+    words = {"yes": True, "y": True, "no": False, "n": False}
+    if text.strip().lower() in words and not fits(schema, text):
+        return words[text.strip().lower()]
+    return convert(text, partial(fits, schema))
+
+
+def fits(schema: Any, value: Any) -> bool:
+    import jsonschema_rs
+
+    return jsonschema_rs.Draft202012Validator(schema, validate_formats=True, offline=True).is_valid(value)
 
 
 def convert(text: str, accepts: Callable[[Any], bool]) -> Any:

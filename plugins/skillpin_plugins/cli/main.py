@@ -19,7 +19,9 @@ def main() -> None:
         hint = f"See `{context.command_path if context else 'skillpin'} --help`."
         sys.exit(terminal.refuse([skillpin.Fault("usage", error.format_message(), hint)]))
     except skillpin.SkillpinError as error:
-        code = terminal.refuse(getattr(error, "faults", None) or [skillpin.Fault("failed", str(error))])
+        code = terminal.refuse(
+            getattr(error, "faults", None) or [skillpin.Fault("failed", str(error))], getattr(error, "run", None)
+        )
         sys.exit(code if isinstance(error, skillpin.CheckError) else 1)
     except (KeyboardInterrupt, typer.Abort):
         terminal.refuse([skillpin.Fault("interrupted", "stopped by Ctrl-C")])

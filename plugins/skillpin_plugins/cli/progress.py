@@ -3,11 +3,13 @@
 import sys
 import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import skillpin
-from skillpin_plugins.cli.terminal import Terminal, safe
+from skillpin_plugins.cli.terminal import safe
 
 _MOST_ROWS = 15
 _MARKS = {
@@ -35,8 +37,8 @@ class _Row:
 class Progress:
     """Observes while it is among a project's plugins, and draws while it is entered."""
 
-    def __init__(self, terminal: Terminal) -> None:
-        self.plugins = [self] if sys.stderr.isatty() and not terminal.as_json else []
+    def __init__(self, is_wanted: bool) -> None:
+        self.plugins = [self] if is_wanted else []
         self._rows: dict[str, _Row] = {}
         self._lock = threading.Lock()
         self._live: Any = None
@@ -61,7 +63,6 @@ class Progress:
             from rich.console import Console
             from rich.live import Live
 
-            self._rows.clear()
             self._live = Live(
                 console=Console(file=sys.stderr), get_renderable=self._draw, refresh_per_second=10, transient=True
             )
@@ -70,6 +71,12 @@ class Progress:
     def __exit__(self, *exception: object) -> None:
         if self._live:
             self._live.stop()
+
+    @contextmanager
+    def hidden(self) -> Iterator[None]:
+        self.__exit__()
+        yield
+        self.__enter__()
 
     def _draw(self) -> Any:
         from rich.table import Table

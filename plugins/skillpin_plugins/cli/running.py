@@ -1,30 +1,25 @@
-"""`run`."""
+"""`run`, `resume`, `answer` and `cancel`."""
 
-import asyncio
-import json
 import os
-import signal
-import sys
-import threading
-from collections.abc import Coroutine, Iterator
-from contextlib import contextmanager
-from types import FrameType
-from typing import Annotated, Any, NoReturn
+import shlex
+from contextlib import suppress
+from typing import Annotated, NoReturn
 
 import typer
 
 import skillpin
 from skillpin_plugins.cli import completion
-from skillpin_plugins.cli.inputs import InputsFile, Pairs, read_inputs
-from skillpin_plugins.cli.progress import Progress
+from skillpin_plugins.cli.attending import Attendant
+from skillpin_plugins.cli.inputs import InputsFile, Pairs, read_answer, read_inputs
+from skillpin_plugins.cli.logs import LogFormat, LogOption
+from skillpin_plugins.cli.outcomes import format_error, format_question, format_values, format_warning
 from skillpin_plugins.cli.terminal import AsJson, Terminal, terminal_of
 
 Target = Annotated[
     str, typer.Argument(metavar="FLOW|PIN", help="A flow file, or pack/skill@1.2.0.", autocompletion=completion.targets)
 ]
-Locked = Annotated[bool, typer.Option("--locked", help="Run only what skillpin.lock names, or refuse.")]
-_EXIT_CODES = {"succeeded": 0, "paused": 3}
-_GRACE = 3
+RunId = Annotated[str, typer.Argument(metavar="ID", help="The run.", autocompletion=completion.run_ids)]
+_EXIT_CODES = {"succeeded": 0, "running": 0, "paused": 3}
 
 
 def run(
@@ -32,101 +27,132 @@ def run(
     target: Target,
     pairs: Pairs = None,
     inputs: InputsFile = None,
-    locked: Locked = False,
+    run_id: Annotated[
+        str | None, typer.Option("--id", metavar="ID", help="Name the run. A known id continues or returns that run.")
+    ] = None,
+    locked: Annotated[bool, typer.Option("--locked", help="Run only what skillpin.lock names, or refuse.")] = False,
+    log_format: LogOption = LogFormat.TEXT,
     as_json: AsJson = False,
 ) -> None:
     """Run a flow or a skill. A pin without a version means the newest stable one."""
     terminal = terminal_of(context)
-    progress = Progress(terminal)
-    with terminal.project(locked=locked, plugins=progress.plugins) as project:
-        flow = project.flow(target)
-        terminal.show_faults(flow.faults)
-        outcome = drive(project.run(flow, read_inputs(flow.inputs, pairs, inputs)), progress)
-    conclude(terminal, *outcome, flow.faults)
+    attendant = Attendant(terminal, log_format)
+    with terminal.project(locked=locked, plugins=attendant.plugins) as project:
+        known = None
+        with suppress(skillpin.CheckError):
+            known = project.get_run(run_id, whole=False) if run_id else None
+        flow = project.flow(target, check=not known)
+        faults = [] if known else flow.faults
+        terminal.show_faults(faults)
+        given = read_inputs(flow.inputs, pairs, inputs)
+        if known:
+            _go_back(terminal, known)
+        outcome = attendant.attend(project, project.run(flow, given, id=run_id))
+    _conclude(terminal, *outcome, faults)
 
 
-def drive(running: Coroutine[Any, Any, skillpin.Run], progress: Progress) -> tuple[skillpin.Run | None, int]:
-    """Take a run to its end, or to a signal. Returns it with the exit code."""
-    received: list[int] = []
-
-    async def supervise() -> skillpin.Run | None:
-        with _cancelling_on_signals(received):
-            try:
-                return await running
-            except skillpin.RunError as error:
-                return error.run
-            except asyncio.CancelledError as stop:
-                return getattr(stop, "run", None)
-
-    with progress:
-        outcome = asyncio.run(supervise())
-    if received and (not outcome or outcome.status == "interrupted"):
-        return outcome, 128 + received[0]
-    return outcome, _EXIT_CODES.get(outcome.status if outcome else "", 1)
+def resume(
+    context: typer.Context,
+    run_id: RunId,
+    latest: Annotated[
+        bool, typer.Option("--latest", help="Move the unfinished steps to today's flow and code.")
+    ] = False,
+    log_format: LogOption = LogFormat.TEXT,
+    as_json: AsJson = False,
+) -> None:
+    """Go on with a paused, interrupted or failed run, on its original code."""
+    terminal = terminal_of(context)
+    attendant = Attendant(terminal, log_format)
+    with terminal.project(plugins=attendant.plugins) as project:
+        _go_back(terminal, project.get_run(run_id, whole=False), "today's" if latest else "its original")
+        outcome = attendant.attend(project, project.resume(run_id, latest=latest))
+    _conclude(terminal, *outcome)
 
 
-@contextmanager
-def _cancelling_on_signals(received: list[int]) -> Iterator[None]:
-    loop, task = asyncio.get_running_loop(), asyncio.current_task()
-    assert task
-    owner = os.getpid()
-
-    def stop(number: int, frame: FrameType | None) -> None:
-        if received or os.getpid() != owner:  # A second signal, or a skill's forked child.
-            os._exit(128 + number)
-        received.append(number)
-        loop.call_soon_threadsafe(task.cancel)
-        # For a skill that blocks the loop or ignores its cancellation. The journal is whole at every moment.
-        last_resort = threading.Timer(_GRACE, os._exit, [128 + number])
-        last_resort.daemon = True
-        last_resort.start()
-
-    before = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield
-    finally:
-        for number, handler in before.items():
-            signal.signal(number, handler)
+def answer(
+    context: typer.Context,
+    run_id: RunId,
+    value: Annotated[
+        str, typer.Argument(metavar="VALUE", help="Converted by the question's schema; yes or no for an approval.")
+    ],
+    question: Annotated[str | None, typer.Option(metavar="QID", help="Which question, if several are open.")] = None,
+    log_format: LogOption = LogFormat.TEXT,
+    as_json: AsJson = False,
+) -> None:
+    """Answer a run's question, and go on with the run."""
+    terminal = terminal_of(context)
+    attendant = Attendant(terminal, log_format)
+    with terminal.project(plugins=attendant.plugins) as project:
+        asking = project.get_run(run_id, whole=False)
+        schema: object = next((each["schema"] for each in asking.questions if question in (None, each["id"])), {})
+        _go_back(terminal, asking, None)
+        outcome = attendant.attend(project, project.answer(run_id, read_answer(value, schema), question=question))
+    _conclude(terminal, *outcome)
 
 
-def conclude(terminal: Terminal, run: skillpin.Run | None, code: int, faults: list[skillpin.Fault]) -> NoReturn:
-    if run and not terminal.as_json:
-        if run.outputs:
-            terminal.result(format_values(run.outputs))
-        tell_outcome(terminal, run)
-    terminal.finish(run.to_json() if run else {}, faults, code)
-
-
-def tell_outcome(terminal: Terminal, run: skillpin.Run) -> None:
-    for warning in run.warnings:
-        terminal.say(f'warning[{warning["code"]}] step "{warning["step"]}": {warning["message"]}', "yellow")
-    if run.error:
-        terminal.say(format_error(run.error), "red")
-    if run.status != "succeeded":
-        terminal.say(
-            f"Run {run.id} {'failed' if run.status == 'failed' else 'is ' + run.status}. See `skillpin runs {run.id}`."
+def cancel(context: typer.Context, run_id: RunId, as_json: AsJson = False) -> None:
+    """End a run for good, whichever process has it. Its `always` steps run."""
+    terminal = terminal_of(context)
+    attendant = Attendant(terminal, LogFormat.TEXT)
+    with terminal.project(plugins=attendant.plugins) as project:
+        with suppress(OSError):
+            os.chdir(project.get_run(run_id, whole=False).folder)
+        outcome, signalled = attendant.attend(project, project.cancel(run_id))
+    if outcome and not as_json:
+        for warning in outcome.warnings:
+            terminal.say(format_warning(warning), "yellow")
+        terminal.result(
+            f"Run {run_id} "
+            + ("is told to stop, but has not yet." if outcome.status == "running" else f"is {outcome.status}.")
         )
-    elif sys.stderr.isatty():
-        terminal.say(f"Run {run.id} succeeded.", "green")
+    terminal.finish(
+        outcome.to_json() if outcome else {}, (), signalled or int(not outcome or outcome.status != "cancelled")
+    )
 
 
-def format_error(error: dict[str, Any]) -> str:
-    step = f'step "{error["step"]}": ' if error.get("step") else ""
-    data = error["data"]
-    trace = data.get("traceback") if isinstance(data, dict) else None
-    detail = trace or ("" if data is None else f"data: {json.dumps(data, ensure_ascii=False):.2000}")
-    return "\n  ".join([f"error[{error['code']}] {step}{error['message']}", *str(detail).splitlines()])
+def _go_back(terminal: Terminal, run: skillpin.Run, code: str | None = "its original") -> None:
+    """Paths in a run's inputs count from the folder where it was started."""
+    if run.status in ("succeeded", "cancelled"):
+        return
+    try:
+        os.chdir(run.folder)
+    except OSError as error:
+        message = f"cannot go back to the folder where run {run.id} was started: {error.strerror}"
+        raise skillpin.CheckError(
+            skillpin.Fault("missing-folder", message, "Restore it, or link to it.", run.folder)
+        ) from None
+    if code and run.status != "running":
+        terminal.say(f"Resuming run {run.id} on {code} flow and code.")
 
 
-def format_values(values: dict[str, Any]) -> str:
-    """One text is printed as it is. Otherwise each value has its name, and texts of several lines come last."""
-    first = next(iter(values.values()))
-    if len(values) == 1 and isinstance(first, str):
-        return first.removesuffix("\n")
-    texts = {name: value for name, value in values.items() if isinstance(value, str) and "\n" in value}
-    lines = [
-        f"{name}: {value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)}"
-        for name, value in values.items()
-        if name not in texts
-    ]
-    return "\n".join([*lines, *(f"{name}:\n\n{text.rstrip()}\n" for name, text in texts.items())]).rstrip("\n")
+def _conclude(
+    terminal: Terminal, run: skillpin.Run | None, signalled: int, faults: list[skillpin.Fault] | None = None
+) -> NoReturn:
+    if run and run.outputs:
+        terminal.result(format_values(run.outputs))
+    if run and (not terminal.as_json or run.status == "interrupted"):
+        for warning in run.warnings:
+            terminal.say(format_warning(warning), "yellow")
+        if run.status == "failed" and run.error:
+            terminal.say(format_error(run.error), "red")
+        for question in run.questions if run.status == "paused" else ():
+            terminal.say(
+                f"{format_question(question)}\n  skillpin answer {shlex.quote(run.id)} VALUE --question "
+                f"{question['id']}"
+            )
+        if run.status != "succeeded" or terminal.is_interactive:
+            terminal.say(_what_next(run))
+    terminal.finish(
+        run.to_json() if run else {}, faults or (), signalled or _EXIT_CODES.get(run.status if run else "", 1)
+    )
+
+
+def _what_next(run: skillpin.Run) -> str:
+    name = shlex.quote(run.id)
+    endings = {
+        "succeeded": "succeeded.",
+        "failed": f"failed. See `skillpin runs {name}`, or try again with `skillpin resume {name}`.",
+        "interrupted": f"is interrupted. Go on with: skillpin resume {name}",
+        "running": "goes on in the process that has it.",
+    }
+    return f"Run {run.id} {endings.get(run.status, f'is {run.status}.')}"

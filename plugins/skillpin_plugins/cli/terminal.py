@@ -5,7 +5,7 @@ import json
 import os
 import re
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Annotated, Any, NoReturn, TextIO
@@ -23,6 +23,8 @@ _COLOURS = {"error": "red", "warning": "yellow"}
 class Terminal:
     def __init__(self, as_json: bool) -> None:
         self.as_json = as_json
+        self.is_interactive = sys.stderr.isatty() and not as_json
+        self.redirect: Callable[[str], None] | None = None  # Takes what would be said on stderr.
         self.plugin_faults: list[skillpin.Fault] = []
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, io.TextIOWrapper):
@@ -55,7 +57,13 @@ class Terminal:
             self._write(safe(text) if self._out.isatty() else text)
 
     def say(self, text: str, colour: str | None = None) -> None:
-        typer.secho(safe(text), err=True, fg=colour if "NO_COLOR" not in os.environ else None)
+        self._to_stderr(_styled(safe(text), colour))
+
+    def _to_stderr(self, text: str) -> None:
+        if self.redirect:
+            self.redirect(re.sub("\x1b.*?m", "", text))
+        else:
+            typer.echo(text, file=sys.stderr)
 
     def show_faults(self, faults: Iterable[skillpin.Fault], again: bool = False) -> None:
         """Each is shown once, unless `again`."""
@@ -65,13 +73,10 @@ class Terminal:
             if fault not in self._shown and not self.as_json:
                 self._shown.add(fault)
                 label = f"{fault.severity}[{fault.code}]"
-                styled = (
-                    label if "NO_COLOR" in os.environ else typer.style(label, fg=_COLOURS[fault.severity], bold=True)
-                )
-                typer.echo(safe(str(fault)).replace(label, styled, 1), err=True)
+                self._to_stderr(safe(str(fault)).replace(label, _styled(label, _COLOURS[fault.severity]), 1))
 
-    def refuse(self, faults: Iterable[skillpin.Fault]) -> int:
-        self._conclude({}, faults)
+    def refuse(self, faults: Iterable[skillpin.Fault], run: skillpin.Run | None = None) -> int:
+        self._conclude(run.to_json() if run else {}, faults)
         return 2
 
     def finish(self, document: dict[str, Any], faults: Iterable[skillpin.Fault] = (), code: int = 0) -> NoReturn:
@@ -92,6 +97,10 @@ class Terminal:
     def _write(self, text: str) -> None:
         with suppress(BrokenPipeError):
             print(text, file=self._out, flush=True)
+
+
+def _styled(text: str, colour: str | None) -> str:
+    return typer.style(text, fg=colour) if colour and "NO_COLOR" not in os.environ else text
 
 
 def _divert_stdout() -> int:

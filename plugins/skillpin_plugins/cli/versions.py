@@ -94,12 +94,22 @@ def _flow_lines(flow: dict[str, Any], verb: str) -> Iterator[str]:
     yield from (f"{file}:{each['line']}: {each['pin']} is deprecated: {each['reason']}" for each in flow["deprecated"])
 
 
-def gc(context: typer.Context, as_json: AsJson = False) -> None:
-    """Drop the snapshots that no lock, no unfinished run and no live process needs."""
+def gc(
+    context: typer.Context,
+    archive: Annotated[
+        str | None, typer.Option(metavar="FILE", help="First add the runs to this file, as gzipped JSON lines.")
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Drop finished runs past `retention`, and the snapshots that no lock, run or live process needs."""
     terminal = terminal_of(context)
     with terminal.project() as project:
-        report = project.gc()
-    _conclude(terminal, report, [f"Dropped {count(len(report.data['snapshots']), 'snapshot')}."])
+        report = project.gc(archive)
+    _conclude(
+        terminal,
+        report,
+        [f"Dropped {count(report.data['runs'], 'run')} and {count(len(report.data['snapshots']), 'snapshot')}."],
+    )
 
 
 def _conclude(terminal: Terminal, report: skillpin.Report, lines: list[str]) -> NoReturn:

@@ -5,6 +5,7 @@ import re
 import secrets
 import sys
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from types import CodeType, ModuleType
@@ -17,6 +18,8 @@ from skillpin_plugins.python.importer import Generation, module_name
 from skillpin_plugins.python.loading import LoadError, load_function
 from skillpin_plugins.python.sources import check_source, fault_in
 from skillpin_plugins.python.workers import Pool
+
+_WORKERS = 16  # For each skill of an isolated pack, which may well be waiting rather than computing.
 
 
 class PythonKind(skillpin.Kind):
@@ -43,7 +46,7 @@ class PythonKind(skillpin.Kind):
     def load(self, skill: skillpin.Skill) -> skillpin.Implementation:
         file, name = _entry(skill)
         pack, outputs = skill.pack, list(skill.outputs.names)
-        pool = self._pool(pack) if pack.python else None
+        pool = self._pool(pack) if pack.python or skill.isolation else None
         try:
             if pool:
                 signature = pool.describe(file, name, skill.inputs.defaults)
@@ -60,7 +63,7 @@ class PythonKind(skillpin.Kind):
         call = (
             pool.caller(file, name, comparison.shape, outputs) if pool else caller(function, comparison.shape, outputs)
         )
-        return skillpin.Implementation(call, faults)
+        return skillpin.Implementation(call, faults, os.cpu_count() if skill.isolation else _WORKERS if pool else None)
 
     def _loader(self, skill: skillpin.Skill) -> tuple[Callable[[str], ModuleType], os.PathLike[str]]:
         """What imports a file of the pack, and the folder that tracebacks show it in."""
@@ -76,8 +79,9 @@ class PythonKind(skillpin.Kind):
             self._generations[pack] = Generation(
                 *_arguments(pack), self._compiled if pack.source.origin == "working" else None
             ).install()
-            self._generations[pack].share(str(pack.scratch))
             pack.on_close(lambda: self._generations.pop(pack).unload())
+            with suppress(OSError):  # On a full disk, which the journal will tell of.
+                self._generations[pack].share(str(pack.scratch))
         return self._generations[pack]
 
     def _pool(self, pack: skillpin.Pack) -> Pool:

@@ -8,8 +8,11 @@ import signal
 import socket
 import sys
 import threading
+from collections.abc import Mapping
+from concurrent.futures import Future
 from functools import cache
 from importlib import import_module
+from itertools import count
 from queue import SimpleQueue
 from types import ModuleType
 from typing import Any
@@ -26,6 +29,10 @@ __tracebackhide__ = True
 Json = dict[str, Any]
 
 
+class _Unwind(BaseException):
+    """Leaves a function whose question has no answer yet."""
+
+
 class _Link(logging.Handler):
     """The worker's end of the socket. It is also the host of each `Context`, and passes `logging` on."""
 
@@ -34,6 +41,8 @@ class _Link(logging.Handler):
         self.requests: SimpleQueue[Json] = SimpleQueue()
         self._channel = socket.socket(fileno=os.dup(0))
         self._sending = threading.RLock()
+        self._waiting: dict[int, Future[Json]] = {}
+        self._numbers = count()
         self._pid = os.getpid()
         os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         threading.Thread(target=self._listen, daemon=True).start()
@@ -42,7 +51,11 @@ class _Link(logging.Handler):
         stream = self._channel.makefile("rb")
         try:
             while True:
-                self.requests.put(receive(stream))
+                message = receive(stream)
+                if "reply" not in message:
+                    self.requests.put(message)
+                elif (waiting := self._waiting.pop(message["reply"])).set_running_or_notify_cancel():
+                    waiting.set_result(message)
         finally:  # The pool has gone, perhaps by `kill -9`. Nothing of this attempt may outlive it.
             os.killpg(self._pid, signal.SIGKILL)
 
@@ -51,11 +64,29 @@ class _Link(logging.Handler):
             with self._sending:
                 self._channel.sendall(frame(message))
 
-    def report(self, event: str, data: Json) -> None:
-        self.send({event: data})
+    def progress(self, done: float, total: float | None, message: str) -> None:
+        self.send({"tell": "progress", "arguments": [done, total, message]})
+
+    def secret(self, name: str) -> None:
+        self.send({"tell": "secret", "arguments": [name]})
+
+    async def call(self, pin: str, inputs: Mapping[str, Any]) -> Any:
+        return await self._request("call", pin, inputs)
+
+    async def ask(self, question: str, schema: Any) -> Any:
+        return await self._request("ask", question, schema)
+
+    async def _request(self, method: str, *arguments: Any) -> Any:
+        number = next(self._numbers)
+        waiting = self._waiting[number] = Future()
+        self.send({"request": method, "number": number, "arguments": hints.as_json(arguments)})
+        reply = await asyncio.wrap_future(waiting)
+        if "value" not in reply:
+            raise _Unwind if "pause" in reply else SkillError(**reply["failure"])
+        return reply["value"]
 
     def emit(self, record: logging.LogRecord) -> None:
-        facts = {name: getattr(record, name) for name in ("name", "levelno", "levelname", "pathname", "lineno")}
+        facts = {name: getattr(record, name) for name in ("name", "levelno", "pathname", "lineno")}
         self.send({"log": {**facts, "msg": self.format(record)}})
 
 

@@ -31,9 +31,11 @@ class _Worker:
                 command, stdin=theirs.fileno(), stdout=2, env=variables, start_new_session=True
             )
         self.channel.sendall(frame(setup))
+        self._sending = asyncio.Lock()
 
     async def send(self, message: Json) -> None:
-        await asyncio.get_running_loop().sock_sendall(self.channel, frame(message))
+        async with self._sending:
+            await asyncio.get_running_loop().sock_sendall(self.channel, frame(message))
 
     async def receive(self) -> Json:
         (size,) = HEADER.unpack(await self._read(HEADER.size))
@@ -99,7 +101,7 @@ class Pool:
 
     def caller(self, file: str, name: str, shape: str, outputs: list[str]) -> Callable[[Json, skillpin.Context], Any]:
         async def call(inputs: Json, context: skillpin.Context) -> Any:
-            facts = context.pin, context.attempt, context.idempotency_key
+            facts = context.pin, context.attempt, context.idempotency_key, context.feedback
             request = {"do": "call", "file": file, "name": name, "shape": shape, "outputs": outputs, "inputs": inputs}
             reply = await self._exchange({**request, "context": facts, "folder": os.getcwd()}, context)
             if "error" in reply:
@@ -109,20 +111,25 @@ class Pool:
         return call
 
     async def _exchange(self, request: Json, context: skillpin.Context) -> Json:
-        worker = self._take()
+        worker, serving = self._take(), []
         try:
             worker.channel.setblocking(False)
             await worker.send(request)
             while not (reply := await worker.receive()).keys() & {"result", "error"}:
                 if "log" in reply:
                     _log(reply["log"])
+                elif "tell" in reply:
+                    getattr(context, reply["tell"])(*reply["arguments"])
                 else:
-                    context.progress(**reply["progress"])
+                    serving.append(asyncio.create_task(_serve(worker, reply, context)))
         except (EOFError, ConnectionError):
             raise skillpin.SkillError(f"the process of {context.pin} {worker.end(0.2)}", "crashed") from None
         except BaseException:
             worker.end()
             raise
+        finally:
+            for task in serving:
+                task.cancel()
         self._give_back(worker)
         return reply
 
@@ -145,7 +152,27 @@ class Pool:
             self._idle.pop().end()
 
 
+async def _serve(worker: _Worker, request: Json, context: skillpin.Context) -> None:
+    """A worker's `ctx.call` or `ctx.ask`."""
+    reply: Json = {"reply": request["number"]}
+    try:
+        reply["value"] = await getattr(context, request["request"])(*request["arguments"])
+    except Exception as raised:
+        error = skillpin.SkillError.from_exception(raised)
+        reply["failure"] = {"message": error.message, "code": error.code, "data": error.data, "retry": error.retry}
+    except asyncio.CancelledError:
+        raise
+    except BaseException:  # The run pauses. The core knows that; the function only has to be unwound.
+        reply["pause"] = True
+    with suppress(OSError):
+        await worker.send(reply)
+
+
 def _log(facts: Json) -> None:
     logger = logging.getLogger(facts["name"])
     if logger.isEnabledFor(facts["levelno"]):
-        logger.handle(logging.makeLogRecord(facts))
+        logger.handle(
+            logger.makeRecord(
+                facts["name"], facts["levelno"], facts["pathname"], facts["lineno"], facts["msg"], (), None
+            )
+        )

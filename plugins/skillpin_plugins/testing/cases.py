@@ -33,11 +33,16 @@ class Case:
         """Empty if the example holds. Raises `CheckError` if its flow or skill is refused."""
         example, flow = self.flow.examples[self.index], project.flow(self.flow.path or self.flow.name)
         try:
-            run = await project.trial(flow, example.inputs, mock=example.mock)
+            run = await project.trial(flow, example.inputs, mock=example.mock, answers=example.answers)
         except skillpin.CheckError as error:
             if example.error == "bad-input" and all(fault.code.endswith("-input") for fault in error.faults):
                 return []
             raise
+        if run.questions:
+            return [
+                f'step "{each["step"]}" asks: {each["question"]} Add its answer under `answers`.'
+                for each in run.questions
+            ]
         if run.error and run.error["code"] != example.error:
             wanted = f"the error {example.error}" if example.error else "success"
             trace = run.error["data"].get("traceback", "") if isinstance(run.error["data"], dict) else ""

@@ -1,0 +1,255 @@
+"""How a step gets its result: attempts, waits, checks, the fallback, and further rounds.
+
+All that is needed to go on after a crash is in the record's `state`:
+
+- `closed` and `base`: how many attempts have ended, and how many of them no longer count against `retry`;
+- `due`, `feedback`, `kept` and `gave_up`: the next attempt's time, the last rejection, the last result that fitted
+  the schema, and the error that called for the fallback;
+- `round`, `previous` and `take`: for `repeat`, and see `frame_below`;
+- `doubt` and `starts`: for `at_most_once`, that an attempt was cut off, and how many have begun.
+"""
+
+import asyncio
+from typing import Any
+
+from skillpin.context import Context, Paused
+from skillpin.errors import SkillError
+from skillpin.expressions.outcomes import AbsentError, ExpressionError
+from skillpin.expressions.templates import Scope, holds
+from skillpin.flows.plan import PlannedStep
+from skillpin.packs.controls import Policy, Retry
+from skillpin.runs.checks import run_checks
+from skillpin.runs.contract import admit_inputs, admit_outputs, render_inputs
+from skillpin.runs.host import AttemptHost, StepRunner, frame_below
+from skillpin.runs.ports import Frame
+from skillpin.runs.records import Json, StepError, StepRecord, error_record
+
+Result = tuple[Json, bytes]
+_FINAL = ("bad-input", "rejected")  # Neither another attempt nor a fallback may cover these.
+_JITTER = 0.2
+_NO_STATE: Json = {}
+
+
+class Attempts:
+    __slots__ = ("_bound", "_frame", "_planned", "_ports", "_record", "_scope", "_steps")
+
+    def __init__(self, steps: StepRunner, planned: PlannedStep, scope: Scope, record: StepRecord, frame: Frame) -> None:
+        self._steps = steps
+        self._ports = steps.ports
+        self._planned = planned
+        self._bound = planned.call.bound
+        self._scope = scope
+        self._record = record
+        self._frame = frame
+
+    def _state(self, key: str, default: Any = None) -> Any:
+        return (self._record.state or _NO_STATE).get(key, default)
+
+    def admit(self) -> tuple[Scope, Json]:
+        """The scope and the inputs of this round."""
+        scope = {**self._scope, "previous": self._state("previous")} if self._planned.step.repeat else self._scope
+        self._record.given, self._record.inputs = admit_inputs(self._bound, render_inputs(self._planned.call, scope))
+        return scope, self._record.given
+
+    async def run(self) -> None:
+        """Sets the record's result, or raises."""
+        record, step = self._record, self._planned.step
+        while True:
+            scope, inputs = self.admit()
+            try:
+                result = await self._retrying(scope, inputs)
+            except SkillError as error:
+                if not step.fallback or error.code in _FINAL:
+                    raise
+                result = await self._fall_back(error, scope)
+                break
+            if not step.repeat or not await self._goes_round(scope, result[0]):
+                break
+        record.value, record.outputs = result
+        for key in ("previous", "kept", "feedback", "gave_up") if record.state else ():
+            (record.state or {}).pop(key, None)
+
+    async def _retrying(self, scope: Scope, inputs: Json) -> Result:
+        record = self._record
+        while True:
+            if record.state:
+                await self._get_ready()
+            if record.attempts == self._state("closed", 0):
+                record.attempts += 1
+            record.status = "running"
+            record.warnings.clear()
+            try:
+                guard = self._ports.executor.guard(self._bound)
+                if not guard:
+                    return await self._attempt(scope, inputs)
+                async with guard:
+                    return await self._attempt(scope, inputs)
+            except SkillError as error:
+                if not self._plan_retry(error):
+                    raise
+            await self._ports.journal.save(record)
+
+    async def _get_ready(self) -> None:
+        """Whatever an earlier attempt left to be done before the next."""
+        record, clock = self._record, self._ports.clock
+        assert record.state
+        if "gave_up" in record.state:
+            raise StepError(record.state["gave_up"])
+        if "due" in record.state:
+            await asyncio.sleep(record.state["due"] - clock.now())
+            del record.state["due"]
+        if self._ports.executor.is_abandoned(self._key()):
+            message = (
+                f"{self._state('feedback', 'an earlier attempt timed out')}. It is still running, so there is no retry"
+            )
+            raise SkillError(message, "timeout")
+        if record.state.get("doubt") and self._planned.policy.at_most_once:
+            text = f'Step "{record.path}" was cut off, and may have had its effect. Run it again?'
+            question = {"question": text, "schema": {"type": "boolean"}, "inputs": record.given}
+            is_wanted = await self._ports.journal.ask(
+                f"{record.path} again {self._state('starts')} {self._state('base')}", record, question
+            )
+            if not is_wanted:
+                record.state["starts"] = self._state("starts", 0) + 1
+                raise SkillError("it was cut off, and was not to be run again", "rejected")
+        record.state.pop("doubt", None)
+        record.state["began"] = clock.now()
+
+    def _plan_retry(self, error: SkillError) -> bool:
+        record, retry, clock = self._record, self._planned.policy.retry or Retry(), self._ports.clock
+        count = record.attempts - self._state("base", 0)
+        is_retried = (
+            error.retry
+            and error.code not in _FINAL
+            and count < retry.attempts
+            and (not retry.on or error.code in retry.on)
+        )
+        wait = min(retry.backoff * 2 ** min(count - 1, 64) * (1 + _JITTER * clock.random()), retry.max_backoff)
+        facts = error_record(error, record.path, self._ports.secrets)
+        record.log_attempt(clock.now(), "failed", facts, wait if is_retried else None)
+        record.remember(closed=record.attempts, feedback=facts["message"], spent=0)
+        if is_retried:
+            record.status = "retrying"
+            record.remember(due=clock.now() + wait)
+        return bool(is_retried)
+
+    def _key(self) -> str:
+        later = self._state("round")
+        return f"{self._ports.run_id}/{self._record.path}" + (f"#{later + 1}" if later else "")
+
+    async def _attempt(self, scope: Scope, inputs: Json) -> Result:
+        record, bound, policy = self._record, self._bound, self._planned.policy
+        if policy.at_most_once:
+            record.remember(starts=self._state("starts", 0) + 1)
+            await self._ports.journal.save(record)
+        else:
+            self._ports.journal.note(record)
+        host = AttemptHost(self._steps, bound, record, self._frame)
+        try:
+            result = await (
+                self._in_time(host, inputs, policy.timeout) if policy.timeout else self._execute(host, inputs)
+            )
+        except SkillError:
+            if not host.is_paused:
+                raise
+        finally:
+            host.is_over = True
+        if host.is_paused:
+            raise Paused
+        outputs, text = admit_outputs(bound, result, self._ports.secrets)
+        if bound.checks or self._planned.checks:
+            await self._check(host, scope, inputs, outputs)
+        return outputs, text
+
+    async def _in_time(self, host: AttemptHost, inputs: Json, seconds: float) -> Any:
+        try:
+            async with asyncio.timeout(seconds) as limit:
+                result = await self._execute(host, inputs)
+        except (TimeoutError, SkillError):
+            if not limit.expired():
+                raise
+        if not limit.expired():
+            return result
+        self._ports.journal.expect_recalls()
+        message = f"{self._bound.pin} took over {seconds:g} s"
+        if self._ports.executor.is_abandoned(self._key()):
+            message += " and was abandoned: a plain function can be stopped only with `isolation: process`"
+        raise SkillError(message, "timeout")
+
+    def _execute(self, host: AttemptHost, inputs: Json) -> Any:
+        record, bound = self._record, self._bound
+        if self._ports.mock and (mock := self._ports.mock.get(record.path.partition("[")[0])) is not None:
+            if "error" in mock:
+                raise SkillError("the example says that this step fails", mock["error"], retry=False)
+            return asyncio.sleep(0, mock.get("outputs"))
+        if record.attempts > 1 and (bound.plan or bound.requires):
+            self._ports.journal.expect_recalls()
+        if bound.plan:
+            return self._steps.run_flow(bound.plan, inputs, frame_below(record, self._frame), record.remember())
+        assert record.inputs
+        context = Context(host, bound.pin, record.attempts, self._key(), self._state("feedback"))
+        return self._ports.executor.execute(bound, record.inputs, context, record.path)
+
+    async def _check(self, host: AttemptHost, scope: Scope, inputs: Json, outputs: Json) -> None:
+        record, fallback = self._record, self._planned.step.fallback
+        own = {"inputs": inputs, "outputs": outputs, "run": self._steps.run}
+        try:
+            await run_checks(self._bound.checks, own, record, host)
+            await run_checks(
+                self._planned.checks, {**scope, **own, "inputs": {**scope.get("inputs", {}), **inputs}}, record, host
+            )
+        except SkillError as error:
+            if fallback and fallback.keeps:
+                record.remember(kept=outputs)
+            if error.code == "check-failed":  # The result is rejected, so what led to it must not be replayed.
+                record.remember(take=self._state("take", 0) + 1)
+            raise
+
+    async def _fall_back(self, error: SkillError, scope: Scope) -> Result:
+        record, fallback, call = self._record, self._planned.step.fallback, self._planned.fallback
+        assert fallback
+        facts = error_record(error, record.path, self._ports.secrets)
+        try:
+            if call:
+                record.remember(gave_up=facts)
+                await self._ports.journal.save(record)
+                host = AttemptHost(self._steps, self._bound, record, self._frame)
+                once = Policy(timeout=self._planned.step.policy.timeout, retry=Retry()).over(call.bound.skill.policy)
+                outputs, used = (
+                    await host.invoke("fallback", call.bound, render_inputs(call, scope), once),
+                    call.bound.pin,
+                )
+            elif fallback.outputs is not None:
+                outputs, used = (
+                    {name: each.render(scope) for name, each in fallback.outputs.items()},
+                    "the fallback outputs",
+                )
+            elif (outputs := self._state("kept")) is not None:
+                used = "its last result that fitted the schema"
+            else:
+                raise SkillError("no result fitted the schema, so there is none to keep")
+            result = admit_outputs(self._bound, outputs, self._ports.secrets)
+        except (SkillError, ExpressionError, AbsentError) as second:
+            why = str(second) or "it uses the outputs of a step that was skipped or failed"
+            raise StepError({**facts, "message": f"{facts['message']} (the fallback failed too: {why})"}) from None
+        record.status = "degraded"
+        record.warn("fallback", f"used {used}, because of [{facts['code']}] {facts['message']}")
+        return result
+
+    async def _goes_round(self, scope: Scope, outputs: Json) -> bool:
+        record, repeat = self._record, self._planned.step.repeat
+        assert repeat
+        try:
+            if holds(repeat.until, {**scope, "outputs": outputs}):
+                return False
+        except AbsentError:
+            raise ExpressionError("`until` uses the outputs of a step that was skipped or failed") from None
+        rounds = self._state("round", 0) + 1
+        if rounds >= repeat.most:
+            record.warn("repeat-limit", f"`{repeat.until.node.text.strip()}` still does not hold after {rounds} rounds")
+            return False
+        record.log_attempt(self._ports.clock.now(), "succeeded", None)
+        counts = {"closed": record.attempts, "base": record.attempts, "take": self._state("take", 0) + 1}
+        record.remember(round=rounds, previous=outputs, feedback=None, kept=outputs, spent=0, **counts)
+        await self._ports.journal.save(record)
+        return True

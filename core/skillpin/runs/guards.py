@@ -1,0 +1,51 @@
+"""A skill's `concurrency` and `breaker`, which all the runs of a project share."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, nullcontext
+
+from skillpin.errors import SkillError
+from skillpin.packs.controls import Breaker
+
+
+class Guard:
+    def __init__(self, pin: str, concurrency: int | None, breaker: Breaker | None) -> None:
+        self._pin = pin
+        self._concurrency = concurrency
+        self._breaker = breaker
+        self._places: tuple[asyncio.AbstractEventLoop, asyncio.Semaphore] | None = None
+        self._failures = 0
+        self._opened = 0.0
+        self._is_on_trial = False
+
+    @asynccontextmanager
+    async def hold(self) -> AsyncIterator[None]:
+        """Waits for a place, and then raises `SkillError` if the breaker is open."""
+        loop = asyncio.get_running_loop()
+        if self._concurrency and not (self._places and self._places[0] is loop):
+            self._places = loop, asyncio.Semaphore(self._concurrency)
+        async with self._places[1] if self._places else nullcontext():
+            is_trial = self._admit()
+            try:
+                yield
+                self._failures = 0
+            except SkillError as error:
+                # What is wrong with the caller's input or the caller's standards says nothing of the skill's health.
+                if error.code not in ("bad-input", "check-failed", "check-error", "rejected"):
+                    self._failures, self._opened = self._failures + 1, time.monotonic()
+                raise
+            finally:
+                self._is_on_trial &= not is_trial
+
+    def _admit(self) -> bool:
+        """Whether this is the one call that an open breaker lets through, once `reset` has passed."""
+        if not self._breaker or self._failures < self._breaker.failures:
+            return False
+        left = self._opened + self._breaker.reset - time.monotonic()
+        if left > 0 or self._is_on_trial:
+            when = f"for another {left:.1f} s" if left > 0 else "while one trial call is under way"
+            message = f"{self._pin} failed {self._failures} times in a row, and is not called {when}"
+            raise SkillError(message, "breaker-open", retry=False)
+        self._is_on_trial = True
+        return True

@@ -1,0 +1,69 @@
+"""Keeps secrets out of what is recorded and printed, and tells log records which step they are from."""
+
+import json
+import logging
+from contextvars import ContextVar
+from typing import Any
+from urllib.parse import quote, quote_plus
+
+MASK = "***"
+_SHORTEST = 8  # Masking a shorter value would garble ordinary text.
+
+# The run's id, the step's path and the pin, while a skill's code runs.
+current_step: ContextVar[tuple[str, str, str] | None] = ContextVar("skillpin_step", default=None)
+
+
+class Secrets:
+    def __init__(self) -> None:
+        self.spellings: tuple[str, ...] = ()
+        self._outer: Any = None
+
+    def add(self, value: str) -> None:
+        if len(value) >= _SHORTEST and value not in self.spellings:
+            escaped = json.dumps(value)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1], repr(value)[1:-1]
+            every = {
+                *self.spellings,
+                value,
+                *escaped,
+                *(each(value, safe="", errors="replace") for each in (quote, quote_plus)),
+            }
+            self.spellings = tuple(sorted(every, key=len, reverse=True))
+
+    def mask(self, value: Any) -> Any:
+        """JSON data with each secret in its texts and keys replaced."""
+        if not self.spellings:
+            return value
+        if isinstance(value, dict):
+            return {self.mask(key): self.mask(part) for key, part in value.items()}
+        if isinstance(value, list):
+            return [self.mask(part) for part in value]
+        for spelling in self.spellings if isinstance(value, str) else ():
+            value = value.replace(spelling, MASK)
+        return value
+
+    def are_in(self, text: bytes) -> bool:
+        return any(spelling.encode(errors="replace") in text for spelling in self.spellings)
+
+    def watch_logging(self) -> None:
+        """Through the record factory, since that sees every record, whatever handlers the program has."""
+        if not self._outer:
+            self._outer = logging.getLogRecordFactory()
+            logging.setLogRecordFactory(self._record)
+
+    def close(self) -> None:
+        if logging.getLogRecordFactory() == self._record:
+            logging.setLogRecordFactory(self._outer)
+            self._outer = None
+
+    def _record(self, *arguments: Any, **options: Any) -> logging.LogRecord:
+        record: logging.LogRecord = self._outer(*arguments, **options)
+        record.skillpin = current_step.get()
+        if self.spellings:
+            try:
+                record.msg = record.getMessage()
+            except (TypeError, ValueError):
+                record.msg = f"{record.msg} {record.args}"
+            record.msg, record.args = self.mask(record.msg), ()
+            if record.exc_info:
+                record.exc_text, record.exc_info = self.mask(logging.Formatter().formatException(record.exc_info)), None
+        return record

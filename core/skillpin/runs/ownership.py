@@ -1,0 +1,137 @@
+"""Changes to a run from outside it: creating it, taking it over, answering it and cancelling it."""
+
+import getpass
+import hashlib
+import os
+import time
+from typing import Any
+
+from pydantic_core import from_json
+
+from skillpin.errors import CheckError
+from skillpin.faults import Fault, listed
+from skillpin.flows.flow import Flow
+from skillpin.runs.blobs import stow
+from skillpin.runs.journal import Journal, Statement, dumps
+from skillpin.runs.records import Json, Run
+from skillpin.schemas.validation import compile_schema, problems
+from skillpin.values import NotJsonError, dotted, freeze
+
+
+class BusyError(CheckError):
+    """Another process, or another task of this one, owns the run."""
+
+    def __init__(self, run_id: str) -> None:
+        hint = f"Wait for it, or end it with `skillpin cancel {run_id}`."
+        super().__init__(Fault("run-busy", f"run {run_id} is already running", hint))
+
+
+def _keeping(flow: Flow) -> tuple[Statement, str]:
+    hashed = hashlib.sha256(flow.program.encode()).hexdigest()
+    return ("INSERT OR IGNORE INTO programs VALUES (?, ?)", (hashed, flow.program)), hashed
+
+
+async def create(
+    journal: Journal, run_id: str, flow: Flow, inputs: tuple[Json, bytes], started: float, is_chosen: bool
+) -> None:
+    """An id that `is_chosen` by the caller may have been taken this very moment."""
+    keeping, program = _keeping(flow)
+    if is_chosen:
+        journal.flush()
+    column = stow(*inputs, run_id, journal.batch.blobs)
+    insert = (
+        "INSERT INTO runs (id, flow, status, owner, folder, program, started, inputs) VALUES (?, ?, 'running', ?, "
+        "?, ?, ?, ?)"
+    )
+    batch = journal.batch
+    batch.statements += [
+        keeping,
+        (insert, (run_id, flow.name, journal.home.live.name, os.getcwd(), program, started, column)),
+    ]
+    if not is_chosen:
+        return await journal.commit()
+    journal.flush()
+    if batch.error:
+        raise BusyError(run_id) if "UNIQUE" in str(batch.error) else batch.error
+    return None
+
+
+def claim(journal: Journal, run_id: str, moved: Flow | None = None) -> Json | None:
+    """Become the run's owner, and return its state; None if it has ended for good. `moved` is its flow from now on."""
+    token = journal.home.live.name
+    with journal.transaction() as database:
+        status, owner, stored = database.execute(
+            "SELECT status, owner, state FROM runs WHERE id = ?", (run_id,)
+        ).fetchone()
+        if status in ("succeeded", "cancelled"):
+            return None
+        if status == "running" and journal.is_owned(run_id, owner):
+            raise BusyError(run_id)
+        state: Json = from_json(stored or "{}")
+        if status == "failed":
+            state |= {"epoch": state.get("epoch", 1) + 1, "spent": 0}
+        if moved:
+            keeping, program = _keeping(moved)
+            database.execute(*keeping)
+            database.execute("UPDATE runs SET program = ?, flow = ? WHERE id = ?", (program, moved.name, run_id))
+            message = f"on {time.strftime('%Y-%m-%d at %H:%M %Z')} the unfinished steps were moved to the latest code"
+            state["notes"] = [*state.get("notes", ()), {"step": None, "code": "moved-to-latest", "message": message}]
+        update = "UPDATE runs SET (status, owner, ended, error, state) = ('running', ?, NULL, NULL, ?) WHERE id = ?"
+        database.execute(update, (token, dumps(state), run_id))
+    return state
+
+
+def record_answer(journal: Journal, run: Run, name: str | None, value: Any, who: str | None) -> None:
+    """Raises `CheckError`, and leaves the question open, if the answer does not fit."""
+    meant = [each for each in run.questions if name in (None, each["id"])]
+    if len(meant) != 1:
+        message = (
+            f"run {run.id} has {len(meant)} open questions"
+            if meant
+            else f"run {run.id} has no open question{f' {name}' if name else ''}"
+        )
+        choices = listed(f'{each["id"]} (step "{each["step"]}")' for each in run.questions)
+        raise CheckError(
+            Fault(
+                "unknown-question",
+                message,
+                f"Choose with --question: {choices}." if run.questions else f"It is {run.status}.",
+            )
+        )
+    answer = fitting(meant[0], value)
+    with journal.transaction() as database:
+        update = (
+            "UPDATE questions SET (answer, answered, who) = (?, ?, ?) WHERE run = ? AND id = ? AND answered IS NULL"
+        )
+        if not database.execute(update, (dumps(answer), time.time(), who or _user(), run.id, meant[0]["id"])).rowcount:
+            raise CheckError(
+                Fault("unknown-question", "the question has just been answered", f"See `skillpin runs {run.id}`.")
+            )
+
+
+def fitting(question: Json, value: Any) -> Any:
+    """An answer as JSON, or `CheckError`."""
+    try:
+        answer = freeze(value)[0]
+        flaws = [
+            f"{dotted(each.path)} {each.text}".strip()
+            for each in problems(compile_schema(question["schema"]), answer, 5)
+        ]
+    except NotJsonError as error:
+        flaws = [str(error)]
+    if flaws:
+        hint = f"The question stays open. Its schema is {dumps(question['schema'])}."
+        raise CheckError(Fault("bad-answer", f"the answer does not fit: {'; '.join(flaws)}", hint))
+    return answer
+
+
+def request_cancel(journal: Journal, run_id: str) -> None:
+    with journal.transaction() as database:
+        database.execute("UPDATE runs SET is_cancelled = 1 WHERE id = ?", (run_id,))
+
+
+def _user() -> str:
+    try:
+        return getpass.getuser()
+    except (KeyError, OSError):
+        return "unknown"

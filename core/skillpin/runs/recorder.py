@@ -1,0 +1,194 @@
+"""The journal of one run, as its owner and the scheduler see it. It also tells the observers."""
+
+import asyncio
+import time
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any
+
+from pydantic_core import from_json, to_json
+
+from skillpin.context import Paused
+from skillpin.runs.blobs import fetch, stow
+from skillpin.runs.database import JournalError
+from skillpin.runs.journal import Journal, dumps
+from skillpin.runs.observers import Observers
+from skillpin.runs.records import Event, Json, StepRecord
+
+_POLL = 0.2  # For a cancel or an answer from another process.
+_RECALL = (
+    "SELECT path, uses, digest, started, status, attempts, ended, error, warnings, state, outputs, inputs FROM steps"
+)
+_NEWS = "SELECT is_cancelled, (SELECT count(answered) FROM questions WHERE run = ?1) FROM runs WHERE id = ?1"
+# A run that succeeded keeps its own inputs and outputs, and whatever large values those refer to.
+_SUMMARISE = (
+    "UPDATE steps SET inputs = NULL, outputs = NULL, state = json_remove(state, '$.failures') WHERE run = ?1",
+    "UPDATE questions SET question = json_remove(question, '$.inputs') WHERE run = ?1",
+    "DELETE FROM blobs WHERE run = ?1 AND NOT instr((SELECT inputs || outputs FROM runs WHERE id = ?1), hash)",
+)
+
+
+class RunJournal:
+    """`script` is for examples: it gives the answer to a step's question, or raises `Paused`."""
+
+    def __init__(
+        self, journal: Journal, observers: Observers, run_id: str, script: Callable[[str, Json], Any] | None = None
+    ) -> None:
+        self.id = run_id
+        self.is_cancelled = False
+        self.on_cancel: Callable[[], None] | None = None
+        self._journal = journal
+        self._observers = observers
+        self._script = script
+        self._recalls = False
+        self._asked: set[str] = set()
+        self._answers = self._heard = 0
+        self._listeners: dict[Callable[[], None], None] = {}
+        self._timer: asyncio.TimerHandle | None = None
+
+    def begin_pass(self) -> None:
+        """Before the scheduler goes through the flow, for the first time or again."""
+        if self._recalls:
+            self.poll()
+        self._answers, self._asked = self._heard, set()
+        self._timer = self._timer or asyncio.get_running_loop().call_later(_POLL, self._tick)
+
+    def close(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+
+    def _tick(self) -> None:
+        self._timer = asyncio.get_running_loop().call_later(_POLL, self._tick)
+        with suppress(JournalError):  # The next step to be recorded will tell of it.
+            self.poll()
+
+    def poll(self) -> None:
+        with self._journal.open() as database:
+            is_cancelled, answers = database.execute(_NEWS, (self.id,)).fetchone()
+        if is_cancelled and not self.is_cancelled:
+            self.is_cancelled = True
+            if self.on_cancel:
+                self.on_cancel()
+        elif answers != self._heard:
+            for listener in list(self._listeners):
+                listener()
+        self._heard = answers
+
+    async def end(
+        self, status: str, outputs: Json | None, error: Json | None, warnings: list[Json], state: Json
+    ) -> None:
+        journal, statements = self._journal, []
+        if self._recalls or status != "succeeded":
+            journal.write_notes()
+            cut = {"interrupted": "", "cancelled": "'running', 'retrying', 'paused'"}.get(
+                status, "'running', 'retrying'"
+            )
+            statements.append(f"UPDATE steps SET status = 'cancelled' WHERE run = ?1 AND status IN ({cut})")
+        if status != "interrupted" and (self._recalls or self._asked):
+            statements.append("DELETE FROM questions WHERE run = ?1 AND answered IS NULL")
+        if status == "succeeded" and journal.summarises:
+            statements += _SUMMARISE
+        column = stow(outputs, None if outputs is None else to_json(outputs), self.id, journal.batch.blobs)
+        update = (
+            "UPDATE runs SET (status, owner, ended, outputs, error, warnings, state) = (?, NULL, ?, ?, ?, ?, ?) "
+            "WHERE id = ?"
+        )
+        facts = status, time.time(), column, error and dumps(error), dumps(warnings), dumps(state), self.id
+        journal.batch.statements += [(update, facts), *((each, (self.id,)) for each in statements)]
+        await journal.commit()
+        self.tell("run", None, {"status": status, "error": error})
+
+    def pause(self, warnings: list[Json], state: Json) -> bool:
+        """Give the run up as paused. False if an answer or a cancel has come in meanwhile, and it must go on."""
+        with self._journal.transaction() as database:
+            if database.execute(_NEWS, (self.id,)).fetchone() != (0, self._answers):
+                return False
+            rows = database.execute("SELECT key FROM questions WHERE run = ? AND answered IS NULL", (self.id,))
+            stale = [(self.id, key) for (key,) in rows if key not in self._asked]
+            database.executemany("DELETE FROM questions WHERE run = ? AND key = ?", stale)
+            update = "UPDATE runs SET (status, owner, warnings, state) = ('paused', NULL, ?, ?) WHERE id = ?"
+            database.execute(update, (dumps(warnings), dumps(state), self.id))
+        self.tell("run", None, {"status": "paused", "error": None})
+        return True
+
+    def note(self, record: StepRecord) -> None:
+        self._journal.note(self.id, record)
+        if self._observers.are_watching:
+            self._tell_of(record)
+
+    async def save(self, record: StepRecord) -> None:
+        self._journal.add(self.id, record)
+        await self._journal.commit()
+        if self._observers.are_watching:
+            self._tell_of(record)
+
+    def expect_recalls(self) -> None:
+        self._recalls = True
+        self._journal.write_notes()
+
+    def recall(self, path: str) -> StepRecord | None:
+        return next(self._records("path = ?", path), None) if self._recalls else None
+
+    def recall_items(self, path: str) -> Iterator[tuple[int, StepRecord]]:
+        for record in self._records(
+            "path > ?2 || '[' AND path < ?2 || '\\' AND NOT instr(substr(path, length(?2) + 1), '.')", path
+        ):
+            yield int(record.path[len(path) + 1 : -1]), record
+
+    def _records(self, condition: str, path: str) -> Iterator[StepRecord]:
+        with self._journal.open() as database:
+            rows = database.execute(f"{_RECALL} WHERE run = ? AND {condition}", (self.id, path)).fetchall()
+        for *facts, error, warnings, state, outputs, inputs in rows:
+            record = StepRecord(*facts)
+            with self._journal.open() as database:
+                record.error, record.state, record.value = (
+                    fetch(database, self.id, each) for each in (error, state, outputs)
+                )
+                record.given = None if record.ended else fetch(database, self.id, inputs)
+            record.warnings = from_json(warnings) if warnings else []
+            yield record
+
+    async def ask(self, key: str, record: StepRecord, question: Json) -> Any:
+        question = self._journal.secrets.mask(question)
+        with self._journal.transaction() as database:
+            row = database.execute(
+                "SELECT id, answer FROM questions WHERE run = ? AND key = ?", (self.id, key)
+            ).fetchone()
+            if not row:
+                (number,) = database.execute(
+                    "UPDATE runs SET asked = asked + 1 WHERE id = ? RETURNING asked", (self.id,)
+                ).fetchone()
+                row = f"q{number}", None
+                if self._script:
+                    with suppress(Paused):
+                        row = row[0], dumps(self._script(record.path, question))
+                facts = self.id, key, row[0], record.path, dumps(question), time.time(), row[1], row[1] and time.time()
+                database.execute("INSERT INTO questions VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL)", facts)
+                self._answers, self._heard = (count + bool(row[1]) for count in (self._answers, self._heard))
+        if row[1] is not None:
+            return from_json(row[1])
+        self._asked.add(key)
+        self.expect_recalls()
+        self.tell("question", record, {"id": row[0], "step": record.path, **question})
+        raise Paused
+
+    def listen(self, callback: Callable[[], None]) -> Callable[[], None]:
+        self._listeners[callback] = None
+        return lambda: self._listeners.pop(callback)
+
+    def report(self, event: str, record: StepRecord, data: Json) -> None:
+        self.tell(event, record, data)
+
+    def _tell_of(self, record: StepRecord) -> None:
+        state = record.state or {}
+        error = state["tries"][-1]["error"] if record.status == "retrying" else record.error
+        self.tell(
+            "step",
+            record,
+            {"status": record.status, "attempts": record.attempts, "error": error, "total": state.get("total")},
+        )
+
+    def tell(self, event: str, record: StepRecord | None, data: Json) -> None:
+        if self._observers.are_watching:
+            step, pin = (record.path, record.uses) if record else (None, None)
+            self._observers.tell(Event(event, time.time(), self.id, step, pin, data))

@@ -1,0 +1,148 @@
+"""Stays with a run: shows its progress, puts its questions to whoever is at the terminal, and stops it on a signal."""
+
+import asyncio
+import os
+import shlex
+import signal
+import sys
+import threading
+from collections.abc import Coroutine, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
+from types import FrameType
+from typing import Any
+
+import skillpin
+from skillpin_plugins.cli.inputs import fits, read_answer
+from skillpin_plugins.cli.logs import Log, LogFormat
+from skillpin_plugins.cli.outcomes import format_question
+from skillpin_plugins.cli.progress import Progress
+from skillpin_plugins.cli.terminal import Terminal
+
+Running = Coroutine[Any, Any, skillpin.Run]
+_GRACE = 3
+
+
+class Attendant:
+    """Give `plugins` to the project, and then call `attend`."""
+
+    def __init__(self, terminal: Terminal, log_format: LogFormat) -> None:
+        self._terminal = terminal
+        self._signals: list[int] = []
+        self._questions: asyncio.Queue[tuple[str, dict[str, Any]]] = asyncio.Queue()
+        log, is_text = Log(terminal, log_format), log_format is LogFormat.TEXT
+        self._progress = Progress(terminal.is_interactive and is_text)
+        self._asks = terminal.is_interactive and is_text and sys.stdin.isatty()
+        self.plugins = [*self._progress.plugins, *([self] if self._asks else []), *([] if is_text else [log])]
+
+    @skillpin.hookimpl
+    def skillpin_observe(self, event: skillpin.Event) -> None:
+        if event.type == "question" and event.run_id:
+            with suppress(RuntimeError):  # The run is over.
+                self._loop.call_soon_threadsafe(self._questions.put_nowait, (event.run_id, event.data))
+
+    def attend(self, project: skillpin.Project, running: Running) -> tuple[skillpin.Run | None, int]:
+        """The run as it ended, and the exit code for the signal that stopped it, or 0."""
+
+        async def supervise() -> skillpin.Run | None:
+            self._loop = asyncio.get_running_loop()
+            with self._cancelling_on_signals(project), self._progress:
+                try:
+                    return await (self._asking(project, running) if self._asks else _outcome(running))
+                except asyncio.CancelledError as stop:
+                    return getattr(stop, "run", None)
+
+        run = asyncio.run(supervise())
+        return run, 128 + self._signals[0] if self._signals and (
+            not run or run.status in ("interrupted", "paused")
+        ) else 0
+
+    async def _asking(self, project: skillpin.Project, running: Running) -> skillpin.Run:
+        """A question is put at once, while the run's other steps go on."""
+        current, asked = asyncio.create_task(_outcome(running)), set()
+        try:
+            while True:
+                coming = asyncio.create_task(self._questions.get())
+                await asyncio.wait([current, coming], return_when=asyncio.FIRST_COMPLETED)
+                coming.cancel()
+                if current.done() and (run := current.result()).status != "paused":
+                    return run
+                run_id, question = (run.id, run.questions[0]) if current.done() else coming.result()
+                if question["id"] not in asked or current.done():
+                    asked.add(question["id"])
+                    value = await self._prompt(question)
+                    current = asyncio.create_task(
+                        _latest(current, project.answer(run_id, value, question=question["id"]))
+                    )
+        except EOFError:
+            return await current
+        except asyncio.CancelledError:
+            current.cancel()
+            return await current
+
+    async def _prompt(self, question: dict[str, Any]) -> Any:
+        with self._progress.hidden():
+            self._terminal.say(format_question(question), "cyan")
+            while True:
+                print("> ", end="", file=sys.stderr, flush=True)
+                line: Future[bytes] = Future()
+                line.set_running_or_notify_cancel()
+                # Not sys.stdin, whose lock a waiting thread would still hold when the process exits.
+                threading.Thread(target=lambda into=line: into.set_result(os.read(0, 65536)), daemon=True).start()
+                if not (typed := await asyncio.wrap_future(line)):
+                    raise EOFError
+                value = read_answer(typed.decode(errors="replace").rstrip("\r\n"), question["schema"])
+                if fits(question["schema"], value):
+                    return value
+                self._terminal.say("That does not fit. Try again, or press Ctrl-D to answer later.", "yellow")
+
+    @contextmanager
+    def _cancelling_on_signals(self, project: skillpin.Project) -> Iterator[None]:
+        task, owner = asyncio.current_task(), os.getpid()
+        assert task
+
+        def leave(number: int) -> None:
+            """For a skill that blocks the loop or ignores its cancellation. The journal is whole at every moment."""
+            for run_id in project.running():
+                os.write(
+                    2, f"Run {run_id} is interrupted. Go on with: skillpin resume {shlex.quote(run_id)}\n".encode()
+                )
+            os._exit(128 + number)
+
+        def stop(number: int, frame: FrameType | None) -> None:
+            if os.getpid() != owner:  # A skill's forked child.
+                os._exit(128 + number)
+            if self._signals:
+                leave(number)
+            self._signals.append(number)
+            self._loop.call_soon_threadsafe(task.cancel)
+            last_resort = threading.Timer(_GRACE, leave, [number])
+            last_resort.daemon = True
+            last_resort.start()
+
+        before = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
+        try:
+            yield
+        finally:
+            for number, handler in before.items():
+                signal.signal(number, handler)
+
+
+async def _outcome(running: Running) -> skillpin.Run:
+    try:
+        return await running
+    except skillpin.RunError as error:
+        return error.run
+
+
+async def _latest(earlier: asyncio.Task[skillpin.Run], answering: Running) -> skillpin.Run:
+    """An answer goes on with a run that has paused, and is only handed to one that has not."""
+    try:
+        run = await _outcome(answering)
+    except skillpin.CheckError as error:
+        if error.faults[0].code != "unknown-question":  # It was answered elsewhere, or the run has ended.
+            raise
+        run = await earlier
+        if run.status == "paused":
+            raise
+    return await earlier if run.status == "running" else run

@@ -1,0 +1,9 @@
+"""Asks a person."""
+
+from typing import Any
+
+from skillpin import Context
+
+
+async def ask(context: Context, question: str, schema: dict[str, Any] | str = "string") -> dict[str, Any]:
+    return {"answer": await context.ask(question, schema)}

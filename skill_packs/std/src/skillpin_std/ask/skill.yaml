@@ -1,0 +1,13 @@
+name: ask
+version: 1.0.0
+description: Ask a person, and pause the run until there is an answer.
+python: ask.py:ask
+inputs:
+  question: string
+  schema: {type: [object, string], default: string, description: "What the answer must fit: a JSON Schema, or a type's name."}
+outputs:
+  answer: {}
+examples:
+  - with: {question: How many?, schema: {type: integer}}
+    answers: [3]
+    outputs: {answer: 3}
