@@ -283,3 +283,10 @@ def test_a_pause_does_not_count_against_a_flows_timeout(project):
     paused = run(project, work("a", "approve: Go on?"), head="timeout: 1s")
     time.sleep(1.1)
     assert project.do("answer", paused.id, True).status == "succeeded"
+
+
+def test_a_skills_own_thread_does_not_keep_the_command_alive_after_a_timeout(project):
+    project.skill(
+        "it", "timeout: 50ms", "import asyncio, time\nasync def main(): await asyncio.to_thread(time.sleep, 600)"
+    )
+    assert project("run", "demo/it", "--json").json["error"]["code"] == "timeout"

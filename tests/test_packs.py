@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from kit import Folder, pack_distribution, skill_files
+from kit import Folder, build_wheel, distribution, pack_distribution, skill_files
 
 HELLO = skill_files("hello", "outputs: {text: string}", "def main(): return 'hi'")
 
@@ -99,9 +99,13 @@ def test_a_working_pack_outranks_a_released_one_and_never_imports_it(project, en
     assert project("run", "text/it", "--json").json["outputs"]["all"] == [*["new"] * 5, "acme_text.it.code"]
 
 
-def test_a_pack_inside_a_namespace_imports_itself_from_its_snapshot(project, env):
-    from kit import build_wheel, distribution
+def test_a_release_does_not_run_in_place_of_a_broken_working_pack(project, env):
+    env.install(env.release("text", "1.0.0", HELLO))
+    project.write("skill_packs/acme_text/pack.yaml", "name: text\nversion: [")
+    assert project("run", "text/hello@1.0.0", "--json").codes == ["broken-pack", "yaml-syntax"]
 
+
+def test_a_pack_inside_a_namespace_imports_itself_from_its_snapshot(project, env):
     code = "import acme.text.helpers\nfrom acme import text, NAME\ndef main(): return acme.text.helpers.__name__[:5] + text.__name__[:5] + acme.NAME"  # fmt: skip
     files = {
         "pack.yaml": "name: text\nversion: 1.0.0",

@@ -111,7 +111,7 @@ def test_a_save_in_chunks_is_one_reload_and_reading_is_none(project, serve):
     for _ in range(100):
         for path in project.root.glob("skill_packs/**/*.*"):
             path.read_bytes()
-    project.write("skill_packs/demo/marker.txt", "")
+    project.write("skill_packs/demo/marker.txt", "x")
     assert served.reloaded()["files"] == [str(project.root / "skill_packs/demo/marker.txt")]
 
 
@@ -167,6 +167,25 @@ def test_a_mistake_leaves_the_last_good_code_serving_with_the_fault_shown(projec
     assert (served.reloaded()["held"], served.project.faults()) == ([], [])
     project.write(CODE, "def main(): return 2")
     wait_for(lambda: served(flow) == 2)
+
+
+@pytest.mark.parametrize("mistake", ["name: demo\nversion: [", "[", "name: Demo\nversion: 1.0.0", ""])
+def test_a_pack_in_a_folder_of_another_name_outlasts_a_broken_pack_yaml(project, serve, mistake):
+    (project.root / "skill_packs/demo").rename(project.root / "skill_packs/acme")
+    served = serve()
+    project.write("skill_packs/acme/pack.yaml", mistake)
+    assert (served.reloaded()["held"], served()) == (["demo"], 1)
+
+
+def test_an_edit_that_lacked_a_library_goes_live_once_that_is_installed(project, serve, monkeypatch, tmp_path):
+    (site := tmp_path / "site-packages").mkdir()
+    monkeypatch.syspath_prepend(site)
+    served = serve()
+    project.write(CODE, "import latecomer\ndef main(): return latecomer.N")
+    assert (served.reloaded()["held"], served()) == (["demo"], 1)
+    (site / "latecomer.py").write_text("N = 2")
+    (site / "latecomer-1.0.dist-info").mkdir()
+    wait_for(lambda: served() == 2)
 
 
 def test_one_packs_fault_does_not_hold_back_anothers_edit(project, serve):

@@ -190,7 +190,8 @@ def test_a_signal_stops_even_a_skill_that_blocks_the_loop(project):
         "",
         "import time\nasync def main():\n    print('in', file=open('log', 'a'), flush=True)\n    time.sleep(600)",
     )
-    stopped = kill_at(project, "in", "demo/it", number=signal.SIGTERM)
+    stopped = kill_at(project, "in", "demo/it", "--json", number=signal.SIGTERM)
+    assert stopped.json["status"] == "interrupted"
     assert (stopped.code, stopped.err) == (143, "Run r is interrupted. Go on with: skillpin resume r\n")
 
 

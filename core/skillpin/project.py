@@ -268,6 +268,7 @@ class Project:
             self._reloader.track(planned.path)
         if has_errors(planned.faults):
             raise CheckError(planned.faults)
+        planned.prepare()
         if self._reloader or isinstance(flow, Flow):
             lease.flows[target] = planned
         return planned

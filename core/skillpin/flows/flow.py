@@ -65,6 +65,10 @@ class Flow:
             for name, planned in plan.steps.items()
         }
 
+    def prepare(self) -> None:
+        """Work out now what each run would need."""
+        _ = self.program, self.plan.followers, self.plan.readers
+
     @cached_property
     def program(self) -> str:
         """What the journal keeps of the flow, as JSON: enough to run the same code again, which is put in the store."""

@@ -151,13 +151,14 @@ def pack_folders(folders: Iterable[Path], depth: int = 0) -> Iterator[Path]:
 
 
 def folder_pack(folder: Path) -> PackSource:
-    """A working pack. One whose pack.yaml cannot be read goes by its folder's name, and shows its fault when loaded."""
-    name = folder.name
-    with suppress(CheckError):
-        node = read_yaml(next((folder / file for file in PACK_FILES if (folder / file).is_file()), folder), []).get(
-            "name"
-        )
+    """A working pack. One with a broken pack.yaml keeps its name if that shows, so that no other runs in its place."""
+    name, path = folder.name, next((folder / file for file in PACK_FILES if (folder / file).is_file()), folder)
+    try:
+        node = read_yaml(path, []).get("name")
         name = node.text if node and node.text else name
+    except CheckError:
+        with suppress(OSError, TypeError):
+            name = re.search(rb"\bname: *[\"']?([a-z0-9_-]+)", path.read_bytes())[1].decode()  # type: ignore[index]
     return PackSource(name, folder, package=folder.name if _is_own_name(folder) else None)
 
 

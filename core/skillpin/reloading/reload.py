@@ -1,6 +1,7 @@
 """One reload: from the workspace that is serving, and the files as they are now, to the next workspace."""
 
 import threading
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
@@ -56,7 +57,7 @@ class Reload:
                 self.new = self.new.under(lock, old.registry.is_strict)
         self._read_packs(installs)
         self._read_flows(other_flows)
-        self.has_losses |= any(not path.exists() for path in self.files)
+        self.has_losses |= any(map(_is_gone, self.files))
 
     def _read_packs(self, installs: bool) -> None:
         new, before = self.new, self.old.registry
@@ -64,11 +65,13 @@ class Reload:
             invalidate_caches()
             points = entry_points()
             new = replace(new, points=points, locations=current_locations(points))
-        found = discover(new)
+        found = self._keeping_names(discover(new))
         for name in sorted(found.keys() | before.found.keys()):
             is_on = name not in new.settings.disabled
             found[name] = distinct(found.get(name, ()))
-            found[name] = [self._current(each, before.found.get(name, ())) if is_on else each for each in found[name]]
+            found[name] = [
+                self._current(each, before.found.get(name, ()), installs) if is_on else each for each in found[name]
+            ]
             was, now = (
                 {each.loaded: each for each in side.get(name, ()) if each.loaded} for side in (before.found, found)
             )
@@ -86,14 +89,28 @@ class Reload:
             new, registry=replace(new.registry, found={k: v for k, v in found.items() if v}, stored=stored)
         )
 
-    def _current(self, found: Found, earlier: Iterable[Found]) -> Found:
+    def _keeping_names(self, found: dict[str, list[Found]]) -> dict[str, list[Found]]:
+        """A pack whose pack.yaml is too broken to tell its name has not been renamed."""
+        names = {pack.source.folder: pack.name for pack in self.old.registry.loaded() if pack.digest}
+        reader, named = self.new.registry.reader, defaultdict(list)
+        for each in (each for same_name in found.values() for each in same_name):
+            name = each.name if each.is_remote else names.get(each.source.folder, each.name)
+            is_lost = name != each.name and not reader.read(each.source).digest
+            named[name if is_lost else each.name].append(
+                Found.at(replace(each.source, name=name), reader) if is_lost else each
+            )
+        return dict(named)
+
+    def _current(self, found: Found, earlier: Iterable[Found], installs: bool) -> Found:
         """The earlier one if nothing about the pack has changed, so that it stays imported."""
         is_same_reader = self.new.registry.reader is self.old.registry.reader
         if found.is_remote:
             is_same = self.new.settings.isolated[found.name] == self.old.settings.isolated.get(found.name)
             return next(iter(earlier)) if is_same and is_same_reader else found
         twin = next((each for each in earlier if each.loaded and each.source == found.source and is_same_reader), None)
-        if twin and found.source.folder not in self.changed:
+        if installs and twin and (found.name in self.held or twin.pack.errors()):  # It may have lacked a library.
+            twin = None if twin.pack.errors() else twin
+        elif twin and found.source.folder not in self.changed:
             return twin
         self.held.pop(found.name, None)
         found.loaded = self.new.registry.reader.read(found.source, twin.loaded if twin else None)
@@ -162,6 +179,14 @@ class Reload:
             "removed": sorted(map(str, was - now)),
             "held": sorted(self.held),
         }
+
+
+def _is_gone(path: Path) -> bool:
+    """An empty file counts, since a save begins by emptying it."""
+    try:
+        return not path.stat().st_size
+    except OSError:
+        return True
 
 
 def _errors(workspace: Workspace, packs: list[Pack]) -> list[Fault]:

@@ -1,8 +1,10 @@
 """Reads runs back from the journal."""
 
 import sqlite3
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -53,7 +55,7 @@ class History:
             rows = database.execute(
                 f"{_RUN.format('NULL, NULL')} WHERE {where} ORDER BY started DESC", (since, flow, status)
             )
-            found = (self._run(database, row, {}) for row in rows)
+            found = (self._run(database, row, dict) for row in rows)
             return list(islice((run for run in found if status in (None, run.status)), limit))
 
     def run(self, run_id: str, *, whole: bool, planned: dict[str, Json] | None = None) -> Run:
@@ -62,7 +64,9 @@ class History:
             with self._journal.reading() as database:
                 row = database.execute(_RUN.format("inputs, outputs, program") + " WHERE id = ?", (run_id,)).fetchone()
                 if row:
-                    steps = _steps(database, run_id, whole, planned or _program(database, row[-1])["steps"])
+                    steps = partial(
+                        _tree, _rows(database, run_id, whole), planned or _program(database, row[-1])["steps"]
+                    )
                     return self._run(database, row[:-1], steps)
         raise unknown_run(run_id)
 
@@ -90,7 +94,7 @@ class History:
             rows = database.execute(f"SELECT content FROM programs WHERE hash IN ({unfinished})").fetchall()
         return {digest for (content,) in rows for digest in from_json(content)["lock"]["snapshots"]}
 
-    def _run(self, database: sqlite3.Connection, row: tuple[Any, ...], steps: dict[str, Json]) -> Run:
+    def _run(self, database: sqlite3.Connection, row: tuple[Any, ...], steps: Callable[[], dict[str, Json]]) -> Run:
         run_id, flow, status, owner, folder, started, ended, *columns = row
         if status == "running" and not self._journal.is_owned(run_id, owner):
             status = "interrupted"
@@ -118,11 +122,16 @@ def _program(database: sqlite3.Connection, hashed: str) -> Json:
     return from_json(content)  # type: ignore[no-any-return]
 
 
-def _steps(database: sqlite3.Connection, run_id: str, whole: bool, planned: dict[str, Json]) -> dict[str, Json]:
-    """A tree: the steps and calls below a step are under its `steps`, and a loop's items under its `items`."""
-    query = _STEP.format(", inputs, outputs") if whole else _STEP.format("") + " AND NOT instr(path, '[')"
-    rows = sorted(database.execute(query, (run_id,)), key=lambda row: (row[5], len(row[0])))
-    by_path = {row[0]: _step(database, run_id, row) for row in rows}
+def _rows(database: sqlite3.Connection, run_id: str, whole: bool) -> list[tuple[Any, ...]]:
+    if not whole:
+        return database.execute(_STEP.format("") + " AND NOT instr(path, '[')", (run_id,)).fetchall()
+    rows = database.execute(_STEP.format(", inputs, outputs"), (run_id,))
+    return [(*row[:-2], fetch(database, run_id, row[-2]), fetch(database, run_id, row[-1])) for row in rows]
+
+
+def _tree(rows: list[tuple[Any, ...]], planned: dict[str, Json]) -> dict[str, Json]:
+    """The steps and calls below a step are under its `steps`, and a loop's items under its `items`."""
+    by_path = {row[0]: _step(row) for row in sorted(rows, key=lambda row: (row[5], len(row[0])))}
     top = {name: by_path.get(name) or {"status": "pending", **step, "attempts": 0} for name, step in planned.items()}
     for path, step in by_path.items():
         if path.endswith("]"):
@@ -134,8 +143,8 @@ def _steps(database: sqlite3.Connection, run_id: str, whole: bool, planned: dict
             by_path.get(flow, {}).setdefault("steps", {})[name] = step
         else:
             top[path] = step
-    for step in by_path.values() if whole else ():
-        if "total" in step:  # A loop's outputs are stored once, with its items.
+    for step in by_path.values():
+        if "total" in step and "outputs" in step:  # A loop's outputs are stored once, with its items.
             step.setdefault("items", []).sort(key=lambda item: item["index"])
             results = [item["outputs"] for item in step["items"] if item["outputs"] is not None]
             if step["status"] in ("succeeded", "degraded") and len(results) == step["succeeded"]:
@@ -143,7 +152,7 @@ def _steps(database: sqlite3.Connection, run_id: str, whole: bool, planned: dict
     return top
 
 
-def _step(database: sqlite3.Connection, run_id: str, row: tuple[Any, ...]) -> Json:
+def _step(row: tuple[Any, ...]) -> Json:
     _, status, uses, digest, attempts, started, ended, error, warnings, stored, *values = row
     step = {
         "status": status,
@@ -155,11 +164,11 @@ def _step(database: sqlite3.Connection, run_id: str, row: tuple[Any, ...]) -> Js
         "error": error and from_json(error),
         "warnings": from_json(warnings) if warnings else [],
     }
-    state = fetch(database, run_id, stored) if stored else {}
+    state = from_json(stored) if stored else {}
     if "total" in state:
         step |= {key: state[key] for key in ("total", "succeeded", "failed") if key in state}
     if values:
-        step["inputs"], step["outputs"] = (fetch(database, run_id, column) for column in values)
+        step["inputs"], step["outputs"] = values
         tries = state.get("tries", [])
         if attempts > state.get("closed", 0) and not (state.get("doubt") and status != "running"):
             facts = {"uses": uses, "digest": digest, "status": status, "error": None, "wait": None}

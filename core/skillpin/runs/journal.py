@@ -14,6 +14,7 @@ from skillpin.runs.blobs import stow
 from skillpin.runs.database import JournalError, connect, connect_to_read, in_memory, journal_error
 from skillpin.runs.masking import Secrets
 from skillpin.runs.records import StepRecord
+from skillpin.runs.turns import Turns
 
 # A step that ends sooner than this is written once, with its result.
 _NOTE_AFTER = 0.02
@@ -49,6 +50,7 @@ class Journal:
         self.batch = Batch()
         self.active: dict[str, Callable[[], None]] = {}
         self._durability = durability
+        self._turns = Turns()
         self._database: sqlite3.Connection | None = None
         self._lock = threading.RLock()
         self._noted: dict[int, tuple[str, StepRecord]] = {}
@@ -146,7 +148,8 @@ class Journal:
         """Return once what has been added is durable. Whatever else is ready to run gets to join the commit first."""
         batch = self.batch
         try:
-            await asyncio.sleep(0)
+            if self._turns.is_due():
+                await asyncio.sleep(0)
         finally:  # Even if this is cancelled: the step has had its effect.
             if batch is self.batch:
                 self.flush()

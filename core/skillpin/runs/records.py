@@ -1,6 +1,8 @@
 """What is recorded of a run and its steps, and what callers and observers get to see."""
 
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields
+from functools import cached_property
 from typing import Any
 
 from skillpin.errors import SkillError, SkillpinError
@@ -97,10 +99,14 @@ class Run:
     warnings: list[Json]
     questions: list[Json]
     answers: list[Json]
-    steps: dict[str, Json] = field(repr=False)
+    _steps: Callable[[], dict[str, Json]] = field(repr=False, compare=False)
+
+    @cached_property
+    def steps(self) -> dict[str, Json]:
+        return self._steps()
 
     def to_json(self) -> Json:
-        return dict(vars(self))
+        return {each.name.lstrip("_"): getattr(self, each.name.lstrip("_")) for each in fields(self)}
 
 
 class RunError(SkillpinError):

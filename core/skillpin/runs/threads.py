@@ -16,10 +16,11 @@ from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any
 
+from skillpin.runs.turns import Turns
+
 __tracebackhide__ = True
 
 _MOMENT = 0.005  # A shorter timer costs more to set than the call does.
-_LOOK_EVERY = 8
 _MOST_IDLE = 64
 _SECOND_CHANCE = 256  # After this many calls, a function that proved slow is tried as a quick one again.
 
@@ -54,7 +55,7 @@ class Threads:
     def __init__(self) -> None:
         self._idle: list[Inbox] = []
         self._batch: deque[Job] = deque()
-        self._alone = 0
+        self._turns = Turns()
         self._misses: dict[str, int] = {}
         self._is_closed = False
 
@@ -75,7 +76,7 @@ class Threads:
         batch = self._batch
         batch.append(job)
         try:
-            if self._alone % _LOOK_EVERY == 0 or len(batch) > 1:  # In a chain there are no others to wait for.
+            if self._turns.is_due():  # In a chain there are no others to wait for.
                 await asyncio.sleep(0)
         except BaseException:
             if batch is self._batch:
@@ -84,7 +85,6 @@ class Threads:
             raise
         if batch is self._batch:
             self._batch = deque()
-            self._alone = self._alone + 1 if len(batch) == 1 else 0
             if not self._hand_over(batch).acquire(timeout=_MOMENT):
                 for _ in range(len(batch)):
                     self._hand_over(batch)

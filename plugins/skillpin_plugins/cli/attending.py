@@ -2,25 +2,42 @@
 
 import asyncio
 import os
-import shlex
 import signal
 import sys
 import threading
-from collections.abc import Coroutine, Iterator
-from concurrent.futures import Future
+from collections.abc import Callable, Coroutine, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from types import FrameType
 from typing import Any
 
 import skillpin
 from skillpin_plugins.cli.inputs import fits, read_answer
 from skillpin_plugins.cli.logs import Log, LogFormat
-from skillpin_plugins.cli.outcomes import format_question
+from skillpin_plugins.cli.outcomes import format_question, what_next
 from skillpin_plugins.cli.progress import Progress
 from skillpin_plugins.cli.terminal import Terminal
 
 Running = Coroutine[Any, Any, skillpin.Run]
 _GRACE = 3
+
+
+class _Daemons(ThreadPoolExecutor):
+    """For a skill's own `asyncio.to_thread`, which after a timeout would keep the command from exiting."""
+
+    def submit(self, function: Callable[..., Any], /, *arguments: Any, **options: Any) -> Future[Any]:
+        future: Future[Any] = Future()
+
+        def work() -> None:
+            try:
+                future.set_result(function(*arguments, **options))
+            except BaseException as error:
+                future.set_exception(error)
+
+        future.set_running_or_notify_cancel()
+        threading.Thread(target=work, daemon=True).start()
+        return future
 
 
 class Attendant:
@@ -46,6 +63,7 @@ class Attendant:
 
         async def supervise() -> skillpin.Run | None:
             self._loop = asyncio.get_running_loop()
+            self._loop.set_default_executor(_Daemons())
             with self._cancelling_on_signals(project), self._progress:
                 try:
                     return await (self._asking(project, running) if self._asks else _outcome(running))
@@ -85,11 +103,8 @@ class Attendant:
             self._terminal.say(format_question(question), "cyan")
             while True:
                 print("> ", end="", file=sys.stderr, flush=True)
-                line: Future[bytes] = Future()
-                line.set_running_or_notify_cancel()
                 # Not sys.stdin, whose lock a waiting thread would still hold when the process exits.
-                threading.Thread(target=lambda into=line: into.set_result(os.read(0, 65536)), daemon=True).start()
-                if not (typed := await asyncio.wrap_future(line)):
+                if not (typed := await asyncio.to_thread(os.read, 0, 65536)):
                     raise EOFError
                 value = read_answer(typed.decode(errors="replace").rstrip("\r\n"), question["schema"])
                 if fits(question["schema"], value):
@@ -103,11 +118,14 @@ class Attendant:
 
         def leave(number: int) -> None:
             """For a skill that blocks the loop or ignores its cancellation. The journal is whole at every moment."""
-            for run_id in project.running():
-                os.write(
-                    2, f"Run {run_id} is interrupted. Go on with: skillpin resume {shlex.quote(run_id)}\n".encode()
-                )
-            os._exit(128 + number)
+            try:
+                for run_id in project.running()[:1]:
+                    self._terminal.say(
+                        what_next(run := replace(project.get_run(run_id, whole=False), status="interrupted"))
+                    )
+                    self._terminal.conclude(run.to_json(), ())
+            finally:
+                os._exit(128 + number)
 
         def stop(number: int, frame: FrameType | None) -> None:
             if os.getpid() != owner:  # A skill's forked child.

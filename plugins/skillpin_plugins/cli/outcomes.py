@@ -1,7 +1,10 @@
 """A run's results, errors, warnings and questions, as people read them."""
 
 import json
+import shlex
 from typing import Any
+
+import skillpin
 
 Json = dict[str, Any]
 
@@ -44,3 +47,14 @@ def _place(about: Json) -> str:
 
 def _json(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
+
+
+def what_next(run: skillpin.Run) -> str:
+    name = shlex.quote(run.id)
+    endings = {
+        "succeeded": "succeeded.",
+        "failed": f"failed. See `skillpin runs {name}`, or try again with `skillpin resume {name}`.",
+        "interrupted": f"is interrupted. Go on with: skillpin resume {name}",
+        "running": "goes on in the process that has it.",
+    }
+    return f"Run {run.id} {endings.get(run.status, f'is {run.status}.')}"

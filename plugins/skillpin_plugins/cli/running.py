@@ -12,7 +12,7 @@ from skillpin_plugins.cli import completion
 from skillpin_plugins.cli.attending import Attendant
 from skillpin_plugins.cli.inputs import InputsFile, Pairs, read_answer, read_inputs
 from skillpin_plugins.cli.logs import LogFormat, LogOption
-from skillpin_plugins.cli.outcomes import format_error, format_question, format_values, format_warning
+from skillpin_plugins.cli.outcomes import format_error, format_question, format_values, format_warning, what_next
 from skillpin_plugins.cli.terminal import AsJson, Terminal, terminal_of
 
 Target = Annotated[
@@ -141,18 +141,7 @@ def _conclude(
                 f"{question['id']}"
             )
         if run.status != "succeeded" or terminal.is_interactive:
-            terminal.say(_what_next(run))
+            terminal.say(what_next(run))
     terminal.finish(
         run.to_json() if run else {}, faults or (), signalled or _EXIT_CODES.get(run.status if run else "", 1)
     )
-
-
-def _what_next(run: skillpin.Run) -> str:
-    name = shlex.quote(run.id)
-    endings = {
-        "succeeded": "succeeded.",
-        "failed": f"failed. See `skillpin runs {name}`, or try again with `skillpin resume {name}`.",
-        "interrupted": f"is interrupted. Go on with: skillpin resume {name}",
-        "running": "goes on in the process that has it.",
-    }
-    return f"Run {run.id} {endings.get(run.status, f'is {run.status}.')}"

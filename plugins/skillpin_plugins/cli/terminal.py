@@ -76,14 +76,14 @@ class Terminal:
                 self._to_stderr(safe(str(fault)).replace(label, _styled(label, _COLOURS[fault.severity]), 1))
 
     def refuse(self, faults: Iterable[skillpin.Fault], run: skillpin.Run | None = None) -> int:
-        self._conclude(run.to_json() if run else {}, faults)
+        self.conclude(run.to_json() if run else {}, faults)
         return 2
 
     def finish(self, document: dict[str, Any], faults: Iterable[skillpin.Fault] = (), code: int = 0) -> NoReturn:
-        self._conclude(document, faults)
+        self.conclude(document, faults)
         raise typer.Exit(code)
 
-    def _conclude(self, document: dict[str, Any], faults: Iterable[skillpin.Fault]) -> None:
+    def conclude(self, document: dict[str, Any], faults: Iterable[skillpin.Fault]) -> None:
         faults = list(faults)
         # A broken plugin may be why a kind or a command is unknown, but is not itself a reason to fail.
         faults += [replace(fault, severity="warning") for fault in self.plugin_faults if fault not in faults]
