@@ -244,3 +244,12 @@ def test_json_logs_are_one_line_an_event_with_the_run_the_step_and_the_pin(proje
         }.items()
     )
     assert [line["status"] for line in lines if line["step"] == "b"] == ["running", "retrying", "running", "failed"]
+
+
+def test_a_check_that_asks_does_not_rerun_the_step_that_it_checks(project):
+    code = "import skillpin\nasync def main(ctx: skillpin.Context): return {'ok': await ctx.ask('Good?', 'boolean')}"
+    project.skill("judge", "outputs: {ok: boolean}", code)
+    more = "at_most_once: true, retry: {attempts: 2, backoff: 0}, checks: [{uses: demo/judge@1.0.0}]"
+    run = project.run(project.flow("steps:\n" + work("a", more)))
+    assert (project.do("answer", run.id, False).status, project.lines()) == ("paused", ["a", "a"])
+    assert (project.do("answer", run.id, True).status, project.lines()) == ("succeeded", ["a", "a"])

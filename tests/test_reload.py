@@ -188,6 +188,16 @@ def test_an_edit_that_lacked_a_library_goes_live_once_that_is_installed(project,
     wait_for(lambda: served() == 2)
 
 
+def test_an_edit_that_a_copy_of_the_pack_held_back_goes_live_when_the_copy_is_gone(project, serve):
+    served = serve()
+    shutil.copytree(project.root / "skill_packs/demo", project.root / "skill_packs/copy")
+    wait_for(lambda: [fault.code for fault in served.project.faults()] == ["duplicate-pack"])
+    project.write(CODE, "def main(): return 2")
+    assert served() == 1
+    shutil.rmtree(project.root / "skill_packs/copy")
+    wait_for(lambda: (served(), served.project.faults()) == (2, []))
+
+
 def test_one_packs_fault_does_not_hold_back_anothers_edit(project, serve):
     project.skill("it", CONTRACT, "def main(): return 1", pack="other")
     served = serve()

@@ -1,5 +1,6 @@
 """Crashes, resumes, ids and cancels."""
 
+import asyncio
 import json
 import random
 import signal
@@ -12,7 +13,8 @@ from contextlib import closing
 
 import pytest
 
-from kit import ENVIRONMENT, Folder, add_flow_skill, add_work, finish, skill_files, statuses, wait_for, work
+import skillpin
+from kit import ENVIRONMENT, add_flow_skill, add_work, finish, skill_files, statuses, wait_for, work
 
 TWO = "steps:\n" + work("a") + work("b", "needs: a", gate="go")
 
@@ -116,6 +118,56 @@ def test_latest_moves_the_unfinished_steps_to_todays_code_and_records_that(proje
         ["moved-to-latest"],
     )
     assert [each["digest"] for each in done.steps["b"]["timeline"]] == [old, old, new] != [old] * 3
+
+
+def test_latest_refuses_a_loop_whose_finished_items_have_moved(project):
+    def loop(items):
+        given = "{name: '${{ item }}', fails: '${{ 9 if item == \"bad\" else 0 }}'}"
+        return project.flow(
+            f"steps: {{a: {{uses: demo/work@1.0.0, concurrency: 1, for_each: {items}, with: {given}}}}}"
+        )
+
+    failed = project.run(loop("[a, bad, c]"))
+    loop("[d, a, c]")
+    assert project.do("resume", failed.id, latest=True).error["code"] == "items-changed"
+    loop("[a, c]")
+    assert [each["name"] for each in project.do("resume", failed.id, latest=True).steps["a"]["outputs"]] == ["a", "c"]
+
+
+def test_an_at_most_once_step_whose_process_crashed_is_not_retried_unasked(project):
+    code = "import os\ndef main():\n    print('in', file=open('log', 'a'), flush=True)\n    os._exit(1)"
+    project.skill("it", "isolation: process\nat_most_once: true\nretry: {attempts: 2, backoff: 0}", code)
+    paused = project.run("demo/it")
+    assert (paused.status, project.lines()) == ("paused", ["in"])
+    assert (project.do("answer", paused.id, True).error["code"], project.do("resume", paused.id).status) == (
+        "crashed",
+        "paused",
+    )
+    assert project.lines() == ["in", "in"]
+
+
+def test_a_resume_waits_for_the_thread_that_an_interruption_left_behind(project):
+    code = "import time\ndef main():\n    print('in', file=open('log', 'a'), flush=True)\n    time.sleep(0.3)\n    print('out', file=open('log', 'a'), flush=True)"
+    project.skill("it", "", code)
+
+    async def interrupt_and_resume():
+        async with skillpin.Project(".") as opened:
+            task = asyncio.create_task(opened.run("demo/it", id="r"))
+            while not project.lines():
+                await asyncio.sleep(0.001)
+            task.cancel()
+            await asyncio.wait([task])
+            return await opened.resume("r")
+
+    assert (asyncio.run(interrupt_and_resume()).status, project.lines()) == ("succeeded", ["in", "out", "in", "out"])
+
+
+def test_an_always_step_that_saw_the_failure_is_flagged_after_a_resume(project):
+    failed = project.run(project.flow("steps:\n" + work("a", fails=1) + work("z", "needs: a, always: true")))
+    assert ([each["code"] for each in project.do("resume", failed.id).warnings], project.lines()) == (
+        ["always-stale"],
+        ["a", "z", "a"],
+    )
 
 
 def test_a_known_id_continues_or_returns_its_run_and_refuses_other_inputs(project):
@@ -279,7 +331,7 @@ def test_runs_that_are_killed_at_random_moments_end_as_an_undisturbed_one_does(p
         assert {key: counts[key] for key in settled} == settled
 
 
-def test_a_worker_does_not_outlive_a_killed_run(project, tmp_path):
+def test_a_worker_does_not_outlive_a_killed_run(project):
     project.skill("it", "isolation: process", "import os, time\ndef main():\n    open('pid', 'w').write(str(os.getpid()))\n    print('in', file=open('log', 'a'), flush=True)\n    time.sleep(600)")  # fmt: skip
     assert kill_at(project, "in", "demo/it").code == -9  # It shares stderr, so this waits for it too.
-    assert Folder(project.root)("runs", "--status", "interrupted", "--json").json["runs"][0]["id"] == "r"
+    assert project("runs", "--status", "interrupted", "--json").json["runs"][0]["id"] == "r"

@@ -88,6 +88,7 @@ class Project:
         A paused run is returned. An `id` that is known continues or returns that run, if the inputs are the same.
         """
         await self._caught_up(flow)
+        id = None if id is None else str(id)
         with self._leased() as lease:
             if id and (stored := self._runner.history.stored(id)):
                 flow = flow if isinstance(flow, Flow) else lease.workspace.flow(flow, load=False)

@@ -67,6 +67,9 @@ class Reload:
             new = replace(new, points=points, locations=current_locations(points))
         found = self._keeping_names(discover(new))
         for name in sorted(found.keys() | before.found.keys()):
+            is_retried = name in self.held and not any(
+                each.source.folder in self.changed for each in found.get(name, ())
+            )
             is_on = name not in new.settings.disabled
             found[name] = distinct(found.get(name, ()))
             found[name] = [
@@ -82,7 +85,7 @@ class Reload:
                 old_files, new_files = (
                     {f"{p.source.folder}/{n}": h for p in side for n, h in p.files.items()} for side in (was, now)
                 )
-                self.files += map(Path, differences(old_files, new_files))
+                self.files += [] if is_retried else map(Path, differences(old_files, new_files))
         stored = {key: pack for key, pack in before.stored.items() if pack.digest in new.registry.lock.snapshots}
         stored = stored if new.registry.reader is before.reader else {}
         self.new = replace(
@@ -108,9 +111,10 @@ class Reload:
             is_same = self.new.settings.isolated[found.name] == self.old.settings.isolated.get(found.name)
             return next(iter(earlier)) if is_same and is_same_reader else found
         twin = next((each for each in earlier if each.loaded and each.source == found.source and is_same_reader), None)
-        if installs and twin and (found.name in self.held or twin.pack.errors()):  # It may have lacked a library.
-            twin = None if twin.pack.errors() else twin
-        elif twin and found.source.folder not in self.changed:
+        if installs and twin and twin.pack.errors():  # It may have lacked a library.
+            twin = None
+        # What held an edit back may have been mended elsewhere, so that is always tried again.
+        elif twin and found.source.folder not in self.changed and found.name not in self.held:
             return twin
         self.held.pop(found.name, None)
         found.loaded = self.new.registry.reader.read(found.source, twin.loaded if twin else None)

@@ -123,7 +123,7 @@ class Reloader:
         self._release(since)
         seconds = time.monotonic() - started
         self._follow(reload.new)
-        if summary["files"] or reload.packs or mended or reload.is_refused:
+        if summary["files"] or summary["packs"] or mended or reload.is_refused:
             self._report(reload.new, {**summary, "seconds": seconds})
 
     def _stays_still(self, since: float, quiet: float, areas: Areas, found: Survey) -> bool:

@@ -5,6 +5,7 @@ All that is needed to go on after a crash is in the record's `state`:
 - `closed` and `base`: how many attempts have ended, and how many of them no longer count against `retry`;
 - `due`, `feedback`, `kept` and `gave_up`: the next attempt's time, the last rejection, the last result that fitted
   the schema, and the error that called for the fallback;
+- `unchecked`: a result that another skill has yet to check;
 - `round`, `previous` and `take`: for `repeat`, and see `frame_below`;
 - `doubt` and `starts`: for `at_most_once`, that an attempt was cut off, and how many have begun.
 """
@@ -66,8 +67,7 @@ class Attempts:
             if not step.repeat or not await self._goes_round(scope, result[0]):
                 break
         record.value, record.outputs = result
-        for key in ("previous", "kept", "feedback", "gave_up") if record.state else ():
-            (record.state or {}).pop(key, None)
+        record.forget("previous", "kept", "feedback", "gave_up")
 
     async def _retrying(self, scope: Scope, inputs: Json) -> Result:
         record = self._record
@@ -97,12 +97,7 @@ class Attempts:
             raise StepError(record.state["gave_up"])
         if "due" in record.state:
             await asyncio.sleep(record.state["due"] - clock.now())
-            del record.state["due"]
-        if self._ports.executor.is_abandoned(self._key()):
-            message = (
-                f"{self._state('feedback', 'an earlier attempt timed out')}. It is still running, so there is no retry"
-            )
-            raise SkillError(message, "timeout")
+        await self._outlast_abandoned(0 if record.state.pop("due", None) else self._planned.policy.timeout)
         if record.state.get("doubt") and self._planned.policy.at_most_once:
             text = f'Step "{record.path}" was cut off, and may have had its effect. Run it again?'
             question = {"question": text, "schema": {"type": "boolean"}, "inputs": record.given}
@@ -113,7 +108,17 @@ class Attempts:
                 record.state["starts"] = self._state("starts", 0) + 1
                 raise SkillError("it was cut off, and was not to be run again", "rejected")
         record.state.pop("doubt", None)
-        record.state["began"] = clock.now()
+        if "unchecked" not in record.state:
+            record.state["began"] = clock.now()
+
+    async def _outlast_abandoned(self, seconds: float | None) -> None:
+        """Two attempts never overlap. One that an interruption left behind is waited for."""
+        started = self._ports.clock.now()
+        while self._ports.executor.is_abandoned(self._key()):
+            if seconds is not None and self._ports.clock.now() >= started + seconds:
+                cause = self._state("feedback") or "an earlier attempt was abandoned"
+                raise SkillError(f"{cause}. It is still running, so there is no retry", "timeout")
+            await asyncio.sleep(0.02)
 
     def _plan_retry(self, error: SkillError) -> bool:
         record, retry, clock = self._record, self._planned.policy.retry or Retry(), self._ports.clock
@@ -128,6 +133,8 @@ class Attempts:
         facts = error_record(error, record.path, self._ports.secrets)
         record.log_attempt(clock.now(), "failed", facts, wait if is_retried else None)
         record.remember(closed=record.attempts, feedback=facts["message"], spent=0)
+        if error.code in ("crashed", "timeout") and self._planned.policy.at_most_once:
+            record.remember(doubt=True)
         if is_retried:
             record.status = "retrying"
             record.remember(due=clock.now() + wait)
@@ -139,12 +146,16 @@ class Attempts:
 
     async def _attempt(self, scope: Scope, inputs: Json) -> Result:
         record, bound, policy = self._record, self._bound, self._planned.policy
+        host = AttemptHost(self._steps, bound, record, self._frame)
+        if record.state and "unchecked" in record.state:
+            outputs, text = admit_outputs(bound, record.state["unchecked"], self._ports.secrets)
+            await self._check(host, scope, inputs, outputs)
+            return outputs, text
         if policy.at_most_once:
             record.remember(starts=self._state("starts", 0) + 1)
             await self._ports.journal.save(record)
         else:
             self._ports.journal.note(record)
-        host = AttemptHost(self._steps, bound, record, self._frame)
         try:
             result = await (
                 self._in_time(host, inputs, policy.timeout) if policy.timeout else self._execute(host, inputs)
@@ -193,6 +204,9 @@ class Attempts:
     async def _check(self, host: AttemptHost, scope: Scope, inputs: Json, outputs: Json) -> None:
         record, fallback = self._record, self._planned.step.fallback
         own = {"inputs": inputs, "outputs": outputs, "run": self._steps.run}
+        if any(call for _, call in (*self._bound.checks, *self._planned.checks)):
+            record.remember(unchecked=outputs)  # A skill that checks may pause, or be cut off.
+            await self._ports.journal.save(record)
         try:
             await run_checks(self._bound.checks, own, record, host)
             await run_checks(
@@ -203,7 +217,9 @@ class Attempts:
                 record.remember(kept=outputs)
             if error.code == "check-failed":  # The result is rejected, so what led to it must not be replayed.
                 record.remember(take=self._state("take", 0) + 1)
+            record.forget("unchecked")
             raise
+        record.forget("unchecked")
 
     async def _fall_back(self, error: SkillError, scope: Scope) -> Result:
         record, fallback, call = self._record, self._planned.step.fallback, self._planned.fallback

@@ -7,14 +7,14 @@ from skillpin import limits
 from skillpin.context import Paused
 from skillpin.errors import SkillError
 from skillpin.expressions.outcomes import AbsentError, ExpressionError
-from skillpin.expressions.templates import Scope, holds
+from skillpin.expressions.templates import Scope, expressions_of, holds
 from skillpin.flows.plan import PlannedStep
 from skillpin.runs.contract import render_inputs
 from skillpin.runs.ports import Frame
 from skillpin.runs.records import Json, StepError, StepRecord, without_step
 from skillpin.runs.steps import ENDINGS, Steps
 from skillpin.runs.tasks import Crew
-from skillpin.values import brief
+from skillpin.values import brief, is_same
 
 _MOST_WARNINGS = 100
 
@@ -43,6 +43,8 @@ class Loop:
             return record
         try:
             picked = self._pick()
+            if self._steps.ports.is_moved:
+                self._refuse_shifted(set(picked))
             if self._step.approve and picked:
                 await self._steps.approve(self._planned, self._scope, record, list(self._inputs(picked)))
             self._indexes, self._total, self._results = iter(picked), len(picked), [None] * len(self._items)
@@ -89,6 +91,20 @@ class Loop:
         if condition and self._planned.picks:
             return [index for index in range(len(items)) if holds(condition, self._scope_of(index))]
         return range(len(items))
+
+    def _refuse_shifted(self, picked: set[int]) -> None:
+        """A finished item is found by its index, so an edit of the flow must have left it there."""
+        given = self._planned.call.use.inputs
+        roots = {name: {read.path[0] for each in expressions_of(given[name]) for read in each.reads} for name in given}
+        names = [name for name in given if "item" in roots[name] and "previous" not in roots[name]]
+        for index, item in self._steps.ports.journal.recall_items(self._path):
+            if item.value is not None:
+                now = next(self._inputs([index])) if index in picked else None
+                if now is None or not all(
+                    is_same(now.get(name), item.given.get(name, now.get(name))) for name in names
+                ):
+                    remedy = "Keep finished items where they were, and leave one out with `if`; or start a new run"
+                    raise SkillError(f"item {index} is finished, and is now another or none. {remedy}", "items-changed")
 
     def _scope_of(self, index: int) -> Scope:
         return {**self._scope, "item": self._items[index], "index": index}

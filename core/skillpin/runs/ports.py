@@ -72,6 +72,7 @@ class Ports:
     journal: Recorder
     secrets: Secrets
     mock: Mapping[str, Any] = field(default_factory=dict)
+    is_moved: bool = False  # Whether finished steps may be those of another version of the flow.
 
 
 @dataclass(frozen=True, slots=True)

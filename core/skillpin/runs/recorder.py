@@ -144,7 +144,7 @@ class RunJournal:
                 record.error, record.state, record.value = (
                     fetch(database, self.id, each) for each in (error, state, outputs)
                 )
-                record.given = None if record.ended else fetch(database, self.id, inputs)
+                record.given = fetch(database, self.id, inputs)
             record.warnings = from_json(warnings) if warnings else []
             yield record
 

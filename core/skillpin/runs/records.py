@@ -44,6 +44,11 @@ class StepRecord:
         self.state.update(facts)
         return self.state
 
+    def forget(self, *keys: str) -> None:
+        if self.state:
+            for key in keys:
+                self.state.pop(key, None)
+
     def log_attempt(self, ended: float | None, status: str, error: Json | None, wait: float | None = None) -> None:
         state = self.remember()
         facts = {

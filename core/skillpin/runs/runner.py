@@ -101,7 +101,9 @@ class Runner:
         notes: list[Json],
     ) -> Run:
         self.secrets.watch_logging()
-        ports = Ports(journal.id, timestamp(started), LocalClock(), self._executor, journal, self.secrets, mock)
+        ports = Ports(
+            journal.id, timestamp(started), LocalClock(), self._executor, journal, self.secrets, mock, "notes" in state
+        )
         notes = [*state.get("notes", ()), *notes]
         journal.tell("run", None, {"status": "running", "flow": flow.name})
         try:

@@ -57,6 +57,7 @@ class _Flow:
         self._plan = plan
         self._frame = frame
         self._ended: dict[str, Json] = {}
+        self._times: dict[str, float] = {}
         self._scope = {"inputs": inputs, "steps": self._ended, "run": steps.run}
         self._waiting = {name: len(planned.after) for name, planned in plan.steps.items()}
         self._readers = dict(plan.readers)
@@ -122,6 +123,15 @@ class _Flow:
         elif error:
             self._error = error
             self._wake()
+        if (
+            planned.step.always
+            and record.ended
+            and any(self._times.get(each, 0) > record.ended for each in planned.after)
+        ):
+            message = "ran while the run was failing, and has not run again since the steps before it did"
+            self._frame.warnings.append({"step": record.path, "code": "always-stale", "message": message})
+        if record.ended and record.status != "skipped":
+            self._times[name] = record.ended
         is_finished = record.ended is not None
         self._ended[name] = {
             "outputs": ABSENT if record.value is None or not self._readers[name] else record.value,

@@ -39,9 +39,12 @@ class Steps:
             if keeps_failure or state["epoch"] >= frame.epoch:
                 return record
             record.status, record.error, state["base"] = "pending", None, record.attempts
-            for key in ("gave_up", "due", "spent"):
-                state.pop(key, None)
-        elif record.status in ("running", "cancelled") and record.attempts > state.get("closed", 0):
+            record.forget("gave_up", "due", "spent")
+        elif (
+            record.status in ("running", "cancelled")
+            and record.attempts > state.get("closed", 0)
+            and "unchecked" not in state
+        ):
             record.log_attempt(None, "interrupted", None)
             state["doubt"] = True
         record.uses, record.digest, record.ended = bound.pin, bound.skill.pack.digest, None

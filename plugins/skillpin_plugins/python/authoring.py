@@ -27,6 +27,10 @@ def contract_for(folder: Path, package: str | None, file: Path, name: str) -> st
         signature = load_function(generation.load, str(folder), file.relative_to(folder).as_posix(), name).describe({})
     except LoadError as error:
         facts = error.facts
+        if facts.get("missing"):
+            facts["hint"] = (
+                "Install it. If it is a file of yours, move both into the pack and import it with `from . import`."
+            )
         place = str(folder / facts.get("file", file))
         raise skillpin.CheckError(
             skillpin.Fault(facts["code"], facts["message"], facts["hint"], place, facts.get("line"))
