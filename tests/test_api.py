@@ -3,6 +3,7 @@
 import asyncio
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -55,6 +56,16 @@ def test_a_flow_that_is_checked_once_serves_many_runs_at_once(project):
             return await asyncio.gather(*(opened.run(flow, {"text": str(n)}) for n in range(10)))
 
     assert [run.outputs["n"] for run in asyncio.run(many())] == [[str(n)] for n in range(10)]
+
+
+def test_threads_with_loops_of_their_own_can_share_a_project(project):
+    project.write("skillpin.yaml", "durability: normal")
+    flow = project.flow(
+        "steps: {a: {uses: std/chunk@1.0.0, for_each: [a, b, c, d], with: {text: '${{ item }}', size: 1}}}"
+    )
+    with skillpin.Project(".") as opened, ThreadPoolExecutor(8) as threads:
+        runs = list(threads.map(lambda _: asyncio.run(opened.run(flow)), range(100)))
+        assert {(run.status, len(opened.get_run(run.id).steps["a"]["outputs"])) for run in runs} == {("succeeded", 4)}
 
 
 def test_closing_a_project_leaves_nothing_behind(project):

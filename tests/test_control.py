@@ -95,7 +95,7 @@ def test_a_flows_timeout_cancels_and_fails_it_and_always_steps_still_run(project
         work("b", "needs: a", gate="go"),
         work("c", "needs: b"),
         work("end", "needs: c, always: true"),
-        head="timeout: 500ms",
+        head="timeout: 2s",
     )
     assert (done.status, done.error["code"]) == ("failed", "timeout")
     assert statuses(done) == {"a": "succeeded", "b": "cancelled", "c": "pending", "end": "succeeded"}

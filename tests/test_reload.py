@@ -124,7 +124,7 @@ def test_a_helper_a_data_file_a_contract_and_a_flow_each_go_live(project, serve)
     project.write("elsewhere/main.yaml", text)
     served = serve()
     flow = served.project.flow("elsewhere/main.yaml")
-    assert served(flow) == 0
+    assert (served(flow), served(flow), served.reloads.empty()) == (0, 0, True)
     edits = {
         1: ("skill_packs/demo/helper.py", "N = 1"),
         11: ("skill_packs/demo/it/n.md", "10"),

@@ -6,7 +6,6 @@ import shutil
 import sqlite3
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from functools import cached_property
 from pathlib import Path
 
 from skillpin.errors import CheckError
@@ -23,7 +22,7 @@ class Home:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._held: sqlite3.Connection | None = None
+        self._held: tuple[Path, sqlite3.Connection] | None = None
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -46,17 +45,21 @@ class Home:
         with closing(held):
             yield
 
-    @cached_property
+    @property
     def live(self) -> Path:
         """This process's own folder. Its name is the token by which others can tell that the process is alive."""
+        if not self._held:
+            with self.exclusively("live"), self.writing():
+                self._held = self._held or self._come_alive()
+        return self._held[0]
+
+    def _come_alive(self) -> tuple[Path, sqlite3.Connection]:
         folder = self.path / "live" / f"{os.getpid()}-{secrets.token_hex(4)}"
-        with self.exclusively("live"), self.writing():
-            for other in folder.parent.glob("*"):
-                if not self.is_alive(other.name):
-                    shutil.rmtree(other, ignore_errors=True)
-            folder.mkdir(parents=True)
-            self._held = _take(folder / "alive.lock")
-        return folder
+        for other in folder.parent.glob("*"):
+            if not self.is_alive(other.name):
+                shutil.rmtree(other, ignore_errors=True)
+        folder.mkdir(parents=True)
+        return folder, _take(folder / "alive.lock")
 
     def is_own(self, token: str) -> bool:
         return bool(self._held) and self.live.name == token
@@ -72,9 +75,9 @@ class Home:
 
     def close(self) -> None:
         if self._held:
-            self._held.close()
-            self._held = None
-            shutil.rmtree(self.__dict__.pop("live"), ignore_errors=True)
+            (folder, connection), self._held = self._held, None
+            connection.close()
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def _take(path: Path) -> sqlite3.Connection:

@@ -266,7 +266,7 @@ class Project:
             return planned
         planned = lease.workspace.flow(target)
         if self._reloader and planned.path:
-            self._reloader.track(planned.path)
+            self._reloader.track(planned.path, planned.plan.definition.node.document.text)
         if has_errors(planned.faults):
             raise CheckError(planned.faults)
         planned.prepare()

@@ -85,9 +85,10 @@ def _shape() -> Shape:
 def read_flow(node: Node, faults: list[Fault], skill_inputs: Fields | None = None) -> Definition:
     """`skill_inputs` are those of the skill that this flow implements, if it does."""
     _shape().conform(node, faults)
-    if skill_inputs and node.plain("inputs"):
-        message = "a skill's flow takes its inputs from skill.yaml"
-        faults.append(node.key("inputs").fault("unknown-key", message, "Remove `inputs` here."))
+    for own in ("inputs", "examples") if skill_inputs else ():
+        if node.plain(own):
+            message = f"a skill's flow takes its {own} from skill.yaml"
+            faults.append(node.key(own).fault("unknown-key", message, f"Move `{own}` there."))
     inputs = skill_inputs or read_fields(node, "inputs", {}, faults)
     for key, _ in (*node.entries("steps"), *node.entries("outputs")):
         if not key.text.isidentifier():

@@ -2,7 +2,7 @@
 
 import threading
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from importlib import invalidate_caches
@@ -40,8 +40,8 @@ class Reload:
     has_losses: bool = False
     is_refused: bool = False
 
-    def read(self, installs: bool, other_flows: Iterable[Path]) -> None:
-        """Take the snapshots. Nothing is imported yet."""
+    def read(self, installs: bool, other_flows: Mapping[Path, str]) -> None:
+        """Take the snapshots. Nothing is imported yet. `other_flows` lie elsewhere; each has its text at first use."""
         old = self.new = self.old
         is_lock_held = LOCK_FILE in self.held
         with self._holding("skillpin.yaml"):
@@ -50,9 +50,8 @@ class Reload:
                 self.files.append(old.root / "skillpin.yaml")
                 self.new = old.with_settings(settings)
         with self._holding(LOCK_FILE):
-            if (old.root / LOCK_FILE in self.changed or is_lock_held) and (
-                lock := read_lock(old.root)
-            ) != old.registry.lock:
+            lock = read_lock(old.root) if is_lock_held or old.root / LOCK_FILE in self.changed else old.registry.lock
+            if lock != old.registry.lock:
                 self.files.append(old.root / LOCK_FILE)
                 self.new = self.new.under(lock, old.registry.is_strict)
         self._read_packs(installs)
@@ -60,37 +59,30 @@ class Reload:
         self.has_losses |= any(map(_is_gone, self.files))
 
     def _read_packs(self, installs: bool) -> None:
-        new, before = self.new, self.old.registry
+        before = self.old.registry
         if installs:
             invalidate_caches()
             points = entry_points()
-            new = replace(new, points=points, locations=current_locations(points))
-        found = self._keeping_names(discover(new))
+            self.new = replace(self.new, points=points, locations=current_locations(points))
+        found = self._keeping_names(discover(self.new))
         for name in sorted(found.keys() | before.found.keys()):
-            is_retried = name in self.held and not any(
-                each.source.folder in self.changed for each in found.get(name, ())
-            )
-            is_on = name not in new.settings.disabled
-            found[name] = distinct(found.get(name, ()))
-            found[name] = [
-                self._current(each, before.found.get(name, ()), installs) if is_on else each for each in found[name]
-            ]
-            was, now = (
-                {each.loaded: each for each in side.get(name, ()) if each.loaded} for side in (before.found, found)
-            )
-            if was.keys() != now.keys():
-                self.packs.append(name)
-                self.fresh += now.keys() - was.keys()
-                self.has_losses |= len(now) < len(was) or not all(pack.digest for pack in now)
-                old_files, new_files = (
-                    {f"{p.source.folder}/{n}": h for p in side for n, h in p.files.items()} for side in (was, now)
-                )
-                self.files += [] if is_retried else map(Path, differences(old_files, new_files))
-        stored = {key: pack for key, pack in before.stored.items() if pack.digest in new.registry.lock.snapshots}
-        stored = stored if new.registry.reader is before.reader else {}
-        self.new = replace(
-            new, registry=replace(new.registry, found={k: v for k, v in found.items() if v}, stored=stored)
-        )
+            earlier, now = before.found.get(name, ()), distinct(found.pop(name, ()))
+            is_retried = name in self.held and not any(each.source.folder in self.changed for each in now)
+            if name not in self.new.settings.disabled:
+                now = [self._current(each, earlier, installs) for each in now]
+            self._compare(name, _loaded(earlier), _loaded(now), is_retried)
+            if now:
+                found[name] = now
+        locked = self.new.registry.lock.snapshots if self.new.registry.reader is before.reader else ()
+        stored = {key: pack for key, pack in before.stored.items() if pack.digest in locked}
+        self.new = replace(self.new, registry=replace(self.new.registry, found=found, stored=stored))
+
+    def _compare(self, name: str, was: set[Pack], now: set[Pack], is_retried: bool) -> None:
+        if was != now:
+            self.packs.append(name)
+            self.fresh += now - was
+            self.has_losses |= len(now) < len(was) or not all(pack.digest for pack in now)
+            self.files += [] if is_retried else map(Path, differences(_hashes(was), _hashes(now)))
 
     def _keeping_names(self, found: dict[str, list[Found]]) -> dict[str, list[Found]]:
         """A pack whose pack.yaml is too broken to tell its name has not been renamed."""
@@ -122,13 +114,14 @@ class Reload:
             twin if twin and (twin.pack.digest, twin.pack.faults) == (found.pack.digest, found.pack.faults) else found
         )
 
-    def _read_flows(self, others: Iterable[Path]) -> None:
+    def _read_flows(self, others: Mapping[Path, str]) -> None:
         contents = {}
         for path in dict.fromkeys([*self.new.flows(), *others]):
             with suppress(OSError):
                 contents[path] = path.read_bytes()
         known = self.old.contents
-        self.files += [path for path in {**known, **contents} if known.get(path) != contents.get(path)]
+        first = {path: text.encode() for path, text in others.items() if path in contents}
+        self.files += [path for path in {**known, **contents} if known.get(path, first.get(path)) != contents.get(path)]
         for path in known:
             self.held.pop(str(path), None)
         self.new = replace(self.new, contents=contents)
@@ -140,19 +133,16 @@ class Reload:
         """
         for name in self.packs:
             self.held.pop(name, None)
-            packs = [pack for pack in self.fresh if pack.name == name]
-            faults = [*self.new.registry.clashes(name), *_errors(self.new, packs)]
-            earlier = self.old.registry.packs(name) if faults and name in self.old.registry.found else []
-            if any(pack.digest for pack in earlier) and not _keys(faults) <= _keys(
-                [*self.old.registry.clashes(name), *_errors(self.old, earlier)]
-            ):
+            faults = _errors(self.new, name, [pack for pack in self.fresh if pack.name == name])
+            earlier = self.old.registry.packs(name) if faults else []
+            if any(pack.digest for pack in earlier) and _keys(faults) - _keys(_errors(self.old, name, earlier)):
                 self.held[name] = faults
                 found = {**self.new.registry.found, name: self.old.registry.found[name]}
                 self.new = replace(self.new, registry=replace(self.new.registry, found=found))
         for path, content in self.old.contents.items():
-            if self.new.contents.get(path, content) != content and has_errors(
-                faults := list(check_flows(self.new, [path]))
-            ):
+            is_edited = self.new.contents.get(path, content) != content
+            faults = list(check_flows(self.new, [path])) if is_edited else []
+            if has_errors(faults):
                 kept = replace(self.new, contents={**self.new.contents, path: content})
                 if not has_errors(check_flows(kept, [path])):
                     self.held[str(path)], self.new = faults, kept
@@ -185,6 +175,14 @@ class Reload:
         }
 
 
+def _loaded(found: Iterable[Found]) -> set[Pack]:
+    return {each.loaded for each in found if each.loaded}
+
+
+def _hashes(packs: Iterable[Pack]) -> dict[str, str]:
+    return {f"{pack.source.folder}/{name}": hashed for pack in packs for name, hashed in pack.files.items()}
+
+
 def _is_gone(path: Path) -> bool:
     """An empty file counts, since a save begins by emptying it."""
     try:
@@ -193,7 +191,7 @@ def _is_gone(path: Path) -> bool:
         return True
 
 
-def _errors(workspace: Workspace, packs: list[Pack]) -> list[Fault]:
+def _errors(workspace: Workspace, name: str, packs: list[Pack]) -> list[Fault]:
     """On a thread of its own, so that an import that never ends does not end reloading."""
     outcome: list[list[Fault] | BaseException] = []
 
@@ -207,11 +205,11 @@ def _errors(workspace: Workspace, packs: list[Pack]) -> list[Fault]:
     thread.start()
     thread.join(_LONGEST_IMPORT)
     if not outcome:
-        message = f'importing pack "{packs[0].name}" takes over {_LONGEST_IMPORT} s'
+        message = f'importing pack "{name}" takes over {_LONGEST_IMPORT} s'
         return [Fault("import-failed", message, "Move slow work out of the top of its modules.")]
     if isinstance(outcome[0], BaseException):
         raise outcome[0]
-    return outcome[0]
+    return [*workspace.registry.clashes(name), *outcome[0]]
 
 
 def _keys(faults: Iterable[Fault]) -> set[tuple[str | None, str, str]]:

@@ -2,12 +2,12 @@
 
 import asyncio
 import logging
-import os
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -38,22 +38,22 @@ class Reloader:
         self._tell = tell
         self._tidy = tidy
         self._watcher = Watcher()
-        self._other_flows: frozenset[Path] = frozenset()
+        self._other_flows: dict[Path, str] = {}
         self._areas: Areas = {}
         self._seen: Survey = {}
         self._swapped: Future[None] = Future()
         self._is_closed = False
         self._follow(leases.current)
         first = Reload(leases.current, (), self.held)
-        first.read(False, ())
+        first.read(False, {})
         leases.swap(first.new)
         self._thread = threading.Thread(target=self._serve, name="skillpin-reload", daemon=True)
         self._thread.start()
 
-    def track(self, flow: Path) -> None:
+    def track(self, flow: Path, text: str) -> None:
         """Follow a flow file that may lie outside the project's folders."""
         if flow not in self._other_flows and flow not in self._leases.current.contents:
-            self._other_flows |= {flow}
+            self._other_flows = {**self._other_flows, flow: text}
             self._watcher.notice([flow])
 
     @property
@@ -130,7 +130,7 @@ class Reloader:
         while (left := since + quiet - time.monotonic()) > 0 and self._watcher.last_event == since:
             self._watcher.stirred.wait(left)
             self._watcher.stirred.clear()
-        if self._watcher.last_event == since and (survey(areas) != found or _is_at_work(areas)):
+        if self._watcher.last_event == since and (_is_at_work(areas) or survey(areas) != found):
             self._watcher.notice(areas)
         return self._is_closed or self._watcher.last_event == since
 
@@ -184,7 +184,10 @@ def _sources(workspace: Workspace) -> list[PackSource]:
 
 def _is_at_work(areas: Areas) -> bool:
     """Whether git or pip is half way through a change here, although it has paused."""
-    sites = [area for area, sort in areas.items() if sort == "site"]
-    marks = [site / name for site in sites if site.is_dir() for name in os.listdir(site) if name.startswith("~")]
+    marks = [mark for area, sort in areas.items() if sort == "site" for mark in area.glob("~*")]
     marks += [folder / ".git/index.lock" for area in areas for folder in (area, *area.parents)]
-    return any(os.path.exists(mark) and time.time() - os.path.getctime(mark) < _LONGEST_WAIT for mark in marks)
+    for mark in marks:
+        with suppress(OSError):
+            if time.time() - mark.stat().st_ctime < _LONGEST_WAIT:
+                return True
+    return False

@@ -14,7 +14,7 @@ class Guard:
         self._pin = pin
         self._concurrency = concurrency
         self._breaker = breaker
-        self._places: tuple[asyncio.AbstractEventLoop, asyncio.Semaphore] | None = None
+        self._places: dict[asyncio.AbstractEventLoop, asyncio.Semaphore] = {}
         self._failures = 0
         self._opened = 0.0
         self._is_on_trial = False
@@ -23,9 +23,10 @@ class Guard:
     async def hold(self) -> AsyncIterator[None]:
         """Waits for a place, and then raises `SkillError` if the breaker is open."""
         loop = asyncio.get_running_loop()
-        if self._concurrency and not (self._places and self._places[0] is loop):
-            self._places = loop, asyncio.Semaphore(self._concurrency)
-        async with self._places[1] if self._places else nullcontext():
+        if self._concurrency and loop not in self._places:
+            self._places = {each: places for each, places in list(self._places.items()) if not each.is_closed()}
+            self._places[loop] = asyncio.Semaphore(self._concurrency)
+        async with self._places.get(loop) or nullcontext():
             is_trial = self._admit()
             try:
                 yield

@@ -36,6 +36,16 @@ class Batch:
         self.error: Exception | None = None
 
 
+class _Pending(threading.local):
+    """What is not yet written. Each thread has its own, since each may be running an event loop."""
+
+    def __init__(self) -> None:
+        self.batch = Batch()
+        self.turns = Turns()
+        self.noted: dict[int, tuple[str, StepRecord]] = {}
+        self.timer: tuple[asyncio.AbstractEventLoop, asyncio.TimerHandle] | None = None
+
+
 class Journal:
     """With no `durability` it is kept in memory.
 
@@ -47,14 +57,15 @@ class Journal:
         self.path = home.path / "runs.db"
         self.secrets = secrets
         self.summarises = False
-        self.batch = Batch()
-        self.active: dict[str, Callable[[], None]] = {}
+        self.active: dict[str, Callable[[], object]] = {}
         self._durability = durability
-        self._turns = Turns()
+        self._pending = _Pending()
         self._database: sqlite3.Connection | None = None
         self._lock = threading.RLock()
-        self._noted: dict[int, tuple[str, StepRecord]] = {}
-        self._timer: tuple[asyncio.AbstractEventLoop, asyncio.TimerHandle] | None = None
+
+    @property
+    def batch(self) -> Batch:
+        return self._pending.batch
 
     @contextmanager
     def open(self) -> Iterator[sqlite3.Connection]:
@@ -109,19 +120,19 @@ class Journal:
             self._durability, self.summarises = durability, summarises
 
     def note(self, run_id: str, record: StepRecord) -> None:
-        self._noted[id(record)] = (run_id, record)
+        self._pending.noted[id(record)] = (run_id, record)
         loop = asyncio.get_running_loop()
-        if not self._timer or self._timer[0] is not loop:
-            self._timer = loop, loop.call_later(_NOTE_AFTER, self.write_notes)
+        if not self._pending.timer or self._pending.timer[0] is not loop:
+            self._pending.timer = loop, loop.call_later(_NOTE_AFTER, self.write_notes)
 
     def write_notes(self) -> None:
         self._stop_timer()
-        for run_id, record in list(self._noted.values()):
+        for run_id, record in list(self._pending.noted.values()):
             self.add(run_id, record)
         self.flush()
 
     def add(self, run_id: str, record: StepRecord) -> None:
-        self._noted.pop(id(record), None)
+        self._pending.noted.pop(id(record), None)
         blobs, given, inputs, state = self.batch.blobs, record.given, record.inputs, record.state
         if inputs and self.secrets.spellings and self.secrets.are_in(inputs):
             given = self.secrets.mask(given)
@@ -148,7 +159,7 @@ class Journal:
         """Return once what has been added is durable. Whatever else is ready to run gets to join the commit first."""
         batch = self.batch
         try:
-            if self._turns.is_due():
+            if self._pending.turns.is_due():
                 await asyncio.sleep(0)
         finally:  # Even if this is cancelled: the step has had its effect.
             if batch is self.batch:
@@ -157,7 +168,7 @@ class Journal:
             raise batch.error
 
     def flush(self) -> None:
-        batch, self.batch = self.batch, Batch()
+        batch, self._pending.batch = self.batch, Batch()
         try:
             with self._lock:
                 if self._database and len(batch.steps) == 1 and not batch.statements and not batch.blobs:
@@ -174,9 +185,9 @@ class Journal:
             batch.error = journal_error(self.path, error) if isinstance(error, sqlite3.Error) else error
 
     def _stop_timer(self) -> None:
-        if self._timer:
-            self._timer[1].cancel()
-            self._timer = None
+        if self._pending.timer:
+            self._pending.timer[1].cancel()
+            self._pending.timer = None
 
     def close(self) -> None:
         self._stop_timer()

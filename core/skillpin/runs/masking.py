@@ -2,6 +2,7 @@
 
 import json
 import logging
+import threading
 from contextvars import ContextVar
 from typing import Any
 from urllib.parse import quote, quote_plus
@@ -17,17 +18,14 @@ class Secrets:
     def __init__(self) -> None:
         self.spellings: tuple[str, ...] = ()
         self._outer: Any = None
+        self._lock = threading.Lock()
 
     def add(self, value: str) -> None:
         if len(value) >= _SHORTEST and value not in self.spellings:
             escaped = json.dumps(value)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1], repr(value)[1:-1]
-            every = {
-                *self.spellings,
-                value,
-                *escaped,
-                *(each(value, safe="", errors="replace") for each in (quote, quote_plus)),
-            }
-            self.spellings = tuple(sorted(every, key=len, reverse=True))
+            quoted = [each(value, safe="", errors="replace") for each in (quote, quote_plus)]
+            with self._lock:
+                self.spellings = tuple(sorted({*self.spellings, value, *escaped, *quoted}, key=len, reverse=True))
 
     def mask(self, value: Any) -> Any:
         """JSON data with each secret in its texts and keys replaced."""
@@ -46,9 +44,10 @@ class Secrets:
 
     def watch_logging(self) -> None:
         """Through the record factory, since that sees every record, whatever handlers the program has."""
-        if not self._outer:
-            self._outer = logging.getLogRecordFactory()
-            logging.setLogRecordFactory(self._record)
+        with self._lock:
+            if not self._outer:
+                self._outer = logging.getLogRecordFactory()
+                logging.setLogRecordFactory(self._record)
 
     def close(self) -> None:
         if logging.getLogRecordFactory() == self._record:

@@ -6,6 +6,7 @@ import secrets
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
+from functools import partial
 from typing import Any
 
 from skillpin.context import Paused
@@ -75,7 +76,6 @@ class Runner:
         if not flow:
             await journal.end("cancelled", None, _CANCELLED, notes, state)
             return self.history.run(stored.id, whole=False)
-        self.journal.active[stored.id] = journal.poll
         return await self._drive(self.journal, journal, flow, inputs, stored.started, state, {}, notes)
 
     async def _start(
@@ -86,7 +86,6 @@ class Runner:
             await ownership.create(book, journal.id, flow, inputs, started, is_chosen)
         except JournalError as error:
             raise CheckError(error.faults) from None
-        book.active[journal.id] = journal.poll
         return await self._drive(book, journal, flow, inputs[0], started, {}, mock, [])
 
     async def _drive(
@@ -100,6 +99,7 @@ class Runner:
         mock: Json,
         notes: list[Json],
     ) -> Run:
+        book.active[journal.id] = partial(asyncio.get_running_loop().call_soon_threadsafe, journal.poll)
         self.secrets.watch_logging()
         ports = Ports(
             journal.id, timestamp(started), LocalClock(), self._executor, journal, self.secrets, mock, "notes" in state

@@ -51,10 +51,15 @@ class Job:
 Inbox = SimpleQueue[tuple[deque[Job], Any] | None]
 
 
+class _Gathering(threading.local):
+    def __init__(self) -> None:
+        self.jobs: deque[Job] = deque()
+
+
 class Threads:
     def __init__(self) -> None:
         self._idle: list[Inbox] = []
-        self._batch: deque[Job] = deque()
+        self._gathering = _Gathering()
         self._turns = Turns()
         self._misses: dict[str, int] = {}
         self._is_closed = False
@@ -73,18 +78,18 @@ class Threads:
                 await job.future
 
     async def _run_with_others(self, job: Job) -> None:
-        batch = self._batch
+        batch = self._gathering.jobs
         batch.append(job)
         try:
             if self._turns.is_due():  # In a chain there are no others to wait for.
                 await asyncio.sleep(0)
         except BaseException:
-            if batch is self._batch:
+            if batch is self._gathering.jobs:
                 batch.remove(job)
                 job.is_finished = True
             raise
-        if batch is self._batch:
-            self._batch = deque()
+        if batch is self._gathering.jobs:
+            self._gathering.jobs = deque()
             if not self._hand_over(batch).acquire(timeout=_MOMENT):
                 for _ in range(len(batch)):
                     self._hand_over(batch)
@@ -93,9 +98,9 @@ class Threads:
         """Set one more thread to work on the jobs. The lock is released when it finds none left."""
         done = threading.Lock()
         done.acquire()
-        if self._idle:
+        try:
             inbox = self._idle.pop()
-        else:
+        except IndexError:
             inbox = SimpleQueue()
             threading.Thread(target=self._serve, args=(inbox,), name="skillpin-skill", daemon=True).start()
         inbox.put((jobs, done))
