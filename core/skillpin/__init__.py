@@ -14,10 +14,12 @@ if TYPE_CHECKING:
     from skillpin.flows.flow import Flow
     from skillpin.hooks import hookimpl
     from skillpin.oneshot import run
-    from skillpin.packs.pack import Implementation, Kind, Pack, Skill
+    from skillpin.packs.kinds import Attempt, Implementation, Kind
+    from skillpin.packs.pack import Pack, Skill
     from skillpin.packs.source import PackSource
     from skillpin.plugins import Plugins
     from skillpin.project import Project
+    from skillpin.reading.durations import parse_duration
     from skillpin.reading.loader import load_yaml
     from skillpin.runs.records import Event, Run, RunError
     from skillpin.schemas.fields import Fields
@@ -41,8 +43,9 @@ _HOMES = {
     # For writing plugins
     "hookimpl": "hooks",
     "Plugins": "plugins",
-    "Kind": "packs.pack",
-    "Implementation": "packs.pack",
+    "Kind": "packs.kinds",
+    "Implementation": "packs.kinds",
+    "Attempt": "packs.kinds",
     "Pack": "packs.pack",
     "PackSource": "packs.source",
     "Skill": "packs.pack",
@@ -50,8 +53,10 @@ _HOMES = {
     "Event": "runs.records",
     "load_yaml": "reading.loader",
     "misfits": "schemas.fit",
+    "parse_duration": "reading.durations",
 }
 __all__ = [
+    "Attempt",
     "CheckError",
     "Context",
     "Event",
@@ -73,6 +78,7 @@ __all__ = [
     "hookimpl",
     "load_yaml",
     "misfits",
+    "parse_duration",
     "run",
 ]
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from skillpin.errors import CheckError
 from skillpin.faults import Fault, nearest
 from skillpin.flows.planner import Planner
+from skillpin.flows.probing import probe_now
 from skillpin.packs.discovery import folder_pack, is_pack, pack_folders
 from skillpin.packs.pack import Pack
 from skillpin.packs.reader import with_owner
@@ -42,8 +43,8 @@ def _idle_switches(workspace: Workspace) -> Iterator[Fault]:
 
 def check_project(workspace: Workspace) -> Iterator[Fault]:
     yield from faults_at_sight(workspace)
-    yield from check_packs(workspace.registry, workspace.registry.packs())
-    yield from check_flows(workspace, workspace.flows())
+    yield from check_packs(workspace.registry, workspace.registry.packs(), probes=True)
+    yield from check_flows(workspace, workspace.flows(), probes=True)
 
 
 def check_path(workspace: Workspace, path: StrPath) -> Iterator[Fault]:
@@ -53,12 +54,12 @@ def check_path(workspace: Workspace, path: StrPath) -> Iterator[Fault]:
     for folder in folders:
         registry = workspace.choosing([folder]).registry  # It need not be one of the project's packs.
         try:
-            yield from check_packs(registry, registry.packs(folder_pack(folder).name))
+            yield from check_packs(registry, registry.packs(folder_pack(folder).name), probes=True)
         finally:
             for pack in set(registry.loaded()) - set(workspace.registry.loaded()):
                 pack.close()
     if Path(path).resolve() != workspace.root:
-        yield from check_flows(workspace, flows)
+        yield from check_flows(workspace, flows, probes=True)
 
 
 def contents_of(target: StrPath) -> tuple[list[Path], list[StrPath]]:
@@ -78,7 +79,7 @@ def contents_of(target: StrPath) -> tuple[list[Path], list[StrPath]]:
     return folders, [*flows]
 
 
-def check_packs(registry: Registry, packs: Iterable[Pack]) -> list[Fault]:
+def check_packs(registry: Registry, packs: Iterable[Pack], probes: bool = False) -> list[Fault]:
     planner = Planner(registry)
     for pack in packs:
         planner.faults += pack.faults
@@ -86,12 +87,13 @@ def check_packs(registry: Registry, packs: Iterable[Pack]) -> list[Fault]:
             if not registry.is_disabled(skill.pin):
                 planner.bind(skill)
         planner.faults += [with_owner(fault, pack.source) for kind in pack.kinds_in_use() for fault in kind.check(pack)]
-    return planner.faults
+    return [*planner.faults, *probe_now(planner.bound.values() if probes else ())]
 
 
-def check_flows(workspace: Workspace, targets: Iterable[StrPath]) -> Iterator[Fault]:
+def check_flows(workspace: Workspace, targets: Iterable[StrPath], probes: bool = False) -> Iterator[Fault]:
     for target in targets:
         try:
-            yield from workspace.flow(target).faults
+            flow = workspace.flow(target)
+            yield from (*flow.faults, *probe_now(flow.plan.bound if probes else ()))
         except CheckError as error:
             yield from error.faults

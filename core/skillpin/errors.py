@@ -25,15 +25,18 @@ class CheckError(SkillpinError):
 class SkillError(SkillpinError):
     """Fails an attempt with a code of the author's own and, in `data`, any partial evidence.
 
-    `retry=False` says that another attempt would be no use.
+    `retry=False` says that another attempt would be no use, and `wait` that it should not come for so many seconds.
     """
 
-    def __init__(self, message: str, code: str = "failed", data: Any = None, retry: bool = True) -> None:
+    def __init__(
+        self, message: str, code: str = "failed", data: Any = None, retry: bool = True, wait: float = 0
+    ) -> None:
         super().__init__(message)
         self.message = message
         self.code = code
         self.data = data
         self.retry = retry
+        self.wait = wait
 
     @classmethod
     def from_exception(cls, error: BaseException) -> "SkillError":

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
     from skillpin.faults import Fault
     from skillpin.flows.flow import Flow
-    from skillpin.packs.pack import Kind
+    from skillpin.packs.kinds import Kind
     from skillpin.packs.source import PackSource
     from skillpin.runs.records import Event
 
@@ -33,7 +33,7 @@ def skillpin_sections() -> Mapping[str, dict[str, Any]]:
 
 
 @hookspec
-def skillpin_kinds(settings: Mapping[str, Any]) -> Iterable[Kind]:
+def skillpin_kinds(root: Path, settings: Mapping[str, Any]) -> Iterable[Kind]:
     """Kinds of skill. Called once for a project, with the content of its skillpin.yaml, and when a section changes."""
     raise NotImplementedError
 

@@ -23,6 +23,7 @@ class Leases:
 
     def __init__(self, workspace: Workspace) -> None:
         self.dropped: set[str] = set()
+        self.swaps = 0
         self._live = [Lease(workspace)]
         self._lock = threading.Lock()
 
@@ -41,13 +42,18 @@ class Leases:
             if lease.holders:
                 return
             self._live.remove(lease)
+            reader = lease.workspace.registry.reader
+            is_last = all(each.workspace.registry.reader is not reader for each in self._live)
         self.discard(lease.workspace.registry.loaded())
+        if is_last:
+            reader.close()
 
     def swap(self, workspace: Workspace, read: Iterable[Pack] = ()) -> None:
         """`read` are packs that were read for it, and may have been left out."""
         with self._lock:
             old = self._live[-1]
             self._live.append(Lease(workspace))
+            self.swaps += 1
         self.give_back(old)
         self.discard(read)
 
@@ -62,3 +68,5 @@ class Leases:
     def close(self) -> None:
         for pack in {pack for lease in self._live for pack in lease.workspace.registry.loaded()}:
             pack.close()
+        for reader in {lease.workspace.registry.reader for lease in self._live}:
+            reader.close()

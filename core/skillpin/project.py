@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -82,18 +82,26 @@ class Project:
         with self._leased() as lease:
             return self._checked(lease, target) if check else lease.workspace.flow(target, load=False)
 
-    async def run(self, flow: Flow | StrPath, inputs: Mapping[str, Any] | None = None, *, id: str | None = None) -> Run:
+    async def run(
+        self,
+        flow: Flow | StrPath,
+        inputs: Mapping[str, Any] | None = None,
+        *,
+        id: str | None = None,
+        caller: dict[str, Any] | None = None,
+    ) -> Run:
         """Run a flow, a flow file or a pin. A refusal raises `CheckError`, and a failed run `RunError`.
 
         A paused run is returned. An `id` that is known continues or returns that run, if the inputs are the same.
+        `caller` is JSON about who asked, which is kept with the run.
         """
-        await self._caught_up(flow)
+        await self.settled(flow)
         id = None if id is None else str(id)
         with self._leased() as lease:
             if id and (stored := self._runner.history.stored(id)):
                 flow = flow if isinstance(flow, Flow) else lease.workspace.flow(flow, load=False)
                 return _raising(await resuming.rerun(lease.workspace, self._runner, stored, flow, inputs or {}))
-            return _raising(await self._runner.start(self._checked(lease, flow), inputs or {}, id))
+            return _raising(await self._runner.start(self._checked(lease, flow), inputs or {}, id, caller))
 
     async def resume(self, run_id: str, *, latest: bool = False) -> Run:
         """Go on with a paused, interrupted or failed run: on its original code or, with `latest`, on today's."""
@@ -119,9 +127,39 @@ class Project:
         answers: Any = None,
     ) -> Run:
         """As `run`, for tests: nothing is recorded and a failed run is returned. The options are as in an example."""
-        await self._caught_up(flow)
+        await self.settled(flow)
         with self._leased() as lease:
             return await self._runner.trial(self._checked(lease, flow), inputs or {}, mock or {}, answers)
+
+    async def settled(self, flow: Flow | StrPath | None = None) -> int:
+        """Wait for a reload under way, unless it cannot touch `flow`. Gives a number that each reload raises."""
+        if self._reloader and self._reloader.is_busy:
+            skills = []
+            with suppress(CheckError):
+                skills = (flow if isinstance(flow, Flow) else self.flow(flow, check=False)).skills if flow else []
+            await self._reloader.caught_up({skill.pack.name for skill in skills})
+        return self._leases.swaps
+
+    @contextmanager
+    def following(self, callback: Callable[[Event], object]) -> Iterator[None]:
+        """Tell `callback` at once of the runs that are started or continued in this block, from any thread.
+
+        Unlike an observer it holds the run up, so it must be quick and must not raise.
+        """
+        before = self._runner.observers.follower.set(callback)
+        try:
+            yield
+        finally:
+            self._runner.observers.follower.reset(before)
+
+    @property
+    def settings(self) -> Mapping[str, Any]:
+        """The content of skillpin.yaml, with the environment's values filled in."""
+        return self._workspace.settings.data
+
+    def mask(self, value: Any) -> Any:
+        """JSON data, with the secrets that the project knows of masked."""
+        return self._runner.secrets.mask(value)
 
     def skill(self, pin: str) -> Skill:
         """The skill that a pin names; without a version, the newest stable one. Imports no pack."""
@@ -161,9 +199,9 @@ class Project:
     def check(self, *paths: StrPath) -> list[Fault]:
         """Every fault of these flows, packs and pins, or of the folders that hold them; by default of the project."""
         with self._leased() as lease:
-            if not paths:
-                return in_order([*self._held(), *checking.check_project(lease.workspace)])
-            return in_order(fault for path in paths for fault in checking.check_path(lease.workspace, path))
+            found = [fault for path in paths for fault in checking.check_path(lease.workspace, path)]
+            found += [] if paths else [*self._held(), *checking.check_project(lease.workspace)]
+            return in_order(self._runner.secrets.mask_faults(found))
 
     def schema(self, file: Literal["flow", "skill", "pack", "project"]) -> dict[str, Any]:
         """The JSON Schema of that sort of file, with what plugins add to it."""
@@ -274,20 +312,16 @@ class Project:
             lease.flows[target] = planned
         return planned
 
-    async def _caught_up(self, flow: Flow | StrPath) -> None:
-        if self._reloader and self._reloader.is_busy:
-            try:
-                skills = (flow if isinstance(flow, Flow) else self.flow(flow, check=False)).skills
-            except CheckError:
-                skills = []
-            await self._reloader.caught_up({skill.pack.name for skill in skills})
-
     def _held(self) -> list[Fault]:
         return [fault for faults in self._reloader.held.values() for fault in faults] if self._reloader else []
 
     def _configure(self) -> None:
         settings = self._workspace.settings
         self._runner.journal.configure(settings.durability, settings.data.get("record") == "summary")
+        self._runner.secrets.add(os.environ.get("SKILLPIN_TOKEN", ""))
+        for value in settings.secrets:
+            self._runner.secrets.add(value, is_barred=False)
+            self._runner.secrets.watch_logging()
 
     def _after_reload(self, event: Event) -> None:
         self._configure()

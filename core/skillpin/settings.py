@@ -1,14 +1,14 @@
 """skillpin.yaml: where the project is, and what it says."""
 
 import os
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from skillpin.errors import CheckError
 from skillpin.expressions.outcomes import ExpressionError
-from skillpin.expressions.templates import expressions_of, read_template
+from skillpin.expressions.templates import Template, expressions_of, read_template
 from skillpin.faults import Fault, has_errors
 from skillpin.packs.lock import LOCK_FILE
 from skillpin.reading import shapes
@@ -16,6 +16,7 @@ from skillpin.reading.conform import Shape
 from skillpin.reading.durations import read_duration
 from skillpin.reading.loader import read_yaml
 from skillpin.reading.nodes import Node
+from skillpin.runs.masking import Secrets
 
 SETTINGS_FILES = ("skillpin.yaml", "skillpin.yml")
 
@@ -31,7 +32,10 @@ def find_root(start: Path) -> Path | None:
 
 @dataclass(frozen=True)
 class Settings:
-    """`data` is the whole file, with the environment's values filled in. `faults` holds only warnings."""
+    """`data` is the whole file, with the environment's values filled in. `faults` holds only warnings.
+
+    `secrets` are those of the values that are to be masked.
+    """
 
     data: Mapping[str, Any]
     packs: tuple[Path, ...]
@@ -40,6 +44,7 @@ class Settings:
     disabled: frozenset[str]
     faults: tuple[Fault, ...] = ()
     retention: float | None = None
+    secrets: tuple[str, ...] = field(default=(), repr=False)
 
     @property
     def isolated(self) -> dict[str, str]:
@@ -53,15 +58,17 @@ def read_settings(root: Path, sections: dict[str, Any]) -> Settings:
         return Settings({}, (root / "skill_packs",), (root / "flows",), "full", frozenset())
     faults: list[Fault] = []
     node = read_yaml(path, faults)
+    secrets = tuple(_secrets(node, False))
     _fill_from_environment(node, faults)
     if not faults:  # A value that could not be filled in would be a second fault there.
         Shape(shapes.project(sections)).conform(node, faults)
     retention = read_duration(node, "retention", faults, may_be_zero=True)
     if has_errors(faults):
-        raise CheckError(faults)
+        raise CheckError(Secrets(secrets).mask_faults(faults))
     packs, flows = _folders(node, "packs", "skill_packs", faults), _folders(node, "flows", "flows", faults)
     disabled = frozenset(each.value for each in node.elements("disable"))
-    return Settings(node.data(), packs, flows, node.plain("durability", "full"), disabled, tuple(faults), retention)
+    durability = node.plain("durability", "full")
+    return Settings(node.data(), packs, flows, durability, disabled, tuple(faults), retention, secrets)
 
 
 def _folders(settings: Node, key: str, default: str, faults: list[Fault]) -> tuple[Path, ...]:
@@ -75,15 +82,26 @@ def _folders(settings: Node, key: str, default: str, faults: list[Fault]) -> tup
     return tuple(folders) if settings.plain(key) is not None else (root / default,)
 
 
+def _variables(template: Template) -> list[str]:
+    paths = [read.path for expression in expressions_of(template) for read in expression.reads]
+    return [path[1] for path in paths if path[0] == "env" and len(path) > 1 and isinstance(path[1], str)]
+
+
+def _secrets(node: Node, is_secret: bool) -> Iterator[str]:
+    if isinstance(node.value, dict):
+        for key, child in node.value.items():
+            yield from _secrets(child, is_secret or key in ("headers", "env", "api_key"))
+    elif is_secret:
+        yield from (os.environ[name] for name in _variables(read_template(node, [])) if name in os.environ)
+
+
 def _fill_from_environment(node: Node, faults: list[Fault]) -> None:
     if isinstance(node.value, dict | list):
         for child in node.value.values() if isinstance(node.value, dict) else node.value:
             _fill_from_environment(child, faults)
     elif "${{" in node.text:
         template = read_template(node, faults)
-        paths = [read.path for expression in expressions_of(template) for read in expression.reads]
-        # Only the variables that it names, so that no message can show any other.
-        named = [path[1] for path in paths if path[0] == "env" and len(path) > 1 and isinstance(path[1], str)]
+        named = _variables(template)  # Only these, so that no message can show any other.
         try:
             node.value = template.render({"env": {name: os.environ[name] for name in named if name in os.environ}})
         except ExpressionError:

@@ -13,8 +13,9 @@ from skillpin.faults import Fault, choices, has_errors
 from skillpin.flows.flow import Flow
 from skillpin.flows.planner import Planner
 from skillpin.packs.discovery import folder_pack, installed_pack, is_pack, pack_folders
+from skillpin.packs.kinds import Kind
 from skillpin.packs.lock import Lock, read_lock
-from skillpin.packs.pack import Kind, Skill
+from skillpin.packs.pack import Skill
 from skillpin.packs.reader import PackReader
 from skillpin.packs.registry import Found, Registry
 from skillpin.packs.store import Store
@@ -43,7 +44,7 @@ class Workspace:
     @classmethod
     def open(cls, root: Path, plugins: Plugins, settings: Settings, store: Store, is_strict: bool) -> "Workspace":
         registry = Registry(
-            {}, PackReader(store, _kinds(plugins, settings)), read_lock(root), settings.disabled, is_strict
+            {}, PackReader(store, _kinds(root, plugins, settings)), read_lock(root), settings.disabled, is_strict
         )
         return cls(root, plugins, settings, registry, plugins.entry_points).choosing(())
 
@@ -54,7 +55,7 @@ class Workspace:
     def with_settings(self, settings: Settings) -> "Workspace":
         """Packs have to be discovered anew after this. If a plugin's section changed, so have the kinds."""
         is_same = all(settings.data.get(key) == self.settings.data.get(key) for key in self.plugins.sections())
-        reader = self.registry.reader if is_same else PackReader(self.store, _kinds(self.plugins, settings))
+        reader = self.registry.reader if is_same else PackReader(self.store, _kinds(self.root, self.plugins, settings))
         reader.in_place = self.registry.reader.in_place
         return replace(
             self, settings=settings, registry=replace(self.registry, reader=reader, disabled=settings.disabled)
@@ -145,9 +146,9 @@ def flow_files(path: Path) -> list[Path]:
     return [file for child in wanted for file in flow_files(child)]
 
 
-def _kinds(plugins: Plugins, settings: Settings) -> dict[str, Kind]:
+def _kinds(root: Path, plugins: Plugins, settings: Settings) -> dict[str, Kind]:
     kinds: dict[str, Kind] = {}
-    for answer in plugins.call("skillpin_kinds", settings=settings.data):
+    for answer in plugins.call("skillpin_kinds", root=root, settings=settings.data):
         for kind in answer:
             if kinds.setdefault(kind.key, kind) is not kind:
                 owners = " and ".join(type(each).__module__ for each in (kinds[kind.key], kind))

@@ -6,7 +6,17 @@ from functools import cache
 
 from skillpin.expressions.templates import Expression, Template, expressions_of, read_condition, read_template
 from skillpin.faults import Fault
-from skillpin.packs.controls import Check, Example, Policy, Use, read_checks, read_examples, read_policy, read_use
+from skillpin.packs.controls import (
+    Check,
+    Example,
+    Policy,
+    Use,
+    read_budget,
+    read_checks,
+    read_examples,
+    read_policy,
+    read_use,
+)
 from skillpin.reading import shapes
 from skillpin.reading.conform import Shape
 from skillpin.reading.durations import read_duration
@@ -75,6 +85,7 @@ class Definition:
     concurrency: int = AT_ONCE
     examples: tuple[Example, ...] = ()
     timeout: float | None = None
+    budget: int | None = None
 
 
 @cache
@@ -104,6 +115,7 @@ def read_flow(node: Node, faults: list[Fault], skill_inputs: Fields | None = Non
         concurrency=int(node.plain("concurrency", AT_ONCE)),
         examples=read_examples(node, inputs, None, faults),
         timeout=read_duration(node, "timeout", faults),
+        budget=read_budget(node),
     )
 
 

@@ -1,5 +1,6 @@
 """A flow or a skill as callers hold it: read, resolved and checked."""
 
+import hashlib
 import json
 from functools import cached_property
 from pathlib import Path
@@ -34,9 +35,14 @@ class Flow:
         return f"<Flow {self.name}>"
 
     @property
-    def outputs(self) -> tuple[str, ...]:
-        """The names of the outputs."""
-        return self.skill.outputs.names if self.skill else tuple(self.plan.definition.outputs)
+    def outputs(self) -> dict[str, dict[str, Any]]:
+        """The JSON Schema of each output, as far as it is known. Any output of a flow may be null."""
+        if self.skill:
+            return {name: self.skill.outputs.field(name) for name in self.skill.outputs.names}
+        return {
+            name: each.at({"anyOf": [each.node, {"type": "null"}]}).document if each.node else {}
+            for name, each in self.plan.gives.items()
+        }
 
     @property
     def skills(self) -> list[Skill]:
@@ -68,6 +74,10 @@ class Flow:
     def prepare(self) -> None:
         """Work out now what each run would need."""
         _ = self.program, self.plan.followers, self.plan.readers
+
+    @cached_property
+    def program_hash(self) -> str:
+        return hashlib.sha256(self.program.encode()).hexdigest()
 
     @cached_property
     def program(self) -> str:

@@ -9,8 +9,9 @@ from functools import cached_property
 
 from skillpin.expressions.templates import Expression, Template, expressions_of
 from skillpin.flows.definition import Definition, Step
-from skillpin.packs.controls import Check, Policy, Use
-from skillpin.packs.pack import Implementation, Skill
+from skillpin.packs.controls import Check, Policy, Use, retry_of
+from skillpin.packs.kinds import Implementation
+from skillpin.packs.pack import Skill
 from skillpin.schemas.schema import Schema
 
 
@@ -24,6 +25,12 @@ class Bound:
     plan: Plan | None = None
     checks: tuple[PlannedCheck, ...] = ()
     requires: dict[str, Bound] = field(default_factory=dict)
+
+    @property
+    def policy(self) -> Policy:
+        """The skill's own over its implementation's."""
+        given = self.implementation
+        return self.skill.policy.over(Policy(retry_of(given.retry), given.timeout)) if given else self.skill.policy
 
     def reaches(self) -> Iterator[Bound]:
         yield from self.plan.reaches() if self.plan else ()
@@ -68,7 +75,7 @@ class PlannedStep:
     def alone(cls, bound: Bound, inputs: dict[str, Template], policy: Policy | None = None) -> PlannedStep:
         """A step that no flow states, and that passes on what it is given."""
         use = Use(bound.skill.node, None, inputs)
-        return cls(Step(bound.skill.pin.skill, use), Call(bound, use, frozenset(inputs)), policy or bound.skill.policy)
+        return cls(Step(bound.skill.pin.skill, use), Call(bound, use, frozenset(inputs)), policy or bound.policy)
 
     def calls(self) -> Iterator[Call]:
         yield from filter(None, (self.call, self.fallback, *(call for _, call in self.checks)))
@@ -76,12 +83,16 @@ class PlannedStep:
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """`sole` is set when the plan only runs one skill, whose outputs are then the plan's."""
+    """`sole` is set when the plan only runs one skill, whose outputs are then the plan's.
+
+    `gives` is what is known of the type of each output.
+    """
 
     definition: Definition
     steps: dict[str, PlannedStep]
     omissible: frozenset[str] = field(default_factory=frozenset)
     sole: str | None = None
+    gives: dict[str, Schema] = field(default_factory=dict)
 
     def reaches(self) -> Iterator[Bound]:
         for planned in self.steps.values():
@@ -97,6 +108,10 @@ class Plan:
             seen.update(dict.fromkeys(fresh))
             pending += fresh
         return list(seen)
+
+    @cached_property
+    def has_probes(self) -> bool:
+        return any(each.implementation and each.implementation.probe for each in self.bound)
 
     @cached_property
     def levels(self) -> int:

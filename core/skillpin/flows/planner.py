@@ -31,7 +31,7 @@ class Planner:
         self.registry = registry
         self.resolved: dict[Pin, Skill] = {}  # The pins that are used from outside their own pack.
         self._load = load
-        self._bound: dict[Skill, Bound] = {}
+        self.bound: dict[Skill, Bound] = {}
         self._nesting: list[Skill] = []
 
     def plan_flow(self, node: Node) -> Plan:
@@ -64,10 +64,10 @@ class Planner:
 
     def bind(self, skill: Skill) -> Bound:
         """Check a skill against its implementation, and make it ready to run."""
-        if skill in self._bound:
-            return self._bound[skill]
-        bound = self._bound[skill] = Bound(skill, str(skill.pin))
-        self.faults += [*skill.faults, *(fault for fault in skill.pack.faults if fault.severity == "warning")]
+        if skill in self.bound:
+            return self.bound[skill]
+        bound = self.bound[skill] = Bound(skill, str(skill.pin))
+        self.faults += [*skill.faults, *(fault for fault in skill.pack.faults if fault.code == "pack-version")]
         scope = {"inputs": _inputs_of(skill), "outputs": outputs_of(skill, "the skill"), "run": RUN}
         self._nesting.append(skill)
         bound.checks = self._plan_checks(skill.checks, skill, Names(scope, None, self.faults))
@@ -87,7 +87,7 @@ class Planner:
     def _bind_requires(self, bound: Bound) -> None:
         """Functions decide when to call, so these may form a ring. Its depth is limited when it runs."""
         around, self._nesting = self._nesting, []
-        for node in bound.skill.node.elements("requires"):
+        for node in bound.skill.required:
             if required := self.resolve(node.text, node.fault, bound.skill.pack):
                 bound.requires[str(required.pin)] = self.bind(required)
         self._nesting = around
@@ -115,8 +115,9 @@ class Planner:
         order = read_order(flow, self.faults)
         planned = [self._plan_step(step, bound[name], order[name], owner, names) for name, step in flow.steps.items()]
         contract, pin = (owner.outputs, str(owner.pin)) if owner else (None, "the flow")
-        omissible = _optional(wire_fields(flow.outputs, flow.node, "outputs", contract, pin, names))
-        return Plan(flow, {each.step.id: each for each in planned if each}, omissible)
+        typed = wire_fields(flow.outputs, flow.node, "outputs", contract, pin, names)
+        gives = {name: each.schema for name, each in typed.items()}
+        return Plan(flow, {each.step.id: each for each in planned if each}, _optional(typed), gives=gives)
 
     def _bind_use(self, use: Use, owner: Skill | None) -> Bound | None:
         node = use.pin
@@ -156,7 +157,7 @@ class Planner:
         if not call:
             return None
         roots = {read.path[0] for expression in expressions_of(step.condition) for read in expression.reads}
-        policy, reads = step.policy.over(call.bound.skill.policy), steps_read(step.expressions())
+        policy, reads = step.policy.over(call.bound.policy), steps_read(step.expressions())
         return PlannedStep(step, call, policy, after, reads, bool(roots & {"item", "index"}), checks, fallback)
 
     def _plan_checks(self, checks: Iterable[Check], owner: Skill | None, names: Names) -> tuple[PlannedCheck, ...]:

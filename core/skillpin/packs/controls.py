@@ -1,11 +1,12 @@
 """Keys that mean the same in a skill and in a flow: checks, retries, timeouts and examples."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from skillpin.expressions.templates import Template, read_condition, read_template
 from skillpin.faults import Fault, choices
-from skillpin.reading.durations import read_duration
+from skillpin.reading.durations import parse_duration, read_duration
 from skillpin.reading.nodes import Node
 from skillpin.schemas.fields import Fields, in_words
 from skillpin.schemas.validation import problems
@@ -106,14 +107,23 @@ def read_checks(owner: Node, faults: list[Fault]) -> tuple[Check, ...]:
 
 
 def read_policy(owner: Node, faults: list[Fault]) -> Policy:
-    retry = None
-    if node := owner.get("retry"):
-        waits = {key: read_duration(node, key, faults, may_be_zero=True) for key in ("backoff", "max_backoff")}
-        backoff = Retry.backoff if waits["backoff"] is None else waits["backoff"]
-        most = max(Retry.max_backoff, backoff) if waits["max_backoff"] is None else waits["max_backoff"]
-        attempts = node.plain("attempts", 3) if isinstance(node.value, dict) else node.value
-        retry = Retry(int(attempts), backoff, most, tuple(each.text for each in node.elements("on")))
-    return Policy(retry, read_duration(owner, "timeout", faults), owner.plain("at_most_once"))
+    for key in ("backoff", "max_backoff"):
+        read_duration(owner.get("retry"), key, faults, may_be_zero=True)
+    return Policy(retry_of(owner.plain("retry")), read_duration(owner, "timeout", faults), owner.plain("at_most_once"))
+
+
+def retry_of(value: int | Mapping[str, Any] | None) -> Retry | None:
+    if not isinstance(value, Mapping):
+        return Retry(int(value)) if value else None
+    first, most = (parse_duration(value.get(key, "")) for key in ("backoff", "max_backoff"))
+    first, codes = Retry.backoff if first is None else first, value.get("on") or ()
+    most = max(Retry.max_backoff, first) if most is None else most
+    return Retry(int(value.get("attempts", 3)), first, most, (codes,) if isinstance(codes, str) else tuple(codes))
+
+
+def read_budget(owner: Node) -> int | None:
+    tokens = owner.plain("budget", {}).get("tokens")
+    return int(tokens) if tokens else None
 
 
 def read_breaker(owner: Node, faults: list[Fault]) -> Breaker | None:

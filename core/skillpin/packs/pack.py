@@ -1,61 +1,28 @@
-"""A pack and its skills as read from one snapshot, and the kinds that implement skills."""
+"""A pack and its skills, as read from one snapshot."""
 
 from __future__ import annotations
 
-import inspect
 import posixpath
 import threading
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any
 
-from skillpin.context import Context
-from skillpin.errors import CheckError
+from skillpin.errors import CheckError, SkillError
+from skillpin.expressions.outcomes import ExpressionError
+from skillpin.expressions.templates import expressions_of, read_template
 from skillpin.faults import Fault, Severity, choices
 from skillpin.packs.controls import Breaker, Check, Example, Policy
+from skillpin.packs.kinds import Implementation, Kind
 from skillpin.packs.snapshot import Snapshot
 from skillpin.packs.source import PackSource
 from skillpin.packs.store import Store
 from skillpin.pins import Pin
 from skillpin.reading.nodes import Node
 from skillpin.schemas.fields import Fields
-
-
-@dataclass(frozen=True)
-class Implementation:
-    """What runs a skill.
-
-    `call(inputs, context)` returns the outputs as a dict. It may be async; a plain one runs in a thread. The inputs
-    are valid, have their defaults filled in, and are its own to change. `warnings` are shown by `check` and `run`.
-    `concurrency` bounds the calls at once, unless the skill sets its own.
-    """
-
-    call: Callable[[dict[str, Any], Context], Any]
-    warnings: Sequence[Fault] = ()
-    concurrency: int | None = None
-
-    @cached_property
-    def is_async(self) -> bool:
-        return inspect.iscoroutinefunction(self.call)
-
-
-class Kind(ABC):
-    """A way to implement skills. `key` selects it in skill.yaml, and `schema` is the JSON Schema of its value."""
-
-    key: ClassVar[str]
-    schema: ClassVar[dict[str, Any]] = {}
-
-    @abstractmethod
-    def load(self, skill: Skill) -> Implementation:
-        """Make a skill ready to run, or raise `CheckError`. Called once for a snapshot, on first use."""
-
-    def check(self, pack: Pack) -> Iterable[Fault]:
-        """Faults of a pack as a whole, for `check`. Called if the pack has a skill of this kind."""
-        return ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +42,7 @@ class Skill:
     isolation: str | None
     concurrency: int | None
     breaker: Breaker | None
+    budget: int | None
     policy: Policy
     checks: tuple[Check, ...]
     examples: tuple[Example, ...]
@@ -89,6 +57,37 @@ class Skill:
         owner = self.node.descend(tuple(above))
         place = owner.key(last) if at and isinstance(last, str) else owner.descend((last,))
         return place.fault(code, message, hint, severity)
+
+    def option(self, key: str, default: Any = None) -> Any:
+        """The value of one of its kind's `options`."""
+        return self.node.plain(key, default)
+
+    def template(self, at: Sequence[str], name: str) -> Callable[[Any], Any]:
+        """What renders the value `at` a path of keys, given what its expressions know as `name`.
+
+        Raises `CheckError`, and the function `SkillError`.
+        """
+        faults: list[Fault] = []
+        template = read_template(self.node.descend(tuple(at)), faults)
+        for each in expressions_of(template):
+            for root in {read.path[0] for read in each.reads} - {name}:
+                faults.append(each.node.fault("unknown-name", f'unknown name "{root}"', f"Only `{name}` exists here."))
+        if faults:
+            raise CheckError(faults)
+
+        def render(value: Any) -> Any:
+            try:
+                return template.render({name: value})
+            except ExpressionError as error:
+                raise SkillError(f"`{at[-1]}` of {self.pin}: {error}", "expression") from None
+
+        return render
+
+    @property
+    def required(self) -> list[Node]:
+        """The pins that it may call."""
+        kind = self.pack.kinds.get(self.kind)
+        return [node for key in ("requires", *(kind.pin_options if kind else ())) for node in self.node.elements(key)]
 
     def find(self, path: str) -> str:
         """The name in the pack of a file given by a path from the skill's folder, or `CheckError`."""
@@ -125,7 +124,7 @@ class Pack:
         self.faults: list[Fault] = []
         self._snapshot = snapshot
         self._store = store
-        self._kinds = kinds
+        self.kinds = kinds
         self._loaded: dict[Pin, Implementation | CheckError] = {}
         self._cleanup = ExitStack()
         self._lock = threading.RLock()
@@ -171,7 +170,7 @@ class Pack:
         with self._lock:
             if skill.pin not in self._loaded:
                 try:
-                    self._loaded[skill.pin] = self._kinds[skill.kind].load(skill)
+                    self._loaded[skill.pin] = self.kinds[skill.kind].load(skill)
                 except CheckError as error:
                     self._loaded[skill.pin] = CheckError(error.faults)
         loaded = self._loaded[skill.pin]
@@ -189,7 +188,7 @@ class Pack:
 
     def kinds_in_use(self) -> Collection[Kind]:
         used = {skill.kind for skill in self.skills.values()}
-        return [kind for key, kind in self._kinds.items() if key in used]
+        return [kind for key, kind in self.kinds.items() if key in used]
 
     def close(self) -> None:
         self._loaded.clear()

@@ -8,11 +8,12 @@ from typing import Any
 
 from skillpin.errors import CheckError
 from skillpin.faults import Fault, has_errors, listed
-from skillpin.packs.controls import read_breaker, read_checks, read_examples, read_policy
+from skillpin.packs.controls import read_breaker, read_budget, read_checks, read_examples, read_policy
 from skillpin.packs.discovery import PACK_FILES
+from skillpin.packs.kinds import Kind
 from skillpin.packs.lock import Kept, short_hashes
-from skillpin.packs.pack import Kind, Pack, Skill
-from skillpin.packs.snapshot import Snapshot, differences, take_snapshot
+from skillpin.packs.pack import Pack, Skill
+from skillpin.packs.snapshot import Snapshot, differences, snapshot_of, take_snapshot
 from skillpin.packs.source import PackSource
 from skillpin.packs.store import Store
 from skillpin.pins import NAME, Pin, is_version
@@ -37,14 +38,20 @@ class PackReader:
 
     @cached_property
     def skill_shape(self) -> Shape:
-        return Shape(shapes.skill({key: kind.schema for key, kind in self.kinds.items()}))
+        keys = [{key: kind.schema, **kind.options} for key, kind in self.kinds.items()]
+        return Shape(shapes.skill({key: rule for each in keys for key, rule in each.items()}))
 
     def read(self, source: PackSource, earlier: Pack | None = None) -> Pack:
         """What has not changed since an `earlier` snapshot of the same source is not parsed again."""
         try:
             if source.faults:
                 raise CheckError(source.faults)
-            return self.parse(source, take_snapshot(source.folder, source.record), earlier)
+            if not source.build:
+                return self.parse(source, take_snapshot(source.folder, source.record), earlier)
+            files, faults = source.build()
+            pack = self.parse(source, snapshot_of(files), earlier)
+            pack.faults += faults
+            return pack
         except CheckError as error:
             return self.broken(source, error.faults)
 
@@ -141,6 +148,7 @@ class PackReader:
             isolation=node.plain("isolation"),
             concurrency=node.plain("concurrency") and int(node.plain("concurrency")),
             breaker=breaker,
+            budget=read_budget(node),
             policy=policy,
             checks=checks,
             examples=examples,
@@ -158,7 +166,16 @@ class PackReader:
         elif not given:
             hint = f"Add one of: {listed(known)}. Any other kind needs its plugin installed."
             faults.append(node.fault("bad-kind", "the skill does not say what implements it", hint))
+        for key in node.keys or () if len(given) == 1 else ():
+            owners = [name for name, kind in self.kinds.items() if key in kind.options]
+            if owners and given[0] not in owners:
+                message = f"`{key}` means nothing to a `{given[0]}` skill"
+                faults.append(node.key(key).fault("unknown-key", message, f"Remove it. It is for: {listed(owners)}."))
         return given[0] if given else ""
+
+    def close(self) -> None:
+        for kind in self.kinds.values():
+            kind.close()
 
 
 def _unchanged(earlier: Pack | None, pack: Pack, pack_file: str) -> dict[str, Skill]:

@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 import stat
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -42,7 +42,7 @@ def take_snapshot(folder: Path, record: Mapping[str, str] | None = None) -> Snap
                 content = file.read()
             if record and hashlib.sha256(content).hexdigest() != record[name]:
                 torn.append(name)
-            contents[name] = content.replace(b"\r\n", b"\n") if name.endswith(_TEXT) else content
+            contents[name] = content
             if mode & stat.S_IXUSR:
                 executables.add(name)
     except OSError as error:
@@ -54,6 +54,16 @@ def take_snapshot(folder: Path, record: Mapping[str, str] | None = None) -> Snap
     if torn:
         hint = "If pip is still at work, try again. Otherwise reinstall it; to edit a pack, install it with -e."
         raise CheckError(Fault("torn-install", f"not as it was installed: {listed(torn, 5)}", hint, str(folder)))
+    return snapshot_of(contents, executables)
+
+
+def snapshot_of(files: Mapping[str, bytes], executables: Iterable[str] = ()) -> Snapshot:
+    contents = {
+        name: content.replace(b"\r\n", b"\n") if name.endswith(_TEXT) else content
+        for name, content in files.items()
+        if not any(map(is_ignored, name.split("/")))
+    }
+    _hold_to_limits(len(contents), sum(map(len, contents.values())), None)
     hashes = {name: hashlib.sha256(contents[name]).hexdigest() for name in sorted(contents)}
     listing = "".join(f"{name}\0{hashed}\n" for name, hashed in hashes.items())
     digest = f"v{DIGEST_FORMAT}-{hashlib.sha256(listing.encode(errors='surrogateescape')).hexdigest()}"
@@ -66,11 +76,15 @@ def _within_limits(folder: Path, record: Mapping[str, str] | None) -> dict[str, 
         if record is None or name in record:
             files[name] = (path, status.st_mode)
             size += status.st_size
-        if size > limits.PACK_BYTES or len(files) > limits.PACK_FILES:
-            message = f"the pack is over {limits.PACK_BYTES // limits.MB} MB or {limits.PACK_FILES:,} files"
-            hint = "Move large data and virtual environments out of the folder of pack.yaml."
-            raise CheckError(Fault("limit", message, hint, str(folder)))
+        _hold_to_limits(len(files), size, folder)
     return files
+
+
+def _hold_to_limits(files: int, size: int, folder: Path | None) -> None:
+    if size > limits.PACK_BYTES or files > limits.PACK_FILES:
+        message = f"the pack is over {limits.PACK_BYTES // limits.MB} MB or {limits.PACK_FILES:,} files"
+        hint = "Move large data and virtual environments out of the folder of pack.yaml."
+        raise CheckError(Fault("limit", message, hint, str(folder) if folder else None))
 
 
 def pack_files(folder: Path) -> Iterator[tuple[str, str, os.stat_result]]:

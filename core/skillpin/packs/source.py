@@ -1,6 +1,6 @@
 """Where a pack was found."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
@@ -15,7 +15,7 @@ class PackSource:
     `package` is the name by which the pack's code imports itself. `version` is the distribution's.
     `record` maps each file that the installer wrote to its SHA-256, where that is known. `is_direct` says that it
     came from a path or a URL. `requires` are the distribution's requirements, and `libraries` the versions in its own
-    environment if it is isolated.
+    environment if it is isolated. For a folder that is no pack yet, `build()` gives the files of one, and its faults.
     """
 
     name: str
@@ -29,6 +29,7 @@ class PackSource:
     is_direct: bool = False
     requires: tuple[str, ...] = ()
     libraries: dict[str, str] | None = None
+    build: Callable[[], tuple[Mapping[str, bytes], Iterable[Fault]]] | None = field(default=None, compare=False)
 
     def __str__(self) -> str:
         return f"{self.distribution} {self.version} ({self.folder})" if self.distribution else str(self.folder)

@@ -11,9 +11,9 @@ _NUMBER = r"[0-9]{1,9}(?:\.[0-9]{1,9})?"
 _PART = re.compile(rf"({_NUMBER}) ?(ms|[smhdw]) ?")
 
 
-def parse_duration(text: str) -> float | None:
+def parse_duration(value: str | float) -> float | None:
     """Seconds, or None if it is no duration."""
-    text = text.strip()
+    text = str(value).strip()
     if re.fullmatch(_NUMBER, text):
         return float(text)
     if not text or _PART.sub("", text):
@@ -25,7 +25,7 @@ def read_duration(owner: Node | None, key: str, faults: list[Fault], may_be_zero
     node = owner and owner.get(key)
     if not node:
         return None
-    seconds = parse_duration(str(node.value))
+    seconds = parse_duration(node.value)
     if seconds is None or not (seconds or may_be_zero):
         faults.append(node.fault("bad-duration", f'"{node.value}" is not a length of time', HINT))
     return seconds

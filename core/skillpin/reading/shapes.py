@@ -74,6 +74,7 @@ _POLICY = {
     "timeout": {**_DURATION, "description": "The most time for one attempt, such as 30s."},
     "at_most_once": _of("boolean", "true: after a crash, ask before running it again."),
 }
+_BUDGET = mapping("The most that models may use in one run of it, as {tokens: 20000}.", ("tokens",), tokens=_COUNT)
 _FALLBACK = mapping("{uses: pin}, {outputs: {...}} or keep.", uses=_PIN, outputs=_names("Outputs by name."))
 _EXAMPLE = {
     "name": _TEXT,
@@ -129,6 +130,7 @@ FLOW = mapping(
     steps={**_names("Steps by id, each with `uses`.", STEP), "type": "object", "minProperties": 1},
     outputs=_names("The flow's results by name, usually expressions."),
     timeout={**_DURATION, "description": "The most time for the whole flow, pauses aside."},
+    budget=_BUDGET,
     concurrency=_of("integer", "How many steps run at once; 16 by default.", minimum=1),
     examples=_list("Inputs with the results to expect, as a list.", mapping("An example.", **_EXAMPLE)),
 )
@@ -194,6 +196,7 @@ def skill(kinds: dict[str, Json]) -> Json:
             "Stop calling it for `reset` after so many `failures` in a row.", failures=_COUNT, reset=_DURATION
         ),
         **_POLICY,
+        budget=_BUDGET,
         deprecated=_of("string", "Why the skill should no longer be used, and what to use instead."),
         flow=_of("string", "A flow file, by a path from the skill's folder."),
     )

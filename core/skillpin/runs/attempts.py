@@ -13,12 +13,13 @@ All that is needed to go on after a crash is in the record's `state`:
 import asyncio
 from typing import Any
 
-from skillpin.context import Context, Paused
+from skillpin.context import Paused
 from skillpin.errors import SkillError
 from skillpin.expressions.outcomes import AbsentError, ExpressionError
 from skillpin.expressions.templates import Scope, holds
 from skillpin.flows.plan import PlannedStep
 from skillpin.packs.controls import Policy, Retry
+from skillpin.packs.kinds import Attempt
 from skillpin.runs.checks import run_checks
 from skillpin.runs.contract import admit_inputs, admit_outputs, render_inputs
 from skillpin.runs.host import AttemptHost, StepRunner, frame_below
@@ -130,6 +131,7 @@ class Attempts:
             and (not retry.on or error.code in retry.on)
         )
         wait = min(retry.backoff * 2 ** min(count - 1, 64) * (1 + _JITTER * clock.random()), retry.max_backoff)
+        wait = max(wait, error.wait)
         facts = error_record(error, record.path, self._ports.secrets)
         record.log_attempt(clock.now(), "failed", facts, wait if is_retried else None)
         record.remember(closed=record.attempts, feedback=facts["message"], spent=0)
@@ -196,9 +198,9 @@ class Attempts:
         if record.attempts > 1 and (bound.plan or bound.requires):
             self._ports.journal.expect_recalls()
         if bound.plan:
-            return self._steps.run_flow(bound.plan, inputs, frame_below(record, self._frame), record.remember())
+            return self._steps.run_flow(bound.plan, inputs, frame_below(record, self._frame, bound), record.remember())
         assert record.inputs
-        context = Context(host, bound.pin, record.attempts, self._key(), self._state("feedback"))
+        context = Attempt(host, bound.pin, record.attempts, self._key(), self._state("feedback"))
         return self._ports.executor.execute(bound, record.inputs, context, record.path)
 
     async def _check(self, host: AttemptHost, scope: Scope, inputs: Json, outputs: Json) -> None:
@@ -230,7 +232,7 @@ class Attempts:
                 record.remember(gave_up=facts)
                 await self._ports.journal.save(record)
                 host = AttemptHost(self._steps, self._bound, record, self._frame)
-                once = Policy(timeout=self._planned.step.policy.timeout, retry=Retry()).over(call.bound.skill.policy)
+                once = Policy(timeout=self._planned.step.policy.timeout, retry=Retry()).over(call.bound.policy)
                 outputs, used = (
                     await host.invoke("fallback", call.bound, render_inputs(call, scope), once),
                     call.bound.pin,

@@ -59,10 +59,8 @@ def admit_outputs(bound: Bound, result: Any, secrets: Secrets) -> tuple[Json, by
     if len(text) > limits.RESULT_BYTES:
         message = f"the result of {bound.pin} is over {limits.RESULT_BYTES // limits.MB} MB. Return a file's path."
         raise SkillError(message, "limit", retry=False)
-    if secrets.spellings and secrets.are_in(text):
-        raise SkillError(
-            f"the result of {bound.pin} holds a secret, which may not be recorded", "secret-in-result", retry=False
-        )
+    if secrets.barred:
+        refuse_secrets(bound, text, secrets)
     if not fields.validator.is_valid(outputs):
         others = [str(name) for name in result if name not in fields.names]
         came = (
@@ -70,6 +68,12 @@ def admit_outputs(bound: Bound, result: Any, secrets: Secrets) -> tuple[Json, by
         )
         raise SkillError(_complaint(bound, "output", fields, outputs) + came, "bad-output")
     return outputs, text
+
+
+def refuse_secrets(bound: Bound, result: bytes, secrets: Secrets) -> None:
+    if secrets.are_in(result):
+        message = f"the result of {bound.pin} holds a secret, which may not be recorded"
+        raise SkillError(message, "secret-in-result", retry=False)
 
 
 def _keeps_null(fields: Fields, name: str) -> bool:

@@ -16,7 +16,7 @@ BEGIN IMMEDIATE;
 CREATE TABLE runs (
     id TEXT PRIMARY KEY, flow TEXT NOT NULL, status TEXT NOT NULL, owner TEXT, folder TEXT NOT NULL,
     program TEXT NOT NULL, started REAL NOT NULL, ended REAL, is_cancelled INTEGER NOT NULL DEFAULT 0,
-    asked INTEGER NOT NULL DEFAULT 0, state TEXT, error TEXT, warnings TEXT, inputs TEXT, outputs TEXT
+    asked INTEGER NOT NULL DEFAULT 0, state TEXT, error TEXT, warnings TEXT, caller TEXT, inputs TEXT, outputs TEXT
 );
 CREATE INDEX runs_by_start ON runs (started);
 CREATE INDEX runs_unfinished ON runs (program) WHERE status NOT IN ('succeeded', 'cancelled');

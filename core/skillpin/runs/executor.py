@@ -4,14 +4,14 @@ import asyncio
 import inspect
 import random
 import time
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import Any
 
 from pydantic_core import from_json
 
-from skillpin.context import Context
 from skillpin.errors import SkillError
 from skillpin.flows.plan import Bound
+from skillpin.packs.kinds import Attempt
 from skillpin.runs.guards import Guard
 from skillpin.runs.masking import current_step
 from skillpin.runs.threads import Job, Threads
@@ -31,19 +31,19 @@ class LocalExecutor:
         self._abandoned: dict[str, Job] = {}
 
     def guard(self, bound: Bound) -> AbstractAsyncContextManager[None] | None:
-        skill = bound.skill
-        concurrency = skill.concurrency or (bound.implementation.concurrency if bound.implementation else None)
+        skill, given = bound.skill, bound.implementation
+        concurrency, gate = skill.concurrency or (given and given.concurrency), given.gate if given else None
         if not concurrency and not skill.breaker:
-            return None
-        key = bound.pin, concurrency, skill.breaker  # So that it outlasts a reload.
+            return gate() if gate else None
+        key = bound.pin, concurrency or None, skill.breaker  # So that it outlasts a reload.
         self._guards[key] = self._guards.get(key) or Guard(*key)
-        return self._guards[key].hold()
+        return self._guards[key].hold(gate or nullcontext)
 
     def is_abandoned(self, idempotency_key: str) -> bool:
         job = self._abandoned.get(idempotency_key)
         return job is not None and not job.is_finished
 
-    async def execute(self, bound: Bound, inputs: bytes, context: Context, step: str) -> Any:
+    async def execute(self, bound: Bound, inputs: bytes, context: Attempt, step: str) -> Any:
         implementation, job = bound.implementation, None
         assert implementation
         before = current_step.set((context.idempotency_key.partition("/")[0], step, bound.pin))

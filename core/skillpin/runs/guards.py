@@ -2,8 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, nullcontext
+from collections.abc import AsyncIterator, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
+from typing import Any
 
 from skillpin.errors import SkillError
 from skillpin.packs.controls import Breaker
@@ -20,7 +21,7 @@ class Guard:
         self._is_on_trial = False
 
     @asynccontextmanager
-    async def hold(self) -> AsyncIterator[None]:
+    async def hold(self, gate: Callable[[], AbstractAsyncContextManager[Any]]) -> AsyncIterator[None]:
         """Waits for a place, and then raises `SkillError` if the breaker is open."""
         loop = asyncio.get_running_loop()
         if self._concurrency and loop not in self._places:
@@ -29,7 +30,8 @@ class Guard:
         async with self._places.get(loop) or nullcontext():
             is_trial = self._admit()
             try:
-                yield
+                async with gate():
+                    yield
                 self._failures = 0
             except SkillError as error:
                 # What is wrong with the caller's input or the caller's standards says nothing of the skill's health.

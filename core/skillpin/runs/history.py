@@ -17,7 +17,7 @@ from skillpin.runs.journal import Journal
 from skillpin.runs.records import Json, Run
 
 STATUSES = ("running", "paused", "succeeded", "failed", "cancelled", "interrupted")
-_RUN = "SELECT id, flow, status, owner, folder, started, ended, error, warnings, {} FROM runs"
+_RUN = "SELECT id, flow, status, owner, folder, started, ended, error, warnings, caller, {} FROM runs"
 _STEP = "SELECT path, status, uses, digest, attempts, started, ended, error, warnings, state{} FROM steps WHERE run = ?"
 
 
@@ -36,6 +36,7 @@ class Stored:
     started: float
     program: Json
     inputs: Json
+    caller: Json | None
 
 
 class History:
@@ -74,16 +75,12 @@ class History:
         if not self._journal.exists():
             return None
         with self._journal.open() as database:
-            row = database.execute(
-                "SELECT flow, status, folder, started, program, inputs FROM runs WHERE id = ?", (run_id,)
-            ).fetchone()
-            return (
-                Stored(
-                    run_id, row[0], row[1], row[2], row[3], _program(database, row[4]), fetch(database, run_id, row[5])
-                )
-                if row
-                else None
-            )
+            query = "SELECT flow, status, folder, started, program, inputs, caller FROM runs WHERE id = ?"
+            if not (row := database.execute(query, (run_id,)).fetchone()):
+                return None
+            flow, status, folder, started, program, *columns = row
+            inputs, caller = (fetch(database, run_id, column) for column in columns)
+            return Stored(run_id, flow, status, folder, started, _program(database, program), inputs, caller)
 
     def needed_digests(self) -> set[str]:
         """The snapshots of the runs that can still go on."""
@@ -98,7 +95,7 @@ class History:
         run_id, flow, status, owner, folder, started, ended, *columns = row
         if status == "running" and not self._journal.is_owned(run_id, owner):
             status = "interrupted"
-        error, warnings, inputs, outputs = (fetch(database, run_id, column) for column in columns)
+        error, warnings, caller, inputs, outputs = (fetch(database, run_id, column) for column in columns)
         questions, answers = [], []
         query = "SELECT id, step, question, answer, answered, who FROM questions WHERE run = ? ORDER BY asked"
         for name, step, question, answer, answered, who in database.execute(query, (run_id,)):
@@ -109,7 +106,19 @@ class History:
                 questions.append(asked)
         times = timestamp(started), ended and timestamp(ended)
         return Run(
-            run_id, flow, status, folder, *times, inputs, outputs, error, warnings or [], questions, answers, steps
+            run_id,
+            flow,
+            status,
+            folder,
+            caller,
+            *times,
+            inputs,
+            outputs,
+            error,
+            warnings or [],
+            questions,
+            answers,
+            steps,
         )
 
 
@@ -165,8 +174,8 @@ def _step(row: tuple[Any, ...]) -> Json:
         "warnings": from_json(warnings) if warnings else [],
     }
     state = from_json(stored) if stored else {}
-    if "total" in state:
-        step |= {key: state[key] for key in ("total", "succeeded", "failed") if key in state}
+    shown = ("total", "succeeded", "failed", "role", "model", "tokens", "cost")
+    step |= {key: state[key] for key in shown if key in state}
     if values:
         step["inputs"], step["outputs"] = values
         tries = state.get("tries", [])

@@ -15,7 +15,9 @@ from skillpin.expressions.templates import Constant, Scope, Template
 from skillpin.faults import listed
 from skillpin.flows.plan import Bound, Plan, PlannedStep
 from skillpin.packs.controls import Policy
-from skillpin.runs.ports import Frame, Ports
+from skillpin.packs.pack import Skill
+from skillpin.runs.contract import refuse_secrets
+from skillpin.runs.ports import Budget, Frame, Ports
 from skillpin.runs.records import Json, StepError, StepRecord
 from skillpin.schemas.validation import compile_schema
 from skillpin.values import NotJsonError, fingerprint, freeze
@@ -30,13 +32,15 @@ class StepRunner(Protocol):
 
     def run_step(self, planned: PlannedStep, scope: Scope, path: str, frame: Frame) -> Awaitable[StepRecord]: ...
 
+    def end(self, record: StepRecord, frame: Frame, problem: BaseException | None = None) -> Awaitable[None]: ...
 
-def frame_below(record: StepRecord, frame: Frame) -> Frame:
+
+def frame_below(record: StepRecord, frame: Frame, bound: Bound) -> Frame:
     """A further attempt finds its inner steps as it left them. A new `take` starts them afresh, under new paths."""
-    take = record.state and record.state.get("take")
-    return Frame(
-        f"{record.path}.{take + 1}/" if take else f"{record.path}.", record.attempts, frame.depth + 1, record.warnings
-    )
+    take, tokens = record.state and record.state.get("take"), bound.skill.budget
+    budgets = (*frame.budgets, Budget(f"{record.path}.", tokens, bound.pin)) if tokens else frame.budgets
+    prefix = f"{record.path}.{take + 1}/" if take else f"{record.path}."
+    return Frame(prefix, record.attempts, frame.depth + 1, record.warnings, budgets=budgets)
 
 
 class AttemptHost:
@@ -50,6 +54,24 @@ class AttemptHost:
         self._loop = asyncio.get_running_loop()
         self._seen: Counter[str] | None = None
         self.is_paused = self.is_over = False
+
+    @property
+    def _below(self) -> Frame:
+        return frame_below(self._record, self._frame, self._bound)
+
+    def skills(self) -> dict[str, Skill]:
+        return {pin: bound.skill for pin, bound in self._bound.requires.items()}
+
+    def caller(self) -> Mapping[str, Any]:
+        return self._steps.ports.caller
+
+    def rejections(self) -> list[str]:
+        errors = [each["error"] for each in (self._record.state or {}).get("tries", ())]
+        return [error["message"] for error in errors if error and error["code"] in ("bad-output", "check-failed")]
+
+    def tokens_left(self) -> int | None:
+        spent = self._steps.ports.journal.tokens
+        return min((budget.tokens - spent(budget.prefix) for budget in self._below.budgets), default=None)
 
     def progress(self, done: float, total: float | None, message: str) -> None:
         data = {"done": done, "total": total, "message": self._steps.ports.secrets.mask(message)}
@@ -80,12 +102,51 @@ class AttemptHost:
         return self._for_skill(self._ask(asked))
 
     async def _ask(self, asked: Json) -> Any:
-        key = frame_below(self._record, self._frame).prefix + self._unique(fingerprint(asked))
+        key = self._below.prefix + self._unique(fingerprint(asked))
         return await self._steps.ports.journal.ask(key, self._record, asked)
+
+    def record(self, role: str, inputs: Json, work: Callable[[], Awaitable[Json]]) -> Awaitable[Json]:
+        return self._for_skill(self._recorded(role, inputs, work))
+
+    async def _recorded(self, role: str, inputs: Json, work: Callable[[], Awaitable[Json]]) -> Json:
+        frame, ports, (given, text) = self._below, self._steps.ports, freeze(inputs)
+        path = frame.prefix + self._unique(f"{role}-{fingerprint(given)}")
+        if self._record.attempts > 1:
+            ports.journal.expect_recalls()
+        record = ports.journal.recall(path)
+        if record and record.status == "succeeded":
+            return record.value  # type: ignore[no-any-return]
+        self._hold_to_budgets(frame, 1)
+        record = StepRecord(path, self._record.uses, self._record.digest, ports.clock.now(), "running", 1)
+        record.given, record.inputs, record.state = given, text, {"role": role}
+        ports.journal.note(record)
+        try:
+            value, text = freeze(await work())
+            refuse_secrets(self._bound, text, ports.secrets)
+        except (Exception, Paused) as error:
+            await self._steps.end(
+                record, frame, error if isinstance(error, Paused) else SkillError.from_exception(error)
+            )
+            raise
+        record.value, record.outputs = value, text
+        record.remember(
+            **{key: value[key] for key in ("tokens", "model", "cost") if "tokens" in value and key in value}
+        )
+        for prefix in dict.fromkeys(budget.prefix for budget in frame.budgets):
+            ports.journal.tokens(prefix, sum(value.get("tokens", {}).values()))
+        await self._steps.end(record, frame)
+        self._hold_to_budgets(frame, 0)
+        return freeze(value)[0]  # type: ignore[no-any-return]
+
+    def _hold_to_budgets(self, frame: Frame, needed: int) -> None:
+        for prefix, tokens, owner in frame.budgets:
+            if (spent := self._steps.ports.journal.tokens(prefix)) + needed > tokens:
+                message = f"{owner} has used {spent:,} tokens, and its budget is {tokens:,}"
+                raise SkillError(message, "budget", {"tokens": spent, "budget": tokens}, retry=False)
 
     async def invoke(self, role: str, bound: Bound, inputs: Mapping[str, Any], policy: Policy | None = None) -> Json:
         """Run a skill as a step below this one. It goes by its inputs, so the order of calls does not matter."""
-        frame = frame_below(self._record, self._frame)
+        frame = self._below
         if frame.depth > limits.NESTING:
             raise SkillError(f"calls are nested more than {limits.NESTING} levels deep", "limit", retry=False)
         try:

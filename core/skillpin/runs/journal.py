@@ -134,7 +134,7 @@ class Journal:
     def add(self, run_id: str, record: StepRecord) -> None:
         self._pending.noted.pop(id(record), None)
         blobs, given, inputs, state = self.batch.blobs, record.given, record.inputs, record.state
-        if inputs and self.secrets.spellings and self.secrets.are_in(inputs):
+        if inputs and self.secrets.barred and self.secrets.are_in(inputs):
             given = self.secrets.mask(given)
             inputs = to_json(given)
         self.batch.steps.append(

@@ -53,7 +53,7 @@ class Loop:
             record.remember(total=self._total, closed=base + 1)
             record.warnings.clear()
             self._steps.ports.journal.note(record)
-            below = Frame("", record.attempts, self._frame.depth, [])
+            below = Frame("", record.attempts, self._frame.depth, [], budgets=self._frame.budgets)
             await Crew(lambda: self._work(below), self._step.concurrency).run(self._total)
             self._judge(record)
         except ENDINGS as problem:

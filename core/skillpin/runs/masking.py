@@ -3,9 +3,13 @@
 import json
 import logging
 import threading
+from collections.abc import Iterable
 from contextvars import ContextVar
+from dataclasses import replace
 from typing import Any
 from urllib.parse import quote, quote_plus
+
+from skillpin.faults import Fault
 
 MASK = "***"
 _SHORTEST = 8  # Masking a shorter value would garble ordinary text.
@@ -15,17 +19,26 @@ current_step: ContextVar[tuple[str, str, str] | None] = ContextVar("skillpin_ste
 
 
 class Secrets:
-    def __init__(self) -> None:
+    """All `spellings` are masked in logs and errors. Those that are `barred` may not be in inputs or results either."""
+
+    def __init__(self, masked: Iterable[str] = ()) -> None:
         self.spellings: tuple[str, ...] = ()
+        self.barred: frozenset[bytes] = frozenset()
         self._outer: Any = None
         self._lock = threading.Lock()
+        for value in masked:
+            self.add(value, is_barred=False)
 
-    def add(self, value: str) -> None:
-        if len(value) >= _SHORTEST and value not in self.spellings:
+    def add(self, value: str, is_barred: bool = True) -> None:
+        if len(value) >= _SHORTEST and value.encode(errors="replace") not in self.barred:
             escaped = json.dumps(value)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1], repr(value)[1:-1]
-            quoted = [each(value, safe="", errors="replace") for each in (quote, quote_plus)]
+            every = [value, *escaped, *(each(value, safe="", errors="replace") for each in (quote, quote_plus))]
             with self._lock:
-                self.spellings = tuple(sorted({*self.spellings, value, *escaped, *quoted}, key=len, reverse=True))
+                self.spellings = tuple(sorted({*self.spellings, *every}, key=len, reverse=True))
+                self.barred |= {each.encode(errors="replace") for each in every if is_barred}
+
+    def mask_faults(self, faults: Iterable[Fault]) -> list[Fault]:
+        return [replace(fault, message=self.mask(fault.message), hint=self.mask(fault.hint)) for fault in faults]
 
     def mask(self, value: Any) -> Any:
         """JSON data with each secret in its texts and keys replaced."""
@@ -40,7 +53,7 @@ class Secrets:
         return value
 
     def are_in(self, text: bytes) -> bool:
-        return any(spelling.encode(errors="replace") in text for spelling in self.spellings)
+        return any(spelling in text for spelling in self.barred)
 
     def watch_logging(self) -> None:
         """Through the record factory, since that sees every record, whatever handlers the program has."""

@@ -2,18 +2,24 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from queue import SimpleQueue
 
 from skillpin.runs.records import Event
 
 _BACKLOG = 100_000
 _LAST_WAIT = 2
+_REST = 0.005  # Waking this thread for each event would cost a quick run more than its steps do.
 
 
 class Observers:
+    """`follower` is called at once, with the events of the runs that are taken up while it is set."""
+
     def __init__(self, observers: Sequence[Callable[[Event], object]]) -> None:
         self.are_watching = bool(observers)
+        self.follower: ContextVar[Callable[[Event], object] | None] = ContextVar("skillpin_follower", default=None)
         self._observers = observers
         self._queue: SimpleQueue[Event | None] = SimpleQueue()
         self._thread: threading.Thread | None = None
@@ -38,6 +44,8 @@ class Observers:
                     if observer not in reported:
                         reported.add(observer)
                         logging.getLogger("skillpin").exception("An observer failed; its later failures are not shown.")
+            if self._queue.empty():
+                time.sleep(_REST)
 
     def close(self) -> None:
         thread, self._thread = self._thread, None

@@ -1,8 +1,6 @@
 """Changes to a run from outside it: creating it, taking it over, answering it and cancelling it."""
 
 import getpass
-import hashlib
-import os
 import time
 from typing import Any
 
@@ -12,6 +10,7 @@ from skillpin.errors import CheckError
 from skillpin.faults import Fault, listed
 from skillpin.flows.flow import Flow
 from skillpin.runs.blobs import stow
+from skillpin.runs.history import Stored
 from skillpin.runs.journal import Journal, Statement, dumps
 from skillpin.runs.records import Json, Run
 from skillpin.schemas.validation import compile_schema, problems
@@ -27,32 +26,26 @@ class BusyError(CheckError):
 
 
 def _keeping(flow: Flow) -> tuple[Statement, str]:
-    hashed = hashlib.sha256(flow.program.encode()).hexdigest()
-    return ("INSERT OR IGNORE INTO programs VALUES (?, ?)", (hashed, flow.program)), hashed
+    return ("INSERT OR IGNORE INTO programs VALUES (?, ?)", (flow.program_hash, flow.program)), flow.program_hash
 
 
-async def create(
-    journal: Journal, run_id: str, flow: Flow, inputs: tuple[Json, bytes], started: float, is_chosen: bool
-) -> None:
+async def create(journal: Journal, run: Stored, flow: Flow, inputs: bytes, is_chosen: bool) -> None:
     """An id that `is_chosen` by the caller may have been taken this very moment."""
     keeping, program = _keeping(flow)
     if is_chosen:
         journal.flush()
-    column = stow(*inputs, run_id, journal.batch.blobs)
-    insert = (
-        "INSERT INTO runs (id, flow, status, owner, folder, program, started, inputs) VALUES (?, ?, 'running', ?, "
-        "?, ?, ?, ?)"
-    )
     batch = journal.batch
-    batch.statements += [
-        keeping,
-        (insert, (run_id, flow.name, journal.home.live.name, os.getcwd(), program, started, column)),
-    ]
+    insert = (
+        "INSERT INTO runs (id, flow, status, owner, folder, program, started, caller, inputs) "
+        "VALUES (?, ?, 'running', ?, ?, ?, ?, ?, ?)"
+    )
+    facts = run.id, run.flow, journal.home.live.name, run.folder, program, run.started, run.caller and dumps(run.caller)
+    batch.statements += [keeping, (insert, (*facts, stow(run.inputs, inputs, run.id, batch.blobs)))]
     if not is_chosen:
         return await journal.commit()
     journal.flush()
     if batch.error:
-        raise BusyError(run_id) if "UNIQUE" in str(batch.error) else batch.error
+        raise BusyError(run.id) if "UNIQUE" in str(batch.error) else batch.error
     return None
 
 

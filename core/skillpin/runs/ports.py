@@ -3,10 +3,10 @@
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
-from skillpin.context import Context
 from skillpin.flows.plan import Bound
+from skillpin.packs.kinds import Attempt
 from skillpin.runs.masking import Secrets
 from skillpin.runs.records import Json, StepRecord
 
@@ -20,7 +20,7 @@ class Clock(Protocol):
 
 
 class Executor(Protocol):
-    def execute(self, bound: Bound, inputs: bytes, context: Context, step: str) -> Awaitable[Any]:
+    def execute(self, bound: Bound, inputs: bytes, context: Attempt, step: str) -> Awaitable[Any]:
         """Make one attempt on inputs given as JSON text. Whatever goes wrong is raised as `SkillError`."""
 
     def guard(self, bound: Bound) -> AbstractAsyncContextManager[None] | None:
@@ -57,6 +57,9 @@ class Recorder(Protocol):
     def listen(self, callback: Callable[[], None]) -> Callable[[], None]:
         """Call back when an answer comes. Returns what ends that."""
 
+    def tokens(self, prefix: str, more: int = 0) -> int:
+        """How many the steps whose paths start so have used. `more` are those of a record that is about to be saved."""
+
     def report(self, event: str, record: StepRecord, data: Json) -> None:
         """Tell observers of something that is not recorded. May be called from any thread."""
 
@@ -73,6 +76,15 @@ class Ports:
     secrets: Secrets
     mock: Mapping[str, Any] = field(default_factory=dict)
     is_moved: bool = False  # Whether finished steps may be those of another version of the flow.
+    caller: Mapping[str, Any] = field(default_factory=dict)
+
+
+class Budget(NamedTuple):
+    """The steps whose paths start with `prefix` may use so many `tokens`, says the flow or skill `owner`."""
+
+    prefix: str
+    tokens: int
+    owner: str
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,3 +100,4 @@ class Frame:
     depth: int
     warnings: list[Json]
     stop: Json | None = None
+    budgets: tuple[Budget, ...] = ()

@@ -20,6 +20,10 @@ _RECALL = (
     "SELECT path, uses, digest, started, status, attempts, ended, error, warnings, state, outputs, inputs FROM steps"
 )
 _NEWS = "SELECT is_cancelled, (SELECT count(answered) FROM questions WHERE run = ?1) FROM runs WHERE id = ?1"
+_TOKENS = (
+    "SELECT total(json_extract(state, '$.tokens.input') + json_extract(state, '$.tokens.output')) FROM steps "
+    "WHERE run = ?1 AND path >= ?2 AND path < ?2 || char(1114111)"
+)
 # A run that succeeded keeps its own inputs and outputs, and whatever large values those refer to.
 _SUMMARISE = (
     "UPDATE steps SET inputs = NULL, outputs = NULL, state = json_remove(state, '$.failures') WHERE run = ?1",
@@ -37,8 +41,10 @@ class RunJournal:
         self.id = run_id
         self.is_cancelled = False
         self.on_cancel: Callable[[], None] | None = None
-        self._journal = journal
-        self._observers = observers
+        self.book = journal
+        follower = observers.follower.get()
+        self._told = [*([follower] if follower else []), *([observers.tell] if observers.are_watching else [])]
+        self._tokens: dict[str, int] = {}
         self._script = script
         self._recalls = False
         self._asked: set[str] = set()
@@ -63,7 +69,7 @@ class RunJournal:
             self.poll()
 
     def poll(self) -> None:
-        with self._journal.open() as database:
+        with self.book.open() as database:
             is_cancelled, answers = database.execute(_NEWS, (self.id,)).fetchone()
         if is_cancelled and not self.is_cancelled:
             self.is_cancelled = True
@@ -77,7 +83,7 @@ class RunJournal:
     async def end(
         self, status: str, outputs: Json | None, error: Json | None, warnings: list[Json], state: Json
     ) -> None:
-        journal, statements = self._journal, []
+        journal, statements = self.book, []
         if self._recalls or status != "succeeded":
             journal.write_notes()
             cut = {"interrupted": "", "cancelled": "'running', 'retrying', 'paused'"}.get(
@@ -100,7 +106,7 @@ class RunJournal:
 
     def pause(self, warnings: list[Json], state: Json) -> bool:
         """Give the run up as paused. False if an answer or a cancel has come in meanwhile, and it must go on."""
-        with self._journal.transaction() as database:
+        with self.book.transaction() as database:
             if database.execute(_NEWS, (self.id,)).fetchone() != (0, self._answers):
                 return False
             rows = database.execute("SELECT key FROM questions WHERE run = ? AND answered IS NULL", (self.id,))
@@ -112,19 +118,19 @@ class RunJournal:
         return True
 
     def note(self, record: StepRecord) -> None:
-        self._journal.note(self.id, record)
-        if self._observers.are_watching:
+        self.book.note(self.id, record)
+        if self._told:
             self._tell_of(record)
 
     async def save(self, record: StepRecord) -> None:
-        self._journal.add(self.id, record)
-        await self._journal.commit()
-        if self._observers.are_watching:
+        self.book.add(self.id, record)
+        await self.book.commit()
+        if self._told:
             self._tell_of(record)
 
     def expect_recalls(self) -> None:
         self._recalls = True
-        self._journal.write_notes()
+        self.book.write_notes()
 
     def recall(self, path: str) -> StepRecord | None:
         return next(self._records("path = ?", path), None) if self._recalls else None
@@ -136,11 +142,11 @@ class RunJournal:
             yield int(record.path[len(path) + 1 : -1]), record
 
     def _records(self, condition: str, path: str) -> Iterator[StepRecord]:
-        with self._journal.open() as database:
+        with self.book.open() as database:
             rows = database.execute(f"{_RECALL} WHERE run = ? AND {condition}", (self.id, path)).fetchall()
         for *facts, error, warnings, state, outputs, inputs in rows:
             record = StepRecord(*facts)
-            with self._journal.open() as database:
+            with self.book.open() as database:
                 record.error, record.state, record.value = (
                     fetch(database, self.id, each) for each in (error, state, outputs)
                 )
@@ -149,8 +155,8 @@ class RunJournal:
             yield record
 
     async def ask(self, key: str, record: StepRecord, question: Json) -> Any:
-        question = self._journal.secrets.mask(question)
-        with self._journal.transaction() as database:
+        question = self.book.secrets.mask(question)
+        with self.book.transaction() as database:
             row = database.execute(
                 "SELECT id, answer FROM questions WHERE run = ? AND key = ?", (self.id, key)
             ).fetchone()
@@ -176,6 +182,14 @@ class RunJournal:
         self._listeners[callback] = None
         return lambda: self._listeners.pop(callback)
 
+    def tokens(self, prefix: str, more: int = 0) -> int:
+        if prefix not in self._tokens:
+            self.book.flush()
+            with self.book.open() as database:
+                self._tokens[prefix] = int(database.execute(_TOKENS, (self.id, prefix)).fetchone()[0])
+        self._tokens[prefix] += more
+        return self._tokens[prefix]
+
     def report(self, event: str, record: StepRecord, data: Json) -> None:
         self.tell(event, record, data)
 
@@ -189,6 +203,8 @@ class RunJournal:
         )
 
     def tell(self, event: str, record: StepRecord | None, data: Json) -> None:
-        if self._observers.are_watching:
+        if self._told:
             step, pin = (record.path, record.uses) if record else (None, None)
-            self._observers.tell(Event(event, time.time(), self.id, step, pin, data))
+            news = Event(event, time.time(), self.id, step, pin, data)
+            for tell in self._told:
+                tell(news)

@@ -96,6 +96,7 @@ class Run:
     flow: str
     status: str
     folder: str
+    caller: Json | None
     started_at: str
     ended_at: str | None
     inputs: Json | None

@@ -38,7 +38,8 @@ def drop_old_runs(journal: Journal, seconds: float, archive: Path | None) -> int
     with journal.open() as database:
         database.execute("DELETE FROM programs WHERE hash NOT IN (SELECT program FROM runs)")
         # Free pages are used again in any case. Giving them back locks the journal, so it waits for a quiet moment.
-        if not database.execute("SELECT 1 FROM runs WHERE status = 'running'").fetchone():
+        free, pages = (database.execute(f"PRAGMA {what}_count").fetchone()[0] for what in ("freelist", "page"))
+        if free > pages / 4 and not database.execute("SELECT 1 FROM runs WHERE status = 'running'").fetchone():
             with suppress(sqlite3.OperationalError):
                 database.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
     return dropped

@@ -1,18 +1,21 @@
 """Takes a run as far as it can go in this process: to its end, to a pause, or to an interruption."""
 
 import asyncio
+import os
 import re
 import secrets
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from skillpin.context import Paused
 from skillpin.errors import CheckError, SkillError
-from skillpin.faults import Fault, choices
+from skillpin.faults import Fault, choices, has_errors
 from skillpin.flows.flow import Flow
+from skillpin.flows.probing import probe
 from skillpin.home import Home
 from skillpin.runs import ownership
 from skillpin.runs.database import JournalError
@@ -38,18 +41,18 @@ class Runner:
         self.observers = Observers(observers)
         self._executor = LocalExecutor()
 
-    async def start(self, flow: Flow, given: Mapping[str, Any], run_id: str | None) -> Run:
+    async def start(self, flow: Flow, given: Mapping[str, Any], run_id: str | None, caller: Json | None) -> Run:
         if run_id is not None and not re.fullmatch(r"\w[\w.:@+=-]{0,199}", run_id):
-            raise CheckError(
-                Fault(
-                    "bad-id",
-                    f'"{run_id}" cannot be the id of a run',
-                    "Use up to 200 letters, digits and _ . : @ + = -.",
-                )
-            )
-        return await self._start(
-            self.journal, RunJournal(self.journal, self.observers, run_id or _new_id()), flow, given, {}, bool(run_id)
-        )
+            hint = "Use up to 200 letters, digits and _ . : @ + = -."
+            raise CheckError(Fault("bad-id", f'"{run_id}" cannot be the id of a run', hint))
+        inputs = admit(flow, given)
+        found = self.secrets.mask_faults(await probe(flow.plan.bound)) if flow.plan.has_probes else []
+        if has_errors(found):
+            raise CheckError(found)
+        journal = RunJournal(self.journal, self.observers, run_id or _new_id())
+        run = await _create(journal, flow, inputs, caller, bool(run_id))
+        notes = [{"step": None, "code": fault.code, "message": fault.message} for fault in found]
+        return await self._drive(journal, flow, run, {}, notes)
 
     async def trial(self, flow: Flow, given: Mapping[str, Any], mock: Mapping[str, Any], answers: Any) -> Run:
         """A run that leaves no record."""
@@ -62,7 +65,8 @@ class Runner:
         prefix = f"{flow.plan.sole}." if flow.skill and flow.skill.kind == "flow" else ""
         with closing(Journal(self.journal.home, None, self.secrets)) as book:
             journal = RunJournal(book, Observers(()), _new_id(), _script(answers, prefix))
-            await self._start(book, journal, flow, given, {prefix + name: each for name, each in mock.items()}, False)
+            run = await _create(journal, flow, admit(flow, given), None, False)
+            await self._drive(journal, flow, run, {}, [], {prefix + name: each for name, each in mock.items()})
             return History(book).run(journal.id, whole=True)
 
     async def go_on(self, stored: Stored, flow: Flow | None, notes: list[Json], is_moved: bool = False) -> Run:
@@ -76,38 +80,20 @@ class Runner:
         if not flow:
             await journal.end("cancelled", None, _CANCELLED, notes, state)
             return self.history.run(stored.id, whole=False)
-        return await self._drive(self.journal, journal, flow, inputs, stored.started, state, {}, notes)
-
-    async def _start(
-        self, book: Journal, journal: RunJournal, flow: Flow, given: Mapping[str, Any], mock: Json, is_chosen: bool
-    ) -> Run:
-        inputs, started = admit(flow, given), time.time()
-        try:
-            await ownership.create(book, journal.id, flow, inputs, started, is_chosen)
-        except JournalError as error:
-            raise CheckError(error.faults) from None
-        return await self._drive(book, journal, flow, inputs[0], started, {}, mock, [])
+        return await self._drive(journal, flow, replace(stored, inputs=inputs), state, notes)
 
     async def _drive(
-        self,
-        book: Journal,
-        journal: RunJournal,
-        flow: Flow,
-        inputs: Json,
-        started: float,
-        state: Json,
-        mock: Json,
-        notes: list[Json],
+        self, journal: RunJournal, flow: Flow, run: Stored, state: Json, notes: list[Json], mock: Json | None = None
     ) -> Run:
-        book.active[journal.id] = partial(asyncio.get_running_loop().call_soon_threadsafe, journal.poll)
+        book = journal.book
+        book.active[run.id] = partial(asyncio.get_running_loop().call_soon_threadsafe, journal.poll)
         self.secrets.watch_logging()
-        ports = Ports(
-            journal.id, timestamp(started), LocalClock(), self._executor, journal, self.secrets, mock, "notes" in state
-        )
+        world = LocalClock(), self._executor, journal, self.secrets
+        ports = Ports(run.id, timestamp(run.started), *world, mock or {}, "notes" in state, run.caller or {})
         notes = [*state.get("notes", ()), *notes]
         journal.tell("run", None, {"status": "running", "flow": flow.name})
         try:
-            while not await self._pass(ports, journal, flow, inputs, state, notes):
+            while not await self._pass(ports, journal, flow, run.inputs, state, notes):
                 journal.expect_recalls()
         except BaseException as stop:
             with suppress(JournalError):
@@ -148,6 +134,17 @@ class Runner:
         self._executor.close()
         self.journal.close()
         self.secrets.close()
+
+
+async def _create(
+    journal: RunJournal, flow: Flow, inputs: tuple[Json, bytes], caller: Json | None, is_chosen: bool
+) -> Stored:
+    run = Stored(journal.id, flow.name, "running", os.getcwd(), time.time(), {}, inputs[0], caller or None)
+    try:
+        await ownership.create(journal.book, run, flow, inputs[1], is_chosen)
+    except JournalError as error:
+        raise CheckError(error.faults) from None
+    return run
 
 
 def _new_id() -> str:

@@ -16,7 +16,7 @@ from skillpin.expressions.outcomes import ABSENT, AbsentError, ExpressionError, 
 from skillpin.expressions.templates import ListOf, MapOf, Scope, Template
 from skillpin.flows.plan import Plan, PlannedStep
 from skillpin.runs.loops import Loop
-from skillpin.runs.ports import Frame, Ports
+from skillpin.runs.ports import Budget, Frame, Ports
 from skillpin.runs.records import Json, StepError, StepRecord, without_step
 from skillpin.runs.steps import Steps
 from skillpin.runs.tasks import Crew
@@ -30,6 +30,8 @@ class Scheduler:
     async def run_flow(self, plan: Plan, inputs: Json, frame: Frame, state: Json) -> Json:
         """The flow's outputs, or `SkillError`, or `Paused`. The time `spent` on it so far is kept in `state`."""
         limit, clock = plan.definition.timeout, self._ports.clock
+        if tokens := plan.definition.budget:
+            frame = replace(frame, budgets=(*frame.budgets, Budget(frame.prefix, tokens, plan.definition.name)))
         if limit is None or frame.stop:
             return await _Flow(self._steps, plan, inputs, frame).run()
         started = clock.now()

@@ -107,5 +107,7 @@ class Steps:
         plan = planned.call.bound.plan
         if frame.stop and plan and record.ended is None and record.attempts and record.given is not None:
             with suppress(SkillError, Paused):
-                await self.run_flow(plan, record.given, replace(frame_below(record, frame), stop=frame.stop), {})
+                await self.run_flow(
+                    plan, record.given, replace(frame_below(record, frame, planned.call.bound), stop=frame.stop), {}
+                )
         return record

@@ -101,7 +101,7 @@ def _of_flow(flow: skillpin.Flow) -> Json:
         "description": flow.description,
         "file": file,
         "inputs": flow.inputs.schema,
-        "outputs": flow.outputs,
+        "outputs": list(flow.outputs),
     }
 
 

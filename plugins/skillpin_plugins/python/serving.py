@@ -148,5 +148,6 @@ def _call(function: Function, request: Json, link: _Link, loop: asyncio.Runner) 
                 "code": str(error.code),
                 "data": hints.as_json(error.data, repr),
                 "retry": error.retry,
+                "wait": error.wait,
             }
         }
