@@ -3,10 +3,12 @@
 import asyncio
 import json
 import os
+import re
 import subprocess
 import sys
 import sysconfig
 import time
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from textwrap import dedent
@@ -234,3 +236,22 @@ def work(name, more="", **inputs):
 
 def statuses(run):
     return {name: step["status"] for name, step in run.steps.items()}
+
+
+@contextmanager
+def serving(project, *arguments, **options):
+    """`skillpin serve --http` on a free port. Gives its process, with its `url` and the path of its `log`."""
+    log = project.root / f".serve-{time.monotonic_ns()}.log"
+    with log.open("w") as file:
+        process = project.start("serve", "--http", 0, *arguments, stdout=file, stderr=file, **options)
+
+    def address():
+        assert process.poll() is None, log.read_text()
+        return re.search(r"http://[^ ,]+", log.read_text())
+
+    try:
+        process.url, process.log = wait_for(address, 90)[0], log
+        yield process
+    finally:
+        process.terminate()
+        finish(process)

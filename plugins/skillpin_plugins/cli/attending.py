@@ -23,7 +23,7 @@ Running = Coroutine[Any, Any, skillpin.Run]
 _GRACE = 3
 
 
-class _Daemons(ThreadPoolExecutor):
+class Daemons(ThreadPoolExecutor):
     """For a skill's own `asyncio.to_thread`, which after a timeout would keep the command from exiting."""
 
     def submit(self, function: Callable[..., Any], /, *arguments: Any, **options: Any) -> Future[Any]:
@@ -63,8 +63,8 @@ class Attendant:
 
         async def supervise() -> skillpin.Run | None:
             self._loop = asyncio.get_running_loop()
-            self._loop.set_default_executor(_Daemons())
-            with self._cancelling_on_signals(project), self._progress:
+            self._loop.set_default_executor(Daemons())
+            with stopping_on_signals(self._terminal, project) as self._signals, self._progress:
                 try:
                     return await (self._asking(project, running) if self._asks else _outcome(running))
                 except asyncio.CancelledError as stop:
@@ -111,39 +111,40 @@ class Attendant:
                     return value
                 self._terminal.say("That does not fit. Try again, or press Ctrl-D to answer later.", "yellow")
 
-    @contextmanager
-    def _cancelling_on_signals(self, project: skillpin.Project) -> Iterator[None]:
-        task, owner = asyncio.current_task(), os.getpid()
-        assert task
 
-        def leave(number: int) -> None:
-            """For a skill that blocks the loop or ignores its cancellation. The journal is whole at every moment."""
-            try:
-                for run_id in project.running()[:1]:
-                    self._terminal.say(
-                        what_next(run := replace(project.get_run(run_id, whole=False), status="interrupted"))
-                    )
-                    self._terminal.conclude(run.to_json(), ())
-            finally:
-                os._exit(128 + number)
+@contextmanager
+def stopping_on_signals(terminal: Terminal, project: skillpin.Project) -> Iterator[list[int]]:
+    """Ctrl-C and SIGTERM cancel the current task. Gives the signals that have come."""
+    task, owner = asyncio.current_task(), os.getpid()
+    signals: list[int] = []
+    assert task
 
-        def stop(number: int, frame: FrameType | None) -> None:
-            if os.getpid() != owner:  # A skill's forked child.
-                os._exit(128 + number)
-            if self._signals:
-                leave(number)
-            self._signals.append(number)
-            self._loop.call_soon_threadsafe(task.cancel)
-            last_resort = threading.Timer(_GRACE, leave, [number])
-            last_resort.daemon = True
-            last_resort.start()
-
-        before = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
+    def leave(number: int) -> None:
+        """For a skill that blocks the loop or ignores its cancellation. The journal is whole at every moment."""
         try:
-            yield
+            for run_id in project.running()[:1]:
+                terminal.say(what_next(run := replace(project.get_run(run_id, whole=False), status="interrupted")))
+                terminal.conclude(run.to_json(), ())
         finally:
-            for number, handler in before.items():
-                signal.signal(number, handler)
+            os._exit(128 + number)
+
+    def stop(number: int, frame: FrameType | None) -> None:
+        if os.getpid() != owner:  # A skill's forked child.
+            os._exit(128 + number)
+        if signals:
+            leave(number)
+        signals.append(number)
+        task.get_loop().call_soon_threadsafe(task.cancel)
+        last_resort = threading.Timer(_GRACE, leave, [number])
+        last_resort.daemon = True
+        last_resort.start()
+
+    before = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield signals
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
 
 
 async def _outcome(running: Running) -> skillpin.Run:

@@ -47,6 +47,14 @@ class Terminal:
         if self._out is sys.stdout:
             self._out = open(_divert_stdout(), "w", encoding="utf-8", errors="backslashreplace")  # noqa: SIM115
 
+    def take_stdio(self) -> tuple[int, int]:
+        """Descriptors of stdin and stdout, for a protocol. Packs and their children can then reach neither."""
+        reading, nothing = os.dup(0), os.open(os.devnull, os.O_RDONLY)
+        os.dup2(nothing, 0)
+        os.close(nothing)
+        self.take_stdout()
+        return reading, self._out.fileno()
+
     def project(self, **options: Any) -> skillpin.Project:
         self.take_stdout()
         return skillpin.Project.find(**options)

@@ -1,0 +1,1 @@
+"""SKILL.md folders as packs, and skills as SKILL.md folders."""

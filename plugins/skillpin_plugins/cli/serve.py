@@ -1,0 +1,53 @@
+"""`serve`."""
+
+import asyncio
+import logging
+import os
+from typing import Annotated
+
+import typer
+
+import skillpin
+from skillpin_plugins.cli.logs import Log, LogFormat, LogOption
+from skillpin_plugins.cli.terminal import terminal_of
+
+
+def serve(
+    context: typer.Context,
+    expose: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PATTERN", help="Offer only these packs, skills, pins or flows. By default, all but std."),
+    ] = None,
+    http: Annotated[
+        int | None,
+        typer.Option(metavar="PORT", min=0, max=65535, help="Serve MCP at /mcp and A2A there, and not on stdio."),
+    ] = None,
+    host: Annotated[
+        str, typer.Option(help="The address to listen on. Any but loopback needs SKILLPIN_TOKEN.")
+    ] = "127.0.0.1",
+    allow_host: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="A name by which others reach this server.")
+    ] = None,
+    catalog: Annotated[bool, typer.Option("--catalog", help="Offer three tools: search, describe and call.")] = False,
+    caller_approves: Annotated[bool, typer.Option("--caller-approves", help="Let callers give approvals.")] = False,
+    locked: Annotated[bool, typer.Option("--locked", help="Offer only what the lock names, and never reload.")] = False,
+    project: Annotated[
+        str | None, typer.Option(metavar="DIR", help="Go to this folder first, for clients that cannot.")
+    ] = None,
+    log_format: LogOption = LogFormat.TEXT,
+) -> None:
+    """Offer skills and flows to agents, over MCP on stdio or, with --http, over MCP and A2A."""
+    from skillpin_plugins.cli.server import Address, Server
+
+    terminal = terminal_of(context)
+    try:
+        os.chdir(os.path.expanduser(project or "."))
+    except OSError as error:
+        fault = skillpin.Fault("missing-folder", f"cannot go there: {error.strerror}", "Check --project.", project)
+        raise skillpin.CheckError(fault) from None
+    address = None if http is None else Address.checked(host, http, allow_host or [])
+    server, log = Server(terminal, address, catalog), Log(terminal, log_format)
+    logging.getLogger("skillpin").setLevel(logging.INFO)
+    plugins = [server, *([log] if log_format is LogFormat.JSON else [])]
+    with terminal.project(watch=not locked, locked=locked, plugins=plugins) as opened:
+        raise typer.Exit(asyncio.run(server.run(opened, expose or [], caller_approves)))

@@ -1,0 +1,1 @@
+"""What the kinds that call another program share."""

@@ -1,0 +1,90 @@
+"""Stands before every route: Host, Origin, the bearer token and the size of a body."""
+
+import hmac
+import ipaddress
+from collections.abc import Iterable
+from urllib.parse import urlsplit
+
+from starlette.datastructures import Headers
+from starlette.responses import JSONResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+MOST_BYTES = 4 * 1024 * 1024
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
+
+def is_loopback(host: str) -> bool:
+    return host.lower() == "localhost" or bool((address := _address(host)) and address.is_loopback)
+
+
+class Guard:
+    """`host` is the one that is listened on, and `names` are others by which the server is reached."""
+
+    def __init__(self, app: ASGIApp, host: str, names: Iterable[str], token: str | None) -> None:
+        self._app = app
+        self._names = {name.lower() for name in (*_LOOPBACK, host, *names)}
+        self._is_public = not is_loopback(host)
+        self._token = token
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            return
+        refusal = self._refusal(Headers(scope=scope))
+        body = bytearray()
+        while not refusal:
+            message = await receive()
+            if message["type"] != "http.request":
+                return
+            body += message.get("body", b"")
+            if len(body) > MOST_BYTES:
+                refusal = _too_large()
+            elif not message.get("more_body"):
+                break
+        pending: list[Message] = [{"type": "http.request", "body": bytes(body), "more_body": False}]
+
+        async def replay() -> Message:
+            return pending.pop() if pending else await receive()
+
+        await (refusal or self._app)(scope, replay, send)
+
+    def _refusal(self, headers: Headers) -> Response | None:
+        name, port = _place(f"//{headers.get('host', '')}")
+        # A page on another site can have its own name lead here, but not an address.
+        if name not in self._names and not (self._is_public and _address(name)):
+            return _refuse(421, "bad-host", "this server does not go by that name. Its owner can add --allow-host")
+        if "origin" in headers:
+            origin, origin_port = _place(headers["origin"])
+            if origin_port != port or (origin != name and origin not in self._names):
+                return _refuse(403, "bad-origin", "pages of other sites may not call this server")
+        scheme, _, given = headers.get("authorization", "").partition(" ")
+        if self._token and not (
+            scheme.lower() == "bearer" and hmac.compare_digest(given.strip().encode("latin-1"), self._token.encode())
+        ):
+            response = _refuse(401, "bad-token", "send the server's SKILLPIN_TOKEN as `Authorization: Bearer ...`")
+            response.headers["WWW-Authenticate"] = "Bearer"
+            return response
+        length = headers.get("content-length", "")
+        return _too_large() if length.isdecimal() and int(length) > MOST_BYTES else None
+
+
+def _place(url: str) -> tuple[str, int | None]:
+    try:
+        parts = urlsplit(url)
+        return "" if "@" in parts.netloc else parts.hostname or "", parts.port
+    except ValueError:
+        return "", None
+
+
+def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+    try:
+        return ipaddress.ip_address(host)
+    except ValueError:
+        return None
+
+
+def _too_large() -> Response:
+    return _refuse(413, "limit", f"the body is over {MOST_BYTES >> 20} MB")
+
+
+def _refuse(status: int, code: str, message: str) -> Response:
+    return JSONResponse({"error": {"code": code, "message": message}}, status)

@@ -1,0 +1,45 @@
+"""The HTTP server."""
+
+import asyncio
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import uvicorn
+from starlette.types import ASGIApp
+
+import skillpin
+
+
+def bind(host: str, port: int) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family, backlog=2048)
+    except OSError as error:
+        message = f"cannot listen on {host} port {port}: {error.strerror}"
+        hint = "Choose another --host or port. --http 0 takes any free one."
+        raise skillpin.CheckError(skillpin.Fault("cannot-listen", message, hint)) from None
+
+
+class _Server(uvicorn.Server):
+    @contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        """The command has handlers of its own."""
+        yield
+
+
+async def listen(app: ASGIApp, listening: socket.socket) -> None:
+    """Until it is cancelled, and then the requests under way are too."""
+    # Accepted sockets inherit it. asyncio sets it only on those that name their protocol.
+    listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    config = uvicorn.Config(app, lifespan="off", ws="none", log_config=None, access_log=False, server_header=False)
+    server = _Server(config)
+    try:
+        await server.serve([listening])
+    finally:
+        listening.close()
+        for connection in list(server.server_state.connections):
+            connection.transport.close()
+        for task in (tasks := list(server.server_state.tasks)):
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
