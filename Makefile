@@ -42,6 +42,7 @@ bench: .venv-bench/ready
 	.venv-bench/bin/python benchmarks/runs.py
 	.venv-bench/bin/python benchmarks/scaling.py
 	.venv-bench/bin/python benchmarks/reloads.py
+	.venv-bench/bin/python benchmarks/serving.py
 	.venv-bench/bin/python benchmarks/logs_report.py
 
 constraints: .venv/ready

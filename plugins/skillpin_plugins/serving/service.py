@@ -38,6 +38,8 @@ class Service:
         self._generation = -1
         self._refreshing = asyncio.Lock()
         self._calls = 0
+        self._owner = asyncio.current_task()
+        self._is_stopping = False
         self._tasks: set[asyncio.Task[Any]] = set()
 
     async def offers(self, wanted: str = "") -> Mapping[str, Offer]:
@@ -85,14 +87,20 @@ class Service:
         finally:
             self._calls -= 1
 
-    def cancel_soon(self, run_id: str) -> None:
-        """For a run whose caller has given up on it."""
+    def abandon(self, task: asyncio.Task[skillpin.Run], run_id: str | None) -> None:
+        """Cancel a run whose caller has given up on it. If it is the server that is ending, the run can be resumed."""
 
-        async def cancel() -> None:
+        async def cancel(run_id: str) -> None:
             with suppress(skillpin.SkillpinError):
                 await self.project.cancel(run_id)
 
-        self.spawn(cancel())
+        if not run_id or self._is_stopping or (self._owner and self._owner.cancelling()):
+            task.cancel()
+        else:
+            self.spawn(cancel(run_id))
+
+    def stop(self) -> None:
+        self._is_stopping = True
 
     def spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
         """A task that outlives the request that began it, but not the server."""

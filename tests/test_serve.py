@@ -1,0 +1,507 @@
+"""`serve`, as clients of both generations of MCP see it."""
+
+import asyncio
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+from contextlib import asynccontextmanager
+
+import httpx2
+import jsonschema_rs
+import pytest
+from mcp import Client, StdioServerParameters, types
+from mcp.shared.exceptions import MCPError
+
+import skillpin
+from kit import ENVIRONMENT, Folder, add_work, finish, serving, wait_for, work
+from skillpin_plugins.naming import tool_name
+from skillpin_plugins.ranking import rank
+from skillpin_plugins.serving.offers import find_offers
+from skillpin_plugins.serving.service import MOST_CALLS, RefusalError, Service
+
+MODES = pytest.mark.parametrize("mode", ["legacy", "auto"])
+TOKEN = "a-token-for-the-tests"
+ADD = "description: Add two numbers.\nwhen: You need a sum.\ninputs: {a: integer, b: {type: integer, default: 1}}\noutputs: {sum: integer}"
+TREE = """
+import enum, pydantic
+class Shade(enum.Enum):
+    dark = "dark"
+    light = "light"
+class Node(pydantic.BaseModel):
+    name: str
+    children: list["Node"] = []
+    @pydantic.computed_field
+    @property
+    def size(self) -> int:
+        return 1 + sum(child.size for child in self.children)
+def main(shade: Shade) -> dict[str, Node]:
+    return {"tree": Node(name=shade.value, children=[Node(name="leaf")])}
+"""
+TYPES = """
+name: demo
+version: 1.0.0
+types:
+  Shade: {enum: [dark, light]}
+  Node: {type: object, properties: {name: string, size: integer, children: "Node[]"}, required: [name, size]}
+"""
+
+
+def add_skills(project):
+    project.write("skill_packs/demo/pack.yaml", TYPES)
+    project.skill("add", ADD, "def main(a: int, b: int = 1) -> int: return a + b")
+    project.skill("tree", "inputs: {shade: Shade}\noutputs: {tree: Node}", TREE)
+    project.skill(
+        "boom", "", "import skillpin\ndef main(ctx: skillpin.Context): raise ValueError(ctx.secret('API_KEY'))"
+    )
+    project.skill(
+        "slow",
+        "",
+        "import skillpin\ndef main(ctx: skillpin.Context):\n  for n in (0, 5, 5, 10): ctx.progress(n, 10, 'on')",
+    )
+    project.skill(
+        "ask",
+        "inputs: {schema: {}}\noutputs: {answer: {}}",
+        "import skillpin\nasync def main(ctx: skillpin.Context, schema): return {'answer': await ctx.ask('Which?', schema)}",
+    )
+    add_work(project)
+    steps = "  first: {uses: demo/add@1.0.0, with: {a: 1}}\n  each: {uses: demo/add@1.0.0, for_each: [1, 2], needs: first, with: {a: '${{ item }}'}}\n"
+    project.flow(
+        "description: Sum things.\nsteps:\n" + steps + "outputs: {n: '${{ steps.first.outputs.sum }}'}", "sums"
+    )
+    project.flow("steps:\n" + work("pay", "approve: Pay it?"), "pay")
+
+
+@pytest.fixture(scope="module")
+def server(tmp_path_factory):
+    project = Folder(tmp_path_factory.mktemp("served"))
+    add_skills(project)
+    with serving(project, env={"SKILLPIN_TOKEN": TOKEN, "API_KEY": "hunter2-hunter2"}) as process:
+        process.project = project
+        yield process
+
+
+@asynccontextmanager
+async def over_http(server, **options):
+    from mcp.client.streamable_http import streamable_http_client
+
+    http = httpx2.AsyncClient(headers={"Authorization": f"Bearer {TOKEN}"}, timeout=60, verify=False)
+    async with (
+        http,
+        Client(streamable_http_client(f"{server.url}/mcp", http_client=http), cache=None, **options) as client,
+    ):
+        yield client
+
+
+def over_stdio(project, *arguments, **options):
+    command = StdioServerParameters(
+        command=sys.executable,
+        args=["-m", "skillpin", "serve", "--project", str(project.root), *arguments],
+        env=ENVIRONMENT,
+        cwd="/",
+    )
+    return Client(command, cache=None, **options)
+
+
+def call(server, name, inputs=None, progress=None, **options):
+    async def once():
+        async with over_http(server, **options) as client:
+            return await client.call_tool(name, inputs, progress_callback=progress)
+
+    return asyncio.run(once())
+
+
+def journal(project, run_id):
+    with skillpin.Project(project.root) as opened:
+        return opened.get_run(run_id)
+
+
+def answering(*replies):
+    """An elicitation callback, which keeps what it was `asked`."""
+    left = list(replies)
+
+    async def callback(context, params):
+        callback.asked.append(params)
+        reply = left.pop(0)
+        return types.ElicitResult(action="accept", content=reply) if reply else types.ElicitResult(action="decline")
+
+    callback.asked = []
+    return callback
+
+
+@MODES
+def test_a_call_is_a_journaled_run_whose_result_names_it(server, mode):
+    result = call(server, "demo__add", {"a": 2}, mode=mode)
+    assert (result.structured_content, result.content[0].text, result.meta["skillpin/pin"]) == (
+        {"sum": 3},
+        '{"sum": 3}',
+        "demo/add@1.0.0",
+    )
+    run = journal(server.project, result.meta["skillpin/run_id"])
+    assert (run.status, run.inputs, run.caller["via"]) == ("succeeded", {"a": 2, "b": 1}, "mcp")
+
+
+@MODES
+def test_schemas_have_an_object_root_and_no_reference_and_results_fit_them(server, mode):
+    async def listed():
+        async with over_http(server, mode=mode) as client:
+            return {tool.name: tool for tool in (await client.list_tools()).tools}
+
+    tools = asyncio.run(listed())
+    assert set(tools) == {
+        *(f"demo__{name}" for name in ("add", "tree", "boom", "slow", "ask", "work")),
+        "flow__sums",
+        "flow__pay",
+    }
+    assert tools["demo__add"].description == "Add two numbers.\nUse when: You need a sum."
+    assert tools["demo__tree"].input_schema["properties"] == {"shade": {"enum": ["dark", "light"]}}
+    assert tools["flow__sums"].output_schema["properties"] == {"n": {"anyOf": [{"type": "integer"}, {"type": "null"}]}}
+    schemas = [schema for tool in tools.values() for schema in (tool.input_schema, tool.output_schema)]
+    assert ({schema["type"] for schema in schemas}, "$ref" in json.dumps(schemas)) == ({"object"}, False)
+    tree = call(server, "demo__tree", {"shade": "dark"}, mode=mode).structured_content
+    assert (tree["tree"]["size"], jsonschema_rs.is_valid(tools["demo__tree"].output_schema, tree)) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("name", "inputs", "text"),
+    [
+        ("demo__add", {"a": "x"}, 'error[bad-input] input "a": expected an integer, got a string: "x".'),
+        ("demo__add", {"a": 1, "c": 2}, 'error[unknown-input] demo/add@1.0.0 has no input "c". It takes: a, b.'),
+        ("demo__ad", {}, 'error[unknown-tool] there is no tool "demo__ad". Did you mean demo__add'),
+        ("std__read_text", {"path": "flows/sums.yaml"}, 'error[unknown-tool] there is no tool "std__read_text".'),
+        ("demo__work", {"name": "db", "fails": 1}, 'error[DOWN] db is down\ndata: {"attempt": 1}\nrun: 20'),
+        ("demo__boom", {}, 'error[exception] ValueError: ***\ndata: {"type": "ValueError"}\nrun: 20'),
+    ],
+)
+def test_a_failure_is_a_tool_error_without_traceback_or_secret(server, name, inputs, text):
+    result = call(server, name, inputs)
+    assert (result.is_error, result.content[0].text[: len(text)]) == (True, text)
+    assert not re.search("(?i)traceback|hunter2", result.model_dump_json())
+
+
+@MODES
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("demo__slow", [(0, 10, "on"), (5, 10, "on"), (10, 10, "on")]),
+        ("flow__sums", [(1, 2, "first"), (1.5, 2, "each"), (2, 2, "each")]),
+    ],
+)
+def test_progress_only_rises(server, mode, name, expected):
+    told = []
+
+    async def progress(*report):
+        told.append(report)
+
+    call(server, name, progress=progress, mode=mode)
+    assert told == expected
+
+
+@MODES
+def test_cancelling_a_call_cancels_its_run(server, mode):
+    async def give_up():
+        async with over_http(server, mode=mode) as client:
+            task = asyncio.create_task(client.call_tool("demo__work", {"name": mode, "gate": "never"}))
+            await asyncio.to_thread(wait_for, lambda: mode in server.project.lines())
+            with skillpin.Project(server.project.root) as opened:
+                (run,) = opened.runs(status="running")
+            task.cancel()
+            await asyncio.to_thread(wait_for, lambda: journal(server.project, run.id).status != "running")
+            return journal(server.project, run.id).status
+
+    assert asyncio.run(give_up()) == "cancelled"
+
+
+@MODES
+@pytest.mark.parametrize(
+    ("schema", "fields", "replies", "answer"),
+    [
+        ({"type": "string", "pattern": "^b"}, {"answer": {"type": "string"}}, [{"answer": "a"}, {"answer": "b"}], "b"),
+        (
+            {"type": "object", "properties": {"n": {"type": "integer"}}},
+            {"n": {"type": "integer"}},
+            [{"n": 4}],
+            {"n": 4},
+        ),
+        (
+            {"type": "array"},
+            {"answer": {"type": "string", "description": 'JSON that fits {"type": "array"}'}},
+            [{"answer": "[1]"}],
+            [1],
+        ),
+    ],
+)
+def test_a_question_is_an_elicitation_and_a_misfit_is_asked_again(server, mode, schema, fields, replies, answer):
+    callback = answering(*replies)
+    result = call(server, "demo__ask", {"schema": schema}, mode=mode, elicitation_callback=callback)
+    assert (result.structured_content, callback.asked[0].requested_schema["properties"]) == ({"answer": answer}, fields)
+    assert ["does not fit" in each.message for each in callback.asked] == [False, True][: len(replies)]
+    assert journal(server.project, result.meta["skillpin/run_id"]).answers[0]["by"] == "an MCP client"
+
+
+@MODES
+def test_a_declined_question_cancels_the_run_and_one_that_cannot_be_asked_leaves_it_paused(server, mode):
+    declined = call(server, "demo__ask", {"schema": "string"}, mode=mode, elicitation_callback=answering(None))
+    unasked = call(server, "demo__ask", {"schema": "string"}, mode=mode)
+    runs = [journal(server.project, result.meta["skillpin/run_id"]) for result in (declined, unasked)]
+    assert ([run.status for run in runs], declined.is_error, unasked.is_error) == (["cancelled", "paused"], True, True)
+    assert f"skillpin answer {runs[1].id} VALUE --question q1" in unasked.content[0].text
+
+
+def test_a_caller_is_not_asked_for_an_approval(server):
+    callback = answering({"answer": True})
+    result = call(server, "flow__pay", elicitation_callback=callback)
+    assert (callback.asked, result.meta["skillpin/error"]["code"]) == ([], "paused")
+
+
+def test_a_request_state_opens_only_the_run_that_it_came_from(server):
+    async def forge():
+        async with over_http(server, elicitation_callback=answering()) as client:
+
+            async def send(name="demo__ask", **more):
+                return await client.session.call_tool(name, {"schema": "string"}, allow_input_required=True, **more)
+
+            mine, theirs = (await send()).request_state.split(), (await send()).request_state.split()
+            replies = {"q1": types.ElicitResult(action="accept", content={"answer": "x"})}
+            for name, state in (
+                ("demo__ask", f"{theirs[0]} {mine[1]}"),
+                ("demo__ask", theirs[0]),
+                ("demo__add", " ".join(mine)),
+            ):
+                with pytest.raises(MCPError, match="not that of a call of this tool"):
+                    await send(name, request_state=state, input_responses=replies)
+            return await send(request_state=" ".join(mine), input_responses=replies)
+
+    assert asyncio.run(forge()).structured_content == {"answer": "x"}
+
+
+def test_a_hundred_clients_at_once_each_get_their_own_result(server):
+    async def crowd():
+        connected, gate = asyncio.Barrier(100), server.project.root / "crowd"
+
+        async def one(n):
+            async with over_http(server, mode=("legacy", "auto")[n % 2]) as client:
+                await connected.wait()
+                return (
+                    await client.call_tool("demo__work", {"name": f"client {n}", "gate": "crowd"})
+                ).structured_content
+
+        everyone = asyncio.gather(*map(one, range(100)))
+        await asyncio.to_thread(
+            wait_for, lambda: everyone.done() or sum("client" in line for line in server.project.lines()) == 100, 120
+        )
+        gate.touch()
+        return await everyone
+
+    assert [result["name"] for result in asyncio.run(crowd())] == [f"client {n}" for n in range(100)]
+
+
+@pytest.mark.parametrize("path", ["/mcp", "/.well-known/agent-card.json", "/a2a", "/"])
+@pytest.mark.parametrize(
+    ("headers", "size", "status"),
+    [
+        ({"Authorization": ""}, 2, 401),
+        ({"Authorization": f"Bearer {TOKEN}x"}, 2, 401),
+        ({"Host": "example.test"}, 2, 421),
+        ({"Host": "localhost.example.test"}, 2, 421),
+        ({"Origin": "http://example.test"}, 2, 403),
+        ({"Origin": "http://127.0.0.1:1"}, 2, 403),
+        ({"Origin": "null"}, 2, 403),
+        ({}, 4 * 2**20 + 1, 413),
+    ],
+)
+def test_every_route_is_guarded(server, path, headers, size, status):
+    headers = {"Authorization": f"Bearer {TOKEN}", **headers}
+    for body in (b" " * size, iter([b" " * size])):
+        assert httpx2.post(server.url + path, headers=headers, content=body, verify=False).status_code == status
+
+
+def test_it_refuses_to_start_unsafely_or_on_a_pattern_that_names_nothing(project):
+    assert (
+        "error[missing-token]" in project("serve", "--http", 0, "--host", "192.0.2.1", env={"SKILLPIN_TOKEN": ""}).err
+    )
+    outcome = project("serve", "--expose", "demo/ad")
+    assert (outcome.code, outcome.out, outcome.err.splitlines()[0]) == (
+        2,
+        "",
+        'error[unknown-skill] --expose "demo/ad" names nothing',
+    )
+
+
+@MODES
+def test_clients_are_told_of_a_reload_and_need_not_list_again(project, mode):
+    project.skill("add", ADD, "def main(a: int, b: int = 1) -> int: return a + b")
+
+    async def edit():
+        told = asyncio.Event()
+
+        async def hear(message):
+            if isinstance(message, types.ToolListChangedNotification):
+                told.set()
+
+        async with over_stdio(project, mode=mode, message_handler=hear) as client:
+            assert client.server_capabilities.tools.list_changed
+            assert (await client.call_tool("demo__add", {"a": 1})).structured_content == {"sum": 2}
+            if mode == "legacy":
+                project.skill("new", "outputs: {n: integer}", "def main() -> int: return 7")
+                await asyncio.wait_for(told.wait(), 30)
+            else:
+                async with client.listen(tools_list_changed=True) as events:
+                    project.skill("new", "outputs: {n: integer}", "def main() -> int: return 7")
+                    await asyncio.wait_for(anext(aiter(events)), 30)
+            assert (await client.call_tool("demo__new")).structured_content == {"n": 7}
+            project.skill("add", ADD, "def main(a: int, b: int = 1) -> int: return a - b", version="1.1.0")
+            while (result := await client.call_tool("demo__add", {"a": 1})).meta["skillpin/pin"] == "demo/add@1.0.0":
+                assert not result.is_error
+            assert result.structured_content == {"sum": 0}
+
+    asyncio.run(edit())
+
+
+def test_the_catalog_searches_describes_and_calls_only_what_is_exposed(project):
+    add_skills(project)
+
+    async def browse():
+        options = {"elicitation_callback": answering({"answer": True}, None)}
+        async with over_stdio(
+            project, "--catalog", "--caller-approves", "--expose", "demo/a*", "--expose", "flow__*", **options
+        ) as client:
+            assert [tool.name for tool in (await client.list_tools()).tools] == ["search", "describe", "call"]
+            found = (await client.call_tool("search", {"query": 'adding "numbers'})).structured_content
+            assert [each["name"] for each in found["results"]] == ["demo__add"]
+            assert (await client.call_tool("describe", {"name": "demo__add"})).structured_content["inputs"][
+                "required"
+            ] == ["a"]
+            assert (
+                await client.call_tool("call", {"name": "demo/add@1.0.0", "inputs": {"a": 4}})
+            ).structured_content == {"sum": 5}
+            calls = [
+                ("call", {"name": "demo__work"}),
+                ("describe", {"name": "demo__work"}),
+                ("call", {}),
+                ("call", {"name": "flow__pay"}),
+                ("call", {"name": "flow__pay"}),
+            ]
+            return [(await client.call_tool(*each)).meta.get("skillpin/error", {}).get("code") for each in calls]
+
+    assert asyncio.run(browse()) == ["unknown-tool", "unknown-tool", "bad-input", None, "rejected"]
+
+
+NOISY = """
+import asyncio, os, subprocess, sys
+print("on import")
+async def main(wait: bool) -> str:
+    os.write(1, b"on the descriptor\\n")
+    read = subprocess.check_output([sys.executable, "-c", "import sys; print(repr(sys.stdin.read()))"], text=True)
+    open("log", "w").write("started")
+    await asyncio.sleep(600 * wait)
+    return read
+"""
+
+
+@pytest.mark.parametrize("end", ["stdin", "signal"])
+def test_stdout_holds_only_json_rpc_and_the_end_leaves_a_run_resumable(project, end):
+    project.write("skillpin.yaml", "retention: 0s")
+    project.skill("noisy", "inputs: {wait: boolean}\noutputs: {read: string}", NOISY)
+    old = project.run("std/chunk", text="a", size=1)
+    process = project.start("serve", stdin=subprocess.PIPE)
+
+    def send(method, number=None, **params):
+        print(
+            json.dumps({"jsonrpc": "2.0", "method": method, "params": params, **({"id": number} if number else {})}),
+            file=process.stdin,
+            flush=True,
+        )
+
+    send("initialize", 1, protocolVersion="2025-06-18", capabilities={}, clientInfo={"name": "test", "version": "1"})
+    assert json.loads(process.stdout.readline())["id"] == 1
+    send("notifications/initialized")
+    send("tools/call", 2, name="demo__noisy", arguments={"wait": False})
+    assert json.loads(process.stdout.readline())["result"]["structuredContent"] == {"read": "''\n"}
+    os.remove(project.root / "log")
+    send("tools/call", 3, name="demo__noisy", arguments={"wait": True})
+    wait_for(project.lines)
+    if end == "signal":
+        process.send_signal(signal.SIGTERM)
+        process.wait(60)
+    outcome = finish(process)
+    assert all(json.loads(line)["jsonrpc"] for line in outcome.out.splitlines())
+    assert (outcome.code, "on import" in outcome.err, "Traceback" in outcome.err) == (
+        143 if end == "signal" else 0,
+        True,
+        False,
+    )
+    with skillpin.Project(project.root) as opened:
+        assert (opened.runs()[0].status, old.id in [run.id for run in opened.runs()]) == ("interrupted", False)
+
+
+@pytest.mark.parametrize(
+    ("patterns", "expected"),
+    [
+        ([], {"a__s": "a/s@1.10.0", "b__s": "b/s@1.0.0", "flow__main": "main"}),
+        (["*"], {"a__s": "a/s@1.10.0", "b__s": "b/s@1.0.0", "flow__main": "main"}),
+        (["a"], {"a__s": "a/s@1.10.0"}),
+        (["a/s@1.2.0", "b/*"], {"a__s": "a/s@1.2.0", "b__s": "b/s@1.0.0"}),
+        (["a/s@1.2.0", "a/s@1.10.0"], {"a__s": "a/s@1.10.0", "a__s__1_2_0": "a/s@1.2.0"}),
+        (["a/s@2.0.0-rc.1"], {"a__s": "a/s@2.0.0-rc.1"}),
+        (["std/glob", "./flows/main.yaml"], {"std__glob": "std/glob@1.0.0", "flow__main": "main"}),
+    ],
+)
+def test_a_tool_is_the_newest_stable_version_unless_a_pin_is_named(project, patterns, expected):
+    for folder, version in enumerate(["1.2.0", "1.10.0", "2.0.0-rc.1"]):
+        project.skill("s", "", "def main(): ...", pack="a", version=version, folder=f"s{folder}")
+    project.skill("s", "", "def main(): ...", pack="b")
+    project.flow("steps: {s: {uses: b/s@1.0.0}}")
+    with skillpin.Project(".") as opened:
+        assert {name: offer.title for name, offer in find_offers(opened, patterns).items()} == expected
+
+
+def test_a_locked_server_offers_only_what_the_lock_names(project):
+    add_skills(project)
+    with skillpin.Project(".") as opened:
+        opened.lock()
+    with skillpin.Project(".", locked=True) as opened:
+        assert set(find_offers(opened, [])) == {"demo__add", "demo__work", "flow__sums", "flow__pay"}
+
+
+def test_names_are_unique_stable_and_fit_for_strict_clients(project):
+    skills = [("a__b", "c"), ("a", "b__c"), ("a_", "_c"), ("flow", "main"), ("p", "x" * 80), ("p", "x" * 81)]
+    for pack, name in skills:
+        project.skill(name, "", "def main(): ...", pack=pack)
+    for file, name in (("main", "main"), ("more/main", "main"), ("one", "周报"), ("two", "月报"), ("three", "a b")):
+        project.flow(f"name: {name}\nsteps: {{s: {{uses: flow/main@1.0.0}}}}", file)
+    with skillpin.Project(".") as opened:
+        offers = find_offers(opened, [])
+        assert (len(offers), offers["flow__main"].target) == (11, str(project.root / "flows/main.yaml"))
+        assert all(re.fullmatch("[a-zA-Z0-9_-]{1,64}", name) for name in offers)
+        assert [offers[name].title for name in find_offers(opened, ["a/b__c"])] == ["a/b__c@1.0.0"]
+    assert tool_name("a", "b__c") == "a__b__c___d5ae2f25"
+
+
+def test_search_finds_stems_and_text_without_spaces():
+    texts = {
+        "a": ("sales/report", "Weekly totals."),
+        "b": ("docs/find", "查找有效的文件"),
+        "c": ("mail/send", "Send a report."),
+    }
+    assert [rank(query, texts) for query in ("reports", "请查找", "NOT * (", "")] == [["a", "c"], ["b"], [], []]
+
+
+def test_calls_past_the_limit_are_refused_until_others_end(project):
+    add_work(project)
+
+    async def flood(opened):
+        service = Service(opened, [], False)
+        offer = (await service.offers())["demo__work"]
+        await service.run(offer, {}, {"via": "test"})
+        waiting = [service.spawn(service.run(offer, {"gate": "go"}, {"via": "test"})) for _ in range(MOST_CALLS)]
+        await asyncio.sleep(0)
+        with pytest.raises(RefusalError, match="256 calls are under way"):
+            await service.run(offer, {}, {"via": "test"})
+        project.write("go", "")
+        return {run.status for run in [*await asyncio.gather(*waiting), await service.run(offer, {}, {"via": "test"})]}
+
+    with skillpin.Project(".") as opened:
+        assert asyncio.run(flood(opened)) == {"succeeded"}
