@@ -255,3 +255,7 @@ def serving(project, *arguments, **options):
     finally:
         process.terminate()
         finish(process)
+
+
+def skill_md(name, body="Do it."):
+    return f"---\nname: {name}\ndescription: About {name}.\n---\n\n{body}\n"

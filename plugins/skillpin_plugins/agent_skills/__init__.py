@@ -1,1 +1,32 @@
 """SKILL.md folders as packs, and skills as SKILL.md folders."""
+
+import os
+from collections.abc import Iterator, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import skillpin
+
+
+@skillpin.hookimpl
+def skillpin_sections() -> dict[str, Any]:
+    return {
+        "agent_skills": {
+            "type": ["object", "null"],
+            "description": "Folders of SKILL.md skills, each under the name of the pack that it becomes.",
+            "propertyNames": {"pattern": "^[a-z0-9_][a-z0-9_-]*$"},
+            "patternProperties": {"^x-": {}},
+            "additionalProperties": {"type": "string", "description": "A folder, by a path from skillpin.yaml."},
+        }
+    }
+
+
+@skillpin.hookimpl
+def skillpin_packs(root: Path, settings: Mapping[str, Any]) -> Iterator[skillpin.PackSource]:
+    for name, path in (settings.get("agent_skills") or {}).items():
+        if not name.startswith("x-"):
+            from skillpin_plugins.agent_skills.packing import build_pack
+
+            folder = Path(os.path.realpath(root / os.path.expanduser(path)))
+            yield skillpin.PackSource(name, folder, build=partial(build_pack, name, folder))

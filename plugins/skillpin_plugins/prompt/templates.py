@@ -1,18 +1,19 @@
 """The text of a prompt skill: a template to fill, or a SKILL.md with the files beside it."""
 
 import posixpath
-from functools import cached_property
+import re
+from functools import cached_property, partial
 from typing import Any
 
 import skillpin
-from skillpin_plugins.agent_skills.document import decode, is_skill_file, split
+from skillpin_plugins.agent_skills.document import Document, decode, is_skill_file
 from skillpin_plugins.prompt.jinja import as_text, compile_prompt
 
-_DEFINITIONS = ("skill.yaml", "skill.yml")
+_DEFINITION = re.compile(r"(^|/)(SKILL\.md|(?i:skill\.ya?ml))$")
 
 
 class Prompt:
-    """Raises `CheckError`. `text` is the whole file."""
+    """Raises `CheckError`. `text` is the whole file, and `document` its parts if it is a SKILL.md."""
 
     def __init__(self, skill: skillpin.Skill) -> None:
         self._pack = skill.pack
@@ -20,7 +21,10 @@ class Prompt:
         path = str(skill.pack.source.folder / self._file)
         self.text = decode(skill.pack.read(self._file), path)
         self.is_agent_skill = is_skill_file(self._file)
-        self._render = self._with_task if self.is_agent_skill else compile_prompt(self.text, path, skill)
+        self.document = Document(self.text, path) if self.is_agent_skill else None
+        self._render = (
+            partial(_with_task, self.document.body) if self.document else compile_prompt(self.text, path, skill)
+        )
 
     def render(self, inputs: dict[str, Any]) -> str:
         """For valid inputs, with their defaults. Raises `SkillError`."""
@@ -36,19 +40,19 @@ class Prompt:
             raise skillpin.SkillError(f'the skill has no file "{path}"', "missing-file", retry=False)
         return self._pack.read(self._files[path])
 
-    def _with_task(self, inputs: dict[str, Any]) -> str:
-        body = split(self.text)[1].strip("\n")
-        task = as_text(inputs["task"] if inputs.keys() == {"task"} else inputs or "")
-        return f"{body}\n\n## Task\n\n{task}" if task else body
-
     @cached_property
     def _files(self) -> dict[str, str]:
         if not self.is_agent_skill:
             return {}
         folder = self._file.removesuffix(posixpath.basename(self._file))
         below = {name.removeprefix(folder): name for name in self._pack.files if name.startswith(folder)}
-        marks = {path for path in below if is_skill_file(path) or posixpath.basename(path).lower() in _DEFINITIONS}
+        marks = {path for path in below if _DEFINITION.search(path) or below[path] == self._file}
         nested = tuple(posixpath.dirname(path) + "/" for path in marks)
         own = (path for path in below if path not in marks and not path.startswith(nested))
         others = {path: below[path] for path in own if below[path] not in ("pack.yaml", "pack.yml")}
         return {"SKILL.md": self._file, **others}
+
+
+def _with_task(body: str, inputs: dict[str, Any]) -> str:
+    task = as_text(inputs["task"] if inputs.keys() == {"task"} else inputs or "")
+    return f"{body}\n\n## Task\n\n{task}" if task else body
