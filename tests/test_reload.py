@@ -14,7 +14,7 @@ import time
 import pytest
 
 import skillpin
-from kit import ENVIRONMENT, pack_distribution, skill_files, wait_for
+from kit import ENVIRONMENT, pack_distribution, skill_files, skill_md, wait_for
 
 CONTRACT = "outputs: {n: integer}"
 CODE = "skill_packs/demo/it/code.py"
@@ -404,3 +404,14 @@ def test_under_constant_calls_no_edit_fails_a_call_or_mixes_versions(project, se
     assert [
         json.dumps(each) for each in seen[1:] if isinstance(each, str) or each[0] != each[1] or len(each[0]) != 2
     ] == []
+
+
+def test_a_built_pack_is_polled_past_a_broken_link_and_reports_only_real_files(project, serve):
+    project.write("skillpin.yaml", "agent_skills: {team: skills}")
+    outside = project.write("outside/SKILL.md", skill_md("old"))
+    (project.root / "skills").mkdir()
+    (project.root / "skills/it").symlink_to(outside.parent)
+    (project.root / "skills/broken").symlink_to("nowhere")
+    served = serve()
+    project.write("outside/SKILL.md", skill_md("old").replace("About", "On"))
+    assert served.reloaded()["files"] == [str(project.root / "skills/it/SKILL.md")]

@@ -5,6 +5,7 @@ import os
 import re
 import stat
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -87,24 +88,32 @@ def _hold_to_limits(files: int, size: int, folder: Path | None) -> None:
         raise CheckError(Fault("limit", message, hint, str(folder) if folder else None))
 
 
-def pack_files(folder: Path) -> Iterator[tuple[str, str, os.stat_result]]:
-    """The name, path and status of each file of a pack. A link counts as what it points to."""
+def pack_files(folder: Path, is_lenient: bool = False) -> Iterator[tuple[str, str, os.stat_result]]:
+    """The name, path and status of each file of a pack. A link counts as what it points to.
+
+    If it `is_lenient`, what cannot be reached is passed over.
+    """
+    passing = suppress(OSError, CheckError) if is_lenient else nullcontext()
     pending: list[tuple[str, str, tuple[str, ...]]] = [("", str(folder), (os.path.realpath(folder),))]
     while pending:
         prefix, path, above = pending.pop()
-        with os.scandir(path) as entries:
-            for entry in entries:
-                if is_ignored(entry.name):
-                    continue
-                if not entry.is_dir():
-                    if stat.S_ISREG((status := entry.stat()).st_mode):
+        with passing, os.scandir(path) as entries:
+            for entry in (entry for entry in entries if not is_ignored(entry.name)):
+                with passing:
+                    if entry.is_dir():
+                        pending.append((f"{prefix}{entry.name}/", entry.path, (*above, _real_folder(entry, above))))
+                    elif stat.S_ISREG((status := entry.stat()).st_mode):
                         yield prefix + entry.name, entry.path, status
-                    continue
-                real = os.path.realpath(entry) if entry.is_symlink() else os.path.join(above[-1], entry.name)
-                if real in above:
-                    hint = "Remove the link, or point it elsewhere."
-                    raise CheckError(Fault("link-loop", "this link leads to a folder that holds it", hint, entry.path))
-                pending.append((f"{prefix}{entry.name}/", entry.path, (*above, real)))
+
+
+def _real_folder(entry: os.DirEntry[str], above: tuple[str, ...]) -> str:
+    if not entry.is_symlink():
+        return os.path.join(above[-1], entry.name)
+    real = os.path.realpath(entry)
+    if any(Path(each).is_relative_to(real) for each in above):
+        hint = "Remove the link, or point it elsewhere."
+        raise CheckError(Fault("link-loop", "this link leads to a folder that holds it", hint, entry.path))
+    return real
 
 
 def differences(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:

@@ -82,7 +82,10 @@ class Reload:
             self.packs.append(name)
             self.fresh += now - was
             self.has_losses |= len(now) < len(was) or not all(pack.digest for pack in now)
-            self.files += [] if is_retried else map(Path, differences(_hashes(was), _hashes(now)))
+            # A file that `build` made up is on no disk, and must not pass for one that was lost.
+            built = _hashes(pack for pack in now if pack.source.build)
+            changed = [] if is_retried else differences(_hashes(was), _hashes(now))
+            self.files += [Path(file) for file in changed if file not in built or Path(file).exists()]
 
     def _keeping_names(self, found: dict[str, list[Found]]) -> dict[str, list[Found]]:
         """A pack whose pack.yaml is too broken to tell its name has not been renamed."""

@@ -30,7 +30,8 @@ def _fingerprint(path: Path, sort: Sort) -> object:
 
     try:
         if sort == "tree":
-            return {name: stamp(status) for name, _, status in pack_files(path)}
+            # One broken link must not hide the edits beside it.
+            return {name: stamp(status) for name, _, status in pack_files(path, is_lenient=True)}
         if sort == "packs":
             return list(pack_folders([path]))
         if sort == "site":
