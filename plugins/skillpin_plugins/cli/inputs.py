@@ -2,8 +2,6 @@
 
 import json
 import sys
-from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -11,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 import skillpin
+from skillpin_plugins.typed import convert
 
 Pairs = Annotated[
     list[str] | None,
@@ -51,21 +50,6 @@ def fits(schema: Any, value: Any) -> bool:
     import jsonschema_rs
 
     return jsonschema_rs.Draft202012Validator(schema, validate_formats=True, offline=True).is_valid(value)
-
-
-def convert(text: str, accepts: Callable[[Any], bool]) -> Any:
-    """What `text` spells as JSON or else as YAML, if that fits. If nothing fits, what best shows why."""
-    spelt = text
-    with suppress(ValueError, RecursionError):
-        value = json.loads(text, parse_constant=int)  # int("NaN") raises: JSON has no such value.
-        spelt = text if isinstance(value, str) else value
-    with suppress(skillpin.CheckError, ValueError):
-        for value in (spelt, text):
-            if accepts(value):
-                return value
-        if text.strip() and accepts(value := skillpin.load_yaml(text.encode(), "-i")):
-            return value
-    return spelt
 
 
 def _read_file(name: str) -> dict[str, Any]:

@@ -23,6 +23,7 @@ from mcp.server.subscriptions import (
 from mcp.server.transport_security import TransportSecuritySettings
 from starlette.routing import BaseRoute, Route
 
+from skillpin_plugins.mcp import library
 from skillpin_plugins.mcp.catalog import Catalog
 from skillpin_plugins.mcp.stdio import Lines
 from skillpin_plugins.mcp.tools import Tools
@@ -56,6 +57,7 @@ class McpServer:
             on_call_tool=self._tools.call,
             on_subscriptions_listen=ListenHandler(self._bus),
         )
+        library.install(self._server, service)
         self._server.add_notification_handler("notifications/initialized", types.NotificationParams, self._keep_told)
 
     @classmethod
