@@ -15,13 +15,24 @@ if TYPE_CHECKING:
 def skillpin_commands(app: typer.Typer) -> None:
     import typer
 
-    from skillpin_plugins.cli import catalogue, checking, dev, examples, history, running, scaffolds, serve, versions
+    from skillpin_plugins.cli import (
+        catalogue,
+        checking,
+        dev,
+        examples,
+        exporting,
+        history,
+        running,
+        scaffolds,
+        serve,
+        versions,
+    )
 
     panels: dict[str, tuple[Callable[..., None], ...]] = {
         "Write": (scaffolds.init, dev.dev, checking.check, examples.test, checking.schema),
         "Look": (catalogue.list_, catalogue.show),
         "Run": (running.run, running.resume, running.answer, running.cancel, history.runs),
-        "Connect": (serve.serve,),
+        "Connect": (serve.serve, exporting.export),
         "Versions": (versions.lock, versions.sync, versions.diff, versions.upgrade, versions.gc),
     }
     for panel, commands in panels.items():

@@ -1,0 +1,31 @@
+"""`export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import skillpin
+from skillpin_plugins.cli import completion
+from skillpin_plugins.cli.terminal import AsJson, has_errors, shown, terminal_of
+
+
+def export(
+    context: typer.Context,
+    pin: Annotated[str, typer.Argument(metavar="PIN", help="pack/skill@1.2.0.", autocompletion=completion.targets)],
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where the agent keeps its skills.")],
+    force: Annotated[bool, typer.Option("--force", help="Replace a SKILL.md that someone wrote or edited.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    """Write a SKILL.md folder that tells an agent how to run a skill."""
+    from skillpin_plugins.agent_skills import exporting
+    from skillpin_plugins.serving.offers import Offer
+
+    terminal = terminal_of(context)
+    with terminal.project() as project:
+        skill = project.skill(pin)
+        if has_errors(skill.faults):
+            raise skillpin.CheckError(skill.faults)
+        path = exporting.export(skill, Offer(pin, skill).description, project.root, folder, force)
+    terminal.result(shown(path))
+    terminal.finish({"pin": str(skill.pin), "name": path.parent.name, "file": shown(path)}, skill.faults)
