@@ -194,6 +194,15 @@ def test_a_pack_name_that_is_not_legal_is_refused_where_it_stands(project):
     assert "My Team" in fault.message
 
 
+def test_a_path_that_leads_to_no_skill_is_a_warning(project):
+    project.write("skillpin.yaml", "agent_skills: {a: nowhere, b: skills}")
+    project.write("skills/.hidden/SKILL.md", skill_md("hidden"))
+    assert [fault.message for fault in read(project)[1]] == [
+        'pack "a" is empty: this is no folder',
+        'pack "b" is empty: this folder holds no SKILL.md',
+    ]
+
+
 def test_a_vendored_skill_serves_a_checkout_without_its_folder(project, skills):
     skills.write("pdf/SKILL.md", skill_md("pdf", "Locked."))
     skills.write("pdf/scripts/fill.py", "print(1)")

@@ -42,9 +42,13 @@ def build_pack(name: str, root: Path) -> tuple[dict[str, bytes], list[skillpin.F
             definition = f"{GENERATED}/{skill}@{version.replace('.', '_')}/skill.yaml"
             files |= {**folder.contents, definition: _SKILL.format(*map(quoted, values)).encode()}
         search.warnings += document.warnings
-    if not search.folders and not search.warnings:
+    if not search.folders:
+        # No error, even if the folder is missing: its skills may be locked and vendored.
+        is_folder = os.path.isdir(root)
+        message = f'pack "{name}" is empty: {"this folder holds no SKILL.md" if is_folder else "this is no folder"}'
         hint = "Correct the path under `agent_skills`. Folders whose names start with a dot are not searched."
-        search.warnings.append(skillpin.Fault("no-skills", "it holds no SKILL.md", hint, str(root), severity="warning"))
+        empty = skillpin.Fault("no-skills", message, hint, str(root), severity="warning")
+        return files, [empty, *(search.warnings if is_folder else ())]
     return files, search.warnings
 
 
