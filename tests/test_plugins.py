@@ -64,3 +64,27 @@ def test_a_plugin_that_misuses_a_hook_is_a_fault_and_the_rest_works(project, env
         'plugin "c_raises" of acme-c_raises failed in skillpin_kinds',
         'skillpin and acme-python both have a plugin named "python"',
     ]
+
+
+def test_a_kind_renames_codes_and_a_renamed_timeout_still_counts_as_cut_off(project):
+    class Slow(skillpin.Kind):
+        key = "slow"
+
+        def load(self, skill):
+            async def call(inputs, attempt):
+                await asyncio.Event().wait()
+
+            retry = {"attempts": 2, "backoff": 0, "on": ["SLOW"]}
+            return skillpin.Implementation(call, timeout=0.01, retry=retry, codes={"timeout": "SLOW"})
+
+    class Plugin:
+        @skillpin.hookimpl
+        def skillpin_kinds(self):
+            return [Slow()]
+
+    project.write("skill_packs/demo/pack.yaml", "name: demo\nversion: 1.0.0\n")
+    for name, more in (("read", ""), ("pay", "at_most_once: true\n")):
+        project.write(f"skill_packs/demo/{name}/skill.yaml", f"name: {name}\nversion: 1.0.0\nslow: yes\n{more}")
+    with skillpin.Project(".", plugins=[Plugin()]) as opened:
+        assert asyncio.run(opened.trial("demo/read")).error["code"] == "SLOW"
+        assert asyncio.run(opened.run("demo/pay")).status == "paused"

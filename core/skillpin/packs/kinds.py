@@ -76,7 +76,8 @@ class Implementation:
     are valid, have their defaults filled in, and are its own to change. `warnings` are shown by `check` and `run`.
     `concurrency`, `timeout` (seconds) and `retry` (as in a step) hold unless the skill or the step sets its own.
     `gate()` is held around each attempt, outside its timeout. `probe()` gives the faults that only asking the outside
-    world can show; `check` awaits it, and so does each run before its first step.
+    world can show; `check` awaits it, and so does each run before its first step. `codes` gives other names to
+    the error codes of failed attempts, such as skillpin's own `timeout`.
     """
 
     call: Callable[[Json, Attempt], Any]
@@ -86,6 +87,7 @@ class Implementation:
     retry: int | Mapping[str, Any] | None = None
     gate: Callable[[], AbstractAsyncContextManager[Any]] | None = None
     probe: Callable[[], Awaitable[Iterable[Fault]]] | None = None
+    codes: Mapping[str, str] | None = None
 
     @cached_property
     def is_async(self) -> bool:

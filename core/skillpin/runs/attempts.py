@@ -124,6 +124,9 @@ class Attempts:
     def _plan_retry(self, error: SkillError) -> bool:
         record, retry, clock = self._record, self._planned.policy.retry or Retry(), self._ports.clock
         count = record.attempts - self._state("base", 0)
+        was_cut_off, given = error.code in ("crashed", "timeout"), self._bound.implementation
+        if given and given.codes:
+            error.code = given.codes.get(error.code, error.code)
         is_retried = (
             error.retry
             and error.code not in _FINAL
@@ -135,7 +138,7 @@ class Attempts:
         facts = error_record(error, record.path, self._ports.secrets)
         record.log_attempt(clock.now(), "failed", facts, wait if is_retried else None)
         record.remember(closed=record.attempts, feedback=facts["message"], spent=0)
-        if error.code in ("crashed", "timeout") and self._planned.policy.at_most_once:
+        if was_cut_off and self._planned.policy.at_most_once:
             record.remember(doubt=True)
         if is_retried:
             record.status = "retrying"
