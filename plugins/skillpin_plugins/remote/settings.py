@@ -1,0 +1,75 @@
+"""The keys that every remote has in skillpin.yaml, as JSON Schemas."""
+
+from typing import Any
+
+Json = dict[str, Any]
+
+_NUMBER = r"[0-9]{1,9}(\.[0-9]{1,9})?"
+_UNIT = "(ms|[smhdw])"
+_DURATION = {
+    "type": ["string", "number"],
+    "description": "A length of time, such as 500ms, 30s, 5m or 1h30m.",
+    "pattern": f"^({_NUMBER}|({_NUMBER} ?{_UNIT} ?)+)$",
+    "minimum": 0,
+    "maximum": 999_999_999,
+}
+_NOT_ZERO = {"pattern": "[1-9]"}
+_COUNT = {"type": "integer", "minimum": 1, "description": "A whole number from 1."}
+
+
+def mapping(description: str, required: tuple[str, ...] = (), /, **properties: Json) -> Json:
+    """An object with these keys and, ignored, any `x-` keys."""
+    return {
+        "type": "object",
+        "description": description,
+        "properties": properties,
+        "required": list(required),
+        "patternProperties": {"^x-": {}},
+        "additionalProperties": False,
+    }
+
+
+def text(description: str, **more: Any) -> Json:
+    return {"type": "string", "minLength": 1, "description": description, **more}
+
+
+def texts(description: str) -> Json:
+    """Texts by name. Here an `x-` key counts, since many headers are named so."""
+    value = {"type": ["string", "number", "boolean"], "description": "Text."}
+    return {"type": ["object", "null"], "description": description, "additionalProperties": value}
+
+
+_TIMEOUT = "The most time for one attempt, above zero, such as 30s or 1m30s."
+_RATE = "The most calls that start in a length of time, such as 10/s, 100/m or 5/10s."
+_RETRY = mapping(
+    "Attempts in all, as a number or as {attempts: 3, backoff: 2s, max_backoff: 60s, on: [codes]}.",
+    attempts=_COUNT,
+    backoff=_DURATION,
+    max_backoff=_DURATION,
+    on={"type": ["array", "string"], "items": text("An error code."), "description": "The error codes to retry."},
+)
+_SHARED = {
+    "url": text("An address that starts with http:// or https://.", pattern=r"^[Hh][Tt][Tt][Pp][Ss]?://[^\s/?#]\S*$"),
+    "headers": texts("Headers by name. Take a secret from the environment, as ${{ env.NAME }}."),
+    "timeout": {
+        **_DURATION,
+        "description": _TIMEOUT,
+        "exclusiveMinimum": 0,
+        "allOf": [{**_NOT_ZERO, "description": _TIMEOUT}],
+    },
+    "retry": {**_RETRY, "type": ["integer", "object"], "minimum": 1},
+    "concurrency": {**_COUNT, "description": "How many calls at once, over all its skills."},
+    "rate": text(_RATE, pattern=f"^[1-9][0-9]{{0,8}} ?/ ?([1-9][0-9]{{0,8}} ?)?{_UNIT}$"),
+}
+
+
+def section(description: str, required: tuple[str, ...] = ("url",), /, **more: Json) -> Json:
+    """A section of skillpin.yaml: remotes by name, each with the shared keys and `more`."""
+    return {
+        "type": ["object", "null"],
+        "description": description,
+        "patternProperties": {"^x-": {}},
+        "additionalProperties": mapping(
+            "How to reach it, such as {url: https://example.org}.", required, **_SHARED, **more
+        ),
+    }
