@@ -1,13 +1,196 @@
-"""skillpin as an A2A agent."""
+"""skillpin as an A2A agent: its routes, and the protocol's methods."""
 
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+import asyncio
+import logging
+import uuid
+from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from contextlib import aclosing, asynccontextmanager, contextmanager, suppress
+from typing import Any, NoReturn
 
-from starlette.routing import BaseRoute
+from a2a import types
+from a2a.server.context import ServerCallContext
+from a2a.server.request_handlers import RequestHandler
+from a2a.server.routes import create_jsonrpc_routes
+from a2a.utils import constants, errors
+from a2a.utils.proto_utils import validate_proto_required_fields
+from starlette.requests import Request
+from starlette.responses import JSONResponse
+from starlette.routing import BaseRoute, Route
 
-from skillpin_plugins.serving.service import Service
+import skillpin
+from skillpin_plugins.a2a import incoming
+from skillpin_plugins.a2a.card import agent_card
+from skillpin_plugins.a2a.extension import identity
+from skillpin_plugins.a2a.outgoing import with_refusal
+from skillpin_plugins.a2a.tasks import Tasks, Update
+from skillpin_plugins.serving.service import RefusalError, Service
+
+_SETTLED = constants.TERMINAL_TASK_STATES | constants.INTERRUPTED_TASK_STATES
+_LISTED_RUNS = 10_000
+_SECRET_CONTEXT = 32  # Characters: a UUID has as many.
+_LONGEST_CONTEXT = 200
+_LOG = logging.getLogger("skillpin.serve")
 
 
 @asynccontextmanager
 async def routes(service: Service, needs_token: bool) -> AsyncIterator[list[BaseRoute]]:
-    yield []
+    async def card(request: Request) -> JSONResponse:
+        url = f"{request.base_url}a2a"
+        document = agent_card(service.project.root.name, await service.offers(), url, needs_token)
+        return JSONResponse(document, headers={"Cache-Control": "no-cache"})
+
+    logging.getLogger("a2a").setLevel(logging.CRITICAL)  # It logs a traceback for each mistake of a caller.
+    tasks = Tasks(service)
+    service.spawn(tasks.revive())
+    yield [
+        *(Route(path, card) for path in (constants.AGENT_CARD_WELL_KNOWN_PATH, "/.well-known/agent.json")),
+        *create_jsonrpc_routes(Handler(service, tasks), "/a2a", enable_v0_3_compat=True),
+    ]
+
+
+@contextmanager
+def _as_protocol_errors() -> Iterator[None]:
+    """The SDK would send the caller the text of any exception."""
+    try:
+        yield
+    except errors.A2AError:
+        raise
+    except (RefusalError, skillpin.SkillError) as error:
+        kind = errors.InternalError if error.code == "busy" else errors.InvalidParamsError
+        raise kind(str(error), {"code": error.code}) from None
+    except Exception:
+        _LOG.exception("An A2A request failed.")
+        raise errors.InternalError("The request failed. The server's log says why.") from None
+
+
+class Handler(RequestHandler):
+    def __init__(self, service: Service, tasks: Tasks) -> None:
+        self._service = service
+        self._tasks = tasks
+        self._identity = identity(service.project.root)
+
+    async def on_message_send(self, params: types.SendMessageRequest, context: ServerCallContext) -> types.Task:
+        with _as_protocol_errors(), self._tasks.listening(task_id := _task_id(params)) as news:
+            task = await self._deliver(task_id, params)
+            if params.configuration.return_immediately or task.status.state in _SETTLED:
+                return task
+            async with aclosing(self._tasks.follow(task, news)) as updates:
+                async for update in updates:
+                    if isinstance(update, types.TaskStatusUpdateEvent) and update.status.state in _SETTLED:
+                        break
+            return await self._task(task_id)
+
+    async def on_message_send_stream(
+        self, params: types.SendMessageRequest, context: ServerCallContext
+    ) -> AsyncGenerator[Update]:
+        with _as_protocol_errors(), self._tasks.listening(task_id := _task_id(params)) as news:
+            async for update in self._tasks.follow(await self._deliver(task_id, params), news):
+                yield update
+
+    async def on_subscribe_to_task(
+        self, params: types.SubscribeToTaskRequest, context: ServerCallContext
+    ) -> AsyncGenerator[Update]:
+        with _as_protocol_errors(), self._tasks.listening(params.id) as news:
+            task = await self._task(params.id)
+            if task.status.state in constants.TERMINAL_TASK_STATES:
+                raise errors.UnsupportedOperationError("The task has ended. Get it, to see how.")
+            async for update in self._tasks.follow(task, news):
+                yield update
+
+    async def on_get_task(self, params: types.GetTaskRequest, context: ServerCallContext) -> types.Task:
+        with _as_protocol_errors():
+            return await self._task(params.id)
+
+    async def on_cancel_task(self, params: types.CancelTaskRequest, context: ServerCallContext) -> types.Task:
+        with _as_protocol_errors():
+            run = await self._tasks.stored(params.id)
+            if run.status not in ("succeeded", "failed", "cancelled"):
+                with suppress(skillpin.CheckError):  # It has just succeeded.
+                    await asyncio.shield(self._service.spawn(self._service.project.cancel(run.id)))
+                run = await self._tasks.stored(params.id)
+            if run.status in ("succeeded", "failed"):
+                raise errors.TaskNotCancelableError(f"The task has {run.status} already.")
+            return self._tasks.task(run)
+
+    async def on_list_tasks(
+        self, params: types.ListTasksRequest, context: ServerCallContext
+    ) -> types.ListTasksResponse:
+        """Callers cannot be told apart, so a context's id stands for the right to see its tasks."""
+        if len(params.context_id) < _SECRET_CONTEXT:
+            message = f"Tasks are listed by a contextId that cannot be guessed: {_SECRET_CONTEXT} characters or more."
+            raise errors.InvalidParamsError(message)
+        size = params.page_size if params.HasField("page_size") else constants.DEFAULT_LIST_TASKS_PAGE_SIZE
+        if not 1 <= size <= constants.MAX_LIST_TASKS_PAGE_SIZE:
+            raise errors.InvalidParamsError(f"pageSize must be from 1 to {constants.MAX_LIST_TASKS_PAGE_SIZE}.")
+        with _as_protocol_errors():
+            runs = await self._tasks.latest(_LISTED_RUNS)
+            tasks = [self._tasks.task(run) for run in runs if run.caller and run.caller["context"] == params.context_id]
+            tasks = sorted(
+                (task for task in tasks if _is_listed(task, params)),
+                key=lambda task: -task.status.timestamp.ToNanoseconds(),
+            )
+            tokens = ["", *(task.id for task in tasks)]
+            if params.page_token not in tokens:
+                raise errors.InvalidParamsError("That pageToken is not one of this list. Start again without it.")
+            rest = tasks[tokens.index(params.page_token) :]
+            page = [await self._task(task.id) if params.include_artifacts else task for task in rest[:size]]
+            token = page[-1].id if rest[size:] else ""
+            return types.ListTasksResponse(tasks=page, next_page_token=token, page_size=size, total_size=len(tasks))
+
+    async def on_get_extended_agent_card(self, params: Any, context: ServerCallContext) -> NoReturn:
+        raise errors.UnsupportedOperationError("The agent card says all there is.")
+
+    async def _no_pushing(self, params: Any, context: ServerCallContext) -> NoReturn:
+        raise errors.PushNotificationNotSupportedError
+
+    on_create_task_push_notification_config = on_delete_task_push_notification_config = _no_pushing
+    on_get_task_push_notification_config = on_list_task_push_notification_configs = _no_pushing
+
+    async def _task(self, task_id: str) -> types.Task:
+        return self._tasks.task(await self._tasks.run(task_id))
+
+    async def _deliver(self, task_id: str, request: types.SendMessageRequest) -> types.Task:
+        message, metadata = request.message, incoming.metadata_of(request)
+        if request.configuration.HasField("task_push_notification_config"):
+            raise errors.PushNotificationNotSupportedError
+        if any(part.HasField("raw") or part.HasField("url") for part in message.parts):
+            raise errors.ContentTypeNotSupportedError("Skills take text and data, and no files.")
+        if message.task_id:
+            return await self._answer(await self._tasks.run(task_id), request, metadata.get("question"))
+        if len(message.context_id) > _LONGEST_CONTEXT:
+            raise errors.InvalidParamsError(f"A contextId may have {_LONGEST_CONTEXT} characters.")
+        chain = incoming.chain_in(metadata, self._identity)
+        offer, inputs = incoming.call_in(message, metadata, await self._service.offers())
+        caller = {"context": message.context_id or str(uuid.uuid4()), "chain": chain}
+        await self._tasks.start(task_id, offer, inputs, caller)
+        return await self._task(task_id)
+
+    async def _answer(self, run: skillpin.Run, request: types.SendMessageRequest, name: Any) -> types.Task:
+        task, by = self._tasks.task(run), f"a2a:{incoming.fingerprint(request)[:12]}"
+        if request.message.context_id not in ("", task.context_id):
+            raise errors.InvalidParamsError("The task belongs to another context.")
+        if any(answer["by"] == by for answer in run.answers):  # Delivered twice: it must not answer the next question.
+            return task
+        meant = [each for each in run.questions if name in (None, each["id"])]
+        if not meant:
+            kind = errors.InvalidParamsError if run.questions else errors.UnsupportedOperationError
+            raise kind(f"The task has no {'such ' if run.questions else ''}open question. Its run is {run.status}.")
+        question = next(filter(self._service.may_answer, meant), meant[0])
+        try:
+            await self._tasks.answer(run.id, question, incoming.answer_in(request.message, question), by)
+        except RefusalError as error:
+            if error.code not in ("bad-answer", "not-allowed") or task.status.state not in _SETTLED:
+                raise
+            return with_refusal(task, error.code, str(error))
+        return await self._task(run.id)
+
+
+def _task_id(request: types.SendMessageRequest) -> str:
+    """A new task goes by its first message, so that a second delivery finds it."""
+    validate_proto_required_fields(request)
+    return request.message.task_id or f"a2a-{incoming.fingerprint(request)}"
+
+
+def _is_listed(task: types.Task, params: types.ListTasksRequest) -> bool:
+    is_recent = task.status.timestamp.ToNanoseconds() >= params.status_timestamp_after.ToNanoseconds()
+    return is_recent and params.status in (types.TaskState.TASK_STATE_UNSPECIFIED, task.status.state)
