@@ -58,6 +58,7 @@ class McpServer:
             on_subscriptions_listen=ListenHandler(self._bus),
         )
         library.install(self._server, service)
+        self._server.middleware.clear()  # The SDK's span for each request, which would only wrap the run's own.
         self._server.add_notification_handler("notifications/initialized", types.NotificationParams, self._keep_told)
 
     @classmethod
@@ -70,11 +71,8 @@ class McpServer:
     async def serve_stdio(self, reading: int, writing: int) -> None:
         """Until stdin ends."""
         lines: Any = Lines(reading, writing, self._service.stop)
-        try:
-            async with stdio_server(lines, lines) as (incoming, outgoing):
-                await self._server.run(incoming, outgoing, self._server.create_initialization_options())
-        finally:
-            lines.close()
+        async with stdio_server(lines, lines) as (incoming, outgoing), outgoing:
+            await self._server.run(incoming, lines, self._server.create_initialization_options())
 
     @asynccontextmanager
     async def routes(self) -> AsyncIterator[list[BaseRoute]]:

@@ -1,24 +1,26 @@
-"""Lines on two descriptors, for the SDK's stdio transport. Its own files cost three round trips to a thread a call."""
+"""Two descriptors as the SDK's stdio transport wants them. Its own files cost three trips to a thread for each call."""
 
 import asyncio
+import os
 import threading
 from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
-from queue import SimpleQueue
+from typing import Self
 
-_LAST_WAIT = 2
+from mcp.shared.message import SessionMessage
 
 
 class Lines:
-    """Its threads are daemons, so that a client which keeps stdin open cannot keep the process alive."""
+    """Its thread is a daemon, so that a client which keeps stdin open cannot keep the process alive.
+
+    That thread never stops reading, so a write can wait only for the client.
+    """
 
     def __init__(self, reading: int, writing: int, on_end: Callable[[], None]) -> None:
         self._loop = asyncio.get_running_loop()
+        self._writing = writing
         self._on_end = on_end
         self._incoming: asyncio.Queue[str] = asyncio.Queue()
-        self._outgoing: SimpleQueue[str] = SimpleQueue()
-        self._writer = threading.Thread(target=self._write, args=(writing,), name="skillpin-stdout", daemon=True)
-        self._writer.start()
         threading.Thread(target=self._read, args=(reading,), name="skillpin-stdin", daemon=True).start()
 
     async def __aiter__(self) -> AsyncIterator[str]:
@@ -27,15 +29,26 @@ class Lines:
                 yield line
         self._on_end()
 
+    async def send(self, item: SessionMessage) -> None:
+        await self.write(item.message.model_dump_json(by_alias=True, exclude_unset=True) + "\n")
+
     async def write(self, text: str) -> None:
-        self._outgoing.put(text)
+        left = memoryview(text.encode())
+        with suppress(BrokenPipeError):
+            while left:
+                left = left[os.write(self._writing, left) :]
 
     async def flush(self) -> None:
         pass
 
-    def close(self) -> None:
-        self._outgoing.put("")
-        self._writer.join(_LAST_WAIT)
+    async def aclose(self) -> None:
+        pass
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exception: object) -> None:
+        pass
 
     def _read(self, descriptor: int) -> None:
         with suppress(RuntimeError):  # The loop has closed.
@@ -43,9 +56,3 @@ class Lines:
                 for line in lines:
                     self._loop.call_soon_threadsafe(self._incoming.put_nowait, line)
             self._loop.call_soon_threadsafe(self._incoming.put_nowait, "")
-
-    def _write(self, descriptor: int) -> None:
-        with suppress(OSError), open(descriptor, "wb", closefd=False) as file:
-            while text := self._outgoing.get():
-                file.write(text.encode())
-                file.flush()
