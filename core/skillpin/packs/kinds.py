@@ -32,6 +32,8 @@ class KindHost(Host, Protocol):
 
     def record(self, role: str, inputs: Json, work: Callable[[], Awaitable[Json]]) -> Awaitable[Json]: ...
 
+    def recall(self, role: str, inputs: Json) -> Awaitable[Json | None]: ...
+
 
 class Attempt(Context):
     """The `Context` that a kind is given, with what only a kind needs."""
@@ -66,6 +68,10 @@ class Attempt(Context):
         If it has `tokens: {input, output}` they count against budgets, and are recorded with its `model` and `cost`.
         """
         return await self._host.record(role, inputs, work)
+
+    async def recall(self, role: str, inputs: Json) -> Json | None:
+        """What the first `record` with this `role` and these `inputs` would recall, or None. It journals nothing."""
+        return await self._host.recall(role, inputs)
 
 
 @dataclass(frozen=True)

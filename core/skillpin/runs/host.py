@@ -108,13 +108,24 @@ class AttemptHost:
     def record(self, role: str, inputs: Json, work: Callable[[], Awaitable[Json]]) -> Awaitable[Json]:
         return self._for_skill(self._recorded(role, inputs, work))
 
+    def recall(self, role: str, inputs: Json) -> Awaitable[Json | None]:
+        async def recalled() -> Json | None:
+            record = self._recall(f"{self._below.prefix}{role}-{fingerprint(freeze(inputs)[0])}")
+            return record.value if record else None
+
+        return self._for_skill(recalled())
+
+    def _recall(self, path: str) -> StepRecord | None:
+        journal = self._steps.ports.journal
+        if self._record.attempts > 1:
+            journal.expect_recalls()
+        record = journal.recall(path)
+        return record if record and record.status == "succeeded" else None
+
     async def _recorded(self, role: str, inputs: Json, work: Callable[[], Awaitable[Json]]) -> Json:
         frame, ports, (given, text) = self._below, self._steps.ports, freeze(inputs)
         path = frame.prefix + self._unique(f"{role}-{fingerprint(given)}")
-        if self._record.attempts > 1:
-            ports.journal.expect_recalls()
-        record = ports.journal.recall(path)
-        if record and record.status == "succeeded":
+        if record := self._recall(path):
             return record.value  # type: ignore[no-any-return]
         self._hold_to_budgets(frame, 1)
         record = StepRecord(path, self._record.uses, self._record.digest, ports.clock.now(), "running", 1)
