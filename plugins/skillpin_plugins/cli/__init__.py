@@ -22,6 +22,7 @@ def skillpin_commands(app: typer.Typer) -> None:
         examples,
         exporting,
         history,
+        importing,
         running,
         scaffolds,
         serve,
@@ -44,3 +45,6 @@ def skillpin_commands(app: typer.Typer) -> None:
     for command in (scaffolds.pack, scaffolds.skill, scaffolds.flow):
         new.command()(command)
     app.add_typer(new, name="new", rich_help_panel="Write")
+    imports = typer.Typer(help="Write a pack from what a remote offers.")
+    imports.command()(importing.mcp)
+    app.add_typer(imports, name="import", rich_help_panel="Connect")

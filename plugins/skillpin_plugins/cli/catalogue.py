@@ -10,6 +10,7 @@ import typer
 import skillpin
 from skillpin_plugins.cli.running import Target
 from skillpin_plugins.cli.terminal import AsJson, has_errors, shown, table, terminal_of
+from skillpin_plugins.remote.kind import NOUNS, remote_name
 
 Json = dict[str, Any]
 
@@ -17,13 +18,17 @@ Json = dict[str, Any]
 def list_(
     context: typer.Context,
     unused: Annotated[bool, typer.Option("--unused", help="Only those that no flow uses.")] = False,
+    remote: Annotated[
+        str | None, typer.Option("--remote", metavar="NAME", help="Only what depends on this server, agent or service.")
+    ] = None,
     as_json: AsJson = False,
 ) -> None:
     """List the skills at hand, where they came from and which flows use them."""
     terminal = terminal_of(context)
     with terminal.project() as project:
         users = _users(project)
-        entries = [_entry(skill, users) for skill in project.skills()]
+        skills, flows = _dependants(project, remote) if remote else (project.skills(), None)
+        entries = [_entry(skill, users) for skill in skills]
         entries = [entry for entry in entries if not (unused and entry["used_by"])]
         faults = project.faults()
     rows = [
@@ -37,7 +42,9 @@ def list_(
         for each in entries
     ]
     terminal.result(table([("PIN", "KIND", "PACK", "USED BY", "DESCRIPTION"), *rows]))
-    terminal.finish({"skills": entries}, faults)
+    if flows:
+        terminal.result("\n".join(["\nFLOW", *flows]))
+    terminal.finish({"skills": entries, **({"flows": flows} if remote else {})}, faults)
 
 
 def show(
@@ -67,6 +74,24 @@ def _users(project: skillpin.Project) -> dict[tuple[str, str], list[str]]:
             for skill in project.flow(path, check=False).skills:
                 users[str(skill.pin), skill.pack.digest].append(shown(path))
     return users
+
+
+def _dependants(project: skillpin.Project, name: str) -> tuple[list[skillpin.Skill], list[str]]:
+    """The skills and the flows that reach a remote, at any depth."""
+
+    def reaches(target: str) -> bool:
+        with suppress(skillpin.CheckError):
+            return any(remote_name(skill) == name for skill in project.flow(target, check=False).skills)
+        return False
+
+    skills = [skill for skill in project.skills() if remote_name(skill) == name or reaches(str(skill.pin))]
+    known = [each for kind in NOUNS for each in project.settings.get(kind) or () if not each.startswith("x-")]
+    if not skills and name not in known:
+        message = f'there is no server, agent or service "{name}"'
+        raise skillpin.CheckError(
+            skillpin.Fault("unknown-remote", message, f"skillpin.yaml has: {', '.join(known) or 'none'}.")
+        )
+    return skills, [shown(path) for path in project.flows() if reaches(str(path))]
 
 
 def _entry(skill: skillpin.Skill, users: dict[tuple[str, str], list[str]]) -> Json:

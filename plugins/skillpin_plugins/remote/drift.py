@@ -24,9 +24,10 @@ def drifted(exchange: Exchange, message: str, at: tuple[str, ...] = (), is_sure:
 
 
 def down(exchange: Exchange, why: str) -> skillpin.Fault:
-    """The warning that there was nothing to compare with."""
-    hint = "Its skills are not compared with it, and will fail while this lasts."
-    return exchange.skill.fault("remote-down", why, hint, severity="warning")
+    """The warning that there was nothing to compare with. It is the same for all skills of a remote, so shown once."""
+    remote = exchange.remote
+    hint = f"So its skills were not compared with it. Look at `{remote.name}` under `{remote.kind}` in skillpin.yaml."
+    return skillpin.Fault("remote-down", why, hint, severity="warning")
 
 
 def _of_inputs(exchange: Exchange, schema: Json) -> Iterator[skillpin.Fault]:

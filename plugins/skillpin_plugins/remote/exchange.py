@@ -7,6 +7,8 @@ import skillpin
 from skillpin_plugins.remote.kind import Remote, place_of
 from skillpin_plugins.remote.settings import Json
 
+MOST_BYTES = 256 * 2**20  # Of a reply, as of any result.
+
 
 class Exchange:
     """Raises `CheckError` if the skill's `result` or `rename` does not fit its fields.

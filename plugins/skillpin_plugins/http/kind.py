@@ -1,0 +1,75 @@
+"""The kind `http`. The HTTP library is imported at the first call."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import skillpin
+from skillpin_plugins.http.endpoint import METHODS, Endpoint
+from skillpin_plugins.remote.background import Background
+from skillpin_plugins.remote.exchange import Exchange
+from skillpin_plugins.remote.kind import OPTIONS, RemoteKind
+from skillpin_plugins.remote.settings import Json, mapping, text
+
+if TYPE_CHECKING:
+    from skillpin_plugins.http.client import Client
+
+_TIMEOUT = 60
+_CODE = text("An error code of your own, such as MES_UNAVAILABLE.")
+_ERRORS = {
+    **mapping(
+        "Error codes by cause: timeout, connection, a status such as 404, 4xx or 5xx.",
+        **dict.fromkeys(("timeout", "connection", "3xx", "4xx", "5xx"), _CODE),
+    ),
+    "patternProperties": {"^x-": {}, "^[345][0-9][0-9]$": _CODE},
+}
+
+
+class HttpKind(RemoteKind):
+    key = "http"
+    options: ClassVar[dict[str, Json]] = {**OPTIONS, "errors": _ERRORS}
+    schema = mapping(
+        'An endpoint of a service, as {service: name, method: GET, path: "/batch/{id}"}.',
+        ("service", "path"),
+        service=text("A name under `http` in skillpin.yaml."),
+        method={"enum": [*METHODS, *map(str.lower, METHODS)], "description": "GET by default."},
+        path=text("What follows the service's url. {name} stands for an input."),
+        query={
+            "type": "array",
+            "items": text("An input's name."),
+            "description": "Inputs that go in the query, not the body.",
+        },
+        **options,
+    )
+
+    def __init__(self, settings: Mapping[str, Any]) -> None:
+        super().__init__(settings)
+        self._client: Client | None = None  # Used on the background's thread alone.
+        self._background = Background(self._disconnect)
+
+    def load(self, skill: skillpin.Skill) -> skillpin.Implementation:
+        remote = self.remote_of(skill)
+        endpoint = Endpoint(Exchange(skill, remote))
+
+        async def call(inputs: Json, attempt: skillpin.Attempt) -> Json:
+            return await self._background.run(self._call(endpoint, inputs, attempt.idempotency_key))
+
+        # To the author, a connection that was lost is one more that failed. To `at_most_once` it is a call cut off.
+        lost = endpoint.errors.get("connection", "connection")
+        codes = {"timeout": endpoint.errors.get("timeout", "timeout"), "connection": lost, "crashed": lost}
+        return remote.implementation(call, timeout=remote.timeout or _TIMEOUT, codes=codes)
+
+    def close(self) -> None:
+        self._background.close()
+
+    async def _call(self, endpoint: Endpoint, inputs: Json, key: str) -> Json:
+        from skillpin_plugins.http.client import Client
+
+        self._client = self._client or Client()
+        return await self._client.call(endpoint, inputs, key)
+
+    async def _disconnect(self) -> None:
+        client, self._client = self._client, None
+        if client:
+            await client.close()
