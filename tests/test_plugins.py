@@ -88,3 +88,49 @@ def test_a_kind_renames_codes_and_a_renamed_timeout_still_counts_as_cut_off(proj
     with skillpin.Project(".", plugins=[Plugin()]) as opened:
         assert asyncio.run(opened.trial("demo/read")).error["code"] == "SLOW"
         assert asyncio.run(opened.run("demo/pay")).status == "paused"
+
+
+@pytest.mark.parametrize(
+    ("flow", "step", "stop", "is_given_up"),
+    [
+        ("timeout: 1s", "", None, True),
+        ("", "timeout: 50ms", None, True),
+        ("", "", "cancel", True),
+        ("timeout: 1h", "timeout: 1h", "interrupt", False),
+    ],
+)
+def test_a_kind_can_tell_a_timeout_or_a_cancel_from_an_interruption(project, flow, step, stop, is_given_up):
+    seen, started = [], asyncio.Event()
+
+    async def call(inputs, attempt):
+        started.set()
+        try:
+            await asyncio.Event().wait()
+        finally:
+            seen.append(attempt.is_given_up)
+
+    class Waiting(skillpin.Kind):
+        key = "wait"
+
+        def load(self, skill):
+            return skillpin.Implementation(call)
+
+        @skillpin.hookimpl
+        def skillpin_kinds(self):
+            return [self]
+
+    async def main():
+        async with skillpin.Project(project.root, plugins=[Waiting()]) as opened:
+            running = asyncio.create_task(opened.run("flows/main.yaml", id="one"))
+            await asyncio.wait_for(started.wait(), 30)
+            if stop == "cancel":
+                await opened.cancel("one")
+            elif stop:
+                running.cancel()
+            await asyncio.gather(running, return_exceptions=True)
+
+    project.write("skill_packs/demo/pack.yaml", "name: demo\nversion: 1.0.0\n")
+    project.write("skill_packs/demo/wait/skill.yaml", "name: wait\nversion: 1.0.0\nwait: true\n")
+    project.flow(f"name: main\n{flow}\nsteps:\n  wait: {{uses: demo/wait@1.0.0, {step}}}\n")
+    asyncio.run(main())
+    assert seen == [is_given_up]

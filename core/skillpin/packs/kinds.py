@@ -28,6 +28,8 @@ class KindHost(Host, Protocol):
 
     def rejections(self) -> list[str]: ...
 
+    def is_given_up(self) -> bool: ...
+
     def tokens_left(self) -> int | None: ...
 
     def record(self, role: str, inputs: Json, work: Callable[[], Awaitable[Json]]) -> Awaitable[Json]: ...
@@ -55,6 +57,11 @@ class Attempt(Context):
     def rejections(self) -> list[str]:
         """For each earlier attempt whose result failed the schema or a check, why."""
         return self._host.rejections()
+
+    @property
+    def is_given_up(self) -> bool:
+        """Whether a timeout or a cancel is stopping this attempt. One that is merely interrupted will be resumed."""
+        return self._host.is_given_up()
 
     @property
     def tokens_left(self) -> int | None:

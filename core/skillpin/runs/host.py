@@ -17,6 +17,7 @@ from skillpin.flows.plan import Bound, Plan, PlannedStep
 from skillpin.packs.controls import Policy
 from skillpin.packs.pack import Skill
 from skillpin.runs.contract import refuse_secrets
+from skillpin.runs.deadlines import is_past_deadline
 from skillpin.runs.ports import Budget, Frame, Ports
 from skillpin.runs.records import Json, StepError, StepRecord
 from skillpin.schemas.validation import compile_schema
@@ -68,6 +69,9 @@ class AttemptHost:
     def rejections(self) -> list[str]:
         errors = [each["error"] for each in (self._record.state or {}).get("tries", ())]
         return [error["message"] for error in errors if error and error["code"] in ("bad-output", "check-failed")]
+
+    def is_given_up(self) -> bool:
+        return is_past_deadline()
 
     def tokens_left(self) -> int | None:
         spent = self._steps.ports.journal.tokens

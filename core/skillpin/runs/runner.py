@@ -19,6 +19,7 @@ from skillpin.flows.probing import probe
 from skillpin.home import Home
 from skillpin.runs import ownership
 from skillpin.runs.database import JournalError
+from skillpin.runs.deadlines import deadline
 from skillpin.runs.executor import LocalClock, LocalExecutor
 from skillpin.runs.history import History, Stored, timestamp
 from skillpin.runs.inputs import admit
@@ -114,7 +115,7 @@ class Runner:
         frame = Frame("", state.get("epoch", 1), 0, [], _CANCELLED if journal.is_cancelled else None)
         outputs = error = None
         try:
-            async with asyncio.timeout(None) as until_cancelled:
+            async with deadline(None) as until_cancelled:
                 journal.on_cancel = lambda: until_cancelled.reschedule(0)
                 outputs = await Scheduler(ports).run_flow(flow.plan, inputs, frame, state)
         except TimeoutError:

@@ -4,7 +4,6 @@ Plain asyncio, and deterministic given its ports: no TaskGroup, no iteration ove
 thread of its own. A run is continued by running it again: what the journal shows as finished is recalled instead.
 """
 
-import asyncio
 from collections import deque
 from contextlib import suppress
 from dataclasses import replace
@@ -15,6 +14,7 @@ from skillpin.errors import SkillError
 from skillpin.expressions.outcomes import ABSENT, AbsentError, ExpressionError, MissingError
 from skillpin.expressions.templates import ListOf, MapOf, Scope, Template
 from skillpin.flows.plan import Plan, PlannedStep
+from skillpin.runs.deadlines import deadline
 from skillpin.runs.loops import Loop
 from skillpin.runs.ports import Budget, Frame, Ports
 from skillpin.runs.records import Json, StepError, StepRecord, without_step
@@ -36,7 +36,7 @@ class Scheduler:
             return await _Flow(self._steps, plan, inputs, frame).run()
         started = clock.now()
         try:
-            async with asyncio.timeout(limit - state.get("spent", 0)):
+            async with deadline(limit - state.get("spent", 0)):
                 return await _Flow(self._steps, plan, inputs, frame).run()
         except TimeoutError:
             pass
