@@ -3,6 +3,7 @@
 import json
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import chdir
 
 import httpx
 import pytest
@@ -298,8 +299,11 @@ def test_an_approval_waits_for_the_owner_and_the_caller_sees_the_end(shop, calle
     stream = caller.stream("SubscribeToTask", id=task["id"])
     assert state(next(stream)["task"]) == "auth_required"
     assert "paid" not in shop.lines()
-    assert shop("answer", task["id"], "yes").code == 0
-    assert state([*stream][-1]["statusUpdate"]) == "completed"
+    with chdir(shop.root / "flows"):
+        shop.do("answer", task["id"], True)
+    *_, artifact, last = stream
+    assert state(last["statusUpdate"]) == "completed"
+    assert str(shop.root) not in json.dumps(artifact)
 
 
 def test_a_run_that_is_no_task_is_out_of_reach(shop, caller):
@@ -361,3 +365,14 @@ def test_tasks_survive_a_killed_server_unless_their_skill_is_no_longer_exposed(p
         assert card["securitySchemes"]["bearer"]["httpAuthSecurityScheme"] == {"scheme": "Bearer"}
         assert card["security"] == [{"bearer": []}]
         assert Caller(server).http.post("/a2a", json={}).status_code == 401
+
+
+def test_a_server_that_is_stopped_under_an_open_stream_ends_quietly_and_the_run_can_go_on(project):
+    add_work(project)
+    with serving(project) as server:
+        stream = Caller(server).stream("SendStreamingMessage", message=message({"gate": "open"}))
+        task = next(stream)["task"]
+    assert "Traceback" not in server.log.read_text()
+    assert "ASGI" not in server.log.read_text()
+    project.write("open", "")
+    assert project.do("resume", task["id"]).status == "succeeded"

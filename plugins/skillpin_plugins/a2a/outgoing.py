@@ -25,7 +25,8 @@ _ENDED = {
 def task_of(run: skillpin.Run, may_answer: Callable[[Json], bool]) -> Task:
     assert run.caller
     task = Task(id=run.id, context_id=run.caller["context"], status=TaskStatus(state=TaskState.TASK_STATE_WORKING))
-    facts = {"run": run.id, "pin": run.flow, "warnings": for_caller(run.warnings)}
+    # The warnings of no step are for the owner: they name folders, libraries and hosts.
+    facts = {"run": run.id, "pin": run.flow, "warnings": for_caller([each for each in run.warnings if each["step"]])}
     task.metadata.update(facts)
     changed = max([run.started_at, *(answer["at"] for answer in run.answers)])
     if run.status in _ENDED:

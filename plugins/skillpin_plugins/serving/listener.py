@@ -3,10 +3,10 @@
 import asyncio
 import socket
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import uvicorn
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 import skillpin
 
@@ -30,9 +30,14 @@ class _Server(uvicorn.Server):
 
 async def listen(app: ASGIApp, listening: socket.socket) -> None:
     """Until it is cancelled, and then the requests under way are too."""
+
+    async def quietly(scope: Scope, receive: Receive, send: Send) -> None:
+        with suppress(asyncio.CancelledError):  # uvicorn would log a traceback for each request that is cut off.
+            await app(scope, receive, send)
+
     # Accepted sockets inherit it. asyncio sets it only on those that name their protocol.
     listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    config = uvicorn.Config(app, lifespan="off", ws="none", log_config=None, access_log=False, server_header=False)
+    config = uvicorn.Config(quietly, lifespan="off", ws="none", log_config=None, access_log=False, server_header=False)
     server = _Server(config)
     try:
         await server.serve([listening])
