@@ -8,6 +8,7 @@ from pathlib import Path
 URI = "urn:skillpin:a2a:1"
 CHAIN = f"{URI}/chain"
 LONGEST_CHAIN = 16
+OLD_CARD_PATH = "/.well-known/agent.json"  # Before A2A 0.3.
 
 
 def identity(root: Path) -> str:

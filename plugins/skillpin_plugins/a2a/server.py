@@ -20,7 +20,7 @@ from starlette.routing import BaseRoute, Route
 import skillpin
 from skillpin_plugins.a2a import incoming
 from skillpin_plugins.a2a.card import agent_card
-from skillpin_plugins.a2a.extension import identity
+from skillpin_plugins.a2a.extension import OLD_CARD_PATH, identity
 from skillpin_plugins.a2a.outgoing import with_refusal
 from skillpin_plugins.a2a.tasks import Tasks, Update
 from skillpin_plugins.serving.service import RefusalError, Service
@@ -43,7 +43,7 @@ async def routes(service: Service, needs_token: bool) -> AsyncIterator[list[Base
     tasks = Tasks(service)
     service.spawn(tasks.revive())
     yield [
-        *(Route(path, card) for path in (constants.AGENT_CARD_WELL_KNOWN_PATH, "/.well-known/agent.json")),
+        *(Route(path, card) for path in (constants.AGENT_CARD_WELL_KNOWN_PATH, OLD_CARD_PATH)),
         *create_jsonrpc_routes(Handler(service, tasks), "/a2a", enable_v0_3_compat=True),
     ]
 

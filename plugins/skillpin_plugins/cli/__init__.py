@@ -47,4 +47,5 @@ def skillpin_commands(app: typer.Typer) -> None:
     app.add_typer(new, name="new", rich_help_panel="Write")
     imports = typer.Typer(help="Write a pack from what a remote offers.")
     imports.command()(importing.mcp)
+    imports.command()(importing.a2a)
     app.add_typer(imports, name="import", rich_help_panel="Connect")

@@ -32,6 +32,18 @@ def mcp(
         _import(terminal, project, kind.remote(name), kind.offers, pack, force)
 
 
+def a2a(
+    context: typer.Context, name: Name, pack: PackName = None, force: Force = False, as_json: AsJson = False
+) -> None:
+    """A skill for each one in the card of an A2A agent."""
+    from skillpin_plugins.a2a.kind import A2aKind
+
+    terminal = terminal_of(context)
+    with terminal.project() as project:
+        kind = A2aKind(project.root, project.settings)
+        _import(terminal, project, kind.remote(name), kind.offers, pack, force)
+
+
 def _import(
     terminal: Terminal,
     project: skillpin.Project,

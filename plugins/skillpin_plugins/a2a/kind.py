@@ -1,0 +1,58 @@
+"""The kind `a2a:`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from functools import partial
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import skillpin
+from skillpin_plugins.remote.exchange import Exchange
+from skillpin_plugins.remote.kind import OPTIONS, Remote, RemoteKind
+from skillpin_plugins.remote.settings import mapping, text
+
+if TYPE_CHECKING:
+    from skillpin_plugins.a2a.agent import Agent
+    from skillpin_plugins.remote.packs import Offer
+
+
+class A2aKind(RemoteKind):
+    key = "a2a"
+    schema = mapping(
+        "A skill of an A2A agent, as {agent: name, skill: id, version: 1.0.0}.",
+        ("agent", "skill"),
+        agent=text("A name under `a2a` in skillpin.yaml."),
+        skill=text("The skill's id in the agent's card."),
+        version=text("The version of that skill, or else of the card, that this was written for."),
+        **OPTIONS,
+    )
+
+    def __init__(self, root: Path, settings: Mapping[str, Any]) -> None:
+        super().__init__(settings)
+        self._root = root
+        self._agents: dict[str, Agent] = {}
+
+    def _agent(self, remote: Remote, fault: Callable[[str, str, str], skillpin.Fault] = skillpin.Fault) -> Agent:
+        if not find_spec("a2a"):
+            raise skillpin.CheckError(fault("missing-extra", "A2A needs an extra", "pip install 'skillpin[a2a]'"))
+        from skillpin_plugins.a2a.agent import Agent
+
+        return self._agents.setdefault(remote.name, Agent(remote))
+
+    async def offers(self, remote: Remote) -> list[Offer]:
+        agent = self._agent(remote)
+        from skillpin_plugins.a2a.contracts import offers
+
+        return await offers(agent)
+
+    def load(self, skill: skillpin.Skill) -> skillpin.Implementation:
+        exchange = Exchange(skill, self.remote_of(skill))
+        agent = self._agent(exchange.remote, skill.fault)
+        from skillpin_plugins.a2a.calling import call
+        from skillpin_plugins.a2a.contracts import compare
+        from skillpin_plugins.a2a.extension import identity
+
+        calling = partial(call, agent, exchange, identity(self._root))
+        return exchange.remote.implementation(calling, probe=partial(compare, agent, exchange))
