@@ -274,3 +274,10 @@ def test_an_unconfigured_service_shows_the_lines_to_add(project, web):
     (fault,) = project.check()
     assert (fault.code, fault.line) == ("unknown-remote", 3)
     assert fault.hint == "Add to skillpin.yaml:\n  http:\n    mes:\n      url: https://example.org"
+
+
+@pytest.mark.parametrize("url", ["http://127.0.0.1:port", "http://127.0.0.1:99999", "http://[::1", "127.0.0.1"])
+def test_an_impossible_address_is_a_fault(project, url):
+    define(project, url)
+    with pytest.raises(skillpin.CheckError, match=r"bad-value\] http\.mes\.url"):
+        project.check()

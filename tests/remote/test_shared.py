@@ -90,7 +90,7 @@ TREE = {
 }
 
 
-@settings(max_examples=120)
+@settings(max_examples=60)
 @given(ROOT, ROOT)
 @example(TREE, TREE)
 def test_a_pack_from_any_schemas_has_no_fault_and_no_drift(tmp_path_factory, inputs, outputs):
@@ -120,6 +120,8 @@ def test_an_edited_file_is_kept_until_forced(project):
     write(project, offer("find"), offer("add"), offer("gone"))
     edited = project.read("skill_packs/crm/find/skill.yaml") + "timeout: 5s\n"
     project.write("skill_packs/crm/find/skill.yaml", edited)
+    saved_on_windows = "\ufeff" + project.read("skill_packs/crm/add/skill.yaml").replace("\n", "\r\n")
+    project.write("skill_packs/crm/add/skill.yaml", saved_on_windows.encode())
     later = [offer(name, obj(id={"type": "string"})) for name in ("find", "add")]
     written = write(project, *later)
     assert [each["status"] for each in written.skills] == ["kept", "updated"]

@@ -18,7 +18,7 @@ def skillpin_sections() -> dict[str, Any]:
             "type": ["array", "string"],
             "items": {"type": ["string", "number"], "description": words},
             "minItems": 1,
-            "minLength": 1,
+            "pattern": r"\S",
             "description": words,
         },
         env=texts("Environment variables for the command. Take a secret from yours, as ${{ env.NAME }}."),

@@ -13,6 +13,8 @@ _DURATION = {
     "minimum": 0,
     "maximum": 999_999_999,
 }
+_PORT = "([0-5]?[0-9]{1,4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5])"
+_URL = rf"^[Hh][Tt][Tt][Pp][Ss]?://([^\s/?#]*@)?(\[[0-9a-fA-F:.]+\]|[^\s/?#:@\[\]]+)(:{_PORT})?([/?#]\S*)?$"
 _NOT_ZERO = {"pattern": "[1-9]"}
 _COUNT = {"type": "integer", "minimum": 1, "description": "A whole number from 1."}
 
@@ -49,7 +51,7 @@ _RETRY = mapping(
     on={"type": ["array", "string"], "items": text("An error code."), "description": "The error codes to retry."},
 )
 _SHARED = {
-    "url": text("An address that starts with http:// or https://.", pattern=r"^[Hh][Tt][Tt][Pp][Ss]?://[^\s/?#]\S*$"),
+    "url": text("An address such as https://example.org:8443/api.", pattern=_URL),
     "headers": texts("Headers by name. Take a secret from the environment, as ${{ env.NAME }}."),
     "timeout": {
         **_DURATION,
