@@ -2,6 +2,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from kit import Environment, Folder
+from scripted import ScriptedModel
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -24,3 +25,12 @@ def env(tmp_path, project):
     environment = Environment(tmp_path / "env")
     project.python = environment.python
     return environment
+
+
+@pytest.fixture
+def model(project):
+    """A scripted model, which is the project's default one."""
+    with ScriptedModel() as server:
+        project.write("skillpin.yaml", server.settings())
+        yield server
+        server.shutdown()

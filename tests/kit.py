@@ -115,12 +115,12 @@ def finish(process, stdin=None):
     return Outcome(process.returncode, out, err)
 
 
-def wait_for(condition, seconds=30):
+def wait_for(condition, seconds=30, pause=0.005):
     """The condition's first true value."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
         assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.005)
+        time.sleep(pause)
     return value
 
 

@@ -87,7 +87,9 @@ def check_packs(registry: Registry, packs: Iterable[Pack], probes: bool = False)
             if not registry.is_disabled(skill.pin):
                 planner.bind(skill)
         planner.faults += [with_owner(fault, pack.source) for kind in pack.kinds_in_use() for fault in kind.check(pack)]
-    return [*planner.faults, *probe_now(planner.bound.values() if probes else ())]
+    # An error without a place, such as a model that is not configured, is not the pack's. Its flows will tell of it.
+    probed = probe_now(planner.bound.values() if probes else ())
+    return [*planner.faults, *(fault for fault in probed if fault.file or fault.severity != "error")]
 
 
 def check_flows(workspace: Workspace, targets: Iterable[StrPath], probes: bool = False) -> Iterator[Fault]:

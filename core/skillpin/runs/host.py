@@ -130,6 +130,7 @@ class AttemptHost:
         frame, ports, (given, text) = self._below, self._steps.ports, freeze(inputs)
         path = frame.prefix + self._unique(f"{role}-{fingerprint(given)}")
         if record := self._recall(path):
+            self._hold_to_budgets(frame, 0)
             return record.value  # type: ignore[no-any-return]
         self._hold_to_budgets(frame, 1)
         record = StepRecord(path, self._record.uses, self._record.digest, ports.clock.now(), "running", 1)

@@ -91,6 +91,8 @@ def _row(name: str, step: dict[str, Any]) -> tuple[str, ...]:
             f"{sum(item['status'] in ('succeeded', 'degraded') for item in step['items']):,} of {step['total']:,} items"
         )
     notes += [f"[{error['code']}] {error['message']:.100}"] if error else []
+    notes += [f"{step['model']}, {sum(step['tokens'].values()):,} tokens"] if "tokens" in step else []
+    notes += [f"{step['outputs']['reason']:.100}"] if "tokens" in step and (step["outputs"] or {}).get("reason") else []
     notes += [f"then waited {_duration(step['wait'])}"] if step.get("wait") is not None else []
     started = _local(step["started_at"])[-8:] if "started_at" in step else ""
     return (

@@ -1,8 +1,11 @@
 """Loads skills that are a prompt for a model."""
 
+from collections.abc import Mapping
+from functools import cache, partial
 from typing import Any, ClassVar
 
 import skillpin
+from skillpin_plugins.prompt.models import choose
 
 Json = dict[str, Any]
 
@@ -21,12 +24,35 @@ class PromptKind(skillpin.Kind):
     }
     pin_options = ("tools",)
 
+    def __init__(self, settings: Mapping[str, Any]) -> None:
+        self._model = cache(partial(choose, settings))  # One object for each, since it counts the calls at once.
+
     def load(self, skill: skillpin.Skill) -> skillpin.Implementation:
+        from skillpin_plugins.prompt.conversation import Conversation
         from skillpin_plugins.prompt.templates import Prompt
 
-        Prompt(skill)
+        prompt = Prompt(skill)
+        if skill.isolation:
+            hint = "Remove it. A prompt runs none of the pack's code."
+            raise skillpin.CheckError(skill.fault("bad-value", "a prompt cannot be isolated", hint, ["isolation"]))
+        try:
+            model = self._model(skill.option("model", "default"))
+        except skillpin.CheckError as error:
+            return _without_model(error.faults)
 
         async def call(inputs: Json, attempt: skillpin.Attempt) -> Json:
-            raise skillpin.SkillError(f"{skill.pin} is a prompt, and there is no model", "no-model", retry=False)
+            return await Conversation(skill, prompt, model, attempt).hold(inputs)
 
         return skillpin.Implementation(call)
+
+
+def _without_model(faults: list[skillpin.Fault]) -> skillpin.Implementation:
+    """The skill is sound, and can be served as a prompt or mocked. Only a run of it is refused."""
+
+    async def probe() -> list[skillpin.Fault]:
+        return faults
+
+    async def call(inputs: Json, attempt: skillpin.Attempt) -> Json:
+        raise skillpin.SkillError(f"{faults[0].message}. {faults[0].hint}", faults[0].code, retry=False)
+
+    return skillpin.Implementation(call, probe=probe)

@@ -50,7 +50,7 @@ _RETRY = mapping(
     max_backoff=_DURATION,
     on={"type": ["array", "string"], "items": text("An error code."), "description": "The error codes to retry."},
 )
-_SHARED = {
+SHARED = {
     "url": text("An address such as https://example.org:8443/api.", pattern=_URL),
     "headers": texts("Headers by name. Take a secret from the environment, as ${{ env.NAME }}."),
     "timeout": {
@@ -72,6 +72,6 @@ def section(description: str, required: tuple[str, ...] = ("url",), /, **more: J
         "description": description,
         "patternProperties": {"^x-": {}},
         "additionalProperties": mapping(
-            "How to reach it, such as {url: https://example.org}.", required, **_SHARED, **more
+            "How to reach it, such as {url: https://example.org}.", required, **SHARED, **more
         ),
     }

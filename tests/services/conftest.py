@@ -1,0 +1,41 @@
+import os
+import socket
+import subprocess
+from pathlib import Path
+
+import httpx2
+import pytest
+
+from kit import wait_for
+
+
+@pytest.fixture(scope="session")
+def local_model(tmp_path_factory):
+    """The `models` section for a real model on loopback: SmolLM2-135M-Instruct, whose replies are valid but often wrong.
+
+    SKILLPIN_TEST_MODEL gives the port of one that `model/local-model` already serves.
+    """
+    port, process, log = os.environ.get("SKILLPIN_TEST_MODEL"), None, tmp_path_factory.mktemp("model") / "log"
+    if not port:
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            port = str(free.getsockname()[1])
+        with log.open("w") as file:
+            process = subprocess.Popen([Path(__file__).parent / "model/local-model", port], stdout=file, stderr=file)
+
+    def is_ready():
+        assert not process or process.poll() is None, log.read_text()
+        try:
+            return httpx2.get(f"http://127.0.0.1:{port}/health", verify=False).is_success
+        except httpx2.TransportError:
+            return False
+
+    try:
+        wait_for(is_ready, 900, pause=0.5)
+        entry = (
+            f"model: smollm2, base_url: 'http://127.0.0.1:{port}/v1', temperature: 0, max_tokens: 300, concurrency: 1"
+        )
+        yield f"models:\n  default: {{{entry}}}\n"
+    finally:
+        if process:
+            process.terminate()
+            process.wait()
