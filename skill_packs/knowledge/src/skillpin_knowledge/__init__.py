@@ -1,0 +1,1 @@
+"""The pack `knowledge`: passages from the documents in a folder that are still valid."""

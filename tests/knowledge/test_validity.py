@@ -1,0 +1,100 @@
+"""Which documents count as valid. With none valid the search ends before it needs LlamaIndex."""
+
+import asyncio
+import json
+
+import pytest
+
+import skillpin
+from kit import CHECKOUT, Folder
+
+
+@pytest.fixture(scope="module")
+def knowledge(tmp_path_factory):
+    folder = Folder(tmp_path_factory.mktemp("knowledge"))
+    folder.write("skillpin.yaml", json.dumps({"packs": [str(CHECKOUT / "skill_packs/knowledge")]}))
+    with skillpin.Project(folder.root) as project:
+        yield project
+
+
+@pytest.fixture
+def refusal(knowledge, project):
+    """The error of a search in a folder of these files."""
+
+    def search(files, **inputs):
+        (project.root / "docs").mkdir()
+        for name, content in files.items():
+            project.write(f"docs/{name}", content.encode() if isinstance(content, str) else content)
+        with pytest.raises(skillpin.RunError) as caught:
+            asyncio.run(knowledge.run("knowledge/search@1.0.0", {"folder": "docs", "query": "refund", **inputs}))
+        assert caught.value.run.error["code"] == "NO_VALID_SOURCE"
+        return caught.value.run.error
+
+    return search
+
+
+def front(line):
+    return f"---\ntitle: Refunds\n{line}\n---\nRefunds take a week.\n"
+
+
+KEYS = "valid-until|Valid Until|validUntil|VALID_UNTIL|'valid_until'|valid_to|expires|Expiry date|有效期至|valid_untill|vaild_until"
+DATES = "'2020-09-30'|2020/9/30|20200930|30.09.2020|9/30/2020|30 Sept 2020|30-SEP-2020|September 30th, 2020|Wednesday, 30 September 2020|2020年9月30日|2020-09-30T23:59:59+08:00|2020-09-30 5:00 PM|2020-09-30  # ask legal"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(front(f"{key}: 2020-09-30") for key in KEYS.split("|")),
+        *(front(f"valid_until: {day}") for day in DATES.split("|")),
+        front("valid_until:2020-09-30"),
+        front("valid_until 2020-09-30"),
+        front("有效期至\uff1a2020-09-30"),
+        front("metadata:\n\tvalid_until: 2020-09-30"),
+        front("metadata: {owner: Ada, valid_until: 2020-09-30, tag: x}"),
+        front("note: [not: yaml\nvalid_until: 2020-09-30"),
+        front("valid_until: 2099-01-01\nvalid_until: 2020-09-30"),
+        front("valid_from: 2019-01-01\n" + "a: b\n" * 40 + "valid_until: 2020-09-30"),
+        "\ufeff\n" + front("valid_until: 2020-09-30").replace("\n", " \r\n"),
+        "# A title\n\n" + front("valid_until: 2020-09-30"),
+        '+++\nvalid_until = "2020-09-30"\n+++\nRefunds.',
+        "---\nvalid_until: 2020-09-30\nRefunds.",
+        "# Refunds\n\n**Valid until:** 30 September 2020.\n",
+    ],
+)
+def test_a_date_is_read_as_people_write_it(refusal, text):
+    assert refusal({"a.md": text})["data"]["left_out"] == {"a.md": "it was valid until 2020-09-30."}
+
+
+@pytest.mark.parametrize(
+    ("value", "cause"),
+    [
+        ("03/04/2099", "could be 2099-03-04 or 2099-04-03"),
+        *(
+            (value, "is not a whole date")
+            for value in ["", "soon", "2099", "2099-12", "31/12/99", "2099-02-30", "Q4 2099"]
+        ),
+    ],
+)
+def test_a_date_in_doubt_is_not_valid(refusal, value, cause):
+    reason = f'on line 3, "{value}" {cause}. Write it like `valid_until: 2030-12-31`.'
+    assert refusal({"a.md": front(f"valid_until: {value}")})["data"]["left_out"] == {"a.md": reason}
+
+
+def test_the_error_gives_each_document_its_reason(refusal):
+    files = {
+        "a.md": front("valid_until: 2099-01-01"),
+        "b.txt": "Refund".encode("utf-16"),
+        "c/d.PDF": "%PDF",
+        ".e.md": "Refund",
+    }
+    assert refusal(files, as_of="2099-01-02")["message"].split("\n  ") == [
+        "no document in docs is valid on 2099-01-02.",
+        "a.md: it was valid until 2099-01-01.",
+        "b.txt: it is not UTF-8 text. Save it as UTF-8.",
+        "c/d.PDF: .PDF files are not read. Save it as Markdown or text.",
+        "Add a Markdown or text file that is in force, or search `as_of` an earlier day.",
+    ]
+
+
+def test_an_empty_folder_has_no_valid_source(refusal):
+    assert refusal({})["data"] == {"left_out": {}}
