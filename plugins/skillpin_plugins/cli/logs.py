@@ -2,10 +2,14 @@
 
 import json
 import logging
+import os
+import subprocess
 import sys
+import threading
 import time
 from datetime import UTC, datetime
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -25,7 +29,7 @@ LogOption = Annotated[LogFormat, typer.Option("--log-format", help="json writes 
 class Log(logging.Handler):
     """As text, it shows `ctx.log` and everyone's warnings.
 
-    As JSON, it also shows the run's events and all of a skill's logging.
+    As JSON, it also shows the run's events and all of a skill's logging, and stderr holds nothing else.
     """
 
     def __init__(self, terminal: Terminal, form: LogFormat) -> None:
@@ -36,6 +40,20 @@ class Log(logging.Handler):
         logging.getLogger(None if self._is_json else "skillpin.skills").setLevel(logging.INFO)
         if self._is_json:
             terminal.redirect = lambda text: self._write(time.time(), "message", (None, None, None), {"message": text})
+            self._take_stderr()
+
+    def _take_stderr(self) -> None:
+        """What packs and their children print goes through the relay, which ends when they all have."""
+        self._terminal.take_stdout()
+        self._stream = open(os.dup(2), "w", encoding="utf-8", buffering=1)  # noqa: SIM115
+        self._writing = threading.RLock()
+        reading, writing = os.pipe()
+        command = [sys.executable, "-I", "-S", str(Path(__file__).with_name("relay.py"))]
+        self._relay = subprocess.Popen(command, stdin=reading, stdout=self._stream, start_new_session=True)
+        for descriptor in (1, 2):
+            os.dup2(writing, descriptor)
+        os.close(reading)
+        os.close(writing)
 
     def emit(self, record: logging.LogRecord) -> None:
         run_id, step, pin = getattr(record, "skillpin", None) or (None, None, None)
@@ -57,4 +75,5 @@ class Log(logging.Handler):
     def _write(self, when: float, event: str, place: tuple[str | None, ...], data: dict[str, Any]) -> None:
         line = {"time": datetime.fromtimestamp(when, UTC).isoformat(timespec="milliseconds"), "event": event}
         text = json.dumps({**line, **dict(zip(("run_id", "step", "pin"), place, strict=True)), **data}, default=str)
-        sys.stderr.write(text + "\n")
+        with self._writing:
+            self._stream.write(text + "\n")
