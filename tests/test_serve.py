@@ -71,6 +71,9 @@ def add_skills(project):
     project.flow(
         "description: Sum things.\nsteps:\n" + steps + "outputs: {n: '${{ steps.first.outputs.sum }}'}", "sums"
     )
+    ask = "{uses: demo/ask@1.0.0, with: {schema: string}}"
+    both = "outputs: {both: ['${{ steps.a.outputs.answer }}', '${{ steps.b.outputs.answer }}']}"
+    project.flow(f"steps: {{a: {ask}, b: {ask}}}\n{both}", "two")
     project.flow("steps:\n" + work("pay", "approve: Pay it?"), "pay")
 
 
@@ -78,7 +81,9 @@ def add_skills(project):
 def server(tmp_path_factory):
     project = Folder(tmp_path_factory.mktemp("served"))
     add_skills(project)
-    with serving(project, env={"SKILLPIN_TOKEN": TOKEN, "API_KEY": "hunter2-hunter2"}) as process:
+    project.write("skillpin.yaml", "record: summary")
+    names = ["--allow-host", "One.test:8000", "--allow-host", "https://two.test/mcp"]
+    with serving(project, *names, env={"SKILLPIN_TOKEN": TOKEN, "API_KEY": "hunter2-hunter2"}) as process:
         process.project = project
         yield process
 
@@ -154,6 +159,7 @@ def test_schemas_have_an_object_root_and_no_reference_and_results_fit_them(serve
         *(f"demo__{name}" for name in ("add", "tree", "boom", "slow", "ask", "work")),
         "flow__sums",
         "flow__pay",
+        "flow__two",
     }
     assert tools["demo__add"].description == "Add two numbers.\nUse when: You need a sum."
     assert tools["demo__tree"].input_schema["properties"] == {"shade": {"enum": ["dark", "light"]}}
@@ -226,6 +232,17 @@ def test_cancelling_a_call_cancels_its_run(server, mode):
             {"n": 4},
         ),
         (
+            {"type": "array", "items": {"oneOf": [{"const": "a", "title": "A"}, {"const": "b"}]}},
+            {
+                "answer": {
+                    "type": "array",
+                    "items": {"type": "string", "anyOf": [{"const": "a", "title": "A"}, {"const": "b", "title": "b"}]},
+                }
+            },
+            [{"answer": ["b"]}],
+            ["b"],
+        ),
+        (
             {"type": "array"},
             {"answer": {"type": "string", "description": 'JSON that fits {"type": "array"}'}},
             [{"answer": "[1]"}],
@@ -250,6 +267,13 @@ def test_a_declined_question_cancels_the_run_and_one_that_cannot_be_asked_leaves
     assert f"skillpin answer {runs[1].id} VALUE --question q1" in unasked.content[0].text
 
 
+@MODES
+def test_several_questions_at_once_each_get_their_own_answer(server, mode):
+    callback = answering({"answer": "x"}, {"answer": "y"})
+    result = call(server, "flow__two", mode=mode, elicitation_callback=callback)
+    assert (sorted(result.structured_content["both"]), len(callback.asked)) == (["x", "y"], 2)
+
+
 def test_a_caller_is_not_asked_for_an_approval(server):
     callback = answering({"answer": True})
     result = call(server, "flow__pay", elicitation_callback=callback)
@@ -266,15 +290,15 @@ def test_a_request_state_opens_only_the_run_that_it_came_from(server):
             mine, theirs = (await send()).request_state.split(), (await send()).request_state.split()
             replies = {"q1": types.ElicitResult(action="accept", content={"answer": "x"})}
             for name, state in (
-                ("demo__ask", f"{theirs[0]} {mine[1]}"),
-                ("demo__ask", theirs[0]),
+                ("demo__ask", f"0 {theirs[1]} {mine[2]}"),
+                ("demo__ask", f"0 {theirs[1]}"),
                 ("demo__add", " ".join(mine)),
             ):
                 with pytest.raises(MCPError, match="not that of a call of this tool"):
                     await send(name, request_state=state, input_responses=replies)
-            return await send(request_state=" ".join(mine), input_responses=replies)
+            return [await send(request_state=" ".join(mine), input_responses=replies) for _ in range(2)]
 
-    assert asyncio.run(forge()).structured_content == {"answer": "x"}
+    assert [result.structured_content for result in asyncio.run(forge())] == [{"answer": "x"}] * 2
 
 
 def test_a_hundred_clients_at_once_each_get_their_own_result(server):
@@ -318,10 +342,17 @@ def test_every_route_is_guarded(server, path, headers, size, status):
         assert httpx2.post(server.url + path, headers=headers, content=body, verify=False).status_code == status
 
 
+@pytest.mark.parametrize("host", ["one.test:8000", "two.test"])
+def test_an_allowed_name_may_have_been_given_with_its_port_or_as_a_url(server, host):
+    headers = {"Authorization": f"Bearer {TOKEN}", "Host": host}
+    assert httpx2.get(f"{server.url}/.well-known/agent-card.json", headers=headers, verify=False).status_code == 200
+
+
 def test_it_refuses_to_start_unsafely_or_on_a_pattern_that_names_nothing(project):
     assert (
         "error[missing-token]" in project("serve", "--http", 0, "--host", "192.0.2.1", env={"SKILLPIN_TOKEN": ""}).err
     )
+    assert "Add --http PORT." in project("serve", "--allow-host", "one.test").err
     outcome = project("serve", "--expose", "demo/ad")
     assert (outcome.code, outcome.out, outcome.err.splitlines()[0]) == (
         2,
@@ -463,7 +494,14 @@ def test_a_locked_server_offers_only_what_the_lock_names(project):
     with skillpin.Project(".") as opened:
         opened.lock()
     with skillpin.Project(".", locked=True) as opened:
-        assert set(find_offers(opened, [])) == {"demo__add", "demo__work", "flow__sums", "flow__pay"}
+        assert set(find_offers(opened, [])) == {
+            "demo__add",
+            "demo__work",
+            "demo__ask",
+            "flow__sums",
+            "flow__pay",
+            "flow__two",
+        }
 
 
 def test_names_are_unique_stable_and_fit_for_strict_clients(project):

@@ -11,6 +11,8 @@ import skillpin
 from skillpin_plugins.cli.logs import Log, LogFormat, LogOption
 from skillpin_plugins.cli.terminal import terminal_of
 
+_LOOPBACK = "127.0.0.1"
+
 
 def serve(
     context: typer.Context,
@@ -24,7 +26,7 @@ def serve(
     ] = None,
     host: Annotated[
         str, typer.Option(help="The address to listen on. Any but loopback needs SKILLPIN_TOKEN.")
-    ] = "127.0.0.1",
+    ] = _LOOPBACK,
     allow_host: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="A name by which others reach this server.")
     ] = None,
@@ -40,13 +42,16 @@ def serve(
     from skillpin_plugins.cli.server import Address, Server
 
     terminal = terminal_of(context)
+    log = Log(terminal, log_format)
     try:
         os.chdir(os.path.expanduser(project or "."))
     except OSError as error:
         fault = skillpin.Fault("missing-folder", f"cannot go there: {error.strerror}", "Check --project.", project)
         raise skillpin.CheckError(fault) from None
+    if http is None and (allow_host or host != _LOOPBACK):
+        raise skillpin.CheckError(skillpin.Fault("usage", "--host and --allow-host are for HTTP", "Add --http PORT."))
     address = None if http is None else Address.checked(host, http, allow_host or [])
-    server, log = Server(terminal, address, catalog), Log(terminal, log_format)
+    server = Server(terminal, address, catalog)
     logging.getLogger("skillpin").setLevel(logging.INFO)
     plugins = [server, *([log] if log_format is LogFormat.JSON else [])]
     with terminal.project(watch=not locked, locked=locked, plugins=plugins) as opened:

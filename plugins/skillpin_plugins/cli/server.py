@@ -86,7 +86,8 @@ class Server:
                 skillpin.Fault("unknown-skill", f'--expose "{p}" names nothing', hint) for p in unmet
             )
         service.spawn(_upkeep(project))
-        mcp, what = await McpServer.start(service, self._catalog), f"Serving {count(len(offers), 'tool')}"
+        mcp = await McpServer.start(service, self._catalog)
+        what = f"Serving {count(len(offers), 'tool')} of {project.root}"
         if self._stdio:
             _LOG.info("%s on stdio.", what)
             await mcp.serve_stdio(*self._stdio)
@@ -96,7 +97,9 @@ class Server:
             async with AsyncExitStack() as stack:
                 routes = [*await stack.enter_async_context(mcp.routes()), *await self._a2a(stack, service)]
                 _LOG.info("%s at %s, with MCP at /mcp.", what, url)
-                await listen(Guard(Starlette(routes=routes), host, address.names, address.token), listening)
+                await listen(
+                    Guard(Starlette(routes=routes), host, address.names, address.token), listening, service.close
+                )
 
     async def _a2a(self, stack: AsyncExitStack, service: Service) -> list[BaseRoute]:
         if not find_spec("a2a"):

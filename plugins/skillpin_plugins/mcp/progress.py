@@ -1,6 +1,7 @@
 """A run's events as MCP progress, which must only ever rise."""
 
 import asyncio
+import math
 import re
 from collections import Counter, deque
 from contextlib import suppress
@@ -75,7 +76,8 @@ class Progress:
             self._report(max(self._last, 0) + gain, self._steps, data.get("message") or name)
 
     def _report(self, done: float, total: float | None, message: str) -> None:
-        if done > self._last:
+        if done > self._last and math.isfinite(done):
             self._last = done
-            self._reports.append((done, total, message))
+            total = total if total is not None and math.isfinite(total) else None
+            self._reports.append((done, total, str(message or "").encode(errors="replace").decode()))
             self._stirred.set()

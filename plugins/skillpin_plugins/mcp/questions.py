@@ -11,7 +11,18 @@ from skillpin_plugins.schemas import inline
 
 Json = dict[str, Any]
 
-_KEPT = {"type", "title", "description", "default", "enum", "minimum", "maximum", "minLength", "maxLength"}
+_KEPT = {
+    "type",
+    "title",
+    "description",
+    "default",
+    "minimum",
+    "maximum",
+    "minLength",
+    "maxLength",
+    "minItems",
+    "maxItems",
+}
 _FORMATS = ("date", "date-time", "email", "uri")
 
 
@@ -55,10 +66,23 @@ class Form:
 def _field(schema: Any) -> Json | None:
     if not isinstance(schema, dict):
         return None
-    if "enum" in schema:
-        if not all(isinstance(each, str) for each in schema["enum"]):
-            return None
-        schema = {**schema, "type": "string"}
-    if schema.get("type") not in ("string", "number", "integer", "boolean"):
+    kept = {key: value for key, value in schema.items() if key in _KEPT or (key == "format" and value in _FORMATS)}
+    if schema.get("type") == "array":
+        items = _choices(schema.get("items"), "anyOf")
+        return items and {**kept, "items": items}
+    if choices := _choices(schema, "oneOf"):
+        return {**kept, **choices}
+    return kept if schema.get("type") in ("string", "number", "integer", "boolean") and "enum" not in schema else None
+
+
+def _choices(schema: Any, union: str) -> Json | None:
+    """A choice among texts, with or without titles. `union` is the keyword that a form wants for titled ones."""
+    if not isinstance(schema, dict):
         return None
-    return {key: value for key, value in schema.items() if key in _KEPT or (key == "format" and value in _FORMATS)}
+    if "enum" in schema and all(isinstance(each, str) for each in schema["enum"]):
+        return {"type": "string", **{key: schema[key] for key in ("enum", "enumNames") if key in schema}}
+    options = schema.get("oneOf") or schema.get("anyOf")
+    if options and all(isinstance(each, dict) and isinstance(each.get("const"), str) for each in options):
+        titled = [{"const": each["const"], "title": each.get("title", each["const"])} for each in options]
+        return {"type": "string", union: titled}
+    return None

@@ -74,7 +74,7 @@ class _Call:
 
     async def run(self, inputs: Json, params: types.CallToolRequestParams) -> Result:
         if params.request_state:
-            run_id, _, ticket = params.request_state.partition(" ")
+            run_id, _, ticket = params.request_state.partition(" ")[2].partition(" ")
             run = await self._take_up(self._redeem(run_id, ticket), params.input_responses or {})
         else:
             ticket = secrets.token_hex(16)
@@ -90,7 +90,8 @@ class _Call:
                 break
             if self._request.protocol_version in MODERN_PROTOCOL_VERSIONS:
                 asked: types.InputRequests = {name: types.ElicitRequest(params=form) for name, form in forms.items()}
-                return types.InputRequiredResult(input_requests=asked, request_state=f"{run.id} {ticket}")
+                state = f"{len(run.answers)} {run.id} {ticket}"  # The number only tells one round from the next.
+                return types.InputRequiredResult(input_requests=asked, request_state=state)
             name, form = next(iter(forms.items()))
             try:
                 reply = await self._request.session.elicit_form(
@@ -145,6 +146,8 @@ class _Call:
         try:
             return await self._progress.report_until(task)
         except asyncio.CancelledError:
+            if task.cancelled() and (current := asyncio.current_task()) and not current.cancelling():
+                raise RefusalError("interrupted", "the server is stopping. Its owner can resume this run") from None
             self._service.abandon(task, self._progress.run_id)
             raise
 

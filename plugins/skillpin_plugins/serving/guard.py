@@ -22,7 +22,7 @@ class Guard:
 
     def __init__(self, app: ASGIApp, host: str, names: Iterable[str], token: str | None) -> None:
         self._app = app
-        self._names = {name.lower() for name in (*_LOOPBACK, host, *names)}
+        self._names = {_name_in(name) for name in (*_LOOPBACK, host, *names)}
         self._is_public = not is_loopback(host)
         self._token = token
 
@@ -50,7 +50,7 @@ class Guard:
     def _refusal(self, headers: Headers) -> Response | None:
         name, port = _place(f"//{headers.get('host', '')}")
         # A page on another site can have its own name lead here, but not an address.
-        if name not in self._names and not (self._is_public and _address(name)):
+        if not name or (name not in self._names and not (self._is_public and _address(name))):
             return _refuse(421, "bad-host", "this server does not go by that name. Its owner can add --allow-host")
         if "origin" in headers:
             origin, origin_port = _place(headers["origin"])
@@ -65,6 +65,11 @@ class Guard:
             return response
         length = headers.get("content-length", "")
         return _too_large() if length.isdecimal() and int(length) > MOST_BYTES else None
+
+
+def _name_in(text: str) -> str:
+    """People also give a name with its port, or a whole URL."""
+    return text.lower() if _address(text) else _place(text if "//" in text else f"//{text}")[0] or text
 
 
 def _place(url: str) -> tuple[str, int | None]:

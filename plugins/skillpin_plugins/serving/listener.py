@@ -2,7 +2,7 @@
 
 import asyncio
 import socket
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 
 import uvicorn
@@ -10,13 +10,15 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 import skillpin
 
+_LAST_REPLIES = 0.1
+
 
 def bind(host: str, port: int) -> socket.socket:
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         return socket.create_server((host, port), family=family, backlog=2048)
     except OSError as error:
-        message = f"cannot listen on {host} port {port}: {error.strerror}"
+        message = f"cannot listen on {host} port {port}: {(error.strerror or str(error)).partition(' (')[0]}"
         hint = "Choose another --host or port. --http 0 takes any free one."
         raise skillpin.CheckError(skillpin.Fault("cannot-listen", message, hint)) from None
 
@@ -28,8 +30,8 @@ class _Server(uvicorn.Server):
         yield
 
 
-async def listen(app: ASGIApp, listening: socket.socket) -> None:
-    """Until it is cancelled, and then the requests under way are too."""
+async def listen(app: ASGIApp, listening: socket.socket, wind_down: Callable[[], Awaitable[None]]) -> None:
+    """Until it is cancelled. What `wind_down` ends can still reply, and then the other requests are cancelled."""
 
     async def quietly(scope: Scope, receive: Receive, send: Send) -> None:
         with suppress(asyncio.CancelledError):  # uvicorn would log a traceback for each request that is cut off.
@@ -42,9 +44,13 @@ async def listen(app: ASGIApp, listening: socket.socket) -> None:
     try:
         await server.serve([listening])
     finally:
+        for accepting in getattr(server, "servers", ()):
+            accepting.close()
         listening.close()
+        await wind_down()
+        await asyncio.sleep(_LAST_REPLIES)
         for connection in list(server.server_state.connections):
-            connection.transport.close()
+            connection.transport.abort()
         for task in (tasks := list(server.server_state.tasks)):
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)

@@ -45,7 +45,7 @@ class Service:
     async def offers(self, wanted: str = "") -> Mapping[str, Offer]:
         """By name. This waits for a reload under way, unless that cannot touch the one `wanted`."""
         known = self._offers.get(wanted)
-        generation = await self.project.settled(known.ready if known else None)
+        generation = await self.project.settled((known.ready or known.target) if known else None)
         if generation > self._generation:
             async with self._refreshing:
                 if generation > self._generation:
