@@ -11,7 +11,8 @@ from contextlib import closing
 
 import pytest
 
-from kit import ENVIRONMENT, add_work, work
+import skillpin
+from kit import ENVIRONMENT, add_flow_skill, add_work, work
 
 MB = 1024 * 1024
 BIG = (
@@ -168,3 +169,66 @@ def test_a_damaged_journal_is_named_and_left_as_it_is(project, damage):
             True,
         )
     assert (path.read_bytes(), len(project.lines())) == (damaged, 1)
+
+
+def test_runs_are_listed_in_pages_and_by_name_and_status(project):
+    add_work(project)
+    project.skill("work", "", "def main(): ...", version="2.0.0", folder="work2")
+    runs = [
+        project.run(pin, **inputs)
+        for pin, inputs in [
+            ("demo/work@1.0.0", {"fails": 1}),
+            ("demo/work@2.0.0", {}),
+            ("std/chunk", {"text": "a", "size": 1}),
+            ("demo/work@1.0.0", {}),
+        ]
+    ]
+    with skillpin.Project(".") as opened:
+
+        def listed(*arguments, **options):
+            return [[run.id for run in runs].index(run.id) for run in opened.runs(*arguments, **options)]
+
+        assert (listed(2), listed(2, before=runs[2].id), listed(before="unknown")) == ([3, 2], [1, 0], [])
+        assert (listed(flow="demo/work"), listed(flow="demo/work@2.0.0"), listed(flow="demo")) == ([3, 1, 0], [1], [])
+        assert (listed(flow="demo/work", status="failed"), listed(flow="demo/work", status="succeeded")) == (
+            [0],
+            [3, 1],
+        )
+        assert opened.run_names() == ["demo/work@1.0.0", "demo/work@2.0.0", "std/chunk@1.0.0"]
+
+
+def test_one_step_is_read_with_its_logs_and_a_page_of_its_items(project, caplog):
+    caplog.set_level("INFO")
+    project.skill(
+        "say",
+        "inputs: {n: integer}",
+        "import skillpin\ndef main(ctx: skillpin.Context, n):\n  for i in range(150): ctx.log.info('%s of %s', i, n)\n  1 / n",
+    )
+    add_flow_skill(
+        project, "inner", "steps: {say: {uses: demo/say@1.0.0, with: {n: '${{ inputs.n }}'}}}", "inputs: {n: integer}"
+    )
+    run = project.run(
+        project.flow(
+            "steps: {each: {uses: demo/inner@1.0.0, for_each: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11], with: {n: '${{ item }}'}, min_success: 0.5}}"
+        )
+    )
+    with skillpin.Project(".") as opened:
+        loop = opened.get_step(run.id, "each", status="succeeded", limit=3, offset=7)
+        assert (loop["counts"], [item["index"] for item in loop["items"]]) == (
+            {"failed": 1, "succeeded": 11},
+            [8, 9, 10],
+        )
+        item, logs = opened.get_step(run.id, "each[0]"), opened.get_step(run.id, "each[0].say")["logs"]
+        assert (item["inputs"], item["steps"]["say"]["status"], len(logs), logs[-1]["message"]) == (
+            {"n": 0},
+            "failed",
+            100,
+            "149 of 0",
+        )
+        assert {pin: list(graph) for pin, graph in opened.get_graphs(run.id).items()} == {
+            "": ["each"],
+            "demo/inner@1.0.0": ["say"],
+        }
+        assert [
+            (each.id, len(each.steps), len(each.steps["each[0].say"]["timeline"])) for each in opened.scan("1h")
+        ] == [(run.id, 25, 1)]

@@ -22,10 +22,11 @@ from skillpin.reading import shapes
 from skillpin.reading.durations import HINT, parse_duration
 from skillpin.reloading.reloader import Reloader
 from skillpin.rewriting import recover
-from skillpin.runs.history import STATUSES
+from skillpin.runs.history import STATUSES, unknown_run
 from skillpin.runs.records import Event, Run, RunError
 from skillpin.runs.retention import drop_old_runs
 from skillpin.runs.runner import Runner
+from skillpin.runs.verdicts import read_verdicts, record_verdict
 from skillpin.settings import find_root, read_settings
 from skillpin.versions import diffing, locking, syncing, upgrading
 from skillpin.versions.report import Report
@@ -213,15 +214,29 @@ class Project:
         return {"$schema": "http://json-schema.org/draft-07/schema#", "title": f"skillpin {file}", **shape}
 
     def runs(
-        self, limit: int = 20, *, flow: str | None = None, status: str | None = None, since: str | None = None
+        self,
+        limit: int = 20,
+        *,
+        flow: str | None = None,
+        status: str | None = None,
+        since: str | None = None,
+        before: str | None = None,
     ) -> list[Run]:
-        """The latest runs, newest first, without their inputs, outputs and steps. `since` is an age, such as "7d"."""
-        age = parse_duration(since) if since else None
-        if since and age is None:
-            raise CheckError(Fault("bad-duration", f'"{since}" is not a length of time', HINT))
+        """The latest runs, newest first, without their inputs, outputs and steps.
+
+        `since` is an age, such as "7d", and `before` the id of the last run of the page before.
+        """
         if status and status not in STATUSES:
             raise CheckError(Fault("bad-value", f'"{status}" is not a status', choices("A run is", status, STATUSES)))
-        return self._runner.history.runs(limit, flow, status, 0 if age is None else time.time() - age)
+        return self._runner.history.runs(limit, flow, status or None, _start_of(since), before)
+
+    def run_names(self) -> list[str]:
+        """The `flow` of every run in the journal, each once."""
+        return self._runner.history.names()
+
+    def scan(self, since: str | None = None) -> Iterator[Run]:
+        """As `runs`, for figures: `steps` has every step, item and call by its path, with its timeline and no data."""
+        return self._runner.history.scan(_start_of(since))
 
     def running(self) -> list[str]:
         """The ids of the runs that this object has under way."""
@@ -230,6 +245,27 @@ class Project:
     def get_run(self, run_id: str, *, whole: bool = True) -> Run:
         """A run from the journal: if `whole`, with each step's data, timeline and items. Raises `CheckError`."""
         return self._runner.history.run(run_id, whole=whole)
+
+    def get_step(
+        self, run_id: str, path: str, *, status: str | None = None, limit: int = 100, offset: int = 0
+    ) -> dict[str, Any]:
+        """One step with its data, timeline and logs. A loop has `counts` by status, and a page of its `items`."""
+        return self._runner.history.step(run_id, path, status, limit, offset)
+
+    def get_graphs(self, run_id: str) -> dict[str, dict[str, Any]]:
+        """The steps of a run's flow under "", as `Flow.graph` gives them, and of each `flow:` skill under its pin."""
+        if stored := self._runner.history.stored(run_id):
+            return stored.program["graphs"]  # type: ignore[no-any-return]
+        raise unknown_run(run_id)
+
+    def feedback(
+        self, run_id: str, step: str | None, tag: str, *, fix: Any = None, note: str = "", by: str | None = None
+    ) -> dict[str, Any]:
+        """Record a verdict on a step's result. `fix` is the outputs as they should have been, or some of them."""
+        return record_verdict(self._runner.journal, run_id, step, {"tag": tag, "fix": fix, "note": note, "by": by})
+
+    def verdicts(self, pin: str | None = None, *, run_id: str | None = None) -> list[dict[str, Any]]:
+        return read_verdicts(self._runner.journal, pin, run_id)
 
     def lock(self, *, force: bool = False, vendor: bool = False) -> Report:
         """Add, prune and refresh the lock's entries. `force` accepts a breaking change under a locked version."""
@@ -343,6 +379,13 @@ class Project:
         else:
             self._leases.swap(self._workspace.under(read_lock(self.root), self._workspace.registry.is_strict))
         return report
+
+
+def _start_of(since: str | None) -> float:
+    age = parse_duration(since) if since else time.time()
+    if age is None:
+        raise CheckError(Fault("bad-duration", f'"{since}" is not a length of time', HINT))
+    return time.time() - age
 
 
 def _raising(run: Run) -> Run:

@@ -60,16 +60,7 @@ class Flow:
 
         For a `flow:` skill these are the steps of its flow.
         """
-        plan = (self.plan.sole and self.plan.steps[self.plan.sole].call.bound.plan) or self.plan
-        return {
-            name: {
-                "uses": planned.call.bound.pin,
-                "after": list(planned.after),
-                "loops": bool(planned.step.for_each),
-                "conditional": bool(planned.step.condition),
-            }
-            for name, planned in plan.steps.items()
-        }
+        return _graph((self.plan.sole and self.plan.steps[self.plan.sole].call.bound.plan) or self.plan)
 
     def prepare(self) -> None:
         """Work out now what each run would need."""
@@ -86,5 +77,21 @@ class Flow:
         for skill in self.skills:
             _ = skill.pack.folder
         lock = Lock().plus(self.resolved, self.registry.lock).to_json()
-        facts = {"lock": lock, "libraries": installed_libraries(), "defaults": self.inputs.defaults}
+        facts: dict[str, Any] = {"lock": lock, "libraries": installed_libraries(), "defaults": self.inputs.defaults}
+        facts["graphs"] = {
+            "": _graph(self.plan),
+            **{each.pin: _graph(each.plan) for each in self.plan.bound if each.plan},
+        }
         return json.dumps({"file": self.path and str(self.path), "source": source, "steps": self.steps, **facts})
+
+
+def _graph(plan: Plan) -> dict[str, dict[str, Any]]:
+    return {
+        name: {
+            "uses": planned.call.bound.pin,
+            "after": list(planned.after),
+            "loops": bool(planned.step.for_each),
+            "conditional": bool(planned.step.condition),
+        }
+        for name, planned in plan.steps.items()
+    }

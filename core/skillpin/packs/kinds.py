@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
@@ -27,6 +28,8 @@ class KindHost(Host, Protocol):
     def caller(self) -> Mapping[str, Any]: ...
 
     def rejections(self) -> list[str]: ...
+
+    def log(self, line: logging.LogRecord) -> None: ...
 
     def is_given_up(self) -> bool: ...
 

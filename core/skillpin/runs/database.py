@@ -9,7 +9,8 @@ from skillpin.home import Home
 
 FORMAT = 1
 _PATIENCE = 10
-# A step's row is found by its key alone, so that recording a step writes to one tree.
+# A step's row is found by its key alone, so that recording a step writes to one tree. Runs are in the order of their
+# rowids. A verdict has its own copy of what it is about, since it outlasts its run.
 _TABLES = f"""
 PRAGMA journal_mode = WAL;
 BEGIN IMMEDIATE;
@@ -18,8 +19,8 @@ CREATE TABLE runs (
     program TEXT NOT NULL, started REAL NOT NULL, ended REAL, is_cancelled INTEGER NOT NULL DEFAULT 0,
     asked INTEGER NOT NULL DEFAULT 0, state TEXT, error TEXT, warnings TEXT, caller TEXT, inputs TEXT, outputs TEXT
 );
-CREATE INDEX runs_by_start ON runs (started);
-CREATE INDEX runs_unfinished ON runs (program) WHERE status NOT IN ('succeeded', 'cancelled');
+CREATE INDEX runs_by_flow ON runs (flow);
+CREATE INDEX runs_by_status ON runs (status) WHERE status != 'succeeded';
 CREATE TABLE steps (
     run TEXT, path TEXT, status TEXT NOT NULL, uses TEXT NOT NULL, digest TEXT NOT NULL, attempts INTEGER NOT NULL,
     started REAL NOT NULL, ended REAL, error TEXT, warnings TEXT, state TEXT, inputs TEXT, outputs TEXT,
@@ -31,6 +32,7 @@ CREATE TABLE questions (
 );
 CREATE TABLE blobs (run TEXT, hash TEXT, content BLOB NOT NULL, PRIMARY KEY (run, hash));
 CREATE TABLE programs (hash TEXT PRIMARY KEY, content TEXT NOT NULL);
+CREATE TABLE verdicts (run TEXT NOT NULL, uses TEXT NOT NULL, content TEXT NOT NULL);
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """

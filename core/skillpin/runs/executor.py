@@ -13,7 +13,7 @@ from skillpin.errors import SkillError
 from skillpin.flows.plan import Bound
 from skillpin.packs.kinds import Attempt
 from skillpin.runs.guards import Guard
-from skillpin.runs.masking import current_step
+from skillpin.runs.masking import current_log, current_step
 from skillpin.runs.threads import Job, Threads
 
 __tracebackhide__ = True
@@ -47,6 +47,7 @@ class LocalExecutor:
         implementation, job = bound.implementation, None
         assert implementation
         before = current_step.set((context.idempotency_key.partition("/")[0], step, bound.pin))
+        keeping = current_log.set(context._host.log)
         try:
             # Parsed afresh, so that nothing a skill does to its inputs can reach another step.
             if implementation.is_async:
@@ -68,6 +69,7 @@ class LocalExecutor:
             raise SkillError.from_exception(error) from None
         finally:
             current_step.reset(before)
+            current_log.reset(keeping)
 
     def close(self) -> None:
         self._threads.close()

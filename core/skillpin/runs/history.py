@@ -1,28 +1,33 @@
 """Reads runs back from the journal."""
 
 import sqlite3
-from collections.abc import Callable
-from dataclasses import dataclass
-from datetime import UTC, datetime
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
+from heapq import merge
+from itertools import islice, takewhile
 from typing import Any
 
 from pydantic_core import from_json
 
 from skillpin.errors import CheckError
-from skillpin.faults import Fault
+from skillpin.faults import Fault, choices
 from skillpin.runs.blobs import fetch
 from skillpin.runs.journal import Journal
 from skillpin.runs.records import Json, Run
+from skillpin.runs.steptree import flat, one_step, rows_of, timestamp, tree
 
 STATUSES = ("running", "paused", "succeeded", "failed", "cancelled", "interrupted")
 _RUN = "SELECT id, flow, status, owner, folder, started, ended, error, warnings, caller, {} FROM runs"
-_STEP = "SELECT path, status, uses, digest, attempts, started, ended, error, warnings, state{} FROM steps WHERE run = ?"
-
-
-def timestamp(seconds: float) -> str:
-    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")
+_LISTED = _RUN.format("NULL, NULL, rowid")
+# Each name in turn, by the index: DISTINCT would read all of it.
+_NAMES = """
+WITH RECURSIVE names(name) AS (
+    SELECT min(flow) FROM runs
+    UNION ALL SELECT (SELECT min(flow) FROM runs WHERE flow > name) FROM names WHERE name NOTNULL
+) SELECT name FROM names WHERE name NOTNULL
+"""
+_PAGE = 100
 
 
 @dataclass(frozen=True)
@@ -43,21 +48,48 @@ class History:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
 
-    def runs(self, limit: int, flow: str | None, status: str | None, since: float) -> list[Run]:
-        """The newest first, without their inputs, outputs and steps."""
+    def runs(self, limit: int, flow: str | None, status: str | None, since: float, before: str | None) -> list[Run]:
+        """The newest first, without their inputs, outputs and steps. The cost is that of the runs listed."""
         if not self._journal.exists():
             return []
-        # A run whose process has died is still stored as running.
-        where = (
-            "started >= ?1 AND (?2 IS NULL OR flow = ?2 OR instr(flow, ?2 || '@') = 1) AND (?3 IS NULL OR status "
-            "IN (?3, 'running'))"
-        )
+        where = "rowid < coalesce((SELECT rowid FROM runs WHERE id = :before), 0)" if before else "true"
+        if status:  # A run whose process has died is still stored as running.
+            where += " AND status = :status" + ("" if status == "succeeded" else " AND status != 'succeeded'")
+        where += f" AND {'' if status in (None, 'succeeded') else '+'}flow = :flow" if flow else ""
+        given = {"before": before, "status": "running" if status == "interrupted" else status}
+        names = [name for name in self.names() if flow in (name, name.rpartition("@")[0])] if flow else [""]
         with self._journal.reading() as database:
-            rows = database.execute(
-                f"{_RUN.format('NULL, NULL')} WHERE {where} ORDER BY started DESC", (since, flow, status)
+            query = f"{_LISTED} WHERE {where} ORDER BY rowid DESC"
+            rows = merge(
+                *(database.execute(query, {**given, "flow": name}) for name in names), key=lambda row: -row[-1]
             )
-            found = (self._run(database, row, dict) for row in rows)
+            found = (self._run(database, row[:-1], dict) for row in takewhile(lambda row: row[5] >= since, rows))
             return list(islice((run for run in found if status in (None, run.status)), limit))
+
+    def names(self) -> list[str]:
+        """Of the flows and the skills that have been run."""
+        if not self._journal.exists():
+            return []
+        with self._journal.reading() as database:
+            return [name for (name,) in database.execute(_NAMES)]
+
+    def scan(self, since: float) -> Iterator[Run]:
+        """As `runs`, each with its steps by path. The journal is held only for a moment at a time."""
+        before = None
+        while page := self.runs(_PAGE, None, None, since, before):
+            for run in page:
+                with self._journal.reading() as database:
+                    steps = flat(database, run.id)
+                yield replace(run, _steps=steps.copy)
+            before = page[-1].id
+
+    def step(self, run_id: str, path: str, status: str | None, limit: int, offset: int) -> Json:
+        if self._journal.exists():
+            with self._journal.reading() as database:
+                if step := one_step(database, run_id, path, status, limit, offset):
+                    return step
+        hint = choices("It has", path, self.run(run_id, whole=False).steps) + " Below one, write a.b or a[3]."
+        raise CheckError(Fault("unknown-step", f'run {run_id} has no record of a step "{path}"', hint))
 
     def run(self, run_id: str, *, whole: bool, planned: dict[str, Json] | None = None) -> Run:
         """Unless `whole`, the steps come without their inputs, outputs, timelines and items."""
@@ -66,7 +98,7 @@ class History:
                 row = database.execute(_RUN.format("inputs, outputs, program") + " WHERE id = ?", (run_id,)).fetchone()
                 if row:
                     steps = partial(
-                        _tree, _rows(database, run_id, whole), planned or _program(database, row[-1])["steps"]
+                        tree, rows_of(database, run_id, whole), planned or _program(database, row[-1])["steps"]
                     )
                     return self._run(database, row[:-1], steps)
         raise unknown_run(run_id)
@@ -86,7 +118,7 @@ class History:
         """The snapshots of the runs that can still go on."""
         if not self._journal.exists():
             return set()
-        unfinished = "SELECT program FROM runs WHERE status NOT IN ('succeeded', 'cancelled')"
+        unfinished = "SELECT program FROM runs WHERE status != 'succeeded' AND status != 'cancelled'"
         with self._journal.open() as database:
             rows = database.execute(f"SELECT content FROM programs WHERE hash IN ({unfinished})").fetchall()
         return {digest for (content,) in rows for digest in from_json(content)["lock"]["snapshots"]}
@@ -129,63 +161,3 @@ def unknown_run(run_id: str) -> CheckError:
 def _program(database: sqlite3.Connection, hashed: str) -> Json:
     (content,) = database.execute("SELECT content FROM programs WHERE hash = ?", (hashed,)).fetchone()
     return from_json(content)  # type: ignore[no-any-return]
-
-
-def _rows(database: sqlite3.Connection, run_id: str, whole: bool) -> list[tuple[Any, ...]]:
-    if not whole:
-        return database.execute(_STEP.format("") + " AND NOT instr(path, '[')", (run_id,)).fetchall()
-    rows = database.execute(_STEP.format(", inputs, outputs"), (run_id,))
-    return [(*row[:-2], fetch(database, run_id, row[-2]), fetch(database, run_id, row[-1])) for row in rows]
-
-
-def _tree(rows: list[tuple[Any, ...]], planned: dict[str, Json]) -> dict[str, Json]:
-    """The steps and calls below a step are under its `steps`, and a loop's items under its `items`."""
-    by_path = {row[0]: _step(row) for row in sorted(rows, key=lambda row: (row[5], len(row[0])))}
-    top = {name: by_path.get(name) or {"status": "pending", **step, "attempts": 0} for name, step in planned.items()}
-    for path, step in by_path.items():
-        if path.endswith("]"):
-            loop, _, index = path[:-1].rpartition("[")
-            by_path.get(loop, {}).setdefault("items", []).append(step)
-            step["index"] = int(index)
-        elif "." in path:
-            flow, _, name = path.rpartition(".")
-            by_path.get(flow, {}).setdefault("steps", {})[name] = step
-        else:
-            top[path] = step
-    for step in by_path.values():
-        if "total" in step and "outputs" in step:  # A loop's outputs are stored once, with its items.
-            step.setdefault("items", []).sort(key=lambda item: item["index"])
-            results = [item["outputs"] for item in step["items"] if item["outputs"] is not None]
-            if step["status"] in ("succeeded", "degraded") and len(results) == step["succeeded"]:
-                step["outputs"] = results
-    return top
-
-
-def _step(row: tuple[Any, ...]) -> Json:
-    _, status, uses, digest, attempts, started, ended, error, warnings, stored, *values = row
-    step = {
-        "status": status,
-        "uses": uses,
-        "digest": digest,
-        "attempts": attempts,
-        "started_at": timestamp(started),
-        "seconds": ended and round(ended - started, 6),
-        "error": error and from_json(error),
-        "warnings": from_json(warnings) if warnings else [],
-    }
-    state = from_json(stored) if stored else {}
-    shown = ("total", "succeeded", "failed", "role", "model", "tokens", "cost")
-    step |= {key: state[key] for key in shown if key in state}
-    if values:
-        step["inputs"], step["outputs"] = values
-        tries = state.get("tries", [])
-        if attempts > state.get("closed", 0) and not (state.get("doubt") and status != "running"):
-            facts = {"uses": uses, "digest": digest, "status": status, "error": None, "wait": None}
-            tries = [*tries, {"attempt": attempts, "started": state.get("began", started), "ended": ended, **facts}]
-        step["timeline"] = [_attempt(dict(each)) for each in tries]
-    return step
-
-
-def _attempt(facts: Json) -> Json:
-    started, ended = facts.pop("started"), facts.pop("ended")
-    return {**facts, "started_at": timestamp(started), "seconds": ended and round(ended - started, 6)}

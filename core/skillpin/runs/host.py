@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import asyncio
+import logging
 import os
 from collections import Counter
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
+from contextlib import suppress
 from typing import Any, Protocol
 
 from skillpin import limits
@@ -24,6 +26,9 @@ from skillpin.schemas.validation import compile_schema
 from skillpin.values import NotJsonError, fingerprint, freeze
 
 __tracebackhide__ = True
+
+_MOST_LINES = 100
+_LONGEST_LINE = 2000
 
 
 class StepRunner(Protocol):
@@ -80,6 +85,23 @@ class AttemptHost:
     def progress(self, done: float, total: float | None, message: str) -> None:
         data = {"done": done, "total": total, "message": self._steps.ports.secrets.mask(message)}
         self._steps.ports.journal.report("progress", self._record, data)
+
+    def log(self, line: logging.LogRecord) -> None:
+        """From any thread. The step's last lines are kept with it."""
+        if self.is_over or line.levelno < logging.INFO:
+            return
+        with suppress(TypeError, ValueError, RuntimeError):  # A line that cannot be formatted; a loop that has closed.
+            text = logging.Formatter().format(line)[:_LONGEST_LINE].encode(errors="backslashreplace").decode()
+            lines = self._record.remember().setdefault("logs", [])
+            is_due = not lines or int(lines[-1]["at"]) != int(line.created)
+            lines.append({"at": line.created, "level": line.levelname.lower(), "message": text})
+            del lines[:-_MOST_LINES]
+            if is_due:
+                self._loop.call_soon_threadsafe(self._loop.call_later, 1, self._write_logs)
+
+    def _write_logs(self) -> None:
+        if not self.is_over:
+            self._steps.ports.journal.note(self._record, is_news=False)
 
     def secret(self, name: str) -> None:
         self._steps.ports.secrets.add(os.environ[name])

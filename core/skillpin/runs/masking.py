@@ -3,7 +3,7 @@
 import json
 import logging
 import threading
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any
@@ -16,6 +16,7 @@ _SHORTEST = 8  # Masking a shorter value would garble ordinary text.
 
 # The run's id, the step's path and the pin, while a skill's code runs.
 current_step: ContextVar[tuple[str, str, str] | None] = ContextVar("skillpin_step", default=None)
+current_log: ContextVar[Callable[[logging.LogRecord], None] | None] = ContextVar("skillpin_log", default=None)
 
 
 class Secrets:
@@ -78,4 +79,6 @@ class Secrets:
             record.msg, record.args = self.mask(record.msg), ()
             if record.exc_info:
                 record.exc_text, record.exc_info = self.mask(logging.Formatter().formatException(record.exc_info)), None
+        if keep := current_log.get():
+            keep(record)
         return record

@@ -96,7 +96,9 @@ def record_answer(journal: Journal, run: Run, name: str | None, value: Any, who:
         update = (
             "UPDATE questions SET (answer, answered, who) = (?, ?, ?) WHERE run = ? AND id = ? AND answered IS NULL"
         )
-        if not database.execute(update, (dumps(answer), time.time(), who or _user(), run.id, meant[0]["id"])).rowcount:
+        if not database.execute(
+            update, (dumps(answer), time.time(), who or current_user(), run.id, meant[0]["id"])
+        ).rowcount:
             raise CheckError(
                 Fault("unknown-question", "the question has just been answered", f"See `skillpin runs {run.id}`.")
             )
@@ -123,7 +125,7 @@ def request_cancel(journal: Journal, run_id: str) -> None:
         database.execute("UPDATE runs SET is_cancelled = 1 WHERE id = ?", (run_id,))
 
 
-def _user() -> str:
+def current_user() -> str:
     try:
         return getpass.getuser()
     except (KeyError, OSError):

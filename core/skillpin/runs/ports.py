@@ -33,7 +33,7 @@ class Executor(Protocol):
 class Recorder(Protocol):
     """The journal of one run."""
 
-    def note(self, record: StepRecord) -> None:
+    def note(self, record: StepRecord, is_news: bool = True) -> None:
         """A step is under way. This may be written late, or never."""
 
     def save(self, record: StepRecord) -> Awaitable[None]:

@@ -26,7 +26,7 @@ _TOKENS = (
 )
 # A run that succeeded keeps its own inputs and outputs, and whatever large values those refer to.
 _SUMMARISE = (
-    "UPDATE steps SET inputs = NULL, outputs = NULL, state = json_remove(state, '$.failures') WHERE run = ?1",
+    "UPDATE steps SET inputs = NULL, outputs = NULL, state = json_remove(state, '$.failures', '$.logs') WHERE run = ?1",
     "UPDATE questions SET question = json_remove(question, '$.inputs') WHERE run = ?1",
     "DELETE FROM blobs WHERE run = ?1 AND NOT instr((SELECT inputs || outputs FROM runs WHERE id = ?1), hash)",
 )
@@ -117,9 +117,9 @@ class RunJournal:
         self.tell("run", None, {"status": "paused", "error": None})
         return True
 
-    def note(self, record: StepRecord) -> None:
+    def note(self, record: StepRecord, is_news: bool = True) -> None:
         self.book.note(self.id, record)
-        if self._told:
+        if self._told and is_news:
             self._tell_of(record)
 
     async def save(self, record: StepRecord) -> None:

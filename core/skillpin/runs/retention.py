@@ -22,8 +22,7 @@ def drop_old_runs(journal: Journal, seconds: float, archive: Path | None) -> int
     before = time.time() - seconds
     with journal.open() as database:
         expired = [
-            run_id
-            for (run_id,) in database.execute(f"SELECT id FROM runs WHERE {_EXPIRED} ORDER BY started", (before,))
+            run_id for (run_id,) in database.execute(f"SELECT id FROM runs WHERE {_EXPIRED} ORDER BY rowid", (before,))
         ]
     if archive and expired:
         _append(archive, History(journal), expired)

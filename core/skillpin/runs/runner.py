@@ -21,7 +21,7 @@ from skillpin.runs import ownership
 from skillpin.runs.database import JournalError
 from skillpin.runs.deadlines import deadline
 from skillpin.runs.executor import LocalClock, LocalExecutor
-from skillpin.runs.history import History, Stored, timestamp
+from skillpin.runs.history import History, Stored
 from skillpin.runs.inputs import admit
 from skillpin.runs.journal import Journal
 from skillpin.runs.masking import Secrets
@@ -30,6 +30,7 @@ from skillpin.runs.ports import Frame, Ports
 from skillpin.runs.recorder import RunJournal
 from skillpin.runs.records import Event, Json, Run, error_record
 from skillpin.runs.scheduler import Scheduler
+from skillpin.runs.steptree import timestamp
 
 _CANCELLED = {"code": "cancelled", "message": "the run was cancelled", "data": None, "step": None}
 
@@ -92,7 +93,7 @@ class Runner:
         world = LocalClock(), self._executor, journal, self.secrets
         ports = Ports(run.id, timestamp(run.started), *world, mock or {}, "notes" in state, run.caller or {})
         notes = [*state.get("notes", ()), *notes]
-        journal.tell("run", None, {"status": "running", "flow": flow.name})
+        journal.tell("run", None, {"status": "running", "flow": flow.name, "caller": run.caller})
         try:
             while not await self._pass(ports, journal, flow, run.inputs, state, notes):
                 journal.expect_recalls()
