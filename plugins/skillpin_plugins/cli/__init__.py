@@ -23,6 +23,7 @@ def skillpin_commands(app: typer.Typer) -> None:
         exporting,
         history,
         importing,
+        improving,
         running,
         scaffolds,
         serve,
@@ -33,6 +34,7 @@ def skillpin_commands(app: typer.Typer) -> None:
         "Write": (scaffolds.init, dev.dev, checking.check, examples.test, checking.schema),
         "Look": (catalogue.list_, catalogue.show),
         "Run": (running.run, running.resume, running.answer, running.cancel, history.runs),
+        "Improve": (improving.feedback, improving.improve),
         "Connect": (serve.serve, exporting.export),
         "Versions": (versions.lock, versions.sync, versions.diff, versions.upgrade, versions.gc),
     }

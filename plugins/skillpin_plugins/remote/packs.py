@@ -6,14 +6,12 @@ import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
-
-import yaml
 
 import skillpin
 from skillpin_plugins.remote.fields import Field, fields_of, portable
 from skillpin_plugins.remote.kind import NOUNS, Remote, remote_name
 from skillpin_plugins.remote.settings import Json
+from skillpin_plugins.yamltext import dump
 
 _MARK = "# Written by `skillpin import`, which replaces this file unless you have edited it. {}\n"
 _LONGEST_NAME = 64
@@ -50,14 +48,14 @@ def write_pack(
     earlier = list(known.skills.values()) if known else []
     if not known:
         head = {"name": written.pack, "version": "1.0.0", "description": f"What the {remote} offers."}
-        _write(folder / "pack.yaml", _dump(head))
+        _write(folder / "pack.yaml", dump(head))
     names = _legal_names([offer.name for offer in offers], _slug)
     for offer in {offer.name: offer for offer in offers}.values():
         name = names[offer.name]
         namesakes = [folder / skill.file for skill in earlier if skill.pin.skill == name]
         path = folder / name / "skill.yaml"
         path = path if path in namesakes or not namesakes else namesakes[-1]
-        status = _put(path, _dump(_skill(name, remote.kind, offer)), force)
+        status = _put(path, dump(_skill(name, remote.kind, offer)), force)
         pin = next((each.pin for each in earlier if status == "kept" and folder / each.file == path), None)
         written.skills.append(
             {"pin": str(pin or f"{written.pack}/{name}@{offer.version}"), "file": str(path), "status": status}
@@ -168,27 +166,3 @@ def _write(path: Path, text: str) -> None:
         raise skillpin.CheckError(
             skillpin.Fault("unwritable", f"cannot write: {error.strerror}", hint, str(path))
         ) from None
-
-
-class _Dumper(yaml.SafeDumper):
-    def ignore_aliases(self, data: Any) -> bool:
-        return True
-
-    def represent_text(self, text: str) -> yaml.Node:
-        style = "|" if "\n" in text else None
-        if re.search("[\x85\u2028\u2029]", text):  # Line breaks to YAML, which survive only as escapes.
-            style = '"'
-        return self.represent_scalar("tag:yaml.org,2002:str", text, style)
-
-
-_Dumper.add_representer(str, _Dumper.represent_text)
-# PyYAML quotes what YAML 1.1 would take for a number. These are numbers to 1.2.
-_Dumper.add_implicit_resolver(
-    "tag:yaml.org,2002:float",
-    re.compile(r"(0o[0-7]+|[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?)$"),
-    list("-+.0123456789"),
-)
-
-
-def _dump(document: Json) -> str:
-    return yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120)

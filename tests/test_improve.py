@@ -1,0 +1,108 @@
+"""Verdicts, and the draft that `improve` makes of them."""
+
+import pytest
+
+import skillpin
+
+SKILL = """
+# Judges a mood.
+name: mood
+version: 1.0.0  # Released in May.
+prompt: ../shared.md
+inputs: {text: string}
+examples:
+  - {with: {text: Fine}, outputs: {mood: good}}
+  - {with: {text: '1e3'}, outputs: {mood: good}}
+
+# What comes back.
+outputs: {mood: {enum: [good, bad]}, why: string}
+"""
+
+
+@pytest.fixture
+def run(project, model):
+    project.write("skill_packs/demo/pack.yaml", "name: demo\nversion: 1.0.0")
+    project.write("skill_packs/demo/mood/skill.yaml", SKILL)
+    project.write("skill_packs/demo/shared.md", "Judge: {{ inputs.text }}\n")
+    model.script = lambda request: {"mood": "good", "why": "?"}
+    return project.run(
+        project.flow(
+            "steps: {judge: {uses: demo/mood@1.0.0, for_each: ['Oh, great', '1e3'], with: {text: '${{ item }}'}}}"
+        )
+    )
+
+
+def test_feedback_and_improve_draft_a_version_try_both_and_move_no_pin(project, model, run):
+    project.write("fix.json", b'\xef\xbb\xbf{"mood": "bad"}\r\n')
+    assert (
+        project("feedback", run.id, "--step", "judge[0]", "--tag", "Missed irony", "--fix", "fix.json").out
+        == "Recorded. demo/mood@1.0.0 has 1 verdict.\n"
+    )
+    with skillpin.Project(".") as opened:
+        opened.feedback(run.id, "judge[1]", "missed_irony", fix={"mood": "bad"}, note="It is a sneer.")
+
+    def script(request):
+        said = model.said()
+        if "You improve a prompt" in said:
+            assert all(part in said for part in ('"missed-irony"', "Oh, great", "It is a sneer."))
+            return {"rule": "Praise may be {{ irony }}."}
+        return {"mood": "bad" if "- Praise may be {{ irony }}." in said and "Judge: Oh" in said else "good", "why": "?"}
+
+    model.script, flow = script, project.read("flows/main.yaml")
+    outcome = project("improve", "demo/mood", "--json").json
+    assert (outcome["groups"], outcome["draft"], outcome["faults"]) == ({"missed-irony": 2}, "demo/mood@1.1.0-rc.1", [])
+    assert [(each["old"], each["new"]) for each in outcome["trials"]] == [
+        (['mood: expected "bad", got "good"'], []),
+        (['mood: expected "bad", got "good"'],) * 2,
+    ]
+    assert all(
+        comment in project.read(f"{outcome['folder']}/skill.yaml")
+        for comment in ("# Judges a mood.", "# What comes back.")
+    )
+    with skillpin.Project(".") as opened:
+        examples = [(each.inputs["text"], each.outputs["mood"]) for each in opened.skill(outcome["draft"]).examples]
+        assert examples == [("Fine", "good"), ("Oh, great", "bad"), ("1e3", "bad")]
+        opened.upgrade()
+        assert (opened.check(), str(opened.skill("demo/mood").pin), project.read("flows/main.yaml")) == (
+            [],
+            "demo/mood@1.0.0",
+            flow,
+        )
+    again = project("improve", "demo/mood").out
+    assert all(part in again for part in ("Drafted demo/mood@1.1.0-rc.2", "0 of 2 right", "1 of 2 right"))
+
+
+@pytest.mark.parametrize(
+    ("step", "fix", "message"),
+    [
+        (
+            "judge[0]",
+            {"mood": "so-so"},
+            'the fix does not fit: output "mood": expected one of "good", "bad", got "so-so"',
+        ),
+        ("judge[0]", {"mod": "bad"}, 'the fix does not fit: output "mod" is not a known field'),
+        ("judge[0]", "bad", 'the fix does not fit: expected an object, got a string: "bad"'),
+        ("judge[0]", {}, "the fix does not fit: it is empty"),
+        ("judge", None, "a verdict is about one result of a skill"),
+        ("juge", None, 'has no record of a step "juge"'),
+    ],
+)
+def test_a_verdict_that_does_not_fit_is_refused(run, step, fix, message):
+    with skillpin.Project(".") as opened:
+        with pytest.raises(skillpin.CheckError) as refusal:
+            opened.feedback(run.id, step, "wrong", fix=fix)
+        assert (refusal.value.faults[0].message.endswith(message), opened.verdicts()) == (True, [])
+
+
+def test_a_text_is_the_fix_of_a_sole_output_and_a_verdict_outlasts_its_run(project):
+    project.write("skillpin.yaml", "record: summary\nretention: 0s")
+    project.skill("say", "inputs: {n: integer}\noutputs: {text: string}", "def main(n: int) -> str: return 'Hi'")
+    run = project.run("demo/say", n=1)
+    assert project("feedback", run.id, "--tag", "curt", "--fix", "-", stdin="Dear all: hello\n").code == 0
+    with skillpin.Project(".") as opened:
+        assert opened.gc().data["runs"] == 1
+        assert [(each["inputs"], each["outputs"], each["fix"]) for each in opened.verdicts("demo/say")] == [
+            ({"n": 1}, {"text": "Hi"}, {"text": "Dear all: hello"})
+        ]
+    outcome = project("improve", "demo/say", "--json")
+    assert (outcome.code, outcome.codes, outcome.json["groups"]) == (2, ["not-a-prompt"], {"curt": 1})
