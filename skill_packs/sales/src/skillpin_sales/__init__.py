@@ -1,0 +1,1 @@
+"""The pack `sales`: a weekly report on a CSV of sales."""
