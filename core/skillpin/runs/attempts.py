@@ -5,6 +5,7 @@ All that is needed to go on after a crash is in the record's `state`:
 - `closed` and `base`: how many attempts have ended, and how many of them no longer count against `retry`;
 - `due`, `feedback`, `kept` and `gave_up`: the next attempt's time, the last rejection, the last result that fitted
   the schema, and the error that called for the fallback;
+- `began` and `failed_checks`: of the attempt under way, which begins again after a pause;
 - `unchecked`: a result that another skill has yet to check;
 - `round`, `previous` and `take`: for `repeat`, and see `frame_below`;
 - `doubt` and `starts`: for `at_most_once`, that an attempt was cut off, and how many have begun.

@@ -15,11 +15,8 @@ from skillpin.runs.records import StepRecord
 async def run_checks(checks: Iterable[PlannedCheck], scope: Scope, record: StepRecord, host: AttemptHost) -> None:
     """Raises `SkillError` at the first that fails with the severity `error`."""
     for check, call in checks:
-        unmet = (
-            f"{call.bound.pin} rejects the result"
-            if call
-            else f"`{check.that and check.that.node.text.strip()}` does not hold"
-        )
+        name = call.bound.pin if call else check.that and check.that.node.text.strip()
+        unmet = f"{name} rejects the result" if call else f"`{name}` does not hold"
         try:
             message = await _complaint(check, call, scope, host, unmet)
         except AbsentError:  # The skill has run, so the step can no longer be skipped.
@@ -30,9 +27,11 @@ async def run_checks(checks: Iterable[PlannedCheck], scope: Scope, record: StepR
             message = f"the check by {call and call.bound.pin} could not be made: [{error.code}] {error.message}"
             if not check.is_warning:
                 raise SkillError(message, "check-error", error.data) from None
-        if message is not None and not check.is_warning:
-            raise SkillError(message, "check-failed")
         if message is not None:
+            if name not in (failed := record.remember().setdefault("failed_checks", [])):
+                failed.append(name)
+            if not check.is_warning:
+                raise SkillError(message, "check-failed")
             record.warn("check-failed", message)
 
 

@@ -58,6 +58,8 @@ class StepRecord:
             "error": error and without_step(error),
             "wait": wait,
         }
+        if "failed_checks" in state:
+            facts["failed_checks"] = state.pop("failed_checks")
         state.setdefault("tries", []).append(
             {"attempt": self.attempts, "started": state.get("began", self.started), "ended": ended, **facts}
         )

@@ -54,6 +54,7 @@ class Steps:
         """Settle the step's status by what was raised, if anything, and make it durable."""
         if isinstance(problem, Paused):
             record.status = "paused"
+            record.remember().setdefault("began", record.started)  # So that going on sets it anew.
             return self.ports.journal.save(record)
         if isinstance(problem, AbsentError):
             record.status = "skipped"

@@ -103,6 +103,7 @@ def _step(row: tuple[Any, ...], has_timeline: bool = False) -> Json:
         tries = state.get("tries", [])
         if attempts > state.get("closed", 0) and not (state.get("doubt") and status != "running"):
             facts = {"uses": uses, "digest": digest, "status": status, "error": None, "wait": None}
+            facts |= {key: state[key] for key in ("failed_checks",) if key in state}
             tries = [*tries, {"attempt": attempts, "started": state.get("began", started), "ended": ended, **facts}]
         step["timeline"] = [_attempt(dict(each)) for each in tries]
     return step
