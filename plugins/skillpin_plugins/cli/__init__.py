@@ -27,12 +27,13 @@ def skillpin_commands(app: typer.Typer) -> None:
         running,
         scaffolds,
         serve,
+        stats,
         versions,
     )
 
     panels: dict[str, tuple[Callable[..., None], ...]] = {
         "Write": (scaffolds.init, dev.dev, checking.check, examples.test, checking.schema),
-        "Look": (catalogue.list_, catalogue.show),
+        "Look": (catalogue.list_, catalogue.show, stats.stats),
         "Run": (running.run, running.resume, running.answer, running.cancel, history.runs),
         "Improve": (improving.feedback, improving.improve),
         "Connect": (serve.serve, exporting.export),

@@ -12,6 +12,7 @@ import skillpin
 from skillpin_plugins.cli import completion
 from skillpin_plugins.cli.outcomes import format_error, format_question, format_warning
 from skillpin_plugins.cli.terminal import AsJson, table, terminal_of
+from skillpin_plugins.durations import in_words
 
 _MOST_ITEMS = 10
 
@@ -43,7 +44,7 @@ def runs(
             since=since,
         )
     if found:
-        rows = [(run.id, run.flow, run.status, _local(run.started_at), _duration(_seconds(run))) for run in found]
+        rows = [(run.id, run.flow, run.status, _local(run.started_at), in_words(_seconds(run))) for run in found]
         terminal.result(table([("ID", "FLOW", "STATUS", "STARTED", "TOOK"), *rows]))
     elif not as_json:
         terminal.say(
@@ -57,7 +58,7 @@ def runs(
 
 def _describe(run: skillpin.Run) -> str:
     facts = [("run", run.id), ("flow", run.flow), ("status", run.status), ("started", _local(run.started_at))]
-    facts += [("took", _duration(_seconds(run)))] if run.ended_at else []
+    facts += [("took", in_words(_seconds(run)))] if run.ended_at else []
     facts += [(name, _brief(value)) for name, value in (("inputs", run.inputs), ("outputs", run.outputs)) if value]
     steps = table([("STEP", "STATUS", "USES", "DIGEST", "STARTED", "TOOK", ""), *_rows(run.steps, "")])
     notes = [
@@ -93,7 +94,7 @@ def _row(name: str, step: dict[str, Any]) -> tuple[str, ...]:
     notes += [f"[{error['code']}] {error['message']:.100}"] if error else []
     notes += [f"{step['model']}, {sum(step['tokens'].values()):,} tokens"] if "tokens" in step else []
     notes += [f"{step['outputs']['reason']:.100}"] if "tokens" in step and (step["outputs"] or {}).get("reason") else []
-    notes += [f"then waited {_duration(step['wait'])}"] if step.get("wait") is not None else []
+    notes += [f"then waited {in_words(step['wait'])}"] if step.get("wait") is not None else []
     started = _local(step["started_at"])[-8:] if "started_at" in step else ""
     return (
         name,
@@ -101,7 +102,7 @@ def _row(name: str, step: dict[str, Any]) -> tuple[str, ...]:
         step["uses"],
         step["digest"][:11],
         started,
-        _duration(step.get("seconds")),
+        in_words(step.get("seconds")),
         "; ".join(notes),
     )
 
@@ -112,10 +113,6 @@ def _seconds(run: skillpin.Run) -> float | None:
         if run.ended_at
         else None
     )
-
-
-def _duration(seconds: float | None) -> str:
-    return "" if seconds is None else f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:,.1f} s"
 
 
 def _local(timestamp: str) -> str:

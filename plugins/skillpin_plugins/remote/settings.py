@@ -2,17 +2,10 @@
 
 from typing import Any
 
+from skillpin_plugins.durations import DURATION, UNIT
+
 Json = dict[str, Any]
 
-_NUMBER = r"[0-9]{1,9}(\.[0-9]{1,9})?"
-_UNIT = "(ms|[smhdw])"
-_DURATION = {
-    "type": ["string", "number"],
-    "description": "A length of time, such as 500ms, 30s, 5m or 1h30m.",
-    "pattern": f"^({_NUMBER}|({_NUMBER} ?{_UNIT} ?)+)$",
-    "minimum": 0,
-    "maximum": 999_999_999,
-}
 _PORT = "([0-5]?[0-9]{1,4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5])"
 _URL = rf"^[Hh][Tt][Tt][Pp][Ss]?://([^\s/?#]*@)?(\[[0-9a-fA-F:.]+\]|[^\s/?#:@\[\]]+)(:{_PORT})?([/?#]\S*)?$"
 _NOT_ZERO = {"pattern": "[1-9]"}
@@ -46,22 +39,22 @@ _RATE = "The most calls that start in a length of time, such as 10/s, 100/m or 5
 _RETRY = mapping(
     "Attempts in all, as a number or as {attempts: 3, backoff: 2s, max_backoff: 60s, on: [codes]}.",
     attempts=_COUNT,
-    backoff=_DURATION,
-    max_backoff=_DURATION,
+    backoff=DURATION,
+    max_backoff=DURATION,
     on={"type": ["array", "string"], "items": text("An error code."), "description": "The error codes to retry."},
 )
 SHARED = {
     "url": text("An address such as https://example.org:8443/api.", pattern=_URL),
     "headers": texts("Headers by name. Take a secret from the environment, as ${{ env.NAME }}."),
     "timeout": {
-        **_DURATION,
+        **DURATION,
         "description": _TIMEOUT,
         "exclusiveMinimum": 0,
         "allOf": [{**_NOT_ZERO, "description": _TIMEOUT}],
     },
     "retry": {**_RETRY, "type": ["integer", "object"], "minimum": 1},
     "concurrency": {**_COUNT, "description": "How many calls at once, over all its skills."},
-    "rate": text(_RATE, pattern=f"^[1-9][0-9]{{0,8}} ?/ ?([1-9][0-9]{{0,8}} ?)?{_UNIT}$"),
+    "rate": text(_RATE, pattern=f"^[1-9][0-9]{{0,8}} ?/ ?([1-9][0-9]{{0,8}} ?)?{UNIT}$"),
 }
 
 
