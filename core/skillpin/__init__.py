@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from skillpin.reading.durations import parse_duration
     from skillpin.reading.loader import load_yaml
     from skillpin.runs.records import Event, Run, RunError
+    from skillpin.runs.topics import Topics
     from skillpin.schemas.fields import Fields
     from skillpin.schemas.fit import misfits
     from skillpin.versions.report import Report
@@ -51,6 +52,7 @@ _HOMES = {
     "Skill": "packs.pack",
     "Fields": "schemas.fields",
     "Event": "runs.records",
+    "Topics": "runs.topics",
     "load_yaml": "reading.loader",
     "misfits": "schemas.fit",
     "parse_duration": "reading.durations",
@@ -75,6 +77,7 @@ __all__ = [
     "Skill",
     "SkillError",
     "SkillpinError",
+    "Topics",
     "hookimpl",
     "load_yaml",
     "misfits",

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from skillpin.packs.kinds import Kind
     from skillpin.packs.source import PackSource
     from skillpin.runs.records import Event
+    from skillpin.runs.topics import Topics
 
 hookspec = pluggy.HookspecMarker("skillpin")
 hookimpl = pluggy.HookimplMarker("skillpin")
@@ -33,7 +34,7 @@ def skillpin_sections() -> Mapping[str, dict[str, Any]]:
 
 
 @hookspec
-def skillpin_kinds(root: Path, settings: Mapping[str, Any]) -> Iterable[Kind]:
+def skillpin_kinds(root: Path, settings: Mapping[str, Any], topics: Topics) -> Iterable[Kind]:
     """Kinds of skill. Called once for a project, with the content of its skillpin.yaml, and when a section changes."""
     raise NotImplementedError
 

@@ -26,6 +26,7 @@ from skillpin.runs.history import STATUSES, unknown_run
 from skillpin.runs.records import Event, Run, RunError
 from skillpin.runs.retention import drop_old_runs
 from skillpin.runs.runner import Runner
+from skillpin.runs.topics import Topics
 from skillpin.runs.verdicts import read_verdicts, record_verdict
 from skillpin.settings import find_root, read_settings
 from skillpin.versions import diffing, locking, syncing, upgrading
@@ -61,12 +62,13 @@ class Project:
         recover(self._home)
         loaded = Plugins(plugins)
         settings = read_settings(self.root, loaded.sections())
-        workspace = Workspace.open(self.root, loaded, settings, Store(self._home, self.root), locked)
+        self._runner = Runner(self._home, settings.durability, loaded.observers())
+        self.topics = Topics(self._runner.journal)
+        workspace = Workspace.open(self.root, loaded, settings, Store(self._home, self.root), self.topics, locked)
         workspace.registry.reader.in_place = in_place
         if folders := [folder for each in packs for folder in checking.contents_of(each)[0]]:
             workspace = workspace.choosing(folders)
         self._leases = Leases(workspace)
-        self._runner = Runner(self._home, settings.durability, loaded.observers())
         self._configure()
         self._reloader = Reloader(self._leases, self._after_reload, self._tidy) if watch else None
 
@@ -90,16 +92,20 @@ class Project:
         *,
         id: str | None = None,
         caller: dict[str, Any] | None = None,
+        only_new: bool = False,
     ) -> Run:
         """Run a flow, a flow file or a pin. A refusal raises `CheckError`, and a failed run `RunError`.
 
         A paused run is returned. An `id` that is known continues or returns that run, if the inputs are the same.
+        With `only_new` it is refused, as `id-taken` or `run-busy`.
         `caller` is JSON about who asked, which is kept with the run.
         """
         await self.settled(flow)
         id = None if id is None else str(id)
         with self._leased() as lease:
             if id and (stored := self._runner.history.stored(id)):
+                if only_new:
+                    raise CheckError(Fault("id-taken", f"there is already a run {id}", "Give another id."))
                 flow = flow if isinstance(flow, Flow) else lease.workspace.flow(flow, load=False)
                 return _raising(await resuming.rerun(lease.workspace, self._runner, stored, flow, inputs or {}))
             return _raising(await self._runner.start(self._checked(lease, flow), inputs or {}, id, caller))

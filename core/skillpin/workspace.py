@@ -22,6 +22,7 @@ from skillpin.packs.store import Store
 from skillpin.pins import Pin
 from skillpin.plugins import Plugins
 from skillpin.reading.loader import parse_yaml, read_yaml
+from skillpin.runs.topics import Topics
 from skillpin.settings import SETTINGS_FILES, Settings
 
 StrPath = str | os.PathLike[str]
@@ -34,6 +35,7 @@ class Workspace:
     settings: Settings
     registry: Registry
     points: list[EntryPoint]
+    topics: Topics
     # Where editable packages are, if that has changed since this process started.
     locations: Mapping[str, list[str]] = field(default_factory=dict)
     # What stands in for flow files: in a watching project, their last good content.
@@ -42,11 +44,17 @@ class Workspace:
     chosen: tuple[Path, ...] = ()
 
     @classmethod
-    def open(cls, root: Path, plugins: Plugins, settings: Settings, store: Store, is_strict: bool) -> "Workspace":
+    def open(
+        cls, root: Path, plugins: Plugins, settings: Settings, store: Store, topics: Topics, is_strict: bool
+    ) -> "Workspace":
         registry = Registry(
-            {}, PackReader(store, _kinds(root, plugins, settings)), read_lock(root), settings.disabled, is_strict
+            {},
+            PackReader(store, _kinds(root, plugins, settings, topics)),
+            read_lock(root),
+            settings.disabled,
+            is_strict,
         )
-        return cls(root, plugins, settings, registry, plugins.entry_points).choosing(())
+        return cls(root, plugins, settings, registry, plugins.entry_points, topics).choosing(())
 
     def choosing(self, folders: Iterable[Path]) -> "Workspace":
         new = replace(self, chosen=tuple(dict.fromkeys(folders)))
@@ -55,7 +63,11 @@ class Workspace:
     def with_settings(self, settings: Settings) -> "Workspace":
         """Packs have to be discovered anew after this. If a plugin's section changed, so have the kinds."""
         is_same = all(settings.data.get(key) == self.settings.data.get(key) for key in self.plugins.sections())
-        reader = self.registry.reader if is_same else PackReader(self.store, _kinds(self.root, self.plugins, settings))
+        reader = (
+            self.registry.reader
+            if is_same
+            else PackReader(self.store, _kinds(self.root, self.plugins, settings, self.topics))
+        )
         reader.in_place = self.registry.reader.in_place
         return replace(
             self, settings=settings, registry=replace(self.registry, reader=reader, disabled=settings.disabled)
@@ -146,9 +158,9 @@ def flow_files(path: Path) -> list[Path]:
     return [file for child in wanted for file in flow_files(child)]
 
 
-def _kinds(root: Path, plugins: Plugins, settings: Settings) -> dict[str, Kind]:
+def _kinds(root: Path, plugins: Plugins, settings: Settings, topics: Topics) -> dict[str, Kind]:
     kinds: dict[str, Kind] = {}
-    for answer in plugins.call("skillpin_kinds", root=root, settings=settings.data):
+    for answer in plugins.call("skillpin_kinds", root=root, settings=settings.data, topics=topics):
         for kind in answer:
             if kinds.setdefault(kind.key, kind) is not kind:
                 owners = " and ".join(type(each).__module__ for each in (kinds[kind.key], kind))

@@ -6,6 +6,7 @@ from functools import cache
 
 from skillpin.expressions.templates import Expression, Template, expressions_of, read_condition, read_template
 from skillpin.faults import Fault
+from skillpin.flows.trigger import Trigger, read_trigger
 from skillpin.packs.controls import (
     Check,
     Example,
@@ -86,6 +87,7 @@ class Definition:
     examples: tuple[Example, ...] = ()
     timeout: float | None = None
     budget: int | None = None
+    on: Trigger | None = None
 
 
 @cache
@@ -100,6 +102,9 @@ def read_flow(node: Node, faults: list[Fault], skill_inputs: Fields | None = Non
         if node.plain(own):
             message = f"a skill's flow takes its {own} from skill.yaml"
             faults.append(node.key(own).fault("unknown-key", message, f"Move `{own}` there."))
+    if skill_inputs and node.get("on"):
+        hint = "Move `on` to a flow of the project that uses this skill."
+        faults.append(node.key("on").fault("unknown-key", "an event cannot start a skill's flow", hint))
     inputs = skill_inputs or read_fields(node, "inputs", {}, faults)
     for key, _ in (*node.entries("steps"), *node.entries("outputs")):
         if not key.text.isidentifier():
@@ -116,6 +121,7 @@ def read_flow(node: Node, faults: list[Fault], skill_inputs: Fields | None = Non
         examples=read_examples(node, inputs, None, faults),
         timeout=read_duration(node, "timeout", faults),
         budget=read_budget(node),
+        on=None if skill_inputs else read_trigger(node, inputs, faults),
     )
 
 

@@ -28,6 +28,7 @@ class Flow:
         self.name = plan.definition.name
         self.description = plan.definition.description
         self.inputs = plan.definition.inputs
+        self.on = plan.definition.on
         self.examples = plan.definition.examples
         self.skill = plan.steps[plan.sole].call.bound.skill if plan.sole else None
 

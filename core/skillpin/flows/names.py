@@ -34,6 +34,7 @@ _ELSEWHERE = {
     "index": "`index` exists only in a step with `for_each`.",
     "outputs": "`outputs` exists only in checks and in `until`. Elsewhere write steps.<id>.outputs.",
     "previous": "`previous` exists only in a step with `repeat`.",
+    "event": "`event` exists only under `on`. Pass what the steps need as inputs, with its `with`.",
     "env": "`env` exists only in skillpin.yaml. Pass the value as an input.",
 }
 
@@ -48,6 +49,18 @@ class Known(NamedTuple):
 
 
 RUN = Known(Schema(_record(id=_STRING, started_at={"type": "string", "format": "date-time"})))
+EVENT = Known(
+    Schema(
+        _record(
+            id=_STRING,
+            event_type=_STRING,
+            payload={},
+            source_workflow={"type": ["string", "null"]},
+            version={},
+            chain={"type": "array", "items": _STRING},
+        )
+    )
+)
 
 
 class Typed(NamedTuple):
@@ -94,7 +107,7 @@ class Names:
         else:
             in_scope = [*self.values, *(["steps"] if self.steps is not None else [])]
             hint = _ELSEWHERE.get(root) or choices("Names here", root, in_scope)
-            if root in (self.steps or ()) or root in self.values["inputs"].schema.properties:
+            if root in (self.steps or ()) or root in self.values.get("inputs", Known(ANY)).schema.properties:
                 hint = f"Write steps.{root}.outputs." if root in (self.steps or ()) else f"Write inputs.{root}."
             return self._refuse(expression, "unknown-name", f'unknown name "{root}"', hint)
         typed = Typed(known.schema)

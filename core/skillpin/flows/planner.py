@@ -7,7 +7,7 @@ from skillpin.errors import CheckError
 from skillpin.expressions.templates import expressions_of, passing_on
 from skillpin.faults import Fault, has_errors
 from skillpin.flows.definition import Definition, Step, read_flow
-from skillpin.flows.names import ANY, RUN, Known, Names, Typed, outputs_of
+from skillpin.flows.names import ANY, EVENT, RUN, Known, Names, Typed, outputs_of
 from skillpin.flows.order import read_order
 from skillpin.flows.plan import Bound, Call, Plan, PlannedCheck, PlannedStep, steps_read
 from skillpin.flows.wiring import wire_condition, wire_examples, wire_fields, wire_loop, wire_results
@@ -37,6 +37,8 @@ class Planner:
     def plan_flow(self, node: Node) -> Plan:
         plan = self._plan(read_flow(node, self.faults), None)
         wire_examples(plan.definition.examples, plan, self.faults)
+        if (on := plan.definition.on) and on.given is not None:
+            wire_fields(on.given, on.node, "with", on.fields, "the flow", Names({"event": EVENT}, None, self.faults))
         return plan
 
     def plan_skill(self, skill: Skill) -> Plan:

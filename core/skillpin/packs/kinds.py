@@ -27,6 +27,8 @@ class KindHost(Host, Protocol):
 
     def caller(self) -> Mapping[str, Any]: ...
 
+    def run(self) -> Mapping[str, Any]: ...
+
     def rejections(self) -> list[str]: ...
 
     def log(self, line: logging.LogRecord) -> None: ...
@@ -55,6 +57,11 @@ class Attempt(Context):
     def caller(self) -> Mapping[str, Any]:
         """What was given to `Project.run` as `caller`."""
         return self._host.caller()
+
+    @property
+    def run(self) -> Mapping[str, Any]:
+        """The run's `id`, its `flow`, and whether it `is_trial`: an example or a test, which leaves no record."""
+        return self._host.run()
 
     @property
     def rejections(self) -> list[str]:

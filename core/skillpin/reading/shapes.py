@@ -127,6 +127,17 @@ FLOW = mapping(
     name=_of("string", "The flow's name in the journal; its file's name by default."),
     description=_TEXT,
     inputs=_names("Fields by name.", _FIELD),
+    on=mapping(
+        "The events for which `skillpin worker` starts the flow, as {event: type, with: {...}}.",
+        ("event",),
+        event=_of(
+            "string",
+            "An event's type: words of letters, digits, _ and -, joined by dots, such as order.paid.",
+            pattern=r"^[A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+)*$",
+            maxLength=200,
+        ),
+        with_=_names("The flow's inputs, from `event`. By default, the payload's fields of the same names."),
+    ),
     steps={**_names("Steps by id, each with `uses`.", STEP), "type": "object", "minProperties": 1},
     outputs=_names("The flow's results by name, usually expressions."),
     timeout={**_DURATION, "description": "The most time for the whole flow, pauses aside."},

@@ -33,6 +33,12 @@ CREATE TABLE questions (
 CREATE TABLE blobs (run TEXT, hash TEXT, content BLOB NOT NULL, PRIMARY KEY (run, hash));
 CREATE TABLE programs (hash TEXT PRIMARY KEY, content TEXT NOT NULL);
 CREATE TABLE verdicts (run TEXT NOT NULL, uses TEXT NOT NULL, content TEXT NOT NULL);
+CREATE TABLE messages (
+    position INTEGER PRIMARY KEY AUTOINCREMENT, topic TEXT NOT NULL, key TEXT NOT NULL, at REAL NOT NULL,
+    content TEXT NOT NULL, UNIQUE (topic, key)
+);
+CREATE INDEX messages_by_topic ON messages (topic);
+CREATE TABLE readers (topic TEXT, name TEXT, position INTEGER NOT NULL, PRIMARY KEY (topic, name));
 PRAGMA user_version = {FORMAT};
 COMMIT;
 """

@@ -54,9 +54,10 @@ class History:
             return []
         where = "rowid < coalesce((SELECT rowid FROM runs WHERE id = :before), 0)" if before else "true"
         if status:  # A run whose process has died is still stored as running.
-            where += " AND status = :status" + ("" if status == "succeeded" else " AND status != 'succeeded'")
+            where += " AND status IN ('running', :status)" if status == "interrupted" else " AND status = :status"
+            where += "" if status == "succeeded" else " AND status != 'succeeded'"
         where += f" AND {'' if status in (None, 'succeeded') else '+'}flow = :flow" if flow else ""
-        given = {"before": before, "status": "running" if status == "interrupted" else status}
+        given = {"before": before, "status": status}
         names = [name for name in self.names() if flow in (name, name.rpartition("@")[0])] if flow else [""]
         with self._journal.reading() as database:
             query = f"{_LISTED} WHERE {where} ORDER BY rowid DESC"

@@ -71,6 +71,10 @@ class AttemptHost:
     def caller(self) -> Mapping[str, Any]:
         return self._steps.ports.caller
 
+    def run(self) -> Mapping[str, Any]:
+        ports = self._steps.ports
+        return {"id": ports.run_id, "flow": ports.flow, "is_trial": ports.is_trial}
+
     def rejections(self) -> list[str]:
         errors = [each["error"] for each in (self._record.state or {}).get("tries", ())]
         return [error["message"] for error in errors if error and error["code"] in ("bad-output", "check-failed")]

@@ -77,6 +77,8 @@ class Ports:
     mock: Mapping[str, Any] = field(default_factory=dict)
     is_moved: bool = False  # Whether finished steps may be those of another version of the flow.
     caller: Mapping[str, Any] = field(default_factory=dict)
+    flow: str = ""  # The name of the run's flow.
+    is_trial: bool = False
 
 
 class Budget(NamedTuple):

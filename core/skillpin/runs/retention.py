@@ -1,4 +1,4 @@
-"""Drops finished runs that are older than the project keeps them."""
+"""Drops finished runs and messages that are older than the project keeps them."""
 
 import gzip
 import os
@@ -35,6 +35,7 @@ def drop_old_runs(journal: Journal, seconds: float, archive: Path | None) -> int
                     for table in ("steps", "blobs", "questions"):
                         database.execute(f"DELETE FROM {table} WHERE run = ?", (run_id,))
     with journal.open() as database:
+        database.execute("DELETE FROM messages WHERE at < ?", (before,))
         database.execute("DELETE FROM programs WHERE hash NOT IN (SELECT program FROM runs)")
         # Free pages are used again in any case. Giving them back locks the journal, so it waits for a quiet moment.
         free, pages = (database.execute(f"PRAGMA {what}_count").fetchone()[0] for what in ("freelist", "page"))

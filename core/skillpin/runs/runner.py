@@ -91,7 +91,16 @@ class Runner:
         book.active[run.id] = partial(asyncio.get_running_loop().call_soon_threadsafe, journal.poll)
         self.secrets.watch_logging()
         world = LocalClock(), self._executor, journal, self.secrets
-        ports = Ports(run.id, timestamp(run.started), *world, mock or {}, "notes" in state, run.caller or {})
+        ports = Ports(
+            run.id,
+            timestamp(run.started),
+            *world,
+            mock or {},
+            "notes" in state,
+            run.caller or {},
+            flow.name,
+            mock is not None,
+        )
         notes = [*state.get("notes", ()), *notes]
         journal.tell("run", None, {"status": "running", "flow": flow.name, "caller": run.caller})
         try:

@@ -29,6 +29,7 @@ def skillpin_commands(app: typer.Typer) -> None:
         serve,
         stats,
         versions,
+        worker,
     )
 
     panels: dict[str, tuple[Callable[..., None], ...]] = {
@@ -36,7 +37,7 @@ def skillpin_commands(app: typer.Typer) -> None:
         "Look": (catalogue.list_, catalogue.show, stats.stats),
         "Run": (running.run, running.resume, running.answer, running.cancel, history.runs),
         "Improve": (improving.feedback, improving.improve),
-        "Connect": (serve.serve, exporting.export),
+        "Connect": (serve.serve, worker.worker, exporting.export),
         "Versions": (versions.lock, versions.sync, versions.diff, versions.upgrade, versions.gc),
     }
     for panel, commands in panels.items():

@@ -17,12 +17,12 @@ from starlette.routing import BaseRoute, Route
 import skillpin
 from skillpin_plugins.cli.attending import Daemons, stopping_on_signals
 from skillpin_plugins.cli.terminal import Terminal, count
+from skillpin_plugins.cli.upkeep import upkeep
 from skillpin_plugins.serving.guard import Guard, is_loopback
 from skillpin_plugins.serving.listener import bind, listen
 from skillpin_plugins.serving.service import Service
 
 _LOG = logging.getLogger("skillpin.serve")
-_UPKEEP = 3600
 _NO_A2A = "A2A needs an extra: pip install 'skillpin[a2a]'"
 
 
@@ -85,7 +85,7 @@ class Server:
             raise skillpin.CheckError(
                 skillpin.Fault("unknown-skill", f'--expose "{p}" names nothing', hint) for p in unmet
             )
-        service.spawn(_upkeep(project))
+        service.spawn(upkeep(project))
         mcp = await McpServer.start(service, self._catalog)
         what = f"Serving {count(len(offers), 'tool')} of {project.root}"
         if self._stdio:
@@ -116,13 +116,3 @@ def _faults_of(project: skillpin.Project, flow: str) -> list[skillpin.Fault]:
         return project.flow(flow, check=False).faults
     except skillpin.CheckError as error:
         return error.faults
-
-
-async def _upkeep(project: skillpin.Project) -> None:
-    while True:
-        if project.settings.get("retention") is not None:
-            try:
-                await asyncio.to_thread(project.gc)
-            except skillpin.SkillpinError as error:
-                _LOG.warning("Old runs could not be dropped: %s", error)
-        await asyncio.sleep(_UPKEEP)
