@@ -49,6 +49,38 @@ def test_an_observer_sees_a_run_in_order_and_cannot_hold_it_up_or_fail_it(projec
     assert seen == [("run", None, "running"), ("step", "it", "running"), ("progress", "it", 1), ("step", "it", "succeeded"), ("run", None, "succeeded")]  # fmt: skip
 
 
+def test_an_observer_that_is_stuck_or_exits_starves_no_other(project, monkeypatch, caplog):
+    monkeypatch.setattr("skillpin.runs.observers._BACKLOG", 2)
+    released, heard = threading.Event(), threading.Semaphore(0)
+
+    class Observer:
+        def __init__(self, act):
+            self.act = act
+
+        @skillpin.hookimpl
+        def skillpin_observe(self, event):
+            self.act()
+
+    def stop():
+        heard.release()
+        raise KeyboardInterrupt
+
+    project.skill("it", "", "def main(): pass")
+    # Each event is waited for, so that only the stuck observer falls behind.
+    told = []
+    with (
+        skillpin.Project(".", plugins=[Observer(released.wait), Observer(stop)]) as opened,
+        opened.following(lambda event: told.append(not told or heard.acquire(timeout=30))),
+    ):
+        assert asyncio.run(opened.run("demo/it")).status == "succeeded"
+        released.set()
+    assert told == [True] * 4
+    assert sorted(each.message[:24] for each in caplog.records) == [
+        "An observer failed; its ",
+        "An observer was too slow",
+    ]
+
+
 def test_a_plugin_that_misuses_a_hook_is_a_fault_and_the_rest_works(project, env):
     env.install_plugin("a_typo", HEAD + "def skillpin_kind(): ...")
     env.install_plugin("b_async", HEAD + "async def skillpin_kinds(): ...")

@@ -1,4 +1,4 @@
-"""Delivers events to observers on a thread of its own, so that a slow or broken one cannot hold up a run."""
+"""Delivers events to each observer on a thread of its own, so that a slow or broken one holds up nothing else."""
 
 import logging
 import threading
@@ -11,7 +11,9 @@ from skillpin.runs.records import Event
 
 _BACKLOG = 100_000
 _LAST_WAIT = 2
-_REST = 0.005  # Waking this thread for each event would cost a quick run more than its steps do.
+_BRISK = 2000  # One that takes so many events in that wait is merely behind, and is waited for again.
+_REST = 0.005  # Waking a thread for each event would cost a quick run more than its steps do.
+_LOG = logging.getLogger("skillpin")
 
 
 class Observers:
@@ -21,34 +23,49 @@ class Observers:
         self.are_watching = bool(observers)
         self.follower: ContextVar[Callable[[Event], object] | None] = ContextVar("skillpin_follower", default=None)
         self._observers = observers
-        self._queue: SimpleQueue[Event | None] = SimpleQueue()
-        self._thread: threading.Thread | None = None
+        self._lanes: list[_Lane] = []
         self._lock = threading.Lock()
 
     def tell(self, event: Event) -> None:
-        """Events past the backlog are dropped."""
         with self._lock:
-            if not self._thread:
-                self._thread = threading.Thread(target=self._deliver, name="skillpin-observers", daemon=True)
-                self._thread.start()
-        if self._queue.qsize() < _BACKLOG:
-            self._queue.put(event)
-
-    def _deliver(self) -> None:
-        reported = set()
-        while event := self._queue.get():
-            for observer in self._observers:
-                try:
-                    observer(event)
-                except (Exception, SystemExit):
-                    if observer not in reported:
-                        reported.add(observer)
-                        logging.getLogger("skillpin").exception("An observer failed; its later failures are not shown.")
-            if self._queue.empty():
-                time.sleep(_REST)
+            self._lanes = self._lanes or [_Lane(observer) for observer in self._observers]
+            for lane in self._lanes:
+                if lane.queue.qsize() < _BACKLOG:
+                    lane.queue.put(event)
+                else:
+                    lane.has_missed = True
 
     def close(self) -> None:
-        thread, self._thread = self._thread, None
-        if thread:
-            self._queue.put(None)
-            thread.join(_LAST_WAIT)
+        with self._lock:
+            lanes, self._lanes = self._lanes, []
+        for lane in lanes:
+            lane.queue.put(None)
+        while lanes:
+            until, behind = time.monotonic() + _LAST_WAIT, {lane: lane.queue.qsize() for lane in lanes}
+            for lane in lanes:
+                lane.join(max(until - time.monotonic(), 0))
+            lanes = [lane for lane in lanes if lane.is_alive() and behind[lane] - lane.queue.qsize() >= _BRISK]
+
+
+class _Lane(threading.Thread):
+    def __init__(self, observer: Callable[[Event], object]) -> None:
+        super().__init__(name="skillpin-observer", daemon=True)
+        self.queue: SimpleQueue[Event | None] = SimpleQueue()
+        self.has_missed = False
+        self._observer = observer
+        self.start()
+
+    def run(self) -> None:
+        has_failed = has_warned = False
+        while event := self.queue.get():
+            try:
+                self._observer(event)
+            except BaseException:
+                if not has_failed:
+                    _LOG.exception("An observer failed; its later failures are not shown.")
+                has_failed = True
+            if self.has_missed and not has_warned:
+                has_warned = True
+                _LOG.warning("An observer was too slow, and has missed events.")
+            if self.queue.empty():
+                time.sleep(_REST)
