@@ -29,6 +29,8 @@ class KindHost(Host, Protocol):
 
     def run(self) -> Mapping[str, Any]: ...
 
+    def place(self) -> Json: ...
+
     def rejections(self) -> list[str]: ...
 
     def log(self, line: logging.LogRecord) -> None: ...
@@ -62,6 +64,11 @@ class Attempt(Context):
     def run(self) -> Mapping[str, Any]:
         """The run's `id`, its `flow`, and whether it `is_trial`: an example or a test, which leaves no record."""
         return self._host.run()
+
+    @property
+    def place(self) -> Json:
+        """What names it in events: the `run`'s `id` and `started_at`, the `step`'s path, and when it `started`."""
+        return self._host.place()
 
     @property
     def rejections(self) -> list[str]:

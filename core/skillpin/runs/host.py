@@ -75,6 +75,9 @@ class AttemptHost:
         ports = self._steps.ports
         return {"id": ports.run_id, "flow": ports.flow, "is_trial": ports.is_trial}
 
+    def place(self) -> Json:
+        return {"run": dict(self._steps.run), "step": self._record.path, "started": self._record.began}
+
     def rejections(self) -> list[str]:
         errors = [each["error"] for each in (self._record.state or {}).get("tries", ())]
         return [error["message"] for error in errors if error and error["code"] in ("bad-output", "check-failed")]

@@ -1,6 +1,7 @@
 """The journal of one run, as its owner and the scheduler see it. It also tells the observers."""
 
 import asyncio
+import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -16,6 +17,7 @@ from skillpin.runs.observers import Observers
 from skillpin.runs.records import Event, Json, StepRecord
 
 _POLL = 0.2  # For a cancel or an answer from another process.
+_PAYLOAD = 16_000
 _RECALL = (
     "SELECT path, uses, digest, started, status, attempts, ended, error, warnings, state, outputs, inputs FROM steps"
 )
@@ -44,6 +46,7 @@ class RunJournal:
         self.book = journal
         follower = observers.follower.get()
         self._told = [*([follower] if follower else []), *([observers.tell] if observers.are_watching else [])]
+        self._tells_payloads = bool(self._told) and os.environ.get("SKILLPIN_PAYLOADS", "").lower() in ("1", "true")
         self._tokens: dict[str, int] = {}
         self._script = script
         self._recalls = False
@@ -195,12 +198,20 @@ class RunJournal:
 
     def _tell_of(self, record: StepRecord) -> None:
         state = record.state or {}
-        error = state["tries"][-1]["error"] if record.status == "retrying" else record.error
-        self.tell(
-            "step",
-            record,
-            {"status": record.status, "attempts": record.attempts, "error": error, "total": state.get("total")},
-        )
+        data = {
+            "status": record.status,
+            "attempts": record.attempts,
+            "error": state["tries"][-1]["error"] if record.status == "retrying" else record.error,
+            "total": state.get("total"),
+            "digest": record.digest,
+            "attempt": record.last_attempt(),
+        }
+        if "role" in state:
+            data |= {key: state[key] for key in ("role", "model", "tokens", "cost") if key in state}
+        if self._tells_payloads and record.ended:
+            texts = {"inputs": record.inputs, "outputs": record.outputs}
+            data |= {key: self.book.secrets.mask(text.decode())[:_PAYLOAD] for key, text in texts.items() if text}
+        self.tell("step", record, data)
 
     def tell(self, event: str, record: StepRecord | None, data: Json) -> None:
         if self._told:

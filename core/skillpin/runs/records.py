@@ -49,6 +49,23 @@ class StepRecord:
             for key in keys:
                 self.state.pop(key, None)
 
+    @property
+    def began(self) -> float:
+        """When its last attempt began, or went on after a pause or a crash."""
+        return self.state.get("began", self.started) if self.state else self.started
+
+    def last_attempt(self) -> Json | None:
+        """For observers. None for a loop, and before the first."""
+        state = self.state or {}
+        if self.attempts > state.get("closed", 0):
+            last = {"started": self.began, "ended": self.ended, "failed_checks": state.get("failed_checks", ())}
+        elif state.get("tries") and "total" not in state:
+            last = state["tries"][-1]
+        else:
+            return None
+        facts = {key: last.get(key) for key in ("started", "ended", "error")}
+        return {**facts, "failed_checks": list(last.get("failed_checks", ()))}
+
     def log_attempt(self, ended: float | None, status: str, error: Json | None, wait: float | None = None) -> None:
         state = self.remember()
         facts = {
@@ -60,9 +77,7 @@ class StepRecord:
         }
         if "failed_checks" in state:
             facts["failed_checks"] = state.pop("failed_checks")
-        state.setdefault("tries", []).append(
-            {"attempt": self.attempts, "started": state.get("began", self.started), "ended": ended, **facts}
-        )
+        state.setdefault("tries", []).append({"attempt": self.attempts, "started": self.began, "ended": ended, **facts})
 
 
 class StepError(SkillError):

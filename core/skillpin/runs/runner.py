@@ -102,7 +102,13 @@ class Runner:
             mock is not None,
         )
         notes = [*state.get("notes", ()), *notes]
-        journal.tell("run", None, {"status": "running", "flow": flow.name, "caller": run.caller})
+        facts = {
+            "flow": flow.name,
+            "caller": run.caller,
+            "started_at": ports.started_at,
+            "is_resumed": bool(run.program),
+        }
+        journal.tell("run", None, {"status": "running", **facts})
         try:
             while not await self._pass(ports, journal, flow, run.inputs, state, notes):
                 journal.expect_recalls()
