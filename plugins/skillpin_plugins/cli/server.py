@@ -21,6 +21,7 @@ from skillpin_plugins.cli.upkeep import upkeep
 from skillpin_plugins.serving.guard import Guard, is_loopback
 from skillpin_plugins.serving.listener import bind, listen
 from skillpin_plugins.serving.service import Service
+from skillpin_plugins.stats.metrics import Metrics
 
 _LOG = logging.getLogger("skillpin.serve")
 _NO_A2A = "A2A needs an extra: pip install 'skillpin[a2a]'"
@@ -50,10 +51,13 @@ class Server:
         self._address = address
         self._catalog = catalog
         self._stdio = None if address else terminal.take_stdio()
+        self._metrics = Metrics() if address else None
         self._running: tuple[asyncio.AbstractEventLoop, Service] | None = None
 
     @skillpin.hookimpl
     def skillpin_observe(self, event: skillpin.Event) -> None:
+        if self._metrics:
+            self._metrics.observe(event)
         if event.type == "reload" and self._running:
             loop, service = self._running
             for listener in list(service.listeners):
@@ -96,6 +100,7 @@ class Server:
             url = f"http://{f'[{host}]' if ':' in host else host}:{listening.getsockname()[1]}"
             async with AsyncExitStack() as stack:
                 routes = [*await stack.enter_async_context(mcp.routes()), *await self._a2a(stack, service)]
+                routes[:0] = [Route("/metrics", self._metrics.respond)] if self._metrics else []
                 _LOG.info("%s at %s, with MCP at /mcp.", what, url)
                 await listen(
                     Guard(Starlette(routes=routes), host, address.names, address.token), listening, service.close
