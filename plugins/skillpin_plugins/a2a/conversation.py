@@ -8,11 +8,12 @@ from functools import partial
 from typing import Any, cast
 
 from a2a import types
-from a2a.client import Client
+from a2a.client import Client, ClientCallContext
 from a2a.utils.constants import TERMINAL_TASK_STATES
 from a2a.utils.errors import A2AError, TaskNotFoundError
 
 import skillpin
+from skillpin_plugins import tracing
 from skillpin_plugins.a2a.agent import Agent, Card
 from skillpin_plugins.a2a.extension import CHAIN, URI
 from skillpin_plugins.a2a.parts import json_part, text_in
@@ -41,9 +42,10 @@ class Conversation:
         skill = self._exchange.skill.spec["skill"]
         message = _message(name, self._part(await self._agent.card(), arguments), {"skill": skill, CHAIN: chain})
         at_once = types.SendMessageConfiguration(return_immediately=True)
+        traced = ClientCallContext(service_parameters=tracing.carrier_of(self._attempt))
         async with self._agent.connect(streaming=False) as client:
             request = types.SendMessageRequest(message=message, configuration=at_once)
-            (response,) = [each async for each in client.send_message(request)]
+            (response,) = [each async for each in client.send_message(request, context=traced)]
         self.task = response.task.id or None
         return reply_of(response.task if response.HasField("task") else response.message, self._exchange)
 

@@ -18,6 +18,7 @@ from starlette.responses import JSONResponse
 from starlette.routing import BaseRoute, Route
 
 import skillpin
+from skillpin_plugins import tracing
 from skillpin_plugins.a2a import incoming
 from skillpin_plugins.a2a.card import agent_card
 from skillpin_plugins.a2a.extension import OLD_CARD_PATH, identity
@@ -71,7 +72,7 @@ class Handler(RequestHandler):
 
     async def on_message_send(self, params: types.SendMessageRequest, context: ServerCallContext) -> types.Task:
         with _as_protocol_errors(), self._tasks.listening(task_id := _task_id(params)) as news:
-            task = await self._deliver(task_id, params)
+            task = await self._deliver(task_id, params, context)
             if params.configuration.return_immediately or task.status.state in _SETTLED:
                 return task
             async with aclosing(self._tasks.follow(task, news)) as updates:
@@ -84,7 +85,7 @@ class Handler(RequestHandler):
         self, params: types.SendMessageRequest, context: ServerCallContext
     ) -> AsyncGenerator[Update]:
         with _as_protocol_errors(), self._tasks.listening(task_id := _task_id(params)) as news:
-            async for update in self._tasks.follow(await self._deliver(task_id, params), news):
+            async for update in self._tasks.follow(await self._deliver(task_id, params, context), news):
                 yield update
 
     async def on_subscribe_to_task(
@@ -149,7 +150,7 @@ class Handler(RequestHandler):
     async def _task(self, task_id: str) -> types.Task:
         return self._tasks.task(await self._tasks.run(task_id))
 
-    async def _deliver(self, task_id: str, request: types.SendMessageRequest) -> types.Task:
+    async def _deliver(self, task_id: str, request: types.SendMessageRequest, context: ServerCallContext) -> types.Task:
         message, metadata = request.message, incoming.metadata_of(request)
         if request.configuration.HasField("task_push_notification_config"):
             raise errors.PushNotificationNotSupportedError
@@ -162,7 +163,7 @@ class Handler(RequestHandler):
         chain = incoming.chain_in(metadata, self._identity)
         offer, inputs = incoming.call_in(message, metadata, await self._service.offers())
         caller = {"context": message.context_id or str(uuid.uuid4()), "chain": chain}
-        await self._tasks.start(task_id, offer, inputs, caller)
+        await self._tasks.start(task_id, offer, inputs, {**caller, **tracing.incoming(context.state["headers"])})
         return await self._task(task_id)
 
     async def _answer(self, run: skillpin.Run, request: types.SendMessageRequest, name: Any) -> types.Task:

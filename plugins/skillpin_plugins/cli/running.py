@@ -8,6 +8,7 @@ from typing import Annotated, NoReturn
 import typer
 
 import skillpin
+from skillpin_plugins import tracing
 from skillpin_plugins.cli import completion
 from skillpin_plugins.cli.attending import Attendant
 from skillpin_plugins.cli.inputs import InputsFile, Pairs, read_answer, read_inputs
@@ -47,7 +48,7 @@ def run(
         given = read_inputs(flow.inputs, pairs, inputs)
         if known:
             _go_back(terminal, known)
-        outcome = attendant.attend(project, project.run(flow, given, id=run_id))
+        outcome = attendant.attend(project, project.run(flow, given, id=run_id, caller=tracing.from_environment()))
     _conclude(terminal, *outcome, faults)
 
 

@@ -34,9 +34,10 @@ class Client:
     async def close(self) -> None:
         await self._http.aclose()
 
-    async def call(self, endpoint: Endpoint, inputs: Json, key: str) -> Json:
+    async def call(self, endpoint: Endpoint, inputs: Json, key: str, trace: dict[str, str]) -> Json:
         remote, (url, body) = endpoint.exchange.remote, endpoint.request(inputs)
         headers = httpx2.Headers(remote.headers, encoding="utf-8")
+        headers.update(trace)
         if endpoint.method not in ("GET", "HEAD"):
             headers.setdefault("Idempotency-Key", quote(key))
         try:

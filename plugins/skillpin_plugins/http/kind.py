@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import skillpin
+from skillpin_plugins import tracing
 from skillpin_plugins.http.endpoint import METHODS, Endpoint
 from skillpin_plugins.remote.background import Background
 from skillpin_plugins.remote.exchange import Exchange
@@ -53,7 +54,7 @@ class HttpKind(RemoteKind):
         endpoint = Endpoint(Exchange(skill, remote))
 
         async def call(inputs: Json, attempt: skillpin.Attempt) -> Json:
-            return await self._background.run(self._call(endpoint, inputs, attempt.idempotency_key))
+            return await self._background.run(self._call(endpoint, inputs, attempt))
 
         # To the author, a connection that was lost is one more that failed. To `at_most_once` it is a call cut off.
         lost = endpoint.errors.get("connection", "connection")
@@ -63,11 +64,11 @@ class HttpKind(RemoteKind):
     def close(self) -> None:
         self._background.close()
 
-    async def _call(self, endpoint: Endpoint, inputs: Json, key: str) -> Json:
+    async def _call(self, endpoint: Endpoint, inputs: Json, attempt: skillpin.Attempt) -> Json:
         from skillpin_plugins.http.client import Client
 
         self._client = self._client or Client()
-        return await self._client.call(endpoint, inputs, key)
+        return await self._client.call(endpoint, inputs, attempt.idempotency_key, tracing.carrier_of(attempt))
 
     async def _disconnect(self) -> None:
         client, self._client = self._client, None

@@ -9,6 +9,7 @@ from mcp import types
 from mcp.client.session import ClientSession
 
 import skillpin
+from skillpin_plugins import tracing
 from skillpin_plugins.mcp.connection import Connection
 from skillpin_plugins.remote.exchange import Exchange, excerpt
 from skillpin_plugins.remote.fields import portable
@@ -70,7 +71,8 @@ class _Call:
             )
 
         try:
-            return await self._connection.send(request, self._answer_meanwhile)
+            with tracing.within(tracing.carrier_of(self._attempt)):  # The SDK puts it in `_meta`.
+                return await self._connection.send(request, self._answer_meanwhile)
         except asyncio.CancelledError as cancelled:
             raise self._interruption or cancelled from None
 

@@ -16,6 +16,7 @@ from mcp.shared.exceptions import MCPError
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
 import skillpin
+from skillpin_plugins import tracing
 from skillpin_plugins.mcp.progress import Progress
 from skillpin_plugins.mcp.questions import Form, can_ask
 from skillpin_plugins.serving.offers import Offer
@@ -104,7 +105,7 @@ class _Call:
         return _result(self._offer, run)
 
     def _caller(self, ticket: str) -> Json:
-        caller: Json = {"via": "mcp", "ticket": self._seal(ticket)}
+        caller: Json = {"via": "mcp", "ticket": self._seal(ticket), **tracing.incoming(self._request.meta or {})}
         chain = (self._request.meta or {}).get("skillpin/chain")
         if isinstance(chain, list) and all(isinstance(each, str) for each in chain):
             caller["chain"] = chain

@@ -12,6 +12,7 @@ from types import CodeType, ModuleType
 from typing import Any, ClassVar
 
 import skillpin
+from skillpin_plugins import tracing
 from skillpin_plugins.python.compare import Comparison
 from skillpin_plugins.python.function import caller
 from skillpin_plugins.python.importer import Generation, module_name
@@ -61,7 +62,9 @@ class PythonKind(skillpin.Kind):
         if any(fault.severity == "error" for fault in faults):
             raise skillpin.CheckError(faults)
         call = (
-            pool.caller(file, name, comparison.shape, outputs) if pool else caller(function, comparison.shape, outputs)
+            pool.caller(file, name, comparison.shape, outputs)
+            if pool
+            else tracing.around(caller(function, comparison.shape, outputs))
         )
         return skillpin.Implementation(call, faults, os.cpu_count() if skill.isolation else _WORKERS if pool else None)
 

@@ -10,6 +10,8 @@ import sys
 import threading
 from collections.abc import Mapping
 from concurrent.futures import Future
+from contextlib import nullcontext
+from contextvars import copy_context
 from functools import cache
 from importlib import import_module
 from itertools import count
@@ -18,6 +20,7 @@ from types import ModuleType
 from typing import Any
 
 from skillpin import Context, SkillError
+from skillpin_plugins import tracing
 from skillpin_plugins.python import hints
 from skillpin_plugins.python.function import Function, caller
 from skillpin_plugins.python.importer import Generation, module_name
@@ -69,6 +72,9 @@ class _Link(logging.Handler):
 
     def secret(self, name: str) -> None:
         self.send({"tell": "secret", "arguments": [name]})
+
+    def span(self, facts: Json) -> None:
+        self.send({"span": hints.as_json(facts, repr)})
 
     async def call(self, pin: str, inputs: Mapping[str, Any]) -> Any:
         return await self._request("call", pin, inputs)
@@ -133,10 +139,11 @@ def _call(function: Function, request: Json, link: _Link, loop: asyncio.Runner) 
 
     try:
         os.chdir(request["folder"])
-        result = caller(function, request["shape"], request["outputs"])(
-            request["inputs"], Context(link, *request["context"])
-        )
-        result = loop.run(result) if inspect.iscoroutine(result) else result
+        with tracing.within(request["trace"]) if request["trace"] and tracing.relay(link.span) else nullcontext():
+            result = caller(function, request["shape"], request["outputs"])(
+                request["inputs"], Context(link, *request["context"])
+            )
+            result = loop.run(result, context=copy_context()) if inspect.iscoroutine(result) else result
         if isinstance(result, dict):
             result = {name: result[name] for name in request["outputs"] if name in result}
         return {"result": hints.as_json(result, mark), "has_foreign": bool(foreign)}

@@ -15,10 +15,10 @@ def _borrow(core: Path) -> None:
     assert spec.loader
     sys.modules["skillpin"] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(sys.modules["skillpin"])
-    here = Path(__file__).parent
-    for name, folder in (("skillpin_plugins", here.parent), ("skillpin_plugins.python", here)):
+    plugins = Path(__file__).parents[1]
+    for name in ("skillpin_plugins", "skillpin_plugins.otel", "skillpin_plugins.python"):
         sys.modules[name] = ModuleType(name)  # Not their own __init__.py, which needs pluggy.
-        sys.modules[name].__path__ = [str(folder)]
+        sys.modules[name].__path__ = [str(plugins.joinpath(*name.split(".")[1:]))]
 
 
 if __name__ in ("__main__", "__mp_main__"):

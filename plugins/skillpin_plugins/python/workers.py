@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import skillpin
+from skillpin_plugins import tracing
 from skillpin_plugins.python.loading import LoadError
 from skillpin_plugins.python.wire import HEADER, frame, receive, restore_foreign
 
@@ -89,8 +90,8 @@ class Pool:
             worker.channel.setblocking(True)
             worker.channel.sendall(frame({"do": "describe", "file": file, "name": name, "defaults": defaults}))
             with worker.channel.makefile("rb") as stream:
-                while "log" in (reply := receive(stream)):
-                    _log(reply["log"])
+                while (reply := receive(stream)).keys() & {"log", "span"}:
+                    _pass_on(reply)
         except (EOFError, OSError):
             message = f"the process that imported {file} {worker.end(1)}"
             raise LoadError(code="import-failed", message=message, hint="What it printed may say why.") from None
@@ -99,10 +100,11 @@ class Pool:
             raise LoadError(**reply["fault"])
         return reply["signature"]  # type: ignore[no-any-return]
 
-    def caller(self, file: str, name: str, shape: str, outputs: list[str]) -> Callable[[Json, skillpin.Context], Any]:
-        async def call(inputs: Json, context: skillpin.Context) -> Any:
+    def caller(self, file: str, name: str, shape: str, outputs: list[str]) -> Callable[[Json, skillpin.Attempt], Any]:
+        async def call(inputs: Json, context: skillpin.Attempt) -> Any:
             facts = context.pin, context.attempt, context.idempotency_key, context.feedback
             request = {"do": "call", "file": file, "name": name, "shape": shape, "outputs": outputs, "inputs": inputs}
+            request["trace"] = tracing.carrier_of(context) if tracing.is_on() else {}
             reply = await self._exchange({**request, "context": facts, "folder": os.getcwd()}, context)
             if "error" in reply:
                 raise skillpin.SkillError(**reply["error"])
@@ -116,8 +118,8 @@ class Pool:
             worker.channel.setblocking(False)
             await worker.send(request)
             while not (reply := await worker.receive()).keys() & {"result", "error"}:
-                if "log" in reply:
-                    _log(reply["log"])
+                if reply.keys() & {"log", "span"}:
+                    _pass_on(reply)
                 elif "tell" in reply:
                     getattr(context, reply["tell"])(*reply["arguments"])
                 else:
@@ -166,6 +168,13 @@ async def _serve(worker: _Worker, request: Json, context: skillpin.Context) -> N
         reply["pause"] = True
     with suppress(OSError):
         await worker.send(reply)
+
+
+def _pass_on(news: Json) -> None:
+    if "span" in news:
+        tracing.export(news["span"])
+    else:
+        _log(news["log"])
 
 
 def _log(facts: Json) -> None:
