@@ -19,6 +19,7 @@ def skillpin_commands(app: typer.Typer) -> None:
         catalogue,
         checking,
         dev,
+        events,
         examples,
         exporting,
         history,
@@ -35,7 +36,7 @@ def skillpin_commands(app: typer.Typer) -> None:
     panels: dict[str, tuple[Callable[..., None], ...]] = {
         "Write": (scaffolds.init, dev.dev, checking.check, examples.test, checking.schema),
         "Look": (catalogue.list_, catalogue.show, stats.stats),
-        "Run": (running.run, running.resume, running.answer, running.cancel, history.runs),
+        "Run": (running.run, running.resume, running.answer, running.cancel, history.runs, events.events),
         "Improve": (improving.feedback, improving.improve),
         "Connect": (serve.serve, worker.worker, exporting.export),
         "Versions": (versions.lock, versions.sync, versions.diff, versions.upgrade, versions.gc),

@@ -22,7 +22,9 @@ Duty = Callable[[skillpin.Project], Coroutine[Any, Any, None]]
 
 def _duties() -> list[Duty]:
     """Each goes on until it is cancelled, or returns if the project has no use for it. One that raises ends all."""
-    return [upkeep]
+    from skillpin_plugins.events.listening import listen
+
+    return [upkeep, listen]
 
 
 def worker(

@@ -1,0 +1,95 @@
+"""Events on NATS JetStream: a subject for each type, and a durable consumer for each flow."""
+
+import ssl
+from contextlib import suppress
+
+from faststream import AckPolicy
+from faststream.nats import ConsumerConfig, JStream, NatsBroker
+from faststream.nats.security import NatsSecurity, NatsToken, NatsUserPassword
+from nats.aio.client import Client
+from nats.js.errors import NoStreamResponseError, NotFoundError, ServiceUnavailableError
+from pydantic_core import to_json
+
+from skillpin_plugins.events.bus import Bus, Delivery, Receive
+from skillpin_plugins.events.envelope import Json
+from skillpin_plugins.events.settings import Broker
+
+_ACK_WAIT = 10  # How long a killed worker keeps an event from the others.
+_PATIENCE = 5
+
+
+class JetStreamBus(Bus):
+    def __init__(self, broker: Broker) -> None:
+        self._broker = broker
+        self._connection: Client | None = None
+        self._stream = broker.prefix
+        self._trouble: Exception | None = None
+        self._client = NatsBroker(
+            [f"nats://{server}" for server in broker.servers],
+            security=_security(broker),
+            error_cb=self._note,
+            # The first connection is tried twice on each server. Whoever holds the bus sees to any later ones.
+            max_reconnect_attempts=1,
+            reconnect_time_wait=0,
+            ping_interval=_ACK_WAIT,
+            logger=None,
+        )
+
+    async def _note(self, error: Exception) -> None:
+        self._trouble = error
+
+    async def connect(self) -> None:
+        """A stream that already has the subjects is used as it is."""
+        try:
+            self._connection = await self._client.connect()
+        except Exception as error:  # It says only that no server is left.
+            raise self._trouble or error from None
+        streams, subjects = self._connection.jetstream(), self._broker.topic(">")
+        try:
+            self._stream = await streams.find_stream_name_by_subject(subjects)
+        except NotFoundError:
+            await streams.add_stream(name=self._stream, subjects=[subjects], max_age=self._broker.retention)
+        except ServiceUnavailableError:
+            raise ConnectionError("JetStream does not answer; start nats-server with -js") from None
+
+    async def publish(self, event: Json) -> None:
+        subject, headers = self._broker.topic(event["event_type"]), {"Nats-Msg-Id": event["id"]}
+        try:
+            await self._client.publish(to_json(event), subject, headers, stream=self._stream, timeout=_PATIENCE)
+        except NoStreamResponseError:
+            raise ConnectionError(f"no stream takes the subject {subject}") from None
+
+    async def subscribe(self, event_type: str, reader: str) -> Receive:
+        subscriber = self._client.subscriber(
+            self._broker.topic(event_type),
+            stream=JStream(self._stream, declare=False),
+            durable=reader,
+            pull_sub=True,
+            config=ConsumerConfig(ack_wait=_ACK_WAIT),
+            ack_policy=AckPolicy.MANUAL,
+        )
+        await self._client.start()
+
+        async def receive() -> Delivery | None:
+            if not self._connection or self._connection.is_closed:
+                raise ConnectionError("the connection was lost")
+            if not (message := await subscriber.get_one(timeout=1)):
+                return None
+            # A stream that is made anew counts from 1 again, so the time is part of the place.
+            facts = message.raw_message.metadata
+            place = f"{facts.stream}:{facts.sequence.stream}:{facts.timestamp.isoformat()}"
+            return Delivery(message.body, place, message.ack)
+
+        return receive
+
+    async def close(self) -> None:
+        if self._connection:
+            with suppress(Exception):
+                await self._connection.close()
+
+
+def _security(broker: Broker) -> NatsSecurity:
+    context = ssl.create_default_context() if broker.tls else None
+    if broker.password:
+        return NatsUserPassword(broker.user, broker.password, ssl_context=context)
+    return NatsToken(broker.user, ssl_context=context) if broker.user else NatsSecurity(ssl_context=context)

@@ -1,0 +1,73 @@
+"""The section `events` of skillpin.yaml."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+from typing import Any, Self
+from urllib.parse import unquote
+
+import skillpin
+from skillpin_plugins.remote.settings import mapping, text
+
+AT_ONCE = 16
+SECTION = {
+    **mapping(
+        "How events travel, as {url: nats://host:4222}. Without a `url` they pass through the journal.",
+        # It has no pattern, since a fault of that would show the value, and so the password.
+        url={"type": ["string", "null"], "description": "nats://host:4222 or kafka://host:9092."},
+        prefix=text("What comes before the type in a subject or topic, such as shop.", pattern="^[A-Za-z0-9_-]{1,40}$"),
+        tls={"type": "boolean", "description": "true: reach the broker over TLS."},
+        sasl={"enum": ["plain", "scram-sha-256", "scram-sha-512"], "description": "How Kafka takes the password."},
+        concurrency={"type": "integer", "minimum": 1, "description": "Runs of one flow at once, in each worker."},
+    ),
+    "type": ["object", "null"],
+}
+_SERVER = r"(?:\[[0-9a-f:.]+\]|[\w.-]+)(?::[0-9]{1,5})?"
+_URL = re.compile(rf"(nats|kafka)://(?:([^:]*)(?::(.*))?@)?({_SERVER}(?:,{_SERVER})*)/?", re.IGNORECASE)
+_CLIENTS = {"nats": "nats", "kafka": "aiokafka"}
+
+
+@dataclass(frozen=True)
+class Broker:
+    """The credentials are kept apart from the `servers`, so that no library has a URL with them to log."""
+
+    scheme: str
+    servers: list[str]
+    user: str = field(repr=False)
+    password: str = field(repr=False)
+    prefix: str
+    tls: bool
+    sasl: str
+    retention: float | None
+
+    def __str__(self) -> str:
+        return f"{self.scheme}://{','.join(self.servers)}"
+
+    def topic(self, event_type: str) -> str:
+        return f"{self.prefix}.{event_type}"
+
+    @classmethod
+    def of(cls, settings: Mapping[str, Any]) -> Self | None:
+        """None if there is none. Raises `CheckError` if it cannot be used."""
+        section = settings.get("events") or {}
+        if not section.get("url"):
+            return None
+        if not (found := _URL.fullmatch(section["url"].strip())):
+            hint = "Write nats://host:4222 or kafka://host:9092, with user:password@ before the host if need be."
+            message = "`events.url` in skillpin.yaml is not the address of a broker"
+            raise skillpin.CheckError(skillpin.Fault("bad-value", message, hint))
+        scheme, user, password, servers = found.groups("")
+        if not all(map(find_spec, ("faststream", _CLIENTS[scheme.lower()]))):
+            hint = "pip install 'skillpin[events]'"
+            raise skillpin.CheckError(skillpin.Fault("missing-extra", "a broker for events needs an extra", hint))
+        return cls(
+            scheme.lower(),
+            servers.split(","),
+            unquote(user),
+            unquote(password),
+            section.get("prefix", "skillpin"),
+            section.get("tls", False),
+            section.get("sasl", "plain"),
+            skillpin.parse_duration(settings.get("retention", "")),
+        )
