@@ -232,3 +232,14 @@ def test_one_step_is_read_with_its_logs_and_a_page_of_its_items(project, caplog)
         assert [
             (each.id, len(each.steps), len(each.steps["each[0].say"]["timeline"])) for each in opened.scan("1h")
         ] == [(run.id, 25, 1)]
+
+
+def test_the_source_of_a_run_is_the_flow_as_it_was(project):
+    text = "steps: {a: {uses: std/template@1.0.0, with: {template: x}}}  # then"
+    of_flow, of_pin = project.run(project.flow(text)), project.run("std/template", template="x")
+    project.flow("now")
+    with skillpin.Project(project.root) as opened:
+        assert opened.get_source(of_flow.id) == (project.root / "flows/main.yaml", text)
+        assert opened.get_source(of_pin.id) is None
+        with pytest.raises(skillpin.CheckError, match="unknown-run"):
+            opened.get_source("nothing")

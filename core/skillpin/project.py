@@ -264,6 +264,12 @@ class Project:
             return stored.program["graphs"]  # type: ignore[no-any-return]
         raise unknown_run(run_id)
 
+    def get_source(self, run_id: str) -> tuple[Path, str] | None:
+        """The file of a run's flow, and its text as the run used it. None for the run of a pin."""
+        if not (stored := self._runner.history.stored(run_id)):
+            raise unknown_run(run_id)
+        return (Path(file), stored.program["source"]) if (file := stored.program["file"]) else None
+
     def feedback(
         self, run_id: str, step: str | None, tag: str, *, fix: Any = None, note: str = "", by: str | None = None
     ) -> dict[str, Any]:
