@@ -25,6 +25,7 @@ def skillpin_commands(app: typer.Typer) -> None:
         history,
         importing,
         improving,
+        planning,
         running,
         scaffolds,
         serve,
@@ -34,7 +35,7 @@ def skillpin_commands(app: typer.Typer) -> None:
     )
 
     panels: dict[str, tuple[Callable[..., None], ...]] = {
-        "Write": (scaffolds.init, dev.dev, checking.check, examples.test, checking.schema),
+        "Write": (scaffolds.init, planning.plan, dev.dev, checking.check, examples.test, checking.schema),
         "Look": (catalogue.list_, catalogue.show, stats.stats),
         "Run": (running.run, running.resume, running.answer, running.cancel, history.runs, events.events),
         "Improve": (improving.feedback, improving.improve),

@@ -47,7 +47,7 @@ def run(
         terminal.show_faults(faults)
         given = read_inputs(flow.inputs, pairs, inputs)
         if known:
-            _go_back(terminal, known)
+            go_back(terminal, known)
         outcome = attendant.attend(project, project.run(flow, given, id=run_id, caller=tracing.from_environment()))
     _conclude(terminal, *outcome, faults)
 
@@ -65,7 +65,7 @@ def resume(
     terminal = terminal_of(context)
     attendant = Attendant(terminal, log_format)
     with terminal.project(plugins=attendant.plugins) as project:
-        _go_back(terminal, project.get_run(run_id, whole=False), "today's" if latest else "its original")
+        go_back(terminal, project.get_run(run_id, whole=False), "today's" if latest else "its original")
         outcome = attendant.attend(project, project.resume(run_id, latest=latest))
     _conclude(terminal, *outcome)
 
@@ -86,7 +86,7 @@ def answer(
     with terminal.project(plugins=attendant.plugins) as project:
         asking = project.get_run(run_id, whole=False)
         schema: object = next((each["schema"] for each in asking.questions if question in (None, each["id"])), {})
-        _go_back(terminal, asking, None)
+        go_back(terminal, asking, None)
         outcome = attendant.attend(project, project.answer(run_id, read_answer(value, schema), question=question))
     _conclude(terminal, *outcome)
 
@@ -111,7 +111,7 @@ def cancel(context: typer.Context, run_id: RunId, as_json: AsJson = False) -> No
     )
 
 
-def _go_back(terminal: Terminal, run: skillpin.Run, code: str | None = "its original") -> None:
+def go_back(terminal: Terminal, run: skillpin.Run, code: str | None = "its original") -> None:
     """Paths in a run's inputs count from the folder where it was started."""
     if run.status in ("succeeded", "cancelled"):
         return
@@ -129,6 +129,11 @@ def _go_back(terminal: Terminal, run: skillpin.Run, code: str | None = "its orig
 def _conclude(
     terminal: Terminal, run: skillpin.Run | None, signalled: int, faults: list[skillpin.Fault] | None = None
 ) -> NoReturn:
+    terminal.finish(run.to_json() if run else {}, faults or (), report(terminal, run, signalled))
+
+
+def report(terminal: Terminal, run: skillpin.Run | None, signalled: int) -> int:
+    """Tell people how a run ended. Gives the exit code."""
     if run and run.outputs:
         terminal.result(format_values(run.outputs))
     if run and (not terminal.as_json or run.status == "interrupted"):
@@ -143,6 +148,4 @@ def _conclude(
             )
         if run.status != "succeeded" or terminal.is_interactive:
             terminal.say(what_next(run))
-    terminal.finish(
-        run.to_json() if run else {}, faults or (), signalled or _EXIT_CODES.get(run.status if run else "", 1)
-    )
+    return signalled or _EXIT_CODES.get(run.status if run else "", 1)

@@ -33,7 +33,7 @@ def init(
     _write({root / "flows": None})
     terminal.take_stdout()
     with skillpin.Project(root) as project:
-        created = _scaffold(project, {path: text for path, text in files.items() if not path.exists()})
+        created = scaffold(project, {path: text for path, text in files.items() if not path.exists()})
     _done(terminal, created, f"{'' if folder == '.' else f'cd {folder}; '}skillpin run flows/hello.yaml -i name=Ada")
 
 
@@ -47,7 +47,7 @@ def pack(context: typer.Context, name: Name, as_json: AsJson = False) -> None:
         root = project.folder_for("packs") / name
         recipe = templates.PYPROJECT.format(name=name, package=package, distribution=package.replace("_", "-"))
         files = {"__init__.py": "", "pack.yaml": templates.PACK.format(name=_scalar(name)), **_skill_files("hello")}
-        created = _scaffold(
+        created = scaffold(
             project, {root / "pyproject.toml": recipe, **{root / "src" / package / k: v for k, v in files.items()}}
         )
     _done(terminal, created, f"skillpin run {name}/hello -i name=Ada")
@@ -76,7 +76,7 @@ def skill(
         files = (
             _from_function(home, _valid(name), Path(file).resolve(), function) if source else _skill_files(_valid(name))
         )
-        created = _scaffold(project, {home.source.folder / path: text for path, text in files.items()})
+        created = scaffold(project, {home.source.folder / path: text for path, text in files.items()})
     _done(terminal, created, f"skillpin show {home.name}/{name}")
 
 
@@ -86,7 +86,7 @@ def flow(context: typer.Context, name: Name, as_json: AsJson = False) -> None:
     name = _valid(name.removesuffix(".yaml"))
     with terminal.project() as project:
         path = project.folder_for("flows") / f"{name}.yaml"
-        created = _scaffold(project, {path: templates.FLOW.replace("NAME", _scalar(name))})
+        created = scaffold(project, {path: templates.FLOW.replace("NAME", _scalar(name))})
     _done(terminal, created, f"skillpin dev {shown(path)}")
 
 
@@ -128,12 +128,12 @@ def _pack_for(project: skillpin.Project, name: str, near: Path) -> skillpin.Pack
     return meant[0]
 
 
-def _scaffold(project: skillpin.Project, files: dict[Path, Any]) -> list[str]:
+def scaffold(project: skillpin.Project, files: dict[Path, Any], *, force: bool = False) -> list[str]:
     """Write new files, each YAML one with a line that points editors at its schema."""
-    if taken := [path for path in files if path.exists()]:
+    if taken := [path for path in files if path.exists() and not force]:
         raise _refusal("exists", f"{shown(taken[0])} is already there", "Choose another name. Nothing was written.")
     everything = dict(files)
-    for path in (path for path in files if path.suffix == ".yaml"):
+    for path in (path for path in files if path.suffix in (".yaml", ".yml")):
         sort: Any = _SCHEMAS.get(path.name, "flow")
         schema = project.root / ".schemas" / f"skillpin-{sort}.json"
         everything[schema] = json.dumps(project.schema(sort), indent=2) + "\n"

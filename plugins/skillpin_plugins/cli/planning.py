@@ -1,0 +1,44 @@
+"""`plan`."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import skillpin
+from skillpin_plugins.cli import completion
+from skillpin_plugins.cli.inputs import InputsFile, Pairs
+from skillpin_plugins.cli.terminal import AsJson, shown, terminal_of
+
+
+def plan(
+    context: typer.Context,
+    request: Annotated[str, typer.Argument(metavar="[REQUEST]", help="What the flow should do, in your words.")] = "",
+    failed: Annotated[
+        str | None,
+        typer.Option("--from", metavar="RUN", help="Repair this failed run's flow.", autocompletion=completion.run_ids),
+    ] = None,
+    out: Annotated[str | None, typer.Option(metavar="FILE", help="Save the flow, instead of printing it.")] = None,
+    force: Annotated[bool, typer.Option("--force", help="Let --out replace a file.")] = False,
+    run: Annotated[bool, typer.Option("--run", help="Save the flow, show it, and after a yes run it.")] = False,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Say yes to --run now. Not to a repair after it.")] = False,
+    pairs: Pairs = None,
+    inputs: InputsFile = None,
+    model: Annotated[str, typer.Option(metavar="NAME", help="An entry under `models` in skillpin.yaml.")] = "default",
+    as_json: AsJson = False,
+) -> None:
+    """Have a model draft a pinned flow that passes `check`, from a request or from a failed run."""
+    from skillpin_plugins.cli.drafts import Desk, Wishes
+
+    terminal, path = terminal_of(context), Path(os.path.abspath(out)) if out else None
+    if not request.strip() and not failed:
+        raise typer.BadParameter("say what the flow should do, or give --from RUN", param_hint="REQUEST")
+    if yes and not run:
+        raise typer.BadParameter("it means nothing without --run", param_hint="--yes")
+    if path and path.suffix not in (".yaml", ".yml"):
+        raise typer.BadParameter("a flow's file ends in .yaml or .yml", param_hint="--out")
+    if path and os.path.lexists(path) and not force:
+        hint = "Choose another name, or replace it with --force."
+        raise skillpin.CheckError(skillpin.Fault("exists", f"{shown(path)} is already there", hint))
+    Desk(terminal, model).serve(Wishes(request.strip(), failed, path, force, run, yes, pairs, inputs))
