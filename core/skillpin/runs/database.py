@@ -20,7 +20,7 @@ CREATE TABLE runs (
     asked INTEGER NOT NULL DEFAULT 0, state TEXT, error TEXT, warnings TEXT, caller TEXT, inputs TEXT, outputs TEXT
 );
 CREATE INDEX runs_by_flow ON runs (flow);
-CREATE INDEX runs_by_status ON runs (status) WHERE status != 'succeeded';
+CREATE INDEX runs_by_status ON runs (status, flow) WHERE status != 'succeeded';
 CREATE TABLE steps (
     run TEXT, path TEXT, status TEXT NOT NULL, uses TEXT NOT NULL, digest TEXT NOT NULL, attempts INTEGER NOT NULL,
     started REAL NOT NULL, ended REAL, error TEXT, warnings TEXT, state TEXT, inputs TEXT, outputs TEXT,

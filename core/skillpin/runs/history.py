@@ -53,17 +53,19 @@ class History:
         if not self._journal.exists():
             return []
         where = "rowid < coalesce((SELECT rowid FROM runs WHERE id = :before), 0)" if before else "true"
-        if status:  # A run whose process has died is still stored as running.
-            where += " AND status IN ('running', :status)" if status == "interrupted" else " AND status = :status"
-            where += "" if status == "succeeded" else " AND status != 'succeeded'"
-        where += f" AND {'' if status in (None, 'succeeded') else '+'}flow = :flow" if flow else ""
-        given = {"before": before, "status": status}
-        names = [name for name in self.names() if flow in (name, name.rpartition("@")[0])] if flow else [""]
+        is_indexed = status not in (None, "succeeded")
+        if status:
+            where += " AND status = :status" + (" AND status != 'succeeded'" if is_indexed else "")
+        names: list[str | None] = [None]
+        if flow or is_indexed:  # An index is in order only within one name and one status.
+            where += " AND flow = :flow"
+            names = [name for name in self.names() if not flow or flow in (name, name.rpartition("@")[0])]
+        # A run whose process has died is still stored as running.
+        stored = ("running", status) if status == "interrupted" else (status,)
         with self._journal.reading() as database:
             query = f"{_LISTED} WHERE {where} ORDER BY rowid DESC"
-            rows = merge(
-                *(database.execute(query, {**given, "flow": name}) for name in names), key=lambda row: -row[-1]
-            )
+            given = [{"before": before, "status": each, "flow": name} for name in names for each in stored]
+            rows = merge(*(database.execute(query, each) for each in given), key=lambda row: -row[-1])
             found = (self._run(database, row[:-1], dict) for row in takewhile(lambda row: row[5] >= since, rows))
             return list(islice((run for run in found if status in (None, run.status)), limit))
 
