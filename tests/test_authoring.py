@@ -118,6 +118,12 @@ examples:
 """
 
 
+def test_the_mock_of_a_loop_does_not_stand_in_for_its_items_checks(project):
+    project.skill("fine", "outputs: {ok: boolean, message: string}", "def main(): return {'ok': True, 'message': ''}")
+    project.flow(MOCKED.replace("for_each:", "checks: [{uses: demo/fine@1.0.0}], for_each:"))
+    assert project("test").out == "2 passed, 0 failed\n"
+
+
 def test_a_flows_examples_mock_steps(project):
     project.flow(MOCKED)
     assert (project("test").out, (project.root / "a").exists()) == ("2 passed, 0 failed\n", False)

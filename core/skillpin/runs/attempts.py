@@ -12,6 +12,7 @@ All that is needed to go on after a crash is in the record's `state`:
 """
 
 import asyncio
+import re
 from typing import Any
 
 from skillpin.context import Paused
@@ -196,7 +197,7 @@ class Attempts:
 
     def _execute(self, host: AttemptHost, inputs: Json) -> Any:
         record, bound = self._record, self._bound
-        if self._ports.mock and (mock := self._ports.mock.get(record.path.partition("[")[0])) is not None:
+        if self._ports.mock and (mock := self._ports.mock.get(re.sub(r"\[\d+\]$", "", record.path))) is not None:
             if "error" in mock:
                 raise SkillError("the example says that this step fails", mock["error"], retry=False)
             return asyncio.sleep(0, mock.get("outputs"))
