@@ -276,6 +276,17 @@ def test_an_unconfigured_service_shows_the_lines_to_add(project, web):
     assert fault.hint == "Add to skillpin.yaml:\n  http:\n    mes:\n      url: https://example.org"
 
 
+def test_an_unconfigured_service_can_be_mocked_but_not_run(project):
+    project.write("skill_packs/demo/pack.yaml", "name: demo\nversion: 1.0.0")
+    project.write("skill_packs/demo/ping/skill.yaml", "name: ping\nversion: 1.0.0\nhttp: {service: mes, path: /}")
+    flow = project.flow(
+        "steps: {ping: {uses: demo/ping@1.0.0}}\nexamples: [{mock: {ping: {error: DOWN}}, error: DOWN}]"
+    )
+    assert project("test", flow).out == "1 passed, 0 failed\n"
+    refused = project("run", flow, "--json")
+    assert (refused.code, refused.codes) == (2, ["unknown-remote"])
+
+
 @pytest.mark.parametrize("url", ["http://127.0.0.1:port", "http://127.0.0.1:99999", "http://[::1", "127.0.0.1"])
 def test_an_impossible_address_is_a_fault(project, url):
     define(project, url)

@@ -47,8 +47,8 @@ class A2aKind(RemoteKind):
 
         return await offers(agent)
 
-    def load(self, skill: skillpin.Skill) -> skillpin.Implementation:
-        exchange = Exchange(skill, self.remote_of(skill))
+    def implement(self, skill: skillpin.Skill, remote: Remote) -> skillpin.Implementation:
+        exchange = Exchange(skill, remote)
         agent = self._agent(exchange.remote, skill.fault)
         from skillpin_plugins.a2a.calling import call
         from skillpin_plugins.a2a.contracts import compare

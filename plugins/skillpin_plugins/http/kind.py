@@ -10,7 +10,7 @@ from skillpin_plugins import tracing
 from skillpin_plugins.http.endpoint import METHODS, Endpoint
 from skillpin_plugins.remote.background import Background
 from skillpin_plugins.remote.exchange import Exchange
-from skillpin_plugins.remote.kind import OPTIONS, RemoteKind
+from skillpin_plugins.remote.kind import OPTIONS, Remote, RemoteKind
 from skillpin_plugins.remote.settings import Json, mapping, text
 
 if TYPE_CHECKING:
@@ -49,8 +49,7 @@ class HttpKind(RemoteKind):
         self._client: Client | None = None  # Used on the background's thread alone.
         self._background = Background(self._disconnect)
 
-    def load(self, skill: skillpin.Skill) -> skillpin.Implementation:
-        remote = self.remote_of(skill)
+    def implement(self, skill: skillpin.Skill, remote: Remote) -> skillpin.Implementation:
         endpoint = Endpoint(Exchange(skill, remote))
 
         async def call(inputs: Json, attempt: skillpin.Attempt) -> Json:

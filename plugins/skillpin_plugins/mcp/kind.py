@@ -38,8 +38,7 @@ class McpKind(RemoteKind):
         self._connections: dict[Remote, Connection] = {}  # Used on the background's thread alone.
         self._background = Background(self._disconnect)
 
-    def load(self, skill: skillpin.Skill) -> skillpin.Implementation:
-        remote = self.remote_of(skill)
+    def implement(self, skill: skillpin.Skill, remote: Remote) -> skillpin.Implementation:
         exchange, compared = Exchange(skill, self._reachable(remote)), _Compared()
 
         async def call(inputs: Json, attempt: skillpin.Attempt) -> Json:

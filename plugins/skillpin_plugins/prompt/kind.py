@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 
 import skillpin
 from skillpin_plugins.prompt.models import choose
+from skillpin_plugins.unconfigured import unconfigured
 
 Json = dict[str, Any]
 
@@ -38,21 +39,9 @@ class PromptKind(skillpin.Kind):
         try:
             model = self._model(skill.option("model", "default"))
         except skillpin.CheckError as error:
-            return _without_model(error.faults)
+            return unconfigured(error.faults)
 
         async def call(inputs: Json, attempt: skillpin.Attempt) -> Json:
             return await Conversation(skill, prompt, model, attempt).hold(inputs)
 
         return skillpin.Implementation(call)
-
-
-def _without_model(faults: list[skillpin.Fault]) -> skillpin.Implementation:
-    """The skill is sound, and can be served as a prompt or mocked. Only a run of it is refused."""
-
-    async def probe() -> list[skillpin.Fault]:
-        return faults
-
-    async def call(inputs: Json, attempt: skillpin.Attempt) -> Json:
-        raise skillpin.SkillError(f"{faults[0].message}. {faults[0].hint}", faults[0].code, retry=False)
-
-    return skillpin.Implementation(call, probe=probe)

@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 import skillpin
 from skillpin_plugins.remote.gate import Gate
 from skillpin_plugins.remote.settings import Json, text
+from skillpin_plugins.unconfigured import unconfigured
 
 # For each kind, the key of its value that names the remote. That is also the word for such a remote.
 NOUNS = {"mcp": "server", "a2a": "agent", "http": "service"}
@@ -79,9 +80,16 @@ class RemoteKind(skillpin.Kind):
             fault("unknown-remote", f'there is no {NOUNS[self.key]} "{name}" in skillpin.yaml', hint)
         )
 
-    def remote_of(self, skill: skillpin.Skill) -> Remote:
+    def load(self, skill: skillpin.Skill) -> skillpin.Implementation:
         at = self.key, NOUNS[self.key]
-        return self.remote(skill.spec[at[1]], partial(skill.fault, at=at))
+        try:
+            remote = self.remote(skill.spec[at[1]], partial(skill.fault, at=at))
+        except skillpin.CheckError as error:
+            return unconfigured(error.faults)
+        return self.implement(skill, remote)
+
+    def implement(self, skill: skillpin.Skill, remote: Remote) -> skillpin.Implementation:
+        raise NotImplementedError
 
 
 def remote_name(skill: skillpin.Skill) -> str | None:
