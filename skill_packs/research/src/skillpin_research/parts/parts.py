@@ -1,0 +1,18 @@
+"""Joins what was read of the reports."""
+
+from skillpin import SkillError
+
+from ..read.read import Report
+from ..shapes import Failure
+
+
+def parts(reports: list[Report], failures: list[Failure], gaps: list[str]) -> Report:
+    gaps = [
+        *gaps,
+        *(f"{failure['item']}: not read: {failure['error']['message']}" for failure in failures),
+        *(gap for report in reports for gap in report["gaps"]),
+    ]
+    if not reports:
+        causes = "".join(f"\n  {gap}" for gap in gaps[:10]) or " Put .txt, .md or .pdf files in it."
+        raise SkillError(f"the folder has no report that can be read.{causes}", "NO_REPORTS", {"gaps": gaps}, False)
+    return {"parts": [part for report in reports for part in report["parts"]], "gaps": gaps}

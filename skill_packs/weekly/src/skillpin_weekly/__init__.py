@@ -1,0 +1,1 @@
+"""The pack `weekly`: a report on a week of commits."""
