@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from kit import Folder, build_wheel, distribution, pack_distribution, skill_files
+from kit import CHECKOUT, Folder, build_wheel, distribution, pack_distribution, skill_files
 
 HELLO = skill_files("hello", "outputs: {text: string}", "def main(): return 'hi'")
 
@@ -159,6 +159,11 @@ def test_two_working_packs_with_one_name_are_a_fault_naming_both(project):
         ("duplicate-pack", f'2 packs are named "demo": {folders / "copy"} and {folders / "demo"}')
     ]
     assert project("run", "demo/it").code == 2
+
+
+def test_in_a_checkout_of_skillpin_the_source_of_std_is_no_second_pack(project):
+    shutil.copytree(CHECKOUT / "skill_packs/std", project.root / "skill_packs/std")
+    assert (project.faults(), project.run("std/chunk", text="ab", size=1).outputs) == ([], {"chunks": ["a", "b"]})
 
 
 def test_a_broken_skill_does_not_stop_its_neighbours(project):

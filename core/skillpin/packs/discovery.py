@@ -19,7 +19,8 @@ from skillpin.packs.source import PackSource
 from skillpin.reading.loader import read_yaml
 
 PACK_FILES = ("pack.yaml", "pack.yml")
-_NOT_SEARCHED = {"__pycache__", "node_modules", "build", "dist", "site-packages", "skillpin.vendor"}
+# In a checkout of skillpin, `skill_packs` holds the source of `std`, whose installed copy is the one that runs.
+_NOT_SEARCHED = {"__pycache__", "node_modules", "build", "dist", "site-packages", "skillpin.vendor", "skillpin_std"}
 _DEEPEST = 4
 _LOCATE = """
 import importlib.util, json, sys
