@@ -137,7 +137,8 @@ def test_a_flows_examples_mock_steps(project):
 def test_the_packs_in_this_repository_pass_their_examples(project):
     tested = project("test", CHECKOUT / "skill_packs", "--json").json
     assert (tested["failed"], tested["faults"]) == (0, [])
-    assert {row["target"].partition("/")[0] for row in tested["examples"]} == {"std", "logs"}
+    packs = {folder.parent.name for folder in CHECKOUT.glob("skill_packs/*/src")}
+    assert {row["target"].partition("/")[0] for row in tested["examples"]} == packs
 
 
 @pytest.fixture
