@@ -23,7 +23,7 @@ def render(
     source_of = {finding["id"]: finding["source"] for finding in findings}
     counts = Counter(source_of.values())
     sections = {
-        "Summary": [_point(point, source_of) for points in summaries for point in points],
+        "Summary": list(dict.fromkeys(_point(point, source_of) for points in summaries for point in points)),
         **{kind.title(): [_finding(each) for each in findings if each["kind"] == kind] for kind in get_args(Kind)},
         "Sources": [
             f"{_text(name)}: {counts[name]} finding{'s' * (counts[name] != 1)}" for name in dict.fromkeys(sources)

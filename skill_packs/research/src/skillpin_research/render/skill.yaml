@@ -12,9 +12,10 @@ outputs:
   markdown: string
   gaps: string[]
 examples:
-  - with:
+  - name: a point that is repeated stands once
+    with:
       findings: [{id: 1, kind: risks, source: a.md, claim: Copper is scarce., quote: a shortage of copper}]
-      summaries: [[{text: Supply is in doubt., findings: [1]}]]
+      summaries: [[{text: Supply is in doubt., findings: [1]}, {text: Supply is in doubt., findings: [1]}]]
       failures: []
       sources: [a.md]
       gaps: []

@@ -33,7 +33,7 @@ def render(
     totals = f"**{_count(len(commits), 'commit')}** by {_count(len(by_author), 'author')}, from {start} to {end}."
     lists = {
         "Notes": [_text(note) for note in notes],
-        "Highlights": [_highlight(each, commits) for highlights in summaries for each in highlights],
+        "Highlights": list(dict.fromkeys(_highlight(each, commits) for batch in summaries for each in batch)),
         "Authors": [f"{_text(author)}: {_count(number, 'commit')}" for author, number in by_author.items()],
         "Commits": [f"{_hash(each)} {_text(each['subject'])} ({_text(each['author'])})" for each in commits],
     }

@@ -20,7 +20,7 @@ checks:
     message: ${{ outputs.notes | join(' ') }}
     severity: warn
 examples:
-  - name: a week with one commit
+  - name: a week with one commit, and a highlight that is repeated
     with: {repo: kettle, week: 2026-W50}
     mock: &one
       commits:
@@ -28,7 +28,7 @@ examples:
           commits: [{hash: 0123456789abcdef, author: Firmware, subject: Add a keep-warm mode}]
           batches: [[{id: 1, subject: Add a keep-warm mode}]]
           notes: []
-      summary: {outputs: {highlights: [{text: Water stays warm., changes: [1]}]}}
+      summary: {outputs: {highlights: [&warm {text: Water stays warm., changes: [1]}, *warm]}}
     outputs:
       markdown: |
         # Week 2026-W50
