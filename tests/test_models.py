@@ -325,3 +325,29 @@ def test_a_skill_md_reads_its_own_files_and_no_others(project, model):
         {"It failed: [missing-file]"},
         True,
     )
+
+
+def test_a_prompts_own_example_mocks_the_reply_and_is_not_shown_to_the_model(project, model):
+    skill = """
+        name: mood
+        version: 1.0.0
+        prompt: prompt.md
+        outputs: {mood: string}
+        checks: [{that: outputs.mood != 'odd'}]
+        examples:
+          - {mock: {mood: {outputs: {mood: sunny}}}, outputs: {mood: sunny}}
+          - {mock: {mood: {outputs: {mood: odd}}}, error: check-failed}
+    """
+    project.write("skill_packs/demo/pack.yaml", "name: demo\nversion: 1.0.0")
+    project.write("skill_packs/demo/mood/prompt.md", "How is it?")
+    project.write("skill_packs/demo/mood/skill.yaml", skill)
+    model.script = lambda request: "fine"
+    assert project.run("demo/mood").outputs == {"mood": "fine"}
+    assert "sunny" not in str(model.requests)
+    project.write("skillpin.yaml", "{}")
+    assert project("test").out == "2 passed, 0 failed\n"
+    project.write(
+        "skill_packs/demo/mood/skill.yaml",
+        skill.replace("{mock: {mood", "{mock: {mod", 1).replace("mood: odd", "mood: 1"),
+    )
+    assert project("test", "--json").codes == ["unknown-step", "bad-example"]

@@ -81,7 +81,7 @@ class Planner:
             elif self._load and not has_errors(skill.faults):
                 bound.implementation = skill.pack.implementation(skill)
                 self.faults += bound.implementation.warnings
-            wire_examples(skill.examples, bound.plan, self.faults)
+            wire_examples(skill.examples, bound.plan or skill, self.faults)
         except CheckError as error:
             self.faults += [with_owner(fault, skill.pack.source) for fault in error.faults]
         return bound

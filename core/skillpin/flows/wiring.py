@@ -45,9 +45,13 @@ def wire_fields(
     return typed
 
 
-def wire_examples(examples: Iterable[Example], plan: Plan | None, faults: list[Fault]) -> None:
-    """Check that examples mock steps and expect outputs that the flow has, if there is a flow."""
-    steps = plan.definition.steps if plan else {}
+def wire_examples(examples: Iterable[Example], owner: Plan | Skill, faults: list[Fault]) -> None:
+    """Check that examples mock steps and expect outputs that the flow has. Any other skill is its own one step."""
+    if isinstance(owner, Plan):
+        plan, skills = owner, {name: step.call.bound.skill for name, step in owner.steps.items()}
+    else:
+        plan, skills = None, {owner.pin.skill: owner}
+    steps = plan.definition.steps if plan else skills
     for example in examples:
         for key, node in example.node.entries("mock"):
             if key.text not in steps:
@@ -58,10 +62,8 @@ def wire_examples(examples: Iterable[Example], plan: Plan | None, faults: list[F
                         choices("The steps are", key.text, steps),
                     )
                 )
-            elif plan and key.text in plan.steps:
-                faults += example_faults(
-                    node, "outputs", plan.steps[key.text].call.bound.skill.outputs, node.plain("outputs", {})
-                )
+            elif key.text in skills:
+                faults += example_faults(node, "outputs", skills[key.text].outputs, node.plain("outputs", {}))
         for key, _ in example.node.entries("outputs") if plan and examples is plan.definition.examples else ():
             if plan and key.text not in plan.definition.outputs:
                 hint = choices("The outputs are", key.text, plan.definition.outputs)

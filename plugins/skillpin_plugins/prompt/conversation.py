@@ -74,7 +74,7 @@ class Conversation:
         elif self._skill.outputs.names:
             parts.append(f"Answer with one JSON object that fits this schema:\n{dumps(self._schema)}")
         for example in self._skill.examples:
-            if example.outputs:
+            if example.outputs and not example.mock:  # One with a mock tests the checks, and may be wrong on purpose.
                 answer = example.outputs[name] if name else dumps(example.outputs)
                 is_partial = not example.outputs.keys() >= set(self._skill.outputs.required)
                 parts.append(f"Example, for {dumps(example.inputs)}{', in part' if is_partial else ''}:\n{answer}")
