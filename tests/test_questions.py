@@ -43,6 +43,17 @@ def test_an_approval_shows_the_exact_inputs_lets_other_work_go_on_and_records_wh
     assert project("answer", "r", "yes", "--json").codes == ["unknown-question"]
 
 
+def test_a_long_input_that_the_question_shows_whole_is_printed_once(project):
+    letter = "Dear customer,\n" + "we are sorry. " * 10 + "\n"
+    asks = {"whole": f"Send this?\n{letter}", "part": f"Send this?\n{letter[:100]}"}
+    steps = {name: {"uses": "demo/work@1.0.0", "with": {"name": letter}, "approve": ask} for name, ask in asks.items()}
+    shown = project("run", project.flow(json.dumps({"steps": steps}))).err
+    assert [line for line in shown.splitlines() if line.startswith("  with")] == [
+        '  with {"name": <156 characters, as above, from "Dear customer,\\nwe ar">, "fails": 0, "gate": ""}',
+        f'  with {{"name": {json.dumps(letter)}, "fails": 0, "gate": ""}}',
+    ]
+
+
 def test_a_no_fails_the_step_with_no_retry_or_fallback_and_a_resume_asks_anew(project):
     paused = project.run(project.flow("steps:\n" + work("a", "approve: Sure?, retry: 3, fallback: keep")))
     assert (project.do("answer", paused.id, False).error["code"], project.lines()) == ("rejected", [])

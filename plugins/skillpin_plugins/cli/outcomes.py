@@ -8,6 +8,8 @@ import skillpin
 
 Json = dict[str, Any]
 
+_LONG = 80
+
 
 def format_values(values: Json) -> str:
     """One text is printed as it is. Otherwise each value has its name, and texts of several lines come last."""
@@ -35,10 +37,23 @@ def format_warning(warning: Json) -> str:
 
 
 def format_question(question: Json) -> str:
-    inputs = [f"with {_json(question['inputs'])}"] if "inputs" in question else []
+    inputs = [f"with {_approved(question['inputs'], question['question'])}"] if "inputs" in question else []
     schema = question["schema"]
     wanted = "yes or no" if schema == {"type": "boolean"} else "text" if schema == {"type": "string"} else _json(schema)
     return "\n  ".join([f"{_place(question)}{question['question']}", *inputs, f"answer: {wanted}"])
+
+
+def _approved(inputs: Any, question: str) -> str:
+    """As JSON, but for a long text that the question has shown whole."""
+
+    def shown(value: Any) -> str:
+        if isinstance(value, str) and len(value.strip()) > _LONG and value.strip() in question:
+            return f"<{len(value):,} characters, as above, from {_json(value.strip()[:20])}>"
+        return _json(value)
+
+    if not isinstance(inputs, dict):
+        return _json(inputs)
+    return "{" + ", ".join(f"{_json(name)}: {shown(value)}" for name, value in inputs.items()) + "}"
 
 
 def _place(about: Json) -> str:
