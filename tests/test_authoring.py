@@ -134,6 +134,15 @@ def test_a_flows_examples_mock_steps(project):
     assert (refused.code, refused.codes) == (2, ["bad-example", "bad-example", "unknown-step"])
 
 
+def test_examples_that_are_refused_are_counted(project):
+    project.flow(MOCKED)
+    project.flow(MOCKED.replace("std/read_text@1.0.0", "std/read_text@9.0.0"), "broken")
+    tested = project("test")
+    assert (tested.code, tested.out) == (2, "2 passed, 0 failed, 2 refused\n")
+    document = project("test", "flows/broken.yaml", "--json").json
+    assert (document["refused"], [row["status"] for row in document["examples"]]) == (2, ["refused"] * 2)
+
+
 def test_the_packs_in_this_repository_pass_their_examples(project):
     tested = project("test", CHECKOUT / "skill_packs", "--json").json
     assert (tested["failed"], tested["faults"]) == (0, [])

@@ -113,12 +113,9 @@ class _Session:
         self._terminal.show_faults([fault for fault in results.faults if fault not in known], again=True)
         for line in results.lines():
             self._terminal.say(line)
-        failed = len(results.failed)
+        self._untested = {Path(row["file"]).absolute() for row in results.rows if row["status"] != "passed"}
         if results.rows:
-            self._status(
-                not failed, "test", f"{len(results.rows) - failed} passed" + (f", {failed} failed" if failed else "")
-            )
-        self._untested = {Path(row["file"]).absolute() for row in results.failed}
+            self._status(not self._untested, "test", results.summary("passed"))
 
     def _is_touched(self, project: skillpin.Project, target: str | Path) -> bool:
         if self._untested is None or any(

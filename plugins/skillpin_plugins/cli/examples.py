@@ -11,7 +11,7 @@ import typer
 import skillpin
 from skillpin_plugins.cli.checking import Paths, own_pack
 from skillpin_plugins.cli.terminal import AsJson, count, has_errors, shown, terminal_of
-from skillpin_plugins.testing.cases import cases_of
+from skillpin_plugins.testing.cases import Case, cases_of
 
 
 @dataclass
@@ -21,7 +21,24 @@ class Results:
 
     @property
     def failed(self) -> list[dict[str, Any]]:
-        return [row for row in self.rows if row["problems"]]
+        return [row for row in self.rows if row["status"] == "failed"]
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return {name: sum(row["status"] == name for row in self.rows) for name in ("passed", "failed", "refused")}
+
+    def summary(self, *always: str) -> str:
+        """The counts that are not 0, and those to give `always`."""
+        return ", ".join(f"{number} {name}" for name, number in self.counts.items() if number or name in always)
+
+    def add(self, case: Case, status: str, problems: list[str]) -> None:
+        place = {"target": case.flow.name, "name": case.name, "file": shown(case.file), "line": case.line}
+        self.rows.append({**place, "status": status, "problems": problems})
+
+    def refuse(self, cases: Iterable[Case], error: skillpin.CheckError) -> None:
+        self.faults += [fault for fault in error.faults if fault not in self.faults]
+        for case in cases:
+            self.add(case, "refused", [fault.message for fault in error.faults if fault.severity == "error"])
 
     def lines(self) -> list[str]:
         """Each failure with its differences."""
@@ -33,17 +50,28 @@ class Results:
 
 
 async def run_examples(project: skillpin.Project, targets: Iterable[str | Path]) -> Results:
-    """A target that is refused gives its faults, and holds no other back."""
+    """A target or an example that is refused gives its faults, and holds no other back."""
     results = Results()
     for target in targets:
         try:
-            for case in cases_of(project.flow(target)):
-                problems = await case.problems(project)
-                place = {"target": case.flow.name, "name": case.name, "file": shown(case.file), "line": case.line}
-                results.rows.append({**place, "status": "failed" if problems else "passed", "problems": problems})
+            cases = cases_of(project.flow(target))
         except skillpin.CheckError as error:
-            results.faults += [fault for fault in error.faults if fault not in results.faults]
+            results.refuse(_readable_cases(project, target), error)
+            continue
+        for case in cases:
+            try:
+                problems = await case.problems(project)
+                results.add(case, "failed" if problems else "passed", problems)
+            except skillpin.CheckError as error:
+                results.refuse([case], error)
     return results
+
+
+def _readable_cases(project: skillpin.Project, target: str | Path) -> list[Case]:
+    try:
+        return cases_of(project.flow(target, check=False))
+    except skillpin.CheckError:
+        return []
 
 
 def test(context: typer.Context, paths: Paths = None, as_json: AsJson = False) -> None:
@@ -61,21 +89,11 @@ def test(context: typer.Context, paths: Paths = None, as_json: AsJson = False) -
         others = [path for path in paths or () if path not in places]
         results = asyncio.run(run_examples(project, [*(str(skill.pin) for skill in skills), *flows, *others]))
         results.faults += [fault for pack in packs for fault in pack.faults if fault not in results.faults]
-    failed = len(results.failed)
     terminal.show_faults(results.faults)
-    summary = f"{len(results.rows) - failed} passed, {failed} failed"
-    terminal.result(
-        "\n".join(
-            [
-                *results.lines(),
-                summary
-                if results.rows
-                else f"No examples in {count(len(skills), 'skill')} and {count(len(flows), 'flow')}.",
-            ]
-        )
-    )
-    document = {"passed": len(results.rows) - failed, "failed": failed, "examples": results.rows}
-    terminal.finish(document, results.faults, 2 if has_errors(results.faults) else 1 if failed else 0)
+    none = f"No examples in {count(len(skills), 'skill')} and {count(len(flows), 'flow')}."
+    terminal.result("\n".join([*results.lines(), results.summary("passed", "failed") if results.rows else none]))
+    code = 2 if has_errors(results.faults) else 1 if results.failed else 0
+    terminal.finish({**results.counts, "examples": results.rows}, results.faults, code)
 
 
 def _among(folder: Path, places: list[str]) -> bool:
