@@ -5,6 +5,7 @@ import json
 import os
 import re
 import signal
+import socket
 import subprocess
 import sys
 from contextlib import asynccontextmanager
@@ -543,3 +544,31 @@ def test_calls_past_the_limit_are_refused_until_others_end(project):
 
     with skillpin.Project(".") as opened:
         assert asyncio.run(flood(opened)) == {"succeeded"}
+
+
+def test_callers_get_the_warnings_of_steps_and_not_those_for_the_owner(project):
+    add_work(project)
+    project.write("skill_packs/demo/far/skill.yaml", "name: far\nversion: 1.0.0\na2a: {agent: far, skill: it}")
+    doubt = work("a", "checks: [{that: outputs.attempt > 1, message: In doubt., severity: warn}]")
+    project.flow(f"steps:\n{doubt}  b: {{uses: demo/far@1.0.0, if: false}}")
+    with socket.socket() as down:
+        down.bind(("127.0.0.1", 0))
+        project.write("skillpin.yaml", f"a2a: {{far: {{url: 'http://127.0.0.1:{down.getsockname()[1]}'}}}}")
+        with serving(project, "--expose", "flow__main") as server:
+            result = call(server, "flow__main")
+            message = {
+                "messageId": "m",
+                "role": "ROLE_USER",
+                "parts": [{"data": {"skill": "flow__main", "inputs": {}}}],
+            }
+            body = {"jsonrpc": "2.0", "id": 1, "method": "SendMessage", "params": {"message": message}}
+            task = httpx2.post(f"{server.url}/a2a", json=body, headers={"A2A-Version": "1.0"}, timeout=60).json()[
+                "result"
+            ]["task"]
+    for run_id in (result.meta["skillpin/run_id"], task["id"]):
+        assert [each["step"] for each in journal(project, run_id).warnings] == [None, "a"]
+    (warning,) = task["metadata"]["warnings"]
+    assert (warning["step"], [each.text for each in result.content[1:]]) == (
+        "a",
+        [f"warning[{warning['code']}] In doubt."],
+    )

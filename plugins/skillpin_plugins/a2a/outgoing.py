@@ -11,7 +11,7 @@ from a2a.types import Artifact, Message, Part, Role, Task, TaskState, TaskStatus
 import skillpin
 from skillpin_plugins.a2a.extension import URI
 from skillpin_plugins.a2a.parts import json_part
-from skillpin_plugins.serving.service import for_caller
+from skillpin_plugins.serving.service import for_caller, warnings_for_caller
 
 Json = dict[str, Any]
 
@@ -25,8 +25,7 @@ _ENDED = {
 def task_of(run: skillpin.Run, may_answer: Callable[[Json], bool]) -> Task:
     assert run.caller
     task = Task(id=run.id, context_id=run.caller["context"], status=TaskStatus(state=TaskState.TASK_STATE_WORKING))
-    # The warnings of no step are for the owner: they name folders, libraries and hosts.
-    facts = {"run": run.id, "pin": run.flow, "warnings": for_caller([each for each in run.warnings if each["step"]])}
+    facts: Json = {"run": run.id, "pin": run.flow, "warnings": warnings_for_caller(run)}
     task.metadata.update(facts)
     changed = max([run.started_at, *(answer["at"] for answer in run.answers)])
     if run.status in _ENDED:

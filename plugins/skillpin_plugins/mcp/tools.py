@@ -20,7 +20,7 @@ from skillpin_plugins import tracing
 from skillpin_plugins.mcp.progress import Progress
 from skillpin_plugins.mcp.questions import Form, can_ask
 from skillpin_plugins.serving.offers import Offer
-from skillpin_plugins.serving.service import RefusalError, Service, for_caller
+from skillpin_plugins.serving.service import RefusalError, Service, for_caller, warnings_for_caller
 
 Json = dict[str, Any]
 Request = ServerRequestContext[Any]
@@ -162,7 +162,7 @@ def _result(offer: Offer, run: skillpin.Run) -> types.CallToolResult:
     if run.outputs is None:
         return _failure(for_caller(run.error) if run.error else _unfinished(run), meta)
     result = structured(run.outputs, meta)
-    for warning in for_caller(run.warnings):
+    for warning in warnings_for_caller(run):
         result.content.append(types.TextContent(text=f"warning[{warning['code']}] {warning['message']}"))
     return result
 

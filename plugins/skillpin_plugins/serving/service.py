@@ -130,3 +130,8 @@ def for_caller(value: Any) -> Any:
     if isinstance(value, list):
         return [for_caller(part) for part in value]
     return _TRACEBACK.sub("", value) if isinstance(value, str) else value
+
+
+def warnings_for_caller(run: skillpin.Run) -> list[dict[str, Any]]:
+    """Those of no step are for the owner: they name folders, libraries and hosts."""
+    return [for_caller(warning) for warning in run.warnings if warning["step"]]
