@@ -93,11 +93,7 @@ class Folder:
     def do(self, method, *arguments, **options):
         """As `run`, for any method of `Project` that gives a run."""
         with skillpin.Project(self.root) as project:
-            try:
-                run = asyncio.run(getattr(project, method)(*arguments, **options))
-            except skillpin.RunError as error:
-                run = error.run
-            return project.get_run(run.id)
+            return project.get_run(ended(getattr(project, method)(*arguments, **options)).id)
 
     def check(self, *paths):
         with skillpin.Project(self.root) as project:
@@ -105,6 +101,22 @@ class Folder:
 
     def faults(self):
         return [(fault.code, fault.message) for fault in self.check()]
+
+
+def ended(running):
+    """The run that a call of `Project` gives, whether it succeeded or not."""
+    try:
+        return asyncio.run(running)
+    except skillpin.RunError as error:
+        return error.run
+
+
+def open_with_pack(root, pack, settings=""):
+    """A project with one of this repository's packs. Tests share it, so that each costs a run and no start-up."""
+    packs = json.dumps([str(CHECKOUT / "skill_packs" / pack), "skill_packs"])
+    (Path(root) / "skill_packs").mkdir(exist_ok=True)
+    Folder(root).write("skillpin.yaml", f"{settings}packs: {packs}\ndurability: normal\n")
+    return skillpin.Project(root)
 
 
 def finish(process, stdin=None):

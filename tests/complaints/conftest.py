@@ -1,11 +1,9 @@
-import asyncio
 import json
 import runpy
 
 import pytest
 
-import skillpin
-from kit import CHECKOUT, Folder
+from kit import CHECKOUT, Folder, ended, open_with_pack
 from scripted import ScriptedModel
 
 PACK = CHECKOUT / "skill_packs/complaints"
@@ -33,11 +31,9 @@ class Desk:
         self.model, self.folder = model, Folder(root)
         self.services = {name: start(name, 0) for name in ("mes", "orders")}
         http = {name: {"url": f"http://127.0.0.1:{server.server_port}"} for name, server in self.services.items()}
-        more = f"http: {json.dumps(http)}\npacks: {json.dumps([str(PACK), 'skill_packs'])}\ndurability: normal\n"
-        self.folder.write("skillpin.yaml", model.settings() + more)
         contract = "inputs: {folder: string, query: string, limit: integer, as_of: string}\noutputs: {passages: array}"
         self.folder.skill("search", contract, SEARCH, pack="knowledge")
-        self.project = skillpin.Project(root)
+        self.project = open_with_pack(root, "complaints", f"{model.settings()}http: {json.dumps(http)}\n")
 
     def stop(self, name):
         self.services[name].shutdown()
@@ -47,10 +43,7 @@ class Desk:
         self.services[name] = start(name, self.services[name].server_port)
 
     def do(self, method, *arguments):
-        try:
-            return asyncio.run(getattr(self.project, method)(*arguments))
-        except skillpin.RunError as error:
-            return error.run
+        return ended(getattr(self.project, method)(*arguments))
 
     def run(self, name, **inputs):
         return self.do("run", f"complaints/{name}@1.0.0", inputs)

@@ -1,19 +1,16 @@
 """Which documents count as valid. With none valid the search ends before it needs LlamaIndex."""
 
 import asyncio
-import json
 
 import pytest
 
 import skillpin
-from kit import CHECKOUT, Folder
+from kit import open_with_pack
 
 
 @pytest.fixture(scope="module")
 def knowledge(tmp_path_factory):
-    folder = Folder(tmp_path_factory.mktemp("knowledge"))
-    folder.write("skillpin.yaml", json.dumps({"packs": [str(CHECKOUT / "skill_packs/knowledge")]}))
-    with skillpin.Project(folder.root) as project:
+    with open_with_pack(tmp_path_factory.mktemp("knowledge"), "knowledge") as project:
         yield project
 
 

@@ -1,18 +1,14 @@
 import asyncio
-import json
 
 import pytest
 
 import skillpin
-from kit import CHECKOUT, Folder
+from kit import open_with_pack
 
 
 @pytest.fixture(scope="session")
 def logs_project(tmp_path_factory):
-    """One open project with `logs` as a working pack, so that a test costs a run and no start-up."""
-    folder = Folder(tmp_path_factory.mktemp("logs"))
-    folder.write("skillpin.yaml", json.dumps({"packs": [str(CHECKOUT / "skill_packs/logs")], "durability": "normal"}))
-    with skillpin.Project(folder.root) as project:
+    with open_with_pack(tmp_path_factory.mktemp("logs"), "logs") as project:
         yield project
 
 

@@ -1,11 +1,8 @@
-import asyncio
-import json
 import re
 
 import pytest
 
-import skillpin
-from kit import CHECKOUT, Folder
+from kit import ended, open_with_pack
 from scripted import ScriptedModel
 
 MARKS = {"figures": r"\d", "risks": "could", "opinions": "We "}
@@ -25,12 +22,8 @@ def analyst(request):
 
 @pytest.fixture(scope="session")
 def research(tmp_path_factory):
-    """One open project with its model, so that a test costs a run and no start-up."""
-    folder = Folder(tmp_path_factory.mktemp("research"))
     with ScriptedModel() as server:
-        packs = json.dumps([str(CHECKOUT / "skill_packs/research")])
-        folder.write("skillpin.yaml", f"{server.settings()}packs: {packs}\ndurability: normal\n")
-        with skillpin.Project(folder.root) as project:
+        with open_with_pack(tmp_path_factory.mktemp("research"), "research", server.settings()) as project:
             yield project, server
         server.shutdown()
 
@@ -45,10 +38,7 @@ def prompts(research):
 @pytest.fixture
 def skill(research):
     def run(name, /, **inputs):
-        try:
-            return asyncio.run(research[0].run(f"research/{name}@1.0.0", inputs))
-        except skillpin.RunError as error:
-            return error.run
+        return ended(research[0].run(f"research/{name}@1.0.0", inputs))
 
     return run
 

@@ -1,17 +1,11 @@
-import asyncio
-import json
-
 import pytest
 
-import skillpin
-from kit import CHECKOUT, Folder
+from kit import ended, open_with_pack
 
 
 @pytest.fixture(scope="session")
 def sales_project(tmp_path_factory):
-    folder = Folder(tmp_path_factory.mktemp("sales"))
-    folder.write("skillpin.yaml", json.dumps({"packs": [str(CHECKOUT / "skill_packs/sales")], "durability": "normal"}))
-    with skillpin.Project(folder.root) as project:
+    with open_with_pack(tmp_path_factory.mktemp("sales"), "sales") as project:
         yield project
 
 
@@ -21,9 +15,7 @@ def report(sales_project, project):
 
     def run(content, skill="report", **inputs):
         project.write("sales.csv", content.encode() if isinstance(content, str) else content)
-        try:
-            return asyncio.run(sales_project.run(f"sales/{skill}@1.0.0", {"path": "sales.csv", **inputs})).outputs
-        except skillpin.RunError as error:
-            return error.run.error
+        run = ended(sales_project.run(f"sales/{skill}@1.0.0", {"path": "sales.csv", **inputs}))
+        return run.error or run.outputs
 
     return run
