@@ -12,6 +12,7 @@ import confluent_kafka
 import nats
 import pytest
 
+import debian
 import skillpin
 from eventkit import check_a_ring_stops, check_foreign_events, emit, listening, paid, shop, statuses, worker
 from kit import wait_for
@@ -25,16 +26,7 @@ SUBJECT = "skillpin.order.paid"
 
 @pytest.fixture(scope="session")
 def nats_program(tmp_path_factory):
-    """The one on the PATH, or else Debian's, unpacked into a folder of the tests."""
-    if found := shutil.which("nats-server"):
-        return found
-    folder = tmp_path_factory.mktemp("nats")
-    (folder / "lists/partial").mkdir(parents=True)
-    apt = ["apt-get", "-qq", "-o", f"Dir::State::Lists={folder}/lists", "-o", f"Dir::Cache={folder}"]
-    for command in ([*apt, "update"], [*apt, "download", "nats-server"]):
-        subprocess.run(command, cwd=folder, check=True)
-    subprocess.run(["dpkg", "-x", *folder.glob("*.deb"), folder], check=True)
-    return next(folder.glob("usr/*bin/nats-server"))
+    return debian.programs("nats-server", tmp_path_factory.mktemp("nats"), "nats-server")[0]
 
 
 class Nats:

@@ -1,16 +1,15 @@
 """A real Prometheus and an OTLP receiver, on a second skillpin that a flow calls over MCP and A2A."""
 
 import json
-import shutil
 import socket
 import subprocess
 from contextlib import suppress
-from pathlib import Path
 
 import httpx2
 import pytest
 import yaml
 
+import debian
 from collector import Collector
 from kit import CHECKOUT, Folder, add_work, serving, wait_for, work
 from scripted import ScriptedModel
@@ -19,18 +18,6 @@ pytestmark = pytest.mark.services
 
 EXAMPLES = CHECKOUT / "examples/monitoring"
 TOKEN = "a-long-random-text"
-
-
-def debian_prometheus(folder):
-    """The folder of its programs. The package is only unpacked, since installing it would start a service."""
-    if shutil.which("prometheus") and shutil.which("promtool"):
-        return Path(shutil.which("promtool")).parent
-    (folder / "lists/partial").mkdir(parents=True)
-    apt = ["apt-get", "-qq", "-o", f"Dir::State::Lists={folder}/lists", "-o", f"Dir::Cache={folder}"]
-    for command in ([*apt, "update"], [*apt, "download", "prometheus"]):
-        subprocess.run(command, cwd=folder, check=True)
-    subprocess.run(["dpkg-deb", "-x", *folder.glob("*.deb"), folder], check=True)
-    return folder / "usr/bin"
 
 
 @pytest.fixture
@@ -103,12 +90,12 @@ def test_a_flow_and_the_skillpin_that_it_calls_over_mcp_and_a2a_make_one_trace(p
 
 
 def test_prometheus_scrapes_the_server_and_answers_the_rules_and_the_dashboard(project, far, tmp_path):
-    programs = debian_prometheus(tmp_path / "debian")
+    program, promtool = debian.programs("prometheus", tmp_path / "debian", "prometheus", "promtool")
     assert httpx2.get(f"{far.url}/metrics").status_code == 401
     assert project.run("flows/main.yaml").status == "succeeded"
     page = httpx2.get(f"{far.url}/metrics", headers={"Authorization": f"Bearer {TOKEN}"}).content
     for arguments in (("check", "metrics"), ("check", "config", "prometheus.yml"), ("test", "rules", "rules.test.yml")):
-        subprocess.run([programs / "promtool", *arguments], input=page, cwd=EXAMPLES, check=True)
+        subprocess.run([promtool, *arguments], input=page, cwd=EXAMPLES, check=True)
 
     config = yaml.safe_load((EXAMPLES / "prometheus.yml").read_text())
     config |= {"global": {"scrape_interval": "250ms"}, "rule_files": [str(EXAMPLES / "rules.yml")]}
@@ -117,7 +104,7 @@ def test_prometheus_scrapes_the_server_and_answers_the_rules_and_the_dashboard(p
     with socket.create_server(("127.0.0.1", 0)) as free:
         address = f"127.0.0.1:{free.getsockname()[1]}"
     flags = [f"--config.file={project.write('prometheus.yml', json.dumps(config))}", f"--web.listen-address={address}"]
-    prometheus = subprocess.Popen([programs / "prometheus", *flags, f"--storage.tsdb.path={tmp_path}/data"])
+    prometheus = subprocess.Popen([program, *flags, f"--storage.tsdb.path={tmp_path}/data"])
 
     def values(query):
         assert prometheus.poll() is None
