@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from skillpin.context import Context
+    from skillpin.engines.conductor import Conductor
     from skillpin.errors import CheckError, SkillError, SkillpinError
     from skillpin.faults import Fault
     from skillpin.flows.flow import Flow
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from skillpin.project import Project
     from skillpin.reading.durations import parse_duration
     from skillpin.reading.loader import load_yaml
+    from skillpin.runs.engine import Engine
     from skillpin.runs.records import Event, Run, RunError
     from skillpin.runs.topics import Topics
     from skillpin.schemas.fields import Fields
@@ -52,6 +54,8 @@ _HOMES = {
     "Skill": "packs.pack",
     "Fields": "schemas.fields",
     "Event": "runs.records",
+    "Engine": "runs.engine",
+    "Conductor": "engines.conductor",
     "Topics": "runs.topics",
     "load_yaml": "reading.loader",
     "misfits": "schemas.fit",
@@ -60,7 +64,9 @@ _HOMES = {
 __all__ = [
     "Attempt",
     "CheckError",
+    "Conductor",
     "Context",
+    "Engine",
     "Event",
     "Fault",
     "Fields",

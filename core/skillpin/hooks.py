@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from skillpin.flows.flow import Flow
     from skillpin.packs.kinds import Kind
     from skillpin.packs.source import PackSource
+    from skillpin.runs.engine import Engine
     from skillpin.runs.records import Event
     from skillpin.runs.topics import Topics
 
@@ -48,6 +49,12 @@ def skillpin_packs(root: Path, settings: Mapping[str, Any]) -> Iterable[PackSour
 @hookspec
 def skillpin_check(flow: Flow) -> Iterable[Fault]:
     """More faults of a flow, or of a skill that is run alone. Called by `check` and before a run; errors refuse it."""
+    raise NotImplementedError
+
+
+@hookspec
+def skillpin_engine(root: Path, settings: Mapping[str, Any]) -> Engine | None:
+    """Where the project's runs go, if its settings name this plugin's engine. Called once; a failure refuses it."""
     raise NotImplementedError
 
 

@@ -1,21 +1,24 @@
 """The workspace that is serving, and the older ones that runs still hold. A pack is closed with its last holder."""
 
+import asyncio
 import threading
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from skillpin.flows.flow import Flow
+from skillpin.flows.plan import Bound
 from skillpin.packs.pack import Pack
 from skillpin.workspace import Workspace
 
 
 @dataclass(eq=False)
 class Lease:
-    """`flows` remembers what has been planned in this workspace."""
+    """`flows` remembers what has been planned in this workspace, and `bound` when a worker began to bind what."""
 
     workspace: Workspace
     holders: int = 1
     flows: dict[object, Flow] = field(default_factory=dict)
+    bound: dict[str, tuple[float, asyncio.Future[Bound]]] = field(default_factory=dict)
 
 
 class Leases:

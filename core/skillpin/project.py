@@ -1,13 +1,17 @@
 """A project: the front door to its packs, flows and runs."""
 
+import asyncio
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal, Self
 
 from skillpin import checking, resuming
+from skillpin.engines import working
+from skillpin.engines.handing import EngineRunner
 from skillpin.errors import CheckError, SkillpinError
 from skillpin.faults import Fault, choices, has_errors, in_order
 from skillpin.flows.flow import Flow
@@ -32,6 +36,8 @@ from skillpin.settings import find_root, read_settings
 from skillpin.versions import diffing, locking, syncing, upgrading
 from skillpin.versions.report import Report
 from skillpin.workspace import StrPath, Workspace
+
+_MOST_COPIED = 1000
 
 
 class Project:
@@ -62,7 +68,12 @@ class Project:
         recover(self._home)
         loaded = Plugins(plugins)
         settings = read_settings(self.root, loaded.sections())
-        self._runner = Runner(self._home, settings.durability, loaded.observers())
+        refusals: list[Fault] = []  # Runs that are meant for an engine must not stay here instead.
+        engines = loaded.call("skillpin_engine", refusals, root=self.root, settings=settings.data)
+        if refusals:
+            raise CheckError(refusals)
+        parts = self._home, settings.durability, loaded.observers()
+        self._runner = EngineRunner(*parts, engines[0]) if engines else Runner(*parts)
         self.topics = Topics(self._runner.journal)
         workspace = Workspace.open(self.root, loaded, settings, Store(self._home, self.root), self.topics, locked)
         workspace.registry.reader.in_place = in_place
@@ -92,23 +103,25 @@ class Project:
         *,
         id: str | None = None,
         caller: dict[str, Any] | None = None,
+        detach: bool = False,
         only_new: bool = False,
     ) -> Run:
         """Run a flow, a flow file or a pin. A refusal raises `CheckError`, and a failed run `RunError`.
 
         A paused run is returned. An `id` that is known continues or returns that run, if the inputs are the same.
         With `only_new` it is refused, as `id-taken` or `run-busy`.
-        `caller` is JSON about who asked, which is kept with the run.
+        `caller` is JSON about who asked, which is kept with the run. With `detach`, an engine's run is not waited for.
         """
         await self.settled(flow)
-        id = None if id is None else str(id)
+        if id := None if id is None else str(id):
+            await self._runner.refresh(id)
         with self._leased() as lease:
             if id and (stored := self._runner.history.stored(id)):
                 if only_new:
                     raise CheckError(Fault("id-taken", f"there is already a run {id}", "Give another id."))
                 flow = flow if isinstance(flow, Flow) else lease.workspace.flow(flow, load=False)
-                return _raising(await resuming.rerun(lease.workspace, self._runner, stored, flow, inputs or {}))
-            return _raising(await self._runner.start(self._checked(lease, flow), inputs or {}, id, caller))
+                return _raising(await resuming.rerun(lease.workspace, self._runner, stored, flow, inputs or {}, detach))
+            return _raising(await self._runner.start(self._checked(lease, flow), inputs or {}, id, caller, detach))
 
     async def resume(self, run_id: str, *, latest: bool = False) -> Run:
         """Go on with a paused, interrupted or failed run: on its original code or, with `latest`, on today's."""
@@ -137,6 +150,14 @@ class Project:
         await self.settled(flow)
         with self._leased() as lease:
             return await self._runner.trial(self._checked(lease, flow), inputs or {}, mock or {}, answers)
+
+    async def attempt(self, request: dict[str, Any], report: working.Report) -> dict[str, Any]:
+        """For an engine's worker: make the attempt that a `Conductor` asks for, and give the reply.
+
+        `await report(message)` must durably reach that conductor's `hear`.
+        """
+        with self._leased() as lease:
+            return await working.attempt(lease, self._runner, request, report)
 
     async def settled(self, flow: Flow | StrPath | None = None) -> int:
         """Wait for a reload under way, unless it cannot touch `flow`. Gives a number that each reload raises."""
@@ -234,6 +255,7 @@ class Project:
         """
         if status and status not in STATUSES:
             raise CheckError(Fault("bad-value", f'"{status}" is not a status', choices("A run is", status, STATUSES)))
+        self._refresh(self._runner.refresh_latest, limit)
         return self._runner.history.runs(limit, flow, status or None, _start_of(since), before)
 
     def run_names(self) -> list[str]:
@@ -242,6 +264,7 @@ class Project:
 
     def scan(self, since: str | None = None) -> Iterator[Run]:
         """As `runs`, for figures: `steps` has every step, item and call by its path, with its timeline and no data."""
+        self._refresh(self._runner.refresh_latest, _MOST_COPIED)
         return self._runner.history.scan(_start_of(since))
 
     def running(self) -> list[str]:
@@ -250,6 +273,7 @@ class Project:
 
     def get_run(self, run_id: str, *, whole: bool = True) -> Run:
         """A run from the journal: if `whole`, with each step's data, timeline and items. Raises `CheckError`."""
+        self._refresh(self._runner.refresh, run_id)
         return self._runner.history.run(run_id, whole=whole)
 
     def get_step(
@@ -359,6 +383,11 @@ class Project:
         if self._reloader or isinstance(flow, Flow):
             lease.flows[target] = planned
         return planned
+
+    def _refresh(self, method: Callable[[Any], Coroutine[Any, Any, None]], argument: Any) -> None:
+        if isinstance(self._runner, EngineRunner):
+            with ThreadPoolExecutor(1) as thread:  # This one may be running a loop.
+                thread.submit(asyncio.run, method(argument)).result()
 
     def _held(self) -> list[Fault]:
         return [fault for faults in self._reloader.held.values() for fault in faults] if self._reloader else []

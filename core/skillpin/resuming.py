@@ -8,13 +8,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from skillpin.engines.handing import EngineRunner
 from skillpin.errors import CheckError
 from skillpin.faults import Fault, has_errors, listed
 from skillpin.flows.flow import Flow
 from skillpin.packs.discovery import installed_libraries
 from skillpin.packs.lock import Lock
 from skillpin.runs.history import Stored, unknown_run
-from skillpin.runs.ownership import BusyError, record_answer, request_cancel
+from skillpin.runs.inputs import admit
+from skillpin.runs.ownership import BusyError, checked_answer, record_answer, request_cancel
 from skillpin.runs.records import Json, Run
 from skillpin.runs.runner import Runner
 from skillpin.values import NotJsonError, freeze, is_same
@@ -23,17 +25,26 @@ from skillpin.workspace import Workspace
 _CANCEL_WAIT = 30
 
 
-async def resume(workspace: Workspace, runner: Runner, run_id: str, latest: bool = False) -> Run:
-    stored = _stored(runner, run_id)
+async def resume(workspace: Workspace, runner: Runner, run_id: str, latest: bool = False, detach: bool = False) -> Run:
+    stored = await _stored(runner, run_id)
     if stored.status == "cancelled":
         raise CheckError(Fault("run-cancelled", f"run {run_id} was cancelled, which is for good", "Start a new run."))
     if stored.status == "succeeded":
         return runner.history.run(run_id, whole=False)
-    flow = _sound(_today(workspace, stored, load=True) if latest else _original(workspace, stored))
+    moved = _sound(_today(workspace, stored, load=True)) if latest else None
+    if engine := _engine_of(runner, stored):
+        if moved and stored.status == "running":
+            raise BusyError(run_id)
+        if moved:
+            admit(moved, stored.inputs)
+        return await engine.order(stored, {}, moved, detach)
+    flow = moved or _sound(_original(workspace, stored))
     return await runner.go_on(stored, flow, [] if latest else list(_notes(workspace, stored, flow)), is_moved=latest)
 
 
-async def rerun(workspace: Workspace, runner: Runner, stored: Stored, flow: Flow, given: Mapping[str, Any]) -> Run:
+async def rerun(
+    workspace: Workspace, runner: Runner, stored: Stored, flow: Flow, given: Mapping[str, Any], detach: bool
+) -> Run:
     """`run --id` with an id that is known."""
     hint = "Give another --id, or the same flow and inputs."
     if stored.flow not in (flow.name, flow.target) and not (
@@ -43,7 +54,11 @@ async def rerun(workspace: Workspace, runner: Runner, stored: Stored, flow: Flow
     with suppress(NotJsonError):
         if is_same(freeze({**stored.program["defaults"], **given})[0], stored.inputs):
             is_over = stored.status == "cancelled"
-            return runner.history.run(stored.id, whole=False) if is_over else await resume(workspace, runner, stored.id)
+            return (
+                runner.history.run(stored.id, whole=False)
+                if is_over
+                else await resume(workspace, runner, stored.id, False, detach)
+            )
     raise CheckError(Fault("id-taken", f"run {stored.id} was started with other inputs", hint))
 
 
@@ -51,9 +66,14 @@ async def answer(
     workspace: Workspace, runner: Runner, run_id: str, value: Any, question: str | None, who: str | None
 ) -> Run:
     """A run that is under way takes the answer up itself, and is returned as it is."""
-    stored = _stored(runner, run_id)
+    stored = await _stored(runner, run_id)
+    given = checked_answer(runner.history.run(run_id, whole=False), question, value, who)
+    if engine := _engine_of(runner, stored):
+        return await engine.order(stored, given, detach=stored.status == "running")
     flow = _sound(_original(workspace, stored)) if stored.status == "paused" else None  # Before anything is recorded.
-    record_answer(runner.journal, runner.history.run(run_id, whole=False), question, value, who)
+    if not record_answer(runner.journal, run_id, given):
+        hint = f"See `skillpin runs {run_id}`."
+        raise CheckError(Fault("unknown-question", "the question has just been answered", hint))
     with suppress(BusyError):
         if not runner.journal.tell_owner(run_id):
             flow = flow or _sound(_original(workspace, stored))
@@ -63,9 +83,11 @@ async def answer(
 
 async def cancel(workspace: Workspace, runner: Runner, run_id: str) -> Run:
     """Whoever owns the run winds it down: its process if that is alive, and otherwise this one."""
-    stored = _stored(runner, run_id)
+    stored = await _stored(runner, run_id)
     if stored.status == "succeeded":
         raise CheckError(Fault("run-ended", f"run {run_id} has already succeeded", "There is nothing to cancel."))
+    if engine := _engine_of(runner, stored):
+        return await engine.order(stored, {"cancel": True})
     request_cancel(runner.journal, run_id)
     runner.journal.tell_owner(run_id)
     for _ in range(_CANCEL_WAIT * 20):
@@ -89,7 +111,17 @@ async def _wind_down(workspace: Workspace, runner: Runner, stored: Stored) -> Ru
     return await runner.go_on(stored, flow, [])
 
 
-def _stored(runner: Runner, run_id: str) -> Stored:
+def _engine_of(runner: Runner, stored: Stored) -> EngineRunner | None:
+    """A run stays where it began."""
+    if "outline" not in stored.program:
+        return None
+    if isinstance(runner, EngineRunner):
+        return runner
+    raise CheckError(Fault("no-engine", f"run {stored.id} belongs to an engine", "Restore `engine` in skillpin.yaml."))
+
+
+async def _stored(runner: Runner, run_id: str) -> Stored:
+    await runner.refresh(run_id)
     if stored := runner.history.stored(run_id):
         return stored
     raise unknown_run(run_id)

@@ -7,6 +7,7 @@ import httpx2
 import pytest
 
 from kit import wait_for
+from temporal_kit import temporal_server
 
 
 @pytest.fixture(scope="session")
@@ -39,3 +40,10 @@ def local_model(tmp_path_factory):
         if process:
             process.terminate()
             process.wait()
+
+
+@pytest.fixture(scope="session")
+def temporal(tmp_path_factory):
+    """The address of a real Temporal server."""
+    with temporal_server(tmp_path_factory.mktemp("temporal")) as address:
+        yield address

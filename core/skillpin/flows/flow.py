@@ -77,7 +77,7 @@ class Flow:
         source = self.plan.definition.node.document.text if self.path else None
         for skill in self.skills:
             _ = skill.pack.folder
-        lock = Lock().plus(self.resolved, self.registry.lock).to_json()
+        lock = Lock().plus([*self.skills, *self.resolved], self.registry.lock).to_json()
         facts: dict[str, Any] = {"lock": lock, "libraries": installed_libraries(), "defaults": self.inputs.defaults}
         facts["graphs"] = {
             "": _graph(self.plan),

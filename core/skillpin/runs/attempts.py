@@ -26,7 +26,7 @@ from skillpin.runs.checks import run_checks
 from skillpin.runs.contract import admit_inputs, admit_outputs, render_inputs
 from skillpin.runs.deadlines import deadline
 from skillpin.runs.host import AttemptHost, StepRunner, frame_below
-from skillpin.runs.ports import Frame
+from skillpin.runs.ports import CutOffError, Frame
 from skillpin.runs.records import Json, StepError, StepRecord, error_record
 
 Result = tuple[Json, bytes]
@@ -91,6 +91,9 @@ class Attempts:
             except SkillError as error:
                 if not self._plan_retry(error):
                     raise
+            except CutOffError:
+                record.log_attempt(None, "interrupted", None)
+                record.remember(doubt=True)
             await self._ports.journal.save(record)
 
     async def _get_ready(self) -> None:
@@ -118,7 +121,7 @@ class Attempts:
     async def _outlast_abandoned(self, seconds: float | None) -> None:
         """Two attempts never overlap. One that an interruption left behind is waited for."""
         started = self._ports.clock.now()
-        while self._ports.executor.is_abandoned(self._key()):
+        while self._ports.executor.is_abandoned(self.key()):
             if seconds is not None and self._ports.clock.now() >= started + seconds:
                 cause = self._state("feedback") or "an earlier attempt was abandoned"
                 raise SkillError(f"{cause}. It is still running, so there is no retry", "timeout")
@@ -148,7 +151,7 @@ class Attempts:
             record.remember(due=clock.now() + wait)
         return bool(is_retried)
 
-    def _key(self) -> str:
+    def key(self) -> str:
         later = self._state("round")
         return f"{self._ports.run_id}/{self._record.path}" + (f"#{later + 1}" if later else "")
 
@@ -164,10 +167,18 @@ class Attempts:
             await self._ports.journal.save(record)
         else:
             self._ports.journal.note(record)
+        delegate = None if bound.plan else self._ports.delegate
+        result = await (delegate(self._planned, record, self._frame) if delegate else self.perform(host, inputs))
+        outputs, text = admit_outputs(bound, result, self._ports.secrets)
+        if bound.checks or self._planned.checks:
+            await self._check(host, scope, inputs, outputs)
+        return outputs, text
+
+    async def perform(self, host: AttemptHost, inputs: Json) -> Any:
+        """The skill's own part of an attempt, within its time."""
+        seconds = self._planned.policy.timeout
         try:
-            result = await (
-                self._in_time(host, inputs, policy.timeout) if policy.timeout else self._execute(host, inputs)
-            )
+            result = await (self._in_time(host, inputs, seconds) if seconds else self._execute(host, inputs))
         except SkillError:
             if not host.is_paused:
                 raise
@@ -175,10 +186,7 @@ class Attempts:
             host.is_over = True
         if host.is_paused:
             raise Paused
-        outputs, text = admit_outputs(bound, result, self._ports.secrets)
-        if bound.checks or self._planned.checks:
-            await self._check(host, scope, inputs, outputs)
-        return outputs, text
+        return result
 
     async def _in_time(self, host: AttemptHost, inputs: Json, seconds: float) -> Any:
         try:
@@ -191,7 +199,7 @@ class Attempts:
             return result
         self._ports.journal.expect_recalls()
         message = f"{self._bound.pin} took over {seconds:g} s"
-        if self._ports.executor.is_abandoned(self._key()):
+        if self._ports.executor.is_abandoned(self.key()):
             message += " and was abandoned: a plain function can be stopped only with `isolation: process`"
         raise SkillError(message, "timeout")
 
@@ -206,7 +214,7 @@ class Attempts:
         if bound.plan:
             return self._steps.run_flow(bound.plan, inputs, frame_below(record, self._frame, bound), record.remember())
         assert record.inputs
-        context = Attempt(host, bound.pin, record.attempts, self._key(), self._state("feedback"))
+        context = Attempt(host, bound.pin, record.attempts, self.key(), self._state("feedback"))
         return self._ports.executor.execute(bound, record.inputs, context, record.path)
 
     async def _check(self, host: AttemptHost, scope: Scope, inputs: Json, outputs: Json) -> None:

@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import random
 import time
+from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import Any
 
@@ -25,7 +26,8 @@ class LocalClock:
 
 
 class LocalExecutor:
-    def __init__(self) -> None:
+    def __init__(self, now: Callable[[], float] = time.monotonic) -> None:
+        self._now = now
         self._threads = Threads()
         self._guards: dict[object, Guard] = {}
         self._abandoned: dict[str, Job] = {}
@@ -36,7 +38,7 @@ class LocalExecutor:
         if not concurrency and not skill.breaker:
             return gate() if gate else None
         key = bound.pin, concurrency or None, skill.breaker  # So that it outlasts a reload.
-        self._guards[key] = self._guards.get(key) or Guard(*key)
+        self._guards[key] = self._guards.get(key) or Guard(*key, self._now)
         return self._guards[key].hold(gate or nullcontext)
 
     def is_abandoned(self, idempotency_key: str) -> bool:

@@ -1,7 +1,6 @@
 """A skill's `concurrency` and `breaker`, which all the runs of a project share."""
 
 import asyncio
-import time
 from collections.abc import AsyncIterator, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from typing import Any
@@ -11,7 +10,8 @@ from skillpin.packs.controls import Breaker
 
 
 class Guard:
-    def __init__(self, pin: str, concurrency: int | None, breaker: Breaker | None) -> None:
+    def __init__(self, pin: str, concurrency: int | None, breaker: Breaker | None, now: Callable[[], float]) -> None:
+        self._now = now
         self._pin = pin
         self._concurrency = concurrency
         self._breaker = breaker
@@ -36,7 +36,7 @@ class Guard:
             except SkillError as error:
                 # What is wrong with the caller's input or the caller's standards says nothing of the skill's health.
                 if error.code not in ("bad-input", "check-failed", "check-error", "rejected"):
-                    self._failures, self._opened = self._failures + 1, time.monotonic()
+                    self._failures, self._opened = self._failures + 1, self._now()
                 raise
             finally:
                 self._is_on_trial &= not is_trial
@@ -45,7 +45,7 @@ class Guard:
         """Whether this is the one call that an open breaker lets through, once `reset` has passed."""
         if not self._breaker or self._failures < self._breaker.failures:
             return False
-        left = self._opened + self._breaker.reset - time.monotonic()
+        left = self._opened + self._breaker.reset - self._now()
         if left > 0 or self._is_on_trial:
             when = f"for another {left:.1f} s" if left > 0 else "while one trial call is under way"
             message = f"{self._pin} failed {self._failures} times in a row, and is not called {when}"

@@ -3,6 +3,7 @@
 import asyncio
 import sqlite3
 import threading
+import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from typing import Any
@@ -20,6 +21,8 @@ from skillpin.runs.turns import Turns
 _NOTE_AFTER = 0.02
 _SAVE_STEP = "INSERT OR REPLACE INTO steps VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
 _UNWRITABLE = (sqlite3.SQLITE_READONLY, sqlite3.SQLITE_CANTOPEN, sqlite3.SQLITE_IOERR, sqlite3.SQLITE_FULL)
+
+ENGINE = "engine"  # The owner of a run that an engine has. Its rows here are a copy.
 
 Statement = tuple[str, tuple[Any, ...]]
 
@@ -57,6 +60,7 @@ class Journal:
         self.path = home.path / "runs.db"
         self.secrets = secrets
         self.summarises = False
+        self.now: Callable[[], float] = time.time
         self.active: dict[str, Callable[[], object]] = {}
         self._durability = durability
         self._pending = _Pending()
@@ -104,7 +108,15 @@ class Journal:
 
     def is_owned(self, run_id: str, owner: str) -> bool:
         """Whether a run that is stored as running really is."""
-        return run_id in self.active if self.home.is_own(owner) else self.home.is_alive(owner)
+        return run_id in self.active if self.home.is_own(owner) else owner == ENGINE or self.home.is_alive(owner)
+
+    @property
+    def owner(self) -> str:
+        return self.home.live.name
+
+    def later(self, seconds: float, callback: Callable[[], None]) -> asyncio.TimerHandle | None:
+        """For polling, which only a journal that other processes write to needs."""
+        return asyncio.get_running_loop().call_later(seconds, callback)
 
     def tell_owner(self, run_id: str) -> bool:
         """If the run is one of this project's, have it look for news now."""

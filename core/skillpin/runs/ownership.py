@@ -2,16 +2,15 @@
 
 import getpass
 import time
-from typing import Any
+from typing import Any, Protocol
 
 from pydantic_core import from_json
 
 from skillpin.errors import CheckError
 from skillpin.faults import Fault, listed
-from skillpin.flows.flow import Flow
 from skillpin.runs.blobs import stow
 from skillpin.runs.history import Stored
-from skillpin.runs.journal import Journal, Statement, dumps
+from skillpin.runs.journal import ENGINE, Journal, Statement, dumps
 from skillpin.runs.records import Json, Run
 from skillpin.schemas.validation import compile_schema, problems
 from skillpin.values import NotJsonError, dotted, freeze
@@ -25,11 +24,24 @@ class BusyError(CheckError):
         super().__init__(Fault("run-busy", f"run {run_id} is already running", hint))
 
 
-def _keeping(flow: Flow) -> tuple[Statement, str]:
+class Program(Protocol):
+    """What the journal keeps of a flow."""
+
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def program(self) -> str: ...
+
+    @property
+    def program_hash(self) -> str: ...
+
+
+def _keeping(flow: Program) -> tuple[Statement, str]:
     return ("INSERT OR IGNORE INTO programs VALUES (?, ?)", (flow.program_hash, flow.program)), flow.program_hash
 
 
-async def create(journal: Journal, run: Stored, flow: Flow, inputs: bytes, is_chosen: bool) -> None:
+async def create(journal: Journal, run: Stored, flow: Program, inputs: bytes, is_chosen: bool) -> None:
     """An id that `is_chosen` by the caller may have been taken this very moment."""
     keeping, program = _keeping(flow)
     if is_chosen:
@@ -39,7 +51,7 @@ async def create(journal: Journal, run: Stored, flow: Flow, inputs: bytes, is_ch
         "INSERT INTO runs (id, flow, status, owner, folder, program, started, caller, inputs) "
         "VALUES (?, ?, 'running', ?, ?, ?, ?, ?, ?)"
     )
-    facts = run.id, run.flow, journal.home.live.name, run.folder, program, run.started, run.caller and dumps(run.caller)
+    facts = run.id, run.flow, journal.owner, run.folder, program, run.started, run.caller and dumps(run.caller)
     batch.statements += [keeping, (insert, (*facts, stow(run.inputs, inputs, run.id, batch.blobs)))]
     if not is_chosen:
         return await journal.commit()
@@ -49,16 +61,16 @@ async def create(journal: Journal, run: Stored, flow: Flow, inputs: bytes, is_ch
     return None
 
 
-def claim(journal: Journal, run_id: str, moved: Flow | None = None) -> Json | None:
+def claim(journal: Journal, run_id: str, moved: Program | None = None) -> Json | None:
     """Become the run's owner, and return its state; None if it has ended for good. `moved` is its flow from now on."""
-    token = journal.home.live.name
+    token = journal.owner
     with journal.transaction() as database:
         status, owner, stored = database.execute(
             "SELECT status, owner, state FROM runs WHERE id = ?", (run_id,)
         ).fetchone()
         if status in ("succeeded", "cancelled"):
             return None
-        if status == "running" and journal.is_owned(run_id, owner):
+        if (status == "running" and journal.is_owned(run_id, owner)) or (status, owner) == ("paused", ENGINE):
             raise BusyError(run_id)
         state: Json = from_json(stored or "{}")
         if status == "failed":
@@ -67,14 +79,15 @@ def claim(journal: Journal, run_id: str, moved: Flow | None = None) -> Json | No
             keeping, program = _keeping(moved)
             database.execute(*keeping)
             database.execute("UPDATE runs SET program = ?, flow = ? WHERE id = ?", (program, moved.name, run_id))
-            message = f"on {time.strftime('%Y-%m-%d at %H:%M %Z')} the unfinished steps were moved to the latest code"
+            when = time.strftime("%Y-%m-%d at %H:%M %Z", time.localtime(journal.now()))
+            message = f"on {when} the unfinished steps were moved to the latest code"
             state["notes"] = [*state.get("notes", ()), {"step": None, "code": "moved-to-latest", "message": message}]
         update = "UPDATE runs SET (status, owner, ended, error, state) = ('running', ?, NULL, NULL, ?) WHERE id = ?"
         database.execute(update, (token, dumps(state), run_id))
     return state
 
 
-def record_answer(journal: Journal, run: Run, name: str | None, value: Any, who: str | None) -> None:
+def checked_answer(run: Run, name: str | None, value: Any, who: str | None) -> Json:
     """Raises `CheckError`, and leaves the question open, if the answer does not fit."""
     meant = [each for each in run.questions if name in (None, each["id"])]
     if len(meant) != 1:
@@ -91,17 +104,15 @@ def record_answer(journal: Journal, run: Run, name: str | None, value: Any, who:
                 f"Choose with --question: {choices}." if run.questions else f"It is {run.status}.",
             )
         )
-    answer = fitting(meant[0], value)
+    return {"question": meant[0]["id"], "answer": fitting(meant[0], value), "by": who or current_user()}
+
+
+def record_answer(journal: Journal, run_id: str, given: Json) -> bool:
+    """False if the question has just been answered."""
+    update = "UPDATE questions SET (answer, answered, who) = (?, ?, ?) WHERE run = ? AND id = ? AND answered IS NULL"
+    facts = dumps(given["answer"]), journal.now(), given["by"], run_id, given["question"]
     with journal.transaction() as database:
-        update = (
-            "UPDATE questions SET (answer, answered, who) = (?, ?, ?) WHERE run = ? AND id = ? AND answered IS NULL"
-        )
-        if not database.execute(
-            update, (dumps(answer), time.time(), who or current_user(), run.id, meant[0]["id"])
-        ).rowcount:
-            raise CheckError(
-                Fault("unknown-question", "the question has just been answered", f"See `skillpin runs {run.id}`.")
-            )
+        return bool(database.execute(update, facts).rowcount)
 
 
 def fitting(question: Json, value: Any) -> Any:

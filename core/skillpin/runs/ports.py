@@ -5,10 +5,14 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
-from skillpin.flows.plan import Bound
+from skillpin.flows.plan import Bound, PlannedStep
 from skillpin.packs.kinds import Attempt
 from skillpin.runs.masking import Secrets
 from skillpin.runs.records import Json, StepRecord
+
+
+class CutOffError(Exception):
+    """The process that was making an attempt has gone."""
 
 
 class Clock(Protocol):
@@ -79,6 +83,8 @@ class Ports:
     caller: Mapping[str, Any] = field(default_factory=dict)
     flow: str = ""  # The name of the run's flow.
     is_trial: bool = False
+    # Has an attempt made elsewhere, and gives its outputs. It raises `SkillError`, `Paused` or `CutOffError`.
+    delegate: "Callable[[PlannedStep, StepRecord, Frame], Awaitable[Json]] | None" = None
 
 
 class Budget(NamedTuple):

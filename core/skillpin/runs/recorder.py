@@ -3,7 +3,7 @@
 import asyncio
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -60,14 +60,14 @@ class RunJournal:
         if self._recalls:
             self.poll()
         self._answers, self._asked = self._heard, set()
-        self._timer = self._timer or asyncio.get_running_loop().call_later(_POLL, self._tick)
+        self._timer = self._timer or self.book.later(_POLL, self._tick)
 
     def close(self) -> None:
         if self._timer:
             self._timer.cancel()
 
     def _tick(self) -> None:
-        self._timer = asyncio.get_running_loop().call_later(_POLL, self._tick)
+        self._timer = self.book.later(_POLL, self._tick)
         with suppress(JournalError):  # The next step to be recorded will tell of it.
             self.poll()
 
@@ -102,7 +102,7 @@ class RunJournal:
             "UPDATE runs SET (status, owner, ended, outputs, error, warnings, state) = (?, NULL, ?, ?, ?, ?, ?) "
             "WHERE id = ?"
         )
-        facts = status, time.time(), column, error and dumps(error), dumps(warnings), dumps(state), self.id
+        facts = status, journal.now(), column, error and dumps(error), dumps(warnings), dumps(state), self.id
         journal.batch.statements += [(update, facts), *((each, (self.id,)) for each in statements)]
         await journal.commit()
         self.tell("run", None, {"status": status, "error": error})
@@ -158,7 +158,7 @@ class RunJournal:
             yield record
 
     async def ask(self, key: str, record: StepRecord, question: Json) -> Any:
-        question = self.book.secrets.mask(question)
+        question, now = self.book.secrets.mask(question), self.book.now()
         with self.book.transaction() as database:
             row = database.execute(
                 "SELECT id, answer FROM questions WHERE run = ? AND key = ?", (self.id, key)
@@ -171,7 +171,7 @@ class RunJournal:
                 if self._script:
                     with suppress(Paused):
                         row = row[0], dumps(self._script(record.path, question))
-                facts = self.id, key, row[0], record.path, dumps(question), time.time(), row[1], row[1] and time.time()
+                facts = self.id, key, row[0], record.path, dumps(question), now, row[1], row[1] and now
                 database.execute("INSERT INTO questions VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL)", facts)
                 self._answers, self._heard = (count + bool(row[1]) for count in (self._answers, self._heard))
         if row[1] is not None:
@@ -193,8 +193,18 @@ class RunJournal:
         self._tokens[prefix] += more
         return self._tokens[prefix]
 
+    def recount(self, known: Mapping[str, int] | None = None) -> None:
+        """For tokens that were spent elsewhere."""
+        self._tokens = dict(known or {})
+
     def report(self, event: str, record: StepRecord, data: Json) -> None:
         self.tell(event, record, data)
+
+    def retell(self, paths: Iterable[str]) -> None:
+        """For steps that were recorded elsewhere."""
+        for path in paths if self._told else ():
+            for record in self._records("path = ?", path):
+                self._tell_of(record)
 
     def _tell_of(self, record: StepRecord) -> None:
         state = record.state or {}

@@ -19,20 +19,17 @@ from skillpin.flows.probing import probe
 from skillpin.home import Home
 from skillpin.runs import ownership
 from skillpin.runs.database import JournalError
-from skillpin.runs.deadlines import deadline
 from skillpin.runs.executor import LocalClock, LocalExecutor
 from skillpin.runs.history import History, Stored
 from skillpin.runs.inputs import admit
 from skillpin.runs.journal import Journal
 from skillpin.runs.masking import Secrets
 from skillpin.runs.observers import Observers
-from skillpin.runs.ports import Frame, Ports
+from skillpin.runs.passes import CANCELLED, drive
+from skillpin.runs.ports import Ports
 from skillpin.runs.recorder import RunJournal
-from skillpin.runs.records import Event, Json, Run, error_record
-from skillpin.runs.scheduler import Scheduler
+from skillpin.runs.records import Event, Json, Run
 from skillpin.runs.steptree import timestamp
-
-_CANCELLED = {"code": "cancelled", "message": "the run was cancelled", "data": None, "step": None}
 
 
 class Runner:
@@ -41,9 +38,11 @@ class Runner:
         self.journal = Journal(home, durability, self.secrets)
         self.history = History(self.journal)
         self.observers = Observers(observers)
-        self._executor = LocalExecutor()
+        self.executor = LocalExecutor()
 
-    async def start(self, flow: Flow, given: Mapping[str, Any], run_id: str | None, caller: Json | None) -> Run:
+    async def start(
+        self, flow: Flow, given: Mapping[str, Any], run_id: str | None, caller: Json | None, detach: bool
+    ) -> Run:
         if run_id is not None and not re.fullmatch(r"\w[\w.:@+=-]{0,199}", run_id):
             hint = "Use up to 200 letters, digits and _ . : @ + = -."
             raise CheckError(Fault("bad-id", f'"{run_id}" cannot be the id of a run', hint))
@@ -51,10 +50,26 @@ class Runner:
         found = self.secrets.mask_faults(await probe(flow.plan.bound)) if flow.plan.has_probes else []
         if has_errors(found):
             raise CheckError(found)
-        journal = RunJournal(self.journal, self.observers, run_id or _new_id())
-        run = await _create(journal, flow, inputs, caller, bool(run_id))
         notes = [{"step": None, "code": fault.code, "message": fault.message} for fault in found]
-        return await self._drive(journal, flow, run, {}, notes)
+        return await self.begin(flow, _new_run(run_id, flow, inputs[0], caller), inputs[1], notes, bool(run_id), detach)
+
+    async def begin(
+        self, flow: Flow, run: Stored, inputs: bytes, notes: list[Json], is_chosen: bool, detach: bool
+    ) -> Run:
+        if detach:
+            hint = "Set `engine` in skillpin.yaml, or leave out --detach."
+            raise CheckError(Fault("no-engine", "only an engine can go on with a run after this process ends", hint))
+        try:
+            await ownership.create(self.journal, run, flow, inputs, is_chosen)
+        except JournalError as error:
+            raise CheckError(error.faults) from None
+        return await self._drive(RunJournal(self.journal, self.observers, run.id), flow, run, {}, notes)
+
+    async def refresh(self, run_id: str) -> None:
+        """Bring the journal's record of a run up to date, if it is only a copy."""
+
+    async def refresh_latest(self, limit: int) -> None:
+        """The same for the latest runs."""
 
     async def trial(self, flow: Flow, given: Mapping[str, Any], mock: Mapping[str, Any], answers: Any) -> Run:
         """A run that leaves no record."""
@@ -66,8 +81,10 @@ class Runner:
             )
         prefix = f"{flow.plan.sole}." if flow.skill and flow.skill.kind == "flow" else ""
         with closing(Journal(self.journal.home, None, self.secrets)) as book:
-            journal = RunJournal(book, Observers(()), _new_id(), _script(answers, prefix))
-            run = await _create(journal, flow, admit(flow, given), None, False)
+            inputs, text = admit(flow, given)
+            run = _new_run(None, flow, inputs, None)
+            journal = RunJournal(book, Observers(()), run.id, _script(answers, prefix))
+            await ownership.create(book, run, flow, text, False)
             await self._drive(journal, flow, run, {}, [], {prefix + name: each for name, each in mock.items()})
             return History(book).run(journal.id, whole=True)
 
@@ -80,7 +97,7 @@ class Runner:
         journal = RunJournal(self.journal, self.observers, stored.id)
         journal.expect_recalls()
         if not flow:
-            await journal.end("cancelled", None, _CANCELLED, notes, state)
+            await journal.end("cancelled", None, CANCELLED, notes, state)
             return self.history.run(stored.id, whole=False)
         return await self._drive(journal, flow, replace(stored, inputs=inputs), state, notes)
 
@@ -90,7 +107,7 @@ class Runner:
         book = journal.book
         book.active[run.id] = partial(asyncio.get_running_loop().call_soon_threadsafe, journal.poll)
         self.secrets.watch_logging()
-        world = LocalClock(), self._executor, journal, self.secrets
+        world = LocalClock(), self.executor, journal, self.secrets
         ports = Ports(
             run.id,
             timestamp(run.started),
@@ -101,6 +118,7 @@ class Runner:
             flow.name,
             mock is not None,
         )
+<<<<<<< HEAD
         notes = [*state.get("notes", ()), *notes]
         facts = {
             "flow": flow.name,
@@ -109,63 +127,30 @@ class Runner:
             "is_resumed": bool(run.program),
         }
         journal.tell("run", None, {"status": "running", **facts})
+=======
+        journal.tell("run", None, {"status": "running", "flow": flow.name, "caller": run.caller})
+>>>>>>> 26d97ef (Run flows on Temporal)
         try:
-            while not await self._pass(ports, journal, flow, run.inputs, state, notes):
-                journal.expect_recalls()
+            await drive(ports, journal, flow.plan, run.inputs, state, notes)
         except BaseException as stop:
             with suppress(JournalError):
-                await journal.end("interrupted", None, None, notes, state)
                 # For a caller that wants to say which run was stopped.
                 stop.run = History(book).run(journal.id, whole=False, planned=flow.steps)  # type: ignore[attr-defined]
             raise
         finally:
-            journal.close()
             book.active.pop(journal.id, None)
         return History(book).run(journal.id, whole=False, planned=flow.steps)
 
-    async def _pass(
-        self, ports: Ports, journal: RunJournal, flow: Flow, inputs: Json, state: Json, notes: list[Json]
-    ) -> bool:
-        """Go through the flow once. False if a cancel or an answer calls for another pass."""
-        journal.begin_pass()
-        frame = Frame("", state.get("epoch", 1), 0, [], _CANCELLED if journal.is_cancelled else None)
-        outputs = error = None
-        try:
-            async with deadline(None) as until_cancelled:
-                journal.on_cancel = lambda: until_cancelled.reschedule(0)
-                outputs = await Scheduler(ports).run_flow(flow.plan, inputs, frame, state)
-        except TimeoutError:
-            return False
-        except Paused:
-            return journal.pause([*notes, *frame.warnings], state)
-        except SkillError as failure:
-            error = error_record(failure, None, self.secrets)
-        finally:
-            journal.on_cancel = None
-        status = "cancelled" if frame.stop else "failed" if error else "succeeded"
-        await journal.end(status, outputs, error, self.secrets.mask([*notes, *frame.warnings]), state)
-        return True
-
     def close(self) -> None:
         self.observers.close()
-        self._executor.close()
+        self.executor.close()
         self.journal.close()
         self.secrets.close()
 
 
-async def _create(
-    journal: RunJournal, flow: Flow, inputs: tuple[Json, bytes], caller: Json | None, is_chosen: bool
-) -> Stored:
-    run = Stored(journal.id, flow.name, "running", os.getcwd(), time.time(), {}, inputs[0], caller or None)
-    try:
-        await ownership.create(journal.book, run, flow, inputs[1], is_chosen)
-    except JournalError as error:
-        raise CheckError(error.faults) from None
-    return run
-
-
-def _new_id() -> str:
-    return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(4)}"
+def _new_run(run_id: str | None, flow: Flow, inputs: Json, caller: Json | None) -> Stored:
+    run_id = run_id or f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(4)}"
+    return Stored(run_id, flow.name, "running", os.getcwd(), time.time(), {}, inputs, caller or None)
 
 
 def _script(answers: Any, prefix: str) -> Callable[[str, Json], Any]:

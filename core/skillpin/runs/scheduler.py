@@ -25,7 +25,7 @@ from skillpin.runs.tasks import Crew
 class Scheduler:
     def __init__(self, ports: Ports) -> None:
         self._ports = ports
-        self._steps = Steps(ports, self.run_flow)
+        self.steps = Steps(ports, self.run_flow)
 
     async def run_flow(self, plan: Plan, inputs: Json, frame: Frame, state: Json) -> Json:
         """The flow's outputs, or `SkillError`, or `Paused`. The time `spent` on it so far is kept in `state`."""
@@ -33,11 +33,11 @@ class Scheduler:
         if tokens := plan.definition.budget:
             frame = replace(frame, budgets=(*frame.budgets, Budget(frame.prefix, tokens, plan.definition.name)))
         if limit is None or frame.stop:
-            return await _Flow(self._steps, plan, inputs, frame).run()
+            return await _Flow(self.steps, plan, inputs, frame).run()
         started = clock.now()
         try:
             async with deadline(limit - state.get("spent", 0)):
-                return await _Flow(self._steps, plan, inputs, frame).run()
+                return await _Flow(self.steps, plan, inputs, frame).run()
         except TimeoutError:
             pass
         finally:
@@ -50,7 +50,7 @@ class Scheduler:
             "data": None,
             "step": None,
         }
-        return await _Flow(self._steps, plan, inputs, replace(frame, stop=stop)).run()
+        return await _Flow(self.steps, plan, inputs, replace(frame, stop=stop)).run()
 
 
 class _Flow:

@@ -36,8 +36,7 @@ def record_verdict(journal: Journal, run_id: str, path: str | None, opinion: Jso
     if step["inputs"] is None and path in run.steps and step["uses"] == run.flow:  # After `record: summary`.
         step |= {"inputs": run.inputs, "outputs": run.outputs}
     if opinion["fix"] is not None:
-        contract = stored.program["lock"]["pins"][step["uses"]]["contract"]
-        opinion["fix"] = _fitting(opinion["fix"], Fields(contract["outputs"]), step)
+        opinion["fix"] = _fitting(opinion["fix"], stored.program["lock"]["pins"].get(step["uses"]), step)
     verdict = {
         "run_id": run_id,
         "step": path,
@@ -52,11 +51,12 @@ def record_verdict(journal: Journal, run_id: str, path: str | None, opinion: Jso
     return verdict
 
 
-def _fitting(given: Any, outputs: Fields, step: Json) -> Json:
+def _fitting(given: Any, entry: Json | None, step: Json) -> Json:
     """A fix may be partial. One that does not name outputs is the value of the only one."""
-    if step["inputs"] is None:
+    if step["inputs"] is None or not entry:  # `resume --latest` may have moved the run to other versions.
         hint = "Leave out the fix, or set `record: full` and run it again."
-        raise CheckError(Fault("not-recorded", "the journal does not have this step's inputs", hint))
+        raise CheckError(Fault("not-recorded", "the journal does not have this step's inputs and contract", hint))
+    outputs = Fields(entry["contract"]["outputs"])
     is_named = isinstance(given, dict) and given.keys() <= set(outputs.names)
     try:
         fix = freeze({outputs.names[0]: given} if len(outputs.names) == 1 and not is_named else given)[0]

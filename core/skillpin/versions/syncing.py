@@ -28,7 +28,7 @@ def sync(workspace: Workspace, find_links: Sequence[str]) -> Report:
         rows.append(row)
         try:
             if not is_faithful(workspace.store.path / kept.digest):
-                row["from"], snapshot = _obtain(workspace, kept, flags)
+                row["from"], snapshot = obtain(workspace, kept, flags)
                 workspace.store.put(snapshot)
             if kept.libraries is not None:
                 pack = workspace.registry.kept(kept, Fault)
@@ -39,7 +39,7 @@ def sync(workspace: Workspace, find_links: Sequence[str]) -> Report:
     return Report({"snapshots": rows}, faults)
 
 
-def _obtain(workspace: Workspace, kept: Kept, flags: list[str]) -> tuple[str, Snapshot]:
+def obtain(workspace: Workspace, kept: Kept, flags: list[str]) -> tuple[str, Snapshot]:
     reasons: list[str] = []
     vendored = workspace.root / VENDOR / kept.digest
     if vendored.exists() and (snapshot := _verified(vendored, kept, f"The copy in {VENDOR}", reasons)):

@@ -72,7 +72,7 @@ class Attendant:
 
         run = asyncio.run(supervise())
         return run, 128 + self._signals[0] if self._signals and (
-            not run or run.status in ("interrupted", "paused")
+            not run or run.status in ("interrupted", "paused", "running")
         ) else 0
 
     async def _asking(self, project: skillpin.Project, running: Running) -> skillpin.Run:

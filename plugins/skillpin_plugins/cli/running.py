@@ -32,6 +32,7 @@ def run(
         str | None, typer.Option("--id", metavar="ID", help="Name the run. A known id continues or returns that run.")
     ] = None,
     locked: Annotated[bool, typer.Option("--locked", help="Run only what skillpin.lock names, or refuse.")] = False,
+    detach: Annotated[bool, typer.Option("--detach", help="Hand the run to the engine, and print its id.")] = False,
     log_format: LogOption = LogFormat.TEXT,
     as_json: AsJson = False,
 ) -> None:
@@ -48,7 +49,11 @@ def run(
         given = read_inputs(flow.inputs, pairs, inputs)
         if known:
             go_back(terminal, known)
-        outcome = attendant.attend(project, project.run(flow, given, id=run_id, caller=tracing.from_environment()))
+        caller = tracing.from_environment()
+        outcome = attendant.attend(project, project.run(flow, given, id=run_id, caller=caller, detach=detach))
+    if detach and outcome[0] and outcome[0].status == "running":
+        terminal.result(outcome[0].id)
+        terminal.finish(outcome[0].to_json(), faults)
     _conclude(terminal, *outcome, faults)
 
 

@@ -24,7 +24,14 @@ def _duties() -> list[Duty]:
     """Each goes on until it is cancelled, or returns if the project has no use for it. One that raises ends all."""
     from skillpin_plugins.events.listening import listen
 
-    return [upkeep, listen]
+    return [upkeep, listen, _temporal]
+
+
+async def _temporal(project: skillpin.Project) -> None:
+    if project.settings.get("engine", {}).get("temporal"):
+        from skillpin_plugins.temporal.worker import work
+
+        await work(project)
 
 
 def worker(
@@ -32,7 +39,7 @@ def worker(
     locked: Annotated[bool, typer.Option("--locked", help="Run only what the lock names, and never reload.")] = False,
     log_format: LogOption = LogFormat.TEXT,
 ) -> None:
-    """Start flows on their events, until it is stopped."""
+    """Serve Temporal and start flows on their events, until it is stopped."""
     terminal = terminal_of(context)
     log = Log(terminal, log_format)
     logging.getLogger("skillpin").setLevel(logging.INFO)

@@ -1,0 +1,41 @@
+"""The engine `temporal`: a run is a workflow, and each attempt an activity."""
+
+from collections.abc import Mapping
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import skillpin
+
+
+@skillpin.hookimpl
+def skillpin_sections() -> dict[str, dict[str, Any]]:
+    from skillpin_plugins.remote.settings import SHARED, mapping, text
+
+    files = {key: text("A PEM file.") for key in ("ca", "cert", "key")}
+    tls = mapping("true, or {ca, cert, key, server_name}.", server_name=text("The name in its certificate."), **files)
+    temporal = mapping(
+        "A Temporal server, such as {address: localhost:7233}.",
+        ("address",),
+        address=text("host:port."),
+        namespace=text("`default` by default."),
+        task_queue=text("`skillpin` by default."),
+        api_key=text("Take it from the environment, as ${{ env.NAME }}."),
+        tls={**tls, "type": ["boolean", "object"]},
+        values=text("A folder that all machines share, for large values."),
+        heartbeat={**SHARED["timeout"], "description": "How long a worker may be silent before it counts as lost."},
+        concurrency={**SHARED["concurrency"], "description": "How many attempts a worker makes at once."},
+    )
+    return {"engine": mapping("Where runs go. By default they stay in this process.", temporal=temporal)}
+
+
+@skillpin.hookimpl
+def skillpin_engine(root: Path, settings: Mapping[str, Any]) -> skillpin.Engine | None:
+    if not (own := settings.get("engine", {}).get("temporal")):
+        return None
+    if not find_spec("temporalio"):
+        hint = "Install it with `pip install 'skillpin[temporal]'`."
+        raise skillpin.CheckError(skillpin.Fault("missing-extra", "the engine `temporal` needs an extra", hint))
+    from skillpin_plugins.temporal.engine import TemporalEngine
+
+    return TemporalEngine(root, own)
