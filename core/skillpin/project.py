@@ -255,7 +255,7 @@ class Project:
         """
         if status and status not in STATUSES:
             raise CheckError(Fault("bad-value", f'"{status}" is not a status', choices("A run is", status, STATUSES)))
-        self._refresh(self._runner.refresh_latest, limit)
+        self._refresh(self._runner.refresh_latest, min(limit, _MOST_COPIED))
         return self._runner.history.runs(limit, flow, status or None, _start_of(since), before)
 
     def run_names(self) -> list[str]:

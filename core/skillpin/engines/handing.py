@@ -68,8 +68,9 @@ class EngineRunner(Runner):
     async def attend(self, run: Stored, detach: bool) -> Run:
         """Until the run pauses or ends. If this is cancelled, the run goes on."""
         journal, cursor, heard = RunJournal(self.journal, self.observers, run.id), None, time.monotonic()
-        journal.tell("run", None, {"status": "running", "flow": run.flow, "caller": run.caller})
+        journal.tell_start(run)
         told: set[str] = set()
+        begun: set[str] = set()
         try:
             while not detach:
                 bundle = await self._copy(run.id, cursor, True)
@@ -79,7 +80,7 @@ class EngineRunner(Runner):
                         _warn(told, f"Run {run.id} waits, since no worker answers. Start one with `skillpin worker`.")
                     continue
                 cursor, heard = bundle.get("cursor"), time.monotonic()
-                journal.retell(row[0] for row in bundle["steps"] if _is_new(told, repr(row[:2] + row[4:7])))
+                journal.retell([row[0] for row in bundle["steps"] if _is_new(told, repr(row[:2] + row[4:7]))], begun)
                 _tell_of_waits(journal, now, bundle, told)
                 if now.status != "running":
                     journal.tell("run", None, {"status": now.status, "error": now.error})

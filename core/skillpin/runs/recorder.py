@@ -5,6 +5,7 @@ import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from pydantic_core import from_json, to_json
@@ -12,9 +13,11 @@ from pydantic_core import from_json, to_json
 from skillpin.context import Paused
 from skillpin.runs.blobs import fetch, stow
 from skillpin.runs.database import JournalError
+from skillpin.runs.history import Stored
 from skillpin.runs.journal import Journal, dumps
 from skillpin.runs.observers import Observers
 from skillpin.runs.records import Event, Json, StepRecord
+from skillpin.runs.steptree import timestamp
 
 _POLL = 0.2  # For a cancel or an answer from another process.
 _PAYLOAD = 16_000
@@ -200,13 +203,23 @@ class RunJournal:
     def report(self, event: str, record: StepRecord, data: Json) -> None:
         self.tell(event, record, data)
 
-    def retell(self, paths: Iterable[str]) -> None:
-        """For steps that were recorded elsewhere."""
-        for path in paths if self._told else ():
-            for record in self._records("path = ?", path):
-                self._tell_of(record)
+    def tell_start(self, run: Stored) -> None:
+        if self._told:
+            facts = {"flow": run.flow, "caller": run.caller, "started_at": timestamp(run.started)}
+            self.tell("run", None, {"status": "running", **facts, "is_resumed": bool(run.program)})
 
-    def _tell_of(self, record: StepRecord) -> None:
+    def retell(self, paths: Iterable[str], begun: set[str]) -> None:
+        """For steps that were recorded elsewhere, in the order of time. Those not yet `begun` first begin."""
+        news = []
+        for record in (each for path in (paths if self._told else ()) for each in self._records("path = ?", path)):
+            if record.ended and record.attempts and record.path not in begun:
+                news.append((record.started, replace(record, status="running", ended=None, error=None)))
+            news.append((record.ended or record.began, record))
+            begun.add(record.path)
+        for at, record in sorted(news, key=lambda pair: pair[0]):
+            self._tell_of(record, at)
+
+    def _tell_of(self, record: StepRecord, at: float | None = None) -> None:
         state = record.state or {}
         data = {
             "status": record.status,
@@ -221,11 +234,11 @@ class RunJournal:
         if self._tells_payloads and record.ended:
             texts = {"inputs": record.inputs, "outputs": record.outputs}
             data |= {key: self.book.secrets.mask(text.decode())[:_PAYLOAD] for key, text in texts.items() if text}
-        self.tell("step", record, data)
+        self.tell("step", record, data, at)
 
-    def tell(self, event: str, record: StepRecord | None, data: Json) -> None:
+    def tell(self, event: str, record: StepRecord | None, data: Json, at: float | None = None) -> None:
         if self._told:
             step, pin = (record.path, record.uses) if record else (None, None)
-            news = Event(event, time.time(), self.id, step, pin, data)
+            news = Event(event, at or time.time(), self.id, step, pin, data)
             for tell in self._told:
                 tell(news)

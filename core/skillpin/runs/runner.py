@@ -118,18 +118,7 @@ class Runner:
             flow.name,
             mock is not None,
         )
-<<<<<<< HEAD
-        notes = [*state.get("notes", ()), *notes]
-        facts = {
-            "flow": flow.name,
-            "caller": run.caller,
-            "started_at": ports.started_at,
-            "is_resumed": bool(run.program),
-        }
-        journal.tell("run", None, {"status": "running", **facts})
-=======
-        journal.tell("run", None, {"status": "running", "flow": flow.name, "caller": run.caller})
->>>>>>> 26d97ef (Run flows on Temporal)
+        journal.tell_start(run)
         try:
             await drive(ports, journal, flow.plan, run.inputs, state, notes)
         except BaseException as stop:

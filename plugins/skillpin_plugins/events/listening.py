@@ -53,7 +53,7 @@ class _Listener:
         due = 0.0
         while True:
             await self._refresh()
-            if time.monotonic() >= due:
+            if time.monotonic() >= due and "engine" not in self._project.settings:  # An engine goes on by itself.
                 self._sweep()
                 due = time.monotonic() + _SWEEP_EVERY
             await asyncio.sleep(_LOOK_EVERY)
