@@ -180,23 +180,26 @@ def test_a_loop_past_the_limit_is_refused_before_any_item(project):
 
 GAUGE = """
 import asyncio
-now = []
-async def main() -> int:
+now, seen = [], {}
+async def main(peak: int, turn: str) -> int:
     now.append(1)
+    seen[turn] = max(seen.get(turn, 0), len(now))
+    while seen[turn] < peak:
+        await asyncio.sleep(0.002)
     await asyncio.sleep(0.01)
-    peak = len(now)
     now.pop()
-    return peak
+    return seen[turn]
 """
 
 
 @pytest.mark.parametrize(("setting", "peak"), [("", 16), ("concurrency: 3", 3)])
 def test_concurrency_bounds_steps_and_items(project, setting, peak):
-    project.skill("gauge", "outputs: {n: integer}", GAUGE)
-    steps = "".join(f"  s{n}: {{uses: demo/gauge@1.0.0}}\n" for n in range(40))
+    project.skill("gauge", "inputs: {peak: integer, turn: string}\noutputs: {n: integer}\ntimeout: 30s", GAUGE)
+    use = f"uses: demo/gauge@1.0.0, with: {{peak: {peak}, turn: '${{{{ run.id }}}}'}}"
+    steps = "".join(f"  s{n}: {{{use}}}\n" for n in range(40))
     run = project.run(project.flow(f"{setting}\nsteps:\n{steps}"))
     assert max(step["outputs"]["n"] for step in run.steps.values()) == peak
-    run = project.run(project.flow(f"steps:\n  a: {{uses: demo/gauge@1.0.0, for_each: {[0] * 40}, {setting}}}"))
+    run = project.run(project.flow(f"steps:\n  a: {{{use}, for_each: {[0] * 40}, {setting}}}"))
     assert max(item["n"] for item in run.steps["a"]["outputs"]) == peak
 
 

@@ -67,13 +67,15 @@ def test_a_loop_is_approved_once(project):
         )
     )
     assert [[each["name"] for each in question["inputs"]] for question in paused.questions] == [["x", "y"]]
-    assert (project.do("answer", paused.id, True).status, project.lines()) == ("succeeded", ["x", "y"])
+    assert (project.do("answer", paused.id, True).status, sorted(project.lines())) == ("succeeded", ["x", "y"])
 
 
 def test_an_answer_that_does_not_fit_is_refused_and_the_question_stays_open(project):
     project(
         "run",
-        project.flow(f"steps:\n{ASK}{ASK.replace('q:', 'r:')}outputs: {{n: '${{{{ steps.q.outputs.answer }}}}'}}"),
+        project.flow(
+            f"concurrency: 1\nsteps:\n{ASK}{ASK.replace('q:', 'r:')}outputs: {{n: '${{{{ steps.q.outputs.answer }}}}'}}"
+        ),
         "--id",
         "r",
     )

@@ -80,6 +80,7 @@ class Project:
         if folders := [folder for each in packs for folder in checking.contents_of(each)[0]]:
             workspace = workspace.choosing(folders)
         self._leases = Leases(workspace)
+        self._lent: set[str] = set()  # The snapshots of an engine's runs, which this journal may know nothing of.
         self._configure()
         self._reloader = Reloader(self._leases, self._after_reload, self._tidy) if watch else None
 
@@ -156,6 +157,7 @@ class Project:
 
         `await report(message)` must durably reach that conductor's `hear`.
         """
+        self._lent.update(request["snapshots"])
         with self._leased() as lease:
             return await working.attempt(lease, self._runner, request, report)
 
@@ -412,7 +414,7 @@ class Project:
             self._workspace.store.sweep(self._needed, among=dropped)
 
     def _needed(self) -> set[str]:
-        return locking.locked_digests(self._workspace) | self._runner.history.needed_digests()
+        return locking.locked_digests(self._workspace) | self._runner.history.needed_digests() | self._lent
 
     def _relocked(self, report: Report) -> Report:
         if self._reloader:

@@ -231,7 +231,7 @@ class Conductor:
             "flow": self._run.flow,
             "record": facts,
             "timeout": planned.policy.timeout,
-            "grace": planned.policy.retry.backoff if planned.policy.retry else 0,
+            "grace": retry.backoff if (retry := planned.policy.retry) and retry.attempts > 1 else None,
             "depth": frame.depth,
             "budgets": [[*each, self._journal.tokens(each.prefix)] for each in frame.budgets],
             "answers": answers,

@@ -20,7 +20,7 @@ from skillpin.leases import Lease
 from skillpin.packs.controls import Policy
 from skillpin.packs.lock import Entry, Kept, Lock
 from skillpin.pins import Pin
-from skillpin.runs.attempts import Attempts
+from skillpin.runs.attempts import STILL_RUNNING, Attempts
 from skillpin.runs.contract import admit_outputs
 from skillpin.runs.executor import LocalClock
 from skillpin.runs.host import AttemptHost
@@ -90,10 +90,12 @@ async def attempt(lease: Lease, runner: Runner, request: Json, report: Report) -
                     reply = {"outputs": admit_outputs(bound, result, secrets)[0]}
         except SkillError as error:
             # The next attempt may be made elsewhere, and two must never overlap.
-            until = time.monotonic() + request["grace"]
+            until = time.monotonic() + (request["grace"] or 0)
             while (is_running := runner.executor.is_abandoned(attempts.key())) and time.monotonic() < until:
                 await asyncio.sleep(0.02)
             facts = error_record(error, record.path, secrets)
+            if is_running and request["grace"] is not None:
+                facts["message"] += STILL_RUNNING
             reply = {"error": facts, "retry": bool(error.retry) and not is_running, "wait": error.wait}
         told = {"asked": journal.asked, "warnings": record.warnings, "logs": (record.state or {}).get("logs")}
         return {**journal.news(), **secrets.mask(told), **reply}

@@ -31,6 +31,7 @@ from skillpin.runs.records import Json, StepError, StepRecord, error_record
 
 Result = tuple[Json, bytes]
 _FINAL = ("bad-input", "rejected")  # Neither another attempt nor a fallback may cover these.
+STILL_RUNNING = ". It is still running, so there is no retry"
 _JITTER = 0.2
 _NO_STATE: Json = {}
 
@@ -124,7 +125,7 @@ class Attempts:
         while self._ports.executor.is_abandoned(self.key()):
             if seconds is not None and self._ports.clock.now() >= started + seconds:
                 cause = self._state("feedback") or "an earlier attempt was abandoned"
-                raise SkillError(f"{cause}. It is still running, so there is no retry", "timeout")
+                raise SkillError(cause + STILL_RUNNING, "timeout")
             await asyncio.sleep(0.02)
 
     def _plan_retry(self, error: SkillError) -> bool:
