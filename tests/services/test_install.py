@@ -75,3 +75,5 @@ def test_install_and_report_on_a_real_log(tmp_path, form, version):
     assert (outputs["errors"], outputs["by_module"], outputs["parsed"]) == (1, {"db": 1}, outputs["lines"])
     assert user("check", "--json").json["faults"] == []
     assert list(tmp_path.glob("venv/lib/*/site-packages/skillpin/py.typed"))
+    installed = {path.name for path in tmp_path.glob("venv/lib/*/site-packages/*")}
+    assert installed & {"pydantic", "pydantic_ai", "openai", "tiktoken", "llama_index"} == {"pydantic"}
