@@ -283,6 +283,14 @@ def test_a_failure_deep_in_a_loop_is_told_briefly(project):
     assert [fault.code for fault in failure.warnings()] == ["runs-again"]
 
 
+def test_the_repair_of_a_flow_that_events_start_says_that_it_has_no_trigger(project, model):
+    add_work(project)
+    run = project.run(project.flow(f"on: {{event: paid}}\nsteps:\n{work('a', fails=1)}"))
+    model.replies += [outline(), draft({"a": job("a")})]
+    done = project("plan", "--from", run.id, "--json")
+    assert (done.code, done.codes, "paid" in done.json["text"]) == (0, ["no-trigger"], False)
+
+
 @pytest.mark.parametrize(("fails", "code"), [(0, "not-failed"), (1, "limit")])
 def test_only_a_failed_run_of_a_flow_that_fits_is_repaired(project, fails, code):
     add_work(project)

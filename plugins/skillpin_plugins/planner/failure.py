@@ -38,6 +38,15 @@ class Failure:
         return "\n".join(lines) or "The repair changes nothing."
 
     def warnings(self) -> list[skillpin.Fault]:
+        return [*self._lost_trigger(), *self._lost_work()]
+
+    def _lost_trigger(self) -> list[skillpin.Fault]:
+        if not self.flow or not self.flow.get("on"):
+            return []
+        message, hint = "the repair has no `on`, so no event starts it", "Once you have read it, copy the flow's `on` in."
+        return [skillpin.Fault("no-trigger", message, hint, severity="warning")]
+
+    def _lost_work(self) -> list[skillpin.Fault]:
         if not (finished := [name for name, step in self.run.steps.items() if _has_worked(step)]):
             return []
         message = f"a new run would do again what run {self.run.id} finished in: {', '.join(finished)}"
