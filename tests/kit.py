@@ -271,3 +271,8 @@ def serving(project, *arguments, **options):
 
 def skill_md(name, body="Do it."):
     return f"---\nname: {name}\ndescription: About {name}.\n---\n\n{body}\n"
+
+
+def short_replies(models, tokens=100):
+    """The `models` section with shorter replies. A weak model repeats itself up to the limit, which takes the time."""
+    return re.sub(r"max_tokens: \d+", f"max_tokens: {tokens}", models)

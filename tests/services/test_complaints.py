@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from kit import CHECKOUT, finish
+from kit import CHECKOUT, finish, short_replies
 from test_docs import BLOCK, shell
 
 pytestmark = pytest.mark.services
@@ -29,7 +29,7 @@ def test_it_runs_from_its_readme_to_a_letter_or_a_declared_error(project, env, l
     request.addfinalizer(lambda: (standins.terminate(), finish(standins)))
     for address in re.findall(r"http://127[^\"]+", settings):
         settings = settings.replace(address, standins.stdout.readline().split()[1])
-    project.write("skillpin.yaml", local_model + settings[settings.index("\nhttp:") :])
+    project.write("skillpin.yaml", short_replies(local_model) + settings[settings.index("\nhttp:") :])
 
     # The model may not get this far, so the real `knowledge` is asked without it.
     card = {"problem": "damaged", "order": "A-1042", "batch": "B-771", "quote": "cracked"}

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from kit import CHECKOUT, ENVIRONMENT, build_wheel, serving
+from kit import CHECKOUT, ENVIRONMENT, build_wheel, serving, short_replies
 
 pytestmark = pytest.mark.services
 
@@ -38,7 +38,7 @@ def run_last_commands(project, readme):
 
 def test_research_gives_a_founded_brief_or_says_that_it_has_none(env, project, local_model):
     readme = install(env, project, "research")
-    project.write("skillpin.yaml", local_model)
+    project.write("skillpin.yaml", short_replies(local_model))
     # One report is enough, since each costs up to six slow replies.
     (project.root / "skill_packs/research/samples/reports/example-securities.md").unlink()
     run = run_last_commands(project, readme)

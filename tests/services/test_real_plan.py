@@ -2,13 +2,13 @@
 
 import pytest
 
-from kit import finish
+from kit import finish, short_replies
 
 pytestmark = pytest.mark.services
 
 
 def test_a_real_model_gives_a_sound_flow_or_nothing_is_saved(project, local_model):
-    project.write("skillpin.yaml", local_model)
+    project.write("skillpin.yaml", short_replies(local_model))
     process = project.start("plan", "Read a text file and give its text.", "--out", "flows/it.yaml", "--json")
     try:
         process.wait(900)

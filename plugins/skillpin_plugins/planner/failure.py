@@ -43,7 +43,10 @@ class Failure:
     def _lost_trigger(self) -> list[skillpin.Fault]:
         if not self.flow or not self.flow.get("on"):
             return []
-        message, hint = "the repair has no `on`, so no event starts it", "Once you have read it, copy the flow's `on` in."
+        message, hint = (
+            "the repair has no `on`, so no event starts it",
+            "Once you have read it, copy the flow's `on` in.",
+        )
         return [skillpin.Fault("no-trigger", message, hint, severity="warning")]
 
     def _lost_work(self) -> list[skillpin.Fault]:
