@@ -38,7 +38,7 @@ class Environments:
         """
         local = self._root / os.path.expanduser(requirement)
         is_local = os.path.exists(local) and (
-            local.is_file() or "/" in requirement or (local / "pyproject.toml").exists()
+            local.is_file() or not {"/", os.sep}.isdisjoint(requirement) or (local / "pyproject.toml").exists()
         )
         recipe = local / "pyproject.toml" if is_local and local.is_dir() else local
         stamp = recipe.read_bytes() if is_local and recipe.is_file() else b""
@@ -139,7 +139,11 @@ def _key(*facts: object) -> str:
 
 
 def _python(folder: Path) -> Path:
-    return folder / ("Scripts/python.exe" if os.name == "nt" else "bin/python")
+    import sysconfig
+
+    return Path(
+        sysconfig.get_path("scripts", "venv", {"base": str(folder)}), f"python{sysconfig.get_config_var('EXE')}"
+    )
 
 
 def _site(folder: Path) -> Path:

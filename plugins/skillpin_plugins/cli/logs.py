@@ -3,7 +3,6 @@
 import json
 import logging
 import os
-import subprocess
 import sys
 import threading
 import time
@@ -44,12 +43,14 @@ class Log(logging.Handler):
 
     def _take_stderr(self) -> None:
         """What packs and their children print goes through the relay, which ends when they all have."""
+        from skillpin_plugins.system import start_apart
+
         self._terminal.take_stdout()
         self._stream = open(os.dup(2), "w", encoding="utf-8", buffering=1)  # noqa: SIM115
         self._writing = threading.RLock()
         reading, writing = os.pipe()
         command = [sys.executable, "-I", "-S", str(Path(__file__).with_name("relay.py"))]
-        self._relay = subprocess.Popen(command, stdin=reading, stdout=self._stream, start_new_session=True)
+        self._relay = start_apart(command, stdin=reading, stdout=self._stream)
         for descriptor in (1, 2):
             os.dup2(writing, descriptor)
         os.close(reading)

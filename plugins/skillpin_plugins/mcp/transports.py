@@ -4,7 +4,6 @@ import asyncio
 import logging
 import os
 import shlex
-import sys
 import sysconfig
 import threading
 from collections import deque
@@ -19,6 +18,7 @@ from mcp.client.sse import sse_client
 from mcp.client.stdio import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
+from skillpin_plugins import system
 from skillpin_plugins.remote.background import THREAD
 from skillpin_plugins.remote.exchange import MOST_BYTES
 from skillpin_plugins.remote.kind import Remote, as_text
@@ -47,8 +47,7 @@ class Process:
 
     @asynccontextmanager
     async def open(self) -> AsyncIterator[Any]:
-        keeper = [sys.executable, "-I", "-S", str(Path(__file__).with_name("keeper.py"))] if os.name == "posix" else []
-        program, *arguments = *keeper, *shlex.split(self.address)
+        program, *arguments = system.kept(system.split_command(self.address))
         # A server that was installed beside skillpin is found even if that environment is not activated.
         path = os.pathsep.join([os.environ.get("PATH", os.defpath), sysconfig.get_path("scripts")])
         server = StdioServerParameters(

@@ -4,8 +4,6 @@ import asyncio
 import inspect
 import logging
 import os
-import signal
-import socket
 import sys
 import threading
 from collections.abc import Mapping
@@ -20,7 +18,7 @@ from types import ModuleType
 from typing import Any
 
 from skillpin import Context, SkillError
-from skillpin_plugins import tracing
+from skillpin_plugins import system, tracing
 from skillpin_plugins.python import hints
 from skillpin_plugins.python.function import Function, caller
 from skillpin_plugins.python.importer import Generation, module_name
@@ -42,12 +40,11 @@ class _Link(logging.Handler):
     def __init__(self) -> None:
         super().__init__()
         self.requests: SimpleQueue[Json] = SimpleQueue()
-        self._channel = socket.socket(fileno=os.dup(0))
+        self._channel = system.take_link()
         self._sending = threading.RLock()
         self._waiting: dict[int, Future[Json]] = {}
         self._numbers = count()
         self._pid = os.getpid()
-        os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
         threading.Thread(target=self._listen, daemon=True).start()
 
     def _listen(self) -> None:
@@ -60,7 +57,7 @@ class _Link(logging.Handler):
                 elif (waiting := self._waiting.pop(message["reply"])).set_running_or_notify_cancel():
                     waiting.set_result(message)
         finally:  # The pool has gone, perhaps by `kill -9`. Nothing of this attempt may outlive it.
-            os.killpg(self._pid, signal.SIGKILL)
+            system.kill_with_children(self._pid)
 
     def send(self, message: Json) -> None:
         if os.getpid() == self._pid:  # A skill's forked child must not write into the middle of a message.

@@ -1,4 +1,4 @@
-"""The program of a worker: `python worker.py <folder of the skillpin package>`, with a socket for its stdin.
+"""The program of a worker: `python worker.py <folder of the skillpin package>`, started by `system.start_linked`.
 
 An isolated environment has no skillpin. This lends it the few modules that need only the standard library and pydantic.
 """

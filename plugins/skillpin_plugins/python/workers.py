@@ -4,8 +4,6 @@ import asyncio
 import json
 import logging
 import os
-import signal
-import socket
 import subprocess
 import sys
 from collections.abc import Callable
@@ -14,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import skillpin
-from skillpin_plugins import tracing
+from skillpin_plugins import system, tracing
 from skillpin_plugins.python.loading import LoadError
 from skillpin_plugins.python.wire import HEADER, frame, receive, restore_foreign
 
@@ -23,14 +21,9 @@ Json = dict[str, Any]
 
 class _Worker:
     def __init__(self, python: str, setup: Json) -> None:
-        self.channel, theirs = socket.socketpair()
         command = [python, "-P", str(Path(__file__).with_name("worker.py")), str(Path(skillpin.__file__).parent)]
         variables = {name: value for name, value in os.environ.items() if name != "PYTHONPATH" or setup["path"]}
-        with theirs:
-            # Its own session, so that Ctrl-C reaches us alone and its children can be ended with it.
-            self.process = subprocess.Popen(
-                command, stdin=theirs.fileno(), stdout=2, env=variables, start_new_session=True
-            )
+        self.process, self.channel = system.start_linked(command, variables)
         self.channel.sendall(frame(setup))
         self._sending = asyncio.Lock()
 
@@ -62,10 +55,8 @@ class _Worker:
         self.channel.close()
         with suppress(subprocess.TimeoutExpired):
             self.process.wait(patience)
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(self.process.pid, signal.SIGKILL)
-        code = self.process.wait()
-        return f"exited with code {code}" if code >= 0 else f"was killed by {signal.Signals(-code).name}"
+        system.kill_with_children(self.process.pid)
+        return system.how_it_ended(self.process.wait())
 
 
 class Pool:

@@ -13,6 +13,8 @@ import threading
 import time
 from contextlib import suppress
 
+assert sys.platform != "win32"
+
 _GRACE = 1
 
 
