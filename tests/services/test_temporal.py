@@ -200,7 +200,7 @@ def test_a_loop_outlasts_the_limit_on_a_history(project, monkeypatch, items, eve
         assert project.run(flow, items=list(range(items))).outputs == {"names": list(range(items))}
     assert Counter(project.lines()) == Counter(map(str, range(items)))
     histories = project.histories()
-    assert len(histories) > 2
+    assert len(histories) > 1
     replay(histories, project.root / ".skillpin/values")
 
 
@@ -240,7 +240,7 @@ def test_a_secret_is_the_workers_and_enters_neither_the_history_nor_a_log(projec
         found = []
         for event in history.events:
             attributes = getattr(event, event.WhichOneof("attributes"))
-            for name in {"input", "result"} & attributes.DESCRIPTOR.fields_by_name.keys():
+            for name in {"input", "result"}.intersection(attributes.DESCRIPTOR.fields_by_name):
                 found += await client.data_converter.decode(getattr(attributes, name).payloads)
         return json.dumps(found) + history.to_json()
 

@@ -5,7 +5,7 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 from pydantic_core import from_json
 
@@ -39,6 +39,7 @@ class EngineRunner(Runner):
         self, flow: Flow, run: Stored, inputs: bytes, notes: list[Json], is_chosen: bool, detach: bool
     ) -> Run:
         with closing(Ledger(self.secrets, time.time)) as ledger:
+            run = replace(run, folder="")  # Its paths count from the folder of whichever worker has the step.
             await ownership.create(ledger, run, Outline.of(flow), inputs, False)
             bundle = pack_run(ledger, run.id)
         if not await self._engine.start(

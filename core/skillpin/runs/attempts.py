@@ -24,7 +24,7 @@ from skillpin.packs.controls import Policy, Retry
 from skillpin.packs.kinds import Attempt
 from skillpin.runs.checks import run_checks
 from skillpin.runs.contract import admit_inputs, admit_outputs, render_inputs
-from skillpin.runs.deadlines import deadline
+from skillpin.runs.deadlines import Deadline
 from skillpin.runs.host import AttemptHost, StepRunner, frame_below
 from skillpin.runs.ports import CutOffError, Frame
 from skillpin.runs.records import Json, StepError, StepRecord, error_record
@@ -191,7 +191,7 @@ class Attempts:
 
     async def _in_time(self, host: AttemptHost, inputs: Json, seconds: float) -> Any:
         try:
-            async with deadline(seconds) as limit:
+            async with Deadline(seconds) as limit:
                 result = await self._execute(host, inputs)
         except (TimeoutError, SkillError):
             if not limit.expired():

@@ -6,7 +6,7 @@ from skillpin.context import Paused
 from skillpin.errors import SkillError
 from skillpin.flows.plan import Plan
 from skillpin.runs.database import JournalError
-from skillpin.runs.deadlines import deadline
+from skillpin.runs.deadlines import Deadline
 from skillpin.runs.ports import Frame, Ports
 from skillpin.runs.recorder import RunJournal
 from skillpin.runs.records import Json, error_record
@@ -21,6 +21,8 @@ async def drive(ports: Ports, journal: RunJournal, plan: Plan, inputs: Json, sta
     try:
         while not await _pass(ports, journal, plan, inputs, state, notes):
             journal.expect_recalls()
+    except GeneratorExit:  # Its loop is gone, so nothing can be awaited.
+        raise
     except BaseException:
         with suppress(JournalError):
             await journal.end("interrupted", None, None, notes, state)
@@ -35,7 +37,7 @@ async def _pass(ports: Ports, journal: RunJournal, plan: Plan, inputs: Json, sta
     frame = Frame("", state.get("epoch", 1), 0, [], CANCELLED if journal.is_cancelled else None)
     outputs = error = None
     try:
-        async with deadline(None) as until_cancelled:
+        async with Deadline(None) as until_cancelled:
             journal.on_cancel = lambda: until_cancelled.reschedule(0)
             outputs = await Scheduler(ports).run_flow(plan, inputs, frame, state)
     except TimeoutError:

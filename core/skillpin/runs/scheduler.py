@@ -14,7 +14,7 @@ from skillpin.errors import SkillError
 from skillpin.expressions.outcomes import ABSENT, AbsentError, ExpressionError, MissingError
 from skillpin.expressions.templates import ListOf, MapOf, Scope, Template
 from skillpin.flows.plan import Plan, PlannedStep
-from skillpin.runs.deadlines import deadline
+from skillpin.runs.deadlines import Deadline
 from skillpin.runs.loops import Loop
 from skillpin.runs.ports import Budget, Frame, Ports
 from skillpin.runs.records import Json, StepError, StepRecord, without_step
@@ -36,7 +36,7 @@ class Scheduler:
             return await _Flow(self.steps, plan, inputs, frame).run()
         started = clock.now()
         try:
-            async with deadline(limit - state.get("spent", 0)):
+            async with Deadline(limit - state.get("spent", 0)):
                 return await _Flow(self.steps, plan, inputs, frame).run()
         except TimeoutError:
             pass

@@ -28,6 +28,8 @@ class Crew:
         try:
             if self._tasks:
                 await self._done
+        except GeneratorExit:  # Its loop is gone, as when an engine's worker stops.
+            raise
         except BaseException:
             self._most, tasks = 0, list(self._tasks)
             for task in tasks:
@@ -36,6 +38,8 @@ class Crew:
             raise
 
     async def _worker(self) -> None:
+        task = asyncio.current_task()
+        assert task
         try:
             await self._work()
         except Exception as error:
@@ -45,6 +49,6 @@ class Crew:
             self._done.cancel()
             raise
         finally:
-            del self._tasks[asyncio.current_task()]  # type: ignore[arg-type]
+            del self._tasks[task]
             if not self._tasks and not self._done.done():
                 self._done.set_result(None)

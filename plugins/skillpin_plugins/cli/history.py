@@ -94,6 +94,7 @@ def _row(name: str, step: dict[str, Any]) -> tuple[str, ...]:
     notes += [f"[{error['code']}] {error['message']:.100}"] if error else []
     notes += [f"{step['model']}, {sum(step['tokens'].values()):,} tokens"] if "tokens" in step else []
     notes += [f"{step['outputs']['reason']:.100}"] if "tokens" in step and (step["outputs"] or {}).get("reason") else []
+    notes += [each["message"] for each in step.get("warnings", ()) if step["status"] == "running"]
     notes += [f"then waited {in_words(step['wait'])}"] if step.get("wait") is not None else []
     started = _local(step["started_at"])[-8:] if "started_at" in step else ""
     return (

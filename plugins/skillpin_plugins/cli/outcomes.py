@@ -66,10 +66,13 @@ def _json(value: Any) -> str:
 
 def what_next(run: skillpin.Run) -> str:
     name = shlex.quote(run.id)
+    on_engine = (
+        f"goes on without you. Wait for it with `skillpin resume {name}`, or end it with `skillpin cancel {name}`."
+    )
     endings = {
         "succeeded": "succeeded.",
         "failed": f"failed. See `skillpin runs {name}`, or try again with `skillpin resume {name}`.",
         "interrupted": f"is interrupted. Go on with: skillpin resume {name}",
-        "running": "goes on in the process that has it.",
+        "running": "goes on in the process that has it." if run.folder else on_engine,
     }
     return f"Run {run.id} {endings.get(run.status, f'is {run.status}.')}"

@@ -121,7 +121,7 @@ def go_back(terminal: Terminal, run: skillpin.Run, code: str | None = "its origi
     if run.status in ("succeeded", "cancelled"):
         return
     try:
-        os.chdir(run.folder)
+        os.chdir(run.folder or ".")
     except OSError as error:
         message = f"cannot go back to the folder where run {run.id} was started: {error.strerror}"
         raise skillpin.CheckError(
