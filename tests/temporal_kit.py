@@ -1,10 +1,7 @@
-"""A real Temporal server, and a project whose runs go to it."""
+"""A project whose runs go to Temporal."""
 
 import asyncio
 import secrets
-import shutil
-import socket
-import subprocess
 import sys
 import threading
 from contextlib import contextmanager, suppress
@@ -13,47 +10,12 @@ from temporalio.converter import DataConverter
 from temporalio.worker import Replayer
 
 import skillpin
-from kit import Folder, wait_for
+from kit import Folder
 from skillpin_plugins.cli.attending import Daemons
 from skillpin_plugins.temporal.cluster import Cluster
 from skillpin_plugins.temporal.values import Converter, Values
 from skillpin_plugins.temporal.worker import work
 from skillpin_plugins.temporal.workflow import Run
-
-# The server's defaults make each activity wait for a timer.
-QUICK = ['history.timerProcessorMaxTimeShift="10ms"', "history.transferProcessorMaxPollRPS=1000"]
-
-
-@contextmanager
-def temporal_server(folder):
-    program = shutil.which("temporal")
-    if not program:
-        subprocess.run(
-            ["micromamba", "create", "-qy", "-p", folder / "cli", "-c", "conda-forge", "temporalio-cli"],
-            check=True,
-            stdout=subprocess.DEVNULL,
-        )
-        program = folder / "cli/bin/temporal"
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = str(free.getsockname()[1])
-    command = [
-        program,
-        "server",
-        "start-dev",
-        "--headless",
-        "--ip",
-        "127.0.0.1",
-        "--port",
-        port,
-        *(f"--dynamic-config-value={each}" for each in QUICK),
-    ]
-    with (folder / "log").open("w") as log, subprocess.Popen(command, stdout=log, stderr=log) as server:
-        try:
-            asking = [program, "operator", "namespace", "describe", "-n", "default", "--address", f"127.0.0.1:{port}"]
-            wait_for(lambda: subprocess.run(asking, capture_output=True).returncode == 0, 120, pause=0.3)
-            yield f"127.0.0.1:{port}"
-        finally:
-            server.kill()
 
 
 class OnTemporal(Folder):

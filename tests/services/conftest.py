@@ -7,7 +7,7 @@ import httpx2
 import pytest
 
 from kit import wait_for
-from temporal_kit import temporal_server
+from temporal_server import temporal_server
 
 
 @pytest.fixture(scope="session")

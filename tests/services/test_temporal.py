@@ -14,9 +14,10 @@ import pytest
 import skillpin
 from collector import Collector
 from eventkit import emit, shop, worker
-from kit import Environment, add_flow_skill, add_work, finish, skill_files, statuses, wait_for, work
+from kit import CHECKOUT, Environment, add_flow_skill, add_work, finish, skill_files, statuses, wait_for, work
 from skillpin_plugins.temporal import workflow
 from temporal_kit import OnTemporal, replay
+from test_docs import BLOCK, shell
 
 pytestmark = pytest.mark.services
 
@@ -247,6 +248,16 @@ def test_a_secret_is_the_workers_and_enters_neither_the_history_nor_a_log(projec
     project.write("skillpin.yaml", "")
     history = project.ask(payloads)
     assert ("using ***" in history, "hunter2" in history + project.read(".worker")) == (True, False)
+
+
+def test_the_manuals_commands(project, env):
+    (commands,) = [
+        text for language, _, text in BLOCK.findall((CHECKOUT / "docs/temporal.md").read_text()) if language == "sh"
+    ]
+    project("init")
+    with worker(project):
+        printed = [shell(command, project, env) for command in commands.splitlines()]
+    assert (printed[0], "Hello, Ada!" in printed[1], "succeeded" in printed[2]) == ("first\n", True, True)
 
 
 def test_an_event_starts_one_run_on_temporal(project):
