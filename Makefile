@@ -16,7 +16,7 @@ BIN := .venv/bin
 
 .venv-bench/ready: .venv/ready benchmarks/peers.txt
 	$(PYTHON) -m venv .venv-bench
-	.venv-bench/bin/python -m pip install -q -r benchmarks/peers.txt -e .
+	.venv-bench/bin/python -m pip install -q -r benchmarks/peers.txt -e '.[temporal]'
 	touch $@
 
 demo: .venv-demo/ready
@@ -27,7 +27,7 @@ test: .venv/ready
 	$(BIN)/pytest -q -n auto
 
 test-services: .venv/ready
-	$(BIN)/pytest -q -n auto -m services
+	$(BIN)/pytest -q -n auto -m 'services and not long'
 
 test-long: .venv/ready
 	$(BIN)/pytest -q -m long
@@ -42,9 +42,9 @@ lint: .venv/ready
 
 bench: .venv-bench/ready
 	.venv-bench/bin/python benchmarks/runs.py
-	.venv-bench/bin/python benchmarks/scaling.py
 	.venv-bench/bin/python benchmarks/reloads.py
 	.venv-bench/bin/python benchmarks/serving.py
+	.venv-bench/bin/python benchmarks/cluster.py
 	.venv-bench/bin/python benchmarks/logs_report.py
 
 constraints: .venv/ready

@@ -2,6 +2,8 @@
 
 chain: n steps adding 1.  fanout: add 1 to n items, then sum.  many: n runs of a
 5-step chain, 50 at a time.  skew: [sleep 1] beside [n x sleep 1/n], ideally 1 s.
+For skillpin alone, skills: a chain of n different skills.  stored: read every step
+of the n runs that `many` left in PEERS_DIR.
 Each peer is a generator: import, yield, build, yield the run, clean up.
 Set PEERS_DIR to reuse a database; otherwise every run gets a fresh one.
 """
@@ -199,7 +201,7 @@ def ours(work: str, n: int, path: Path, kind: str, durability: str) -> Peer:
 
     project_class = skillpin.Project
     yield None
-    inputs = write_project(path.parent, work, STEPS if work == "many" else n, kind, durability)
+    inputs = write_project(path.parent, work, STEPS if work in ("many", "stored") else n, kind, durability)
     with project_class(path.parent) as project, asyncio.Runner() as loop:
         flow = project.flow(path.parent / "flow.yaml")
         loop.run(project.run("std/glob", {"pattern": ""}))  # Creates the journal, as the peers' set-up does theirs.
@@ -207,7 +209,10 @@ def ours(work: str, n: int, path: Path, kind: str, durability: str) -> Peer:
         async def once() -> int:
             return (await project.run(flow, inputs)).outputs["result"]
 
-        yield lambda: loop.run(gathered(once, n) if work == "many" else once())
+        if work == "stored":
+            yield lambda: sum(len(run.steps) for run in project.scan() if run.flow == flow.name)
+        else:
+            yield lambda: loop.run(gathered(once, n) if work == "many" else once())
 
 
 PEERS: dict[str, Callable[[str, int, Path], Peer]] = {
@@ -235,16 +240,21 @@ def timed(name: str, call: Callable[[], Any]) -> Any:
     return value
 
 
+def peak_mb() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
 def main(name: str, work: str, n: int) -> None:
-    expected = {"chain": n, "fanout": n * (n + 1) // 2, "many": n * STEPS, "skew": n + 1}[work]
+    expected = {"fanout": n * (n + 1) // 2, "many": n * STEPS, "stored": n * STEPS, "skew": n + 1}.get(work, n)
     with tempfile.TemporaryDirectory() as scratch:
         peer = PEERS[name](work, n, Path(os.environ.get("PEERS_DIR", scratch), f"{name}.db"))
         timed("import", partial(next, peer))
+        imported = peak_mb()
         value = timed("run", timed("build", partial(next, peer)))
         if value != expected:
             raise SystemExit(f"wrong result: {value} != {expected}")
-        rss_mb = round(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024, 1)
-        print(json.dumps({"peer": name, "workload": work, "n": n, **info, "rss_mb": rss_mb}), flush=True)
+        memory = {"rss_mb": peak_mb(), "added_mb": peak_mb() - imported}
+        print(json.dumps({"peer": name, "workload": work, "n": n, **info, **memory}), flush=True)
         next(peer, None)
 
 

@@ -1,6 +1,5 @@
 """Reloading with 200 skills loaded: skillpin beside FastMCP, in one process, taken in turn."""
 
-import argparse
 import asyncio
 import gc
 import os
@@ -10,6 +9,8 @@ from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack
 from pathlib import Path
 from statistics import median
+
+from ratios import head, ms, options, ratio, row
 
 import skillpin
 
@@ -89,10 +90,8 @@ async def latency(root: Path, rounds: int, alone: bool) -> None:
                 await asyncio.sleep(0.1)
     peer = times.pop("peer", None)
     for title, each in times.items():
-        ratio = (
-            f", {median(peer) / median(each):.1f}x faster than FastMCP's {median(peer) * 1000:.0f} ms" if peer else ""
-        )
-        print(f"| From save to the new answer, 200 skills {title} | {median(each) * 1000:.0f} ms{ratio} |")
+        against = f", {ratio(peer, each)} as fast as FastMCP's {ms(peer)}" if peer else ""
+        row(f"From save to the new answer, 200 skills {title}", ms(each) + against)
 
 
 async def steady(root: Path, rounds: int, idle: float) -> None:
@@ -105,11 +104,10 @@ async def steady(root: Path, rounds: int, idle: float) -> None:
                 started = time.perf_counter()
                 await call()
                 times[watch].append(time.perf_counter() - started)
-        ratio = median(times[True]) / median(times[False])
-        print(f"| A call while watching, against one without | {ratio:.2f}x the time |")
+        row("A call while watching, against one without", f"{median(times[True]) / median(times[False]):.2f}x the time")
         before = time.process_time()
         await asyncio.sleep(idle)
-        print(f"| CPU while idle | {(time.process_time() - before) / idle:.2%} |")
+        row("CPU while idle", f"{(time.process_time() - before) / idle:.2%}")
 
 
 async def memory(root: Path, reloads: int) -> None:
@@ -124,20 +122,16 @@ async def memory(root: Path, reloads: int) -> None:
         before = resident()
         for n in range(1, reloads + 1):
             await save_to_answer(file, code("add", n), call, n)
-        print(f"| Memory after {reloads:,} reloads | {resident() - before:.1f} MB more |")
+        row(f"Memory after {reloads:,} reloads", f"{resident() - before:+.1f} MB")
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=15)
-    parser.add_argument("--reloads", type=int, default=1000)
-    parser.add_argument("--alone", action="store_true", help="leave the peer out: only checks that the workloads run")
-    options = parser.parse_args()
-    print("| Reloading | Result |\n|---|---|")
+    given = options(__doc__, rounds=15).parse_args()
+    head("Reloading", "Result")
     with tempfile.TemporaryDirectory() as scratch:
-        asyncio.run(memory(Path(scratch, "memory"), options.reloads))
-        asyncio.run(steady(Path(scratch, "steady"), options.rounds, idle=options.rounds))
-        asyncio.run(latency(Path(scratch), options.rounds, options.alone))
+        asyncio.run(memory(Path(scratch, "memory"), 2 if given.trial else 1000))
+        asyncio.run(steady(Path(scratch, "steady"), given.rounds, idle=given.rounds))
+        asyncio.run(latency(Path(scratch), given.rounds, given.trial))
 
 
 if __name__ == "__main__":

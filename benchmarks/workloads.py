@@ -27,27 +27,33 @@ def write_project(root: Path, work: str, n: int, kind: str, durability: str) -> 
     """Write a pack and flow.yaml, and return the flow's inputs."""
     pack = root / "skill_packs/bench"
     files = {root / "skillpin.yaml": f"durability: {durability}", pack / "pack.yaml": "name: bench\nversion: 1.0.0"}
-    files[pack / "code.py"] = CODE
-    for name, more in (("inc", ""), ("nap", ", seconds: number")):
-        head = f"name: {name}\nversion: 1.0.0\npython: ../code.py:{name}_{kind}\n"
+    skills = {f"inc{i}": "inc" for i in range(n)} if work == "skills" else {"inc": "inc", "nap": "nap"}
+    for name, function in skills.items():
+        head = f"name: {name}\nversion: 1.0.0\npython: code.py:{function}_{kind}\n"
+        more = ", seconds: number" if function == "nap" else ""
         files[pack / name / "skill.yaml"] = f"{head}inputs: {{x: integer{more}}}\noutputs: {{x: integer}}"
-    files[root / "flow.yaml"] = json.dumps(_fanout() if work == "fanout" else _chain(n, uneven=work == "skew"))
+        files[pack / name / "code.py"] = CODE
+    is_loop = work in ("fanout", "naps")
+    files[root / "flow.yaml"] = json.dumps(_fanout(work == "naps") if is_loop else _chain(n, work))
     for path, text in files.items():
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text)
-    return {"items": list(range(n))} if work == "fanout" else {}
+    return {"items": list(range(n))} if is_loop else {}
 
 
-def _fanout() -> dict[str, Any]:
-    step = {"uses": "bench/inc@1.0.0", "for_each": "${{ inputs.items }}", "with": {"x": "${{ item }}"}}
+def _fanout(naps: bool) -> dict[str, Any]:
+    uses, wait = ("bench/nap@1.0.0", {"seconds": 0.5}) if naps else ("bench/inc@1.0.0", {})
+    step = {"uses": uses, "for_each": "${{ inputs.items }}", "with": {"x": "${{ item }}", **wait}}
     total = "${{ steps.each.outputs | map(attribute='x') | sum }}"
     return {"inputs": {"items": "integer[]"}, "steps": {"each": step}, "outputs": {"result": total}}
 
 
-def _chain(n: int, uneven: bool) -> dict[str, Any]:
+def _chain(n: int, work: str) -> dict[str, Any]:
+    uneven = work == "skew"
     uses, wait = ("bench/nap@1.0.0", {"seconds": 1 / n}) if uneven else ("bench/inc@1.0.0", {})
+    pins = [f"bench/inc{i}@1.0.0" if work == "skills" else uses for i in range(n)]
     given = [0, *(f"${{{{ steps.s{i}.outputs.x }}}}" for i in range(n))]
-    steps = {f"s{i}": {"uses": uses, "with": {"x": given[i], **wait}} for i in range(n)}
+    steps = {f"s{i}": {"uses": pins[i], "with": {"x": given[i], **wait}} for i in range(n)}
     if not uneven:
         return {"steps": steps, "outputs": {"result": given[n]}}
     steps["slow"] = {"uses": uses, "with": {"x": 0, "seconds": 1}}

@@ -1,19 +1,23 @@
+"""Each benchmark checks the results that it times. Here they run small, and no time is judged."""
+
 import subprocess
 import sys
+
+import pytest
 
 from kit import CHECKOUT
 
 
-def test_the_workloads_run_and_give_the_right_results():
-    command = [sys.executable, CHECKOUT / "benchmarks/runs.py", "--alone", "--rounds", "1"]
-    assert subprocess.run(command, capture_output=True, text=True, check=True).stdout.count("x (") == 6
-
-
-def test_the_reload_workloads_run():
-    command = [sys.executable, CHECKOUT / "benchmarks/reloads.py", "--alone", "--rounds", "1", "--reloads", "2"]
-    assert subprocess.run(command, capture_output=True, text=True, check=True).stdout.count("From save to") == 2
-
-
-def test_the_serving_workloads_run():
-    command = [sys.executable, CHECKOUT / "benchmarks/serving.py", "--alone", "--rounds", "1"]
-    assert subprocess.run(command, capture_output=True, text=True, check=True).stdout.count("x (") == 2
+@pytest.mark.parametrize(
+    ("name", "rows"),
+    [
+        pytest.param("runs", 20, marks=pytest.mark.services),
+        ("reloads", 5),
+        ("serving", 1),
+        pytest.param("cluster", 4, marks=pytest.mark.services),
+    ],
+)
+def test_a_benchmark_prints_its_rows(name, rows):
+    command = [sys.executable, CHECKOUT / f"benchmarks/{name}.py", "--trial", "--rounds", "1"]
+    printed = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+    assert printed.count("\n| ") - printed.count("\n|-") == rows
