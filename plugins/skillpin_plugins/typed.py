@@ -21,3 +21,9 @@ def convert(text: str, accepts: Callable[[Any], bool]) -> Any:
         if text.strip() and accepts(value := skillpin.load_yaml(text.encode(), "-i")):
             return value
     return spelt
+
+
+def fits(schema: Any, value: Any) -> bool:
+    import jsonschema_rs
+
+    return jsonschema_rs.Draft202012Validator(schema, validate_formats=True, offline=True).is_valid(value)

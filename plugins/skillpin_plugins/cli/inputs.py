@@ -9,7 +9,7 @@ from typing import Annotated, Any
 import typer
 
 import skillpin
-from skillpin_plugins.typed import convert
+from skillpin_plugins.typed import convert, fits
 
 Pairs = Annotated[
     list[str] | None,
@@ -44,12 +44,6 @@ def read_answer(text: str, schema: Any) -> Any:
     if text.strip().lower() in words and not fits(schema, text):
         return words[text.strip().lower()]
     return convert(text, partial(fits, schema))
-
-
-def fits(schema: Any, value: Any) -> bool:
-    import jsonschema_rs
-
-    return jsonschema_rs.Draft202012Validator(schema, validate_formats=True, offline=True).is_valid(value)
 
 
 def _read_file(name: str) -> dict[str, Any]:

@@ -22,7 +22,7 @@ def serve(
     ] = None,
     http: Annotated[
         int | None,
-        typer.Option(metavar="PORT", min=0, max=65535, help="Serve MCP at /mcp and A2A there, and not on stdio."),
+        typer.Option(metavar="PORT", min=0, max=65535, help="Serve MCP at /mcp, A2A and the web view, not stdio."),
     ] = None,
     host: Annotated[
         str, typer.Option(help="The address to listen on. Any but loopback needs SKILLPIN_TOKEN.")
@@ -32,13 +32,14 @@ def serve(
     ] = None,
     catalog: Annotated[bool, typer.Option("--catalog", help="Offer three tools: search, describe and call.")] = False,
     caller_approves: Annotated[bool, typer.Option("--caller-approves", help="Let callers give approvals.")] = False,
+    no_web: Annotated[bool, typer.Option("--no-web", help="Leave out the web view, and its approvals.")] = False,
     locked: Annotated[bool, typer.Option("--locked", help="Offer only what the lock names, and never reload.")] = False,
     project: Annotated[
         str | None, typer.Option(metavar="DIR", help="Go to this folder first, for clients that cannot.")
     ] = None,
     log_format: LogOption = LogFormat.TEXT,
 ) -> None:
-    """Offer skills and flows to agents, over MCP on stdio or, with --http, over MCP and A2A."""
+    """Offer skills and flows to agents, over MCP on stdio or, with --http, over MCP and A2A, with a web view."""
     from skillpin_plugins.cli.server import Address, Server
 
     terminal = terminal_of(context)
@@ -51,8 +52,13 @@ def serve(
     if http is None and (allow_host or host != _LOOPBACK):
         raise skillpin.CheckError(skillpin.Fault("usage", "--host and --allow-host are for HTTP", "Add --http PORT."))
     address = None if http is None else Address.checked(host, http, allow_host or [])
-    server = Server(terminal, address, catalog)
+    web = None
+    if address and not no_web:
+        from skillpin_plugins.web.view import WebView
+
+        web = WebView(address.token, locked)
+    server = Server(terminal, address, catalog, web)
     logging.getLogger("skillpin").setLevel(logging.INFO)
-    plugins = [server, *([log] if log_format is LogFormat.JSON else [])]
+    plugins = [server, *([web] if web else []), *([log] if log_format is LogFormat.JSON else [])]
     with terminal.project(watch=not locked, locked=locked, plugins=plugins) as opened:
         raise typer.Exit(asyncio.run(server.run(opened, expose or [], caller_approves)))

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from importlib.util import find_spec
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from starlette.applications import Starlette
 from starlette.responses import JSONResponse
@@ -22,6 +22,9 @@ from skillpin_plugins.serving.guard import Guard, is_loopback
 from skillpin_plugins.serving.listener import bind, listen
 from skillpin_plugins.serving.service import Service
 from skillpin_plugins.stats.metrics import Metrics
+
+if TYPE_CHECKING:
+    from skillpin_plugins.web.view import WebView
 
 _LOG = logging.getLogger("skillpin.serve")
 _NO_A2A = "A2A needs an extra: pip install 'skillpin[a2a]'"
@@ -46,10 +49,11 @@ class Address:
 class Server:
     """With no `address` it serves on stdio, which it takes for itself at once."""
 
-    def __init__(self, terminal: Terminal, address: Address | None, catalog: bool) -> None:
+    def __init__(self, terminal: Terminal, address: Address | None, catalog: bool, web: "WebView | None") -> None:
         self._terminal = terminal
         self._address = address
         self._catalog = catalog
+        self._web = web
         self._stdio = None if address else terminal.take_stdio()
         self._metrics = Metrics() if address else None
         self._running: tuple[asyncio.AbstractEventLoop, Service] | None = None
@@ -101,10 +105,11 @@ class Server:
             async with AsyncExitStack() as stack:
                 routes = [*await stack.enter_async_context(mcp.routes()), *await self._a2a(stack, service)]
                 routes[:0] = [Route("/metrics", self._metrics.respond)] if self._metrics else []
-                _LOG.info("%s at %s, with MCP at /mcp.", what, url)
-                await listen(
-                    Guard(Starlette(routes=routes), host, address.names, address.token), listening, service.close
-                )
+                routes += self._web.routes(service) if self._web else []
+                _LOG.info("%s at %s, with %sMCP at /mcp.", what, url, "the web view at / and " if self._web else "")
+                doorkeeper = self._web.doorkeeper if self._web else None
+                guard = Guard(Starlette(routes=routes), host, address.names, address.token, doorkeeper)
+                await listen(guard, listening, service.close)
 
     async def _a2a(self, stack: AsyncExitStack, service: Service) -> list[BaseRoute]:
         if not find_spec("a2a"):

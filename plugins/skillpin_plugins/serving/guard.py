@@ -2,15 +2,18 @@
 
 import hmac
 import ipaddress
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from urllib.parse import urlsplit
 
-from starlette.datastructures import Headers
+from starlette.requests import HTTPConnection
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 MOST_BYTES = 4 * 1024 * 1024
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
+# Given a request without the token, and its refusal: None to let it in, or else the reply.
+Doorkeeper = Callable[[HTTPConnection, Response], Response | None]
 
 
 def is_loopback(host: str) -> bool:
@@ -20,16 +23,19 @@ def is_loopback(host: str) -> bool:
 class Guard:
     """`host` is the one that is listened on, and `names` are others by which the server is reached."""
 
-    def __init__(self, app: ASGIApp, host: str, names: Iterable[str], token: str | None) -> None:
+    def __init__(
+        self, app: ASGIApp, host: str, names: Iterable[str], token: str | None, doorkeeper: Doorkeeper | None = None
+    ) -> None:
         self._app = app
         self._names = {_name_in(name) for name in (*_LOOPBACK, host, *names)}
         self._is_public = not is_loopback(host)
         self._token = token
+        self._doorkeeper = doorkeeper
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return
-        refusal = self._refusal(Headers(scope=scope))
+        refusal = self._refusal(HTTPConnection(scope))
         body = bytearray()
         while not refusal:
             message = await receive()
@@ -47,7 +53,8 @@ class Guard:
 
         await (refusal or self._app)(scope, replay, send)
 
-    def _refusal(self, headers: Headers) -> Response | None:
+    def _refusal(self, request: HTTPConnection) -> Response | None:
+        headers = request.headers
         name, port = _place(f"//{headers.get('host', '')}")
         # A page on another site can have its own name lead here, but not an address.
         if not name or (name not in self._names and not (self._is_public and _address(name))):
@@ -62,7 +69,8 @@ class Guard:
         ):
             response = _refuse(401, "bad-token", "send the server's SKILLPIN_TOKEN as `Authorization: Bearer ...`")
             response.headers["WWW-Authenticate"] = "Bearer"
-            return response
+            if refusal := self._doorkeeper(request, response) if self._doorkeeper else response:
+                return refusal
         length = headers.get("content-length", "")
         return _too_large() if length.isdecimal() and int(length) > MOST_BYTES else None
 

@@ -1,0 +1,81 @@
+// Shows the page that the address names, and keeps it and the menu up to date.
+//
+// A page is a module with `title`, `menu` and `open()`. That gives a function, which is called again and again with
+// the values in the address, and gives the `content` to show and in how many `seconds` to ask again.
+
+import { h, show } from "./dom.js";
+import * as health from "./pages/health.js";
+import * as inbox from "./pages/inbox.js";
+import * as run from "./pages/run.js";
+import * as runs from "./pages/runs.js";
+import { signIn } from "./pages/signin.js";
+import * as skills from "./pages/skills.js";
+import * as start from "./pages/start.js";
+import { menu } from "./parts/menu.js";
+import { Refusal, get, link, poll } from "./server.js";
+
+const PAGES = new Map(Object.entries({ runs, run, start, inbox, skills, health }));
+const [header, main, trouble] = ["header", "main", "#trouble"].map((name) => document.querySelector(name));
+let current = {};
+let summary = null;
+let polling = new AbortController();
+
+function navigate() {
+  const [, name, query] = location.hash.match(/^#\/(\w*)\??(.*)/) ?? [];
+  const page = PAGES.get(name) ?? runs;
+  const values = Object.fromEntries(new URLSearchParams(query));
+  if (page !== current.page || values.id !== current.id) {
+    main.replaceChildren(h("p.loading", null, "Loading…"));
+    if (current.page) main.focus();
+    scrollTo(0, 0);
+    current = { page, id: values.id, load: page.open() };
+  }
+  polling.abort();
+  const { signal } = (polling = new AbortController());
+  let isFirst = true;
+  showMenu();
+  poll(signal, async () => {
+    try {
+      const { content, seconds, shown } = await current.load(values);
+      if (signal.aborted) return 0;
+      show(main, content);
+      show(trouble);
+      if (isFirst) shown?.();
+      isFirst = false;
+      return seconds;
+    } catch (error) {
+      if (!signal.aborted) showFailure(error);
+      return 2;
+    }
+  });
+  poll(signal, async () => {
+    summary = await get("summary").catch(() => summary);
+    if (!signal.aborted) showMenu();
+    return 2;
+  });
+}
+
+function showMenu() {
+  show(header, menu(current.page?.menu, summary));
+  document.title = [current.page?.title ?? "Sign in", summary?.project, "skillpin"].filter(Boolean).join(" · ");
+}
+
+function showFailure(error) {
+  if (!(error instanceof Refusal)) reportError(error);
+  if (error.status === 401) {
+    polling.abort();
+    [current, summary] = [{}, null];
+    showMenu();
+    show(trouble);
+    main.replaceChildren(signIn(navigate));
+    main.querySelector("input").focus();
+  } else if (error.status === 400 || error.status === 404) {
+    const back = h("a.button", { href: link("runs") }, "Back to the runs");
+    show(main, h("section.card.empty", null, h("h1", null, "Nothing to show"), h("p", null, error.message), back));
+  } else {
+    show(trouble, `${error.message} What you see may be out of date. Trying again…`);
+  }
+}
+
+addEventListener("hashchange", navigate);
+navigate();

@@ -1,0 +1,90 @@
+// The steps of one flow, as a graph.
+
+import { h, svg } from "../dom.js";
+import { Graph, layout } from "../vendor/dagre.esm.js";
+import { cut, duration, number, sentence } from "../words.js";
+import { icon } from "./status.js";
+
+const MOST_STEPS = 150;
+const [WIDTH, HEIGHT] = [212, 68];
+let last = {};
+
+/** For each step, those that it comes after directly. An arrow that others imply would only be in the way. */
+function directlyAfter(nodes) {
+  const indexes = new Map(nodes.map((node, index) => [node.name, index]));
+  const after = nodes.map((node) => node.after.map((name) => indexes.get(name)).filter((index) => index >= 0));
+  const known = [];
+  const above = (index) => (known[index] ??= new Set(after[index].flatMap((each) => [each, ...above(each)])));
+  return after.map((those) => those.filter((one) => !those.some((other) => above(other).has(one))));
+}
+
+function laidOut(nodes) {
+  const shape = JSON.stringify(nodes.map((node) => [node.name, node.after]));
+  if (last.shape !== shape) {
+    const graph = new Graph().setGraph({ nodesep: 20, ranksep: 32, marginx: 6, marginy: 6 });
+    nodes.forEach((_, index) => graph.setNode(`n${index}`, { width: WIDTH, height: HEIGHT }));
+    directlyAfter(nodes).forEach((those, index) => those.forEach((one) => graph.setEdge(`n${one}`, `n${index}`, {})));
+    layout(graph);
+    last = { shape, graph };
+  }
+  return last.graph;
+}
+
+function arrow(graph, edge) {
+  const [from, to] = [graph.node(edge.v), graph.node(edge.w)];
+  const end = { x: to.x, y: to.y - HEIGHT / 2 - 5 };
+  // It passes the rows between at the places that the layout has kept free.
+  const rows = new Set(graph.nodes().map((name) => graph.node(name).y));
+  const passes = graph.edge(edge).points.slice(1, -1).filter((point) => rows.has(point.y));
+  let at = { x: from.x, y: from.y + HEIGHT / 2 };
+  let d = `M${at.x} ${at.y}`;
+  for (const { x, y } of [...passes.flatMap(({ x, y }) => [-1, 1].map((way) => ({ x, y: y + (way * HEIGHT) / 2 }))), end]) {
+    d += `C${at.x} ${(at.y + y) / 2} ${x} ${(at.y + y) / 2} ${x} ${y}`;
+    at = { x, y };
+  }
+  return [svg("path", { class: "edge", d }), svg("path", { class: "head", d: `M${end.x - 4} ${end.y - 1}h8l-4 6z` })];
+}
+
+function progress(node) {
+  if (node.counts) {
+    const { succeeded = 0, degraded = 0 } = node.counts;
+    return `${number(succeeded + degraded)} of ${number(node.total)}`;
+  }
+  return node.attempts > 1 ? `${node.attempts} attempts` : node.status === "skipped" ? "" : duration(node.seconds);
+}
+
+function box(node, { x, y }, href, isChosen) {
+  const state = [sentence(node.status), progress(node)].filter(Boolean).join(" · ");
+  const mark = node.loops ? "loop" : node.is_flow ? "flow" : node.conditional ? "if" : "";
+  const [name, version] = node.uses.split("@");
+  const size = { width: WIDTH, height: HEIGHT, rx: 9 };
+  const properties = { href, class: `node ${node.status}`, "data-key": node.path, "aria-current": isChosen && "true" };
+  return svg(
+    "a",
+    { ...properties, "aria-label": `${node.name}: ${state}`, transform: `translate(${x - WIDTH / 2} ${y - HEIGHT / 2})` },
+    svg("title", null, `${node.name}\n${node.uses}`),
+    node.loops && svg("rect", { ...size, x: 4, y: 4 }),
+    svg("rect", size),
+    icon(node.status, { x: 11, y: 11 }),
+    svg("text", { class: "name", x: 34, y: 24 }, cut(node.name, mark ? 16 : 20)),
+    svg("text", { class: "mark", x: WIDTH - 11, y: 23 }, mark),
+    svg("text", { class: "pin", x: 34, y: 41 }, `${cut(name, Math.max(25 - version.length, 8))}@${cut(version, 17)}`),
+    svg("text", { class: "state", x: 34, y: 57 }, state),
+  );
+}
+
+export function graph(nodes, linkTo, isChosen) {
+  if (nodes.length > MOST_STEPS || !nodes.length) {
+    return h("p.muted", null, nodes.length ? "There are too many steps to draw. The timeline has them all." : "No steps.");
+  }
+  const placed = laidOut(nodes);
+  const { width, height } = placed.graph();
+  const style = { maxWidth: `${width}px`, minWidth: `${width * 0.72}px` };
+  const drawing = svg(
+    "svg",
+    { viewBox: `0 0 ${width} ${height}`, style, role: "group", "aria-label": "Graph" },
+    placed.edges().map((edge) => arrow(placed, edge)),
+    nodes.map((node, index) => box(node, placed.node(`n${index}`), linkTo(node), isChosen(node))),
+  );
+  return h("div.graph", null, drawing);
+}

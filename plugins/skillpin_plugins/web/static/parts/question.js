@@ -1,0 +1,42 @@
+// A question, and the form that answers it.
+
+import { h } from "../dom.js";
+import { route, send } from "../server.js";
+import { control, form, signature } from "./form.js";
+import { section } from "./layout.js";
+import { badge } from "./status.js";
+import { value } from "./value.js";
+
+export const keyOf = (question) => `${question.run} ${question.id}`;
+
+function answering(question, onAnswer) {
+  const by = signature();
+  const isYesOrNo = question.form.choices?.map((choice) => choice.key).join() === "true,false";
+  const answer = isYesOrNo ? null : control(question.form, "Your answer", true);
+  const [yes, no] = question.inputs ? ["Approve", "Reject"] : ["Yes", "No"];
+  const buttons = answer
+    ? h("button.primary", null, "Send the answer")
+    : [h("button.primary", { value: "true" }, yes), h("button", { value: "false" }, no)];
+  async function submit(button) {
+    const filled = answer ? answer.read() : button.value;
+    await send("answer", { id: question.run, question: question.id, filled, by: by.read() });
+    onAnswer?.(question.inputs ? `You ${filled === "true" ? "approved" : "rejected"} this` : "You answered this");
+  }
+  return form(keyOf(question), submit, answer?.element, h("div.submit", null, by.element, buttons));
+}
+
+/** `about` says where it comes from. With an `outcome` it is no longer open. */
+export function questionCard(question, about, outcome, onAnswer) {
+  const [, first, rest] = question.question.trim().match(/^(.{0,300}(?:\n|$))?([^]*)/);
+  const whole = route("data", { id: question.run, question: question.id, part: "inputs" });
+  const state = outcome ? badge("succeeded", outcome) : badge("paused", question.inputs ? "Needs approval" : "Needs an answer");
+  return h(
+    "article.card.question",
+    { "data-key": keyOf(question), class: outcome && "closed" },
+    h("div.line", null, h("span", { role: "status" }, state), h("span.muted", null, about)),
+    h("h2.text", null, first?.trim() || "A question"),
+    rest.trim() && h("p.text", null, rest.trim()),
+    question.inputs && section("What you are approving", value(question.inputs, whole, true)),
+    !outcome && answering(question, onAnswer),
+  );
+}

@@ -1,0 +1,71 @@
+// Talks to the server, and keeps asking it.
+
+export class Refusal extends Error {
+  constructor(status, message) {
+    super(message);
+    this.status = status;
+  }
+}
+
+function query(values) {
+  const text = String(new URLSearchParams(Object.entries(values ?? {}).filter(([, value]) => value)));
+  return text && `?${text}`;
+}
+
+/** The address of one of the server's routes. */
+export const route = (name, values) => `ui/${name}${query(values)}`;
+
+/** The address of one of the pages. */
+export const link = (page, values) => `#/${page}${query(values)}`;
+
+// An id of 19 digits must be shown as it is, and not as the nearest float.
+function exactly(key, value, context) {
+  const isRounded = Number.isInteger(value) && !Number.isSafeInteger(value);
+  return isRounded && context ? JSON.rawJSON(context.source) : value;
+}
+
+async function ask(address, options) {
+  let response, text;
+  try {
+    response = await fetch(address, options);
+    text = await response.text();
+  } catch {
+    throw new Refusal(0, "The server cannot be reached.");
+  }
+  if (response.ok) return JSON.parse(text, exactly);
+  const isOurs = response.headers.get("content-type") === "application/json";
+  throw new Refusal(response.status, isOurs ? JSON.parse(text).error.message : `The server said ${response.status}.`);
+}
+
+export const get = (name, values) => ask(route(name, values));
+
+export async function send(name, body, method = "POST") {
+  const headers = { "Content-Type": "application/json" };
+  const reply = await ask(route(name), { method, headers, body: JSON.stringify(body) });
+  dispatchEvent(new Event("acted"));
+  return reply;
+}
+
+/**
+ * Calls `work` now and again, until `signal` aborts: after the seconds that it gives, or sooner after an action.
+ * A slow server is asked less often, and one whose page is hidden not at all.
+ */
+export async function poll(signal, work) {
+  let wake, isDue;
+  const hurry = () => {
+    isDue = true;
+    wake?.();
+  };
+  addEventListener("acted", hurry, { signal });
+  document.addEventListener("visibilitychange", hurry, { signal });
+  for (let isFirst = true; !signal.aborted; isFirst = false) {
+    const started = performance.now();
+    isDue = false;
+    const seconds = document.hidden && !isFirst ? 60 : await work();
+    if (isDue) continue;
+    await new Promise((resolve) => {
+      wake = resolve;
+      setTimeout(resolve, Math.max(seconds * 1000, Math.min(4 * (performance.now() - started), 10000)));
+    });
+  }
+}
