@@ -103,13 +103,14 @@ class Actions:
 
     async def _go_on(self, run: skillpin.Run, method: str, **options: Any) -> Json:
         """Paths in a run's inputs count from the folder where it was started, and this process cannot go there."""
-        is_gone = not os.path.isdir(run.folder)
+        folder = run.folder or "."  # An engine's run has none.
+        is_gone = not os.path.isdir(folder)
         if is_gone and method != "cancel":
             raise RefusalError("missing-folder", f"The run was started in {run.folder}, which is gone. Restore it.")
 
         async def work(begun: Begun) -> skillpin.Run:
             try:
-                if is_gone or os.path.samefile(run.folder, "."):
+                if is_gone or os.path.samefile(folder, "."):
                     return await getattr(self._project, method)(run.id, **options)  # type: ignore[no-any-return]
                 await elsewhere.go_on(self._project, self._locked, run, method, options, begun)
             except skillpin.CheckError as error:

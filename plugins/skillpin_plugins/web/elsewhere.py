@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import logging
 import os
 import sys
 from collections.abc import Callable
@@ -41,6 +42,7 @@ async def go_on(
 def _main() -> None:
     order, parent = json.load(sys.stdin), os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
+    logging.getLogger("skillpin").setLevel(logging.INFO)  # As in `serve`, so that a step keeps the same lines.
 
     def tell(refusal: list[str] | None) -> None:
         if not parent.closed:

@@ -24,8 +24,9 @@ function lines(series, top) {
  */
 export function chart(title, times, series, { format, areBars = false }) {
   const sums = times.map((_, index) => series.reduce((sum, each) => sum + each.values[index], 0));
-  const limited = series.filter((each) => each.limit !== undefined);
   const highest = Math.max(...(areBars ? sums : series.flatMap((each) => each.values)));
+  // A limit that is far above the figures would flatten them.
+  const limited = series.filter((each) => each.limit <= (4 * highest || Infinity));
   const top = ceiling(areBars ? Math.max(highest, 2) : Math.max(highest, ...limited.map((each) => each.limit)) || 1);
   const share = (value) => `${(100 * value) / top}%`;
   const columns = times.map((time, index) => {

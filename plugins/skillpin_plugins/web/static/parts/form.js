@@ -63,7 +63,10 @@ export function control(field, name, isRequired, isOutermost = true) {
   return { element: labelled(text, input, ...hints), read };
 }
 
-const shown = (value) => (value === null ? "" : typeof value === "string" ? value : JSON.stringify(value));
+function shown(value) {
+  if (Array.isArray(value) && value.every((each) => typeof each !== "object")) return value.join(", ");
+  return value === null ? "" : typeof value === "string" ? value : JSON.stringify(value);
+}
 
 function single({ control, choices, minimum, maximum }) {
   if (control === "choice") {

@@ -19,7 +19,8 @@ export function pin(step) {
 function attempts({ timeline, uses }) {
   if (timeline.length < 2) return null;
   const rows = timeline.map((each, index) => {
-    const notes = [reason(each.error), each.uses !== uses && pin(each), each.wait > 0 && `Then waited ${duration(each.wait)}.`];
+    const isRepeat = each.error && JSON.stringify(each.error) === JSON.stringify(timeline[index - 1]?.error);
+    const notes = [isRepeat ? "The same error." : reason(each.error), each.uses !== uses && pin(each), each.wait > 0 && `Then waited ${duration(each.wait)}.`];
     const remarks = notes.map((note) => note && h("div", null, note));
     return row(index, each.attempt, badge(each.status), duration(each.seconds), remarks);
   });
