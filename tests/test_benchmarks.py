@@ -21,3 +21,8 @@ def test_a_benchmark_prints_its_rows(name, rows):
     command = [sys.executable, CHECKOUT / f"benchmarks/{name}.py", "--trial", "--rounds", "1"]
     printed = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
     assert printed.count("\n| ") - printed.count("\n|-") == rows
+
+
+def test_the_run_list_workload_runs():
+    command = [sys.executable, CHECKOUT / "benchmarks/run_list.py", "--rounds", "1", "--runs", "2000"]
+    assert subprocess.run(command, capture_output=True, text=True, check=True).stdout.count("x (") == 1
