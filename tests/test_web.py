@@ -39,7 +39,7 @@ def server(tmp_path_factory):
     project.flow("steps:\n" + work("a"), "hidden")
     project.flow("steps:\n  a: {uses: demo/chat@1.0.0, approve: 'Go?'}", "ask")
     project.flow("steps:\n" + work("a") + work("b", "needs: a", gate="go"), "slow")
-    project.flow("steps:\n  nest: {uses: demo/inner@1.0.0}", "nested")
+    project.flow("steps:\n  never: {uses: demo/inner@1.0.0, if: 'false'}\n  nest: {uses: demo/inner@1.0.0}", "nested")
     exposed = ["--expose", "open", "--expose", "demo/work", "--expose", "demo/crash"]
     with serving(project, *exposed, env={"SKILLPIN_TOKEN": TOKEN}) as process:
         process.project = project
@@ -208,6 +208,11 @@ def test_a_failure_in_a_nested_flow_opens_there(server, page):
     run = page.read("run", id=started_in(server, server.project.root, "nested"))
     assert (run["inside"], run["step"]["path"], run["cause"]["uses"]) == ("nest", "nest.y", "demo/work@1.0.0")
     assert [(node["path"], node["status"]) for node in run["nodes"]] == [("nest.x", "succeeded"), ("nest.y", "failed")]
+
+
+def test_a_nested_flow_that_was_skipped_has_nothing_to_open(server, page):
+    run_id = started_in(server, server.project.root, "nested")
+    assert [page.read("run", id=run_id, step=name)["step"]["is_flow"] for name in ("nest", "never")] == [True, False]
 
 
 def test_an_answer_goes_on_in_the_folder_where_the_run_began_and_counts_once(server, page):

@@ -320,6 +320,12 @@ def test_every_page_fits_a_phone(page, start, server):
         assert (title, page.evaluate("document.documentElement.scrollWidth")) == (title, 320)
 
 
+def test_steps_that_would_not_fit_side_by_side_stand_one_below_another(page, start):
+    page.goto(start("wide", "paused"))
+    expect(page.locator(".node")).to_have_count(6)
+    assert page.locator(".graph").evaluate("graph => graph.scrollWidth - graph.clientWidth") == 0
+
+
 def test_it_is_as_dark_as_the_system_until_it_is_told_otherwise(page):
     light, dark = "rgb(245, 246, 248)", "rgb(15, 18, 24)"
     expect(page.locator("body")).to_have_css("background-color", light)

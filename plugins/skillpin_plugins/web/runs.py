@@ -159,7 +159,7 @@ def _opened(project: skillpin.Project, run: skillpin.Run, graphs: dict[str, Json
         **{key: None if step[key] is None else preview(step[key]) for key in ("inputs", "outputs")},
         **{key: for_caller(step[key][-_MOST_LISTED:]) for key in ("warnings", "logs")},
         "path": path,
-        "is_flow": _is_flow(step, graphs),
+        "is_flow": bool(below) and _is_flow(step, graphs),
         "evidence": preview(error["data"]) if error and error["data"] else None,
         "timeline": [{**each, "error": _brief_error(each["error"])} for each in step["timeline"][-_MOST_LISTED:]],
         "below": [{**_brief_step(each), "name": name} for name, each in below[-_MOST_LISTED:]],

@@ -18,31 +18,43 @@ function directlyAfter(nodes) {
   return after.map((those) => those.filter((one) => !those.some((other) => above(other).has(one))));
 }
 
+/** Downwards, unless so many steps stand side by side that it is narrower from left to right. */
 function laidOut(nodes) {
   const shape = JSON.stringify(nodes.map((node) => [node.name, node.after]));
   if (last.shape !== shape) {
-    const graph = new Graph().setGraph({ nodesep: 20, ranksep: 32, marginx: 6, marginy: 6 });
-    nodes.forEach((_, index) => graph.setNode(`n${index}`, { width: WIDTH, height: HEIGHT }));
-    directlyAfter(nodes).forEach((those, index) => those.forEach((one) => graph.setEdge(`n${one}`, `n${index}`, {})));
-    layout(graph);
-    last = { shape, graph };
+    const down = towards("TB", nodes);
+    const across = down.graph().width > 4 * WIDTH && towards("LR", nodes);
+    last = { shape, graph: across && across.graph().width < down.graph().width ? across : down };
   }
   return last.graph;
 }
 
+function towards(rankdir, nodes) {
+  const graph = new Graph().setGraph({ rankdir, nodesep: 20, ranksep: rankdir === "LR" ? 48 : 32, marginx: 6, marginy: 6 });
+  nodes.forEach((_, index) => graph.setNode(`n${index}`, { width: WIDTH, height: HEIGHT }));
+  directlyAfter(nodes).forEach((those, index) => those.forEach((one) => graph.setEdge(`n${one}`, `n${index}`, {})));
+  layout(graph);
+  return graph;
+}
+
+/** It is worked out as if the graph ran downwards. One that runs across is mirrored there and back. */
 function arrow(graph, edge) {
-  const [from, to] = [graph.node(edge.v), graph.node(edge.w)];
-  const end = { x: to.x, y: to.y - HEIGHT / 2 - 5 };
+  const isAcross = graph.graph().rankdir.toUpperCase() === "LR";
+  const turned = ({ x, y }) => (isAcross ? { x: y, y: x } : { x, y });
+  const half = (isAcross ? WIDTH : HEIGHT) / 2;
+  const [from, to] = [edge.v, edge.w].map((name) => turned(graph.node(name)));
+  const end = { x: to.x, y: to.y - half - 5 };
   // It passes the rows between at the places that the layout has kept free.
-  const rows = new Set(graph.nodes().map((name) => graph.node(name).y));
-  const passes = graph.edge(edge).points.slice(1, -1).filter((point) => rows.has(point.y));
-  let at = { x: from.x, y: from.y + HEIGHT / 2 };
+  const rows = new Set(graph.nodes().map((name) => turned(graph.node(name)).y));
+  const passes = graph.edge(edge).points.slice(1, -1).map(turned).filter((point) => rows.has(point.y));
+  let at = { x: from.x, y: from.y + half };
   let d = `M${at.x} ${at.y}`;
-  for (const { x, y } of [...passes.flatMap(({ x, y }) => [-1, 1].map((way) => ({ x, y: y + (way * HEIGHT) / 2 }))), end]) {
+  for (const { x, y } of [...passes.flatMap(({ x, y }) => [-1, 1].map((way) => ({ x, y: y + way * half }))), end]) {
     d += `C${at.x} ${(at.y + y) / 2} ${x} ${(at.y + y) / 2} ${x} ${y}`;
     at = { x, y };
   }
-  return [svg("path", { class: "edge", d }), svg("path", { class: "head", d: `M${end.x - 4} ${end.y - 1}h8l-4 6z` })];
+  const head = svg("path", { class: "head", d: `M${end.x - 4} ${end.y - 1}h8l-4 6z` });
+  return svg("g", { transform: isAcross && "matrix(0 1 1 0 0 0)" }, svg("path", { class: "edge", d }), head);
 }
 
 function progress(node) {
