@@ -81,7 +81,8 @@ def connect(home: Home, durability: str) -> sqlite3.Connection:
         if (found := _format_of(database)) > FORMAT:
             message = f"the journal has format {found}, and this skillpin reads up to format {FORMAT}"
             raise JournalError(Fault("newer-format", message, "Upgrade skillpin.", str(path)))
-        database.execute("PRAGMA wal_autocheckpoint = 4000")
+        # Syncing a file that has grown costs more, so a synced log is kept short and written over.
+        database.execute(f"PRAGMA wal_autocheckpoint = {256 if durability == 'full' else 4000}")
         database.execute("PRAGMA journal_size_limit = 67108864")
         database.execute(f"PRAGMA synchronous = {durability}")
         database.execute(f"PRAGMA fullfsync = {int(durability == 'full')}")  # On macOS, fsync alone does not flush.
