@@ -9,12 +9,12 @@ from webkit import Page
 pytestmark = pytest.mark.services
 
 
-def test_runs_are_listed_drawn_approved_resumed_and_cancelled_wherever_they_began(tmp_path, temporal):
-    here = OnTemporal(tmp_path / "here", temporal)
+def test_runs_are_listed_drawn_approved_resumed_and_cancelled_wherever_they_began(project, tmp_path, temporal):
+    here = OnTemporal(project.root, temporal)
     there = OnTemporal(tmp_path / "there", temporal, queue=here.queue)
-    for project in (here, there):
-        add_work(project)
-        project.flow("steps:\n" + work("a") + work("b", "needs: a, approve: 'Go on?'", fails=1))
+    for each in (here, there):
+        add_work(each)
+        each.flow("steps:\n" + work("a") + work("b", "needs: a, approve: 'Go on?'", fails=1))
     with here.worker(), serving(here) as server, Page(server.url) as page:
         run_id = there("run", "flows/main.yaml", "--json").json["id"]
         (question,) = wait_for(lambda: page.read("inbox")["questions"], 60, 0.2)
