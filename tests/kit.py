@@ -119,9 +119,9 @@ def open_with_pack(root, pack, settings=""):
     return skillpin.Project(root)
 
 
-def finish(process, stdin=None):
+def finish(process, stdin=None, seconds=120):
     try:
-        out, err = process.communicate(stdin, timeout=120)
+        out, err = process.communicate(stdin, timeout=seconds)
     finally:
         process.kill()
     return Outcome(process.returncode, out, err)

@@ -40,6 +40,11 @@ def render(text, scope=SCOPE):
         ("${{ inputs.items[-1] * 2 }}", 4),
         ("${{ inputs.s | split | reverse | join('-') }}", "b-a"),
         ("${{ inputs.none == null }}", True),
+        ("${{ [inputs.s[1:], inputs.items[::-1], inputs.nope[:1] | default(9)] }}", [" b", [2, 1], 9]),
+        ("${{ [inputs.items, [3]] | sum(start=[0]) }}", [0, 1, 2, 3]),
+        ("${{ inputs.rows | sum(attribute='v', start=1) }}", 4),
+        ("${{ {'a b': 'é'} | urlencode }}", "a+b=%C3%A9"),
+        ("${{ 2 ** 2047 * 2 ** 2048 > 0 }}", True),
         ("${{ [inputs.zero | default(9), inputs.no | default(9), '' | default(9)] }}", [0, False, ""]),
         ("${{ [inputs.none | default(9), inputs.none.x | default(9), inputs.nope | default(9)] }}", [9, 9, 9]),
         ("${{ steps.gone.outputs.a.b[0] | default(9) }}", 9),
@@ -60,13 +65,14 @@ def test_any_use_of_an_absent_value_is_noticed(use):
         render("${{ " + use.replace("X", "steps.gone.outputs.a") + " }}")
 
 
+@pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize(
     "source",
     [
         "inputs.__class__", "inputs.s.upper", "inputs.s.upper()", "inputs['keys']", "''.__class__.__mro__", "range(9)", "lipsum",
         "inputs | attr('items')", "inputs.rows | map(attribute='__class__')", "[inputs.s] | map('attr', 'upper')", "self",
         "'x' * 10 ** 9", "[0] * 10 ** 9", "9 ** (9 ** 9)", "'%999999999d' % 1", "'x' | center(999999999)", "1e308 * 10", "1 / 0",
-        "'abc' | int", "inputs.none | upper", "inputs.rows | join(attribute='w')", "inputs.nope", "[inputs.nope]", "inputs.n +", "1 2", "(" * 500 + "1" + ")" * 500,
+        "'abc' | int", "inputs.none | upper", "inputs.rows | join(attribute='w')", "inputs.nope", "[inputs.nope]", "inputs.n +", "1 2", "2 ** 4095 + 2 ** 4095", "3 ** 4000", "9" * 1300, f"'{'9' * 1300}' | int", "'\\ud800'", "1 < 1e999", "1[0:]", "(" * 500 + "1" + ")" * 500,
         "'xxxxxxxxxx'" + " | replace('x', 'xxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxxx')" * 8,
     ],
     ids=lambda source: source[:40],

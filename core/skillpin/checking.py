@@ -1,5 +1,6 @@
 """`check`: every fault of a project, or of some of its flows and packs."""
 
+import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -48,7 +49,7 @@ def check_project(workspace: Workspace) -> Iterator[Fault]:
 
 
 def check_path(workspace: Workspace, path: StrPath) -> Iterator[Fault]:
-    if Path(path).name in SETTINGS_FILES or Path(path).resolve() == workspace.root:
+    if Path(path).name in SETTINGS_FILES or _real(path) == workspace.root:
         yield from check_project(workspace)
     folders, flows = contents_of(path)
     for folder in folders:
@@ -58,14 +59,18 @@ def check_path(workspace: Workspace, path: StrPath) -> Iterator[Fault]:
         finally:
             for pack in set(registry.loaded()) - set(workspace.registry.loaded()):
                 pack.close()
-    if Path(path).resolve() != workspace.root:
+    if _real(path) != workspace.root:
         yield from check_flows(workspace, flows, probes=True)
+
+
+def _real(path: StrPath) -> Path:
+    return Path(os.path.realpath(path))  # Path.resolve raises for a link that leads to itself.
 
 
 def contents_of(target: StrPath) -> tuple[list[Path], list[StrPath]]:
     """The pack folders, and the flow files or the pin, that a command's argument stands for."""
-    whole = Path(target).resolve()
-    if not whole.exists():
+    whole = _real(target)
+    if not os.path.exists(whole):
         return [], [target]
     if around := next((folder for folder in (whole, *whole.parents) if is_pack(folder)), None):
         return [around], []
@@ -81,12 +86,16 @@ def contents_of(target: StrPath) -> tuple[list[Path], list[StrPath]]:
 
 def check_packs(registry: Registry, packs: Iterable[Pack], probes: bool = False) -> list[Fault]:
     planner = Planner(registry)
-    for pack in packs:
-        planner.faults += pack.faults
-        for skill in pack.skills.values():
-            if not registry.is_disabled(skill.pin):
-                planner.bind(skill)
-        planner.faults += [with_owner(fault, pack.source) for kind in pack.kinds_in_use() for fault in kind.check(pack)]
+    try:
+        for pack in packs:
+            planner.faults += pack.faults
+            for skill in pack.skills.values():
+                if not registry.is_disabled(skill.pin):
+                    planner.bind(skill)
+            of_kinds = (fault for kind in pack.kinds_in_use() for fault in kind.check(pack))
+            planner.faults += [with_owner(fault, pack.source) for fault in of_kinds]
+    except CheckError as too_many:
+        return too_many.faults
     # An error without a place, such as a model that is not configured, is not the pack's. Its flows will tell of it.
     probed = probe_now(planner.bound.values() if probes else ())
     return [*planner.faults, *(fault for fault in probed if fault.file or fault.severity != "error")]

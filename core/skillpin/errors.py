@@ -2,8 +2,9 @@
 
 import traceback
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Self
 
+from skillpin import limits
 from skillpin.faults import Fault, in_order
 
 
@@ -20,6 +21,24 @@ class CheckError(SkillpinError):
 
     def __str__(self) -> str:
         return "\n".join(map(str, self.faults))
+
+
+class FaultList(list[Fault]):
+    """Gathers faults. A file with errors without end would take minutes to explain, so it then raises `CheckError`."""
+
+    _errors = 0
+
+    def append(self, fault: Fault) -> None:
+        self._errors += fault.severity == "error"
+        if self._errors > limits.ERRORS:
+            message = f"there are over {limits.ERRORS:,} errors, so the rest was not checked"
+            raise CheckError([*self, Fault("limit", message, "Mend these first.", fault.file, fault.line)])
+        super().append(fault)
+
+    def __iadd__(self, faults: Iterable[Fault]) -> Self:  # type: ignore[override, misc]
+        for fault in faults:
+            self.append(fault)
+        return self
 
 
 class SkillError(SkillpinError):

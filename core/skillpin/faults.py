@@ -8,6 +8,8 @@ from typing import Any, Literal
 
 Severity = Literal["error", "warning"]
 
+_NEIGHBOURS = 100
+
 
 @dataclass(frozen=True)
 class Fault:
@@ -62,10 +64,16 @@ def shown_path(path: str | os.PathLike[str]) -> str:
 
 def nearest(name: str, known: Iterable[str]) -> str | None:
     """The known name that `name` is most likely a slip for."""
+    from bisect import bisect
     from difflib import get_close_matches
 
     folded = {candidate.casefold(): candidate for candidate in known}
-    close = get_close_matches(name.casefold(), folded, n=1)
+    wanted, candidates = name.casefold()[:200], list(folded)
+    if len(candidates) > 2 * _NEIGHBOURS:  # Each comparison is slow.
+        candidates.sort()
+        place = bisect(candidates, wanted)
+        candidates = candidates[max(0, place - _NEIGHBOURS) : place + _NEIGHBOURS]
+    close = get_close_matches(wanted, candidates, n=1)
     return folded[close[0]] if close else None
 
 

@@ -10,3 +10,5 @@ PACK_FILES = 20_000
 RESULT_BYTES = 256 * MB
 LOOP_ITEMS = 1_000_000
 NESTING = 16
+DATA_LEVELS = 200  # As far as pydantic's parser goes.
+ERRORS = 1000

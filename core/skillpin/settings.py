@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from skillpin.errors import CheckError
+from skillpin.errors import CheckError, FaultList
 from skillpin.expressions.outcomes import ExpressionError
 from skillpin.expressions.templates import Template, expressions_of, read_template
 from skillpin.faults import Fault, has_errors
@@ -17,6 +17,7 @@ from skillpin.reading.durations import read_duration
 from skillpin.reading.loader import read_yaml
 from skillpin.reading.nodes import Node
 from skillpin.runs.masking import Secrets
+from skillpin.values import NotJsonError, freeze
 
 SETTINGS_FILES = ("skillpin.yaml", "skillpin.yml")
 
@@ -56,7 +57,7 @@ def read_settings(root: Path, sections: dict[str, Any]) -> Settings:
     path = next((root / name for name in SETTINGS_FILES if (root / name).exists()), None)
     if not path:
         return Settings({}, (root / "skill_packs",), (root / "flows",), "full", frozenset())
-    faults: list[Fault] = []
+    faults: list[Fault] = FaultList()
     node = read_yaml(path, faults)
     secrets = tuple(_secrets(node, False))
     _fill_from_environment(node, faults)
@@ -76,7 +77,7 @@ def _folders(settings: Node, key: str, default: str, faults: list[Fault]) -> tup
     folders = []
     for node in settings.elements(key):
         folders.append(root / os.path.expanduser(node.value))
-        if not folders[-1].exists() and node.value != default:
+        if not os.path.exists(folders[-1]) and node.value != default:
             hint = "Correct the path, which counts from the folder of skillpin.yaml."
             faults.append(node.fault("missing-folder", f'there is no "{node.value}"', hint, "warning"))
     return tuple(folders) if settings.plain(key) is not None else (root / default,)
@@ -103,10 +104,13 @@ def _fill_from_environment(node: Node, faults: list[Fault]) -> None:
         template = read_template(node, faults)
         named = _variables(template)  # Only these, so that no message can show any other.
         try:
-            node.value = template.render({"env": {name: os.environ[name] for name in named if name in os.environ}})
-        except ExpressionError:
+            value = template.render({"env": {name: os.environ[name] for name in named if name in os.environ}})
+            node.fill(freeze(value)[0])
+        except (ExpressionError, NotJsonError):
             unset = [name for name in named if name not in os.environ]
             message = f"the environment variable {unset[0]} is not set" if unset else "this expression has no value"
             hint = "Only `env.NAME` can be used here. Set the variable, or add `| default('...')`."
             faults.append(node.fault("missing-variable", message, hint))
         node.text = ""  # An alias of this node must not evaluate what came from the environment.
+    if isinstance(node.value, str) and "\0" in node.value:  # No path, command or header can hold one.
+        faults.append(node.fault("bad-value", "this text holds a NUL character", "Remove it, or write a path with /."))

@@ -3,10 +3,14 @@
 import hashlib
 import json
 import math
+import re
 from collections.abc import Iterable
 from typing import Any
 
-from pydantic_core import from_json, to_json, to_jsonable_python
+import pydantic_core
+from pydantic_core import to_json, to_jsonable_python
+
+from skillpin import limits
 
 Path = tuple[str | int, ...]
 
@@ -23,21 +27,44 @@ def freeze(value: Any) -> tuple[Any, bytes]:
     try:
         # Not to_json alone: that would write a NaN inside a pydantic model as null.
         text = to_json(to_jsonable_python(value, by_alias=True))
-        return from_json(text, allow_inf_nan=False), text
+        return pydantic_core.from_json(text, allow_inf_nan=False), text
     except ValueError as error:
         raise NotJsonError(_first_flaw(value) or str(error)) from None
 
 
+def from_json(text: str | bytes) -> Any:
+    """Read what skillpin wrote itself, where data that is just within its depth may stand inside a record."""
+    try:
+        return pydantic_core.from_json(text)
+    except ValueError:
+        return json.loads(text)
+
+
+def measure(value: Any, known: dict[int, tuple[int, int]]) -> tuple[int, int]:
+    """The least length of plain data as JSON, and its levels. A part that it holds many times is visited once."""
+    if not isinstance(value, dict | list | tuple):
+        return len(value) + 2 if isinstance(value, str) else 1, 0
+    if id(value) not in known:
+        size, levels = len(value) + 1, 0
+        for part in (*value, *value.values()) if isinstance(value, dict) else value:
+            its_size, its_levels = measure(part, known)
+            size, levels = size + its_size, max(levels, its_levels)
+        known[id(value)] = size, levels + 1
+    return known[id(value)]
+
+
 def _first_flaw(value: Any) -> str | None:
-    marker = "\0foreign:"
+    marker, too_deep = "\0foreign:", f"nests more than {limits.DATA_LEVELS} levels deep. Flatten it."
     try:
         pending: list[tuple[Path, Any]] = [
             ((), to_jsonable_python(value, by_alias=True, fallback=lambda found: marker + type(found).__name__))
         ]
-    except ValueError:
-        return None
+    except ValueError as error:
+        return f"the value {too_deep}" if "depth exceeded" in str(error) else None
     while pending:
         path, part = pending.pop()
+        if len(path) > limits.DATA_LEVELS:
+            return f"{dotted(path[:1])} {too_deep}"
         if isinstance(part, dict | list):
             entries = part.items() if isinstance(part, dict) else enumerate(part)
             pending += reversed([((*path, key), child) for key, child in entries])
@@ -45,7 +72,14 @@ def _first_flaw(value: Any) -> str | None:
             return f"{dotted(path) or 'the value'} is {json.dumps(part)}, which JSON cannot hold"
         elif isinstance(part, str) and part.startswith(marker):
             return f"{dotted(path) or 'the value'} is a Python {part.removeprefix(marker)}, which JSON cannot hold"
+        elif isinstance(part, str) and not is_unicode(part):
+            return f"{dotted(path) or 'the value'} is not UTF-8 text"
     return None
+
+
+def is_unicode(text: str) -> bool:
+    """False for a lone surrogate, which is how Python holds the bytes of a name or an argument that is not UTF-8."""
+    return text.isascii() or not re.search("[\ud800-\udfff]", text)
 
 
 def is_same(first: Any, second: Any) -> bool:

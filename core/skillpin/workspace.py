@@ -146,16 +146,17 @@ def discover(workspace: Workspace) -> dict[str, list[Found]]:
     return dict(found)
 
 
-def flow_files(path: Path) -> list[Path]:
+def flow_files(path: Path, above: tuple[str, ...] = ()) -> list[Path]:
     """The flow files at or below `path`. Hidden files, packs and skillpin.yaml are none."""
-    if not path.is_dir():
-        return [Path(os.path.abspath(path))] if path.is_file() else []
-    children = [] if is_pack(path) else sorted(path.iterdir())
+    if not os.path.isdir(path):
+        return [Path(os.path.abspath(path))] if os.path.isfile(path) else []
+    real = os.path.realpath(path)  # A link may lead back to a folder `above`.
+    children = [] if real in above or is_pack(path) else sorted(path.iterdir())
     visible = (
         child for child in children if not child.name.startswith((".", "#")) and child.name not in SETTINGS_FILES
     )
-    wanted = (child for child in visible if child.is_dir() or child.suffix.lower() in (".yaml", ".yml"))
-    return [file for child in wanted for file in flow_files(child)]
+    wanted = (child for child in visible if os.path.isdir(child) or child.suffix.lower() in (".yaml", ".yml"))
+    return [file for child in wanted for file in flow_files(child, (*above, real))]
 
 
 def _kinds(root: Path, plugins: Plugins, settings: Settings, topics: Topics) -> dict[str, Kind]:

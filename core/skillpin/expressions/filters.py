@@ -9,15 +9,22 @@ from typing import Any, NoReturn
 from jinja2 import StrictUndefined
 from jinja2.utils import missing as nothing
 
-from skillpin import limits
+from skillpin.expressions.bounds import (
+    ALLOWANCE,
+    MOST_ELEMENTS,
+    refuse_bits,
+    refuse_elements,
+    refuse_length,
+    within_bounds,
+)
 from skillpin.expressions.outcomes import ABSENT, AbsentError, ExpressionError, MissingError
-from skillpin.values import brief
+from skillpin.values import brief, measure
 
 Functions = dict[str, Callable[..., Any]]
 
 _FROM_JINJA = (
     "abs capitalize dictsort first items last length count list lower map max min reject rejectattr reverse "
-    "select selectattr sort sum title trim truncate unique upper urlencode wordcount"
+    "select selectattr sort title trim truncate unique upper wordcount"
 ).split()
 _TESTS = (
     "boolean divisibleby even false float in integer lower mapping none number odd sequence string true upper "
@@ -30,7 +37,8 @@ _GIVING = {
     "array": "dictsort items list map reject rejectattr select selectattr sort split unique",
 }
 RESULT_TYPES = {name: kind for kind, names in _GIVING.items() for name in names.split()}
-_MOST_BITS = 4096
+_TAKE_APART = "join list map max min reject rejectattr select selectattr sort title unique wordcount".split()
+SLICE = "[:]"
 
 
 class Missing(StrictUndefined):
@@ -81,21 +89,24 @@ def plain(value: Any) -> Any:
 
 
 def refuse_blow_up(operator: str, left: Any, right: Any) -> None:
+    if operator == "+" and isinstance(left, str) and isinstance(right, str):
+        refuse_length(len(left) + len(right))
     if operator not in ("*", "**", "%"):
         return
     if not (isinstance(left, int | float) and isinstance(right, int | float)):
         raise ExpressionError(f"`{operator}` works on numbers only")
-    if isinstance(left, int) and isinstance(right, int):
-        bits = (left.bit_length() - 1) * right if operator == "**" else left.bit_length() + right.bit_length()
-        if bits > _MOST_BITS:
-            raise ExpressionError("the number would be too large")
+    if operator == "**" and isinstance(left, int) and isinstance(right, int):
+        refuse_bits(max(0, left.bit_length() - 1) * right)
 
 
 def allowed_filters(jinja: Functions) -> Functions:
     own: Functions = {"int": _int, "float": float, "join": _join, "replace": _replace, "split": _split}
     own |= {"string": _text, "tojson": _tojson, "round": _rounding(jinja["round"])}
+    own["urlencode"] = wraps(jinja["urlencode"])(lambda value: jinja["urlencode"](_short(value)))
+    own |= {"sum": _summing(jinja["sum"]), SLICE: lambda value, *ends: value[slice(*ends)]}
     chosen = {**{name: jinja[name] for name in _FROM_JINJA}, **own}
     chosen |= {name: _on_text(name, chosen[name]) for name in _TAKE_TEXT}
+    chosen |= {name: _on_short_text(chosen[name]) for name in _TAKE_APART}
     return {name: _passing_on(function) for name, function in chosen.items()} | {"default": _default, "d": _default}
 
 
@@ -112,8 +123,10 @@ def _passing_on(function: Callable[..., Any]) -> Callable[..., Any]:
         for argument in (*args, *kwargs.values()):
             if isinstance(argument, Missing):
                 return argument
+        allowance = ALLOWANCE.get()
+        allowance.read(*args, *kwargs.values())
         result = function(*args, **kwargs)
-        return list(result) if isinstance(result, Iterator) else result
+        return allowance.made(list(result) if isinstance(result, Iterator) else result)
 
     return passing
 
@@ -131,6 +144,18 @@ def _on_text(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
     return checked
 
 
+def _on_short_text(function: Callable[..., Any]) -> Callable[..., Any]:
+    """It holds an object for each character or word of a text."""
+
+    @wraps(function)
+    def checked(*args: Any, **kwargs: Any) -> Any:
+        value = args[hasattr(function, "jinja_pass_arg")]
+        refuse_elements(len(value) if isinstance(value, str) else 0)
+        return function(*args, **kwargs)
+
+    return checked
+
+
 def _default(value: Any, default_value: Any = "") -> Any:
     return default_value if value is None or isinstance(value, Missing) else value
 
@@ -140,8 +165,9 @@ def _text(value: Any) -> str:
 
 
 def _tojson(value: Any, indent: int | None = None) -> str:
-    text = json.dumps(plain(value), ensure_ascii=False, indent=None if indent is None else min(indent, 8))
-    _refuse_length(len(text))
+    spaces = None if indent is None else min(indent, 8)
+    text = json.dumps(plain(within_bounds(value)), ensure_ascii=False, indent=spaces)
+    refuse_length(len(text))
     return text
 
 
@@ -156,27 +182,50 @@ def _int(value: Any, default: Any = nothing) -> Any:
 
 
 def _join(values: Iterable[Any], d: str = "", attribute: str | None = None) -> str:
-    parts = [
-        _text(value if attribute is None else value.get(attribute, Missing(obj=value, name=attribute)))
-        for value in values
-    ]
-    _refuse_length(sum(map(len, parts)) + len(d) * len(parts))
+    if attribute is not None:
+        values = [value.get(attribute, Missing(obj=value, name=attribute)) for value in values]
+    parts = [_text(value) for value in within_bounds(values)]
+    refuse_length(sum(map(len, parts)) + len(d) * len(parts))
     return d.join(parts)
 
 
 def _replace(text: str, old: str, new: str, count: int = -1) -> str:
-    _refuse_length(len(text) + text.count(old) * (len(new) - len(old)))
+    refuse_length(len(text) + text.count(old) * (len(new) - len(old)))
     return text.replace(old, new, count)
 
 
 def _split(text: str, separator: str | None = None) -> list[str]:
-    return text.split(separator)
+    parts = text.split(separator, MOST_ELEMENTS)
+    refuse_elements(len(parts))
+    return parts
+
+
+def _short(value: Any) -> Any:
+    refuse_elements(measure(value, {})[0])
+    return value
+
+
+class _Joined(list[Any]):
+    """Adds lists in place. Python's `sum` would copy all that it has for each."""
+
+    def __add__(self, other: list[Any]) -> "_Joined":  # type: ignore[override]
+        if not isinstance(other, list):
+            raise ExpressionError(f"`sum` cannot add {brief(other)} to a list")
+        self.extend(ALLOWANCE.get().made(other))
+        return self
+
+
+def _summing(jinja_sum: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(jinja_sum)
+    def summed(environment: Any, values: Any, attribute: Any = None, start: Any = 0) -> Any:
+        if isinstance(start, list):
+            return list(jinja_sum(environment, values, attribute, _Joined(start)))
+        if not isinstance(start, int | float):
+            raise ExpressionError("`sum` must start from a number or a list")
+        return jinja_sum(environment, values, attribute, start)
+
+    return summed
 
 
 def _rounding(jinja_round: Callable[..., Any]) -> Callable[..., Any]:
     return lambda value, precision=0, method="common": jinja_round(value, max(-300, min(precision, 300)), method)
-
-
-def _refuse_length(length: int) -> None:
-    if length > limits.RESULT_BYTES:
-        raise ExpressionError(f"the text would be over {limits.RESULT_BYTES // limits.MB} MB")

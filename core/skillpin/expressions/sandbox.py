@@ -1,5 +1,6 @@
 """Jinja2 expressions, cut down to data: no calls, no attributes, no globals, and nothing that can blow up."""
 
+import math
 from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
 from typing import Any, NoReturn
@@ -11,11 +12,13 @@ from jinja2.sandbox import SandboxedEnvironment
 from jinja2.visitor import NodeTransformer
 
 from skillpin.expressions import filters
+from skillpin.expressions.bounds import ALLOWANCE, Allowance, refuse_bits, within_bounds
 from skillpin.expressions.filters import Absent, Missing, plain
 from skillpin.expressions.outcomes import ABSENT, AbsentError, ExpressionError, MissingError
 from skillpin.expressions.reads import Read
 from skillpin.faults import choices
 from skillpin.schemas.schema import type_of
+from skillpin.values import is_unicode
 
 _LONGEST = 10_000
 _SAME_ELEMENTS = {"list", "sort", "unique", "reverse", "select", "reject", "selectattr", "rejectattr"}
@@ -52,7 +55,7 @@ class _DataOnly(SandboxedEnvironment):
             if isinstance(operand, Missing):
                 return operand
         filters.refuse_blow_up(operator, left, right)
-        return self.binop_table[operator](left, right)
+        return ALLOWANCE.get().made(self.binop_table[operator](left, right))
 
 
 class _Rewriter(NodeTransformer):
@@ -61,6 +64,22 @@ class _Rewriter(NodeTransformer):
 
     def visit_Name(self, node: nodes.Name) -> nodes.Node:
         return nodes.Const(None) if node.name == "null" else node
+
+    def visit_Const(self, node: nodes.Const) -> nodes.Node:
+        if isinstance(node.value, str) and not is_unicode(node.value):
+            raise ExpressionError("it holds half of a surrogate pair", "Write the character itself.")
+        if isinstance(node.value, float) and not math.isfinite(node.value):
+            raise ExpressionError("JSON cannot hold this number", "Write a smaller one.")
+        refuse_bits(node.value.bit_length() if isinstance(node.value, int) else 0)
+        return node
+
+    def visit_Getitem(self, node: nodes.Getitem) -> nodes.Node:
+        """Jinja2 would leave a slice to Python, where the allowance does not see it."""
+        self.generic_visit(node)
+        if not isinstance(node.arg, nodes.Slice):
+            return node
+        ends = [end or nodes.Const(None) for end in (node.arg.start, node.arg.stop, node.arg.step)]
+        return nodes.Filter(node.node, filters.SLICE, ends, [], None, None)
 
     def visit_Call(self, node: nodes.Call) -> NoReturn:
         raise ExpressionError("an expression cannot call functions or methods", "Use a filter, as in `name | upper`.")
@@ -109,8 +128,9 @@ def compile_expression(source: str) -> tuple[Callable[[Mapping[str, Any]], Any],
         raise ExpressionError(str(cause).replace("end of template", "end of the expression"), hint) from None
 
     def render(scope: Mapping[str, Any]) -> Any:
+        ALLOWANCE.set(Allowance())
         try:
-            return plain(compiled(scope))
+            return plain(within_bounds(compiled(scope)))
         except MissingError as error:
             raise MissingError(f"in `{source}`: {error}") from None
         except AbsentError:
@@ -154,7 +174,7 @@ def _read_of(node: nodes.Node | None) -> Read | None:
         if node.name in _ONE_ELEMENT:
             return Read(inner.path if inner.lists else (*inner.path, None))
         return inner if node.name in _SAME_ELEMENTS and inner.lists else None
-    if inner.lists or (isinstance(node, nodes.Getitem) and isinstance(node.arg, nodes.Slice)):
+    if inner.lists:
         return None
     if isinstance(node, nodes.Getattr):
         return Read((*inner.path, node.attr))

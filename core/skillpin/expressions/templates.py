@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
+from skillpin.expressions.bounds import refuse_length, within_bounds
 from skillpin.expressions.outcomes import ABSENT, AbsentError, ExpressionError, MissingError
 from skillpin.expressions.reads import Read
 from skillpin.faults import Fault
@@ -16,8 +18,9 @@ from skillpin.values import brief, dotted
 
 Scope = Mapping[str, Any]
 
+_FEW = 16
 _PLAIN_PATH = re.compile(r"(?:inputs|steps|run|item|index|previous|outputs|event)(?:\.[A-Za-z_]\w*)*")
-_TOKEN = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|[{}]""", re.DOTALL)
+_TOKEN = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+"|[{}'"]""", re.DOTALL)
 
 
 @dataclass(slots=True)
@@ -46,25 +49,33 @@ class Text:
     parts: list[Constant | Expression]
 
     def render(self, scope: Scope) -> str:
-        return "".join([as_text(part.render(scope)) for part in self.parts])
+        texts, length = [], 0
+        for part in self.parts:
+            texts.append(as_text(part.render(scope)))
+            refuse_length(length := length + len(texts[-1]))
+        return "".join(texts)
 
 
 @dataclass(slots=True)
 class ListOf:
     node: Node
     parts: list[Template]
+    is_wide: bool
 
     def render(self, scope: Scope) -> list[Any]:
-        return [part.render(scope) for part in self.parts]
+        value = [part.render(scope) for part in self.parts]
+        return within_bounds(value) if self.is_wide else value
 
 
 @dataclass(slots=True)
 class MapOf:
     node: Node
     parts: dict[str, Template]
+    is_wide: bool
 
     def render(self, scope: Scope) -> dict[str, Any]:
-        return {key: part.render(scope) for key, part in self.parts.items()}
+        value = {key: part.render(scope) for key, part in self.parts.items()}
+        return within_bounds(value) if self.is_wide else value
 
 
 # `render` raises AbsentError or ExpressionError. Its result may share parts with the scope.
@@ -98,12 +109,17 @@ def read_template(node: Node, faults: list[Fault]) -> Template:
     if isinstance(node.value, list):
         elements = [read_template(child, faults) for child in node.value]
         if not all(isinstance(part, Constant) for part in elements):
-            return ListOf(node, elements)
+            return ListOf(node, elements, _is_wide(elements))
     elif isinstance(node.value, dict):
         entries = {key: read_template(child, faults) for key, child in node.value.items()}
         if not all(isinstance(part, Constant) for part in entries.values()):
-            return MapOf(node, entries)
+            return MapOf(node, entries, _is_wide(entries.values()))
     return Constant(node, node.data())
+
+
+def _is_wide(parts: Iterable[Template]) -> bool:
+    """Whether they have so many expressions, as aliases can give them, that their value must be measured."""
+    return any(islice((each for part in parts for each in expressions_of(part)), _FEW, None))
 
 
 def read_condition(node: Node, faults: list[Fault]) -> Template:
@@ -125,7 +141,7 @@ def _read_text(node: Node, faults: list[Fault]) -> Template:
     while (start := text.find("${{", position)) >= 0:
         end = _closing(text, start + 3)
         if end is None:
-            hint = "Close it with }}. To write the marker itself, use ${{ '${{' }}."
+            hint = "Close each quote in it, and end it with }}. To write the marker itself, use ${{ '${{' }}."
             faults.append(node.fault("bad-expression", "this ${{ is never closed", hint))
             return _unknown(node)
         parts += [Constant(node, text[position:start]), _expression(node, text[start + 3 : end], faults)]
@@ -138,6 +154,8 @@ def _read_text(node: Node, faults: list[Fault]) -> Template:
 def _closing(text: str, position: int) -> int | None:
     depth = 0
     for token in _TOKEN.finditer(text, position):
+        if token[0] in ("'", '"'):
+            break
         if depth == 0 and text.startswith("}}", token.start()):
             return token.start()
         depth = max(0, depth + (token[0] == "{") - (token[0] == "}"))

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from skillpin import limits
-from skillpin.errors import CheckError
+from skillpin.errors import CheckError, FaultList
 from skillpin.expressions.templates import expressions_of, passing_on
 from skillpin.faults import Fault, has_errors
 from skillpin.flows.definition import Definition, Step, read_flow
@@ -27,7 +27,7 @@ class Planner:
     """A plan can run only if `faults` then holds no error. With `load=False` no pack is imported, and none can run."""
 
     def __init__(self, registry: Registry, *, load: bool = True) -> None:
-        self.faults: list[Fault] = []
+        self.faults: list[Fault] = FaultList()
         self.registry = registry
         self.resolved: dict[Pin, Skill] = {}  # The pins that are used from outside their own pack.
         self._load = load

@@ -13,7 +13,7 @@ from importlib.metadata import EntryPoint, distributions
 from importlib.util import find_spec
 from pathlib import Path
 
-from skillpin.errors import CheckError
+from skillpin.errors import CheckError, FaultList
 from skillpin.faults import Fault
 from skillpin.packs.source import PackSource
 from skillpin.reading.loader import read_yaml
@@ -136,7 +136,7 @@ def _record(text: str, prefix: str) -> dict[str, str] | None:
 
 
 def is_pack(folder: Path) -> bool:
-    return any((folder / name).is_file() for name in PACK_FILES)
+    return any(os.path.isfile(folder / name) for name in PACK_FILES)
 
 
 def pack_folders(folders: Iterable[Path], depth: int = 0) -> Iterator[Path]:
@@ -144,7 +144,7 @@ def pack_folders(folders: Iterable[Path], depth: int = 0) -> Iterator[Path]:
     for folder in folders:
         if is_pack(folder):
             yield folder.resolve()
-        elif depth < _DEEPEST and not (folder / "pyvenv.cfg").exists():
+        elif depth < _DEEPEST and not os.path.exists(folder / "pyvenv.cfg"):
             with suppress(OSError):
                 children = [Path(entry) for entry in os.scandir(folder) if entry.is_dir()]
                 wanted = (child for child in children if child.name[0] != "." and child.name not in _NOT_SEARCHED)
@@ -155,7 +155,7 @@ def folder_pack(folder: Path) -> PackSource:
     """A working pack. One with a broken pack.yaml keeps its name if that shows, so that no other runs in its place."""
     name, path = folder.name, next((folder / file for file in PACK_FILES if (folder / file).is_file()), folder)
     try:
-        node = read_yaml(path, []).get("name")
+        node = read_yaml(path, FaultList()).get("name")
         name = node.text if node and node.text else name
     except CheckError:
         with suppress(OSError, TypeError):

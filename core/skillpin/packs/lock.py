@@ -14,8 +14,9 @@ from skillpin.packs.pack import Pack, Skill
 from skillpin.packs.snapshot import DIGEST, DIGEST_FORMAT
 from skillpin.pins import Pin, is_version
 from skillpin.reading import shapes
+from skillpin.schemas.schema import points_into_defs
 from skillpin.schemas.validation import compile_schema, problems
-from skillpin.values import dotted
+from skillpin.values import dotted, freeze
 
 LOCK_FILE = "skillpin.lock"
 FORMAT = 1
@@ -105,7 +106,8 @@ class Lock:
 
 
 def short_hashes(files: Mapping[str, str]) -> dict[str, str]:
-    return {name: hashed[:12] for name, hashed in files.items()}
+    # A name that is not UTF-8 could not be written in the lock.
+    return {name.encode(errors="backslashreplace").decode(): hashed[:12] for name, hashed in files.items()}
 
 
 def read_lock(root: Path) -> Lock:
@@ -113,7 +115,7 @@ def read_lock(root: Path) -> Lock:
     path = root / LOCK_FILE
     try:
         text = path.read_text(encoding="utf-8-sig")
-        data = json.loads(text)
+        data = freeze(json.loads(text))[0]
     except FileNotFoundError:
         return Lock()
     except json.JSONDecodeError as error:
@@ -153,4 +155,14 @@ def _flaw(data: Any) -> str | None:
             return f'"{text}" is not a pin'
         if pin.pack != (kept["pack"] if kept else "std") or (kept and not is_version(kept["version"])):
             return f"it has no snapshot of {text}"
+        if not all(map(_is_schema, entry["contract"].values())):
+            return f"the contract of {text} is not a valid schema"
     return None
+
+
+def _is_schema(document: dict[str, Any]) -> bool:
+    try:
+        compile_schema(document)
+    except ValueError:
+        return False
+    return points_into_defs(document)

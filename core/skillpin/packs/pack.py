@@ -11,7 +11,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from skillpin.errors import CheckError, SkillError
+from skillpin.errors import CheckError, FaultList, SkillError
 from skillpin.expressions.outcomes import ExpressionError
 from skillpin.expressions.templates import expressions_of, read_template
 from skillpin.faults import Fault, Severity, choices
@@ -67,7 +67,7 @@ class Skill:
 
         Raises `CheckError`, and the function `SkillError`.
         """
-        faults: list[Fault] = []
+        faults: list[Fault] = FaultList()
         template = read_template(self.node.descend(tuple(at)), faults)
         for each in expressions_of(template):
             for root in {read.path[0] for read in each.reads} - {name}:

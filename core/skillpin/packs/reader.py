@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
-from skillpin.errors import CheckError
+from skillpin.errors import CheckError, FaultList
 from skillpin.faults import Fault, has_errors, listed
 from skillpin.packs.controls import read_breaker, read_budget, read_checks, read_examples, read_policy
 from skillpin.packs.discovery import PACK_FILES
@@ -81,7 +81,7 @@ class PackReader:
     def parse(self, source: PackSource, snapshot: Snapshot, earlier: Pack | None = None) -> Pack:
         pack = Pack(source, snapshot, self.store, self.kinds)
         pack.in_place = self.in_place and source.origin == "working"
-        faults: list[Fault] = []
+        faults: list[Fault] = FaultList()
         name = next((name for name in PACK_FILES if name in pack.files), None)
         if not name:
             raise CheckError(Fault("missing-pack", "there is no pack.yaml", "Restore it.", str(source.folder)))
@@ -115,7 +115,7 @@ class PackReader:
         return node
 
     def _skill(self, pack: Pack, file: str, types: dict[str, Any]) -> Skill:
-        faults: list[Fault] = []
+        faults: list[Fault] = FaultList()
         node = self._conformed(pack, file, self.skill_shape, faults)
         pin = Pin(pack.name, _name(node, faults), _version(node, faults))
         inputs, outputs = (read_fields(node, side, types, faults) for side in ("inputs", "outputs"))

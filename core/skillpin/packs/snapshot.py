@@ -14,7 +14,7 @@ from skillpin.errors import CheckError
 from skillpin.faults import Fault, listed
 
 DIGEST_FORMAT = 1
-DIGEST = re.compile(r"v(\d+)-[0-9a-f]{64}")
+DIGEST = re.compile(r"v([0-9]{1,9})-[0-9a-f]{64}")
 _TEXT = (".py", ".yaml", ".yml", ".md")
 
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import yaml
 
 from skillpin import limits
-from skillpin.errors import CheckError
+from skillpin.errors import CheckError, FaultList
 from skillpin.faults import Fault
 from skillpin.reading.nodes import Document, Node
 from skillpin.reading.syntax import syntax_fault
@@ -32,7 +32,7 @@ _CHARACTERS_A_NODE = limits.RESULT_BYTES // limits.YAML_NODES
 
 def load_yaml(content: bytes, name: str) -> Any:
     """Plain data, read by the same rules as skillpin's own files. Raises `CheckError`, whose faults are in `name`."""
-    faults: list[Fault] = []
+    faults: list[Fault] = FaultList()
     node = parse_yaml(content, Path(name), faults)
     if faults:
         raise CheckError(faults)

@@ -58,6 +58,18 @@ class Node:
             return [node.data() for node in self.value]
         return self.value
 
+    def fill(self, data: Any) -> Node:
+        """Make it hold this plain value, all of whose parts then stand at its place."""
+
+        def part(each: Any) -> Node:
+            return Node(self.document, self.line, self.column, self.start, None).fill(each)
+
+        if isinstance(data, dict):
+            self.value = {key: part(each) for key, each in data.items()}
+        else:
+            self.value = [part(each) for each in data] if isinstance(data, list) else data
+        return self
+
     def get(self, key: str) -> Node | None:
         return self.value.get(key) if isinstance(self.value, dict) else None
 

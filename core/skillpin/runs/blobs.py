@@ -7,7 +7,9 @@ import hashlib
 import sqlite3
 from typing import Any
 
-from pydantic_core import from_json, to_json
+from pydantic_core import to_json
+
+from skillpin.values import from_json
 
 _LARGE = 4096
 _MOST_KEYS = 64

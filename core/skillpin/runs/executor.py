@@ -8,14 +8,13 @@ from collections.abc import Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import Any
 
-from pydantic_core import from_json
-
 from skillpin.errors import SkillError
 from skillpin.flows.plan import Bound
 from skillpin.packs.kinds import Attempt
 from skillpin.runs.guards import Guard
 from skillpin.runs.masking import current_log, current_step
 from skillpin.runs.threads import Job, Threads
+from skillpin.values import from_json
 
 __tracebackhide__ = True
 

@@ -8,14 +8,13 @@ from heapq import merge
 from itertools import islice, takewhile
 from typing import Any
 
-from pydantic_core import from_json
-
 from skillpin.errors import CheckError
 from skillpin.faults import Fault, choices
 from skillpin.runs.blobs import fetch
 from skillpin.runs.journal import Journal
 from skillpin.runs.records import Json, Run
 from skillpin.runs.steptree import flat, one_step, rows_of, timestamp, tree
+from skillpin.values import from_json
 
 STATUSES = ("running", "paused", "succeeded", "failed", "cancelled", "interrupted")
 _RUN = "SELECT id, flow, status, owner, folder, started, ended, error, warnings, caller, {} FROM runs"

@@ -193,7 +193,8 @@ class AttemptHost:
         """Run a skill as a step below this one. It goes by its inputs, so the order of calls does not matter."""
         frame = self._below
         if frame.depth > limits.NESTING:
-            raise SkillError(f"calls are nested more than {limits.NESTING} levels deep", "limit", retry=False)
+            message = f"calls are nested more than {limits.NESTING} levels deep. Use a loop, or end the recursion."
+            raise SkillError(message, "limit", retry=False)
         try:
             given = freeze(inputs)[0]
         except NotJsonError as error:

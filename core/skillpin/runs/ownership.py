@@ -4,8 +4,6 @@ import getpass
 import time
 from typing import Any, Protocol
 
-from pydantic_core import from_json
-
 from skillpin.errors import CheckError
 from skillpin.faults import Fault, listed
 from skillpin.runs.blobs import stow
@@ -13,7 +11,7 @@ from skillpin.runs.history import Stored
 from skillpin.runs.journal import ENGINE, Journal, Statement, dumps
 from skillpin.runs.records import Json, Run
 from skillpin.schemas.validation import compile_schema, problems
-from skillpin.values import NotJsonError, dotted, freeze
+from skillpin.values import NotJsonError, dotted, freeze, from_json
 
 
 class BusyError(CheckError):

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from pydantic_core import from_json, to_json
+from pydantic_core import to_json
 
 from skillpin.context import Paused
 from skillpin.runs.blobs import fetch, stow
@@ -18,6 +18,7 @@ from skillpin.runs.journal import Journal, dumps
 from skillpin.runs.observers import Observers
 from skillpin.runs.records import Event, Json, StepRecord
 from skillpin.runs.steptree import timestamp
+from skillpin.values import from_json
 
 _POLL = 0.2  # For a cancel or an answer from another process.
 _PAYLOAD = 16_000

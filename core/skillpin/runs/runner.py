@@ -30,6 +30,7 @@ from skillpin.runs.ports import Ports
 from skillpin.runs.recorder import RunJournal
 from skillpin.runs.records import Event, Json, Run
 from skillpin.runs.steptree import timestamp
+from skillpin.values import is_unicode
 
 
 class Runner:
@@ -139,6 +140,8 @@ class Runner:
 
 def _new_run(run_id: str | None, flow: Flow, inputs: Json, caller: Json | None) -> Stored:
     run_id = run_id or f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(4)}"
+    if not is_unicode(place := f"{flow.name} in {os.getcwd()}"):
+        raise CheckError(Fault("encoding", f"cannot record a run of {place}: a name is not UTF-8", "Rename it."))
     return Stored(run_id, flow.name, "running", os.getcwd(), time.time(), {}, inputs, caller or None)
 
 

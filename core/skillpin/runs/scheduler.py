@@ -11,6 +11,7 @@ from typing import Any
 
 from skillpin.context import Paused
 from skillpin.errors import SkillError
+from skillpin.expressions.bounds import within_bounds
 from skillpin.expressions.outcomes import ABSENT, AbsentError, ExpressionError, MissingError
 from skillpin.expressions.templates import ListOf, MapOf, Scope, Template
 from skillpin.flows.plan import Plan, PlannedStep
@@ -153,7 +154,8 @@ class _Flow:
 
     def _output(self, name: str, template: Template) -> Any:
         try:
-            return _null_if_absent(template, self._scope)
+            value = _null_if_absent(template, self._scope)
+            return within_bounds(value) if isinstance(template, MapOf | ListOf) else value
         except ExpressionError as error:
             if isinstance(error, MissingError) and name in self._plan.omissible:
                 return None

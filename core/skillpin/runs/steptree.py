@@ -5,10 +5,9 @@ from collections import Counter
 from datetime import UTC, datetime
 from typing import Any
 
-from pydantic_core import from_json
-
 from skillpin.runs.blobs import fetch
 from skillpin.runs.records import Json
+from skillpin.values import from_json
 
 _STEP = (
     "SELECT path, status, uses, digest, attempts, started, ended, error, warnings, state{} FROM steps WHERE run = ?1"

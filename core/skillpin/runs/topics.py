@@ -3,10 +3,11 @@
 import time
 from typing import Any
 
-from pydantic_core import from_json, to_json
+from pydantic_core import to_json
 
 from skillpin.runs.journal import Journal
 from skillpin.runs.steptree import timestamp
+from skillpin.values import from_json
 
 _READ = """
 SELECT position, at, content FROM messages

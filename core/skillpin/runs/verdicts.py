@@ -3,8 +3,6 @@
 import time
 from typing import Any
 
-from pydantic_core import from_json
-
 from skillpin.errors import CheckError
 from skillpin.faults import Fault
 from skillpin.runs.history import History
@@ -14,7 +12,7 @@ from skillpin.runs.records import Json
 from skillpin.runs.steptree import timestamp
 from skillpin.schemas.fields import Fields, in_words
 from skillpin.schemas.validation import problems
-from skillpin.values import NotJsonError, freeze
+from skillpin.values import NotJsonError, freeze, from_json
 
 
 def record_verdict(journal: Journal, run_id: str, path: str | None, opinion: Json) -> Json:

@@ -124,6 +124,15 @@ class Schema:
         return noun(self.type) if self.type else "any value"
 
 
+def points_into_defs(node: Any) -> bool:
+    """Whether every `$ref` in a schema is as `Schema.of` needs it."""
+    if not isinstance(node, dict):
+        return not isinstance(node, list) or all(map(points_into_defs, node))
+    if isinstance(reference := node.get("$ref"), str) and not reference.startswith("#/$defs/"):
+        return False
+    return all(points_into_defs(node[key]) for key in node.keys() - {"const", "default", "enum", "examples"})
+
+
 def _is_reference(node: Any) -> bool:
     return isinstance(node, dict) and node.keys() == {"$ref"}
 

@@ -3,6 +3,7 @@
 import posixpath
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import yaml
@@ -11,6 +12,7 @@ import skillpin
 
 _FRONT_MATTER = re.compile(r"\s*^---[ \t]*\n(.*?)^---[ \t]*$\n?", re.DOTALL | re.MULTILINE)
 _KEY = re.compile(r"^(\w[\w-]*)[ \t]*:", re.MULTILINE)
+_MOST_KEYS = 1000  # In front matter that is not YAML, each is parsed alone.
 
 
 def is_skill_file(path: str) -> bool:
@@ -71,7 +73,7 @@ class Document:
 
 def _entries(head: str, line: int) -> Iterator[tuple[str, int, str]]:
     """Each key at the margin, with its line and the text from there to the next."""
-    keys = list(_KEY.finditer(head))
+    keys = list(islice(_KEY.finditer(head), _MOST_KEYS))
     line += head.count("\n", 0, keys[0].start() if keys else 0)
     for key, end in zip(keys, [*(each.start() for each in keys[1:]), None], strict=False):
         entry = head[key.start() : end]
