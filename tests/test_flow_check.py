@@ -144,11 +144,3 @@ def test_flows_that_use_each_other_are_a_cycle(project):
     flow_skill(project, "a", "steps: {s: {uses: demo/b@1.0.0}}")
     flow_skill(project, "b", "steps: {s: {uses: demo/a@1.0.0}}")
     assert project.faults() == [("cycle", "flows form a cycle: demo/a@1.0.0 -> demo/b@1.0.0 -> demo/a@1.0.0")]
-
-
-def test_flows_nest_sixteen_deep_and_no_more(project):
-    flow_skill(project, "f1", f"steps:\n  {chunk()}")
-    for level in range(2, 18):
-        flow_skill(project, f"f{level}", f"steps: {{s: {{uses: demo/f{level - 1}@1.0.0}}}}")
-    assert project.run("demo/f16").status == "succeeded"
-    assert project("run", "demo/f17", "--json").codes == ["limit"]

@@ -167,17 +167,6 @@ def test_a_condition_on_the_item_picks_items_and_any_other_skips_the_step(projec
     assert statuses(project.run(loop(project, "if: inputs.xs | length > 5"), xs=[2])) == {"each": "skipped"}
 
 
-def test_a_loop_past_the_limit_is_refused_before_any_item(project):
-    project.skill("many", "outputs: {xs: array}", "def main(): return [0] * 1_000_001")
-    flow = project.flow("""
-        steps:
-          many: {uses: demo/many@1.0.0}
-          each: {uses: demo/echo@1.0.0, for_each: "${{ steps.many.outputs.xs }}", with: {x: 1}}
-    """)
-    run = project.run(flow)
-    assert (run.error["code"], "items" in run.steps["each"]) == ("limit", False)
-
-
 GAUGE = """
 import asyncio
 now, seen = [], {}

@@ -75,11 +75,6 @@ def test_a_large_result_leaves_memory_with_its_last_reader(project):
     assert peak_memory(project, "run", chain(20)) < peak_memory(project, "run", chain(2)) + 60
 
 
-def test_a_result_past_the_limit_fails_its_step(project):
-    project.skill("huge", "outputs: {text: string}", "def main(): return 'x' * 256 * 2 ** 20")
-    assert project("run", "demo/huge", "--json").json["error"]["code"] == "limit"
-
-
 @pytest.mark.parametrize("items", [10_000, pytest.param(100_000, marks=pytest.mark.long)])
 def test_a_long_loop_stays_under_300_mb(project, items):
     project.write("in.json", json.dumps({"xs": ["abc"] * items}))

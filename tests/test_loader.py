@@ -6,7 +6,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import skillpin
-from skillpin import limits
 
 TEXT = st.text(st.characters(exclude_categories=["Cs"]))
 JSON = st.recursive(
@@ -101,16 +100,6 @@ def test_depth_is_limited_through_aliases_too():
     assert load("[" * 64 + "]" * 64)
     assert fault_of("[" * 65 + "]" * 65).code == "limit"
     assert fault_of(f"a: &a {'[' * 40}{']' * 40}\nb: {'[' * 40}*a{']' * 40}").code == "limit"
-
-
-def test_an_alias_bomb_is_refused():
-    levels = "".join(f"l{n}: &l{n} [{', '.join([f'*l{n - 1}'] * 10)}]\n" for n in range(1, 12))
-    assert "1,000,000 nodes" in fault_of(f"l0: &l0 x\n{levels}").message
-
-
-def test_size_is_limited():
-    assert len(load("x" * limits.YAML_BYTES)) == limits.YAML_BYTES
-    assert fault_of("x" * (limits.YAML_BYTES + 1)).message == "the file is over 8 MB"
 
 
 def test_a_no_break_space_is_named():

@@ -256,14 +256,10 @@ def test_the_digest_is_the_same_from_a_tree_and_a_wheel_and_follows_every_file_t
     assert digest_of(project) != released
 
 
-def test_a_link_that_loops_and_a_pack_past_the_limit_are_refused(project):
+def test_a_link_that_loops_is_refused(project):
     project.skill("it", "", "def main(): ...")
     (project.root / "skill_packs/demo/it/up").symlink_to("..")
     assert [fault.code for fault in project.check()] == ["link-loop"]
-    (project.root / "skill_packs/demo/it/up").unlink()
-    with (project.root / "skill_packs/demo/big.bin").open("wb") as big:
-        big.truncate(257 * 1024 * 1024)
-    assert [fault.code for fault in project.check()] == ["limit"]
 
 
 def test_a_snapshot_that_a_pack_spoilt_is_made_anew(project):

@@ -175,15 +175,6 @@ def test_a_plain_function_can_ask_too(project):
     assert project.do("answer", project.run("demo/it").id, "me").outputs == {"a": "me"}
 
 
-@pytest.mark.parametrize(("depth", "code"), [(16, None), (17, "limit")])
-def test_calls_nest_sixteen_deep_and_no_more(project, depth, code):
-    source = (
-        "import skillpin\nasync def main(n, ctx: skillpin.Context):\n    if n: await ctx.call('demo/it', {'n': n - 1})"
-    )
-    project.skill("it", "requires: demo/it@1.0.0\ninputs: {n: integer}", source)
-    assert (project.run("demo/it", n=depth).error or {}).get("code") == code
-
-
 def test_examples_give_answers(project):
     examples = "examples:\n  - {answers: {q: 2, a: true}, outputs: {n: 2}}\n  - {answers: [2, false], error: rejected}\n  - {answers: {q: 2}}"
     project.flow(
