@@ -208,7 +208,7 @@ def _short(value: Any) -> Any:
 class _Joined(list[Any]):
     """Adds lists in place. Python's `sum` would copy all that it has for each."""
 
-    def __add__(self, other: list[Any]) -> "_Joined":  # type: ignore[override]
+    def __add__(self, other: list[Any]) -> "_Joined":
         if not isinstance(other, list):
             raise ExpressionError(f"`sum` cannot add {brief(other)} to a list")
         self.extend(ALLOWANCE.get().made(other))
