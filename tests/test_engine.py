@@ -28,5 +28,6 @@ def test_examples_run_here_whatever_the_engine(project):
 
 def test_the_histories_of_released_versions_replay(tmp_path):
     """Runs under way depend on it. Never record one again: add another, with `temporal workflow show -o json`."""
-    files = sorted(CHECKOUT.glob("tests/histories/*.json"))
+    files = sorted(CHECKOUT.glob("tests/promises/histories/*.json"))
+    assert files
     replay([WorkflowHistory.from_json("q1/r", file.read_text()) for file in files], tmp_path)
