@@ -31,7 +31,7 @@ WRONG = [
     (chunk("${{ path }}"), "unknown-name", 'unknown name "path"', "Write inputs.path."),
     (chunk("${{ item }}"), "unknown-name", 'unknown name "item"', "for_each"),
     (chunk("${{ inputs.path | uper }}"), "bad-expression", 'cannot read "inputs.path | uper": unknown filter "uper"', '"upper"'),
-    (chunk("${{ inputs.path"), "bad-expression", "this ${{ is never closed", "Close it"),
+    (chunk("${{ inputs.path"), "bad-expression", "this ${{ is never closed", "end it with }}"),
     (chunk("${{ inputs.path.x }}"), "unknown-field", 'inputs.path is a string, which has no "x"', "Drop it."),
     (chunk("${{ steps.read.outputs.lines }}"), "type-mismatch", 'input "text" of std/chunk@1.0.0 must be a string, but steps.read.outputs.lines is a list of strings', "| join"),
     (chunk(size='"${{ inputs.path }} "'), "type-mismatch", 'input "size" of std/chunk@1.0.0 must be an integer, but inputs.path is a string', "| int"),

@@ -164,9 +164,9 @@ def test_ended_sessions_leave_no_task_or_object_behind(server):
             caller.http.close()
         return Caller(server).call("demo__census")
 
-    (tasks, objects), (more_tasks, more_objects) = census_after(10), census_after(100)
+    (tasks, objects), (more_tasks, more_objects) = census_after(10), census_after(200)
     assert more_tasks - tasks < 10
-    assert more_objects - objects < 500
+    assert more_objects - objects < 2000  # asyncio drops cancelled timers in batches, of up to 1,000 objects.
 
 
 def test_a_locked_server_keeps_to_the_locked_code(project):

@@ -16,7 +16,7 @@ from pathlib import Path
 from skillpin.errors import CheckError, FaultList
 from skillpin.faults import Fault
 from skillpin.packs.source import PackSource
-from skillpin.reading.loader import read_yaml
+from skillpin.reading.loader import read_yaml, yaml_bytes
 
 PACK_FILES = ("pack.yaml", "pack.yml")
 # In a checkout of skillpin, `skill_packs` holds the source of `std`, whose installed copy is the one that runs.
@@ -159,7 +159,7 @@ def folder_pack(folder: Path) -> PackSource:
         name = node.text if node and node.text else name
     except CheckError:
         with suppress(OSError, TypeError):
-            name = re.search(rb"\bname: *[\"']?([a-z0-9_-]+)", path.read_bytes())[1].decode()  # type: ignore[index]
+            name = re.search(rb"\bname: *[\"']?([a-z0-9_-]+)", yaml_bytes(path))[1].decode()  # type: ignore[index]
     return PackSource(name, folder, package=folder.name if _is_own_name(folder) else None)
 
 

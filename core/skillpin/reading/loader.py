@@ -13,7 +13,7 @@ from skillpin import limits
 from skillpin.errors import CheckError, FaultList
 from skillpin.faults import Fault
 from skillpin.reading.nodes import Document, Node
-from skillpin.reading.syntax import syntax_fault
+from skillpin.reading.syntax import TOO_DEEP, syntax_fault
 
 _WORDS = {
     **dict.fromkeys(("", "~", "null", "Null", "NULL")),
@@ -39,11 +39,16 @@ def load_yaml(content: bytes, name: str) -> Any:
     return node.data()
 
 
+def yaml_bytes(path: Path) -> bytes:
+    """The file's content, or enough of it to show that it is too large."""
+    with path.open("rb") as file:
+        return file.read(limits.YAML_BYTES + 1)
+
+
 def read_yaml(path: Path, faults: list[Fault]) -> Node:
     """Read a file. Raises `CheckError` if that is impossible; lesser faults are added to `faults`."""
     try:
-        with path.open("rb") as file:
-            return parse_yaml(file.read(limits.YAML_BYTES + 1), path, faults)
+        return parse_yaml(yaml_bytes(path), path, faults)
     except OSError as error:
         hint = "Check the path, and that you may read it."
         raise CheckError(Fault("unreadable-file", f"cannot read the file: {error.strerror}", hint, str(path))) from None
@@ -129,9 +134,7 @@ class _Builder:
         self._nodes += nodes
         self._deepest = max(self._deepest, level)
         if level > limits.YAML_LEVELS:
-            raise CheckError(
-                node.fault("limit", f"the file nests more than {limits.YAML_LEVELS} levels", "Flatten it.")
-            )
+            raise CheckError(node.fault("limit", TOO_DEEP, "Flatten it."))
         if self._nodes > limits.YAML_NODES:
             message = f"the file has more than {limits.YAML_NODES:,} nodes, counting what its aliases repeat"
             raise CheckError(node.fault("limit", message, "Keep large data in a file of its own, and pass its path."))

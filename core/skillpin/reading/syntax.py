@@ -5,6 +5,7 @@ import re
 
 import yaml
 
+from skillpin import limits
 from skillpin.faults import Fault
 from skillpin.reading.nodes import Document
 
@@ -17,6 +18,7 @@ _FLOW_VALUE = re.compile(
 )
 _ODD_SPACE = re.compile(r"(?<=[:-])[^\S \t]|(?<!\S)[^\S \t]")
 _LONGEST_LINE = 500
+TOO_DEEP = f"the file nests more than {limits.YAML_LEVELS} levels"
 
 
 def syntax_fault(document: Document, error: yaml.YAMLError) -> Fault:
@@ -27,6 +29,8 @@ def syntax_fault(document: Document, error: yaml.YAMLError) -> Fault:
     assert isinstance(error, yaml.MarkedYAMLError)
     assert error.problem_mark
     mark, opened = error.problem_mark, error.context_mark
+    if error.problem == "exceeded maximum nesting depth":  # libyaml looks ahead, and so meets its own limit first.
+        return document.fault(mark.line + 1, mark.column + 1, "limit", TOO_DEEP, "Flatten it.")
     text = document.lines[mark.line] if mark.line < len(document.lines) else ""
     message, hint = f"not valid YAML: {error.problem}", "Check the indentation, the quotes and the brackets here."
     if "\t" in text[: len(text) - len(text.lstrip())]:

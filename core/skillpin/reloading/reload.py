@@ -17,6 +17,7 @@ from skillpin.packs.lock import LOCK_FILE, read_lock
 from skillpin.packs.pack import Pack
 from skillpin.packs.registry import Found, distinct
 from skillpin.packs.snapshot import differences
+from skillpin.reading.loader import yaml_bytes
 from skillpin.settings import read_settings
 from skillpin.workspace import Workspace, discover
 
@@ -121,7 +122,7 @@ class Reload:
         contents = {}
         for path in dict.fromkeys([*self.new.flows(), *others]):
             with suppress(OSError):
-                contents[path] = path.read_bytes()
+                contents[path] = yaml_bytes(path)
         known = self.old.contents
         first = {path: text.encode() for path, text in others.items() if path in contents}
         self.files += [path for path in {**known, **contents} if known.get(path, first.get(path)) != contents.get(path)]

@@ -2,7 +2,6 @@
 
 import asyncio
 import shutil
-import sys
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -12,6 +11,7 @@ import typer
 
 import skillpin
 from skillpin_plugins.cli import completion
+from skillpin_plugins.cli.inputs import file_content
 from skillpin_plugins.cli.running import RunId
 from skillpin_plugins.cli.terminal import AsJson, count, has_errors, shown, table, terminal_of
 from skillpin_plugins.testing.cases import differences
@@ -45,7 +45,7 @@ def feedback(
 def _read_fix(name: str) -> Any:
     """Text, unless the file's name says that it is data or, with no such sign, it is a JSON object."""
     try:
-        content = sys.stdin.buffer.read() if name == "-" else Path(name).read_bytes()
+        content = file_content(name)
         if name.lower().endswith((".json", ".yaml", ".yml")):
             return {} if (value := skillpin.load_yaml(content, name)) is None else value
         text = content.decode("utf-8-sig").replace("\r\n", "\n").strip()

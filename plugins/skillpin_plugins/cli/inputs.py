@@ -2,8 +2,8 @@
 
 import json
 import sys
+from contextlib import nullcontext
 from functools import partial
-from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -20,6 +20,8 @@ Pairs = Annotated[
 InputsFile = Annotated[
     str | None, typer.Option("--inputs", metavar="FILE", help="Inputs as JSON or YAML; - for stdin. -i overrides them.")
 ]
+
+_MOST_MB = 256
 
 
 def read_inputs(fields: skillpin.Fields, pairs: list[str] | None, file: str | None) -> dict[str, Any]:
@@ -46,10 +48,19 @@ def read_answer(text: str, schema: Any) -> Any:
     return convert(text, partial(fits, schema))
 
 
+def file_content(name: str) -> bytes:
+    """Of a file that the command line names, or of stdin for `-`."""
+    with nullcontext(sys.stdin.buffer) if name == "-" else open(name, "rb") as file:
+        content = file.read(_MOST_MB * 2**20 + 1)
+    if len(content) > _MOST_MB * 2**20:
+        hint = "Keep large data in a file of its own, and pass its path."
+        raise skillpin.CheckError(skillpin.Fault("limit", f"the file is over {_MOST_MB} MB", hint, name))
+    return content
+
+
 def _read_file(name: str) -> dict[str, Any]:
     try:
-        content = sys.stdin.buffer.read() if name == "-" else Path(name).read_bytes()
-        data = _parse(content, name)
+        data = _parse(file_content(name), name)
     except OSError as error:
         raise skillpin.CheckError(
             skillpin.Fault("unreadable-file", f"cannot read the inputs: {error.strerror}", "Check the path.", name)
