@@ -1,6 +1,5 @@
 """The web view's list of runs with 100,000 runs in the journal against 1,000: two real servers, asked in turn."""
 
-import argparse
 import asyncio
 import os
 import re
@@ -12,9 +11,9 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
-from statistics import median
 
 import httpx2
+from ratios import head, ms, options, ratio, row
 
 import skillpin
 
@@ -62,7 +61,7 @@ def serving(root: Path) -> Iterator[httpx2.Client]:
             server.terminate()
 
 
-def measure(rounds: int = 9, sizes: tuple[int, int] = SIZES) -> tuple[list[float], list[float]]:
+def measure(rounds: int, sizes: tuple[int, int]) -> tuple[list[float], list[float]]:
     """Seconds for a page of 50 runs in each round, with the small journal and with the large: the mean over FILTERS."""
     times: tuple[list[float], list[float]] = [], []
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
@@ -80,16 +79,11 @@ def measure(rounds: int = 9, sizes: tuple[int, int] = SIZES) -> tuple[list[float
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=9)
-    parser.add_argument("--runs", type=int, default=SIZES[1], help="in the large journal")
-    options = parser.parse_args()
-    small, large = measure(options.rounds, (SIZES[0], options.runs))
-    each, ratio = [slow / quick for quick, slow in zip(small, large, strict=True)], median(large) / median(small)
-    miss = ", misses 2x" if ratio > 2 else ""
-    print(f"| The list of runs | Against {SIZES[0]:,} runs |\n|---|---|")
-    figures = f"{ratio:.2f}x ({min(each):.2f}-{max(each):.2f}), {median(large) * 1000:.1f} ms{miss}"
-    print(f"| {options.runs:,} runs | {figures} |")
+    given = options(__doc__, rounds=9).parse_args()
+    sizes = (SIZES[0], 2000) if given.trial else SIZES
+    small, large = measure(given.rounds, sizes)
+    head("The web view's list of runs", "Target", f"Time, against {sizes[0]:,} runs")
+    row(f"{sizes[1]:,} runs", "2x at most", f"{ratio(large, small, most=2)}, {ms(large)}")
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ from kit import CHECKOUT
         pytest.param("runs", 20, marks=pytest.mark.services),
         ("reloads", 5),
         ("serving", 1),
+        ("run_list", 1),
         pytest.param("cluster", 4, marks=pytest.mark.services),
     ],
 )
@@ -21,8 +22,3 @@ def test_a_benchmark_prints_its_rows(name, rows):
     command = [sys.executable, CHECKOUT / f"benchmarks/{name}.py", "--trial", "--rounds", "1"]
     printed = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
     assert printed.count("\n| ") - printed.count("\n|-") == rows
-
-
-def test_the_run_list_workload_runs():
-    command = [sys.executable, CHECKOUT / "benchmarks/run_list.py", "--rounds", "1", "--runs", "2000"]
-    assert subprocess.run(command, capture_output=True, text=True, check=True).stdout.count("x (") == 1

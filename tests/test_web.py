@@ -274,6 +274,7 @@ def test_a_field_gets_its_control_and_what_is_typed_there_its_type(schema, contr
 
 
 def test_the_list_and_the_inbox_cost_the_same_however_many_runs_there_are(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(CHECKOUT / "benchmarks")
     benchmark, connect, instructions = runpy.run_path(CHECKOUT / "benchmarks/run_list.py"), sqlite3.connect, []
 
     def counting(*arguments, **options):
