@@ -3,7 +3,7 @@
 import asyncio
 import re
 import sqlite3
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 from skillpin.errors import CheckError
@@ -53,8 +53,10 @@ class Ledger(Journal):
             raise batch.error
 
 
-def pack_steps(journal: Journal, run_id: str, paths: Iterable[str] | None = None, below: str = "") -> Json:
+def pack_steps(journal: Journal, run_id: str, paths: Collection[str] | None = None, below: str = "") -> Json:
     """The steps at these paths, or else those whose paths start with `below`, and the large values that they use."""
+    if paths is not None and not paths:  # Most attempts have no steps below them, and so never make their ledger.
+        return {"format": FORMAT, "steps": [], "blobs": {}}
     with journal.open() as database:
         if paths is None:
             query = "SELECT * FROM steps WHERE run = ?1 AND path >= ?2 AND path < ?2 || char(1114111)"
@@ -65,7 +67,7 @@ def pack_steps(journal: Journal, run_id: str, paths: Iterable[str] | None = None
         return {"format": FORMAT, "steps": [row[1:] for row in steps], "blobs": _blobs(database, run_id, steps)}
 
 
-def pack_run(journal: Journal, run_id: str, paths: Iterable[str] | None = None) -> Json:
+def pack_run(journal: Journal, run_id: str, paths: Collection[str] | None = None) -> Json:
     """All of it, or of its steps only those at `paths`."""
     bundle = pack_steps(journal, run_id, paths)
     with journal.open() as database:
@@ -88,6 +90,8 @@ def unpack(journal: Journal, run_id: str, bundle: Json, **columns: object) -> No
     if bundle["format"] > FORMAT:
         message = f"run {run_id} has format {bundle['format']}, and this skillpin reads up to format {FORMAT}"
         raise CheckError(Fault("newer-format", message, "Upgrade skillpin."))
+    if not bundle["steps"] and "run" not in bundle:
+        return
     with journal.transaction() as database:
         for row in bundle["steps"]:
             database.execute(f"INSERT OR REPLACE INTO steps VALUES (?{', ?' * len(row)})", (run_id, *row))
