@@ -131,7 +131,7 @@ class History:
             status = "interrupted"
         error, warnings, caller, inputs, outputs = (fetch(database, run_id, column) for column in columns)
         questions, answers = [], []
-        query = "SELECT id, step, question, answer, answered, who FROM questions WHERE run = ? ORDER BY asked"
+        query = "SELECT id, step, question, answer, answered, who FROM questions WHERE run = ? ORDER BY length(id), id"
         for name, step, question, answer, answered, who in database.execute(query, (run_id,)):
             asked = {"id": name, "step": step, **from_json(question)}
             if answered:
