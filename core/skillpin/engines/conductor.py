@@ -1,8 +1,8 @@
 """The scheduler of one run, as an engine hosts it. Given the same replies and messages it makes the same requests."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import asdict
 from itertools import count
 from types import SimpleNamespace
@@ -41,14 +41,15 @@ class _Gate(LocalExecutor):
         self.eased = asyncio.Event()
 
     def guard(self, bound: Bound) -> AbstractAsyncContextManager[None] | None:
-        return super().guard(bound) if bound.plan else self._turn()
+        return super().guard(bound) if bound.plan else self
 
-    @asynccontextmanager
-    async def _turn(self) -> AsyncIterator[None]:
+    async def __aenter__(self) -> None:
         while self.is_shut or self.attempts >= _MOST_ATTEMPTS or self.bytes >= _MOST_BYTES:
             self.eased.clear()
             await self.eased.wait()
-        yield
+
+    async def __aexit__(self, *error: object) -> None:
+        """No generator, which would raise when an engine drops a run that it has handed over."""
 
 
 class Conductor:
