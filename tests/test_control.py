@@ -264,9 +264,15 @@ def test_a_crash_or_an_endless_loop_in_a_process_fails_that_attempt_alone(projec
         "the result of demo/it@1.0.0 is not JSON: pid[0] is a Python object, which JSON cannot hold",
         None,
     ]
-    for pid in (int(project.read("looping")), *(each["pid"] for each in step["outputs"])):
-        with pytest.raises(ProcessLookupError):
-            os.kill(pid, 0)
+    with pytest.raises(ProcessLookupError):
+        os.kill(int(project.read("looping")), 0)
+
+
+def test_a_warm_process_ends_with_the_project_that_started_it(project):
+    project.skill("it", "isolation: process\ninputs: {how: string}\noutputs: {pid: {}}", CRASHES)
+    pid = run(project, "  a: {uses: demo/it@1.0.0, with: {how: ok}}").steps["a"]["outputs"]["pid"]
+    with pytest.raises(ProcessLookupError):
+        os.kill(pid, 0)
 
 
 def test_the_pool_is_warm_and_has_a_worker_for_each_core(project):

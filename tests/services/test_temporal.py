@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import os
 import signal
 import ssl
 import subprocess
@@ -123,6 +124,16 @@ def test_a_step_that_blocks_for_longer_than_the_heartbeat_runs_once(project):
     project.skill("it", "", "import time\nasync def main():\n    print('in', file=open('log', 'a'), flush=True)\n    time.sleep(5)")  # fmt: skip
     with project.worker():
         assert (project.run("demo/it").status, project.lines()) == ("succeeded", ["in"])
+
+
+def test_a_warm_process_serves_run_after_run_and_ends_with_the_worker(project):
+    project.skill("it", "isolation: process\noutputs: {pid: integer}", "import os\ndef main(): return os.getpid()")
+    flow = project.flow("steps:\n  a: {uses: demo/it@1.0.0}")
+    with project.worker():
+        first, second = (project.run(flow).steps["a"]["outputs"]["pid"] for _ in range(2))
+    assert first == second
+    with pytest.raises(ProcessLookupError):
+        os.kill(first, 0)
 
 
 def test_any_machine_lists_answers_and_cancels_a_run(project):

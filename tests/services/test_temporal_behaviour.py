@@ -10,9 +10,10 @@ from temporal_kit import OnTemporal, replay
 
 pytestmark = pytest.mark.services
 
-# These look for the skill's files, environment or log in the process that starts the run. test_temporal.py looks in
-# the worker's.
+# These look for the skill's files, environment, log or children in the process that starts the run. test_temporal.py
+# looks in the worker's.
 LOCAL = {
+    "test_a_warm_process_ends_with_the_project_that_started_it",
     "test_a_skills_exception_shows_its_own_frames_and_none_of_ours",
     "test_a_secret_is_masked_everywhere_and_a_result_that_holds_one_fails",
     "test_json_logs_are_one_line_an_event_with_the_run_the_step_and_the_pin",
