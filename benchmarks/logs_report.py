@@ -19,6 +19,8 @@ from datetime import datetime, timedelta
 from itertools import islice
 from pathlib import Path
 
+from ratios import verdict
+
 PACK = Path(__file__).resolve().parents[1] / "skill_packs/logs"
 PLAIN = """
 import collections, json, re, sys
@@ -104,7 +106,8 @@ def compare(folder: Path, case: str, lines: int, rounds: int) -> str:
             peak = max(peak, pack[1])
     median = {key: statistics.median(each) for key, each in times.items()}
     ours, theirs = (median[side, "long.log"] - median[side, "short.log"] for side in ("pack", "plain"))
-    return f"| {case} | {ours:.2f} s | {theirs:.2f} s | {ours / theirs:.2f} | {peak:.0f} MB |"
+    slower = f"{ours / theirs:.2f}{verdict(ours <= 2 * theirs)}"
+    return f"| {case} | {ours:.2f} s | {theirs:.2f} s | {slower} | {peak:.0f} MB{verdict(peak < 200)} |"
 
 
 def main() -> None:

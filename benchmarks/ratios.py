@@ -23,12 +23,15 @@ def in_turn(sides: Mapping[str, Callable[[], T]], rounds: int) -> dict[str, list
     return results
 
 
+def verdict(is_met: bool) -> str:
+    return "" if is_met else ", **a miss**"
+
+
 def ratio(above: Sequence[float], below: Sequence[float], least: float = 0, most: float = float("inf")) -> str:
     """With the lowest and the highest ratio within a round, and whether it misses its target."""
     middle, each = median(above) / median(below), [a / b for a, b in zip(above, below, strict=True)]
     digits = 1 if middle >= 3 else 2
-    verdict = "" if least <= middle <= most else ", **a miss**"
-    return f"{middle:.{digits}f}x ({min(each):.{digits}f}-{max(each):.{digits}f}){verdict}"
+    return f"{middle:.{digits}f}x ({min(each):.{digits}f}-{max(each):.{digits}f}){verdict(least <= middle <= most)}"
 
 
 def head(*titles: str) -> None:

@@ -10,11 +10,12 @@ from contextlib import AsyncExitStack
 from pathlib import Path
 from statistics import median
 
-from ratios import head, ms, options, ratio, row
+from ratios import head, ms, options, ratio, row, verdict
 
 import skillpin
 
 SKILLS = 200
+CALLS = 200
 Call = Callable[[], Awaitable[int]]
 
 
@@ -90,8 +91,8 @@ async def latency(root: Path, rounds: int, alone: bool) -> None:
                 await asyncio.sleep(0.1)
     peer = times.pop("peer", None)
     for title, each in times.items():
-        against = f", {ratio(peer, each)} as fast as FastMCP's {ms(peer)}" if peer else ""
-        row(f"From save to the new answer, 200 skills {title}", ms(each) + against)
+        target = f"3x as fast as FastMCP's {ms(peer or each)}"
+        row(f"From save to the new answer, {title}", target, ratio(peer or each, each, least=3))
 
 
 async def steady(root: Path, rounds: int, idle: float) -> None:
@@ -99,15 +100,19 @@ async def steady(root: Path, rounds: int, idle: float) -> None:
     async with AsyncExitStack() as stack:
         calls = {watch: await ours(stack, root, watch) for watch in (True, False)}
         times = {watch: [] for watch in calls}
-        for _ in range(rounds * 200):
+        for _ in range(rounds * CALLS):
             for watch, call in calls.items():
                 started = time.perf_counter()
                 await call()
                 times[watch].append(time.perf_counter() - started)
-        row("A call while watching, against one without", f"{median(times[True]) / median(times[False]):.2f}x the time")
+        watching, without = (
+            [median(each[n : n + CALLS]) for n in range(0, len(each), CALLS)] for each in times.values()
+        )
+        row("A call while watching, against one without", "1x the time at most", ratio(watching, without, most=1))
         before = time.process_time()
         await asyncio.sleep(idle)
-        row("CPU while idle", f"{(time.process_time() - before) / idle:.2%}")
+        share = (time.process_time() - before) / idle
+        row("CPU while idle", "Under 1%", f"{share:.2%}{verdict(share < 0.01)}")
 
 
 async def memory(root: Path, reloads: int) -> None:
@@ -122,12 +127,13 @@ async def memory(root: Path, reloads: int) -> None:
         before = resident()
         for n in range(1, reloads + 1):
             await save_to_answer(file, code("add", n), call, n)
-        row(f"Memory after {reloads:,} reloads", f"{resident() - before:+.1f} MB")
+        more = resident() - before
+        row(f"Memory after {reloads:,} reloads", "Under 10 MB more", f"{more:+.1f} MB{verdict(more < 10)}")
 
 
 def main() -> None:
     given = options(__doc__, rounds=15).parse_args()
-    head("Reloading", "Result")
+    head("Reloading", "Target", "Result")
     with tempfile.TemporaryDirectory() as scratch:
         asyncio.run(memory(Path(scratch, "memory"), 2 if given.trial else 1000))
         asyncio.run(steady(Path(scratch, "steady"), given.rounds, idle=given.rounds))
