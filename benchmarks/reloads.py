@@ -90,9 +90,9 @@ async def latency(root: Path, rounds: int, alone: bool) -> None:
                 times[title].append(await save_to_answer(file, code(name, n, decorator) + "#" * n, call, n))
                 await asyncio.sleep(0.1)
     peer = times.pop("peer", None)
+    target = f"3x as fast as FastMCP's {ms(peer)}" if peer else "None without the peer"
     for title, each in times.items():
-        target = f"3x as fast as FastMCP's {ms(peer or each)}"
-        row(f"From save to the new answer, {title}", target, ratio(peer or each, each, least=3))
+        row(f"From save to the new answer, {title}", target, ratio(peer, each, least=3) if peer else ms(each))
 
 
 async def steady(root: Path, rounds: int, idle: float) -> None:
