@@ -19,7 +19,7 @@ from datetime import datetime, timedelta
 from itertools import islice
 from pathlib import Path
 
-from ratios import verdict
+from ratios import row, verdict
 
 PACK = Path(__file__).resolve().parents[1] / "skill_packs/logs"
 PLAIN = """
@@ -85,7 +85,7 @@ def measure(command: list[str], folder: Path) -> tuple[float, float, object]:
     return seconds, peak, (outputs["lines"], outputs["by_module"])
 
 
-def compare(folder: Path, case: str, lines: int, rounds: int) -> str:
+def compare(folder: Path, case: str, lines: int, rounds: int) -> None:
     share, has_traces, gap, pattern = CASES[case]
     for name, length in (("short.log", 10), ("long.log", lines)):
         with (folder / name).open("w", encoding="utf-8") as file:
@@ -107,7 +107,7 @@ def compare(folder: Path, case: str, lines: int, rounds: int) -> str:
     median = {key: statistics.median(each) for key, each in times.items()}
     ours, theirs = (median[side, "long.log"] - median[side, "short.log"] for side in ("pack", "plain"))
     slower = f"{ours / theirs:.2f}{verdict(ours <= 2 * theirs)}"
-    return f"| {case} | {ours:.2f} s | {theirs:.2f} s | {slower} | {peak:.0f} MB{verdict(peak < 200)} |"
+    row(case, f"{ours:.2f} s", f"{theirs:.2f} s", slower, f"{peak:.0f} MB{verdict(peak < 200)}")
 
 
 def main() -> None:
@@ -120,7 +120,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         Path(scratch, "skillpin.yaml").write_text(json.dumps({"packs": [str(PACK)]}), encoding="utf-8")
         for case in CASES:
-            print(compare(Path(scratch), case, options.lines, options.rounds), flush=True)
+            compare(Path(scratch), case, options.lines, options.rounds)
 
 
 if __name__ == "__main__":
