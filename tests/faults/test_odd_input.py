@@ -81,6 +81,18 @@ def test_a_lock_whose_contract_is_no_schema_is_damaged(project, capped, field):
     assert faults_of(project) == [("bad-lock", None)]
 
 
+@pytest.mark.parametrize("part", ["$defs: Card", "$defs: {N: {minimum: a}}", "description: 5", "description: [a]"])
+@pytest.mark.parametrize("kind", ["string", "Card", "Card[]"])
+def test_every_part_of_a_field_is_checked_to_be_a_schema(project, kind, part):
+    project.write("skill_packs/odd/pack.yaml", "name: odd\nversion: 1.0.0\ntypes: {Card: object}")
+    project.write("skill_packs/odd/it/code.py", "def main(x=None): ...")
+    head = "name: it\nversion: 1.0.0\npython: code.py:main\nexamples: [{with: {}}]\n"
+    project.write(
+        "skill_packs/odd/it/skill.yaml", f"{head}inputs:\n  x:\n    type: {kind}\n    {part}\n    optional: true"
+    )
+    assert faults_of(project) == [("bad-schema", 8)]
+
+
 def test_names_and_arguments_that_are_not_utf_8(project, capped):
     project.write("skill_packs/demo/caf\udce9.txt", "")
     flow = project.flow(STEP)

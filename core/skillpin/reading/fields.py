@@ -9,7 +9,7 @@ import jsonschema_rs
 from skillpin.faults import Fault, choices
 from skillpin.reading.nodes import Node
 from skillpin.schemas.fields import Fields
-from skillpin.schemas.schema import TYPES, Schema
+from skillpin.schemas.schema import TYPES
 from skillpin.schemas.validation import compile_schema, problems
 from skillpin.values import dotted
 
@@ -91,12 +91,15 @@ class _Reader:
 
     def verified(self, schema: Json, node: Node) -> Json:
         """The schema if it is one, with faults for a default or an example that breaks it."""
-        if schema.keys() <= {"type", "description"} and schema.get("type") in TYPES:
+        is_plain = schema.keys() <= {"type", "description"} and isinstance(schema.get("description", ""), str)
+        if is_plain and schema.get("type") in TYPES:
             return schema
         try:
-            validator = compile_schema(Schema(schema, _reachable(schema, self.defs)).document)
+            # One level down, or the pack's `$defs` would replace the field's own and leave them unchecked.
+            validator = compile_schema({"allOf": [schema], "$defs": _reachable(schema, self.defs)})
         except ValueError as error:
             path = tuple(error.instance_path) if isinstance(error, jsonschema_rs.ValidationError) else ()
+            path = path[2:] if path[:1] == ("allOf",) else path
             hint = "Correct it by the rules of JSON Schema 2020-12."
             if path[-1:] == ("required",):
                 hint = "A field is required unless it has `default` or `optional: true`."
