@@ -500,6 +500,26 @@ def test_calls_past_the_limit_are_refused_until_others_end(project):
         assert asyncio.run(flood(opened)) == {"succeeded"}
 
 
+@pytest.mark.parametrize("was_called", [False, True])
+def test_a_call_that_a_new_version_overtakes_gets_it_unless_it_named_the_old_one(project, was_called):
+    project.skill("add", ADD, "def main(a: int, b: int = 1) -> int: return a + b")
+
+    async def overtaken(opened):
+        service = Service(opened, [], False)
+        offer = (await service.offers())["demo__add"]
+        if was_called:
+            await service.run(offer, {"a": 1}, {"via": "test"})
+        project.skill("add", ADD, "def main(a: int, b: int = 1) -> int: return a - b", version="1.1.0")
+        wait_for(lambda: "demo/add@1.1.0" in {str(each.pin) for each in opened.skills()})
+        with pytest.raises(RefusalError, match=r"demo/add@1\.0\.0 is not at hand"):
+            await service.run(offer.exact, {"a": 1}, {"via": "test"})
+        return await service.run(offer, {"a": 1}, {"via": "test"})
+
+    with skillpin.Project(".", watch=True) as opened:
+        run = asyncio.run(overtaken(opened))
+    assert (run.flow, run.outputs) == ("demo/add@1.1.0", {"sum": 0})
+
+
 def test_callers_get_the_warnings_of_steps_and_not_those_for_the_owner(project):
     add_work(project)
     project.write("skill_packs/demo/far/skill.yaml", "name: far\nversion: 1.0.0\na2a: {agent: far, skill: it}")

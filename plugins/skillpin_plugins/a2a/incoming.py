@@ -104,4 +104,5 @@ def _named(name: Any, offers: Mapping[str, Offer]) -> Offer | None:
     if not isinstance(name, str):
         return None
     titled = (each for each in offers.values() if name in (each.title, each.title.partition("@")[0]))
-    return offers.get(name) or next(titled, None)
+    offer = offers.get(name) or next(titled, None)
+    return offer.exact if offer and "@" in name else offer

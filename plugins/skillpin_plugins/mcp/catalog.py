@@ -59,9 +59,9 @@ class Catalog(Tools):
                 for key in found[: int(inputs.get("limit", 10))]
             ]
             return structured({"results": results, "total": len(found)})
-        meant = next((key for key, offer in offers.items() if offer.title == inputs["name"]), inputs["name"])
+        titled = next((each.exact for each in offers.values() if each.title == inputs["name"]), None)
+        offer = titled or await self.find(inputs["name"])
         if name == "call":
-            return await super().dispatch(request, params, meant, inputs.get("inputs", {}))
-        offer = await self.find(meant)
+            return await self.run(request, params, offer, inputs.get("inputs", {}))
         facts = {"name": offer.name, "title": offer.title, "description": offer.description}
         return structured({**facts, "inputs": offer.inputs, "outputs": offer.outputs})

@@ -43,7 +43,10 @@ class Tools:
             return _failure({"code": refusal.code, "message": str(refusal), "data": None}, {})
 
     async def dispatch(self, request: Request, params: types.CallToolRequestParams, name: str, inputs: Json) -> Result:
-        return await _Call(self.service, request, await self.find(name)).run(inputs, params)
+        return await self.run(request, params, await self.find(name), inputs)
+
+    async def run(self, request: Request, params: types.CallToolRequestParams, offer: Offer, inputs: Json) -> Result:
+        return await _Call(self.service, request, offer).run(inputs, params)
 
     async def find(self, name: str) -> Offer:
         offers = await self.service.offers(name)

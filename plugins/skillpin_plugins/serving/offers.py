@@ -4,7 +4,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any
@@ -23,6 +23,12 @@ class Offer:
     name: str
     source: skillpin.Skill | skillpin.Flow
     ready: skillpin.Flow | None = None
+    is_exact: bool = False
+
+    @cached_property
+    def exact(self) -> "Offer":
+        """For a caller who named the version, and so must get no other."""
+        return replace(self, is_exact=True)
 
     @property
     def skill(self) -> skillpin.Skill | None:

@@ -56,12 +56,19 @@ class Service:
     async def run(self, offer: Offer, inputs: Json, caller: Json, run_id: str | None = None) -> skillpin.Run:
         """The run, however it ended, or `RefusalError`. `caller` is kept with it, and has at least `via`."""
 
-        async def start() -> skillpin.Run:
-            # A pack may be slow to import.
-            offer.ready = offer.ready or await asyncio.to_thread(self.project.flow, offer.target)
-            return await self.project.run(offer.ready, inputs, id=run_id, caller=caller)
+        async def start(offer: Offer) -> skillpin.Run:
+            try:
+                # A pack may be slow to import.
+                offer.ready = offer.ready or await asyncio.to_thread(self.project.flow, offer.target)
+                return await self.project.run(offer.ready, inputs, id=run_id, caller=caller)
+            except skillpin.CheckError:
+                # Nothing has run. A reload since the offer was looked up may have given its name to another version.
+                now = (await self.offers(offer.name)).get(offer.name, offer)
+                if offer.is_exact or now.target == offer.target:
+                    raise
+            return await start(now)
 
-        return await self.attend(start())
+        return await self.attend(start(offer))
 
     def may_answer(self, question: Json) -> bool:
         """An approval is for the project's owner to give."""
