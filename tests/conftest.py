@@ -14,6 +14,17 @@ settings.load_profile("seeded")
 # A shell starts a background job with Ctrl-C ignored, which the commands under test would inherit.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
+SLOW_TIMEOUTS = {"long": 3600, "services": 1200}
+
+
+def pytest_collection_modifyitems(items):
+    """Give more time to the tests that soak, or that first install a server."""
+    for item in items:
+        for mark, seconds in SLOW_TIMEOUTS.items():
+            if item.get_closest_marker(mark):
+                item.add_marker(pytest.mark.timeout(seconds))
+                break
+
 
 @pytest.fixture
 def project(tmp_path, monkeypatch):
