@@ -35,6 +35,8 @@ class KindHost(Host, Protocol):
 
     def log(self, line: logging.LogRecord) -> None: ...
 
+    def warn(self, code: str, message: str) -> None: ...
+
     def is_given_up(self) -> bool: ...
 
     def tokens_left(self) -> int | None: ...
@@ -84,6 +86,10 @@ class Attempt(Context):
     def tokens_left(self) -> int | None:
         """Of the tightest `budget` over this attempt, if there is one."""
         return self._host.tokens_left()
+
+    def warn(self, code: str, message: str) -> None:
+        """Put a warning on the step, and so on its run. May be called from any thread."""
+        self._host.warn(code, message)
 
     async def record(self, role: str, inputs: Json, work: Callable[[], Awaitable[Json]]) -> Json:
         """Do `work` as a journaled step below this one, or recall its result for this `role` and these `inputs`.

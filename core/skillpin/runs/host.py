@@ -82,6 +82,9 @@ class AttemptHost:
         errors = [each["error"] for each in (self._record.state or {}).get("tries", ())]
         return [error["message"] for error in errors if error and error["code"] in ("bad-output", "check-failed")]
 
+    def warn(self, code: str, message: str) -> None:
+        self._record.warn(code, self._steps.ports.secrets.mask(message))
+
     def is_given_up(self) -> bool:
         return is_past_deadline()
 
