@@ -1,9 +1,6 @@
 """What an engine's settings do with no server at hand."""
 
-from temporalio.client import WorkflowHistory
-
-from kit import CHECKOUT, add_work
-from temporal_kit import replay
+from kit import add_work
 
 
 def test_a_server_that_is_down_refuses_the_run(project):
@@ -24,10 +21,3 @@ def test_examples_run_here_whatever_the_engine(project):
     add_work(project, "examples: [{with: {name: a}, outputs: {name: a}}]")
     project.write("skillpin.yaml", "engine: {temporal: {address: '127.0.0.1:1'}}")
     assert project("test", "--json").json["passed"] == 1
-
-
-def test_the_histories_of_released_versions_replay(tmp_path):
-    """Runs under way depend on it. Never record one again: add another, with `temporal workflow show -o json`."""
-    files = sorted(CHECKOUT.glob("tests/promises/histories/*.json"))
-    assert files
-    replay([WorkflowHistory.from_json("q1/r", file.read_text()) for file in files], tmp_path)

@@ -56,23 +56,33 @@ def use(project, env):
     command(0, "feedback", "succeeded", "--step", "last", "--tag", "long")
 
 
+def forget_folder(project):
+    """Take the project's path out of its journal, since a fixture holds no path of the machine that made it."""
+    with closing(sqlite3.connect(project.root / ".skillpin/runs.db", isolation_level=None)) as journal:
+        journal.execute("UPDATE runs SET folder = '.'")
+        journal.execute("UPDATE programs SET content = replace(content, ?, '.')", [str(project.root)])
+        journal.execute("VACUUM")
+
+
+def archive(project, fixture, scratch):
+    """Zip the project without its packs. No file may name the folder `scratch`."""
+    shutil.rmtree(project.root / "skill_packs")
+    (project.root / "log").unlink()
+    fixture.parent.mkdir(exist_ok=True)
+    with zipfile.ZipFile(fixture, "x", zipfile.ZIP_DEFLATED) as zipped:
+        for path in sorted(path for path in project.root.rglob("*") if path.is_file()):
+            assert scratch.encode() not in path.read_bytes(), path
+            zipped.write(path, path.relative_to(project.root))
+
+
 def keep(name):
     with tempfile.TemporaryDirectory() as folder:
         env = Environment(Path(folder, "env"))
         project = Folder(Path(folder, "project").resolve(), env.python)
         use(project, env)
-        with closing(sqlite3.connect(project.root / ".skillpin/runs.db", isolation_level=None)) as journal:
-            # The fixture holds no path of the machine that made it.
-            journal.execute("UPDATE runs SET folder = '.'")
-            journal.execute("UPDATE programs SET content = replace(content, ?, '.')", [str(project.root)])
-            journal.execute("VACUUM")
+        forget_folder(project)
         project.write("shown.json", json.dumps({each: project("runs", each, "--json").json for each in RUNS}))
-        shutil.rmtree(project.root / "skill_packs")
-        (project.root / "log").unlink()
-        with zipfile.ZipFile(FIXTURES / f"{name}.zip", "x", zipfile.ZIP_DEFLATED) as archive:
-            for path in sorted(path for path in project.root.rglob("*") if path.is_file()):
-                assert folder.encode() not in path.read_bytes(), path
-                archive.write(path, path.relative_to(project.root))
+        archive(project, FIXTURES / f"{name}.zip", folder)
 
 
 if __name__ == "__main__":
