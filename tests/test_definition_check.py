@@ -64,7 +64,12 @@ RIGHT = {
         {"x": 1},
         {"y": 1},
     ),
-    "for type checkers": (INTEGER, "def main(x: 'Unknown') -> 'Unknown': return x", {"x": 1}, {"y": 1}),
+    "for type checkers": (
+        INTEGER,
+        "if TYPE_CHECKING:\n    from pydantic import PositiveInt\ndef main(x: 'PositiveInt') -> 'PositiveInt': return x",
+        {"x": 1},
+        {"y": 1},
+    ),
     "whole float": (INTEGER, "def main(x: int) -> int: return len('ab' * x)", {"x": 2.0}, {"y": 4}),
     "optional": (
         "inputs: {x: {type: string, default: null}}\noutputs: {y: {type: [string, null]}}",

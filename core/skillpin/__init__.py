@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from skillpin.runs.topics import Topics
     from skillpin.schemas.fields import Fields
     from skillpin.schemas.fit import misfits
+    from skillpin.schemas.validation import compile_schema
     from skillpin.versions.report import Report
 
 _HOMES = {
@@ -57,6 +58,7 @@ _HOMES = {
     "Engine": "runs.engine",
     "Conductor": "engines.conductor",
     "Topics": "runs.topics",
+    "compile_schema": "schemas.validation",
     "load_yaml": "reading.loader",
     "misfits": "schemas.fit",
     "parse_duration": "reading.durations",
@@ -84,6 +86,7 @@ __all__ = [
     "SkillError",
     "SkillpinError",
     "Topics",
+    "compile_schema",
     "hookimpl",
     "load_yaml",
     "misfits",

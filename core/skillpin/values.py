@@ -60,7 +60,7 @@ def _first_flaw(value: Any) -> str | None:
             ((), to_jsonable_python(value, by_alias=True, fallback=lambda found: marker + type(found).__name__))
         ]
     except ValueError as error:
-        return f"the value {too_deep}" if "depth exceeded" in str(error) else None
+        return f"the value {too_deep}" if "depth exceeded" in str(error) else _binary_flaw(value)
     while pending:
         path, part = pending.pop()
         if len(path) > limits.DATA_LEVELS:
@@ -74,6 +74,26 @@ def _first_flaw(value: Any) -> str | None:
             return f"{dotted(path) or 'the value'} is a Python {part.removeprefix(marker)}, which JSON cannot hold"
         elif isinstance(part, str) and not is_unicode(part):
             return f"{dotted(path) or 'the value'} is not UTF-8 text"
+    return None
+
+
+def _binary_flaw(value: Any) -> str | None:
+    """Say where `value` holds bytes that are no text, if it does."""
+    as_python = pydantic_core.SchemaSerializer(pydantic_core.core_schema.any_schema()).to_python
+    try:
+        pending: list[tuple[Path, Any]] = [((), as_python(value, by_alias=True))]
+    except ValueError:
+        return None
+    while pending:
+        path, part = pending.pop()
+        if isinstance(part, dict | list | tuple | set | frozenset) and len(path) <= limits.DATA_LEVELS:
+            entries = part.items() if isinstance(part, dict) else enumerate(part)
+            pending += reversed([((*path, key), child) for key, child in entries])
+        elif isinstance(part, bytes | bytearray) and not is_unicode(part.decode(errors="surrogateescape")):
+            return (
+                f"{dotted(path) or 'the value'} is binary data (bytes that are not UTF-8 text), "
+                "which JSON cannot hold. Encode it as base64, or write it to a file and give the path."
+            )
     return None
 
 

@@ -24,6 +24,4 @@ def convert(text: str, accepts: Callable[[Any], bool]) -> Any:
 
 
 def fits(schema: Any, value: Any) -> bool:
-    import jsonschema_rs
-
-    return jsonschema_rs.Draft202012Validator(schema, validate_formats=True, offline=True).is_valid(value)
+    return skillpin.compile_schema(schema).is_valid(value)

@@ -1,5 +1,6 @@
 """Whether a value fits a schema and, if not, which part does not, what was expected and what came."""
 
+import re
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any, NamedTuple
@@ -30,6 +31,14 @@ DEMANDS = {
     "const": "{}",
 }
 
+# ISO 8601. The library's own rule is RFC 3339's, which has no sign, no fraction and no gap, as in PT1H5S.
+_AMOUNT = r"[0-9]+(?:[.,][0-9]+(?=.$))?"  # Only the last one may have a fraction.
+_DURATION = re.compile(
+    rf"[-+]?P(?=.)({_AMOUNT}Y)?({_AMOUNT}M)?({_AMOUNT}W)?({_AMOUNT}D)?(T(?=.)({_AMOUNT}H)?({_AMOUNT}M)?({_AMOUNT}S)?)?"
+)
+_CLOCK = r"[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?"
+_WITHOUT_ZONE = {"date-time": re.compile(rf"[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}}T{_CLOCK}"), "time": re.compile(_CLOCK)}
+
 
 class Problem(NamedTuple):
     """`path` leads to the value that is wrong, or to the field that is missing or unknown."""
@@ -41,9 +50,16 @@ class Problem(NamedTuple):
 
 
 def compile_schema(document: dict[str, Any]) -> Validator:
-    """Raises `jsonschema_rs.ValidationError` if it is no schema."""
+    """Make a validator for a JSON Schema, by the rules that every contract is held to.
+
+    Raises `jsonschema_rs.ValidationError` if it is no schema.
+    """
     # Without `offline` the library would fetch http: and file: references.
-    return Validator(document, validate_formats=True, offline=True)
+    return Validator(document, validate_formats=True, formats={"duration": _is_duration}, offline=True)
+
+
+def _is_duration(text: str) -> bool:
+    return _DURATION.fullmatch(text) is not None
 
 
 def problems(validator: Validator, value: Any, most: int | None = None) -> list[Problem]:
@@ -68,7 +84,21 @@ def _explain(error: jsonschema_rs.ValidationError) -> Iterator[Problem]:
         got = brief(error.instance)
         if keyword in ("type", "anyOf", "oneOf") and error.instance is not None:
             got = f"{noun(type_of(error.instance))}: {got}"
+        if keyword == "format":
+            got += _format_advice(detail["format"], str(error.instance))
         yield Problem(path, keyword, f"expected {expected}, got {got}" if expected else error.message[:300], where)
+
+
+def _format_advice(name: str, text: str) -> str:
+    """The cause and the remedy, for text that looks as if it had the format `name`."""
+    if name in _WITHOUT_ZONE and _WITHOUT_ZONE[name].fullmatch(text):
+        return (
+            ", which has no time zone. Add one, such as Z or +02:00 (in Python, `tzinfo=datetime.UTC`), "
+            "or take `format` out of the contract"
+        )
+    if name == "duration":
+        return ". Write it as in ISO 8601, such as PT1H30M or P2DT0.5S"
+    return ""
 
 
 def _alternatives_of_its_type(

@@ -38,25 +38,26 @@ def contract_for(folder: Path, package: str | None, file: Path, name: str) -> st
     finally:
         generation.unload()
     doc = signature["doc"]
-    inputs = [field_yaml(key, _described(parameter, key, doc)) for key, parameter in signature["parameters"].items()]
+    inputs = [
+        field_yaml(next(iter(parameter["aliases"]), key), _described(parameter, key, doc))
+        for key, parameter in signature["parameters"].items()
+    ]
     summary = " ".join(_SECTION.split(doc)[0].split())
     lines = [f"description: {json.dumps(summary, ensure_ascii=False)}"] if summary else []
-    for side, fields in (("inputs", inputs), ("outputs", _outputs(signature))):
+    for side, fields in (("inputs", inputs), ("outputs", _outputs(signature["result"]))):
         lines += [f"{side}:", *(f"  {field}" for field in fields)] if fields else []
     return "\n".join(lines) + "\n"
 
 
-def _outputs(signature: dict[str, Any]) -> list[str]:
-    fields = fields_of(signature["returns"]) if signature["shape"] == "fields" else None
+def _outputs(result: dict[str, Any]) -> list[str]:
+    fields = fields_of(result["schema"]) if result["shape"] == "fields" else None
     if fields is not None:
         return [field_yaml(key, field) for key, field in fields.items()]
-    if signature["shape"] == "value":
-        return [field_yaml("result", {"schema": signature["returns"]})]
-    return (
-        []
-        if signature["shape"] == "nothing"
-        else ["# The return annotation names no fields. List them here, as in `text: string`."]
-    )
+    if result["shape"] == "value":
+        return [field_yaml("result", result)]
+    if result["shape"] == "nothing":
+        return []
+    return ["# The return annotation names no fields. List them here, as in `text: string`."]
 
 
 def _described(parameter: dict[str, Any], name: str, doc: str) -> dict[str, Any]:

@@ -11,13 +11,14 @@ from skillpin_plugins.python.contract import field_yaml, fields_of
 
 Json = dict[str, Any]
 _STRUCTURE = {"type", "enum", "required", "additionalProperties", "format"}
+_DEFINE_IT = "Import or define the name at the top of its module, and install the library that it comes from."
 
 
 class Comparison:
     """`shape` ends as how the result fills the outputs: "value" (the only one), or else by name."""
 
     def __init__(self, skill: skillpin.Skill, function: Json, name: str, file: str) -> None:
-        self.shape: str = function["shape"]
+        self.shape: str = function["result"]["shape"]
         self._skill = skill
         self._function = function
         path = function["file"] or str(skill.pack.source.folder / file)
@@ -31,13 +32,14 @@ class Comparison:
         return self._skill.fault(code, message, hint, at, "warning" if warn else "error")
 
     def _inputs(self) -> Iterator[skillpin.Fault]:
-        inputs, parameters = self._skill.inputs, self._function["parameters"]
+        inputs, rest = self._skill.inputs, self._function["rest"]
+        parameters = _by_input_name(self._function["parameters"], inputs.names)
         spare = [name for name in parameters if name not in inputs.names]
         for name in inputs.names:
             if name in parameters:
                 yield from self._input(name, parameters[name])
-            elif self._function["rest"] is not None:
-                yield from self._types("input", name, self._function["rest"])
+            elif rest is not None:
+                yield from self._input_type(name, rest)
             else:
                 hint = f"It takes: {', '.join(parameters) or 'nothing'}. {_remedy(name, spare)}"
                 yield self._fault(
@@ -58,11 +60,7 @@ class Comparison:
             yield self._fault(
                 "positional-only", f'{self._where} takes "{name}" by position only', "Remove the `/`.", *at
             )
-        if parameter["schema"] is None:
-            message = f'input "{name}" arrives as plain JSON: it cannot be converted to its annotation in {self._where}'
-            yield self._fault("type-mismatch", message, "Annotate it with a type that pydantic knows.", *at, warn=True)
-        else:
-            yield from self._types("input", name, parameter["schema"], fits)
+        yield from self._input_type(name, parameter, fits)
         if (
             name in inputs.defaults
             and parameter.get("default", "Ellipsis") != "Ellipsis"
@@ -77,8 +75,23 @@ class Comparison:
             message = f'input "{name}" is {here}, but {there} in {self._where}'
             yield self._fault("required-mismatch", message, fits, *at, warn=is_harmless)
 
+    def _input_type(self, name: str, parameter: Json, fits: str = "") -> Iterator[skillpin.Fault]:
+        at = ("inputs", name)
+        if cause := parameter["unresolved"]:
+            message = f'input "{name}" arrives as plain JSON: its annotation in {self._where} cannot be read: {cause}'
+            yield self._fault("unresolved-annotation", message, _DEFINE_IT, *at, warn=True)
+        elif parameter["schema"] is None:
+            message = f'input "{name}" arrives as plain JSON: it cannot be converted to its annotation in {self._where}'
+            yield self._fault("type-mismatch", message, "Annotate it with a type that pydantic knows.", *at, warn=True)
+        else:
+            yield from self._types("input", name, parameter["schema"], fits, parameter["is_lenient"])
+
     def _outputs(self) -> Iterator[skillpin.Fault]:
-        outputs, returns = self._skill.outputs, self._function["returns"]
+        outputs, result = self._skill.outputs, self._function["result"]
+        returns = result["schema"]
+        if cause := result["unresolved"]:
+            message = f"the return annotation of {self._where} cannot be read, so it is ignored: {cause}"
+            yield self._fault("unresolved-annotation", message, _DEFINE_IT, "outputs", warn=True)
         fields = fields_of(returns) if self.shape == "fields" else None
         is_nullable = {"type": "null"} in returns.get("anyOf", ())
         if fields is not None and is_nullable and len(outputs.names) == 1 and outputs.names[0] not in fields:
@@ -87,7 +100,7 @@ class Comparison:
             self.shape = "value"
         if self.shape == "value" and len(outputs.names) == 1:
             fits = f"This would fit: {field_yaml(outputs.names[0], {'schema': returns})}"
-            yield from self._types("output", outputs.names[0], returns, fits)
+            yield from self._types("output", outputs.names[0], returns, fits, result["is_lenient"])
         elif self.shape == "value" or (self.shape == "nothing" and outputs.required):
             gives = "one value" if self.shape == "value" else "nothing"
             message = f"{self._where} returns {gives}, but the skill has {len(outputs.names)} outputs"
@@ -112,7 +125,7 @@ class Comparison:
                 )
                 continue
             fits = f"This would fit: {field_yaml(name, fields[name])}"
-            yield from self._types("output", name, fields[name]["schema"], fits)
+            yield from self._types("output", name, fields[name]["schema"], fits, self._function["result"]["is_lenient"])
             if name in outputs.required and fields[name].get("optional"):
                 message = f'output "{name}" is required, but {self._where} may leave it out'
                 yield self._fault("required-mismatch", message, fits, "outputs", name)
@@ -123,7 +136,7 @@ class Comparison:
             )
 
     def _types(
-        self, side: Literal["input", "output"], name: str, python: Json, hint: str = ""
+        self, side: Literal["input", "output"], name: str, python: Json, hint: str, is_lenient: bool
     ) -> Iterator[skillpin.Fault]:
         """Inputs go from the contract to Python, and outputs the other way."""
         stated = (self._skill.inputs if side == "input" else self._skill.outputs).field(name)
@@ -140,12 +153,24 @@ class Comparison:
                 and misfit.extent == "unstated"
                 and (misfit.rule == "enum" or misfit.given == "optional")
             )
+            if is_lenient and misfit.extent == "sometimes":
+                is_error, is_doubt = False, is_error
             if is_error or is_doubt:
                 here, there = (misfit.given, misfit.wanted) if side == "input" else (misfit.wanted, misfit.given)
                 message = f'{side} "{name}{misfit.path}" is {here}, but {there} in {self._where}'
                 yield self._fault(
                     "type-mismatch", message, hint or "Make them agree.", f"{side}s", name, warn=not is_error
                 )
+
+
+def _by_input_name(parameters: Json, inputs: tuple[str, ...]) -> Json:
+    """The parameters, each under the name that the contract uses for it: its own or an alias."""
+    found = {}
+    for name, parameter in parameters.items():
+        aliases = [alias for alias in parameter["aliases"] if alias not in parameters]
+        used = [each for each in (name, *aliases) if each in inputs]
+        found[(used or aliases or [name])[0]] = parameter
+    return found
 
 
 def _remedy(name: str, spare: list[str]) -> str:

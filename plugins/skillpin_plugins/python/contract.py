@@ -11,6 +11,12 @@ _NOISE: tuple[tuple[str, Any], ...] = (("additionalProperties", True), ("items",
 _BARE = re.compile(r"(?!(?:true|false|null)$)[A-Za-z_][\w-]*(?: [\w-]+)*", re.IGNORECASE)
 
 
+def resolved(schema: Json) -> Json:
+    """The named type that a schema refers to, or the schema itself."""
+    found: Json = schema["$defs"][_name(schema["$ref"])] if "$ref" in schema else schema
+    return found
+
+
 def fields_of(schema: Json) -> Json | None:
     """The fields of the one object type that `schema` describes, each as `{schema, optional}`."""
     defs = schema.get("$defs", {})

@@ -1,220 +1,152 @@
-"""A skill's function: what its signature says, as JSON, and how to call it with JSON."""
+"""The model of a skill's function. The definition check and the call both use it, so they cannot disagree."""
 
-import collections.abc
-import dataclasses
-import dis
-import functools
 import inspect
-import sys
-import typing
-from collections.abc import Awaitable, Callable, Mapping
-from typing import Any, get_args, get_origin
+import re
+from collections.abc import Awaitable, Callable
+from typing import Any, NamedTuple, get_args, get_origin
 
-from skillpin import Context, SkillError
-from skillpin_plugins.python import hints
+from skillpin import Context
+from skillpin_plugins.python import hints, signatures
+from skillpin_plugins.python.parameters import EMPTY, Parameter
+from skillpin_plugins.python.results import Result
+from skillpin_plugins.python.scopes import UnresolvedError
 
 __tracebackhide__ = True
 
 Json = dict[str, Any]
-_EMPTY = inspect.Parameter.empty
+
+
+class _Reading(NamedTuple):
+    """An evaluated annotation. See `Parameter` and `hints.Annotation` for the fields."""
+
+    hint: Any
+    unresolved: str | None = None
+    is_lenient: bool = False
 
 
 class Function:
+    """A function, or anything else that can be called, with its annotations read once.
+
+    Attributes:
+        parameters: Those that inputs fill, by name.
+        rest: Its `**kwargs`, which takes any other input.
+        contexts: The names of the parameters that get the `Context`.
+        result: What it returns.
+    """
+
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
         self.is_async = inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
-        self._inner = _innermost(function)
-        module = sys.modules.get(getattr(self._inner, "__module__", ""))
-        self._namespace = getattr(self._inner, "__globals__", None) or (vars(module) if module else {})
-        signature = _signature(function)
-        self._parameters: dict[str, inspect.Parameter] = {}
-        self._hints: dict[str, Any] = {}
-        self._contexts: list[str] = []
-        self._rest: Any = _EMPTY
-        for parameter in signature.parameters.values():
-            self._add(parameter)
-        self._converters = {name: hints.converter(hint) for name, hint in self._hints.items() if hint is not Any}
-        self._returns = function if isinstance(function, type) else _awaited(self._hint(signature.return_annotation))
+        self.parameters: dict[str, Parameter] = {}
+        self.rest: Parameter | None = None
+        self.contexts: list[str] = []
+        signature = signatures.signature_of(function)
+        for declared in signature.parameters.values():
+            self._add(declared, self._read(declared.annotation, declared.name))
+        returns = _Reading(function) if isinstance(function, type) else self._read(signature.return_annotation)
+        self.result = Result(*returns)
+        self._validates_itself = signatures.validates_itself(function)
+        by_alias = {alias: each for each in self.parameters.values() for alias in each.aliases}
+        self._by_input = by_alias | self.parameters
+        self._with_field_default = [each for each in self.parameters.values() if each.make_default]
 
-    def _add(self, parameter: inspect.Parameter) -> None:
-        hint = self._hint(parameter.annotation)
-        is_unresolved = hint is Any and isinstance(parameter.annotation, str)
-        words = str(parameter.annotation).replace("|", " ").strip("'\"").split() if is_unresolved else []
-        if Context in hints.alternatives(hint) or {"Context", "skillpin.Context"} & set(words):
-            self._contexts.append(parameter.name)
-        elif parameter.kind is parameter.VAR_KEYWORD and str(get_origin(hint)).endswith(".Unpack"):
-            (keys,) = get_args(hint)
-            for name, each in typing.get_type_hints(keys).items():
-                default = _EMPTY if name in keys.__required_keys__ else ...
-                self._add(inspect.Parameter(name, parameter.KEYWORD_ONLY, default=default, annotation=each))
-        elif parameter.kind is parameter.VAR_KEYWORD:
-            self._rest = hint
-        elif parameter.kind is not parameter.VAR_POSITIONAL:
-            self._parameters[parameter.name] = parameter
-            admits_none = parameter.default is None and hint is not Any
-            self._hints[parameter.name] = typing.Optional[hint] if admits_none else hint  # noqa: UP045
-
-    def _hint(self, annotation: Any) -> Any:
+    def _read(self, annotation: Any, parameter: str | None = None) -> _Reading:
+        if annotation is EMPTY:
+            return _Reading(Any)
+        scope = signatures.scope_of(self.function, parameter)
         try:
-            return Any if annotation is _EMPTY else hints.evaluate(annotation, self._namespace)
-        except Exception:  # It is for type checkers alone, and says nothing that can be checked here.
-            return Any
+            return _Reading(scope.evaluate(annotation), None, scope.is_for_type_checkers(annotation))
+        except UnresolvedError as error:
+            return _Reading(Any, str(error))
+
+    def _add(self, declared: inspect.Parameter, reading: _Reading) -> None:
+        if Context in hints.alternatives(reading.hint) or (reading.unresolved and _names_context(declared.annotation)):
+            self.contexts.append(declared.name)
+        elif declared.kind is declared.VAR_KEYWORD and str(get_origin(reading.hint)).endswith(".Unpack"):
+            self._add_keys(get_args(reading.hint)[0], reading.is_lenient)
+        elif declared.kind is declared.VAR_KEYWORD:
+            self.rest = Parameter(declared, *reading)
+        elif declared.kind is not declared.VAR_POSITIONAL:
+            self.parameters[declared.name] = Parameter(declared, *reading)
+
+    def _add_keys(self, keys: Any, is_lenient: bool) -> None:
+        """Add a parameter for each key of the TypedDict in `**kwargs: Unpack[Keys]`."""
+        keys = get_origin(keys) or keys
+        causes: list[str] = []
+        fields = hints.field_hints(keys, causes)
+        for name in [*fields, *sorted((keys.__required_keys__ | keys.__optional_keys__) - fields.keys())]:
+            hint = fields.get(name, Any)
+            default = EMPTY if hints.is_required_key(keys, name, hint) else ...
+            declared = inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=default)
+            unresolved = None if name in fields else causes.pop(0)
+            self._add(declared, _Reading(hints.without_qualifiers(hint), unresolved, is_lenient))
 
     def describe(self, defaults: Json) -> Json:
-        """The signature, for `compare`. `defaults` are those of skill.yaml."""
-        members = [member for member in hints.alternatives(self._returns) if member is not type(None)]
-        if members and all(map(hints.has_fields, members)):
-            shape = "fields"
-        elif self._returns in (Any, object, typing.NoReturn, typing.Never) or any(map(_is_object, members)):
-            shape = "open"
-        else:
-            shape = "value" if members else "nothing"
-        code = getattr(self._inner, "__code__", None)
+        """The model as JSON, for `compare`, which may be in another process. `defaults` are those of skill.yaml."""
+        written = signatures.layers(self.function)[-1]
+        code = getattr(written, "__code__", None)
+        is_method_of_object = getattr(written, "__name__", "") == "__call__" and not written.__doc__
         return {
             "file": code and code.co_filename,
             "line": code and code.co_firstlineno,
-            "doc": inspect.getdoc(self._inner) or "",
-            "parameters": {name: self._describe(name, defaults) for name in self._parameters},
-            "rest": None if self._rest is _EMPTY else _schema(self._rest, "validation") or {},
-            "shape": shape,
-            "may_inject": _may_inject(self.function),
-            "returns": _schema(self._returns, "serialization") or {},
+            "doc": inspect.getdoc(self.function if is_method_of_object else written) or "",
+            "parameters": {name: parameter.describe(defaults) for name, parameter in self.parameters.items()},
+            "rest": self.rest and self.rest.describe({}),
+            "may_inject": signatures.may_inject(self.function),
+            "result": {
+                "shape": self.result.shape,
+                "schema": self.result.annotation.schema or {},
+                "unresolved": self.result.annotation.unresolved,
+                "is_lenient": self.result.is_lenient,
+            },
         }
-
-    def _describe(self, name: str, defaults: Json) -> Json:
-        parameter = self._parameters[name]
-        found: Json = {
-            "schema": _schema(self._hints[name], "validation"),
-            "by_position": parameter.kind is parameter.POSITIONAL_ONLY,
-        }
-        if found["schema"] is None:
-            self._converters.pop(name, None)
-        default = parameter.default
-        if type(default).__name__ == "FieldInfo":
-            default = _EMPTY if default.is_required() else default.get_default(call_default_factory=True)
-        if default is not _EMPTY:
-            found["default"] = repr(default)
-            try:
-                found["json_default"] = hints.as_json(default)
-            except ValueError:
-                return found
-            found["same_default"] = name in defaults and self._is_same(
-                name, defaults[name], found["json_default"], default
-            )
-        return found
-
-    def _is_same(self, name: str, stated: Any, as_json: Any, default: Any) -> bool:
-        if isinstance(stated, bool) != isinstance(as_json, bool):
-            return False
-        try:
-            return bool(stated == as_json or (name in self._converters and self._converters[name](stated) == default))
-        except ValueError:
-            return False
 
     def arguments(self, inputs: Json, context: Context) -> Json:
-        """The inputs, converted in place to their annotations, and the context if it is asked for."""
+        """The keyword arguments for a call: the inputs as their annotations, the defaults of fields, the context."""
+        arguments: Json = {}
         for name, value in inputs.items():
-            convert = self._converters.get(name)
-            if not convert and name not in self._parameters and self._rest not in (Any, _EMPTY):
-                convert = hints.converter(self._rest)
-            try:
-                inputs[name] = convert(value) if convert else value
-            except ValueError as error:
-                raise SkillError(_refusal(name, error), "bad-input", retry=False) from None
-        for name in self._contexts:
-            inputs[name] = context
-        return inputs
+            parameter = self._by_input.get(name, self.rest)
+            if parameter is None:
+                arguments[name] = value
+            elif self._validates_itself:
+                keyword = name if parameter is self.rest else next(iter(parameter.aliases), parameter.name)
+                arguments[keyword] = _converted_once(parameter, name, value)
+            else:
+                arguments[name if parameter is self.rest else parameter.name] = parameter.convert(name, value)
+        for parameter in self._with_field_default:
+            if parameter.make_default and parameter.name not in arguments and not self._validates_itself:
+                arguments[parameter.name] = parameter.make_default(dict(arguments))
+        for name in self.contexts:
+            arguments[name] = context
+        return arguments
 
 
 def caller(function: Function, shape: str, outputs: list[str]) -> Callable[[Json, Context], Any]:
-    """What takes inputs and a context, and gives the outputs by name. It is async if the function is."""
-    target, arguments = function.function, function.arguments
+    """Make what takes inputs and a context, and gives the outputs by name. It is async if the function is."""
+    target, arguments, as_outputs = function.function, function.arguments, function.result.as_outputs
 
     async def finish(result: Awaitable[Any]) -> Any:
-        return _shaped(await result, shape, outputs)
+        return as_outputs(await result, shape, outputs)
 
     async def call_async(inputs: Json, context: Context) -> Any:
-        return _shaped(await target(**arguments(inputs, context)), shape, outputs)
+        return as_outputs(await target(**arguments(inputs, context)), shape, outputs)
 
     def call(inputs: Json, context: Context) -> Any:
         result = target(**arguments(inputs, context))
         if inspect.isgenerator(result):
             result = list(result)
         # A plain decorator around an async function hands back its coroutine.
-        return finish(result) if inspect.isawaitable(result) else _shaped(result, shape, outputs)
+        return finish(result) if inspect.isawaitable(result) else as_outputs(result, shape, outputs)
 
     return call_async if function.is_async else call
 
 
-def _shaped(result: Any, shape: str, outputs: list[str]) -> Any:
-    """A function's result as outputs by name."""
-    if shape == "nothing":
-        return {}
-    if shape == "value":
-        return {outputs[0]: result}
-    if type(result) is dict:
-        return result
-    if isinstance(result, Mapping):
-        return dict(result)
-    if hints.has_fields(type(result)):
-        try:
-            return hints.as_json(result)
-        except ValueError:  # Leave it to the core to drop the field, or to say where it is.
-            names = [field.name for field in dataclasses.fields(result)] if dataclasses.is_dataclass(result) else None
-            return {name: getattr(result, name) for name in names} if names else dict(result)
-    return {outputs[0]: result} if len(outputs) == 1 and shape != "fields" else result
+def _converted_once(parameter: Parameter, name: str, value: Any) -> Any:
+    """The argument for a function that converts it again: the JSON itself, if a second conversion would change it."""
+    converted = parameter.convert(name, value)
+    return converted if converted is value or parameter.annotation.adapter.is_settled(converted) else value
 
 
-def _refusal(name: str, error: Any) -> str:
-    if not hasattr(error, "errors"):
-        return f'input "{name}": {error}'
-    first = error.errors()[0]
-    where = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in first["loc"])
-    return (
-        f'input "{name}{where}" does not fit the function\'s annotation: {first["msg"]}; got {first.get("input")!r:.80}'
-    )
-
-
-def _is_object(hint: Any) -> bool:
-    return hints.has_fields(hint) or hints.is_mapping(hint)
-
-
-def _schema(hint: Any, mode: Any) -> Json | None:
-    try:
-        return hints.schema_of(hint, mode)
-    except Exception:
-        return None
-
-
-def _awaited(hint: Any) -> Any:
-    return get_args(hint)[-1] if get_origin(hint) in (collections.abc.Awaitable, collections.abc.Coroutine) else hint
-
-
-def _innermost(function: Any) -> Any:
-    function = inspect.unwrap(function)
-    return _innermost(function.func) if isinstance(function, functools.partial) else function
-
-
-def _signature(function: Any) -> inspect.Signature:
-    """That of the wrapped function, unless a decorator takes other parameters than it passes on."""
-    inner = inspect.signature(function)
-    if not (inspect.isfunction(function) and hasattr(function, "__wrapped__")):
-        return inner
-    outer = inspect.signature(function, follow_wrapped=False)
-    if any(parameter.kind is parameter.VAR_KEYWORD for parameter in outer.parameters.values()):
-        return inner
-    return inner.replace(parameters=[inner.parameters.get(name, own) for name, own in outer.parameters.items()])
-
-
-def _may_inject(function: Any) -> bool:
-    """Whether a decorator may pass arguments of its own, unlike one that only passes on what it gets."""
-    if not hasattr(function, "__wrapped__"):
-        return False
-    if inspect.isfunction(function):
-        for step in dis.get_instructions(function):
-            builds = step.opname in ("LIST_EXTEND", "STORE_SUBSCR", "BUILD_CONST_KEY_MAP") or (
-                step.opname == "BUILD_MAP" and step.arg
-            )
-            if builds or step.argval in ("setdefault", "update"):
-                return True
-    return _may_inject(function.__wrapped__)
+def _names_context(annotation: Any) -> bool:
+    written = getattr(annotation, "__forward_arg__", annotation)
+    return not {"Context", "skillpin.Context"}.isdisjoint(re.findall(r"[\w.]+", str(written)))

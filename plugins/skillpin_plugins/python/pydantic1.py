@@ -1,31 +1,72 @@
-"""Conversions for an isolated pack that needs pydantic 1.
+"""Conversions for an isolated pack that needs pydantic 1. It has the same names as `pydantic2`.
 
-Its schemas do not say what may be null, so types go unchecked.
+Its schemas do not say what may be null, so types go unchecked. Its annotations say nothing of how to write a value.
 """
 
+import copy
+import inspect
 import json
 from collections.abc import Callable
-from functools import partial
+from contextlib import suppress
 from importlib import import_module
-from typing import Any
+from typing import Annotated, Any, get_args, get_origin
 
 import pydantic
 
-_encode = import_module("pydantic.json").pydantic_encoder
+from skillpin_plugins.python.hints import FieldFacts, is_field
 
 
-def schema_of(hint: Any, mode: Any) -> dict[str, Any]:
-    return {}
+class Adapter:
+    """Converts the values of one type."""
+
+    has_own_rules = False
+
+    def __init__(self, hint: Any) -> None:
+        self._model: Any = pydantic.create_model("Input", __root__=(hint, ...))
+
+    def schema(self, mode: Any) -> dict[str, Any]:
+        return {}
+
+    def parse(self, value: Any) -> Any:
+        return self._model(__root__=value).__root__
+
+    def is_settled(self, value: Any) -> bool:
+        try:
+            return bool(self.parse(value) == value)
+        except ValueError:
+            return False
+
+    def write(self, value: Any) -> Any:
+        return as_json(value, None)
 
 
-def parser(hint: Any) -> Callable[[Any], Any]:
-    return partial(pydantic.parse_obj_as, hint)
+def complete(kind: Any) -> None:
+    """Resolve the forward references of a model."""
+    with suppress(AttributeError, NameError):
+        kind.update_forward_refs()
+
+
+def read_field(hint: Any, default: Any, field: Any) -> FieldFacts:
+    """Read the `Field` of a parameter."""
+    if get_origin(hint) is Annotated:
+        hint = get_args(hint)[0]
+    if constraints := {name: getattr(field, name) for name in field.get_constraints()}:
+        hint = Annotated[hint, type(field)(**constraints)]
+    aliases = (field.alias,) if field.alias else ()
+    if field.default_factory:
+        return FieldFacts(hint, inspect.Parameter.empty, lambda _: field.default_factory(), aliases)
+    value = field.default if is_field(default) or default is inspect.Parameter.empty else default
+    if value is ... or type(value).__name__ == "UndefinedType":
+        return FieldFacts(hint, inspect.Parameter.empty, None, aliases)
+    return FieldFacts(hint, value, lambda _: copy.deepcopy(value), aliases)
 
 
 def as_json(value: Any, fallback: Callable[[Any], Any] | None) -> Any:
+    encoder = import_module("pydantic.json").pydantic_encoder
+
     def encode(part: Any) -> Any:
         try:
-            return part.dict(by_alias=True) if isinstance(part, pydantic.BaseModel) else _encode(part)
+            return part.dict(by_alias=True) if isinstance(part, pydantic.BaseModel) else encoder(part)
         except TypeError as error:
             if fallback:
                 return fallback(part)

@@ -1,28 +1,209 @@
 """Schemas and conversions by pydantic 2."""
 
+import dataclasses
+import inspect
 import json
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cached_property, partial
+from typing import Annotated, Any
 
 import pydantic
+from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
-from pydantic_core import to_jsonable_python
+from pydantic_core import SchemaSerializer, core_schema, to_jsonable_python
+
+from skillpin_plugins.python.hints import FieldFacts
 
 Json = dict[str, Any]
+_EMPTY = inspect.Parameter.empty
+# The keys of a core schema that hold the author's values, and no further schemas.
+_DATA = ("metadata", "default", "expected", "members", "serialization", "config")
+_WRITING_RULES = ("serialization", "serialization_alias", "serialization_exclude", "serialization_exclude_if")
+_DESCRIPTIVE = ("description", "examples", "discriminator", "json_schema_extra")
 
 
-def schema_of(hint: Any, mode: Any) -> Json:
-    return pydantic.TypeAdapter(hint).json_schema(mode=mode, schema_generator=_AsItBehaves)
+class Adapter:
+    """Converts the values of one type."""
+
+    def __init__(self, hint: Any) -> None:
+        self._hint = hint
+
+    @cached_property
+    def _adapter(self) -> pydantic.TypeAdapter[Any]:
+        return _type_adapter(self._hint)
+
+    def schema(self, mode: Any) -> Json:
+        """The JSON Schema. Raises if no JSON value can be of the type."""
+        return self._adapter.json_schema(mode=mode, schema_generator=_AsItBehaves)
+
+    def parse(self, value: Any) -> Any:
+        """Convert a JSON value. Raises `ValueError`."""
+        # As JSON, so that even a strict model takes a date from its text.
+        return self._adapter.validate_json(json.dumps(value))
+
+    def is_settled(self, value: Any) -> bool:
+        """Whether a value that was converted stays the same if it is converted again."""
+        try:
+            return bool(self._adapter.validate_python(value) == value)
+        except Exception:
+            return False
+
+    @cached_property
+    def has_own_rules(self) -> bool:
+        """Whether the type has a serializer, an alias or a setting that changes how its values are written."""
+        return any(map(_has_writing_rule, _nodes(self._core_schema)))
+
+    def write(self, value: Any, fallback: Callable[[Any], Any] | None = None, exclude: set[str] | None = None) -> Any:
+        """Write a value as JSON data, without the fields in `exclude`. Raises `ValueError`."""
+        # No warnings: the run holds the outputs to the contract, and says there what does not fit.
+        return self._serializer.to_python(
+            value, mode="json", by_alias=True, exclude=exclude, fallback=fallback, warnings=False
+        )
+
+    def as_python(self, value: Any, exclude: set[str] | None = None) -> Any:
+        """As `write`, but bytes, dates and the like stay what they are."""
+        return self._serializer.to_python(value, by_alias=True, exclude=exclude, warnings=False)
+
+    def written_names(self, field: str) -> set[str]:
+        """The names under which a field may be written."""
+        names = {field}
+        for node in _nodes(self._core_schema):
+            fields = node.get("fields")
+            rule = fields.get(field, {}) if isinstance(fields, dict) else {}
+            if node.get("name") == field:
+                rule = node
+            names.add(rule.get("serialization_alias", field))
+        return names
+
+    @cached_property
+    def _core_schema(self) -> Any:
+        try:
+            return self._adapter.core_schema
+        except pydantic.PydanticSchemaGenerationError:  # One field of an unknown class leaves the others their rules.
+            config = pydantic.ConfigDict(arbitrary_types_allowed=True)
+            return _type_adapter(Annotated[self._hint, None] | None, config).core_schema
+
+    @cached_property
+    def _serializer(self) -> SchemaSerializer:
+        # A NaN stays one, for the run to refuse. pydantic would write null.
+        return SchemaSerializer(_keeping_extras(self._core_schema), {"ser_json_inf_nan": "constants"})
 
 
-def parser(hint: Any) -> Callable[[Any], Any]:
-    adapter = pydantic.TypeAdapter(hint)
-    # As JSON, so that even a strict model takes a date from its text.
-    return lambda value: adapter.validate_json(json.dumps(value))
+def _type_adapter(hint: Any, config: pydantic.ConfigDict | None = None) -> pydantic.TypeAdapter[Any]:
+    # pydantic looks up forward references among its caller's names, so the caller is a frame that has none of ours.
+    make = partial(pydantic.TypeAdapter, hint, config=config)
+    adapter: pydantic.TypeAdapter[Any] = eval("__make__()", {"__make__": make, "__name__": __name__})
+    if not getattr(adapter, "pydantic_complete", True):
+        adapter.rebuild(_types_namespace={})
+    return adapter
+
+
+def complete(kind: Any) -> None:
+    """Resolve the forward references of a model or of a pydantic dataclass."""
+    with suppress(Exception):  # The adapter for it fails too, and that is reported.
+        if issubclass(kind, pydantic.BaseModel):
+            kind.model_rebuild(_types_namespace={})
+        elif hasattr(kind, "__pydantic_validator__"):
+            pydantic.dataclasses.rebuild_dataclass(kind, _types_namespace={})
+
+
+def read_field(hint: Any, default: Any, _: FieldInfo) -> FieldFacts:
+    """Read the `Field`s of a parameter, merged as they are in a model."""
+    if default is _EMPTY or default is ...:
+        field = FieldInfo.from_annotation(hint)
+    else:
+        field = FieldInfo.from_annotated_attribute(hint, default)
+    # Outside a model, pydantic warns of a `Field` with a default or an alias.
+    descriptive = {name: getattr(field, name) for name in _DESCRIPTIVE if getattr(field, name) is not None}
+    hint = Annotated[field.annotation, *field.metadata, pydantic.Field(**descriptive)]
+
+    def make_default(arguments: Json) -> Any:
+        if getattr(field, "default_factory_takes_validated_data", False):
+            value = field.get_default(call_default_factory=True, validated_data=arguments)
+        else:
+            value = field.get_default(call_default_factory=True)
+        return _type_adapter(hint).validate_python(value) if field.validate_default else value
+
+    alias = field.validation_alias or field.alias
+    aliases = tuple(each for each in getattr(alias, "choices", [alias]) if isinstance(each, str))
+    if field.is_required():
+        return FieldFacts(hint, _EMPTY, None, aliases)
+    return FieldFacts(hint, _EMPTY if field.default_factory else field.default, make_default, aliases)
 
 
 def as_json(value: Any, fallback: Callable[[Any], Any] | None) -> Any:
     return to_jsonable_python(value, by_alias=True, fallback=fallback)
+
+
+def _is_node(part: Any) -> bool:
+    return isinstance(part, dict) and isinstance(part.get("type"), str)
+
+
+def _nodes(part: Any) -> Iterator[Json]:
+    """Every schema within a core schema."""
+    if _is_node(part):
+        yield part
+        part = [value for key, value in part.items() if key not in _DATA]
+    if isinstance(part, dict | list | tuple):
+        for child in part.values() if isinstance(part, dict) else part:
+            yield from _nodes(child)
+
+
+def _has_writing_rule(node: Json) -> bool:
+    has_setting = any(key.startswith("ser_json") for key in node.get("config", ()))
+    return has_setting or any(map(node.get, (*_WRITING_RULES, "computed_fields")))
+
+
+def _keeping_extras(part: Any) -> Any:
+    """A copy of a core schema that also writes what a value has beyond its annotation.
+
+    pydantic would drop a subclass's fields and a TypedDict's other keys without a word. Here the contract decides.
+    """
+    if type(part) in (list, tuple):
+        return type(part)(map(_keeping_extras, part))
+    if not isinstance(part, dict):
+        return part
+    if not _is_node(part):
+        return {key: _keeping_extras(value) for key, value in part.items()}
+    node = {key: value if key in _DATA else _keeping_extras(value) for key, value in part.items()}
+    if node["type"] in _WRITERS and "serialization" not in node:
+        writer = partial(_WRITERS[node["type"]], part)
+        node["serialization"] = core_schema.wrap_serializer_function_ser_schema(writer, info_arg=True)
+    return node
+
+
+def _write_model(node: Json, value: Any, write: Callable[[Any], Any], info: Any) -> Any:
+    return value if isinstance(value, node["cls"]) else write(value)  # What is given back is written by its own class.
+
+
+def _write_dataclass(node: Json, value: Any, write: Callable[[Any], Any], info: Any) -> Any:
+    written = write(value)
+    if type(value) is node["cls"] or not isinstance(value, node["cls"]):
+        return written
+    added = {field.name for field in dataclasses.fields(value)} - {*node["fields"], *(info.exclude or ())}
+    return written | {name: getattr(value, name) for name in sorted(added)}
+
+
+def _write_typed_dict(node: Json, value: Any, write: Callable[[Any], Any], info: Any) -> Any:
+    written = write(value)
+    if not isinstance(value, dict):
+        return written
+    handled = {*node["fields"], *written, *(info.exclude or ())}
+    return written | {key: part for key, part in value.items() if key not in handled}
+
+
+def _write_iterable(node: Json, value: Any, write: Callable[[Any], Any], info: Any) -> Any:
+    """pydantic applies the rules for the items of an `Iterable` to an iterator alone."""
+    return write(iter(value) if isinstance(value, list | tuple | set | frozenset) else value)
+
+
+_WRITERS = {
+    "model": _write_model,
+    "dataclass": _write_dataclass,
+    "typed-dict": _write_typed_dict,
+    "generator": _write_iterable,
+}
 
 
 class _AsItBehaves(GenerateJsonSchema):

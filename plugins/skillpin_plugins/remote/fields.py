@@ -6,8 +6,7 @@ What cannot be carried over is left out, so a field may admit more than the remo
 import math
 from typing import Any, NamedTuple
 
-import jsonschema_rs
-
+import skillpin
 from skillpin_plugins.remote.settings import Json
 from skillpin_plugins.schemas import inline
 
@@ -52,7 +51,7 @@ def _fields(schema: Json) -> dict[str, Field]:
 
 def _as_field(schema: Json) -> Json:
     # In skill.yaml `default: null` would widen the type, and be sent. Left out, it is the remote's to fill in.
-    is_kept = schema.get("default") is not None and _validator(schema).is_valid(schema["default"])
+    is_kept = schema.get("default") is not None and skillpin.compile_schema(schema).is_valid(schema["default"])
     return {key: value for key, value in schema.items() if key != "default" or is_kept}
 
 
@@ -85,7 +84,7 @@ def _cleaned(node: Any, plain: set[str], depth: int) -> Json:
 
 def _is_sound(keyword: str, value: Any) -> bool:
     try:
-        return _is_data(value, 0) and bool(_validator({keyword: value}))
+        return _is_data(value, 0) and bool(skillpin.compile_schema({keyword: value}))
     except ValueError:
         return False
 
@@ -96,7 +95,3 @@ def _is_data(value: Any, depth: int) -> bool:
         parts = value.values() if isinstance(value, dict) else value
         return depth < _DEEPEST and all(_is_data(part, depth + 1) for part in parts)
     return not isinstance(value, float) or math.isfinite(value)
-
-
-def _validator(schema: Json) -> jsonschema_rs.Draft202012Validator:
-    return jsonschema_rs.Draft202012Validator(schema, validate_formats=True, offline=True)

@@ -1,0 +1,205 @@
+"""Evaluates annotations where their author wrote them, with the names that stand under `if TYPE_CHECKING:`."""
+
+import ast
+import inspect
+import re
+import sys
+import types
+import typing
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from functools import cached_property
+from typing import Any, ForwardRef, TypeVar, get_args
+
+import typing_extensions
+
+T = TypeVar("T")
+_DEFINED_LATE = "__skillpin_type_checking__"  # In a module: the names that were defined from under TYPE_CHECKING.
+
+
+class UnresolvedError(Exception):
+    """An annotation cannot be evaluated. The message says why."""
+
+
+class Scope:
+    """The names that an annotation may use.
+
+    `module` holds the globals of the author's module, and `nearby` the names of the classes and functions around the
+    annotation. A name that the module defines for type checkers alone is defined for real when it is first needed. It
+    goes into the module, since that is where pydantic looks for the names in a class's fields.
+    """
+
+    def __init__(self, module: dict[str, Any], nearby: Mapping[str, Any] | None = None) -> None:
+        self._module = module
+        self._nearby = nearby or {}
+        self._locals: dict[str, Any] = {}
+        self._defining: set[str] = set()
+
+    @classmethod
+    def of(cls, owner: Any) -> "Scope":
+        """The scope of a function's, a class's or a type alias's annotations."""
+        module = sys.modules.get(getattr(owner, "__module__", None) or "")
+        names = getattr(owner, "__globals__", None) or (vars(module) if module else {})
+        return cls(names, _nearby(owner, names))
+
+    def evaluate(self, annotation: Any) -> Any:
+        """The type that an annotation means. Raises `UnresolvedError`."""
+        if type(annotation) is type:
+            return annotation
+        holder = types.SimpleNamespace(__annotations__={"it": annotation})
+
+        def read() -> Any:
+            # Without a `localns`, typing reuses what a forward reference meant in another version of the pack.
+            return typing.get_type_hints(holder, self._module, self._locals, include_extras=True)["it"]
+
+        hint = self.read(read)
+        if recursive := set(_forward_names(hint)) & self._module.keys():
+            self._locals |= {name: self._named_alias(name) for name in recursive}
+            return self.read(read)
+        return hint
+
+    def evaluate_field(self, annotation: Any) -> Any:
+        """As `evaluate`, for an annotation in a class's body, which may also be `ClassVar[...]` or `Final[...]`."""
+        return self.evaluate(ForwardRef(annotation, is_class=True) if isinstance(annotation, str) else annotation)
+
+    def read(self, reader: Callable[[], T]) -> T:
+        """Call `reader`, and define each name that it misses. Raises `UnresolvedError`."""
+        tried: set[str] = set()
+        while True:
+            try:
+                return reader()
+            except NameError as error:
+                if not error.name or error.name in tried:
+                    raise UnresolvedError(str(error)) from None
+                tried.add(error.name)
+                self._define(error.name)
+            except (Exception, SystemExit) as error:
+                raise UnresolvedError(f"{type(error).__name__}: {error}") from None
+
+    def is_for_type_checkers(self, annotation: Any) -> bool:
+        """Whether an annotation uses a name from under `if TYPE_CHECKING:`."""
+        written = annotation if isinstance(annotation, str) else " ".join(_forward_names(annotation))
+        return any(name in self._module.get(_DEFINED_LATE, ()) for name in re.findall(r"\w+", written))
+
+    def _define(self, name: str) -> None:
+        if name in self._nearby:
+            self._locals[name] = self._nearby[name]
+            return
+        statements = [statement for statement in self._guarded if _binds(statement, name)]
+        statements = statements or [statement for statement in self._guarded if _binds(statement, "*")]
+        defined: dict[str, Any] = {}
+        if name not in self._defining:
+            self._defining.add(name)
+            try:
+                for statement in statements:
+                    self._execute(statement, defined)
+            except UnresolvedError as error:
+                raise UnresolvedError(f'"{name}" stands under TYPE_CHECKING, and defining it fails ({error})') from None
+            finally:
+                self._defining.remove(name)
+        if name not in defined:
+            raise UnresolvedError(f'"{name}" is not defined in its module')
+        self._module.setdefault(name, defined[name])
+        self._module.setdefault(_DEFINED_LATE, set()).add(name)
+
+    def _execute(self, statement: ast.stmt, defined: dict[str, Any]) -> None:
+        source = f"from __future__ import annotations\n{ast.unparse(statement)}"
+        code = self.read(lambda: self._compile(source))
+        self.read(lambda: exec(code, self._module, defined))
+
+    def _compile(self, source: str) -> types.CodeType:
+        """Compile it as a part of the module, so that a pack's import of itself stays in the snapshot."""
+        path = f"{self._module['__file__']} (TYPE_CHECKING)"
+        if generation := getattr(self._module.get("__loader__"), "generation", None):
+            return typing.cast(types.CodeType, generation.compile(self._module["__name__"], path, source.encode()))
+        return compile(source, path, "exec", dont_inherit=True)
+
+    @cached_property
+    def _guarded(self) -> list[ast.stmt]:
+        """The statements under `if TYPE_CHECKING:`, with one import for each name."""
+        try:
+            source = self._module["__loader__"].get_source(self._module["__name__"])
+            return list(_guarded_statements(ast.parse(source or "").body))
+        except (AttributeError, KeyError, ImportError, SyntaxError):  # A module without a source file.
+            return []
+
+    def _named_alias(self, name: str) -> Any:
+        """For `Tree = list["Tree"]`: pydantic can follow an alias that holds itself only if it has a name."""
+        arguments = {"alias": typing_extensions.TypeAliasType, "name": name, "value": self._module[name]}
+        return eval("alias(name, value)", self._module, arguments)  # An alias belongs to the module that makes it.
+
+
+def own_annotations(kind: type, scope: Scope) -> Mapping[str, Any]:
+    """The annotations in a class's body, as they were written."""
+    return read_lazy(lambda **how: typing_extensions.get_annotations(kind, **how), "format", scope)
+
+
+def read_lazy(reader: Callable[..., T], keyword: str, scope: Scope) -> T:
+    """Call what reads annotations, which from Python 3.14 on evaluates them. `keyword` is its option for the format."""
+    if sys.version_info < (3, 14):
+        return reader()
+    try:
+        return scope.read(reader)
+    except UnresolvedError:  # Keep the others, and leave that one to `Scope.evaluate`.
+        return reader(**{keyword: typing_extensions.Format.FORWARDREF})
+
+
+def _nearby(owner: Any, module: dict[str, Any]) -> dict[str, Any]:
+    """The names of the classes around `owner`, its type parameters, and the variables that it closes over."""
+    names: dict[str, Any] = {}
+    around: list[Any] = []
+    inside: Mapping[str, Any] = module
+    for part in getattr(owner, "__qualname__", "").split(".")[:-1]:
+        if isinstance(inside.get(part), type):
+            around.append(inside[part])
+            inside = vars(inside[part])
+    for each in (*around, owner):
+        if isinstance(each, type):
+            names |= {name: value for name, value in vars(each).items() if isinstance(value, type) or get_args(value)}
+            names[each.__name__] = each
+        names |= {parameter.__name__: parameter for parameter in getattr(each, "__type_params__", ())}
+    if inspect.isfunction(owner):
+        for name, cell in zip(owner.__code__.co_freevars, owner.__closure__ or (), strict=True):
+            with suppress(ValueError):  # The variable has no value yet.
+                names[name] = cell.cell_contents
+    return names
+
+
+def _forward_names(hint: Any) -> Iterator[str]:
+    if isinstance(hint, ForwardRef):
+        yield hint.__forward_arg__
+    elif isinstance(hint, types.GenericAlias):
+        yield from (argument for argument in get_args(hint) if isinstance(argument, str))
+    for argument in get_args(hint):
+        yield from _forward_names(argument)
+
+
+def _guarded_statements(body: list[ast.stmt], is_guarded: bool = False) -> Iterator[ast.stmt]:
+    for statement in body:
+        if isinstance(statement, ast.If) and not is_guarded:
+            yield from _guarded_statements(statement.body, _is_guard(statement.test))
+            negated = isinstance(statement.test, ast.UnaryOp) and _is_guard(statement.test.operand)
+            yield from _guarded_statements(statement.orelse, negated)
+        elif is_guarded and isinstance(statement, ast.Import):
+            yield from (ast.Import([name]) for name in statement.names)
+        elif is_guarded and isinstance(statement, ast.ImportFrom):
+            yield from (ast.ImportFrom(statement.module, [name], statement.level) for name in statement.names)
+        elif is_guarded:
+            yield statement
+
+
+def _is_guard(test: ast.expr) -> bool:
+    if isinstance(test, ast.BoolOp):
+        return any(map(_is_guard, test.values))
+    return ast.unparse(test).rpartition(".")[2] in ("TYPE_CHECKING", "MYPY", "False")
+
+
+def _binds(statement: ast.AST, name: str) -> bool:
+    """Whether a statement at the top of a module defines `name`."""
+    if isinstance(statement, ast.alias):
+        return (statement.asname or statement.name.partition(".")[0]) == name
+    if isinstance(statement, ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef):
+        return statement.name == name
+    if isinstance(statement, ast.Name):
+        return statement.id == name and isinstance(statement.ctx, ast.Store)
+    return any(_binds(child, name) for child in ast.iter_child_nodes(statement))
