@@ -5,13 +5,22 @@ import secrets
 import shutil
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from skillpin.errors import CheckError
 from skillpin.faults import Fault
 
 _PATIENCE = 600
+
+
+class _Life(NamedTuple):
+    """A process's folder under `live/`, and the lock that it holds on a file there."""
+
+    folder: Path
+    file: str
+    lock: sqlite3.Connection
 
 
 class Home:
@@ -22,7 +31,7 @@ class Home:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._held: tuple[Path, sqlite3.Connection] | None = None
+        self._held: _Life | None = None
 
     @contextmanager
     def writing(self) -> Iterator[None]:
@@ -41,28 +50,45 @@ class Home:
     def exclusively(self, name: str) -> Iterator[None]:
         """As `writing`, while no other process or thread is in a block of the same name."""
         with self.writing():
-            held = _take(self.path / f"{name}.lock")
+            held = take_lock(self.path / f"{name}.lock")
         with closing(held):
             yield
 
     @property
     def live(self) -> Path:
-        """This process's own folder. Its name is the token by which others can tell that the process is alive."""
-        if not self._held:
-            with self.exclusively("live"), self.writing():
-                self._held = self._held or self._come_alive()
-        return self._held[0]
+        """This process's own folder. Its name is the token by which others can tell that the process is alive.
 
-    def _come_alive(self) -> tuple[Path, sqlite3.Connection]:
-        folder = self.path / "live" / f"{os.getpid()}-{secrets.token_hex(4)}"
+        If it was removed it is made again, under the same name.
+        """
+        if not self._is_held():
+            with self.exclusively("live"), self.writing():
+                if not self._is_held():
+                    self._come_alive()
+        assert self._held
+        return self._held.folder
+
+    def stay_alive(self) -> None:
+        """Make this process's folder again if it was removed, so that others do not take over its runs."""
+        with suppress(CheckError):
+            _ = self._held and self.live
+
+    def _is_held(self) -> bool:
+        return self._held is not None and os.access(self._held.file, os.F_OK)
+
+    def _come_alive(self) -> None:
+        earlier = self._held
+        folder = earlier.folder if earlier else self.path / "live" / f"{os.getpid()}-{secrets.token_hex(4)}"
         for other in folder.parent.glob("*"):
-            if not self.is_alive(other.name):
+            if other != folder and not self.is_alive(other.name):
                 shutil.rmtree(other, ignore_errors=True)
-        folder.mkdir(parents=True)
-        return folder, _take(folder / "alive.lock")
+        folder.mkdir(parents=True, exist_ok=True)
+        file = folder / "alive.lock"
+        self._held = _Life(folder, str(file), take_lock(file))
+        if earlier:
+            earlier.lock.close()
 
     def is_own(self, token: str) -> bool:
-        return bool(self._held) and self.live.name == token
+        return self._held is not None and self._held.folder.name == token
 
     def is_alive(self, token: str) -> bool:
         uri = (self.path / "live" / token / "alive.lock").as_uri()
@@ -75,12 +101,12 @@ class Home:
 
     def close(self) -> None:
         if self._held:
-            (folder, connection), self._held = self._held, None
-            connection.close()
-            shutil.rmtree(folder, ignore_errors=True)
+            held, self._held = self._held, None
+            held.lock.close()
+            shutil.rmtree(held.folder, ignore_errors=True)
 
 
-def _take(path: Path) -> sqlite3.Connection:
+def take_lock(path: Path) -> sqlite3.Connection:
     """Lock a file until the connection is closed or the process dies.
 
     SQLite's lock works on every system and between threads, and a forked child does not inherit it.

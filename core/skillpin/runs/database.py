@@ -1,6 +1,8 @@
 """The journal's file: its tables, its format number, and what its failures mean to a user."""
 
 import sqlite3
+from contextlib import closing
+from functools import cache
 from pathlib import Path
 
 from skillpin.errors import SkillpinError
@@ -8,6 +10,8 @@ from skillpin.faults import Fault
 from skillpin.home import Home
 
 FORMAT = 1
+LOG_LIMIT = 64 * 1024 * 1024  # SQLite cuts its log back to this length after a larger transaction.
+_OLDEST_SQLITE = (3, 24, 0)  # The first with ON CONFLICT ... DO UPDATE.
 _PATIENCE = 10
 # A step's row is found by its key alone, so that recording a step writes to one tree. Runs are in the order of their
 # rowids. A verdict has its own copy of what it is about, since it outlasts its run.
@@ -69,6 +73,7 @@ def journal_error(path: Path, error: sqlite3.Error) -> JournalError:
 
 def connect(home: Home, durability: str) -> sqlite3.Connection:
     """Open the journal, and create it if there is none."""
+    _require_usable_sqlite()
     path = home.path / "runs.db"
     with home.writing():
         pass
@@ -83,7 +88,7 @@ def connect(home: Home, durability: str) -> sqlite3.Connection:
             raise JournalError(Fault("newer-format", message, "Upgrade skillpin.", str(path)))
         # Syncing a file that has grown costs more, so a synced log is kept short and written over.
         database.execute(f"PRAGMA wal_autocheckpoint = {256 if durability == 'full' else 4000}")
-        database.execute("PRAGMA journal_size_limit = 67108864")
+        database.execute(f"PRAGMA journal_size_limit = {LOG_LIMIT}")
         database.execute(f"PRAGMA synchronous = {durability}")
         database.execute(f"PRAGMA fullfsync = {int(durability == 'full')}")  # On macOS, fsync alone does not flush.
     except BaseException:
@@ -101,9 +106,31 @@ def connect_to_read(path: Path) -> sqlite3.Connection:
 
 def in_memory() -> sqlite3.Connection:
     """A journal that is gone when it is closed."""
+    _require_usable_sqlite()
     database = sqlite3.connect(":memory:", isolation_level=None, check_same_thread=False)
     database.executescript(_TABLES)
     return database
+
+
+def _require_usable_sqlite() -> None:
+    is_too_old = sqlite3.sqlite_version_info < _OLDEST_SQLITE
+    if is_too_old or not _has_json_functions():
+        needed = ".".join(map(str, _OLDEST_SQLITE[:2]))
+        found = sqlite3.sqlite_version + ("" if is_too_old else " without them")
+        message = f"skillpin needs SQLite {needed} or later with its JSON functions, and this Python has {found}"
+        hint = "Upgrade the system's SQLite, or use a Python that brings its own, as uv's and conda's do."
+        raise JournalError(Fault("old-sqlite", message, hint))
+
+
+@cache
+def _has_json_functions() -> bool:
+    """Before SQLite 3.38 a build had to ask for them."""
+    try:
+        with closing(sqlite3.connect(":memory:")) as probe:
+            probe.execute("SELECT json('1')")
+    except sqlite3.OperationalError:
+        return False
+    return True
 
 
 def _format_of(database: sqlite3.Connection) -> int:

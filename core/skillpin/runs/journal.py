@@ -4,7 +4,7 @@ import asyncio
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from typing import Any
 
@@ -12,7 +12,8 @@ from pydantic_core import to_json
 
 from skillpin.home import Home
 from skillpin.runs.blobs import stow
-from skillpin.runs.database import JournalError, connect, connect_to_read, in_memory, journal_error
+from skillpin.runs.database import JournalError, connect_to_read, in_memory, journal_error
+from skillpin.runs.journalfile import JournalFile
 from skillpin.runs.masking import Secrets
 from skillpin.runs.records import StepRecord
 from skillpin.runs.turns import Turns
@@ -38,6 +39,11 @@ class Batch:
         self.blobs: dict[tuple[str, str], bytes] = {}
         self.error: Exception | None = None
 
+    def drop(self, run_ids: Container[str]) -> None:
+        """Leave out the steps and the large values of these runs."""
+        self.steps = [row for row in self.steps if row[0] not in run_ids]
+        self.blobs = {key: content for key, content in self.blobs.items() if key[0] not in run_ids}
+
 
 class _Pending(threading.local):
     """What is not yet written. Each thread has its own, since each may be running an event loop."""
@@ -52,7 +58,8 @@ class _Pending(threading.local):
 class Journal:
     """With no `durability` it is kept in memory.
 
-    `active` has, for each run of this project, what makes it look for news.
+    `active` has, for each run of this project, what makes it look for news. `lost` has those of them whose rows went
+    with a journal that was deleted or damaged, each with the reason.
     """
 
     def __init__(self, home: Home, durability: str | None, secrets: Secrets) -> None:
@@ -62,9 +69,11 @@ class Journal:
         self.summarises = False
         self.now: Callable[[], float] = time.time
         self.active: dict[str, Callable[[], object]] = {}
+        self.lost: dict[str, JournalError] = {}
         self._durability = durability
         self._pending = _Pending()
-        self._database: sqlite3.Connection | None = None
+        self._file = JournalFile(home, durability, self._lose_active_runs) if durability else None
+        self._memory: sqlite3.Connection | None = None
         self._lock = threading.RLock()
 
     @property
@@ -76,11 +85,27 @@ class Journal:
         """The connection, to one thread at a time. SQLite's errors leave as `JournalError`."""
         with self._lock:
             try:
-                if not self._database:
-                    self._database = connect(self.home, self._durability) if self._durability else in_memory()
-                yield self._database
+                database = self._connection()
+                changes = database.total_changes
+                yield database
+                if self._file and database.total_changes != changes:
+                    self._file.confirm()
             except sqlite3.Error as error:
                 raise journal_error(self.path, error) from None
+
+    def _connection(self) -> sqlite3.Connection:
+        if self._file:
+            return self._file.connection()
+        self._memory = self._memory or in_memory()
+        return self._memory
+
+    def _lose_active_runs(self, reason: JournalError) -> None:
+        self.lost |= dict.fromkeys(list(self.active), reason)
+
+    def raise_if_lost(self, run_id: str) -> None:
+        """Stop a run whose earlier rows are gone: it could no longer tell which of its steps have run."""
+        if reason := self.lost.get(run_id):
+            raise JournalError(reason.faults[0], reason.code)
 
     @contextmanager
     def transaction(self) -> Iterator[sqlite3.Connection]:
@@ -104,7 +129,7 @@ class Journal:
                 raise journal_error(self.path, error) from None
 
     def exists(self) -> bool:
-        return bool(self._database) or self.path.exists()
+        return bool(self._memory or (self._file and self._file.is_open)) or self.path.exists()
 
     def is_owned(self, run_id: str, owner: str) -> bool:
         """Whether a run that is stored as running really is."""
@@ -126,9 +151,9 @@ class Journal:
 
     def configure(self, durability: str, summarises: bool) -> None:
         with self._lock:
-            if durability != self._durability and self._database:
-                self._database.close()
-                self._database = None
+            if durability != self._durability and self._file:
+                self._file.close()
+                self._file = JournalFile(self.home, durability, self._lose_active_runs)
             self._durability, self.summarises = durability, summarises
 
     def note(self, run_id: str, record: StepRecord) -> None:
@@ -149,6 +174,8 @@ class Journal:
         if inputs and self.secrets.barred and self.secrets.are_in(inputs):
             given = self.secrets.mask(given)
             inputs = to_json(given)
+        if state and self.secrets.barred and self.secrets.are_in(to_json(state)):
+            state = self.secrets.mask(state)
         self.batch.steps.append(
             (
                 run_id,
@@ -183,9 +210,14 @@ class Journal:
         batch, self._pending.batch = self.batch, Batch()
         try:
             with self._lock:
-                if self._database and len(batch.steps) == 1 and not batch.statements and not batch.blobs:
-                    self._database.execute(_SAVE_STEP, batch.steps[0])  # The whole cost of a step in a chain.
-                elif batch.steps or batch.statements:
+                if not batch.steps and not batch.statements:
+                    return
+                database = self._connection()
+                if self.lost:
+                    batch.drop(self.lost)
+                if len(batch.steps) == 1 and not batch.statements and not batch.blobs:
+                    database.execute(_SAVE_STEP, batch.steps[0])  # The whole cost of a step in a chain.
+                else:
                     with self.transaction() as database:
                         database.executemany(_SAVE_STEP, batch.steps)
                         for key, content in batch.blobs.items():
@@ -204,9 +236,11 @@ class Journal:
     def close(self) -> None:
         self._stop_timer()
         with self._lock:
-            if self._database:
-                self._database.close()
-                self._database = None
+            if self._file:
+                self._file.close()
+            if self._memory:
+                self._memory.close()
+                self._memory = None
 
 
 def dumps(value: Any) -> str:

@@ -1,42 +1,66 @@
-"""Keeps secrets out of what is recorded and printed, and tells log records which step they are from."""
+"""Keeps secrets out of what is recorded and printed."""
 
+import html
 import json
-import logging
+import re
 import threading
-from collections.abc import Callable, Iterable
-from contextvars import ContextVar
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 from urllib.parse import quote, quote_plus
 
+from skillpin import shortening
 from skillpin.faults import Fault
+from skillpin.runs.outlets import current_log, current_step, outlets
+
+__all__ = ["MASK", "Secrets", "current_log", "current_step"]
 
 MASK = "***"
 _SHORTEST = 8  # Masking a shorter value would garble ordinary text.
+_PIECE = 16  # So many characters in a row of a secret are masked wherever they stand.
+_PROBE = _PIECE // 2
+_STUMP = 5  # And so many of its start or its end, beside an ellipsis.
+_ELLIPSIS = re.compile(r" ?\[?(?:\.\.\.|…)\]?")
 
-# The run's id, the step's path and the pin, while a skill's code runs.
-current_step: ContextVar[tuple[str, str, str] | None] = ContextVar("skillpin_step", default=None)
-current_log: ContextVar[Callable[[logging.LogRecord], None] | None] = ContextVar("skillpin_log", default=None)
+Span = tuple[int, int]
 
 
 class Secrets:
-    """All `spellings` are masked in logs and errors. Those that are `barred` may not be in inputs or results either."""
+    """All `spellings` are masked in logs and errors. Those that are `barred` may not be in inputs or results either.
+
+    Libraries and skills shorten values before skillpin sees the text, as pydantic does in `'sk-4f9a...c21e'`. So what
+    is left of a secret after a cut is masked too.
+    """
 
     def __init__(self, masked: Iterable[str] = ()) -> None:
         self.spellings: tuple[str, ...] = ()
         self.barred: frozenset[bytes] = frozenset()
-        self._outer: Any = None
+        self.masks_all_logs = False
+        self._pieces: frozenset[str] = frozenset()
+        self._probes: frozenset[str] = frozenset()
         self._lock = threading.Lock()
         for value in masked:
-            self.add(value, is_barred=False)
+            self._learn(value, is_barred=False)
 
     def add(self, value: str, is_barred: bool = True) -> None:
+        """Mask this value from now until `close`."""
         if len(value) >= _SHORTEST and value.encode(errors="replace") not in self.barred:
-            escaped = json.dumps(value)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1], repr(value)[1:-1]
-            every = [value, *escaped, *(each(value, safe="", errors="replace") for each in (quote, quote_plus))]
-            with self._lock:
-                self.spellings = tuple(sorted({*self.spellings, *every}, key=len, reverse=True))
-                self.barred |= {each.encode(errors="replace") for each in every if is_barred}
+            self._learn(value, is_barred)
+            shortening.maskers.add(self.mask)
+            self.watch_logging()
+
+    def _learn(self, value: str, is_barred: bool) -> None:
+        if len(value) < _SHORTEST:
+            return
+        every = _spellings_of(value)
+        with self._lock:
+            # Settings also take paths and addresses from the environment, whose parts are in many a message.
+            if is_barred or "/" not in value:
+                self._pieces |= _substrings(every, _PIECE)
+                self._probes |= _substrings(every, _PROBE)
+            self.spellings = tuple(sorted({*self.spellings, *every}, key=len, reverse=True))
+            if is_barred:
+                self.barred |= {each.encode(errors="replace") for each in every}
 
     def mask_faults(self, faults: Iterable[Fault]) -> list[Fault]:
         return [replace(fault, message=self.mask(fault.message), hint=self.mask(fault.hint)) for fault in faults]
@@ -47,38 +71,75 @@ class Secrets:
             return value
         if isinstance(value, dict):
             return {self.mask(key): self.mask(part) for key, part in value.items()}
-        if isinstance(value, list):
+        if isinstance(value, list | tuple):
             return [self.mask(part) for part in value]
-        for spelling in self.spellings if isinstance(value, str) else ():
-            value = value.replace(spelling, MASK)
-        return value
+        return self._mask_text(value) if isinstance(value, str) else value
+
+    def _mask_text(self, text: str) -> str:
+        for spelling in self.spellings:
+            text = text.replace(spelling, MASK)
+        kept, done = [], -1
+        for start, end in sorted([*self._find_pieces(text), *self._find_stumps(text)]):
+            if start > done:
+                kept += [text[max(done, 0) : start], MASK]
+            done = max(done, end)
+        return "".join(kept) + text[done:] if kept else text
+
+    def _find_pieces(self, text: str) -> Iterator[Span]:
+        """Any piece covers one whole block of half its length, so only around such blocks is there more to look at."""
+        for block in range(0, len(text) - _PROBE + 1, _PROBE):
+            if text[block : block + _PROBE] in self._probes:
+                for start in range(max(block - _PROBE, 0), block + 1):
+                    if text[start : start + _PIECE] in self._pieces:
+                        yield start, start + _PIECE
+
+    def _find_stumps(self, text: str) -> Iterator[Span]:
+        if "..." not in text and "…" not in text:
+            return
+        for cut in _ELLIPSIS.finditer(text):
+            before, after = cut.span()
+            for spelling in self.spellings:
+                reach = len(spelling)
+                for start in _places(text, spelling[:_STUMP], max(before - reach, 0), before):
+                    if spelling.startswith(text[start:before]):
+                        yield start, before
+                for start in _places(text, spelling[-_STUMP:], after, after + reach):
+                    if spelling.endswith(text[after : start + _STUMP]):
+                        yield after, start + _STUMP
 
     def are_in(self, text: bytes) -> bool:
         return any(spelling in text for spelling in self.barred)
 
     def watch_logging(self) -> None:
-        """Through the record factory, since that sees every record, whatever handlers the program has."""
-        with self._lock:
-            if not self._outer:
-                self._outer = logging.getLogRecordFactory()
-                logging.setLogRecordFactory(self._record)
+        """Until `close`, mask what skills and skillpin log, and tell log records which step they are from."""
+        outlets.watch(self)
 
     def close(self) -> None:
-        if logging.getLogRecordFactory() == self._record:
-            logging.setLogRecordFactory(self._outer)
-            self._outer = None
+        if not self.masks_all_logs:  # Else the process is about to end, and a skill's threads may outlast the project.
+            outlets.forget(self)
+            shortening.maskers.discard(self.mask)
 
-    def _record(self, *arguments: Any, **options: Any) -> logging.LogRecord:
-        record: logging.LogRecord = self._outer(*arguments, **options)
-        record.skillpin = current_step.get()
-        if self.spellings:
-            try:
-                record.msg = record.getMessage()
-            except (TypeError, ValueError):
-                record.msg = f"{record.msg} {record.args}"
-            record.msg, record.args = self.mask(record.msg), ()
-            if record.exc_info:
-                record.exc_text, record.exc_info = self.mask(logging.Formatter().formatException(record.exc_info)), None
-        if keep := current_log.get():
-            keep(record)
-        return record
+
+def _spellings_of(value: str) -> set[str]:
+    """A value as it stands in JSON, in Python's own output, in an address and in a page."""
+    escaped = {
+        json.dumps(value)[1:-1],
+        json.dumps(value, ensure_ascii=False)[1:-1],
+        repr(value)[1:-1],
+        ascii(value)[1:-1],
+        repr(value.encode(errors="replace"))[2:-1],
+    }
+    escaped_twice = {json.dumps(each, ensure_ascii=False)[1:-1] for each in escaped}
+    quoted = {each(value, safe=safe, errors="replace") for each in (quote, quote_plus) for safe in ("", "/")}
+    every = {value, value.strip(), html.escape(value), *escaped, *escaped_twice, *quoted}
+    return {each for each in every if len(each) >= _SHORTEST}
+
+
+def _substrings(texts: Iterable[str], length: int) -> set[str]:
+    return {text[start : start + length] for text in texts for start in range(len(text) - length + 1)}
+
+
+def _places(text: str, part: str, start: int, end: int) -> Iterator[int]:
+    while (start := text.find(part, start, end)) >= 0:
+        yield start
+        start += 1

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import sqlite3
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
@@ -11,7 +12,8 @@ from typing import Any
 from pydantic_core import to_json
 
 from skillpin.context import Paused
-from skillpin.runs.blobs import fetch, stow
+from skillpin.faults import Fault
+from skillpin.runs.blobs import BlobReader, stow
 from skillpin.runs.database import JournalError
 from skillpin.runs.history import Stored
 from skillpin.runs.journal import Journal, dumps
@@ -22,6 +24,7 @@ from skillpin.values import from_json
 
 _POLL = 0.2  # For a cancel or an answer from another process.
 _PAYLOAD = 16_000
+_MOST_SHARED = 8  # Large values that the items of a loop may have in common.
 _RECALL = (
     "SELECT path, uses, digest, started, status, attempts, ended, error, warnings, state, outputs, inputs FROM steps"
 )
@@ -69,15 +72,17 @@ class RunJournal:
     def close(self) -> None:
         if self._timer:
             self._timer.cancel()
+        self.book.lost.pop(self.id, None)
 
     def _tick(self) -> None:
         self._timer = self.book.later(_POLL, self._tick)
+        self.book.home.stay_alive()
         with suppress(JournalError):  # The next step to be recorded will tell of it.
             self.poll()
 
     def poll(self) -> None:
         with self.book.open() as database:
-            is_cancelled, answers = database.execute(_NEWS, (self.id,)).fetchone()
+            is_cancelled, answers = self._news(database)
         if is_cancelled and not self.is_cancelled:
             self.is_cancelled = True
             if self.on_cancel:
@@ -86,6 +91,14 @@ class RunJournal:
             for listener in list(self._listeners):
                 listener()
         self._heard = answers
+
+    def _news(self, database: sqlite3.Connection) -> tuple[int, int]:
+        """Whether the run is cancelled, and how many answers it has."""
+        self.book.raise_if_lost(self.id)
+        if not (news := database.execute(_NEWS, (self.id,)).fetchone()):
+            hint = "See what the run has done before you start it again."
+            raise JournalError(Fault("journal", f"run {self.id} is gone from the journal", hint, str(self.book.path)))
+        return news  # type: ignore[no-any-return]
 
     async def end(
         self, status: str, outputs: Json | None, error: Json | None, warnings: list[Json], state: Json
@@ -109,18 +122,19 @@ class RunJournal:
         facts = status, journal.now(), column, error and dumps(error), dumps(warnings), dumps(state), self.id
         journal.batch.statements += [(update, facts), *((each, (self.id,)) for each in statements)]
         await journal.commit()
+        journal.raise_if_lost(self.id)
         self.tell("run", None, {"status": status, "error": error})
 
     def pause(self, warnings: list[Json], state: Json) -> bool:
         """Give the run up as paused. False if an answer or a cancel has come in meanwhile, and it must go on."""
         with self.book.transaction() as database:
-            if database.execute(_NEWS, (self.id,)).fetchone() != (0, self._answers):
+            if self._news(database) != (0, self._answers):
                 return False
             rows = database.execute("SELECT key FROM questions WHERE run = ? AND answered IS NULL", (self.id,))
             stale = [(self.id, key) for (key,) in rows if key not in self._asked]
             database.executemany("DELETE FROM questions WHERE run = ? AND key = ?", stale)
             update = "UPDATE runs SET (status, owner, warnings, state) = ('paused', NULL, ?, ?) WHERE id = ?"
-            database.execute(update, (dumps(warnings), dumps(state), self.id))
+            database.execute(update, (dumps(self.book.secrets.mask(warnings)), dumps(state), self.id))
         self.tell("run", None, {"status": "paused", "error": None})
         return True
 
@@ -132,6 +146,8 @@ class RunJournal:
     async def save(self, record: StepRecord) -> None:
         self.book.add(self.id, record)
         await self.book.commit()
+        if self.book.lost:
+            self.book.raise_if_lost(self.id)
         if self._told:
             self._tell_of(record)
 
@@ -151,26 +167,28 @@ class RunJournal:
     def _records(self, condition: str, path: str) -> Iterator[StepRecord]:
         with self.book.open() as database:
             rows = database.execute(f"{_RECALL} WHERE run = ? AND {condition}", (self.id, path)).fetchall()
+        self.book.raise_if_lost(self.id)  # Else a finished step would seem not to have run.
+        blobs = BlobReader(self.id, _MOST_SHARED)
         for *facts, error, warnings, state, outputs, inputs in rows:
             record = StepRecord(*facts)
             with self.book.open() as database:
                 record.error, record.state, record.value = (
-                    fetch(database, self.id, each) for each in (error, state, outputs)
+                    blobs.fetch(database, each) for each in (error, state, outputs)
                 )
-                record.given = fetch(database, self.id, inputs)
+                record.given = blobs.fetch(database, inputs)
             record.warnings = from_json(warnings) if warnings else []
             yield record
 
     async def ask(self, key: str, record: StepRecord, question: Json) -> Any:
         question, now = self.book.secrets.mask(question), self.book.now()
         with self.book.transaction() as database:
+            self._news(database)
             row = database.execute(
                 "SELECT id, answer FROM questions WHERE run = ? AND key = ?", (self.id, key)
             ).fetchone()
             if not row:
-                (number,) = database.execute(
-                    "UPDATE runs SET asked = asked + 1 WHERE id = ? RETURNING asked", (self.id,)
-                ).fetchone()
+                database.execute("UPDATE runs SET asked = asked + 1 WHERE id = ?", (self.id,))
+                (number,) = database.execute("SELECT asked FROM runs WHERE id = ?", (self.id,)).fetchone()
                 row = f"q{number}", None
                 if self._script:
                     with suppress(Paused):

@@ -1,31 +1,37 @@
 """Drops finished runs and messages that are older than the project keeps them."""
 
-import gzip
-import os
 import sqlite3
 import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
-from skillpin.errors import CheckError
 from skillpin.faults import Fault
+from skillpin.runs.archive import add_to_archive
 from skillpin.runs.history import History
-from skillpin.runs.journal import Journal, dumps
+from skillpin.runs.journal import Journal
 
 _EXPIRED = "status IN ('succeeded', 'failed', 'cancelled') AND ended < ?"
 
 
-def drop_old_runs(journal: Journal, seconds: float, archive: Path | None) -> int:
-    """Returns how many. With an `archive`, each is safely in that before any is dropped."""
+def drop_old_runs(journal: Journal, seconds: float, archive: Path | None, warnings: list[Fault]) -> int:
+    """Drop the runs that ended over `seconds` ago, and return how many.
+
+    With an `archive`, each is safely in that before any is dropped. What was wrong with it is added to `warnings`.
+    """
     if not journal.exists():
         return 0
-    before = time.time() - seconds
+    with journal.home.exclusively("gc"):
+        return _drop(journal, time.time() - seconds, archive, warnings)
+
+
+def _drop(journal: Journal, before: float, archive: Path | None, warnings: list[Fault]) -> int:
     with journal.open() as database:
         expired = [
             run_id for (run_id,) in database.execute(f"SELECT id FROM runs WHERE {_EXPIRED} ORDER BY rowid", (before,))
         ]
-    if archive and expired:
-        _append(archive, History(journal), expired)
+    if archive and (expired or archive.exists()):
+        warnings += add_to_archive(archive, expired, partial(History(journal).run, whole=True))
     dropped = 0
     for start in range(0, len(expired), 200):  # In short transactions, so that runs under way can get in between.
         with journal.transaction() as database:
@@ -43,24 +49,3 @@ def drop_old_runs(journal: Journal, seconds: float, archive: Path | None) -> int
             with suppress(sqlite3.OperationalError):
                 database.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
     return dropped
-
-
-def _append(archive: Path, history: History, run_ids: list[str]) -> None:
-    """gzip allows one stream after another, so what an earlier `gc` wrote stays."""
-    try:
-        with archive.open("ab") as file:
-            size = file.tell()
-            try:
-                with gzip.GzipFile(fileobj=file, mode="wb") as packed:
-                    for run_id in run_ids:
-                        packed.write(dumps(history.run(run_id, whole=True).to_json()).encode() + b"\n")
-                file.flush()
-                os.fsync(file.fileno())
-            except BaseException:
-                os.truncate(archive, size)
-                raise
-    except OSError as error:
-        hint = "Name a file that you may write. No run was dropped."
-        raise CheckError(
-            Fault("unwritable", f"cannot write the archive: {error.strerror}", hint, str(archive))
-        ) from None

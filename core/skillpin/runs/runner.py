@@ -48,6 +48,7 @@ class Runner:
             hint = "Use up to 200 letters, digits and _ . : @ + = -."
             raise CheckError(Fault("bad-id", f'"{run_id}" cannot be the id of a run', hint))
         inputs = admit(flow, given)
+        _restore_snapshots(flow)
         found = self.secrets.mask_faults(await probe(flow.plan.bound)) if flow.plan.has_probes else []
         if has_errors(found):
             raise CheckError(found)
@@ -92,6 +93,8 @@ class Runner:
     async def go_on(self, stored: Stored, flow: Flow | None, notes: list[Json], is_moved: bool = False) -> Run:
         """Raises `BusyError`. `notes` become warnings. Without a `flow`, the run can only be marked as cancelled."""
         inputs = admit(flow, stored.inputs)[0] if flow and is_moved else stored.inputs
+        if flow:
+            _restore_snapshots(flow)
         state = ownership.claim(self.journal, stored.id, flow if is_moved else None)
         if state is None:
             return self.history.run(stored.id, whole=False)
@@ -123,7 +126,7 @@ class Runner:
         try:
             await drive(ports, journal, flow.plan, run.inputs, state, notes)
         except BaseException as stop:
-            with suppress(JournalError):
+            with suppress(JournalError, CheckError):  # The journal may have been lost, and the run with it.
                 # For a caller that wants to say which run was stopped.
                 stop.run = History(book).run(journal.id, whole=False, planned=flow.steps)  # type: ignore[attr-defined]
             raise
@@ -136,6 +139,11 @@ class Runner:
         self.executor.close()
         self.journal.close()
         self.secrets.close()
+
+
+def _restore_snapshots(flow: Flow) -> None:
+    for pack in {skill.pack for skill in flow.skills}:
+        pack.restore()
 
 
 def _new_run(run_id: str | None, flow: Flow, inputs: Json, caller: Json | None) -> Stored:

@@ -5,7 +5,7 @@ from collections import Counter
 from datetime import UTC, datetime
 from typing import Any
 
-from skillpin.runs.blobs import fetch
+from skillpin.runs.blobs import BlobReader
 from skillpin.runs.records import Json
 from skillpin.values import from_json
 
@@ -31,7 +31,8 @@ def rows_of(database: sqlite3.Connection, run_id: str, whole: bool) -> list[tupl
 
 def _with_values(database: sqlite3.Connection, condition: str, run_id: str, *more: str) -> list[tuple[Any, ...]]:
     rows = database.execute(_STEP.format(", inputs, outputs") + condition, (run_id, *more))
-    return [(*row[:-2], fetch(database, run_id, row[-2]), fetch(database, run_id, row[-1])) for row in rows]
+    blobs = BlobReader(run_id)
+    return [(*row[:-2], blobs.fetch(database, row[-2]), blobs.fetch(database, row[-1])) for row in rows]
 
 
 def one_step(

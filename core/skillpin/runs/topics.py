@@ -15,7 +15,8 @@ WHERE topic = ?1 AND position > coalesce((SELECT position FROM readers WHERE top
 ORDER BY position LIMIT ?3
 """
 _ACKNOWLEDGE = (
-    "INSERT INTO readers VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET position = max(position, excluded.position)"
+    "INSERT INTO readers VALUES (?, ?, ?) "
+    "ON CONFLICT (topic, name) DO UPDATE SET position = max(position, excluded.position)"
 )
 
 

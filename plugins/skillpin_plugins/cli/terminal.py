@@ -17,6 +17,7 @@ import skillpin
 AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document, whatever the outcome.")]
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+_JSON_PART = 65536
 _COLOURS = {"error": "red", "warning": "yellow"}
 
 
@@ -97,14 +98,28 @@ class Terminal:
         faults += [replace(fault, severity="warning") for fault in self.plugin_faults if fault not in faults]
         self.show_faults(faults)
         if self.as_json:
-            text = json.dumps(
-                {**document, "faults": [fault.to_json() for fault in faults]}, indent=2, ensure_ascii=False
-            )
-            self._write(_CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", text))
+            self._write_json({**document, "faults": [fault.to_json() for fault in faults]})
+
+    def _write_json(self, document: dict[str, Any]) -> None:
+        """Write it a part at a time. A value that many steps share is small in memory, and may be huge as text."""
+        pieces: list[str] = []
+        length = 0
+        with suppress(BrokenPipeError):
+            for piece in json.JSONEncoder(indent=2, ensure_ascii=False).iterencode(document):
+                pieces.append(piece)
+                length += len(piece)
+                if length > _JSON_PART:
+                    self._out.write(_escape_controls("".join(pieces)))
+                    pieces, length = [], 0
+            self._write(_escape_controls("".join(pieces)))
 
     def _write(self, text: str) -> None:
         with suppress(BrokenPipeError):
             print(text, file=self._out, flush=True)
+
+
+def _escape_controls(json_text: str) -> str:
+    return _CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", json_text)
 
 
 def _styled(text: str, colour: str | None) -> str:

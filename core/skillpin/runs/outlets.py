@@ -1,0 +1,132 @@
+"""Masks secrets where Python itself lets text out: in log records, in warnings, and in exceptions that nobody catches.
+
+These outlets belong to the whole process. What a host program sends through them is left exactly as it is, unless a
+project asks for all of it to be masked, as the `skillpin` command does.
+"""
+
+import logging
+import sys
+import threading
+import traceback
+import warnings
+from collections.abc import Callable
+from contextvars import ContextVar
+from types import TracebackType
+from typing import Any, Protocol
+
+# The run's id, the step's path and the pin, while a skill's code runs.
+current_step: ContextVar[tuple[str, str, str] | None] = ContextVar("skillpin_step", default=None)
+current_log: ContextVar[Callable[[logging.LogRecord], None] | None] = ContextVar("skillpin_log", default=None)
+
+# The modules of packs, and of the plugins whose threads call libraries for them.
+_OUR_MODULES = ("_pack_", "skillpin_plugins.", "skillpin_std.")
+
+
+class Masker(Protocol):
+    spellings: tuple[str, ...]
+    masks_all_logs: bool
+
+    def mask(self, value: Any) -> Any: ...
+
+
+class _Outlets:
+    """Wraps the process's hooks once, however many projects are open. With no masker they only pass things on."""
+
+    def __init__(self) -> None:
+        self._maskers: tuple[Masker, ...] = ()
+        self._lock = threading.Lock()
+        self._outer: dict[str, Any] = {}
+        self._hooks = (
+            (threading, "excepthook", self._thread_exception),
+            (sys, "unraisablehook", self._unraisable_exception),
+            (warnings, "formatwarning", self._format_warning),
+        )
+
+    def watch(self, masker: Masker) -> None:
+        if masker in self._maskers:
+            return
+        with self._lock:
+            self._maskers = (*self._maskers, masker)
+            if "factory" not in self._outer:  # It sees every record, whatever handlers the program has.
+                self._outer["factory"] = logging.getLogRecordFactory()
+                logging.setLogRecordFactory(self._make_record)
+            for module, name, hook in self._hooks:
+                if name not in self._outer:
+                    self._outer[name] = getattr(module, name)
+                    setattr(module, name, hook)
+
+    def forget(self, masker: Masker) -> None:
+        """After the last one, put back each hook that nobody has wrapped in turn."""
+        with self._lock:
+            self._maskers = tuple(each for each in self._maskers if each is not masker)
+            if self._maskers:
+                return
+            if logging.getLogRecordFactory() == self._make_record:
+                logging.setLogRecordFactory(self._outer.pop("factory"))
+            for module, name, hook in self._hooks:
+                if getattr(module, name) == hook:
+                    setattr(module, name, self._outer.pop(name))
+
+    def _applies(self, frames: TracebackType | None = None, logger: str = "") -> bool:
+        """Whether there is a secret to mask, and what is on its way out comes from skillpin or from a skill."""
+        if not any(masker.spellings for masker in self._maskers):
+            return False
+        if any(masker.masks_all_logs for masker in self._maskers):
+            return True
+        if current_step.get() or logger.partition(".")[0] == "skillpin":
+            return True
+        stack = (*traceback.walk_stack(sys._getframe()), *traceback.walk_tb(frames))
+        return any(str(frame.f_globals.get("__name__")).startswith(_OUR_MODULES) for frame, _ in stack)
+
+    def _mask(self, text: str) -> str:
+        for masker in self._maskers:
+            text = masker.mask(text)
+        return text
+
+    def _make_record(self, *arguments: Any, **options: Any) -> logging.LogRecord:
+        record: logging.LogRecord = self._outer.get("factory", logging.LogRecord)(*arguments, **options)
+        record.skillpin = current_step.get()
+        if self._applies(record.exc_info[2] if record.exc_info else None, record.name or ""):
+            self._mask_record(record)
+        if keep := current_log.get():
+            keep(record)
+        return record
+
+    def _mask_record(self, record: logging.LogRecord) -> None:
+        """Leave only text in the record: its arguments and its exception may hold a secret anywhere."""
+        try:
+            message = record.getMessage()
+        except (TypeError, ValueError, KeyError):
+            message = f"{record.msg} {record.args}"
+        record.msg, record.args = self._mask(message), ()
+        if record.exc_info:
+            record.exc_text = self._mask(logging.Formatter().formatException(record.exc_info))
+            record.exc_info = None
+        if record.stack_info:
+            record.stack_info = self._mask(record.stack_info)
+
+    def _format_warning(self, *arguments: Any, **options: Any) -> str:
+        text: str = self._outer["formatwarning"](*arguments, **options)
+        return self._mask(text) if self._applies() else text
+
+    def _thread_exception(self, news: Any) -> None:
+        name = news.thread.name if news.thread else threading.get_ident()
+        if news.exc_type is SystemExit or not self._print_masked(f"Exception in thread {name}:", news):
+            self._outer["excepthook"](news)
+
+    def _unraisable_exception(self, news: Any) -> None:
+        if not self._print_masked(f"{news.err_msg or 'Exception ignored'}:", news):
+            self._outer["unraisablehook"](news)
+
+    def _print_masked(self, heading: str, news: Any) -> bool:
+        """Print an exception that holds a secret. False for any other, which is left to the hook that was there."""
+        if not self._applies(news.exc_traceback):
+            return False
+        text = heading + "\n" + "".join(traceback.format_exception(news.exc_type, news.exc_value, news.exc_traceback))
+        masked = self._mask(text)
+        if masked != text:
+            print(masked, end="", file=sys.stderr, flush=True)
+        return masked != text
+
+
+outlets = _Outlets()
