@@ -2,6 +2,7 @@
 
 import traceback
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any, Self
 
 from skillpin import limits
@@ -69,7 +70,9 @@ class SkillError(SkillpinError):
         while frames and _is_hidden(frames.tb_frame.f_globals):
             frames = frames.tb_next
         name = type(error).__name__
-        message = f"{name}: {error}" if str(error) else name
+        message = name
+        with suppress(Exception):  # Its `__str__` is a skill's code too.
+            message = f"{name}: {error}" if str(error) else name
         trace = "".join(traceback.format_exception(type(error), error, frames))
         return cls(message, code="exception", data={"type": name, "traceback": trace})
 

@@ -317,7 +317,7 @@ class Project(Past):
         return planned
 
     def _held(self) -> list[Fault]:
-        return [fault for faults in self._reloader.held.values() for fault in faults] if self._reloader else []
+        return self._reloader.faults() if self._reloader else []
 
     def _configure(self) -> None:
         settings = self._workspace.settings

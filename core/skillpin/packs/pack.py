@@ -6,7 +6,7 @@ import posixpath
 import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -16,10 +16,12 @@ from skillpin.expressions.outcomes import ExpressionError
 from skillpin.expressions.templates import expressions_of, read_template
 from skillpin.faults import Fault, Severity, choices
 from skillpin.packs.controls import Breaker, Check, Example, Policy
+from skillpin.packs.interrupts import is_from_signal
 from skillpin.packs.kinds import Implementation, Kind
 from skillpin.packs.snapshot import Snapshot
 from skillpin.packs.source import PackSource
 from skillpin.packs.store import Store
+from skillpin.packs.surroundings import FOLDER_REMEDY, importing
 from skillpin.pins import Pin
 from skillpin.reading.nodes import Node
 from skillpin.schemas.fields import Fields
@@ -170,13 +172,29 @@ class Pack:
         with self._lock:
             if skill.pin not in self._loaded:
                 try:
-                    self._loaded[skill.pin] = self.kinds[skill.kind].load(skill)
+                    self._loaded[skill.pin] = self._load(skill)
                 except CheckError as error:
                     self._loaded[skill.pin] = CheckError(error.faults)
         loaded = self._loaded[skill.pin]
         if isinstance(loaded, CheckError):
             raise CheckError(loaded.faults)
         return loaded
+
+    def _load(self, skill: Skill) -> Implementation:
+        try:
+            with importing() as guest:
+                loaded = self.kinds[skill.kind].load(skill)
+        except BaseException as error:
+            if isinstance(error, Exception) or is_from_signal(error):
+                raise
+            message = f'pack "{self.name}" cannot be imported: it raises {error!r}'
+            hint = "Code at the top of a module runs on import. Mend it, or move it into the function."
+            raise CheckError(skill.fault("import-failed", message, hint)) from None
+        if not guest.folder:
+            return loaded
+        message = f"importing {skill.pin} changed the current folder, which all skills share. It was put back"
+        warning = skill.fault("changed-folder", message, f"{FOLDER_REMEDY}.", severity="warning")
+        return replace(loaded, warnings=[*loaded.warnings, warning])
 
     def errors(self) -> list[Fault]:
         """Those of its files, and of the skills that have been loaded so far."""

@@ -1,10 +1,11 @@
 """One reload: from the workspace that is serving, and the files as they are now, to the next workspace."""
 
-import threading
+import os
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from importlib import invalidate_caches
 from pathlib import Path
 from typing import Any
@@ -17,23 +18,25 @@ from skillpin.packs.lock import LOCK_FILE, read_lock
 from skillpin.packs.pack import Pack
 from skillpin.packs.registry import Found, distinct
 from skillpin.packs.snapshot import differences
+from skillpin.pins import NAME
 from skillpin.reading.loader import yaml_bytes
+from skillpin.reloading.imports import SlowImports, still_importing
 from skillpin.settings import read_settings
 from skillpin.workspace import Workspace, discover
-
-_LONGEST_IMPORT = 60
 
 
 @dataclass
 class Reload:
     """Call `read`, then `check`. `held` maps what is kept at its last good state to the faults of its newest.
 
-    `changed` are the areas that differ since `old` was read.
+    `changed` are the areas that differ since `old` was read, and `busy` the files that are written all the time.
     """
 
     old: Workspace
     changed: Collection[Path]
     held: dict[str, list[Fault]]
+    imports: SlowImports
+    busy: Collection[Path] = ()
     new: Workspace = field(init=False)
     files: list[Path] = field(default_factory=list)
     packs: list[str] = field(default_factory=list)
@@ -66,6 +69,9 @@ class Reload:
             points = entry_points()
             self.new = replace(self.new, points=points, locations=current_locations(points))
         found = self._keeping_names(discover(self.new))
+        for name in self.held.keys() - found.keys():
+            if NAME.fullmatch(name):  # A pack that was removed before it ever went live.
+                del self.held[name]
         for name in sorted(found.keys() | before.found.keys()):
             earlier, now = before.found.get(name, ()), distinct(found.pop(name, ()))
             is_retried = name in self.held and not any(each.source.folder in self.changed for each in now)
@@ -113,10 +119,11 @@ class Reload:
         elif twin and found.source.folder not in self.changed and found.name not in self.held:
             return twin
         self.held.pop(found.name, None)
-        found.loaded = self.new.registry.reader.read(found.source, twin.loaded if twin else None)
-        return (
-            twin if twin and (twin.pack.digest, twin.pack.faults) == (found.pack.digest, found.pack.faults) else found
-        )
+        pack = self.new.registry.reader.read(found.source, twin.loaded if twin else None)
+        if twin and (twin.pack.digest, twin.pack.faults) == (pack.digest, pack.faults):
+            return twin
+        found.loaded = self.imports.twin(pack, self.busy, installs) or pack
+        return found
 
     def _read_flows(self, others: Mapping[Path, str]) -> None:
         contents = {}
@@ -137,19 +144,34 @@ class Reload:
         """
         for name in self.packs:
             self.held.pop(name, None)
-            faults = _errors(self.new, name, [pack for pack in self.fresh if pack.name == name])
-            earlier = self.old.registry.packs(name) if faults else []
-            if any(pack.digest for pack in earlier) and _keys(faults) - _keys(_errors(self.old, name, earlier)):
+            if faults := self._reasons_to_hold(name):
                 self.held[name] = faults
-                found = {**self.new.registry.found, name: self.old.registry.found[name]}
+                found = {each: same_name for each, same_name in self.new.registry.found.items() if each != name}
+                if name in self.old.registry.found:
+                    found[name] = self.old.registry.found[name]
                 self.new = replace(self.new, registry=replace(self.new.registry, found=found))
         for path, content in self.old.contents.items():
-            is_edited = self.new.contents.get(path, content) != content
-            faults = list(check_flows(self.new, [path])) if is_edited else []
-            if has_errors(faults):
+            if self.new.contents.get(path, content) != content:
                 kept = replace(self.new, contents={**self.new.contents, path: content})
-                if not has_errors(check_flows(kept, [path])):
-                    self.held[str(path)], self.new = faults, kept
+                faults_of_flow = self.imports.faults(partial(_newly_broken, path, self.new, kept))
+                if faults_of_flow is None:
+                    faults_of_flow = [still_importing("the packs of this flow", path)]
+                if faults_of_flow:
+                    self.held[str(path)], self.new = faults_of_flow, kept
+
+    def _reasons_to_hold(self, name: str) -> list[Fault]:
+        """The faults for which the packs of this name stay as they were. Empty if they can go live."""
+        packs = [pack for pack in self.fresh if pack.name == name]
+        if faults := self._store(packs) or _lost_skills(_loaded(self.old.registry.found.get(name, ())), packs):
+            return faults
+        errors = self.imports.faults(partial(_errors, self.new, name, packs), name, packs)
+        if errors is None:
+            return [still_importing(f'pack "{name}"', packs[0].source.folder if packs else self.new.root)]
+        earlier = self.old.registry.packs(name) if errors else []
+        if not any(pack.digest for pack in earlier):
+            return []
+        known = self.imports.faults(partial(_errors, self.old, name, earlier)) or []
+        return errors if _keys(errors) - _keys(known) else []
 
     @contextmanager
     def _holding(self, name: str) -> Iterator[None]:
@@ -161,9 +183,17 @@ class Reload:
             self.is_refused |= before != error.faults
 
     def store(self) -> None:
-        for pack in self.fresh:
-            if pack.digest:
-                _ = pack.folder
+        """Write the snapshots ahead of `check`, which tells of those that cannot be written."""
+        self._store(self.fresh)
+
+    def _store(self, packs: Iterable[Pack]) -> list[Fault]:
+        try:
+            for pack in set(packs) - self.imports.packs:
+                if pack.digest:
+                    _ = pack.folder
+        except CheckError as error:
+            return error.faults
+        return []
 
     def summary(self) -> dict[str, Any]:
         was, now = (
@@ -196,24 +226,29 @@ def _is_gone(path: Path) -> bool:
 
 
 def _errors(workspace: Workspace, name: str, packs: list[Pack]) -> list[Fault]:
-    """On a thread of its own, so that an import that never ends does not end reloading."""
-    outcome: list[list[Fault] | BaseException] = []
+    faults = check_packs(workspace.registry, packs)
+    return [*workspace.registry.clashes(name), *(fault for fault in faults if fault.severity == "error")]
 
-    def check() -> None:
-        try:
-            outcome.append([fault for fault in check_packs(workspace.registry, packs) if fault.severity == "error"])
-        except BaseException as error:
-            outcome.append(error)
 
-    thread = threading.Thread(target=check, name="skillpin-import", daemon=True)
-    thread.start()
-    thread.join(_LONGEST_IMPORT)
-    if not outcome:
-        message = f'importing pack "{name}" takes over {_LONGEST_IMPORT} s'
-        return [Fault("import-failed", message, "Move slow work out of the top of its modules.")]
-    if isinstance(outcome[0], BaseException):
-        raise outcome[0]
-    return [*workspace.registry.clashes(name), *outcome[0]]
+def _newly_broken(flow: Path, edited: Workspace, unedited: Workspace) -> list[Fault]:
+    """The faults of an edited flow, if it has errors and would have none without the edit."""
+    faults = list(check_flows(edited, [flow]))
+    return faults if has_errors(faults) and not has_errors(check_flows(unedited, [flow])) else []
+
+
+def _lost_skills(was: Collection[Pack], now: Collection[Pack]) -> list[Fault]:
+    """The warnings by which `build` leaves out the file of a skill that is serving, as errors."""
+    built = [pack for pack in now if pack.source.build and pack.digest]
+    if not built or {pin for pack in was for pin in pack.skills} <= {pin for pack in now for pin in pack.skills}:
+        return []
+    lost = [Path(file) for file in _hashes(was).keys() - _hashes(now).keys()]
+    places = {place for file in lost for place in (file, *file.parents)} - {pack.source.folder for pack in built}
+    return [
+        replace(fault, severity="error")
+        for pack in built
+        for fault in pack.faults
+        if fault.file and Path(os.path.abspath(fault.file)) in places
+    ]
 
 
 def _keys(faults: Iterable[Fault]) -> set[tuple[str | None, str, str]]:

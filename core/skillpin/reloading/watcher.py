@@ -12,6 +12,7 @@ from typing import Any, Literal
 from skillpin.errors import CheckError
 from skillpin.packs.discovery import pack_folders
 from skillpin.packs.snapshot import is_ignored, pack_files
+from skillpin.reloading.busy import BusyFiles
 
 # What an area is: every file below a folder, one file, the packs that a folder holds, or what is installed in one.
 Sort = Literal["tree", "file", "packs", "site"]
@@ -22,6 +23,15 @@ Survey = dict[Path, object]
 def survey(areas: Areas) -> Survey:
     """A cheap fingerprint of each area."""
     return {path: _fingerprint(path, sort) for path, sort in areas.items()}
+
+
+def changed_files(area: Path, before: object, after: object) -> list[Path]:
+    """The files in which two fingerprints of an area differ, or else the area itself if they differ."""
+    if before == after:
+        return []
+    if isinstance(before, dict) and isinstance(after, dict):
+        return [area / name for name in before.keys() | after.keys() if before.get(name) != after.get(name)]
+    return [area]
 
 
 def _fingerprint(path: Path, sort: Sort) -> object:
@@ -52,6 +62,7 @@ class Watcher:
         self.stirred = threading.Event()
         self.noticed: frozenset[Path] = frozenset()
         self.last_event = 0.0
+        self.busy = BusyFiles()
         self._areas: Areas = {}
         self._lock = threading.Lock()
         self._observer: Any = None
@@ -102,7 +113,9 @@ class Watcher:
             self.notice(areas)
         for path in (Path(each) for each in (event.src_path, event.dest_path) if each):
             holder = next((each for each in (path, *path.parents) if each in areas), None)
-            if holder and self._counts(path, holder, areas[holder]):
+            if holder and path not in self.busy.paths and self._counts(path, holder, areas[holder]):
+                if path != holder and not event.is_directory:
+                    self.busy.note(path)
                 self.notice([holder])
             if event.is_directory:
                 self.notice(area for area in areas if path in area.parents)
@@ -111,6 +124,17 @@ class Watcher:
     def _counts(path: Path, area: Path, sort: Sort) -> bool:
         below = path.relative_to(area).parts
         return not below or (_marks_install(below[0]) if sort == "site" else not any(map(is_ignored, below)))
+
+    def differing(self, before: Survey, after: Survey) -> list[Path]:
+        """The areas of `after` that have changed, in other files than busy ones."""
+        areas = []
+        for area, fingerprint in after.items():
+            files = set(changed_files(area, before.get(area), fingerprint))
+            for file in files - {area}:
+                self.busy.note(file)
+            if files - self.busy.paths:
+                areas.append(area)
+        return areas
 
     def notice(self, areas: Iterable[Path]) -> None:
         if fresh := frozenset(areas):

@@ -25,5 +25,10 @@ class Deadline:
             await self._limit.__aexit__(kind, *more)
 
 
+def enclosing_deadlines() -> tuple[asyncio.Timeout, ...]:
+    """Those over the current work, the innermost last."""
+    return _ENCLOSING.get()
+
+
 def is_past_deadline() -> bool:
     return any(limit.expired() for limit in _ENCLOSING.get())

@@ -16,6 +16,7 @@ from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any
 
+from skillpin.packs.surroundings import this_thread
 from skillpin.runs.turns import Turns
 
 __tracebackhide__ = True
@@ -107,11 +108,12 @@ class Threads:
         return done
 
     def _serve(self, inbox: Inbox) -> None:
+        this_thread.is_disposable = True
         while work := inbox.get():
             with suppress(IndexError):
                 while True:
                     work[0].popleft().run()
-            stays = len(self._idle) < _MOST_IDLE
+            stays = len(self._idle) < _MOST_IDLE and not this_thread.has_own_folder
             if stays:
                 self._idle.append(inbox)
             work[1].release()
