@@ -126,7 +126,7 @@ def test_a_pack_named_like_a_library_still_imports_the_library(project):
 
 def test_imports_that_would_escape_the_snapshot_are_reported(project, env):
     env.install(env.release("other", "1.0.0", HELLO))
-    project.skill("it", "", "import importlib, acme_other\ndef main(): importlib.import_module('demo.x')")
+    project.skill("it", "", "import importlib, acme_other\ndef main(): importlib.import_module('acme_other.x')")
     assert [(fault["code"], fault["line"]) for fault in project("check", "--json").json["faults"]] == [
         ("unpinned-import", 1),
         ("unpinned-import", 2),

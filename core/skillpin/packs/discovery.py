@@ -10,11 +10,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from importlib.machinery import PathFinder
 from importlib.metadata import EntryPoint, distributions
-from importlib.util import find_spec
 from pathlib import Path
 
 from skillpin.errors import CheckError, FaultList
 from skillpin.faults import Fault
+from skillpin.packs import locating
 from skillpin.packs.source import PackSource
 from skillpin.reading.loader import read_yaml, yaml_bytes
 
@@ -22,11 +22,6 @@ PACK_FILES = ("pack.yaml", "pack.yml")
 # In a checkout of skillpin, `skill_packs` holds the source of `std`, whose installed copy is the one that runs.
 _NOT_SEARCHED = {"__pycache__", "node_modules", "build", "dist", "site-packages", "skillpin.vendor", "skillpin_std"}
 _DEEPEST = 4
-_LOCATE = """
-import importlib.util, json, sys
-specs = map(importlib.util.find_spec, sys.argv[1:])
-print(json.dumps([list(spec and spec.submodule_search_locations or ()) for spec in specs]))
-"""
 
 
 def entry_points() -> list[EntryPoint]:
@@ -67,15 +62,19 @@ def owner_of(point: EntryPoint) -> tuple[str, str]:
     return (_metadata(point, "Name") or ["an unknown distribution"])[0], (_metadata(point, "Version") or [""])[0]
 
 
+def package_of(point: EntryPoint) -> str:
+    """The dotted name of the package that an entry point leads to."""
+    return point.value.partition(":")[0].strip()
+
+
 def installed_pack(
     point: EntryPoint, locations: Iterable[str] | None = None, libraries: dict[str, str] | None = None
 ) -> PackSource:
-    """`locations` are those of its top-level package, if this process would not find it."""
+    """Describe the pack of an entry point. `locations` are its package's folders, if this process would miss them."""
     assert point.dist
     distribution, version = owner_of(point)
-    package = point.value.partition(":")[0].strip()
-    top, *rest = package.split(".")
-    folders = (Path(location, *rest) for location in (_locations(top) if locations is None else locations))
+    package = package_of(point)
+    folders = map(Path, locating.package_folders(package) if locations is None else locations)
     folder = next((folder.resolve() for folder in folders if is_pack(folder)), None)
     is_editable = _is_editable(point)
     is_develop = point.dist.read_text("METADATA") is None and folder and not folder.parent.name.endswith("-packages")
@@ -100,29 +99,19 @@ def installed_pack(
 
 
 def current_locations(points: Iterable[EntryPoint], python: str | Path = sys.executable) -> dict[str, list[str]]:
-    """For each editable pack, where a new process finds its top-level package: this one reads no new .pth file."""
+    """For each editable pack, where a new process finds its package: this one reads no new .pth file."""
     import subprocess
 
     editable = [point for point in points if point.group == "skillpin.packs" and _is_editable(point)]
-    tops = {point.name: re.split("[.:]", point.value)[0].strip() for point in editable}
-    found = (
-        json.loads(subprocess.check_output([python, "-P", "-c", _LOCATE, *tops.values()]).splitlines()[-1])
-        if tops
-        else []
-    )
-    return {name: locations for name, locations in zip(tops, found, strict=True) if locations}
+    if not editable:
+        return {}
+    printed = subprocess.check_output([python, "-P", locating.__file__, *map(package_of, editable)])
+    found = json.loads(printed.splitlines()[-1])
+    return {point.name: locations for point, locations in zip(editable, found, strict=True) if locations}
 
 
 def _is_editable(point: EntryPoint) -> bool:
     return bool(point.dist and re.search(r'"editable": *true', point.dist.read_text("direct_url.json") or ""))
-
-
-def _locations(top: str) -> list[str]:
-    try:
-        spec = find_spec(top)  # A dotted name would run the parent.
-    except (ImportError, ValueError):
-        return []
-    return list((spec and spec.submodule_search_locations) or ())
 
 
 def _record(text: str, prefix: str) -> dict[str, str] | None:

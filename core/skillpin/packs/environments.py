@@ -15,7 +15,7 @@ from pathlib import Path
 from skillpin.errors import CheckError
 from skillpin.faults import Fault
 from skillpin.home import Home
-from skillpin.packs.discovery import current_locations, installed_pack
+from skillpin.packs.discovery import current_locations, installed_pack, package_of
 from skillpin.packs.installers import InstallError, find_uv, pip_settings_for_uv, run
 from skillpin.packs.source import PackSource
 
@@ -124,7 +124,7 @@ class Environments:
                 "pack's name."
             )
             raise CheckError(Fault("missing-pack", f'what `isolate:` installs has no pack "{name}"', hint))
-        in_site = [str(_site(folder) / re.split("[.:]", point.value)[0])]
+        in_site = [str(_site(folder).joinpath(*package_of(point).split(".")))]
         locations = current_locations([point], _python(folder)).get(name, in_site)
         libraries = {
             library: version for library, version in _libraries(folder).items() if library != _normal(point.dist.name)

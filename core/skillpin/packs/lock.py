@@ -31,7 +31,9 @@ class Kept:
     """A snapshot that must stay at hand, and how to get it again.
 
     `origin` is "working", "released", or "direct" for a release from a path or a URL. `files` has short hashes,
-    enough to name a file that differs. `libraries` is set if the pack is isolated.
+    enough to name a file that differs. `libraries` is set if the pack is isolated. `requires` are the
+    distribution's requirements. If it is a post-release or a local build, the last of them pins the distribution
+    itself, since `version` is the pack's and cannot say so.
     """
 
     digest: str
@@ -48,8 +50,22 @@ class Kept:
     def of(cls, pack: Pack) -> Self:
         source = pack.source
         origin = "direct" if source.is_direct and source.origin == "released" else source.origin
-        facts = source.package, source.distribution, list(source.requires), source.libraries
+        requires = list(source.requires)
+        if source.origin != "working" and re.search(r"post|\+", source.version or ""):
+            requires.append(f"{source.distribution}=={source.version}")
+        facts = source.package, source.distribution, requires, source.libraries
         return cls(pack.digest, pack.name, pack.version, origin, *facts, short_hashes(pack.files))
+
+    @property
+    def release(self) -> str:
+        """The version of the distribution, such as 1.0.0.post1."""
+        own = re.fullmatch(rf"{re.escape(self.distribution or '')}==([\w.+!-]+)", "".join(self.requires[-1:]))
+        return own[1] if own else self.version
+
+    @property
+    def dependencies(self) -> tuple[str, ...]:
+        """What the distribution requires of others."""
+        return tuple(each for each in self.requires if each != f"{self.distribution}=={self.release}")
 
 
 @dataclass(frozen=True)

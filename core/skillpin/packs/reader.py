@@ -13,7 +13,7 @@ from skillpin.packs.discovery import PACK_FILES
 from skillpin.packs.kinds import Kind
 from skillpin.packs.lock import Kept, short_hashes
 from skillpin.packs.pack import Pack, Skill
-from skillpin.packs.snapshot import Snapshot, differences, snapshot_of, take_snapshot
+from skillpin.packs.snapshot import Snapshot, differences, libraries_beside, snapshot_of, take_snapshot
 from skillpin.packs.source import PackSource
 from skillpin.packs.store import Store
 from skillpin.pins import NAME, Pin, is_version
@@ -47,7 +47,8 @@ class PackReader:
             if source.faults:
                 raise CheckError(source.faults)
             if not source.build:
-                return self.parse(source, take_snapshot(source.folder, source.record), earlier)
+                beside = libraries_beside(source.folder, source.package, source.distribution)
+                return self.parse(source, take_snapshot(source.folder, source.record, beside), earlier)
             files, faults = source.build()
             pack = self.parse(source, snapshot_of(files), earlier)
             pack.faults += faults
@@ -67,9 +68,9 @@ class PackReader:
             changed = listed(differences(kept.files, short_hashes(snapshot.hashes)), 5)
             hint = "Run `skillpin sync` to get it again."
             raise CheckError(blame("store-changed", f"the stored code of {name} was changed, in {changed}", hint))
-        facts = kept.package, kept.distribution, kept.version
+        facts = kept.package, kept.distribution, kept.release
         return self.parse(
-            PackSource(kept.pack, folder, "locked", *facts, requires=tuple(kept.requires), libraries=kept.libraries),
+            PackSource(kept.pack, folder, "locked", *facts, requires=kept.dependencies, libraries=kept.libraries),
             snapshot,
         )
 
@@ -226,12 +227,16 @@ def _check_identity(node: Node, name: str, pack: Pack, faults: list[Fault]) -> N
 
 
 def same_version(semver: str, distribution: str) -> bool:
-    """1.0.0-rc.1 is what Python packaging spells 1.0.0rc1."""
+    """Whether a distribution's version stands for a pack's.
+
+    Python packaging spells 1.0.0-rc.1 as 1.0.0rc1. 1.0.0.post1 and 1.0.0+corp.1 are other builds of 1.0.0.
+    """
     if semver == distribution:
         return True
     from packaging.version import InvalidVersion, Version
 
     try:
-        return Version(semver) == Version(distribution)
+        public = Version(distribution).public
+        return Version(semver) in (Version(public), Version(public.partition(".post")[0]))
     except InvalidVersion:
         return False

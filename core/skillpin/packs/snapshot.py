@@ -6,7 +6,7 @@ import re
 import stat
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from skillpin import limits
@@ -16,16 +16,24 @@ from skillpin.faults import Fault, listed
 DIGEST_FORMAT = 1
 DIGEST = re.compile(r"v([0-9]{1,9})-[0-9a-f]{64}")
 _TEXT = (".py", ".yaml", ".yml", ".md")
+# Wheels keep the shared libraries that their own ones link to in these folders, or beside the package in NAME.libs.
+# A stored snapshot holds the latter in `.beside`.
+_NATIVE_FOLDERS = (".libs", ".dylibs", ".beside")
 
 
 @dataclass(frozen=True)
 class Snapshot:
-    """Paths are relative, with `/`. `contents` holds exactly the bytes that were hashed."""
+    """The files of a pack, by relative paths with `/`.
+
+    `contents` holds exactly the bytes that were hashed. `native` holds the bundled shared libraries, which are kept
+    with the snapshot but are no part of its digest.
+    """
 
     digest: str
     hashes: dict[str, str]
     contents: dict[str, bytes]
     executables: frozenset[str]
+    native: dict[str, bytes] = field(default_factory=dict)
 
 
 def is_ignored(name: str) -> bool:
@@ -33,8 +41,11 @@ def is_ignored(name: str) -> bool:
     return name.startswith((".", "#")) or name.endswith(("~", ".pyc", ".swp", ".tmp")) or name == "__pycache__"
 
 
-def take_snapshot(folder: Path, record: Mapping[str, str] | None = None) -> Snapshot:
-    """Read a pack. With the installer's `record`, read just those files and refuse any that differs from it."""
+def take_snapshot(folder: Path, record: Mapping[str, str] | None = None, beside: Iterable[Path] = ()) -> Snapshot:
+    """Read a pack. With the installer's `record`, read just those files and refuse any that differs from it.
+
+    `beside` are its folders of shared libraries that lie outside it.
+    """
     contents, executables, torn = {}, set(), []
     try:
         files = _within_limits(folder, record)
@@ -46,6 +57,7 @@ def take_snapshot(folder: Path, record: Mapping[str, str] | None = None) -> Snap
             contents[name] = content
             if mode & stat.S_IXUSR:
                 executables.add(name)
+        native = _native_libraries(folder, files, beside)
     except OSError as error:
         hint = "Check that it exists and that you may read it. A link must lead to a file or a folder."
         raise CheckError(
@@ -55,7 +67,31 @@ def take_snapshot(folder: Path, record: Mapping[str, str] | None = None) -> Snap
     if torn:
         hint = "If pip is still at work, try again. Otherwise reinstall it; to edit a pack, install it with -e."
         raise CheckError(Fault("torn-install", f"not as it was installed: {listed(torn, 5)}", hint, str(folder)))
-    return snapshot_of(contents, executables)
+    return replace(snapshot_of(contents, executables), native=native)
+
+
+def libraries_beside(folder: Path, package: str | None, distribution: str | None) -> list[Path]:
+    """The pack's NAME.libs folders, which auditwheel and delvewheel put beside its top-level package."""
+    if not package or package.count(".") >= len(folder.parents):
+        return []
+    site = folder.parents[package.count(".")]
+    wheel_name = re.sub(r"[-_.]+", "_", distribution or package)
+    names = {package.partition(".")[0], distribution or package, wheel_name, wheel_name.lower()}
+    return [site / f"{name}.libs" for name in sorted(names) if os.path.isdir(site / f"{name}.libs")]
+
+
+def _native_libraries(folder: Path, files: Iterable[str], beside: Iterable[Path]) -> dict[str, bytes]:
+    prefixes = {""}
+    for name in files:
+        prefixes.update(name[: slash.end()] for slash in re.finditer("/", name))
+    inside = (prefix + name for prefix in prefixes for name in _NATIVE_FOLDERS)
+    homes = {name: folder / name for name in inside if os.path.isdir(f"{folder}/{name}")}
+    homes |= {f".beside/{each.name}": each for each in beside}
+    return {
+        f"{prefix}/{name}": Path(path).read_bytes()
+        for prefix, home in homes.items()
+        for name, path, _ in pack_files(home, is_lenient=True)
+    }
 
 
 def snapshot_of(files: Mapping[str, bytes], executables: Iterable[str] = ()) -> Snapshot:

@@ -32,6 +32,8 @@ class Store:
                 lease.touch()
             if not is_faithful(folder):
                 place_snapshot(snapshot, folder, self.home)
+            else:
+                _write_native(snapshot, folder)
         return lease
 
     def sweep(self, needed: Callable[[], Collection[str]], among: Collection[str] | None = None) -> list[str]:
@@ -64,6 +66,18 @@ def is_faithful(folder: Path) -> bool:
         return False
 
 
+def _write_native(snapshot: Snapshot, folder: Path) -> None:
+    """Write the shared libraries that are missing or differ. A process may have one mapped, so it is replaced whole."""
+    for name, content in snapshot.native.items():
+        path = folder / name
+        if not path.is_file() or path.read_bytes() != content:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            draft = path.with_name(f".draft-{secrets.token_hex(4)}")
+            draft.write_bytes(content)
+            draft.chmod(0o755)
+            draft.replace(path)
+
+
 def place_snapshot(snapshot: Snapshot, folder: Path, home: Home) -> None:
     """Make `folder` the snapshot, whole or not at all. What a killed process leaves behind, the next one sweeps."""
     scratch = home.live if folder.is_relative_to(home.path) else folder.parent
@@ -75,6 +89,7 @@ def place_snapshot(snapshot: Snapshot, folder: Path, home: Home) -> None:
             file.write(content)
         if name in snapshot.executables:
             os.chmod(path, 0o755)
+    _write_native(snapshot, draft)
     folder.parent.mkdir(exist_ok=True)
     with home.exclusively("store"):
         if not is_faithful(folder):

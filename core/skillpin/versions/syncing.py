@@ -10,11 +10,13 @@ from skillpin.errors import CheckError
 from skillpin.faults import Fault, listed
 from skillpin.packs.installers import InstallError, install_commands, run
 from skillpin.packs.lock import LOCK_FILE, Kept, read_lock, short_hashes
-from skillpin.packs.snapshot import Snapshot, differences, take_snapshot
+from skillpin.packs.snapshot import Snapshot, differences, libraries_beside, take_snapshot
 from skillpin.packs.store import is_faithful
 from skillpin.versions.locking import VENDOR, enrol
 from skillpin.versions.report import Report
 from skillpin.workspace import Workspace
+
+_FROM_INDEX = "The index's"
 
 
 def sync(workspace: Workspace, find_links: Sequence[str]) -> Report:
@@ -45,9 +47,12 @@ def obtain(workspace: Workspace, kept: Kept, flags: list[str]) -> tuple[str, Sna
     if vendored.exists() and (snapshot := _verified(vendored, kept, f"The copy in {VENDOR}", reasons)):
         return "vendor", snapshot
     for found in workspace.registry.found.get(kept.pack, ()):
+        if found.is_remote:
+            continue
         with suppress(CheckError):
-            snapshot = None if found.is_remote else take_snapshot(found.source.folder, found.source.record)
-            if snapshot and snapshot.digest == kept.digest:
+            beside = libraries_beside(found.source.folder, kept.package, kept.distribution)
+            snapshot = take_snapshot(found.source.folder, found.source.record, beside)
+            if snapshot.digest == kept.digest:
                 return "installed", snapshot
     if kept.distribution and kept.package and (snapshot := _download(workspace, kept, flags, reasons)):
         return "index", snapshot
@@ -61,7 +66,19 @@ def obtain(workspace: Workspace, kept: Kept, flags: list[str]) -> tuple[str, Sna
 
 
 def _download(workspace: Workspace, kept: Kept, flags: list[str], reasons: list[str]) -> Snapshot | None:
-    requirement = f"{kept.distribution}=={kept.version}"
+    requirement = f"{kept.distribution}=={kept.release}"
+    # `==1.0.0` prefers a local build such as 1.0.0+corp.1, which may have other code. `===` rules those out.
+    for each in (requirement, requirement.replace("==", "===")):
+        if snapshot := _download_wheel(workspace, kept, each, flags, reasons):
+            return snapshot
+        if not any(reason.startswith(_FROM_INDEX) for reason in reasons):
+            break
+    return None
+
+
+def _download_wheel(
+    workspace: Workspace, kept: Kept, requirement: str, flags: list[str], reasons: list[str]
+) -> Snapshot | None:
     for command in install_commands():
         with tempfile.TemporaryDirectory(dir=workspace.store.home.live) as target:
             try:
@@ -73,15 +90,14 @@ def _download(workspace: Workspace, kept: Kept, flags: list[str], reasons: list[
             except InstallError as error:
                 reasons.append(str(error))
                 continue
-            return _verified(
-                Path(target, *(kept.package or "").split(".")), kept, f"The index's {requirement}", reasons
-            )
+            folder = Path(target, *(kept.package or "").split("."))
+            return _verified(folder, kept, f"{_FROM_INDEX} {kept.distribution}=={kept.release}", reasons)
     return None
 
 
 def _verified(folder: Path, kept: Kept, what: str, reasons: list[str]) -> Snapshot | None:
     try:
-        snapshot = take_snapshot(folder)
+        snapshot = take_snapshot(folder, None, libraries_beside(folder, kept.package, kept.distribution))
     except CheckError as error:
         reasons.append(f"{what} cannot be used: {error.faults[0].message}.")
         return None

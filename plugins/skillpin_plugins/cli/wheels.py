@@ -59,7 +59,8 @@ def _compare(pack: skillpin.Pack, wheel: zipfile.ZipFile, recipe: str) -> Iterat
         yield skillpin.Fault("wheel-entry-point", f'the entry point of pack "{pack.name}" {found}', hint, recipe)
         package = folder.name
     try:
-        is_same = Version(built.version) == Version(pack.version)
+        public = Version(built.version).public  # 1.0.0.post1 and 1.0.0+corp.1 are other builds of 1.0.0.
+        is_same = Version(pack.version) in (Version(public), Version(public.partition(".post")[0]))
     except InvalidVersion:
         is_same = False
     if not is_same:

@@ -1,36 +1,44 @@
 """Imports one snapshot of a pack under a name of its own, so that several versions can live in one process.
 
-Child processes load this file by its path, so it uses the standard library alone.
+Child processes load this folder under another name, so this file uses the standard library alone, and imports its
+neighbours by relative names.
 """
 
 import ast
 import linecache
 import os
 import sys
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from importlib import import_module
 from importlib.machinery import ModuleSpec, SourceFileLoader
-from importlib.util import spec_from_file_location
+from importlib.util import resolve_name, spec_from_file_location
 from types import CodeType, ModuleType
 from typing import Any
+
+from . import relatives
+from .registrations import Registrations
+from .rewriting import BY_NAME, METRICS, Rewriter, is_within, may_need_rewriting
 
 __tracebackhide__ = True
 
 _STUB = """\
-import importlib.util, sys
-spec = importlib.util.spec_from_file_location("_skillpin_importer", {importer!r})
-importer = importlib.util.module_from_spec(spec)
-spec.loader.exec_module(importer)
+import sys, types
+sys.modules.setdefault("_skillpin_python", types.ModuleType("_skillpin_python")).__path__ = [{here!r}]
+from _skillpin_python import importer
 del sys.modules[__name__]
 importer.Generation(*{arguments!r}).install().load("__init__.py")
 """
+_installed: dict[str, "Generation"] = {}
 
 
 class Generation:
     """The modules of one snapshot, below the top-level name `alias`.
 
     `package` is the name by which the pack imports itself. Tracebacks and debuggers show files in `shown`.
-    `memory` holds compiled code from one generation to the next.
+    `memory` holds compiled code from one generation to the next. `named` collects the other modules that its code has
+    asked for by a name in a string.
     """
 
     def __init__(
@@ -48,16 +56,25 @@ class Generation:
         self._stub: str | None = None
         self._memory = {} if memory is None else memory
         self._compiled: list[str] = []
+        self.named: set[str] = set()
+        self._registrations = Registrations(self._relatives)
 
     def install(self) -> "Generation":
+        _installed[self.alias] = self
+        relatives.join(self.alias)
         sys.meta_path.insert(0, self)
         return self
+
+    def _relatives(self) -> list[Registrations]:
+        found = map(_installed.get, relatives.relatives(self.alias))
+        return [generation._registrations for generation in found if generation]
 
     def share(self, scratch: str) -> None:
         """Let a process that `multiprocessing` spawns import the alias too: it inherits `sys.path`, but no finder."""
         self._stub = os.path.join(scratch, f"{self.alias}.py")
         with open(self._stub, "w", encoding="utf-8") as file:
-            file.write(_STUB.format(importer=__file__, arguments=(self.alias, self.folder, self.package, self.shown)))
+            arguments = self.alias, self.folder, self.package, self.shown
+            file.write(_STUB.format(here=os.path.dirname(__file__), arguments=arguments))
         if scratch not in sys.path:
             sys.path.append(scratch)
 
@@ -66,9 +83,12 @@ class Generation:
         return import_module(module_name(self.alias, file))
 
     def unload(self) -> None:
+        self._registrations.release()
         sys.meta_path.remove(self)
+        _installed.pop(self.alias, None)
+        relatives.leave(self.alias)
         for name in [name for name in list(sys.modules) if name.partition(".")[0] == self.alias]:
-            del sys.modules[name]
+            sys.modules.pop(name, None)
         for path in self._compiled:
             linecache.cache.pop(path, None)
         for path in [path for path in list(sys.path_importer_cache) if path.startswith(self.folder)]:
@@ -97,13 +117,15 @@ class Generation:
     def compile(self, name: str, path: str, source: bytes) -> CodeType:
         shown = self.shown + path.removeprefix(self.folder)
         self._compiled.append(shown)
-        own = (self.package or "").partition(".")[0].encode()
-        if not (own and own in source) and b"getLogger" not in source:
+        if not may_need_rewriting(source, self.package):
             known = self._memory.get(shown)
             if not known or known[0] != source:
                 known = self._memory[shown] = source, compile(source, shown, "exec", dont_inherit=True)
             return known[1]
-        tree = _Redirect(self, name).visit(ast.parse(source, shown))
+        module = (self.package or os.path.basename(self.shown)) + name.removeprefix(self.alias)
+        parent = module if os.path.basename(path) == "__init__.py" else module.rpartition(".")[0]
+        tree = ast.parse(source, shown)
+        tree = Rewriter(tree, self.alias, self.package, module, parent).visit(tree)
         return compile(ast.fix_missing_locations(tree), shown, "exec", dont_inherit=True)
 
     def top(self, name: str) -> Any:
@@ -111,11 +133,83 @@ class Generation:
         if name == self.package:
             return sys.modules[self.alias]
         child = (self.package or "").removeprefix(f"{name}.").partition(".")[0]
-        stand_in = ModuleType(name)
-        vars(stand_in).update(
+        parent = ModuleType(name)
+        vars(parent).update(
             {child: self.top(f"{name}.{child}"), "__getattr__": lambda key: getattr(import_module(name), key)}
         )
-        return stand_in
+        return parent
+
+    def stand_in(self, name: str, function: Any) -> Any:
+        """What the pack's code gets for `function`, which it imported as `name`. The `Rewriter` puts the calls in."""
+        if name == "addHandler":
+            is_logger = getattr(function, "__qualname__", "") == "Logger.addHandler" and hasattr(function, "__self__")
+            return partial(self._registrations.add_handler, function) if is_logger else function
+        if not _is_from(name, function):  # A variable hides the import, or a test has put a mock in.
+            return function
+        if name in METRICS:
+            return partial(self._registrations.metric, function)
+        if name == "atexit.register":
+            return self._registrations.at_exit
+        if name == "atexit.unregister":
+            return self._registrations.not_at_exit
+        if name.endswith("__import__"):
+            return partial(self._import, function)
+        if name == "importlib.import_module":
+            return self._import_module
+        return partial(self._call_by_name, function, BY_NAME[name])
+
+    def reached(self) -> list[str]:
+        """The modules outside the snapshot that its code may have run, beyond those of its import statements."""
+        is_imported_too = self.package != self.alias and self.package in sys.modules
+        return [*self.named, *([self.package or ""] if is_imported_too else [])]
+
+    def _pinned(self, name: Any) -> Any:
+        """The name within the snapshot, if it is the pack's own. It may end in `:attribute`."""
+        if not isinstance(name, str):
+            return name
+        module = name.partition(":")[0]
+        if is_within(module, self.package):
+            return self.alias + name.removeprefix(self.package or "")
+        if not is_within(module, self.alias):
+            self.named.add(module)
+        return name
+
+    def _call_by_name(self, function: Callable[..., Any], parameter: str, /, *arguments: Any, **options: Any) -> Any:
+        for key in {parameter, "package", "anchor"} & options.keys():
+            options[key] = self._pinned(options[key])
+        if not arguments and not options and parameter == "package":  # `files()` asks who called it.
+            return function(sys._getframe(1).f_globals["__package__"])
+        if function.__name__ == "find_spec":  # Its second parameter is the package of a relative name.
+            return function(*map(self._pinned, arguments), **options)
+        return function(*map(self._pinned, arguments[:1]), *arguments[1:], **options)
+
+    def _import_module(self, name: str, package: str | None = None) -> ModuleType:
+        if package and name.startswith("."):
+            if self.package and is_within(package, self.alias):
+                package = self.package + package.removeprefix(self.alias)
+            name = resolve_name(name, package)
+        return import_module(self._pinned(name))
+
+    def _import(
+        self,
+        function: Callable[..., Any],
+        /,
+        name: str,
+        globals: Any = None,
+        locals: Any = None,
+        fromlist: Any = (),
+        level: int = 0,
+    ) -> Any:
+        if level:
+            return function(name, globals, locals, fromlist, level)
+        module = function(self._pinned(name), globals, locals, fromlist)
+        return self.top(name.partition(".")[0]) if is_within(name, self.package) and not fromlist else module
+
+
+def _is_from(name: str, function: object) -> bool:
+    """Whether `function` really comes from the library that its dotted name starts with."""
+    home = str(getattr(function, "__module__", "")).partition(".")[0]
+    return home in (name.partition(".")[0], "builtins", "_frozen_importlib") and hasattr(function, "__name__")
 
 
 def module_name(package: str, file: str) -> str:
@@ -133,48 +227,6 @@ class _Loader(SourceFileLoader):
         return self.generation.compile(fullname, self.path, self.get_data(self.path))
 
     def exec_module(self, module: ModuleType) -> None:
+        relatives.adjust(module, self.generation.alias)
         if os.path.exists(self.path):  # A folder needs no __init__.py.
             super().exec_module(module)
-
-
-class _Redirect(ast.NodeTransformer):
-    """Points a pack's imports of itself at the snapshot. Left alone they would run the installed copy."""
-
-    def __init__(self, generation: Generation, module: str) -> None:
-        self._alias = generation.alias
-        self._package = generation.package or ""
-        self._real_name = (self._package or os.path.basename(generation.shown)) + module.removeprefix(self._alias)
-
-    def _aliased(self, name: str) -> str | None:
-        is_own = self._package and f"{name}.".startswith(f"{self._package}.")
-        return self._alias + name.removeprefix(self._package) if is_own else None
-
-    def visit_ImportFrom(self, node: ast.ImportFrom) -> list[ast.stmt]:
-        if node.level or not node.module:
-            return [node]
-        if aliased := self._aliased(node.module):
-            node.module = aliased
-            return [node]
-        own = [name for name in node.names if f"{node.module}.{name.name}" == self._package]
-        node.names = [name for name in node.names if name not in own]
-        imports = [ast.Import([ast.alias(self._alias, name.asname or name.name)]) for name in own]
-        return [*(ast.copy_location(each, node) for each in imports), *([node] if node.names else [])]
-
-    def visit_Import(self, node: ast.Import) -> list[ast.stmt]:
-        statements: list[ast.stmt] = []
-        for name in node.names:
-            aliased, top = self._aliased(name.name), name.name.partition(".")[0]
-            statements.append(ast.Import([ast.alias(aliased, name.asname or top) if aliased else name]))
-            if aliased and not name.asname:
-                value = f"__import__({self._alias!r}).__spec__.loader.generation.top({top!r})"
-                statements += ast.parse(f"{top} = {value}").body
-        for part in (part for statement in statements for part in ast.walk(statement)):
-            ast.copy_location(part, node)
-        return statements
-
-    def visit_Call(self, node: ast.Call) -> ast.AST:
-        """A logger keeps the name that its author expects, and reloads do not pile loggers up."""
-        callee = getattr(node.func, "attr", None) or getattr(node.func, "id", None)
-        if callee == "getLogger" and len(node.args) == 1 and getattr(node.args[0], "id", None) == "__name__":
-            node.args = [ast.copy_location(ast.Constant(self._real_name), node.args[0])]
-        return self.generic_visit(node)

@@ -3,6 +3,7 @@
 import os
 import re
 import secrets
+import shutil
 import sys
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -14,13 +15,17 @@ from typing import Any, ClassVar
 import skillpin
 from skillpin_plugins import tracing
 from skillpin_plugins.python.compare import Comparison
+from skillpin_plugins.python.escapes import Escapes
 from skillpin_plugins.python.function import caller
 from skillpin_plugins.python.importer import Generation, module_name
 from skillpin_plugins.python.loading import LoadError, load_function
-from skillpin_plugins.python.sources import check_source, fault_in
+from skillpin_plugins.python.sources import Source, Sources, fault_in
 from skillpin_plugins.python.workers import Pool
 
 _WORKERS = 16  # For each skill of an isolated pack, which may well be waiting rather than computing.
+_REGISTERED_TWICE = re.compile(
+    r"duplicate|already\W*(been )?(registered|defined|set|in use|exists|init)|(once per|only once|multiple times)", re.I
+)
 
 
 class PythonKind(skillpin.Kind):
@@ -33,16 +38,14 @@ class PythonKind(skillpin.Kind):
     def __init__(self) -> None:
         self._generations: dict[skillpin.Pack, Generation] = {}
         self._pools: dict[skillpin.Pack, Pool] = {}
-        # What a reload need not do again: by a pack's folder the files found sound, and by path the compiled code.
-        self._sound: dict[Path, dict[str, str]] = {}
+        self._escapes: dict[skillpin.Pack, Escapes] = {}
+        # What a reload need not do again: by a pack's folder the files that were read, and by path the compiled code.
+        self._sources: dict[Path, dict[str, Source]] = {}
         self._compiled: dict[str, tuple[bytes, CodeType]] = {}
 
     def check(self, pack: skillpin.Pack) -> Iterable[skillpin.Fault]:
-        before = self._sound.get(pack.source.folder, {})
-        changed = [file for file, hashed in pack.files.items() if file.endswith(".py") and before.get(file) != hashed]
-        faults = {file: list(check_source(pack, file)) for file in changed}
-        self._sound[pack.source.folder] = {file: hashed for file, hashed in pack.files.items() if not faults.get(file)}
-        return [fault for found in faults.values() for fault in found]
+        escapes = self._escapes_of(pack)
+        return [*escapes.sources.syntax_faults(), *escapes.in_pack()]
 
     def load(self, skill: skillpin.Skill) -> skillpin.Implementation:
         file, name = _entry(skill)
@@ -61,11 +64,14 @@ class PythonKind(skillpin.Kind):
         faults = comparison.faults()
         if any(fault.severity == "error" for fault in faults):
             raise skillpin.CheckError(faults)
-        call = (
-            pool.caller(file, name, comparison.shape, outputs)
-            if pool
-            else tracing.around(caller(function, comparison.shape, outputs))
-        )
+        escapes = self._escapes_of(pack)
+        faults += escapes.from_file(file)
+        if pool:
+            call = pool.caller(file, name, comparison.shape, outputs, escapes.warn)
+        else:
+            call = tracing.around(caller(function, comparison.shape, outputs))
+            if pack in self._generations:
+                call = escapes.watching(call, self._generations[pack])
         return skillpin.Implementation(call, faults, os.cpu_count() if skill.isolation else _WORKERS if pool else None)
 
     def _loader(self, skill: skillpin.Skill) -> tuple[Callable[[str], ModuleType], os.PathLike[str]]:
@@ -86,6 +92,12 @@ class PythonKind(skillpin.Kind):
             with suppress(OSError):  # On a full disk, which the journal will tell of.
                 self._generations[pack].share(str(pack.scratch))
         return self._generations[pack]
+
+    def _escapes_of(self, pack: skillpin.Pack) -> Escapes:
+        if pack not in self._escapes:
+            self._escapes[pack] = Escapes(Sources(pack, self._sources.setdefault(pack.source.folder, {})))
+            pack.on_close(lambda: self._escapes.pop(pack, None))
+        return self._escapes[pack]
 
     def _pool(self, pack: skillpin.Pack) -> Pool:
         if pack not in self._pools:
@@ -122,7 +134,24 @@ def _arguments(pack: skillpin.Pack) -> tuple[str, str, str | None, str]:
             package,
             folder,
         )
-    return alias, str(pack.folder), pack.source.package, str(_shown(pack))
+    return alias, str(_laid_out(pack, alias)), pack.source.package, str(_shown(pack))
+
+
+def _laid_out(pack: skillpin.Pack, alias: str) -> Path:
+    """The folder to run. A pack with a NAME.libs folder is copied, so that this lies beside it as in a wheel."""
+    beside = pack.folder / ".beside"
+    if pack.is_compiled or not beside.is_dir():
+        return pack.folder
+    site = pack.scratch / f"site{alias}"
+    folder = site.joinpath(*(pack.source.package or pack.name).split("."))
+    pack.on_close(lambda: shutil.rmtree(site, ignore_errors=True))
+    try:
+        shutil.copytree(beside, site)
+        shutil.copytree(pack.folder, folder, ignore=shutil.ignore_patterns(beside.name))
+    except OSError as error:
+        message = f'cannot copy the shared libraries of pack "{pack.name}": {error}'
+        raise skillpin.CheckError(skillpin.Fault("unwritable", message, "Make room on the disk.")) from None
+    return folder
 
 
 def _is_imported_from(package: str, folder: Path) -> bool:
@@ -167,6 +196,11 @@ def _load_fault(skill: skillpin.Skill, facts: dict[str, Any]) -> skillpin.Fault:
             hint = f"It is a file of this pack: write `from . import {missing}`, or `from ..` for the folder above."
         elif pack.python:
             hint = "The pack is isolated, so it has only the libraries that its distribution requires. Add it there."
+    if code == "import-failed" and _REGISTERED_TWICE.search(message):
+        hint = (
+            "It seems to register something that a process takes only once, and another version or an earlier edit "
+            "may have done so. Restart, or isolate it: `isolation: process` in skill.yaml."
+        )
     if code == "import-failed":
         message = f'pack "{pack.name}" cannot be imported: {message}'
     return fault_in(pack, facts["file"], facts["line"], code, message, hint)

@@ -119,10 +119,10 @@ def serve() -> None:
         while request := link.requests.get():
             try:
                 found = function(request["file"], request["name"])
-                is_call = request["do"] == "call"
-                link.send(
-                    _call(found, request, link, loop) if is_call else {"signature": found.describe(request["defaults"])}
-                )
+                if request["do"] == "call":
+                    link.send({**_call(found, request, link, loop), "reached": generation.reached()})
+                else:
+                    link.send({"signature": found.describe(request["defaults"])})
             except LoadError as error:
                 link.send({"fault": error.facts, "error": {"message": str(error), "code": "exception"}})
 

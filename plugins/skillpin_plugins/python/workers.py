@@ -91,12 +91,17 @@ class Pool:
             raise LoadError(**reply["fault"])
         return reply["signature"]  # type: ignore[no-any-return]
 
-    def caller(self, file: str, name: str, shape: str, outputs: list[str]) -> Callable[[Json, skillpin.Attempt], Any]:
+    def caller(
+        self, file: str, name: str, shape: str, outputs: list[str], warn: Callable[[skillpin.Attempt, list[str]], None]
+    ) -> Callable[[Json, skillpin.Attempt], Any]:
+        """Make the `call` of an implementation. `warn` is told of the modules that it reached outside the snapshot."""
+
         async def call(inputs: Json, context: skillpin.Attempt) -> Any:
             facts = context.pin, context.attempt, context.idempotency_key, context.feedback
             request = {"do": "call", "file": file, "name": name, "shape": shape, "outputs": outputs, "inputs": inputs}
             request["trace"] = tracing.carrier_of(context) if tracing.is_on() else {}
             reply = await self._exchange({**request, "context": facts, "folder": os.getcwd()}, context)
+            warn(context, reply.get("reached", []))
             if "error" in reply:
                 raise skillpin.SkillError(**reply["error"])
             return restore_foreign(reply["result"]) if reply.get("has_foreign") else reply["result"]
