@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 
-from kit import ENVIRONMENT, finish, wait_for
+from kit import CHECKOUT, ENVIRONMENT, finish, skill_files, wait_for
 
 SLEEPS = "import pathlib, time\ndef main():\n    pathlib.Path('started').touch()\n    time.sleep(60)"
 
@@ -196,3 +196,94 @@ def test_help_imports_no_heavy_library(project):
     imported = project("--help", env={"PYTHONPROFILEIMPORTTIME": "1"}).err
     assert " typer" in imported
     assert not re.search(r"\| +(jinja2|mcp|watchdog|pydantic_ai)$", imported, re.MULTILINE)
+
+
+@pytest.mark.parametrize("command", ["", "run", "new pack", "import mcp"])
+def test_help_shows_flags_without_a_value(project, command):
+    shown = project(*command.split(), "--help").out
+    assert "--help" in shown
+    assert "<bool>" not in shown
+
+
+def echo_object(project):
+    project.skill("it", "inputs: {x: object}\noutputs: {x: object}", "def main(x): return {'x': x}")
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        ("{a:1, b:2}", 'line 1, column 2: the key "a:1" has no value'),
+        ('{"price": 1,5}', 'line 1, column 13: the key "5" has no value'),
+        ("a: 1\nb: [{c: {d: }}]", 'line 2, column 10: the key "d" has no value'),
+        ('{"a": 1 "b": 2}', "line 1, column 9: not valid JSON: Expecting ',' delimiter"),
+    ],
+)
+def test_a_mistyped_object_is_refused_with_the_place_of_the_mistake(project, text, said):
+    echo_object(project)
+    refused = project("run", "demo/it", "-i", f"x={text}", "--json")
+    assert refused.code == 2
+    assert [fault["message"] for fault in refused.json["faults"]] == [f'input "x", {said}']
+
+
+def test_yaml_stays_valid_as_an_input_and_a_flow_may_have_a_key_without_a_value(project):
+    echo_object(project)
+    typed = project("run", "demo/it", "-i", "x=a: {b: null, c: '', d: [1,5], e: {}}\nf:", "--json")
+    assert typed.json["outputs"]["x"] == {"a": {"b": None, "c": "", "d": [1, 5], "e": {}}, "f": None}
+    flow = project.flow(
+        "steps: {a: {uses: demo/it@1.0.0, with: {x: {b, c: }}}}\noutputs: {x: '${{ steps.a.outputs.x }}'}"
+    )
+    assert project.run(flow).outputs == {"x": {"b": None, "c": None}}
+
+
+def test_a_mistyped_answer_leaves_the_question_open(project):
+    run = project.run("std/ask", question="Which?", schema={"type": "object"})
+    refused = project("answer", run.id, "{a:1}")
+    assert refused.code == 2
+    assert 'the answer, line 1, column 2: the key "a:1" has no value' in refused.err
+    assert project("answer", run.id, "{a: 1}").code == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "code", "line"),
+    [
+        ("in.json", '{"x":\n {"a": 1,}}', "json-syntax", 2),
+        ("in.txt", '{"x":\n {"a": 1 "b": 2}}', "json-syntax", 2),
+        ("in.yaml", "x:\n  {a:1}", "no-value", 2),
+        ("in.json", '{"x": "é"}'.encode("latin-1"), "encoding", 1),
+        ("in.xlsx", b"PK\x03\x04\xff", "wrong-format", None),
+    ],
+)
+def test_a_file_of_inputs_is_refused_with_the_real_cause(project, name, content, code, line):
+    echo_object(project)
+    (fault,) = project("run", "demo/it", "--inputs", project.write(name, content), "--json").json["faults"]
+    assert (fault["code"], fault["line"]) == (code, line)
+    assert ("UTF-8" in fault["hint"]) == (code == "encoding")
+
+
+def test_a_wheel_is_not_taken_for_text(project, env):
+    wheel = env.release("text", "1.0.0", {})
+    assert "this is a built wheel, and --wheel takes the folder" in project("check", "--wheel", wheel).err
+    assert project("check", wheel, "--json").codes == ["wrong-format"]
+
+
+def test_a_new_project_checks_clean_beside_an_unused_pack_that_needs_remotes(project, env):
+    env.install(CHECKOUT / "skill_packs/weekly")
+    project("init")
+    assert project("check", "--json").codes == []
+    project.flow("steps: {a: {uses: weekly/log@1.0.0, with: {repo_path: .}}}")
+    assert "unknown-remote" in project("check", "--json").codes
+
+
+def test_what_a_released_pack_lacks_is_an_error_once_it_is_used_and_its_own_faults_always(project, env):
+    needy = {
+        **skill_files("it", "requires: [absent/it@1.0.0]", "def main(): ..."),
+        "nest/skill.yaml": "name: nest\nversion: 1.0.0\nflow: flow.yaml\nexamples: [{mock: {a: {outputs: {n: 1}}}}]",
+        "nest/flow.yaml": "steps: {a: {uses: absent/it@1.0.0}}",
+    }
+    env.install(env.release("needy", "1.0.0", needy))
+    assert project("check", "--json").codes == []
+    project.skill("user", "requires: [needy/it@1.0.0]", "def main(): ...")
+    assert project("check", "--json").codes == ["unknown-pack"]
+    env.install(env.release("needy", "1.0.1", skill_files("it", "requires: [needy/typo@1.0.0]", "def main(): ...")))
+    project.write("skillpin.yaml", "packs: []")
+    assert project("check", "--json").codes == ["unknown-skill"]

@@ -189,3 +189,90 @@ def test_the_version_named_is_enough_and_the_old_one_is_not(numbers, suffix, bum
     old = ".".join(map(str, numbers)) + suffix
     assert is_enough(old, version_after(old, bump), bump)
     assert not is_enough(old, old, bump)
+
+
+PRICE = {
+    "pack.yaml": "name: shop\nversion: 1.0.0",
+    "__init__.py": "",
+    "rates.py": "from . import base",
+    "base.py": "VAT = 1",
+    "lazy/__init__.py": "",
+    "lazy/deep.py": "",
+    "prices.csv": "a,1",
+    **skill_files("price", "", "from ..rates import base\ndef main():\n    import shop.lazy.deep"),
+    **skill_files("table", "", "import pathlib\ndef main(): (pathlib.Path(__file__).parents[1] / 'prices.csv').read_text()"),
+    **skill_files("plain", "", "import json\ndef main(): ..."),
+    **skill_files("caller", "requires: [shop/order@1.0.0]", "def main(): ..."),
+    "order/skill.yaml": "name: order\nversion: 1.0.0\nflow: flow.yaml",
+    "order/flow.yaml": "steps: {a: {uses: shop/fetch@1.0.0, fallback: {uses: shop/price@1.0.0}}}",
+    "fetch/skill.yaml": "name: fetch\nversion: 1.0.0\nmcp: {server: a, tool: b}",
+}  # fmt: skip
+
+
+def said_of_a_release(project, edits, both=None):
+    """For each skill, what `diff` says when release 1.1.0 has these edits and leaves every skill at 1.0.0."""
+    old = PRICE | (both or {})
+    new = old | {"pack.yaml": "name: shop\nversion: 1.1.0"} | {name: old.get(name, "") + more for name, more in edits.items()}  # fmt: skip
+    for folder, files in (("old", old), ("new", new)):
+        for name, text in files.items():
+            project.write(f"{folder}/shop/{name}", text)
+    with skillpin.Project(project.root) as opened:
+        return {row["skill"]: row["message"] for row in opened.diff("old/shop", "new/shop").data["changes"]}
+
+
+@pytest.mark.parametrize(
+    ("file", "more", "skill", "part", "users"),
+    [
+        ("price/code.py", "\nX = 2", "price", "price/code.py", {"order", "caller"}),
+        ("base.py", "9", "price", "base.py", {"order", "caller"}),
+        ("lazy/deep.py", "X = 2", "price", "lazy/deep.py", {"order", "caller"}),
+        ("lazy/__init__.py", "X = 2", "price", "lazy/__init__.py", {"order", "caller"}),
+        ("prices.csv", "0", "table", "prices.csv", set()),
+        ("plain/skill.yaml", "retry: 3", "plain", "`retry` in skill.yaml", set()),
+        ("plain/skill.yaml", "checks: [{that: 'true'}]", "plain", "`checks` in skill.yaml", set()),
+        ("fetch/skill.yaml", "\ntimeout: 1s", "fetch", "`timeout` in skill.yaml", {"order", "caller"}),
+    ],
+)
+def test_code_that_changed_under_an_unchanged_version_is_named(project, file, more, skill, part, users):
+    said = said_of_a_release(project, {file: more})
+    assert said[f"shop/{skill}"] == f"the code under shop/{skill}@1.0.0 changed: {part}"
+    assert said.keys() == {f"shop/{name}" for name in (skill, *users)}
+    assert all(f"the skill shop/{skill}@1.0.0 that it uses" in said[f"shop/{name}"] for name in users)
+
+
+def test_a_change_to_a_nested_flow_is_named_and_a_file_that_may_be_read_is_a_doubt(project):
+    assert said_of_a_release(project, {"order/flow.yaml": "\ntimeout: 1s"}) == {
+        "shop/order": "the code under shop/order@1.0.0 changed: order/flow.yaml",
+        "shop/caller": "the code under shop/caller@1.0.0 changed: the skill shop/order@1.0.0 that it uses",
+        "shop/table": "the code under shop/table@1.0.0 may have changed, since it may read order/flow.yaml",
+    }
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "import importlib\ndef main(): importlib.import_module('..ba' + 'se', __package__)",
+        "import sys\ndef main(): sys.modules[__name__]",
+        "from .. import *",
+        "def main(:",
+    ],
+)
+def test_code_whose_reach_cannot_be_proved_is_never_called_unchanged(project, code):
+    assert "base.py" in said_of_a_release(project, {"base.py": "9"}, {"plain/code.py": code})["shop/plain"]
+
+
+@pytest.mark.parametrize(("second", "bump"), [("Be brief.", "none"), ("Be thorough.", "patch")])
+def test_two_versions_of_a_prompt_differ_if_their_prompts_do(project, second, bump):
+    project.write("skill_packs/demo/pack.yaml", "name: demo\nversion: 1.0.0")
+    for number, prompt in ((1, "Be brief."), (2, second)):
+        project.write(f"skill_packs/demo/v{number}/skill.yaml", f"name: say\nversion: {number}.0.0\nprompt: prompt.md")
+        project.write(f"skill_packs/demo/v{number}/prompt.md", prompt)
+    said = project("diff", "demo/say@1.0.0", "demo/say@2.0.0").out
+    assert ("the implementation changed: v2/prompt.md" in said) == (bump == "patch")
+    assert said.endswith(f"Bump: {bump}.\n")
+
+
+def test_a_type_that_only_another_field_uses_changes_nothing_about_this_one(project):
+    project.write("skill_packs/demo/pack.yaml", "name: demo\nversion: 1.0.0\ntypes: {Customer: object, Coupon: string}")
+    old, new = "inputs: {customer: Customer}", "inputs: {customer: Customer, coupon: {type: Coupon, optional: true}}"
+    assert [row["message"] for row in diff(project, old, new).data["changes"]] == ['input "coupon" is new']

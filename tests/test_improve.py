@@ -106,3 +106,21 @@ def test_a_text_is_the_fix_of_a_sole_output_and_a_verdict_outlasts_its_run(proje
         ]
     outcome = project("improve", "demo/say", "--json")
     assert (outcome.code, outcome.codes, outcome.json["groups"]) == (2, ["not-a-prompt"], {"curt": 1})
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "code"),
+    [
+        ("fix.json", '{"price": 1,5}', "no-value"),
+        ("fix.yaml", "price: {a:1}", "no-value"),
+        ("fix.txt", "{a:1, b:2}", "no-value"),
+        ("fix.txt", '{"a": 1 "b": 2}', "json-syntax"),
+        ("fix.docx", b"PK\x03\x04\xff", "wrong-format"),
+        ("fix.txt", "{name} is late", None),
+    ],
+)
+def test_a_mistyped_fix_is_refused_and_prose_is_not(project, name, content, code):
+    project.skill("it", "outputs: {x: {}}", "def main(): return {'x': 1}")
+    run_id = project.run("demo/it").id
+    said = project("feedback", run_id, "--tag", "wrong", "--fix", project.write(name, content), "--json")
+    assert said.codes == ([code] if code else [])

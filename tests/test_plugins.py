@@ -166,3 +166,16 @@ def test_a_kind_can_tell_a_timeout_or_a_cancel_from_an_interruption(project, flo
     project.flow(f"name: main\n{flow}\nsteps:\n  wait: {{uses: demo/wait@1.0.0, {step}}}\n")
     asyncio.run(main())
     assert seen == [is_given_up]
+
+
+@pytest.mark.parametrize(("build", "severity"), [(None, "warning"), (lambda: ({}, []), "error")])
+def test_a_pack_source_for_a_folder_that_is_already_a_pack_is_a_fault(project, build, severity):
+    class Plugin:
+        @skillpin.hookimpl
+        def skillpin_packs(self, root):
+            yield skillpin.PackSource("demo", root / "skill_packs/demo", build=build)
+
+    project.skill("it", "", "def main(): ...")
+    with skillpin.Project(".", plugins=[Plugin()]) as opened:
+        (fault,) = opened.check()
+    assert (fault.code, fault.file, fault.severity) == ("unused-source", "skill_packs/demo", severity)

@@ -207,3 +207,67 @@ def test_a_pin_inside_a_working_pack_is_reported(project):
         "skill_packs/own/flow.yaml",
         "own/it@1.0.0 uses text/count@1.0.0, and text/count@1.1.0 is at hand",
     )
+
+
+def shop(env, version, price="1"):
+    files = skill_files("price", "", f"def main(): {price}") | skill_files("tax", "", "def main(): ...")
+    env.install(env.release("shop", version, files))
+
+
+@pytest.fixture
+def locked_shop(project, env):
+    shop(env, "1.0.0")
+    project.flow("steps: {a: {uses: shop/price@1.0.0}, b: {uses: shop/tax@1.0.0}}")
+    project.flow("steps: {a: {uses: shop/price@1.0.0}}", "other")
+    project("lock")
+
+
+def test_code_that_changed_under_a_pin_is_named(project, env, locked_shop):
+    shop(env, "1.1.0", price="2")
+    message = "the code under shop/price@1.0.0 changed: price/code.py"
+    assert project("upgrade", "--dry-run").out == (
+        f"shop/price@1.0.0: its code can move from pack version 1.0.0 to 1.1.0\n  {message}\n"
+        "shop/tax@1.0.0: its code can move from pack version 1.0.0 to 1.1.0\n"
+        "2 pins can move. Nothing was changed.\n"
+    )
+    assert project("upgrade", "--json").json["changed"] == [
+        {"pin": "shop/price@1.0.0", "certain": True, "message": message}
+    ]
+
+
+def test_an_edit_to_a_working_pack_is_named_even_if_its_old_code_is_gone(project):
+    count(project, "1.0.0")
+    write_flow(project)
+    project("lock")
+    shutil.rmtree(project.root / ".skillpin")
+    project.write("skill_packs/text/v1_0_0/code.py", CODE + "\n# More.")
+    (changed,) = project("upgrade", "--json").json["changed"]
+    assert not changed["certain"]
+    assert "v1_0_0/code.py" in changed["message"]
+
+
+def test_a_locked_pin_that_stays_is_given_its_reason(project, env, locked_shop):
+    assert project("upgrade").out.startswith("Nothing newer is at hand.")
+    assert project("upgrade", "std").out.startswith('No flow uses a pin of pack "std".')
+    shop(env, "1.1.0", price="2")
+    assert project("upgrade", "--flow", "flows/other.yaml").out == (
+        "shop/price@1.0.0 stays: the lock has one digest for a pin, and flows/main.yaml uses it too. "
+        "To move it to pack version 1.1.0 for all, leave out --flow\n0 pins moved.\n"
+    )
+    shop(env, "0.9.0")
+    assert "the installed release, 0.9.0, is older than the locked 1.0.0" in project("upgrade").out
+    env.install(env.release("shop", "2.0.0", skill_files("price", "", "def main(): ...", "2.0.0-rc.1")))
+    assert project("upgrade", "--json").json["held"] == [
+        {"pin": "shop/price@1.0.0", "reason": "2.0.0-rc.1 is a pre-release, which you have to pin yourself"},
+        {"pin": "shop/tax@1.0.0", "reason": "the installed release, 2.0.0, no longer has this skill"},
+    ]
+    env.uninstall("acme-shop")
+    assert 'pack "shop" is not installed' in project("upgrade").out
+
+
+def test_a_version_that_is_switched_off_is_given_as_the_reason(project):
+    count(project, "1.0.0")
+    count(project, "1.1.0")
+    write_flow(project)
+    project.write("skillpin.yaml", "disable: text/count@1.1.0")
+    assert project("upgrade").out.startswith("text/count@1.0.0 stays: 1.1.0 is switched off by `disable:`\n")

@@ -312,3 +312,11 @@ def test_the_wheel_holds_the_page_and_the_licence_of_what_it_borrows(tmp_path):
         held = {name.removeprefix(prefix) for name in wheel.namelist() if name.startswith(prefix)}
     assert held == {path.relative_to(STATIC).as_posix() for path in STATIC.rglob("*") if path.is_file()}
     assert {"index.html", "vendor/dagre.esm.js", "vendor/dagre.LICENSE"} <= held
+
+
+def test_a_mistyped_object_in_a_form_is_refused_with_its_place(server, page):
+    verdict = {"id": "any", "step": "a", "tag": "wrong", "by": "Ada", "fix": "{a:1}"}
+    assert refusal(page.post("/ui/feedback", json=verdict)) == (400, "bad-input")
+    schema = {"type": "object", "properties": {"order": {"type": "object"}}}
+    with pytest.raises(skillpin.CheckError, match='field "order", line 1, column 13: the key "5" has no value'):
+        forms.value_of(schema, {"order": '{"price": 1,5}'})

@@ -9,9 +9,10 @@ from skillpin.faults import Fault, nearest
 from skillpin.flows.planner import Planner
 from skillpin.flows.probing import probe_now
 from skillpin.packs.discovery import folder_pack, is_pack, pack_folders
-from skillpin.packs.pack import Pack
+from skillpin.packs.pack import Pack, Skill
 from skillpin.packs.reader import with_owner
-from skillpin.packs.registry import Registry
+from skillpin.packs.registry import Blame, Registry
+from skillpin.pins import Pin, is_version
 from skillpin.settings import SETTINGS_FILES
 from skillpin.workspace import StrPath, Workspace, flow_files
 
@@ -44,7 +45,11 @@ def _idle_switches(workspace: Workspace) -> Iterator[Fault]:
 
 def check_project(workspace: Workspace) -> Iterator[Fault]:
     yield from faults_at_sight(workspace)
-    yield from check_packs(workspace.registry, workspace.registry.packs(), probes=True)
+    registry = workspace.registry
+    working = [pack for pack in registry.packs() if pack.source.origin == "working"]
+    released = [pack for pack in registry.packs() if pack.source.origin != "working"]
+    yield from check_packs(registry, working, probes=True)
+    yield from check_packs(registry, released, probes=True, may_be_unused=True)
     yield from check_flows(workspace, workspace.flows(), probes=True)
 
 
@@ -84,8 +89,30 @@ def contents_of(target: StrPath) -> tuple[list[Path], list[StrPath]]:
     return folders, [*flows]
 
 
-def check_packs(registry: Registry, packs: Iterable[Pack], probes: bool = False) -> list[Fault]:
-    planner = Planner(registry)
+class _UnusedPlanner(Planner):
+    """Plans skills that nothing may use, so it is no fault that the project lacks a skill which they need."""
+
+    def resolve(self, text: str, blame: Blame, within: Pack | None = None) -> Skill | None:
+        pin = Pin.parse(text)
+        if pin and is_version(pin.version):
+            if self.registry.is_disabled(pin):
+                return None
+            if within and pin.pack not in (within.name, "std"):
+                try:
+                    self.registry.resolve(pin, blame, [])
+                except CheckError:
+                    return None
+        return super().resolve(text, blame, within)
+
+
+def check_packs(
+    registry: Registry, packs: Iterable[Pack], probes: bool = False, *, may_be_unused: bool = False
+) -> list[Fault]:
+    """Find the faults of these packs.
+
+    If they `may_be_unused`, leave out what they need and the project lacks. Whatever uses them reports that.
+    """
+    planner = _UnusedPlanner(registry) if may_be_unused else Planner(registry)
     try:
         for pack in packs:
             planner.faults += pack.faults
@@ -98,6 +125,8 @@ def check_packs(registry: Registry, packs: Iterable[Pack], probes: bool = False)
         return too_many.faults
     # An error without a place, such as a model that is not configured, is not the pack's. Its flows will tell of it.
     probed = probe_now(planner.bound.values() if probes else ())
+    if may_be_unused:
+        probed = [fault for fault in probed if fault.code != "unknown-remote"]
     return [*planner.faults, *(fault for fault in probed if fault.file or fault.severity != "error")]
 
 

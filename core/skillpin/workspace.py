@@ -9,7 +9,7 @@ from importlib.metadata import EntryPoint
 from pathlib import Path
 
 from skillpin.errors import CheckError
-from skillpin.faults import Fault, choices, has_errors
+from skillpin.faults import Fault, Severity, choices, has_errors
 from skillpin.flows.flow import Flow
 from skillpin.flows.planner import Planner
 from skillpin.packs.discovery import folder_pack, installed_pack, is_pack, pack_folders
@@ -18,6 +18,7 @@ from skillpin.packs.lock import Lock, read_lock
 from skillpin.packs.pack import Skill
 from skillpin.packs.reader import PackReader
 from skillpin.packs.registry import Found, Registry
+from skillpin.packs.source import PackSource
 from skillpin.packs.store import Store
 from skillpin.pins import Pin
 from skillpin.plugins import Plugins
@@ -132,8 +133,15 @@ def discover(workspace: Workspace) -> dict[str, list[Found]]:
                 Found(point.name, partial(installed_pack, point, workspace.locations.get(point.name)), reader)
             )
     answers = workspace.plugins.call("skillpin_packs", root=root, settings=settings.data)
-    for source in (*map(folder_pack, pack_folders(settings.packs)), *(each for answer in answers for each in answer)):
+    for source in map(folder_pack, pack_folders(settings.packs)):
         found[source.name].append(Found.at(source, reader))
+    faults = [fault for fault in workspace.plugins.faults if fault.code != "unused-source"]
+    for source in (each for answer in answers for each in answer):
+        if fault := _unused_source(source, found[source.name], settings):
+            faults.append(fault)
+        else:
+            found[source.name].append(Found.at(source, reader))
+    workspace.plugins.faults[:] = faults
     for name, requirement in settings.isolated.items():
         install = partial(reader.store.environments.install, name, requirement)
         found[name] = [
@@ -144,6 +152,20 @@ def discover(workspace: Workspace) -> dict[str, list[Found]]:
         known = {each.source.folder: each for each in reversed(found[name]) if not each.is_remote}
         found[name] = [known.get(source.folder) or Found.at(source, reader) for source in chosen if source.name == name]
     return dict(found)
+
+
+def _unused_source(source: PackSource, same_name: Iterable[Found], settings: Settings) -> Fault | None:
+    """Say so if a plugin's pack gives way to another. That is an error if the plugin meant other files to run."""
+    if source.name in settings.isolated:
+        cause = "`isolate:` names that pack too"
+    elif any(each.source.folder == source.folder for each in same_name):
+        cause = "its folder was already found as that pack"
+    else:
+        return None
+    message = f'a plugin gives the pack "{source.name}", which is not used: {cause}'
+    hint = "Keep one: change the plugin's settings, or `packs:` or `isolate:` in skillpin.yaml."
+    severity: Severity = "error" if source.build or source.faults else "warning"
+    return Fault("unused-source", message, hint, str(source.folder), severity=severity)
 
 
 def flow_files(path: Path, above: tuple[str, ...] = ()) -> list[Path]:

@@ -6,6 +6,7 @@ from typing import Any
 
 from skillpin.packs.pack import Skill
 from skillpin.pins import version_key
+from skillpin.reading.fields import reachable_defs
 from skillpin.schemas.fields import Fields
 from skillpin.schemas.fit import Misfit, misfits
 from skillpin.values import brief, is_same
@@ -79,9 +80,15 @@ def _side(side: str, old: Fields, new: Fields) -> Iterator[Change]:
             ]
         else:
             found = [*_presence(side, name, old, new), *_type(side, name, old.field(name), new.field(name))]
-            if not found and old.field(name) != new.field(name):
+            if not found and _definition(old, name) != _definition(new, name):
                 found = [Change("patch", f"{label} is described differently, and admits the same values")]
         yield from (replace(change, side=side, field=name) for change in found)
+
+
+def _definition(fields: Fields, name: str) -> tuple[Contract, Contract]:
+    """Give a field's schema and the types that it refers to, without those that only other fields use."""
+    schema = fields.schema["properties"][name]
+    return schema, reachable_defs(schema, fields.schema.get("$defs", {}))
 
 
 def _presence(side: str, name: str, old: Fields, new: Fields) -> Iterator[Change]:

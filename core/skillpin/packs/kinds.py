@@ -6,12 +6,13 @@ import inspect
 import logging
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 from skillpin.context import Context, Host
+from skillpin.errors import CheckError
 from skillpin.faults import Fault
 
 if TYPE_CHECKING:
@@ -149,6 +150,19 @@ class Kind(ABC):
     def check(self, pack: Pack) -> Iterable[Fault]:
         """Faults of a pack as a whole, for `check`. Called if the pack has a skill of this kind."""
         return ()
+
+    def reach(self, skill: Skill) -> Mapping[str, bool]:
+        """Name the files of its pack that can decide a skill's result, without running any. May raise `CheckError`.
+
+        Returns:
+            For each file, True if the skill is known to use it, and False if that only cannot be ruled out.
+            By default that is every file, of which it is known to use the one that its kind key names.
+        """
+        files = dict.fromkeys(skill.pack.files, False)
+        if isinstance(skill.spec, str):
+            with suppress(CheckError):
+                files[skill.find(skill.spec)] = True
+        return files
 
     def close(self) -> None:  # noqa: B027
         """Let go of connections and processes. Called once no run can use this object any more."""

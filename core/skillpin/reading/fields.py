@@ -67,7 +67,7 @@ def read_fields(owner: Node, side: str, types: Json, faults: list[Fault]) -> Fie
         if not node.get("default") and not (optional and optional.value):
             required.append(key.text)
     schema = {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
-    used = _reachable(schema, reader.defs)
+    used = reachable_defs(schema, reader.defs)
     return Fields({**schema, "$defs": used} if used else schema)
 
 
@@ -96,7 +96,7 @@ class _Reader:
             return schema
         try:
             # One level down, or the pack's `$defs` would replace the field's own and leave them unchecked.
-            validator = compile_schema({"allOf": [schema], "$defs": _reachable(schema, self.defs)})
+            validator = compile_schema({"allOf": [schema], "$defs": reachable_defs(schema, self.defs)})
         except ValueError as error:
             path = tuple(error.instance_path) if isinstance(error, jsonschema_rs.ValidationError) else ()
             path = path[2:] if path[:1] == ("allOf",) else path
@@ -206,7 +206,8 @@ def _or_null(schema: Json) -> Json:
     return {"anyOf": [rules, {"type": "null"}], **{key: schema[key] for key in schema if key in _NOTES}}
 
 
-def _reachable(schema: Json, defs: Json) -> Json:
+def reachable_defs(schema: Json, defs: Json) -> Json:
+    """Pick the entries of `defs` that a schema refers to, at any depth."""
     names = {_reference(name): name for name in defs}
     found: Json = {}
     pending: list[Any] = [schema] if defs else []

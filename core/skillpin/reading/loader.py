@@ -26,6 +26,16 @@ _NUMBER = re.compile(
 )
 _TAG = "tag:yaml.org,2002:"
 _TAGS = {None, "!", *(_TAG + name for name in ("str", "int", "float", "bool", "null", "map", "seq"))}
+# How files begin that are given by mistake, and that no change of encoding would mend.
+_NO_TEXT = {
+    b"PK\x03\x04": "a zip archive, such as a wheel or an Office file",
+    b"\x1f\x8b": "a gzip archive",
+    b"%PDF-": "a PDF document",
+    b"\x89PNG": "an image",
+    b"\xff\xd8\xff": "an image",
+    b"\xd0\xcf\x11\xe0": "an Office file",
+    b"SQLite format 3\x00": "a database",
+}
 # A long text weighs as several nodes, so that aliases cannot multiply it past the size of a result.
 _CHARACTERS_A_NODE = limits.RESULT_BYTES // limits.YAML_NODES
 
@@ -56,6 +66,9 @@ def read_yaml(path: Path, faults: list[Fault]) -> Node:
 
 def parse_yaml(content: bytes, path: Path, faults: list[Fault]) -> Node:
     """As `read_yaml`, for a file that was already read."""
+    for start, what in _NO_TEXT.items():
+        if content.startswith(start):
+            raise CheckError(Fault("wrong-format", f"this is {what}, not YAML or JSON", "Check the path.", str(path)))
     if len(content) > limits.YAML_BYTES:
         hint = "Keep large data in a file of its own, and pass its path."
         raise CheckError(Fault("limit", f"the file is over {limits.YAML_BYTES // limits.MB} MB", hint, str(path)))

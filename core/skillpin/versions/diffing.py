@@ -16,6 +16,7 @@ from skillpin.packs.pack import Pack, Skill
 from skillpin.packs.reader import SKILL_FILES
 from skillpin.packs.snapshot import differences
 from skillpin.pins import Pin, newest, version_key
+from skillpin.versions import implementations
 from skillpin.versions.report import Report
 from skillpin.workspace import Workspace
 
@@ -49,6 +50,9 @@ class _Findings:
             self.enforce(
                 old.pin.name, old.pin.version, new.pin.version, [change for change in found if change.bump != "patch"]
             )
+        if difference := implementations.compare(old, new):
+            subject = f"the code under {new.pin}" if old.pin == new.pin else "the implementation"
+            found.append(Change("patch", difference.in_words(subject)))
         if (old.description, old.when) != (new.description, new.when):
             found.append(Change("patch", "its description changed"))
         if new.deprecated and not old.deprecated:

@@ -10,10 +10,14 @@ from typing import Any
 from skillpin.errors import CheckError
 from skillpin.faults import Fault, choices, has_errors, in_order, shown_path
 from skillpin.flows.flow import Flow
-from skillpin.packs.lock import Kept, Lock, read_lock
+from skillpin.packs.lock import Kept, Lock, read_lock, short_hashes
+from skillpin.packs.pack import Skill
+from skillpin.packs.snapshot import differences
 from skillpin.pins import Pin, is_version, version_key
 from skillpin.reading.nodes import Node
 from skillpin.rewriting import editing
+from skillpin.versions import implementations
+from skillpin.versions.holding import held_back
 from skillpin.versions.locking import broken_promises, plan_all, reached, save
 from skillpin.versions.report import Report
 from skillpin.versions.usage import obstacles
@@ -30,7 +34,7 @@ def upgrade(workspace: Workspace, pack: str | None, only: StrPath | None, dry_ru
         if unsynced := [fault for fault in faults if fault.code in ("not-synced", "store-changed")]:
             raise CheckError(unsynced)  # Without the old code there is no telling what is safe.
         chosen = _chosen(workspace.under(old), flows, only)
-        others = {skill.pin for path, flow in flows.items() if path not in chosen for skill in flow.skills}
+        others = _users({path: flow for path, flow in flows.items() if path not in chosen})
         ahead = workspace.under(old.without(pin for pin in _newer_code(workspace, old, pack) if pin not in others))
         moves = [_FlowMoves(ahead, path, flow, pack) for path, flow in chosen.items()]
         contents = {each.path: each.content(each.moves) for each in moves if each.moves}
@@ -43,15 +47,25 @@ def upgrade(workspace: Workspace, pack: str | None, only: StrPath | None, dry_ru
             *(fault for path in (*was_sound, *contents) for fault in after[path].faults),
         ]
         new = (old if has_errors(faults) else Lock()).plus(skills, old) if not has_errors(errors) else old
+        relocked = list(_relocked(old, new))
+        changed = list(_changed(workspace.under(old), [skill for skill in skills if skill.pin in relocked]))
+        stayed = {pin for each in moves for pin in each.pins() if pin not in each.moves} - set(relocked)
+        held = [] if has_errors(errors) else list(held_back(workspace.under(old), sorted(stayed), others))
         if not dry_run and not has_errors(errors):
             save(workspace, new, skills, contents)
-    data = {"applied": not dry_run and not has_errors(errors), "flows": [each.to_json() for each in moves]}
+    data = {
+        "applied": not dry_run and not has_errors(errors),
+        "flows": [each.to_json() for each in moves],
+        "pins": sorted({str(pin) for each in moves for pin in each.pins()}),
+        "relocked": [
+            {"pin": str(pin), "from": _kept(old, pin).version, "to": _kept(new, pin).version} for pin in relocked
+        ],
+        "changed": changed,
+        "held": [{"pin": str(pin), "reason": reason} for pin, reason in held],
+    }
     left = [fault for fault in faults if fault.code != "deprecated"]
-    left += [] if only else _inside_packs(ahead, after.values(), pack)
-    return Report(
-        {**data, "relocked": list(_relocked(old, new))},
-        in_order([*errors, *(each.as_warning() for each in left if each not in errors)]),
-    )
+    left += _inside_packs(ahead, [flow for path, flow in after.items() if path in chosen], pack)
+    return Report(data, in_order([*errors, *(each.as_warning() for each in left if each not in errors)]))
 
 
 def _refresh_isolated(workspace: Workspace, old: Lock, pack: str | None) -> None:
@@ -67,6 +81,15 @@ def _refresh_isolated(workspace: Workspace, old: Lock, pack: str | None) -> None
 def _chosen(workspace: Workspace, flows: dict[Path, Flow], only: StrPath | None) -> dict[Path, Flow]:
     path = only and workspace.flow_file(Path(only))
     return {Path(path): flows.get(Path(path)) or workspace.flow(path, load=False)} if path else flows
+
+
+def _users(flows: Mapping[Path, Flow]) -> dict[Pin, list[Path]]:
+    """Find, for each pin, the flows that reach it."""
+    users: dict[Pin, list[Path]] = {}
+    for path, flow in flows.items():
+        for pin in {skill.pin for skill in flow.skills}:
+            users.setdefault(pin, []).append(path)
+    return users
 
 
 def _newer_code(workspace: Workspace, old: Lock, pack: str | None) -> Iterator[Pin]:
@@ -107,14 +130,30 @@ def _inside_packs(workspace: Workspace, flows: Iterable[Flow], pack: str | None)
                     yield call.use.pin.fault("pin-in-pack", f"{bound.pin} uses {pin}, and {target} is at hand", hint)
 
 
-def _relocked(old: Lock, new: Lock) -> Iterator[Json]:
-    def state(lock: Lock, pin: Pin) -> Kept | None:
-        return lock.snapshots.get(lock.pins[pin].digest or "")
+def _kept(lock: Lock, pin: Pin) -> Kept:
+    return lock.snapshots[lock.pins[pin].digest or ""]
 
+
+def _relocked(old: Lock, new: Lock) -> Iterator[Pin]:
+    """Find the pins that keep their version, and get another snapshot or other libraries."""
     for pin in sorted(old.pins.keys() & new.pins.keys()):
-        before, after = state(old, pin), state(new, pin)
-        if before and after and (before.digest, before.libraries) != (after.digest, after.libraries):
-            yield {"pin": str(pin), "from": before.version, "to": after.version}
+        if old.pins[pin].digest and new.pins[pin].digest:
+            before, after = _kept(old, pin), _kept(new, pin)
+            if (before.digest, before.libraries) != (after.digest, after.libraries):
+                yield pin
+
+
+def _changed(workspace: Workspace, relocked: Iterable[Skill]) -> Iterator[Json]:
+    """Say which of these skills run other code than what the workspace's lock holds under the same pin."""
+    for skill in sorted(relocked, key=lambda skill: skill.pin):
+        kept = _kept(workspace.registry.lock, skill.pin)
+        try:
+            difference = implementations.compare(workspace.registry.kept(kept, Fault).skills[skill.pin], skill)
+        except (CheckError, KeyError):  # Of a working pack's old code, another checkout has only the lock's hashes.
+            difference = implementations.Difference(possible=differences(kept.files, short_hashes(skill.pack.files)))
+        if difference:
+            message = difference.in_words(f"the code under {skill.pin}")
+            yield {"pin": str(skill.pin), "certain": bool(difference.known), "message": message}
 
 
 @dataclass
@@ -145,6 +184,11 @@ class _FlowMoves:
         if self.moves and (left := self._errors(self.moves, ())):
             self.blocked |= {pin: (target, left) for pin, target in self.moves.items()}
             self.moves = {}
+
+    def pins(self) -> set[Pin]:
+        """Give the pins that the flow reaches, of the pack that was asked for."""
+        reached_pins = (skill.pin for skill in self.flow.resolved if self.pack in (None, skill.pin.pack))
+        return {*self.places, *reached_pins}
 
     def _candidates(self, pin: Pin) -> list[Pin]:
         registry, now = self.workspace.registry, version_key(pin.version)

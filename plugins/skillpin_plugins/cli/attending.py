@@ -107,7 +107,11 @@ class Attendant:
                 # Not sys.stdin, whose lock a waiting thread would still hold when the process exits.
                 if not (typed := await asyncio.to_thread(os.read, 0, 65536)):
                     raise EOFError
-                value = read_answer(typed.decode(errors="replace").rstrip("\r\n"), question["schema"])
+                try:
+                    value = read_answer(typed.decode(errors="replace").rstrip("\r\n"), question["schema"])
+                except skillpin.CheckError as error:
+                    self._terminal.say(f"{error}\nTry again, or press Ctrl-D to answer later.", "yellow")
+                    continue
                 if fits(question["schema"], value):
                     return value
                 self._terminal.say("That does not fit. Try again, or press Ctrl-D to answer later.", "yellow")

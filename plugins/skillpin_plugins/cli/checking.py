@@ -33,7 +33,7 @@ def check(
     context: typer.Context,
     paths: Paths = None,
     wheel: Annotated[
-        str | None, typer.Option(metavar="PATH", help="Build this pack, and check that its wheel holds all of it.")
+        str | None, typer.Option(metavar="DIR", help="Build this pack, and check that its wheel holds all of it.")
     ] = None,
     form: Annotated[
         Format, typer.Option("--format", help="github prints annotations for a pull request.")
@@ -42,6 +42,8 @@ def check(
 ) -> None:
     """Find every fault of packs and flows, without running a step."""
     terminal = terminal_of(context)
+    if wheel and not Path(wheel).is_dir():
+        raise skillpin.CheckError(_no_source(wheel))
     paths = [*(paths or ()), *([wheel] if wheel else ())]
     with terminal.project(packs=[wheel] if wheel else [] if paths else own_pack()) as project:
         faults = project.check(*paths)
@@ -54,6 +56,15 @@ def check(
     found = f"{count(errors, 'error')} and {count(len(faults) - errors, 'warning')}" if faults else "No faults"
     terminal.result("\n".join([*(map(_annotation, faults) if form is Format.GITHUB else ()), f"{found}{scope}."]))
     terminal.finish({}, faults, 2 if errors else 0)
+
+
+def _no_source(path: str) -> skillpin.Fault:
+    if path.lower().endswith(".whl"):
+        message = "this is a built wheel, and --wheel takes the folder to build one from"
+    else:
+        message = "--wheel takes a folder, and this is none"
+    hint = "Give the folder of the pack's pyproject.toml. To compare a built wheel with it: skillpin diff WHEEL FOLDER"
+    return skillpin.Fault("wheel-build", message, hint, path)
 
 
 def own_pack() -> list[str]:

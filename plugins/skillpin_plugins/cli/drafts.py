@@ -140,7 +140,7 @@ class Desk:
             if not (typed := self._ask(f"Input {name}, {flow.inputs.describe(name)}:")):
                 hint = f"{later} -i {name}=VALUE"
                 raise skillpin.CheckError(skillpin.Fault("missing-input", f'input "{name}" is missing', hint))
-            inputs[name] = convert(typed, partial(flow.inputs.accepts, name))
+            inputs[name] = convert(typed, partial(flow.inputs.accepts, name), f'input "{name}"')
         if inputs:
             self._terminal.say(f"Inputs: {clip(compact(project.mask(inputs)), 2000)}")
         if not self._agrees("Run it?"):

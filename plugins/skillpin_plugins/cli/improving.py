@@ -3,13 +3,13 @@
 import asyncio
 import shutil
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 import skillpin
+from skillpin_plugins import syntax
 from skillpin_plugins.cli import completion
 from skillpin_plugins.cli.inputs import file_content
 from skillpin_plugins.cli.running import RunId
@@ -47,14 +47,18 @@ def _read_fix(name: str) -> Any:
     try:
         content = file_content(name)
         if name.lower().endswith((".json", ".yaml", ".yml")):
-            return {} if (value := skillpin.load_yaml(content, name)) is None else value
+            return {} if (value := syntax.load_yaml(content, name)) is None else value
         text = content.decode("utf-8-sig").replace("\r\n", "\n").strip()
-    except (OSError, UnicodeError) as error:
-        message = f"cannot read the fix: {getattr(error, 'strerror', 'it is not UTF-8 text')}"
-        fault = skillpin.Fault("unreadable-file", message, "Check the path, and save it as UTF-8.", name)
+    except OSError as error:
+        fault = skillpin.Fault("unreadable-file", f"cannot read the fix: {error.strerror}", "Check the path.", name)
         raise skillpin.CheckError(fault) from None
-    with suppress(skillpin.CheckError):
-        return skillpin.load_yaml(content, name) if text.startswith("{") else text or {}
+    except UnicodeError:
+        raise skillpin.CheckError(syntax.why_not_text(content, name)) from None
+    try:
+        return syntax.load_either(content, name) if text.startswith("{") else text or {}
+    except skillpin.CheckError as error:
+        if syntax.is_mistyped_data(text, error):
+            raise
     return text
 
 

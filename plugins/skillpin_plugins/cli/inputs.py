@@ -1,6 +1,5 @@
 """A run's inputs from `-i name=value` and `--inputs FILE`, and answers as people type them."""
 
-import json
 import sys
 from contextlib import nullcontext
 from functools import partial
@@ -9,6 +8,7 @@ from typing import Annotated, Any
 import typer
 
 import skillpin
+from skillpin_plugins.syntax import load_either, load_json
 from skillpin_plugins.typed import convert, fits
 
 Pairs = Annotated[
@@ -35,7 +35,10 @@ def read_inputs(fields: skillpin.Fields, pairs: list[str] | None, file: str | No
             hint = f'For a list write -i \'{name}=["a", "b"]\'.'
             faults.append(skillpin.Fault("bad-input", f'input "{name}" is given twice', hint))
         else:
-            given[name] = convert(text, partial(fields.accepts, name))
+            try:
+                given[name] = convert(text, partial(fields.accepts, name), f'input "{name}"')
+            except skillpin.CheckError as error:
+                faults += error.faults
     if faults:
         raise skillpin.CheckError(faults)
     return {**(_read_file(file) if file else {}), **given}
@@ -45,7 +48,7 @@ def read_answer(text: str, schema: Any) -> Any:
     words = {"yes": True, "y": True, "no": False, "n": False}
     if text.strip().lower() in words and not fits(schema, text):
         return words[text.strip().lower()]
-    return convert(text, partial(fits, schema))
+    return convert(text, partial(fits, schema), "the answer")
 
 
 def file_content(name: str) -> bytes:
@@ -59,8 +62,9 @@ def file_content(name: str) -> bytes:
 
 
 def _read_file(name: str) -> dict[str, Any]:
+    load = load_json if name.lower().endswith(".json") else load_either
     try:
-        data = _parse(file_content(name), name)
+        data = load(file_content(name), name)
     except OSError as error:
         raise skillpin.CheckError(
             skillpin.Fault("unreadable-file", f"cannot read the inputs: {error.strerror}", "Check the path.", name)
@@ -70,16 +74,3 @@ def _read_file(name: str) -> dict[str, Any]:
             skillpin.Fault("bad-input", "the inputs must be a mapping", "Write `name: value`.", name)
         )
     return data or {}
-
-
-def _parse(content: bytes, name: str) -> Any:
-    try:
-        return json.loads(content)
-    except (ValueError, RecursionError) as error:
-        if not name.lower().endswith(".json"):
-            return skillpin.load_yaml(content, name)
-        place = getattr(error, "lineno", None), getattr(error, "colno", None)
-        message = f"not valid JSON: {getattr(error, 'msg', error)}"
-        raise skillpin.CheckError(
-            skillpin.Fault("json-syntax", message, "Correct it, and save it as UTF-8.", name, *place)
-        ) from None

@@ -1,19 +1,23 @@
 """Starts the command, and turns whatever ends it into output and an exit code."""
 
 import sys
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import skillpin
 from skillpin_plugins.cli.terminal import Terminal
 
+_HELP_FLAGS = ["-h", "--help"]
+
 
 def main() -> None:
     arguments = sys.argv[1:]
     terminal = Terminal(as_json="--json" in arguments)
     try:
-        sys.exit(_app(terminal)(arguments or ["--help"], "skillpin", standalone_mode=False, obj=terminal) or 0)
+        command = typer.main.get_command(_app(terminal))
+        _show_flags_plainly(command)
+        sys.exit(command(arguments or ["--help"], "skillpin", standalone_mode=False, obj=terminal) or 0)
     except typer.TyperException as error:
         context = getattr(error, "ctx", None)
         hint = f"See `{context.command_path if context else 'skillpin'} --help`."
@@ -29,7 +33,7 @@ def main() -> None:
 
 
 def _app(terminal: Terminal) -> typer.Typer:
-    app = typer.Typer(pretty_exceptions_enable=False, context_settings={"help_option_names": ["-h", "--help"]})
+    app = typer.Typer(pretty_exceptions_enable=False, context_settings={"help_option_names": _HELP_FLAGS})
 
     @app.callback()
     def options(
@@ -50,9 +54,18 @@ def _app(terminal: Terminal) -> typer.Typer:
     for index in reversed([index for index, name in enumerate(names) if name in names[:index]]):
         message = f'{app.registered_commands.pop(index).callback.__module__} adds a second command "{names[index]}"'
         plugins.faults.append(skillpin.Fault("duplicate-command", message, "It is left out. Uninstall that plugin."))
-    if not sys.argv[1:] or {"--help", "-h"} & set(sys.argv):
+    if not sys.argv[1:] or set(_HELP_FLAGS) & set(sys.argv):
         terminal.show_faults(plugins.faults)
     return app
+
+
+def _show_flags_plainly(command: Any) -> None:
+    """Take away the `<bool>` that Typer's help puts after a flag, as if it took a value."""
+    for parameter in command.get_params(typer.Context(command, help_option_names=_HELP_FLAGS)):
+        if getattr(parameter, "is_flag", False):
+            parameter.metavar = ""
+    for below in getattr(command, "commands", {}).values():
+        _show_flags_plainly(below)
 
 
 def _version(wanted: bool) -> None:

@@ -52,7 +52,7 @@ def diff(
     new: Annotated[str, typer.Argument(metavar="NEW", help="The same, later.")],
     as_json: AsJson = False,
 ) -> None:
-    """Say how contracts changed and which bump that needs. Exits 2 if a version number is too small."""
+    """Say how contracts and code changed, and which bump that needs. Exits 2 if a version number is too small."""
     terminal = terminal_of(context)
     with terminal.project() as project:
         report = project.diff(old, new)
@@ -74,12 +74,24 @@ def upgrade(
     data = report.data
     verb = "moved" if data["applied"] else "can move"
     lines = [line for each in data["flows"] for line in _flow_lines(each, verb)]
-    lines += [
-        f"{each['pin']}: its code {verb} from pack version {each['from']} to {each['to']}" for each in data["relocked"]
-    ]
+    lines += _lock_lines(data, verb)
+    if not data["pins"]:
+        users = f"{flow} uses no" if flow else "No flow uses a"
+        lines.append(f'{users} pin of pack "{pack}".' if pack else f"{users} pin.")
+    elif not lines and not report.faults:
+        lines.append("Nothing newer is at hand. To move to a later release, install it first.")
     moved = sum(len(each["moves"]) for each in data["flows"]) + len(data["relocked"])
     lines.append(f"{count(moved, 'pin')} {verb}." + ("" if data["applied"] else " Nothing was changed."))
     _conclude(terminal, report, lines)
+
+
+def _lock_lines(data: dict[str, Any], verb: str) -> Iterator[str]:
+    changed = {each["pin"]: each["message"] for each in data["changed"]}
+    for each in data["relocked"]:
+        yield f"{each['pin']}: its code {verb} from pack version {each['from']} to {each['to']}"
+        if each["pin"] in changed:
+            yield f"  {changed[each['pin']]}"
+    yield from (f"{each['pin']} stays: {each['reason']}" for each in data["held"])
 
 
 def _flow_lines(flow: dict[str, Any], verb: str) -> Iterator[str]:

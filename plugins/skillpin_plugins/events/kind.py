@@ -25,6 +25,9 @@ class EmitKind(skillpin.Kind):
         self._bus: Bus | None = None  # Used on the background's thread alone, as is the lock.
         self._connecting = asyncio.Lock()
 
+    def reach(self, skill: skillpin.Skill) -> dict[str, bool]:
+        return {}
+
     def load(self, skill: skillpin.Skill) -> skillpin.Implementation:
         if skill.pin.name != "std/emit":
             hint = "Write a `flow:` skill with a step that uses std/emit@1.0.0."

@@ -125,7 +125,13 @@ def _inputs(fields: skillpin.Fields, arguments: Mapping[str, str]) -> dict[str, 
     for name, text in arguments.items():
         if name not in fields.names:
             problems.append(f'there is no input "{name:.100}"; it takes: {", ".join(fields.names) or "nothing"}')
-        elif fields.accepts(name, value := convert(text, partial(fields.accepts, name))):
+            continue
+        try:
+            value = convert(text, partial(fields.accepts, name), f'input "{name}"')
+        except skillpin.CheckError as error:
+            problems.append(f"{error.faults[0].message}. {error.faults[0].hint}")
+            continue
+        if fields.accepts(name, value):
             inputs[name] = value
         elif text or name in fields.required:  # A form sends a field that was left blank.
             schema = json.dumps(inline(fields.field(name)), ensure_ascii=False)

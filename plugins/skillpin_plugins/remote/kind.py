@@ -80,6 +80,9 @@ class RemoteKind(skillpin.Kind):
             fault("unknown-remote", f'there is no {NOUNS[self.key]} "{name}" in skillpin.yaml', hint)
         )
 
+    def reach(self, skill: skillpin.Skill) -> dict[str, bool]:
+        return {}
+
     def load(self, skill: skillpin.Skill) -> skillpin.Implementation:
         at = self.key, NOUNS[self.key]
         try:

@@ -3,6 +3,7 @@
 import hmac
 import ipaddress
 from collections.abc import Callable, Iterable
+from enum import Enum
 from urllib.parse import urlsplit
 
 from starlette.requests import HTTPConnection
@@ -10,10 +11,19 @@ from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 MOST_BYTES = 4 * 1024 * 1024
+_MOST_BYTES_OF_A_STRANGER = 16 * 1024  # Enough to sign in with any token that fits in a header.
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
-# Given a request without the token, and its refusal: None to let it in, or else the reply.
-Doorkeeper = Callable[[HTTPConnection, Response], Response | None]
+
+class Admitted(Enum):
+    """Who is let in. The value is the size of the largest body that they may send."""
+
+    MEMBER = MOST_BYTES
+    STRANGER = _MOST_BYTES_OF_A_STRANGER
+
+
+# Given a request without the token, and its refusal: as whom to let it in, or else the reply.
+Doorkeeper = Callable[[HTTPConnection, Response], Response | Admitted]
 
 
 def is_loopback(host: str) -> bool:
@@ -34,26 +44,33 @@ class Guard:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
-            return
-        refusal = self._refusal(HTTPConnection(scope))
+            return None
+        request = HTTPConnection(scope)
+        verdict = self._wrong_site(request) or self._admit(request)
+        if isinstance(verdict, Response):
+            return await verdict(scope, receive, send)
+        length = request.headers.get("content-length", "")
+        if length.isdecimal() and int(length) > verdict.value:
+            return await _too_large(verdict)(scope, receive, send)
         body = bytearray()
-        while not refusal:
+        while True:
             message = await receive()
             if message["type"] != "http.request":
-                return
+                return None
             body += message.get("body", b"")
-            if len(body) > MOST_BYTES:
-                refusal = _too_large()
-            elif not message.get("more_body"):
+            if len(body) > verdict.value:
+                return await _too_large(verdict)(scope, receive, send)
+            if not message.get("more_body"):
                 break
         pending: list[Message] = [{"type": "http.request", "body": bytes(body), "more_body": False}]
+        del body  # A request may last for hours.
 
         async def replay() -> Message:
             return pending.pop() if pending else await receive()
 
-        await (refusal or self._app)(scope, replay, send)
+        await self._app(scope, replay, send)
 
-    def _refusal(self, request: HTTPConnection) -> Response | None:
+    def _wrong_site(self, request: HTTPConnection) -> Response | None:
         headers = request.headers
         name, port = _place(f"//{headers.get('host', '')}")
         # A page on another site can have its own name lead here, but not an address.
@@ -63,16 +80,17 @@ class Guard:
             origin, origin_port = _place(headers["origin"])
             if origin_port != port or (origin != name and origin not in self._names):
                 return _refuse(403, "bad-origin", "pages of other sites may not call this server")
-        scheme, _, given = headers.get("authorization", "").partition(" ")
+        return None
+
+    def _admit(self, request: HTTPConnection) -> Response | Admitted:
+        scheme, _, given = request.headers.get("authorization", "").partition(" ")
         if self._token and not (
             scheme.lower() == "bearer" and hmac.compare_digest(given.strip().encode("latin-1"), self._token.encode())
         ):
             response = _refuse(401, "bad-token", "send the server's SKILLPIN_TOKEN as `Authorization: Bearer ...`")
             response.headers["WWW-Authenticate"] = "Bearer"
-            if refusal := self._doorkeeper(request, response) if self._doorkeeper else response:
-                return refusal
-        length = headers.get("content-length", "")
-        return _too_large() if length.isdecimal() and int(length) > MOST_BYTES else None
+            return self._doorkeeper(request, response) if self._doorkeeper else response
+        return Admitted.MEMBER
 
 
 def _name_in(text: str) -> str:
@@ -95,7 +113,9 @@ def _address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
         return None
 
 
-def _too_large() -> Response:
+def _too_large(sender: Admitted) -> Response:
+    if sender is Admitted.STRANGER:
+        return _refuse(413, "limit", f"without the token, a body may have {sender.value >> 10} kB")
     return _refuse(413, "limit", f"the body is over {MOST_BYTES >> 20} MB")
 
 

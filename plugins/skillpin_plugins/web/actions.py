@@ -94,7 +94,9 @@ class Actions:
         return await self._go_on(await self._run(asked), "cancel")
 
     def feedback(self, asked: Verdict) -> Json:
-        fix = convert(asked.fix, lambda value: isinstance(value, dict)) if asked.fix.strip() else None
+        fix = None
+        if asked.fix.strip():
+            fix = convert(asked.fix, lambda value: isinstance(value, dict), "the fix", may_be_prose=True)
         self._project.feedback(asked.id, asked.step, asked.tag, fix=fix, note=asked.note, by=f"web:{asked.by}")
         return {"id": asked.id}
 

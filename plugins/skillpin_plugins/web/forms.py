@@ -20,7 +20,7 @@ def form_of(schema: Any) -> Json:
 
 def value_of(schema: Any, filled: Any) -> Any:
     """`filled` has the form's shape, with texts. What was left empty is left out, so that its default holds."""
-    return _value(inline(schema) if isinstance(schema, dict) else {}, filled)
+    return _value(inline(schema) if isinstance(schema, dict) else {}, filled, "the value")
 
 
 def _field(schema: Any) -> Json:
@@ -38,20 +38,22 @@ def _field(schema: Any) -> Json:
     return field
 
 
-def _value(schema: Any, filled: Any) -> Any:
+def _value(schema: Any, filled: Any, label: str) -> Any:
     rule = _rule(schema)
     control = _control(rule)
     if control == "group" and isinstance(filled, dict):
-        return {name: _value(rule["properties"].get(name, {}), part) for name, part in filled.items()}
+        return {
+            name: _value(rule["properties"].get(name, {}), part, f'field "{name}"') for name, part in filled.items()
+        }
     if control == "several" and isinstance(filled, list):
-        return [_value(rule["items"], part) for part in filled]
+        return [_value(rule["items"], part, label) for part in filled]
     if not isinstance(filled, str):
         raise RefusalError("bad-request", "The form has changed since it was opened. Load the page again.")
     if control == "choice":
         return next((each["value"] for each in _choices(rule) if each["key"] == filled), filled)
     if control == "lines":
-        return [_value(rule["items"], line) for line in filled.split("\n") if line.strip()]
-    return filled if control in ("text", "date") else convert(filled, partial(fits, schema))
+        return [_value(rule["items"], line, label) for line in filled.split("\n") if line.strip()]
+    return filled if control in ("text", "date") else convert(filled, partial(fits, schema), label)
 
 
 def _rule(schema: Any) -> Json:

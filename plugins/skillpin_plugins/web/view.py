@@ -9,6 +9,7 @@ from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 
 import skillpin
+from skillpin_plugins.serving.guard import Admitted
 from skillpin_plugins.serving.service import Service
 from skillpin_plugins.web import files, runs
 from skillpin_plugins.web.actions import Actions
@@ -61,11 +62,11 @@ class WebView:
             ),
         ]
 
-    def doorkeeper(self, request: HTTPConnection, refusal: Response) -> Response | None:
+    def doorkeeper(self, request: HTTPConnection, refusal: Response) -> Response | Admitted:
         """Without the token, a browser gets what it takes to sign in, and after that the web view alone."""
         path = request.scope["path"]
         if path == "/ui/session" or path.startswith("/ui/static/"):
-            return None
+            return Admitted.STRANGER
         if (path == "/" or path.startswith("/ui/")) and self._sessions.admits(request):
-            return None
+            return Admitted.MEMBER
         return files.page(401) if path == "/" and request.scope["method"] == "GET" else refusal

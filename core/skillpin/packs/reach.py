@@ -1,0 +1,77 @@
+"""What can decide a skill's result: its files, its keys in skill.yaml, and the skills of its pack that it uses.
+
+Nothing here runs a pack's code. What cannot be ruled out counts as within reach.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from skillpin.errors import CheckError, FaultList
+from skillpin.packs.discovery import PACK_FILES
+from skillpin.packs.pack import Skill
+from skillpin.pins import Pin
+from skillpin.reading.loader import parse_yaml
+
+# These name the skill, describe it to people, or are its contract. Any other key may change what a call does.
+_PASSIVE_KEYS = {"name", "version", "description", "when", "deprecated", "examples", "inputs", "outputs"}
+
+
+def files_of(skill: Skill) -> dict[str, bool]:
+    """Find the files of its pack that a skill can reach, leaving aside the skills that it uses.
+
+    Returns:
+        For each file, True if the skill is known to use it, and False if that only cannot be ruled out.
+    """
+    pack = skill.pack
+    try:
+        if skill.kind == "flow":
+            reached = {skill.find(skill.spec): True}
+        else:
+            reached = dict(pack.kinds[skill.kind].reach(skill))
+    except (CheckError, KeyError):  # The skill names a file that is missing, or its kind is not installed.
+        reached = dict.fromkeys(pack.files, False)
+    # Definitions change with every release, and are compared by what they say.
+    definitions = {*PACK_FILES, *(each.file for each in pack.skills.values())}
+    return {file: is_known for file, is_known in reached.items() if is_known or file not in definitions}
+
+
+def keys_of(skill: Skill) -> dict[str, Any]:
+    """Give the keys of its skill.yaml that bear on a call, such as the kind key, `checks` and `retry`."""
+    keys = skill.node.data()
+    return {key: value for key, value in keys.items() if key not in _PASSIVE_KEYS and not key.startswith("x-")}
+
+
+def skills_of(skill: Skill) -> dict[Pin, Skill]:
+    """Find the skills of its own pack that a skill can use, at any depth. They run from the same snapshot."""
+    found: dict[Pin, Skill] = {}
+    pending = [skill]
+    while pending:
+        for text in _pins_named_by(pending.pop()):
+            pin = Pin.parse(text)
+            if pin and pin != skill.pin and pin not in found and pin in skill.pack.skills:
+                found[pin] = skill.pack.skills[pin]
+                pending.append(found[pin])
+    return found
+
+
+def _pins_named_by(skill: Skill) -> Iterator[str]:
+    yield from (node.text for node in skill.required)
+    yield from _uses_in(skill.node.plain("checks"))
+    if skill.kind == "flow":
+        try:
+            file = skill.find(skill.spec)
+            flow = parse_yaml(skill.pack.read(file), skill.pack.source.folder / file, FaultList())
+        except CheckError:  # It cannot run, so it uses nothing.
+            return
+        yield from _uses_in(flow.plain("steps"))
+
+
+def _uses_in(data: Any) -> Iterator[str]:
+    """Give the value of every `uses`: of steps, of their checks and of their fallbacks."""
+    if isinstance(data, dict):
+        if isinstance(data.get("uses"), str):
+            yield data["uses"]
+        data = list(data.values())
+    if isinstance(data, list):
+        for part in data:
+            yield from _uses_in(part)

@@ -1,0 +1,83 @@
+"""How the implementations of two skills differ, in words."""
+
+import posixpath
+from dataclasses import dataclass, field
+
+from skillpin.faults import listed
+from skillpin.packs.changes import changes, contract_of
+from skillpin.packs.pack import Skill
+from skillpin.packs.reach import files_of, keys_of, skills_of
+from skillpin.packs.snapshot import differences
+from skillpin.pins import Pin
+from skillpin.values import is_same
+
+_MOST_NAMED = 5
+
+
+@dataclass
+class Difference:
+    """What differs: the parts that the skill is `known` to use, and the `possible` ones. False if nothing does."""
+
+    known: list[str] = field(default_factory=list)
+    possible: list[str] = field(default_factory=list)
+
+    def __bool__(self) -> bool:
+        return bool(self.known or self.possible)
+
+    def in_words(self, subject: str) -> str:
+        if self.known:
+            return f"{subject} changed: {listed(self.known, _MOST_NAMED)}"
+        return f"{subject} may have changed, since it may read {listed(self.possible, _MOST_NAMED)}"
+
+
+def compare(old: Skill, new: Skill) -> Difference:
+    """Compare all that two skills can reach, but for their own contracts."""
+    found = _compare_alone(old, new)
+    used_before, used_now = skills_of(old), skills_of(new)
+    for pin in sorted(used_before.keys() | used_now.keys()):
+        inner = _compare_used(pin, used_before.get(pin), used_now.get(pin))
+        if inner.known:
+            found.known.append(f"the skill {pin} that it uses")
+        found.possible += [file for file in inner.possible if file not in found.possible]
+    libraries = differences(old.pack.source.libraries or {}, new.pack.source.libraries or {})
+    if old.pack.source.libraries is not None and new.pack.source.libraries is not None:
+        found.known += [f"the library {name}" for name in libraries]
+    return found
+
+
+def _compare_used(pin: Pin, old: Skill | None, new: Skill | None) -> Difference:
+    if not old or not new or changes(contract_of(old), contract_of(new)):
+        return Difference([str(pin)])
+    return _compare_alone(old, new)
+
+
+def _compare_alone(old: Skill, new: Skill) -> Difference:
+    if (old.pack.digest, old.file) == (new.pack.digest, new.file):
+        return Difference()
+    before = {
+        _counterpart(file, old, new): (old.pack.files[file], is_known) for file, is_known in files_of(old).items()
+    }
+    after = {file: (new.pack.files[file], is_known) for file, is_known in files_of(new).items()}
+    found = Difference()
+    for file in sorted(before.keys() | after.keys()):
+        old_hash, was_known = before.get(file) or (old.pack.files.get(_counterpart(file, new, old)), False)
+        new_hash, is_known = after.get(file) or (new.pack.files.get(file), False)
+        if old_hash != new_hash:
+            (found.known if was_known or is_known else found.possible).append(file)
+    old_keys, new_keys = keys_of(old), keys_of(new)
+    for key in dict.fromkeys([*old_keys, *new_keys]):
+        if not is_same(old_keys.get(key), new_keys.get(key)):
+            found.known.append(f"`{key}` in {posixpath.basename(new.file)}")
+    if not found.known:  # The same line, such as `from .. import rates`, may name another file from another folder.
+        old_used = {file for file, (_, was_known) in before.items() if was_known}
+        found.known = sorted(file for file, (_, is_known) in after.items() if is_known and file not in old_used)
+    return found
+
+
+def _counterpart(file: str, skill: Skill, other: Skill) -> str:
+    """Name the file that stands for `file` in another version of a skill, which may have a folder of its own."""
+    folder = posixpath.dirname(skill.file)
+    prefix = f"{folder}/" if folder else ""
+    if not file.startswith(prefix):
+        return file
+    return posixpath.join(posixpath.dirname(other.file), file.removeprefix(prefix))
