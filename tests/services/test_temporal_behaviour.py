@@ -5,6 +5,7 @@ import pytest
 import test_control
 import test_flows
 import test_questions
+import test_repeats
 import test_resume
 from temporal_kit import OnTemporal, replay
 
@@ -38,6 +39,7 @@ def again(module, names=None):
 
 
 TestFlows, TestControl, TestQuestions = map(again, (test_flows, test_control, test_questions))
+TestRepeats = again(test_repeats)
 TestResume = again(test_resume, RESUMES)
 
 

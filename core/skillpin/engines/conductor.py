@@ -18,7 +18,7 @@ from skillpin.runs.history import History
 from skillpin.runs.masking import Secrets
 from skillpin.runs.observers import Observers
 from skillpin.runs.passes import drive
-from skillpin.runs.ports import CutOffError, Frame, Ports
+from skillpin.runs.ports import RULES, CutOffError, Frame, Ports
 from skillpin.runs.recorder import RunJournal
 from skillpin.runs.records import Json, StepError, StepRecord
 from skillpin.runs.steptree import timestamp
@@ -56,6 +56,7 @@ class Conductor:
     """`bundle` is from `Engine.start` or `hand_over`, and `now` and `random` are the engine's replayable ones.
 
     `attempt(request)` has `Project.attempt` called on some worker and gives its reply, or None if that worker was lost.
+    If the request or the reply cannot be carried, it raises `SkillError`, which fails the attempt.
     """
 
     def __init__(
@@ -72,6 +73,7 @@ class Conductor:
         self._ledger.summarises = bundle["summarises"]
         self._notes: list[Json] = bundle.get("notes", [])
         self._moved: Json | None = bundle.get("moved")
+        self._rules: int = bundle.get("rules", 1)
         self._name = f"{random():.12f}"
         self._gate = _Gate(now)
         self._journal: RunJournal | None = None
@@ -111,6 +113,7 @@ class Conductor:
             run.caller or {},
             run.flow,
             delegate=self._delegate,
+            rules=self._rules,
         )
         inputs = {**self._plan.definition.inputs.defaults, **run.inputs}
         try:
@@ -156,7 +159,7 @@ class Conductor:
         with self._ledger.transaction() as database:  # These are flows and loops, and none was cut off.
             database.execute("UPDATE steps SET status = 'paused' WHERE status = 'running'")
             database.execute("UPDATE runs SET status = 'running', ended = NULL WHERE status = 'interrupted'")
-        facts = {"summarises": self._ledger.summarises, "notes": self._notes, "moved": self._moved}
+        facts = {"summarises": self._ledger.summarises, "notes": self._notes, "moved": self._moved, "rules": RULES}
         return {**pack_run(self._ledger, self._id), **facts}
 
     def _merge(self, bundle: Json) -> None:

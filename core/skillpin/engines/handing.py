@@ -17,6 +17,7 @@ from skillpin.runs import ownership
 from skillpin.runs.engine import Engine
 from skillpin.runs.history import Stored
 from skillpin.runs.journal import ENGINE
+from skillpin.runs.ports import RULES
 from skillpin.runs.recorder import RunJournal
 from skillpin.runs.records import Event, Json, Run, StepRecord
 from skillpin.runs.runner import Runner
@@ -43,7 +44,7 @@ class EngineRunner(Runner):
             await ownership.create(ledger, run, Outline.of(flow), inputs, False)
             bundle = pack_run(ledger, run.id)
         if not await self._engine.start(
-            run.id, {**bundle, "summarises": self.journal.summarises, "notes": notes}, True
+            run.id, {**bundle, "summarises": self.journal.summarises, "notes": notes, "rules": RULES}, True
         ):
             raise ownership.BusyError(run.id)
         unpack(self.journal, run.id, bundle, owner=ENGINE)
@@ -58,6 +59,7 @@ class EngineRunner(Runner):
                 **pack_run(self.journal, run.id),
                 "summarises": self.journal.summarises,
                 "moved": message.get("moved"),
+                "rules": RULES,
             }
             if bundle["run"]["status"] in ("succeeded", "cancelled"):
                 break

@@ -46,7 +46,7 @@ class Outline:
             if given := bound.implementation:
                 kinds[skill.kind] = [list(pack.kinds[skill.kind].options), pack.kinds[skill.kind].pin_options]
                 defaults[f"{pack.digest} {bound.pin}"] = {
-                    key: getattr(given, key) for key in ("timeout", "retry", "codes")
+                    key: getattr(given, key) for key in ("timeout", "retry", "codes", "keeps_work")
                 }
         pins = {str(skill.pin): skill.pack.digest for skill in flow.resolved}
         pins |= {str(flow.skill.pin): flow.skill.pack.digest} if flow.skill else {}

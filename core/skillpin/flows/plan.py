@@ -32,6 +32,25 @@ class Bound:
         given = self.implementation
         return self.skill.policy.over(Policy(retry_of(given.retry), given.timeout)) if given else self.skill.policy
 
+    @cached_property
+    def reaches_at_most_once(self) -> bool:
+        """Whether it is `at_most_once`, or may run a step or a skill that is."""
+        seen, pending = {self}, [self]
+        while pending:
+            bound = pending.pop()
+            steps = bound.plan.steps.values() if bound.plan else ()
+            if bound.policy.at_most_once or any(step.policy.at_most_once for step in steps):
+                return True
+            fresh = set(bound.reaches()) - seen
+            seen |= fresh
+            pending += fresh
+        return False
+
+    @property
+    def keeps_work(self) -> bool:
+        """Whether what it has finished still counts after a check has rejected its result."""
+        return bool(self.implementation and self.implementation.keeps_work)
+
     def reaches(self) -> Iterator[Bound]:
         yield from self.plan.reaches() if self.plan else ()
         yield from (call.bound for _, call in self.checks if call)

@@ -8,7 +8,8 @@ All that is needed to go on after a crash is in the record's `state`:
 - `began` and `failed_checks`: of the attempt under way, which begins again after a pause;
 - `unchecked`: a result that another skill has yet to check;
 - `round`, `previous` and `take`: for `repeat`, and see `frame_below`;
-- `doubt` and `starts`: for `at_most_once`, that an attempt was cut off, and how many have begun.
+- `doubt` and `starts`: for `at_most_once`, that an attempt may have had its effect, and how many have begun;
+- `paused` and `lost`: the number of the last attempt that paused, and how many of its workers an engine has lost.
 """
 
 import asyncio
@@ -19,18 +20,25 @@ from skillpin.context import Paused
 from skillpin.errors import SkillError
 from skillpin.expressions.outcomes import AbsentError, ExpressionError
 from skillpin.expressions.templates import Scope, holds
+from skillpin.faults import listed
 from skillpin.flows.plan import PlannedStep
 from skillpin.packs.controls import Policy, Retry
 from skillpin.packs.kinds import Attempt
+from skillpin.runs import divergence
 from skillpin.runs.checks import run_checks
 from skillpin.runs.contract import admit_inputs, admit_outputs, render_inputs
 from skillpin.runs.deadlines import Deadline
 from skillpin.runs.host import AttemptHost, StepRunner, frame_below
 from skillpin.runs.ports import CutOffError, Frame
 from skillpin.runs.records import Json, StepError, StepRecord, error_record
+from skillpin.runs.rejected import RejectedWork, rejected_prefixes
+from skillpin.values import is_same
 
 Result = tuple[Json, bytes]
-_FINAL = ("bad-input", "rejected")  # Neither another attempt nor a fallback may cover these.
+_FINAL = ("bad-input", "rejected", divergence.CODE)  # Neither another attempt nor a fallback may cover these.
+# With these codes the skill has run to its end, and only its result is at fault.
+_UNACCEPTED = ("bad-output", "check-failed", "check-error", "secret-in-result", "limit", "engine-error")
+_MAX_LOST_WORKERS = 3
 STILL_RUNNING = ". It is still running, so there is no retry"
 _JITTER = 0.2
 _NO_STATE: Json = {}
@@ -62,6 +70,9 @@ class Attempts:
         record, step = self._record, self._planned.step
         while True:
             scope, inputs = self.admit()
+            if self._frame.rejected and not record.attempts and (kept := await self._kept_from(self._frame.rejected)):
+                result = admit_outputs(self._bound, kept.value, self._ports.secrets)
+                break
             try:
                 result = await self._retrying(scope, inputs)
             except SkillError as error:
@@ -74,6 +85,26 @@ class Attempts:
         record.value, record.outputs = result
         record.forget("previous", "kept", "feedback", "gave_up")
 
+    async def _kept_from(self, rejected: RejectedWork) -> StepRecord | None:
+        """The step's counterpart in a rejected attempt, if its result is to stand. Otherwise the step may run.
+
+        Where running would repeat what is `at_most_once`, a person is asked first.
+        """
+        record, is_once = self._record, self._planned.policy.at_most_once
+        calls_once = not self._bound.plan and self._bound.requires and self._bound.reaches_at_most_once
+        earlier = rejected.counterpart(record) if is_once or calls_once else None
+        if not earlier:
+            return None
+        if is_once and earlier.status == "succeeded" and is_same(earlier.given, record.given):
+            return earlier
+        refusals = self._state("refusals", 0)
+        text = f'Step "{record.path}" has run before, as "{earlier.path}", in an attempt that a check rejected.'
+        question = {"question": f"{text} Run it again?", "schema": {"type": "boolean"}, "inputs": record.given}
+        if not await self._ports.journal.ask(f"{record.path} anew {refusals}", record, question):
+            record.remember(refusals=refusals + 1)
+            raise SkillError("it has run before, and was not to be run again", "rejected")
+        return None
+
     async def _retrying(self, scope: Scope, inputs: Json) -> Result:
         record = self._record
         while True:
@@ -83,6 +114,8 @@ class Attempts:
                 record.attempts += 1
             record.status = "running"
             record.warnings.clear()
+            if record.state and record.state.get("lost") and not self._planned.policy.at_most_once:
+                record.warn("ran-again", "its worker was lost while it ran, so it ran again on another")
             try:
                 guard = self._ports.executor.guard(self._bound)
                 if not guard:
@@ -93,9 +126,18 @@ class Attempts:
                 if not self._plan_retry(error):
                     raise
             except CutOffError:
-                record.log_attempt(None, "interrupted", None)
-                record.remember(doubt=True)
+                self._count_lost_worker()
             await self._ports.journal.save(record)
+
+    def _count_lost_worker(self) -> None:
+        """Let the attempt begin again, unless it may well be what kills its workers."""
+        record, lost = self._record, self._state("lost", 0) + 1
+        if lost > _MAX_LOST_WORKERS and self._ports.rules >= 2:
+            error = SkillError(f"its worker was lost {lost} times while it ran", "crashed", retry=False)
+            self._plan_retry(error)
+            raise error
+        record.log_attempt(None, "interrupted", None)
+        record.remember(doubt=True, lost=lost)
 
     async def _get_ready(self) -> None:
         """Whatever an earlier attempt left to be done before the next."""
@@ -107,14 +149,18 @@ class Attempts:
             await asyncio.sleep(record.state["due"] - clock.now())
         await self._outlast_abandoned(0 if record.state.pop("due", None) else self._planned.policy.timeout)
         if record.state.get("doubt") and self._planned.policy.at_most_once:
-            text = f'Step "{record.path}" was cut off, and may have had its effect. Run it again?'
+            error = record.state["tries"][-1]["error"]
+            what = "was cut off, and may have had its effect"
+            if error and error["code"] in _UNACCEPTED:
+                what = f"has had its effect, but its result was not accepted: [{error['code']}] {error['message']}"
+            text = f'Step "{record.path}" {what}. Run it again?'
             question = {"question": text, "schema": {"type": "boolean"}, "inputs": record.given}
             is_wanted = await self._ports.journal.ask(
                 f"{record.path} again {self._state('starts')} {self._state('base')}", record, question
             )
             if not is_wanted:
                 record.state["starts"] = self._state("starts", 0) + 1
-                raise SkillError("it was cut off, and was not to be run again", "rejected")
+                raise SkillError("it may have had its effect, and was not to be run again", "rejected")
         record.state.pop("doubt", None)
         if "unchecked" not in record.state:
             record.state["began"] = clock.now()
@@ -132,6 +178,7 @@ class Attempts:
         record, retry, clock = self._record, self._planned.policy.retry or Retry(), self._ports.clock
         count = record.attempts - self._state("base", 0)
         was_cut_off, given = error.code in ("crashed", "timeout"), self._bound.implementation
+        has_run = error.code in _UNACCEPTED and self._ports.rules >= 2 and not self._bound.keeps_work
         if given and given.codes:
             error.code = given.codes.get(error.code, error.code)
         is_retried = (
@@ -145,7 +192,7 @@ class Attempts:
         facts = error_record(error, record.path, self._ports.secrets)
         record.log_attempt(clock.now(), "failed", facts, wait if is_retried else None)
         record.remember(closed=record.attempts, feedback=facts["message"], spent=0)
-        if was_cut_off and self._planned.policy.at_most_once:
+        if (was_cut_off or has_run) and self._planned.policy.at_most_once:
             record.remember(doubt=True)
         if is_retried:
             record.status = "retrying"
@@ -178,16 +225,40 @@ class Attempts:
     async def perform(self, host: AttemptHost, inputs: Json) -> Any:
         """The skill's own part of an attempt, within its time."""
         seconds = self._planned.policy.timeout
+        if self._record.state or self._frame.rejected:
+            host.rejected = self._rejected_work()
+        is_complete = False
         try:
             result = await (self._in_time(host, inputs, seconds) if seconds else self._execute(host, inputs))
+            is_complete = not host.is_paused
         except SkillError:
-            if not host.is_paused:
+            if not host.is_paused and not host.stopped_by:
                 raise
         finally:
             host.is_over = True
+            if self._bound.requires:
+                host.warn_of_divergence(is_complete)
+        if host.stopped_by:
+            raise host.stopped_by
         if host.is_paused:
             raise Paused
         return result
+
+    def _rejected_work(self) -> RejectedWork | None:
+        """What had finished below this step in attempts that were rejected. Warns of what will run again."""
+        # A function is judged as a whole, and a further round of `repeat` is new work.
+        outer = self._frame.rejected if self._bound.plan and not self._state("round") else None
+        prefixes = [] if self._bound.keeps_work else rejected_prefixes(self._record)
+        if not prefixes or self._ports.rules < 2 or not (self._bound.plan or self._bound.requires):
+            return outer
+        self._ports.journal.expect_recalls()
+        work = RejectedWork(outer)
+        for prefix in prefixes:
+            work.add(prefix, self._ports.journal.recall_below(prefix))
+        if work.restarted:
+            message = f"a check rejected its result, so what had finished was started anew: {listed(work.restarted, 5)}"
+            self._record.warn("ran-again", f"{message}. Mark a step or a skill `at_most_once` to keep its result")
+        return work
 
     async def _in_time(self, host: AttemptHost, inputs: Json, seconds: float) -> Any:
         try:
@@ -213,7 +284,8 @@ class Attempts:
         if record.attempts > 1 and (bound.plan or bound.requires):
             self._ports.journal.expect_recalls()
         if bound.plan:
-            return self._steps.run_flow(bound.plan, inputs, frame_below(record, self._frame, bound), record.remember())
+            below = frame_below(record, self._frame, bound, host.rejected)
+            return self._steps.run_flow(bound.plan, inputs, below, record.remember())
         assert record.inputs
         context = Attempt(host, bound.pin, record.attempts, self.key(), self._state("feedback"))
         return self._ports.executor.execute(bound, record.inputs, context, record.path)
@@ -232,7 +304,7 @@ class Attempts:
         except SkillError as error:
             if fallback and fallback.keeps:
                 record.remember(kept=outputs)
-            if error.code == "check-failed":  # The result is rejected, so what led to it must not be replayed.
+            if error.code == "check-failed" and not self._bound.keeps_work:  # What led to the result is not replayed.
                 record.remember(take=self._state("take", 0) + 1)
             record.forget("unchecked")
             raise
@@ -283,6 +355,7 @@ class Attempts:
             return False
         record.log_attempt(self._ports.clock.now(), "succeeded", None)
         counts = {"closed": record.attempts, "base": record.attempts, "take": self._state("take", 0) + 1}
+        record.forget("lost")
         record.remember(round=rounds, previous=outputs, feedback=None, kept=outputs, spent=0, **counts)
         await self._ports.journal.save(record)
         return True

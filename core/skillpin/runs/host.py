@@ -18,10 +18,12 @@ from skillpin.faults import listed
 from skillpin.flows.plan import Bound, Plan, PlannedStep
 from skillpin.packs.controls import Policy
 from skillpin.packs.pack import Skill
+from skillpin.runs import divergence
 from skillpin.runs.contract import refuse_secrets
 from skillpin.runs.deadlines import is_past_deadline
 from skillpin.runs.ports import Budget, Frame, Ports
 from skillpin.runs.records import Json, StepError, StepRecord
+from skillpin.runs.rejected import RejectedWork, prefix_of
 from skillpin.schemas.validation import compile_schema
 from skillpin.values import NotJsonError, fingerprint, freeze
 
@@ -41,16 +43,20 @@ class StepRunner(Protocol):
     def end(self, record: StepRecord, frame: Frame, problem: BaseException | None = None) -> Awaitable[None]: ...
 
 
-def frame_below(record: StepRecord, frame: Frame, bound: Bound) -> Frame:
+def frame_below(record: StepRecord, frame: Frame, bound: Bound, rejected: RejectedWork | None = None) -> Frame:
     """A further attempt finds its inner steps as it left them. A new `take` starts them afresh, under new paths."""
     take, tokens = record.state and record.state.get("take"), bound.skill.budget
     budgets = (*frame.budgets, Budget(f"{record.path}.", tokens, bound.pin)) if tokens else frame.budgets
-    prefix = f"{record.path}.{take + 1}/" if take else f"{record.path}."
-    return Frame(prefix, record.attempts, frame.depth + 1, record.warnings, budgets=budgets)
+    prefix = prefix_of(record.path, take or 0)
+    return Frame(prefix, record.attempts, frame.depth + 1, record.warnings, budgets=budgets, rejected=rejected)
 
 
 class AttemptHost:
-    __slots__ = ("_bound", "_frame", "_loop", "_record", "_seen", "_steps", "is_over", "is_paused")
+    # What few attempts need is left to these defaults.
+    rejected: RejectedWork | None = None
+    stopped_by: SkillError | None = None  # Fails the attempt, even if the skill catches it.
+    _earlier: divergence.EarlierCalls | None = None
+    _records_work = False
 
     def __init__(self, steps: StepRunner, bound: Bound, record: StepRecord, frame: Frame) -> None:
         self._steps = steps
@@ -63,7 +69,7 @@ class AttemptHost:
 
     @property
     def _below(self) -> Frame:
-        return frame_below(self._record, self._frame, self._bound)
+        return frame_below(self._record, self._frame, self._bound, self.rejected)
 
     def skills(self) -> dict[str, Skill]:
         return {pin: bound.skill for pin, bound in self._bound.requires.items()}
@@ -139,7 +145,12 @@ class AttemptHost:
 
     async def _ask(self, asked: Json) -> Any:
         key = self._below.prefix + self._unique(fingerprint(asked))
-        return await self._steps.ports.journal.ask(key, self._record, asked)
+        answer = await self._steps.ports.journal.ask(key, self._record, asked)
+        is_restarted = (self._record.state or {}).get("starts", 0) > 1 and not self._records_work
+        if is_restarted and all(warning["code"] != "ran-again" for warning in self._record.warnings):
+            message = "it is `at_most_once`, but ran again from its start to take an answer"
+            self.warn("ran-again", f"{message}. Ask before any side effect, or put the side effect in a `ctx.call`")
+        return answer
 
     def record(self, role: str, inputs: Json, work: Callable[[], Awaitable[Json]]) -> Awaitable[Json]:
         return self._for_skill(self._recorded(role, inputs, work))
@@ -152,7 +163,7 @@ class AttemptHost:
         return self._for_skill(recalled())
 
     def _recall(self, path: str) -> StepRecord | None:
-        journal = self._steps.ports.journal
+        journal, self._records_work = self._steps.ports.journal, True
         if self._record.attempts > 1:
             journal.expect_recalls()
         record = journal.recall(path)
@@ -204,6 +215,8 @@ class AttemptHost:
             raise SkillError(f"the inputs of {bound.pin} are not JSON: {error}", "bad-input", retry=False) from None
         constants: dict[str, Template] = {name: Constant(bound.skill.node, value) for name, value in given.items()}
         name = self._unique(f"{role}-{fingerprint([bound.pin, given])}")
+        if role == "call":
+            await self._guard_against_repeat(bound, frame.prefix, name)
         record = await self._steps.run_step(PlannedStep.alone(bound, constants, policy), {}, frame.prefix + name, frame)
         if record.status == "paused":
             raise Paused
@@ -211,6 +224,39 @@ class AttemptHost:
         if record.error:
             raise StepError(record.error)
         return freeze(record.value)[0]  # type: ignore[no-any-return]
+
+    async def _guard_against_repeat(self, bound: Bound, prefix: str, name: str) -> None:
+        """Stop a new call that may be a finished one with other inputs, or ask a person about it."""
+        if self.stopped_by:
+            raise self.stopped_by
+        journal, record = self._steps.ports.journal, self._record
+        if not self._earlier:
+            self._earlier = divergence.EarlierCalls(record, prefix, journal.recall_below(f"{prefix}call-"))
+        earlier = self._earlier
+        if earlier.match(prefix + name, bound.pin):
+            return
+        if earlier.has_unmatched(bound.pin):
+            await asyncio.sleep(0)  # The calls that were started together with this one get to match first.
+        if replaced := earlier.replaced_by(bound.pin):
+            what = f"has already called {replaced.uses}, and would now call it with other inputs"
+            if bound.reaches_at_most_once or earlier.was_stopped:
+                text = f'Step "{record.path}" {what}. Call it again? The earlier call was:'
+                question = {"question": text, "schema": {"type": "boolean"}}
+                key = f"{replaced.path} replace {(record.state or {}).get('base', 0)}"
+                if not await journal.ask(key, record, {**question, "inputs": replaced.given}):
+                    self.stopped_by = SkillError(f"it {what}, which was not approved", "rejected")
+            elif earlier.is_proof(replaced):
+                message = f"{self._bound.pin} ran again after an answer. It {what}. {divergence.REMEDY}"
+                self.stopped_by = SkillError(message, divergence.CODE, retry=False)
+        if self.stopped_by:
+            raise self.stopped_by
+        earlier.note_new(bound.pin)
+
+    def warn_of_divergence(self, is_complete: bool) -> None:
+        """Warn if this pass of the function left out finished calls, and made others."""
+        if self._earlier and (pins := self._earlier.abandoned(is_complete)):
+            message = f"it ran again, and made other calls in place of its finished calls of {listed(pins, 5)}"
+            self.warn(divergence.CODE, f"{message}, so a side effect may have happened twice. {divergence.REMEDY}")
 
     def _unique(self, name: str) -> str:
         self._seen = self._seen or Counter()

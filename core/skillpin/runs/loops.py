@@ -1,6 +1,7 @@
 """Runs a step once for each item."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from skillpin import limits
@@ -53,7 +54,7 @@ class Loop:
             record.remember(total=self._total, closed=base + 1)
             record.warnings.clear()
             self._steps.ports.journal.note(record)
-            below = Frame("", record.attempts, self._frame.depth, [], budgets=self._frame.budgets)
+            below = replace(self._frame, prefix="", epoch=record.attempts, warnings=[], stop=None)
             await Crew(lambda: self._work(below), self._step.concurrency).run(self._total)
             self._judge(record)
         except ENDINGS as problem:

@@ -13,6 +13,10 @@ from skillpin.runs.records import Json, Run
 from skillpin.schemas.validation import compile_schema, problems
 from skillpin.values import NotJsonError, dotted, freeze, from_json
 
+_FINISHED = (
+    "SELECT path, uses FROM steps WHERE run = ? AND status IN ('succeeded', 'degraded') AND path NOT GLOB '*[.[]*'"
+)
+
 
 class BusyError(CheckError):
     """Another process, or another task of this one, owns the run."""
@@ -80,9 +84,22 @@ def claim(journal: Journal, run_id: str, moved: Program | None = None) -> Json |
             when = time.strftime("%Y-%m-%d at %H:%M %Z", time.localtime(journal.now()))
             message = f"on {when} the unfinished steps were moved to the latest code"
             state["notes"] = [*state.get("notes", ()), {"step": None, "code": "moved-to-latest", "message": message}]
+            finished = dict(database.execute(_FINISHED, (run_id,)))
+            state["notes"] += _renamed(finished, from_json(moved.program)["steps"])
         update = "UPDATE runs SET (status, owner, ended, error, state) = ('running', ?, NULL, NULL, ?) WHERE id = ?"
         database.execute(update, (token, dumps(state), run_id))
     return state
+
+
+def _renamed(finished: dict[str, str], steps: Json) -> list[Json]:
+    """Warn of each new step that may be a finished one under another id, since it would run again."""
+    gone = {uses.partition("@")[0]: name for name, uses in finished.items() if name not in steps}
+    warnings = []
+    for name, step in steps.items():
+        if name not in finished and (old := gone.get(step["uses"].partition("@")[0])):
+            message = f'the finished step "{old}" is no longer in the flow. If this is its new id, it has run twice'
+            warnings.append({"step": name, "code": "ran-again", "message": message})
+    return warnings
 
 
 def checked_answer(run: Run, name: str | None, value: Any, who: str | None) -> Json:

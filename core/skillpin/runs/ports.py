@@ -9,6 +9,11 @@ from skillpin.flows.plan import Bound, PlannedStep
 from skillpin.packs.kinds import Attempt
 from skillpin.runs.masking import Secrets
 from skillpin.runs.records import Json, StepRecord
+from skillpin.runs.rejected import RejectedWork
+
+# Raised with each change to which attempts the scheduler makes. A run that an engine replays keeps the number that it
+# began with. Since 2, an `at_most_once` step is not repeated after a rejected result, and lost workers are counted.
+RULES = 2
 
 
 class CutOffError(Exception):
@@ -49,6 +54,9 @@ class Recorder(Protocol):
     def recall_items(self, path: str) -> Iterable[tuple[int, StepRecord]]:
         """The same for the items of a loop, with their indexes, in no particular order."""
 
+    def recall_below(self, prefix: str) -> Iterable[StepRecord]:
+        """The same for the steps whose paths start with `prefix`, in no particular order."""
+
     def expect_recalls(self) -> None:
         """Steps will be entered again. Until this is called, a new run has nothing to recall."""
 
@@ -85,6 +93,7 @@ class Ports:
     is_trial: bool = False
     # Has an attempt made elsewhere, and gives its outputs. It raises `SkillError`, `Paused` or `CutOffError`.
     delegate: "Callable[[PlannedStep, StepRecord, Frame], Awaitable[Json]] | None" = None
+    rules: int = RULES
 
 
 class Budget(NamedTuple):
@@ -101,6 +110,7 @@ class Frame:
 
     `epoch` is the number of their owner's attempt. A step that failed in an earlier one gets fresh attempts.
     `stop` is the error of a cancel or a timeout: nothing but `always` steps may then run.
+    `rejected` is what had finished in this place before a check rejected the result of an enclosing step.
     """
 
     prefix: str
@@ -109,3 +119,4 @@ class Frame:
     warnings: list[Json]
     stop: Json | None = None
     budgets: tuple[Budget, ...] = ()
+    rejected: RejectedWork | None = None

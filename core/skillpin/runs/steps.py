@@ -39,7 +39,9 @@ class Steps:
             if keeps_failure or state["epoch"] >= frame.epoch:
                 return record
             record.status, record.error, state["base"] = "pending", None, record.attempts
-            record.forget("gave_up", "due", "spent")
+            record.forget("gave_up", "due", "spent", "lost")
+        elif record.status == "paused" and bound.requires and "doubt" not in state:
+            state["paused"] = record.attempts
         elif (
             record.status in ("running", "cancelled")
             and record.attempts > state.get("closed", 0)

@@ -14,6 +14,9 @@ _MOST_TURNS = 10
 _MOST_CHARACTERS = 20_000
 _MOST_PARTS = 16
 _SHORTEST_PART = 4000
+_REJECTED = (
+    "Your answer was rejected: {rejection}\nThe tool calls above have been made. Do not repeat them. Answer again."
+)
 _SUMMARISE = (
     "Summarise this text, a result of the tool {tool}, in at most {most} characters. Keep the names, figures and "
     "errors that this task needs:\n{task:.2000}"
@@ -34,14 +37,42 @@ class Conversation:
         self._text_output = skill.outputs.names[0] if is_text else None
 
     async def hold(self, inputs: Json) -> Json:
-        task = self._prompt.render(inputs)
-        messages = [{"role": "system", "text": self._instructions()}, {"role": "user", "text": task + self._feedback()}]
+        """Talk until the model gives an answer that no earlier attempt has had rejected.
+
+        A conversation that has used tools is recalled from the journal and goes on with the reason for the rejection,
+        so that no tool runs twice. Any other starts anew.
+        """
+        task, rejections = self._prompt.render(inputs), self._attempt.rejections
+        known_at_start = await self._rejections_at_start(task, rejections)
+        messages = self._opening(task, rejections[:known_at_start])
+        for rejection in rejections[known_at_start:]:
+            messages.append(await self._until_answer(messages, task))
+            messages.append({"role": "user", "text": _REJECTED.format(rejection=rejection)})
+            self._tools.keep_results()
+        return self._outputs(await self._until_answer(messages, task))
+
+    async def _rejections_at_start(self, task: str, rejections: list[str]) -> int:
+        """How many of the rejections came before the conversation that is to go on. All, if there is none."""
+        for count in reversed(range(len(rejections) if self._skill.option("tools") else 0)):
+            first = await self._attempt.recall("model", {"messages": self._opening(task, rejections[:count])})
+            if first:
+                return count if first["calls"] else len(rejections)
+        return len(rejections)
+
+    def _opening(self, task: str, rejections: list[str]) -> list[Json]:
+        if rejections:
+            lines = "".join(f"\n{number}. {why}" for number, why in enumerate(rejections, 1))
+            task += f"\n\nYour earlier answers were rejected. Avoid these faults:{lines}"
+        return [{"role": "system", "text": self._instructions()}, {"role": "user", "text": task}]
+
+    async def _until_answer(self, messages: list[Json], task: str) -> Json:
+        """Run the tools that the model calls, adding to `messages`, and return its first reply that calls none."""
         most = int(self._skill.option("max_turns", _MOST_TURNS))
         schema = self._schema if self._skill.outputs.names and not self._text_output else None
         for turn in range(1, most + 1):
             reply = await self._ask("model", messages, schema, self._tools.definitions)
             if not reply["calls"]:
-                return self._outputs(reply)
+                return reply
             messages.append(reply)
             if turn < most:
                 complaints = self._tools.complaints(reply["calls"])
@@ -79,10 +110,6 @@ class Conversation:
                 is_partial = not example.outputs.keys() >= set(self._skill.outputs.required)
                 parts.append(f"Example, for {dumps(example.inputs)}{', in part' if is_partial else ''}:\n{answer}")
         return "\n\n".join(part.strip() for part in parts if part) or "Do the task."
-
-    def _feedback(self) -> str:
-        lines = [f"\n{number}. {why}" for number, why in enumerate(self._attempt.rejections, 1)]
-        return f"\n\nYour earlier answers were rejected. Avoid these faults:{''.join(lines)}" if lines else ""
 
     def _outputs(self, reply: Json) -> Json:
         text, name = reply["text"].strip(), self._text_output

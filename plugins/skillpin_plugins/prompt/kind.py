@@ -44,4 +44,4 @@ class PromptKind(skillpin.Kind):
         async def call(inputs: Json, attempt: skillpin.Attempt) -> Json:
             return await Conversation(skill, prompt, model, attempt).hold(inputs)
 
-        return skillpin.Implementation(call)
+        return skillpin.Implementation(call, keeps_work=bool(skill.option("tools")))

@@ -22,6 +22,8 @@ class Toolbox:
     def __init__(self, skill: skillpin.Skill, prompt: Prompt, attempt: skillpin.Attempt) -> None:
         self._prompt = prompt
         self._attempt = attempt
+        self._results: dict[tuple[str, str], str] = {}  # By tool and arguments.
+        self._kept: dict[tuple[str, str], str] = {}
         allowed = [attempt.skills[pin] for pin in dict.fromkeys(each.strip() for each in skill.option("tools", []))]
         versions = Counter(each.pin.name for each in allowed)
         self._skills = {
@@ -55,6 +57,10 @@ class Toolbox:
         schema = dumps(inline(self._schemas[name]))
         return f"Not run. {'; '.join(flaws)}. The arguments must fit {schema}" if flaws else None
 
+    def keep_results(self) -> None:
+        """From now on, answer a call that has succeeded so far with its result, and do not make it again."""
+        self._kept = dict(self._results)
+
     async def run(self, call: Json) -> str:
         """The result or the failure, for the model."""
         name, arguments = call["name"], _arguments(call)
@@ -66,12 +72,26 @@ class Toolbox:
         try:
             if name == _READ:
                 return str((await self._attempt.record("read", arguments, read))["text"])
-            return dumps(await self._attempt.call(str(self._skills[name].pin), arguments))
+            return await self._call(name, arguments)
         except skillpin.SkillError as error:
             if error.code == "limit":  # Agents that call each other in a ring would try again at every level.
                 raise
             data = "" if error.data is None or error.code == "exception" else f"\n{dumps(error.data)}"
             return f"It failed: [{error.code}] {error.message}{data}"
+
+    async def _call(self, name: str, arguments: Json) -> str:
+        skill = self._skills[name]
+        key = name, json.dumps({**skill.inputs.defaults, **arguments}, sort_keys=True)
+        if key in self._kept:
+            return f"Not run again, since this very call has been made. It gave: {self._kept[key]}"
+        if any(tool == name for tool, _ in self._kept):
+            again = f"the model called {skill.pin} again after its answer was rejected"
+            if not skill.option("at_most_once"):
+                self._attempt.warn("ran-again", f"{again}, with other arguments")
+            elif not await self._attempt.ask(f"{again.capitalize()}, with {dumps(arguments)}. Run it?", "boolean"):
+                return "Not run: a person did not allow a second call of this tool. Answer with what you have."
+        self._results[key] = dumps(await self._attempt.call(str(skill.pin), arguments))
+        return self._results[key]
 
 
 def _arguments(call: Json) -> Any:

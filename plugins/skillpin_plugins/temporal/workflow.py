@@ -6,7 +6,7 @@ from typing import Any
 
 from temporalio import workflow
 from temporalio.common import RetryPolicy
-from temporalio.exceptions import ActivityError, CancelledError
+from temporalio.exceptions import ActivityError, ApplicationError, CancelledError
 
 import skillpin
 from skillpin_plugins.temporal.cluster import WORKFLOW
@@ -17,6 +17,8 @@ ACTIVITY = "skillpin.attempt"
 # A fifth of Temporal's limits on a history.
 _MOST_EVENTS = 10_000
 _MOST_BYTES = 10_000_000
+# The types of failure with which the SDK reports that an activity was stopped, and not that it went wrong.
+_STOPPED = ("CancelledError", "WorkerShutdown", "ActivityPause", "ActivityReset", "NotFoundError")
 
 
 @workflow.defn(name=WORKFLOW, sandboxed=False)
@@ -68,5 +70,15 @@ class Run:
             task = asyncio.current_task()
             if isinstance(error.cause, CancelledError) and task and task.cancelling():
                 raise asyncio.CancelledError from None
+            is_lost = not isinstance(error.cause, ApplicationError) or error.cause.type in _STOPPED
+            if not is_lost and workflow.patched("fail-with-the-cause"):
+                raise skillpin.SkillError(_root_cause(error), "engine-error", retry=False) from None
             await asyncio.sleep(1)  # Whatever failed it may fail the next one too.
             return None
+
+
+def _root_cause(error: BaseException) -> str:
+    """Say why a worker that is alive could not take a request, or hand in its reply."""
+    while error.__cause__:
+        error = error.__cause__
+    return f"the attempt could not be carried through Temporal: {getattr(error, 'message', error)}"
