@@ -91,6 +91,7 @@ def test_a_ctypes_library_keeps_its_bundled_ones_through_an_upgrade_and_a_sync(p
     env.install(wheel_of(env, "1.0.0", native_pack(env.folder, "1.0.0", 1, libs, rpath)))
     flow = lock_flow(project)
     assert answer(project, flow) == 1
+    assert project("check", "--json").codes == []
     env.install(wheel_of(env, "2.0.0", native_pack(env.folder, "2.0.0", 2, libs, rpath)))
     assert answer(project, flow) == 1
     sync_afresh(project, env)
@@ -105,6 +106,7 @@ def test_the_bundled_libraries_of_a_working_pack_are_vendored_and_stay_out_of_th
         project.write(f"skill_packs/{name}", content)
     flow = lock_flow(project)
     assert "libdep" not in project.read("skillpin.lock")
+    assert project("run", flow, "--locked", "--json").codes == ["unpinned-import"]
     assert project("lock", "--vendor").code == 0
     shutil.rmtree(project.root / "skill_packs")
     shutil.rmtree(project.root / ".skillpin")

@@ -122,6 +122,8 @@ def test_what_only_looks_like_an_import_by_name_is_left_alone(project):
         if TYPE_CHECKING:
             import skillpin_std
         ROOT = Path(__file__).resolve().parent.parent / "pack.yaml"
+        import subprocess, sys
+        def rarely(): subprocess.run([sys.executable, "-V"]), subprocess.run([sys.executable, "-m", "json.tool", "x"])
         def main(): return (lambda files: files("demo.x"))(str.upper)
     """)  # fmt: skip
     assert project.run("demo/it").outputs == {"x": "DEMO.X"}
@@ -156,6 +158,9 @@ def test_importing_another_pack_is_reported_by_the_run(project, env):
         ("site.addsitedir('lib')", "sys.path"),
         ("runpy.run_path('tool.py')", "runpy.run_path"),
         ("util.spec_from_file_location('tool', 'tool.py')", "spec_from_file_location"),
+        ("exec(compile(Path('tool.py').read_text(), 'tool.py', 'exec'))", "through exec"),
+        ("subprocess.run([sys.executable, '-u', str(HERE / 'tool.py')])", "through subprocess.run"),
+        ("os.system(f'{sys.executable} {HERE}/tool.py')", "through os.system"),
         ("Path(__file__).parents[2] / 'rates.csv'", "leaves the pack"),
         ("HERE.parent.parent / 'rates.csv'", "leaves the pack"),
         ("HERE / '../../other/rates.csv'", "leaves the pack"),
@@ -194,6 +199,13 @@ def test_a_library_that_imports_the_pack_by_name_is_reported_on_the_step(project
     run = project("run", flow, "--locked", "--json").json
     assert run["outputs"] == {"x": "new"}
     assert [(each["step"], each["code"]) for each in run["warnings"]] == [("a", "unpinned-import")]
+
+
+def test_a_step_that_fails_in_the_installed_copy_is_warned_too(project, env):
+    code = "def main():\n    exec('from acme_text.helpers import WHO', globals())\n    assert WHO == 'old'"
+    run = project("run", upgraded(project, env, code), "--locked", "--json").json
+    assert run["status"] == "failed"
+    assert [each["code"] for each in run["steps"]["a"]["warnings"]] == ["unpinned-import"]
 
 
 PICKLES = """

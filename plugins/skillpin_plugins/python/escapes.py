@@ -59,7 +59,11 @@ class Escapes:
             return await finish(call(inputs, attempt), attempt)
 
         def call_plain(inputs: dict[str, Any], attempt: skillpin.Attempt) -> Any:
-            result = call(inputs, attempt)
+            try:
+                result = call(inputs, attempt)
+            except Exception:
+                self.warn(attempt, generation.reached())
+                raise
             if inspect.isawaitable(result):
                 return finish(result, attempt)
             self.warn(attempt, generation.reached())
@@ -90,6 +94,13 @@ class Escapes:
         """
         return self._source.origin == "released" and not re.search(r"post|\+", self._source.version or "")
 
+    @cached_property
+    def _has_loose_libraries(self) -> bool:
+        """Whether it bundles shared libraries that an edit or another build may change, with the digest as it was."""
+        if self._source.origin == "locked" or self._is_the_installed_release:
+            return False
+        return any(path.name in (".libs", ".dylibs", ".beside") for path in self._pack.folder.rglob(".*"))
+
     def _faults(self, files: Iterable[str], with_distribution: bool) -> list[skillpin.Fault]:
         faults = []
         for file in files:
@@ -107,6 +118,9 @@ class Escapes:
             return f"a file that is run through {name} is not pinned, nor is what it imports", _IMPORT_IT
         if way == "above":
             return "this path leaves the pack, so what it leads to is not in the snapshot", "Move that into the pack."
+        if way == "import" and name.partition(".")[0] in ("ctypes", "cffi") and self._has_loose_libraries:
+            message = "the pack's bundled shared libraries are no part of its digest, so they can change under a lock"
+            return message, "Keep them in a folder of the pack whose name does not start with a dot."
         if way == "command":
             if with_distribution and name in self._scripts:
                 return f'the command "{name}" runs the installed copy of the pack, not the pinned one', _IMPORT_IT

@@ -16,6 +16,7 @@ _PATH_CHANGES = {"sys.path.append", "sys.path.extend", "sys.path.insert", "site.
 _BY_PATH = {"runpy.run_path", "importlib.util.spec_from_file_location", "importlib.machinery.SourceFileLoader"}
 _SAME_PATH = {"Path", "PurePath", "str", "fspath", "abspath", "realpath", "normpath", "resolve", "absolute"}
 _PYTHON_OPTION = re.compile(r"(?:^|&& |; )(?:\S*python[\d.]*|\{\})[\"']? (?:-[a-zA-Z] )*-([mc]) *(.*)")
+_PYTHON = re.compile(r"(\S*/)?python[\d.]*")
 _IMPORT = re.compile(r"\b(?:from|import) +([\w.]+)")
 
 
@@ -29,7 +30,7 @@ class Reference:
     | process  | Has another Python process import a module                |
     | command  | Starts a program                                          |
     | sys.path | Changes where imports are looked for                      |
-    | path     | Runs a file by its path                                   |
+    | path     | Runs a file by its path, here or in another process       |
     | above    | Makes a path that leaves the pack, from `__file__`        |
     """
 
@@ -166,6 +167,8 @@ class _Scan:
             yield "sys.path", callee
         elif callee in _BY_PATH:
             yield "path", callee
+        elif getattr(node.func, "id", None) == "exec" and node.args and _reads_a_file(node.args[0]):
+            yield "path", "exec"
         elif callee in BY_NAME and given:
             name, gap, _ = self._text(given[0]).partition("{}")
             if name.startswith(".") and given[1:]:
@@ -180,6 +183,22 @@ class _Scan:
             yield "command", self._text(first).partition(" ")[0]
             if found := _PYTHON_OPTION.search(words):
                 yield from _started(f"-{found[1]}", found[2])
+            if _runs_a_script(self._command(node)):
+                yield "path", callee
+
+    def _command(self, node: ast.Call) -> list[str]:
+        """The words of the command that a call starts, with "python" for `sys.executable`."""
+        words = []
+        for argument in node.args:
+            parts = argument.elts if isinstance(argument, ast.List | ast.Tuple) else [argument]
+            for part in parts:
+                pieces = part.values if isinstance(part, ast.JoinedStr) else [part]
+                words += "".join(map(self._word, pieces)).split()
+        return words
+
+    def _word(self, node: ast.expr) -> str:
+        value = node.value if isinstance(node, ast.FormattedValue) else node
+        return "python" if self._names.of(value) == "sys.executable" else self._text(node)
 
     def _text(self, node: ast.AST) -> str:
         """The value of a string expression, with `{}` for each part that is not known."""
@@ -232,6 +251,17 @@ def _started(option: str, value: str) -> Iterator[tuple[Any, str]]:
         yield "process", re.split(r"[^\w.]", value)[0].rstrip(".")
     elif option == "-c":
         yield from (("process", module) for module in _IMPORT.findall(value))
+
+
+def _runs_a_script(words: list[str]) -> bool:
+    """Whether a command has Python run a file."""
+    if not words or not _PYTHON.fullmatch(words[0].strip("\"'")) or {"-m", "-c"} & set(words):
+        return False
+    return any(not word.startswith("-") for word in words[1:])
+
+
+def _reads_a_file(expression: ast.AST) -> bool:
+    return any(getattr(node, "attr", None) in ("read", "read_text", "read_bytes") for node in ast.walk(expression))
 
 
 def _running_nodes(tree: ast.AST) -> Iterator[ast.AST]:
