@@ -40,7 +40,8 @@ class Project(Past):
     paths at or in further working packs, each then the only one of its name. `in_place` is for tests: working packs run
     from their own files and under their own names, where debuggers, coverage and patches expect them. `plugins` are
     objects that implement hooks, beside the installed plugins. `home` is where state is kept: by default
-    `SKILLPIN_HOME`, or else `.skillpin`.
+    `SKILLPIN_HOME`, or else `.skillpin`. Secrets are masked in what skills and skillpin log; with `mask_all_logs`, in
+    every log record of the process, until it ends.
     """
 
     def __init__(
@@ -53,6 +54,7 @@ class Project(Past):
         in_place: bool = False,
         plugins: Iterable[object] = (),
         home: StrPath | None = None,
+        mask_all_logs: bool = False,
     ) -> None:
         self.root = Path(path).resolve()
         if not self.root.is_dir():
@@ -67,6 +69,7 @@ class Project(Past):
             raise CheckError(refusals)
         parts = self._home, settings.durability, loaded.observers()
         self._runner = EngineRunner(*parts, engines[0]) if engines else Runner(*parts)
+        self._runner.secrets.masks_all_logs = mask_all_logs
         self.topics = Topics(self._runner.journal)
         workspace = Workspace.open(self.root, loaded, settings, Store(self._home, self.root), self.topics, locked)
         workspace.registry.reader.in_place = in_place
@@ -259,11 +262,9 @@ class Project(Past):
         if retention is None and archive:
             hint = "Set `retention`, such as 7d, in skillpin.yaml."
             faults.append(Fault("no-retention", "all runs are kept, so none is archived", hint, severity="warning"))
-        runs = (
-            0
-            if retention is None
-            else drop_old_runs(self._runner.journal, retention, Path(archive) if archive else None)
-        )
+        runs = 0
+        if retention is not None:
+            runs = drop_old_runs(self._runner.journal, retention, Path(archive) if archive else None, faults)
         return Report({"runs": runs, "snapshots": self._workspace.store.sweep(self._needed)}, faults)
 
     def close(self) -> None:

@@ -11,8 +11,10 @@ import pydantic_core
 from pydantic_core import to_json, to_jsonable_python
 
 from skillpin import limits
+from skillpin.shortening import shorten
 
 Path = tuple[str | int, ...]
+_LONGEST_SECRET = 4096  # So much more than `brief` shows is read, so that a secret is masked before it is cut.
 
 
 class NotJsonError(ValueError):
@@ -123,9 +125,9 @@ def dotted(path: Iterable[object]) -> str:
 
 def brief(value: Any, most: int = 80) -> str:
     """A value as JSON for a message, cut short without writing all of a large one."""
-    text = ""
+    text, enough = "", most + _LONGEST_SECRET
     for piece in json.JSONEncoder(ensure_ascii=False, default=repr).iterencode(value):
-        text += piece[: most + 1]
-        if len(text) > most:
-            return text[: most - 1] + "…"
-    return text
+        text += piece[: enough + 1]
+        if len(text) > enough:
+            return shorten(text + "…", most)
+    return shorten(text, most)

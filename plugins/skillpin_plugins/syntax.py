@@ -46,13 +46,19 @@ def load_either(content: bytes, name: str) -> Any:
     """Read JSON or else YAML. If it is neither, the fault is that of the one which it looks like."""
     try:
         return load_json(content, name)
-    except skillpin.CheckError as not_json:
-        try:
-            return load_yaml(content, name)
-        except skillpin.CheckError as not_yaml:
-            is_json = _looks_like_json(content[:4096].decode("utf-8-sig", "replace"))
-            is_unreadable = not_yaml.faults[0].code in ("yaml-syntax", "limit")
-            raise (not_json if is_json and is_unreadable else not_yaml) from None
+    except skillpin.CheckError:
+        return load_yaml_or_blame_json(content, name)
+
+
+def load_yaml_or_blame_json(content: bytes, name: str) -> Any:
+    """Read YAML. If that fails and the content looks like JSON, raise the fault that it has as JSON."""
+    try:
+        return load_yaml(content, name)
+    except skillpin.CheckError as not_yaml:
+        is_json = _looks_like_json(content[:4096].decode("utf-8-sig", "replace"))
+        if is_json and not_yaml.faults[0].code in ("yaml-syntax", "limit"):
+            load_json(content, name)
+        raise
 
 
 def why_not_text(content: bytes, name: str) -> skillpin.Fault:

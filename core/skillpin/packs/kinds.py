@@ -7,7 +7,7 @@ import logging
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
@@ -114,7 +114,8 @@ class Implementation:
     `concurrency`, `timeout` (seconds) and `retry` (as in a step) hold unless the skill or the step sets its own.
     `gate()` is held around each attempt, outside its timeout. `probe()` gives the faults that only asking the outside
     world can show; `check` awaits it, and so does each run before its first step. `codes` gives other names to
-    the error codes of failed attempts, such as skillpin's own `timeout`.
+    the error codes of failed attempts, such as skillpin's own `timeout`. With `keeps_work`, what an attempt has
+    recorded or called is still recalled after a check has rejected its result, so the next one goes on from there.
     """
 
     call: Callable[[Json, Attempt], Any]
@@ -125,6 +126,7 @@ class Implementation:
     gate: Callable[[], AbstractAsyncContextManager[Any]] | None = None
     probe: Callable[[], Awaitable[Iterable[Fault]]] | None = None
     codes: Mapping[str, str] | None = None
+    keeps_work: bool = field(default=False, kw_only=True)
 
     @cached_property
     def is_async(self) -> bool:

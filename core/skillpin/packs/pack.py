@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import posixpath
 import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -18,7 +19,7 @@ from skillpin.faults import Fault, Severity, choices
 from skillpin.packs.controls import Breaker, Check, Example, Policy
 from skillpin.packs.interrupts import is_from_signal
 from skillpin.packs.kinds import Implementation, Kind
-from skillpin.packs.snapshot import Snapshot
+from skillpin.packs.snapshot import Snapshot, libraries_beside, snapshot_of, take_snapshot
 from skillpin.packs.source import PackSource
 from skillpin.packs.store import Store
 from skillpin.packs.surroundings import FOLDER_REMEDY, importing
@@ -140,6 +141,29 @@ class Pack:
                 self.on_close(lambda: lease.unlink(missing_ok=True))
                 self._snapshot = None
         return self._store.path / self.digest
+
+    def restore(self) -> None:
+        """Write the snapshot to the store again if it was removed. Raises `CheckError` if its files are gone."""
+        if self._snapshot or not self.digest or os.access(self._store.path / self.digest, os.F_OK):
+            return
+        with self._lock:
+            snapshot = self._read_source_again()
+            if not snapshot or snapshot.digest != self.digest:
+                message = f'the snapshot of pack "{self.name}" was removed from the store while it was in use'
+                hint = "Start again. If it was a locked snapshot, `skillpin sync` fetches it."
+                raise CheckError(Fault("not-synced", message, hint, str(self._store.path)))
+            lease = self._store.put(snapshot)
+            self.on_close(lambda: lease.unlink(missing_ok=True))
+
+    def _read_source_again(self) -> Snapshot | None:
+        source = self.source
+        try:
+            if source.build:
+                return snapshot_of(source.build()[0])
+            beside = libraries_beside(source.folder, source.package, source.distribution)
+            return take_snapshot(source.folder, source.record, beside)
+        except CheckError:
+            return None
 
     @cached_property
     def is_compiled(self) -> bool:

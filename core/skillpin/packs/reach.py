@@ -25,9 +25,8 @@ def files_of(skill: Skill) -> dict[str, bool]:
     pack = skill.pack
     try:
         if skill.kind == "flow":
-            reached = {skill.find(skill.spec): True}
-        else:
-            reached = dict(pack.kinds[skill.kind].reach(skill))
+            return {skill.find(skill.spec): True}
+        reached = dict(pack.kinds[skill.kind].reach(skill))
     except (CheckError, KeyError):  # The skill names a file that is missing, or its kind is not installed.
         reached = dict.fromkeys(pack.files, False)
     # Definitions change with every release, and are compared by what they say.

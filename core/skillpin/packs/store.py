@@ -82,6 +82,20 @@ def place_snapshot(snapshot: Snapshot, folder: Path, home: Home) -> None:
     """Make `folder` the snapshot, whole or not at all. What a killed process leaves behind, the next one sweeps."""
     scratch = home.live if folder.is_relative_to(home.path) else folder.parent
     draft = scratch / f".draft-{secrets.token_hex(4)}"
+    try:
+        _write(snapshot, draft)
+        folder.parent.mkdir(exist_ok=True)
+        with home.exclusively("store"):
+            if not is_faithful(folder):
+                with suppress(FileNotFoundError):
+                    folder.rename(draft.with_suffix(".spoilt"))
+                draft.rename(folder)
+    finally:  # On a full disk too, where each try would take more of it.
+        for leftover in (draft, draft.with_suffix(".spoilt")):
+            shutil.rmtree(leftover, ignore_errors=True)
+
+
+def _write(snapshot: Snapshot, draft: Path) -> None:
     for parent in sorted({os.path.dirname(name) for name in snapshot.contents}):
         os.makedirs(os.path.join(draft, parent), exist_ok=True)
     for name, content in snapshot.contents.items():
@@ -90,11 +104,3 @@ def place_snapshot(snapshot: Snapshot, folder: Path, home: Home) -> None:
         if name in snapshot.executables:
             os.chmod(path, 0o755)
     _write_native(snapshot, draft)
-    folder.parent.mkdir(exist_ok=True)
-    with home.exclusively("store"):
-        if not is_faithful(folder):
-            with suppress(FileNotFoundError):
-                folder.rename(draft.with_suffix(".spoilt"))
-            draft.rename(folder)
-    for leftover in (draft, draft.with_suffix(".spoilt")):
-        shutil.rmtree(leftover, ignore_errors=True)

@@ -164,6 +164,10 @@ class RunJournal:
         ):
             yield int(record.path[len(path) + 1 : -1]), record
 
+    def recall_below(self, prefix: str) -> Iterator[StepRecord]:
+        """The recorded steps whose paths start with `prefix`, at any depth."""
+        return self._records("path >= ?2 AND path < ?2 || char(1114111)", prefix) if self._recalls else iter(())
+
     def _records(self, condition: str, path: str) -> Iterator[StepRecord]:
         with self.book.open() as database:
             rows = database.execute(f"{_RECALL} WHERE run = ? AND {condition}", (self.id, path)).fetchall()

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import jsonschema_rs
 
 from skillpin.schemas.schema import noun, type_of
+from skillpin.shortening import shorten
 from skillpin.values import Path, brief
 
 Validator = jsonschema_rs.Draft202012Validator
@@ -86,7 +87,8 @@ def _explain(error: jsonschema_rs.ValidationError) -> Iterator[Problem]:
             got = f"{noun(type_of(error.instance))}: {got}"
         if keyword == "format":
             got += _format_advice(detail["format"], str(error.instance))
-        yield Problem(path, keyword, f"expected {expected}, got {got}" if expected else error.message[:300], where)
+        text = f"expected {expected}, got {got}" if expected else shorten(error.message, 300)
+        yield Problem(path, keyword, text, where)
 
 
 def _format_advice(name: str, text: str) -> str:

@@ -54,9 +54,9 @@ def _compare_used(pin: Pin, old: Skill | None, new: Skill | None) -> Difference:
 def _compare_alone(old: Skill, new: Skill) -> Difference:
     if (old.pack.digest, old.file) == (new.pack.digest, new.file):
         return Difference()
-    before = {
-        _counterpart(file, old, new): (old.pack.files[file], is_known) for file, is_known in files_of(old).items()
-    }
+    # A file of the old skill's own folder comes last, so that it wins over the one that it stands for.
+    reached = sorted(files_of(old).items(), key=lambda each: _counterpart(each[0], old, new) != each[0])
+    before = {_counterpart(file, old, new): (old.pack.files[file], is_known) for file, is_known in reached}
     after = {file: (new.pack.files[file], is_known) for file, is_known in files_of(new).items()}
     found = Difference()
     for file in sorted(before.keys() | after.keys()):

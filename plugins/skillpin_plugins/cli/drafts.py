@@ -78,7 +78,7 @@ class Desk:
     def _round(self, wishes: Wishes) -> int:
         """One plan, and its run. Gives the exit code."""
         terminal, attendant = self._terminal, Attendant(self._terminal, LogFormat.TEXT)
-        with skillpin.Project(self._root, plugins=attendant.plugins) as project:
+        with skillpin.Project(self._root, plugins=attendant.plugins, mask_all_logs=True) as project:
             failure = read_failure(project, wishes.failed) if wishes.failed else None
             # Before any token is spent, and before stdin is read for answers. No flow is there yet to convert them by.
             given = read_inputs(skillpin.Fields({"properties": {}, "required": []}), wishes.pairs, wishes.inputs)

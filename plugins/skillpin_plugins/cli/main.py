@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 import skillpin
+from skillpin_plugins.cli.leaving import exit_soon
 from skillpin_plugins.cli.terminal import Terminal
 
 _HELP_FLAGS = ["-h", "--help"]
@@ -14,22 +15,29 @@ _HELP_FLAGS = ["-h", "--help"]
 def main() -> None:
     arguments = sys.argv[1:]
     terminal = Terminal(as_json="--json" in arguments)
+    code = _run(terminal, arguments)
+    exit_soon(terminal, code)
+    sys.exit(code)
+
+
+def _run(terminal: Terminal, arguments: list[str]) -> int:
+    """Run the command that `arguments` name, and return its exit code."""
     try:
         command = typer.main.get_command(_app(terminal))
         _show_flags_plainly(command)
-        sys.exit(command(arguments or ["--help"], "skillpin", standalone_mode=False, obj=terminal) or 0)
+        return command(arguments or ["--help"], "skillpin", standalone_mode=False, obj=terminal) or 0
     except typer.TyperException as error:
         context = getattr(error, "ctx", None)
         hint = f"See `{context.command_path if context else 'skillpin'} --help`."
-        sys.exit(terminal.refuse([skillpin.Fault("usage", error.format_message(), hint)]))
+        return terminal.refuse([skillpin.Fault("usage", error.format_message(), hint)])
     except skillpin.SkillpinError as error:
         code = terminal.refuse(
             getattr(error, "faults", None) or [skillpin.Fault("failed", str(error))], getattr(error, "run", None)
         )
-        sys.exit(code if isinstance(error, skillpin.CheckError) else 1)
+        return code if isinstance(error, skillpin.CheckError) else 1
     except (KeyboardInterrupt, typer.Abort):
         terminal.refuse([skillpin.Fault("interrupted", "stopped by Ctrl-C")])
-        sys.exit(130)
+        return 130
 
 
 def _app(terminal: Terminal) -> typer.Typer:

@@ -58,7 +58,7 @@ class Terminal:
 
     def project(self, **options: Any) -> skillpin.Project:
         self.take_stdout()
-        return skillpin.Project.find(**options)
+        return skillpin.Project.find(mask_all_logs=True, **options)
 
     def result(self, text: str) -> None:
         """Part of the result for people; nothing with `--json`."""

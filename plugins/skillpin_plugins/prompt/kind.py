@@ -28,6 +28,11 @@ class PromptKind(skillpin.Kind):
     def __init__(self, settings: Mapping[str, Any]) -> None:
         self._model = cache(partial(choose, settings))  # One object for each, since it counts the calls at once.
 
+    def reach(self, skill: skillpin.Skill) -> dict[str, bool]:
+        from skillpin_plugins.prompt.templates import Prompt
+
+        return dict.fromkeys(Prompt(skill).names_in_pack(), True)
+
     def load(self, skill: skillpin.Skill) -> skillpin.Implementation:
         from skillpin_plugins.prompt.conversation import Conversation
         from skillpin_plugins.prompt.templates import Prompt

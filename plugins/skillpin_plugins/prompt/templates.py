@@ -34,6 +34,10 @@ class Prompt:
         """Of a SKILL.md: the paths in its folder, without the skills inside it. It is itself always `SKILL.md`."""
         return list(self._files)
 
+    def names_in_pack(self) -> list[str]:
+        """The files of the pack that a model can be shown: the prompt's own, and those of `files()`."""
+        return [self._file, *self._files.values()]
+
     def read(self, path: str) -> bytes:
         """One of `files()`, or `SkillError`."""
         if path not in self._files:

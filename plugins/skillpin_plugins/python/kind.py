@@ -47,6 +47,11 @@ class PythonKind(skillpin.Kind):
         escapes = self._escapes_of(pack)
         return [*escapes.sources.syntax_faults(), *escapes.in_pack()]
 
+    def reach(self, skill: skillpin.Skill) -> dict[str, bool]:
+        from skillpin_plugins.python.reach import reach
+
+        return reach(skill.pack, _entry(skill)[0])
+
     def load(self, skill: skillpin.Skill) -> skillpin.Implementation:
         file, name = _entry(skill)
         pack, outputs = skill.pack, list(skill.outputs.names)

@@ -99,6 +99,7 @@ def serve() -> None:
     sys.path[:] = setup["path"] or sys.path
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
     logging.basicConfig(handlers=[link], level=logging.INFO, format="%(message)s")
+    _log_uncaught()
     generation = Generation(*setup["generation"]).install()
     generation.share(setup["scratch"])
 
@@ -125,6 +126,24 @@ def serve() -> None:
                     link.send({"signature": found.describe(request["defaults"])})
             except LoadError as error:
                 link.send({"fault": error.facts, "error": {"message": str(error), "code": "exception"}})
+
+
+def _log_uncaught() -> None:
+    """Pass warnings and uncaught exceptions on as log records, since only the pool's process can mask secrets."""
+
+    def log(news: Any) -> None:
+        if news.exc_type is not SystemExit:
+            facts = news.exc_type, news.exc_value, news.exc_traceback
+            logging.getLogger("py.uncaught").error("An exception was not caught:", exc_info=facts)
+
+    def print_again() -> None:
+        logging.captureWarnings(False)
+        threading.excepthook, sys.unraisablehook = threading.__excepthook__, sys.__unraisablehook__
+
+    logging.captureWarnings(True)
+    threading.excepthook = sys.unraisablehook = log
+    if sys.platform != "win32":
+        os.register_at_fork(after_in_child=print_again)  # A forked child cannot use the link.
 
 
 def _call(function: Function, request: Json, link: _Link, loop: asyncio.Runner) -> Json:

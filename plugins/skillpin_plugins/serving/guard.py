@@ -44,22 +44,25 @@ class Guard:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
-            return None
+            return
         request = HTTPConnection(scope)
         verdict = self._wrong_site(request) or self._admit(request)
         if isinstance(verdict, Response):
-            return await verdict(scope, receive, send)
+            await verdict(scope, receive, send)
+            return
         length = request.headers.get("content-length", "")
         if length.isdecimal() and int(length) > verdict.value:
-            return await _too_large(verdict)(scope, receive, send)
+            await _too_large(verdict)(scope, receive, send)
+            return
         body = bytearray()
         while True:
             message = await receive()
             if message["type"] != "http.request":
-                return None
+                return
             body += message.get("body", b"")
             if len(body) > verdict.value:
-                return await _too_large(verdict)(scope, receive, send)
+                await _too_large(verdict)(scope, receive, send)
+                return
             if not message.get("more_body"):
                 break
         pending: list[Message] = [{"type": "http.request", "body": bytes(body), "more_body": False}]

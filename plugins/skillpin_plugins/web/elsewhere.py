@@ -53,7 +53,7 @@ def _main() -> None:
         tell(None)
 
     try:
-        with skillpin.Project(order["root"], locked=order["locked"], home=order["home"]) as project:
+        with skillpin.Project(order["root"], locked=order["locked"], home=order["home"], mask_all_logs=True) as project:
             os.chdir(order["folder"])
             with project.following(hear), suppress(skillpin.RunError, KeyboardInterrupt):
                 asyncio.run(getattr(project, order["method"])(order["id"], **order["options"]))
