@@ -44,7 +44,7 @@ def test_a_setuptools_editable_install_of_a_dotted_package(project, env, has_ini
     flow = lock_flow(project)
     assert answer(project, flow) == 1
     source.write("acme/x/helpers.py", "N = 2")
-    assert project("run", flow).out == "2\n"
+    assert project("run", flow).out == "x: 2\n"
 
 
 @pytest.mark.parametrize("version", ["1.0.0", "1.0.0.post1", "1.0.0+corp.1", "1.0.0.post1+corp.1"])

@@ -78,7 +78,7 @@ def test_the_rest_of_an_editable_install_is_reported(project, env):
 
 
 BY_NAME = """
-import importlib, importlib.resources as resources, importlib.util, pkgutil, runpy
+import importlib, importlib.resources as resources, importlib.util, jinja2, pkgutil, pydoc, runpy
 from importlib import import_module as load
 from importlib.resources import files
 def main():
@@ -95,6 +95,8 @@ def main():
         resources.files("PACKAGE").joinpath("who.txt").read_text(),
         pkgutil.get_data(own, "who.txt").decode(),
         pkgutil.resolve_name(own + ".helpers:WHO"),
+        pydoc.locate(own + ".helpers.WHO"),
+        jinja2.Environment(loader=jinja2.PackageLoader(own, "")).get_template("who.txt").render(),
         runpy.run_module(own + ".helpers")["WHO"],
         open(importlib.util.find_spec(own + ".helpers").origin).read()[7:10],
     ]
@@ -108,7 +110,7 @@ def main():
 def test_the_packs_own_name_in_a_string_stays_in_the_snapshot(project, env, package, below, contract):
     code = BY_NAME.replace("PACKAGE", package).replace("BELOW", below)
     run = project("run", upgraded(project, env, code, (), package, contract), "--locked", "--json")
-    assert run.json["outputs"] == {"x": ["old"] * 13}
+    assert run.json["outputs"] == {"x": ["old"] * 15}
     assert run.json["faults"] == []
     assert run.json["warnings"] == []
 
@@ -261,6 +263,7 @@ def test_two_versions_in_one_process_each_load_a_pickle_as_their_own_class(proje
         f"  s{n}: {{uses: demo/it@{version}.0.0, with: {{do: {do}}}, needs: [{f's{n - 1}' if n else ''}]}}\n"
         for n, (version, do) in enumerate(turns)
     ]
-    run = project("run", project.flow("steps:\n" + "".join(steps)), "--json").json
+    outputs = [f"  s{n}: ${{{{ steps.s{n}.outputs.who }}}}\n" for n in range(len(turns))]
+    run = project("run", project.flow("".join(["steps:\n", *steps, "outputs:\n", *outputs])), "--json").json
     assert run["error"] is None
-    assert [run["steps"][f"s{n}"]["outputs"]["who"] for n in range(8)] == [("one", "two")[v - 1] for v, _ in turns]
+    assert run["outputs"] == {f"s{n}": ("one", "two")[version - 1] for n, (version, _) in enumerate(turns)}

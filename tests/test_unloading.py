@@ -45,12 +45,12 @@ def test_an_edit_beside_a_prometheus_counter_goes_live_and_the_count_goes_on(edi
     assert REGISTRY.get_sample_value("demo_calls_total", {"kind": "a"}) == 1
 
 
-def two_versions(project, code):
+def two_versions(project, code, contract=CONTRACT):
     """A flow that calls a locked version of a skill, and a newer one."""
-    project.skill("it", CONTRACT, code)
+    project.skill("it", contract, code)
     project.flow("steps: {a: {uses: demo/it@1.0.0}}", "old")
     assert project("lock").code == 0
-    project.skill("it", CONTRACT, code, version="2.0.0")
+    project.skill("it", contract, code, version="2.0.0")
     return project.flow("steps: {a: {uses: demo/it@1.0.0}, b: {uses: demo/it@2.0.0, needs: [a]}}")
 
 
@@ -66,6 +66,11 @@ def test_another_registry_that_refuses_a_second_version_is_met_with_the_remedy(p
     faults = project("run", two_versions(project, code), "--json").json["faults"]
     (hint,) = [fault["hint"] for fault in faults if fault["code"] == "import-failed"]
     assert "Restart, or isolate it" in hint
+
+
+def test_isolation_lets_two_versions_use_such_a_registry(project):
+    code = "import multiprocessing\nmultiprocessing.set_start_method('spawn')\ndef main(): return 1"
+    assert project("run", two_versions(project, code, CONTRACT + "\nisolation: process")).code == 0
 
 
 @pytest.mark.parametrize("guard", ["True", "not log.handlers"])
