@@ -81,6 +81,7 @@ HOLDERS = {
     "pydantic dataclass": ("@pydantic.dataclasses.dataclass\nclass Order:\n    price: Decimal", "order.price"),
     "typed dict": ("class Order(TypedDict):\n    price: Decimal\n    note: NotRequired[str]", "order['price']"),
     "generic": ("T = TypeVar('T')\nclass Box(TypedDict, Generic[T]):\n    price: T\nimport decimal\nOrder = Box[decimal.Decimal]", "order['price']"),
+    "generic within a model": ("T = TypeVar('T')\n@pydantic.dataclasses.dataclass\nclass Box(Generic[T]):\n    it: T\n    fee: Decimal = 0\nimport decimal\nclass Holder(BaseModel):\n    box: Box[decimal.Decimal]\nOrder = dict[str, Annotated[Holder, pydantic.BeforeValidator(lambda text: {'box': {'it': text}})]]", "order['price'].box.it"),
     "alias": ("Order = TypeAliasType('Order', dict[str, 'Decimal'])", "order['price']"),
 }  # fmt: skip
 
@@ -117,8 +118,10 @@ def test_a_name_of_ours_never_stands_in_for_the_authors(project):
         ("if TYPE_CHECKING:\n    from acme_absent import Money\ndef main(price: 'Money') -> str: return 'ran'", "No module named 'acme_absent'"),
         ("@dataclasses.dataclass\nclass P:\n    x: 'Json'\ndef main(price: P | str) -> str: return 'ran'", 'in P.x, "Json" is not defined'),
         ("def main(price: str) -> 'Money': return 'ran'", '"Money" is not defined in its module'),
+        ("Tree = list['Tree']\n@dataclasses.dataclass\nclass P:\n    x: Tree\ndef main(price: str) -> P | str: return 'ran'", '"Tree" holds itself'),
+        ("def main(price: str) -> Annotated[str, PlainSerializer(lambda: 1)]: return 'ran'", "Unrecognized"),
     ],
-    ids=["undefined", "not installed", "in a field", "result"],
+    ids=["undefined", "not installed", "in a field", "result", "nameless recursion", "bad serializer"],
 )  # fmt: skip
 def test_an_annotation_that_cannot_be_resolved_is_a_warning_with_its_cause(project, isolation, code, cause):
     project.skill("it", PRICE + isolation, HEAD + code)
@@ -214,7 +217,8 @@ RESULTS = {
     "typed dict": ("{y: number}", "class Out(TypedDict):\n    y: Annotated[Decimal, PlainSerializer(float)]\ndef main() -> Out: return {'y': Decimal('1.5')}", {"y": 1.5}),
     "dataclass": ("{y: 'number[]'}", "@dataclasses.dataclass\nclass Out:\n    y: list[Money]\ndef main() -> Out: return Out([Decimal(2)])", {"y": [2]}),
     "alias": ("{userId: integer}", "class Out(TypedDict):\n    id: Annotated[int, Field(serialization_alias='userId')]\ndef main() -> Out: return {'id': 1}", {"userId": 1}),
-    "setting": ("{y: string}", "@pydantic.with_config(ser_json_bytes='hex')\nclass Out(TypedDict):\n    y: bytes\ndef main() -> Out: return {'y': b'hi'}", {"y": "6869"}),
+    "setting": ("{y: string}", "@pydantic.with_config(ser_json_bytes='hex')\n@dataclasses.dataclass\nclass Out:\n    y: bytes\ndef main() -> Out: return Out(b'hi')", {"y": "6869"}),
+    "setting for any value": ("{y: string}", "@pydantic.dataclasses.dataclass(config={'ser_json_bytes': 'hex'})\nclass Out:\n    y: Any\ndef main() -> Out: return Out(b'hi')", {"y": "6869"}),
     "a model as text": ("{y: string}", "class M(BaseModel):\n    n: int\ndef main() -> Annotated[M, PlainSerializer(lambda m: f'#{m.n}', return_type=str)]: return M(n=1)", {"y": "#1"}),
     "beside what is dropped": ("{y: number}", f"class Out(TypedDict):\n    y: Money\ndef main() -> Out: return {{'y': Decimal(1), 'a': object(), 'b': {PNG}}}", {"y": 1}),
     "beside an unknown class": ("{y: number}", "class Link: ...\n@dataclasses.dataclass\nclass Out:\n    y: Money\n    link: Link\ndef main() -> Out: return Out(Decimal(1), Link())", {"y": 1}),
@@ -308,6 +312,12 @@ def test_binary_bytes_are_refused_with_the_place_and_the_remedy(project, isolati
     assert found["code"] == "bad-output"
     assert f": {place} is binary data" in found["message"]
     assert "base64" in found["message"]
+
+
+def test_a_workers_error_keeps_its_code_beside_binary_data(project):
+    code = f"import skillpin\ndef main(): raise skillpin.SkillError('no', 'MINE', {{'page': {PNG}, 'n': 1}})"
+    found = error(project, "isolation: process", code)
+    assert (found["code"], found["data"]) == ("MINE", {"page": PNG, "n": 1})
 
 
 def test_a_long_input_is_not_cut_in_a_refusal_where_it_could_not_be_masked(project):

@@ -14,6 +14,10 @@ from skillpin import limits
 from skillpin.shortening import shorten
 
 Path = tuple[str | int, ...]
+_IS_BINARY = (
+    "is binary data (bytes that are not UTF-8 text), which JSON cannot hold. "
+    "Encode it as base64, or write it to a file and give the path."
+)
 _LONGEST_SECRET = 4096  # So much more than `brief` shows is read, so that a secret is masked before it is cut.
 
 
@@ -72,6 +76,8 @@ def _first_flaw(value: Any) -> str | None:
             pending += reversed([((*path, key), child) for key, child in entries])
         elif isinstance(part, float) and not math.isfinite(part):
             return f"{dotted(path) or 'the value'} is {json.dumps(part)}, which JSON cannot hold"
+        elif part == marker + "bytes":  # A worker's stand-in for them.
+            return f"{dotted(path) or 'the value'} {_IS_BINARY}"
         elif isinstance(part, str) and part.startswith(marker):
             return f"{dotted(path) or 'the value'} is a Python {part.removeprefix(marker)}, which JSON cannot hold"
         elif isinstance(part, str) and not is_unicode(part):
@@ -92,10 +98,7 @@ def _binary_flaw(value: Any) -> str | None:
             entries = part.items() if isinstance(part, dict) else enumerate(part)
             pending += reversed([((*path, key), child) for key, child in entries])
         elif isinstance(part, bytes | bytearray) and not is_unicode(part.decode(errors="surrogateescape")):
-            return (
-                f"{dotted(path) or 'the value'} is binary data (bytes that are not UTF-8 text), "
-                "which JSON cannot hold. Encode it as base64, or write it to a file and give the path."
-            )
+            return f"{dotted(path) or 'the value'} {_IS_BINARY}"
     return None
 
 

@@ -11,7 +11,7 @@ from skillpin_plugins.python.contract import field_yaml, fields_of
 
 Json = dict[str, Any]
 _STRUCTURE = {"type", "enum", "required", "additionalProperties", "format"}
-_DEFINE_IT = "Import or define the name at the top of its module, and install the library that it comes from."
+_DEFINE_IT = "Correct it. Each name in it must be imported or defined at the top of its module, from what is installed."
 
 
 class Comparison:

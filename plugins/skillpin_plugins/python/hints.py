@@ -50,7 +50,16 @@ class Annotation:
             self.schema = dict(self.adapter.schema(mode))
         except Exception:
             self.schema = None
-            self.unresolved = next(iter(causes), None)
+            if causes or mode == "serialization":
+                self.unresolved = causes[0] if causes else self._why_unwritable()
+
+    def _why_unwritable(self) -> str | None:
+        """Why pydantic cannot read the type's serializers. A class that it does not know is no obstacle to that."""
+        try:
+            _ = self.adapter.has_own_rules
+        except Exception as error:
+            return str(error).partition("\n")[0]
+        return None
 
     @cached_property
     def adapter(self) -> Any:
@@ -76,7 +85,39 @@ def as_json(value: Any, fallback: Callable[[Any], Any] | None = None) -> Any:
 
     Raises `ValueError` for a part that has no JSON form, unless `fallback` gives it one.
     """
-    return backend().as_json(value, fallback)
+    try:
+        return backend().as_json(value, fallback)
+    except ValueError:
+        if fallback is None:
+            raise
+        with suppress(RecursionError):  # pydantic does not ask the fallback about bytes.
+            return backend().as_json(_without_binary(value, fallback), fallback)
+        raise
+
+
+def _without_binary(value: Any, fallback: Callable[[Any], Any]) -> Any:
+    if is_binary(value):
+        return fallback(bytes(value))
+    if isinstance(value, list | tuple | set | frozenset):
+        return [_without_binary(part, fallback) for part in value]
+    if has_fields(type(value)):
+        with suppress(ValueError):
+            return backend().as_json(value, fallback)
+    if isinstance(value, dict) or has_fields(type(value)):
+        return {key: _without_binary(part, fallback) for key, part in field_values(value).items()}
+    return value
+
+
+def is_binary(value: Any) -> bool:
+    """Whether it is bytes that are no UTF-8 text."""
+    return isinstance(value, bytes | bytearray) and value.decode(errors="ignore").encode() != value
+
+
+def field_values(value: Any) -> Json:
+    """The fields of a dict, a dataclass or a pydantic model, as they are."""
+    if dataclasses.is_dataclass(value):
+        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+    return dict(value)
 
 
 def alternatives(hint: Any) -> list[Any]:
@@ -156,10 +197,16 @@ def prepare(hint: Any) -> list[str]:
             pending += map(_result_of, _serializers_of(kind))
         except UnresolvedError as error:
             causes.append(str(error))
+    causes += [
+        f'"{alias.__name__}" holds itself, so inside a class or an alias it must be made by `type` or `TypeAliasType`'
+        for alias in pending
+        if _is_alias(alias) and Scope.of(alias).has_named(alias)
+    ]
     for kind, fields in classes.items():
         if sys.version_info < (3, 12) and typing.is_typeddict(kind) and fields.keys() == kind.__annotations__.keys():
             _give_twin(kind, fields)
-    for kind in classes:
+    # Generic ones first: pydantic forgets the arguments of one that is not complete when another class takes it in.
+    for kind in sorted(reversed(classes), key=lambda each: not getattr(each, "__parameters__", ())):
         backend().complete(kind)
     return causes
 

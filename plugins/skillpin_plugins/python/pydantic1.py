@@ -8,6 +8,7 @@ import inspect
 import json
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cached_property
 from importlib import import_module
 from typing import Annotated, Any, get_args, get_origin
 
@@ -22,9 +23,15 @@ class Adapter:
     has_own_rules = False
 
     def __init__(self, hint: Any) -> None:
-        self._model: Any = pydantic.create_model("Input", __root__=(hint, ...))
+        self._hint = hint
+
+    @cached_property
+    def _model(self) -> Any:
+        return pydantic.create_model("Input", __root__=(self._hint, ...))
 
     def schema(self, mode: Any) -> dict[str, Any]:
+        """A schema that admits anything. Raises if pydantic does not know the type."""
+        _ = self._model
         return {}
 
     def parse(self, value: Any) -> Any:

@@ -86,8 +86,12 @@ class Adapter:
 
     @cached_property
     def _serializer(self) -> SchemaSerializer:
+        config: Any = {}
+        if hasattr(self._hint, "__pydantic_serializer__"):  # Its settings also hold for what has no type of its own.
+            own = (node.get("config", {}) for node in _nodes(self._core_schema) if node.get("cls") is self._hint)
+            config = next(own, {})
         # A NaN stays one, for the run to refuse. pydantic would write null.
-        return SchemaSerializer(_keeping_extras(self._core_schema), {"ser_json_inf_nan": "constants"})
+        return SchemaSerializer(_keeping_extras(self._core_schema), config | {"ser_json_inf_nan": "constants"})
 
 
 def _type_adapter(hint: Any, config: pydantic.ConfigDict | None = None) -> pydantic.TypeAdapter[Any]:

@@ -1,7 +1,7 @@
 """The result of a skill's function: what the definition check is told of it, and how it becomes outputs."""
 
 import collections.abc
-import dataclasses
+import types
 import typing
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -25,6 +25,10 @@ class Result:
     def __init__(self, hint: Any, unresolved: str | None, is_lenient: bool) -> None:
         if get_origin(hint) in (collections.abc.Awaitable, collections.abc.Coroutine):
             hint = get_args(hint)[-1]
+        if get_origin(hint) is collections.abc.Iterator and get_args(hint):  # pydantic knows only the wider type.
+            hint, is_lenient = types.GenericAlias(collections.abc.Iterable, get_args(hint)), True
+        elif hint in (typing.NoReturn, typing.Never):
+            hint = Any
         self.annotation = hints.Annotation(hint, "serialization", unresolved)
         self.is_lenient = is_lenient
 
@@ -38,7 +42,7 @@ class Result:
             return "value"
         if all(map(hints.has_fields, members)):
             return "fields"
-        if hint in (Any, object, typing.NoReturn, typing.Never) or any(map(_is_object, members)):
+        if hint in (Any, object) or any(map(_is_object, members)):
             return "open"
         return "value"
 
@@ -80,13 +84,13 @@ class Result:
         try:
             return hints.as_json(result)
         except ValueError:  # Leave it to the core to drop the field, or to say where it is.
-            return _fields_of(result)
+            return hints.field_values(result)
 
     def _write_declared(self, result: Any, outputs: list[str]) -> Any:
         with suppress(ValueError):
             return _keeping_foreign(lambda mark: self._writer.write(result, mark))
         # What cannot be written may be in a field that is no output, and is dropped anyway.
-        dropped = {name for name in _fields_of(result) if self._writer.written_names(name).isdisjoint(outputs)}
+        dropped = {name for name in hints.field_values(result) if self._writer.written_names(name).isdisjoint(outputs)}
         try:
             return _keeping_foreign(lambda mark: self._writer.write(result, mark, exclude=dropped))
         except ValueError as error:
@@ -94,18 +98,18 @@ class Result:
 
     def _failure(self, value: Any, name: str, error: ValueError, dropped: set[str] | None = None) -> SkillError:
         with suppress(ValueError):
-            if refusal := binary_refusal(self._writer.as_python(value, exclude=dropped), name):
+            if refusal := _binary_refusal(self._writer.as_python(value, exclude=dropped), name):
                 return refusal
         message = f"the result cannot be written as the function's return annotation says: {error}"
         return SkillError(message, "bad-output", retry=False)
 
 
-def binary_refusal(value: Any, name: str = "") -> SkillError | None:
+def _binary_refusal(value: Any, name: str = "") -> SkillError | None:
     """The error for a result that holds bytes which are no text, if it does. `name` is that of the whole value."""
     pending: list[tuple[str, Any, int]] = [(name, value, 0)]
     seen: set[int] = set()
     for where, part, depth in pending:
-        if isinstance(part, bytes | bytearray) and part.decode(errors="ignore").encode() != part:
+        if hints.is_binary(part):
             message = (
                 f"the result is not JSON: {where.removeprefix('.')} is binary data (bytes that are not UTF-8 text), "
                 "which JSON cannot hold. Encode it as base64, or write it to a file and give the path."
@@ -117,7 +121,7 @@ def binary_refusal(value: Any, name: str = "") -> SkillError | None:
         if isinstance(part, list | tuple | set | frozenset):
             pending += [(f"{where}[{index}]", child, depth + 1) for index, child in enumerate(part)]
         elif isinstance(part, dict) or hints.has_fields(type(part)):
-            pending += [(f"{where}.{key}", child, depth + 1) for key, child in _fields_of(part).items()]
+            pending += [(f"{where}.{key}", child, depth + 1) for key, child in hints.field_values(part).items()]
     return None
 
 
@@ -131,12 +135,6 @@ def _keeping_foreign(write: Callable[[Callable[[Any], Any]], Any]) -> Any:
 
     written = write(mark)
     return restore_foreign(written) if foreign else written
-
-
-def _fields_of(value: Any) -> Json:
-    if dataclasses.is_dataclass(value):
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    return dict(value)
 
 
 def _is_object(hint: Any) -> bool:

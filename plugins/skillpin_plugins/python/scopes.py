@@ -15,6 +15,7 @@ import typing_extensions
 
 T = TypeVar("T")
 _DEFINED_LATE = "__skillpin_type_checking__"  # In a module: the names that were defined from under TYPE_CHECKING.
+_NAMED_ALIASES = "__skillpin_aliases__"  # In a module: what `Scope._named_alias` made for it.
 
 
 class UnresolvedError(Exception):
@@ -60,6 +61,8 @@ class Scope:
 
     def evaluate_field(self, annotation: Any) -> Any:
         """As `evaluate`, for an annotation in a class's body, which may also be `ClassVar[...]` or `Final[...]`."""
+        if getattr(annotation, "__forward_module__", None):  # Python 3.14 would find no names for the strings within.
+            annotation = annotation.__forward_arg__
         return self.evaluate(ForwardRef(annotation, is_class=True) if isinstance(annotation, str) else annotation)
 
     def read(self, reader: Callable[[], T]) -> T:
@@ -80,6 +83,10 @@ class Scope:
         """Whether an annotation uses a name from under `if TYPE_CHECKING:`."""
         written = annotation if isinstance(annotation, str) else " ".join(_forward_names(annotation))
         return any(name in self._module.get(_DEFINED_LATE, ()) for name in re.findall(r"\w+", written))
+
+    def has_named(self, alias: Any) -> bool:
+        """Whether a `TypeAliasType` stands for what the author wrote as a plain assignment that holds itself."""
+        return self._module.get(_NAMED_ALIASES, {}).get(alias.__name__) is alias
 
     def _define(self, name: str) -> None:
         if name in self._nearby:
@@ -125,8 +132,11 @@ class Scope:
 
     def _named_alias(self, name: str) -> Any:
         """For `Tree = list["Tree"]`: pydantic can follow an alias that holds itself only if it has a name."""
-        arguments = {"alias": typing_extensions.TypeAliasType, "name": name, "value": self._module[name]}
-        return eval("alias(name, value)", self._module, arguments)  # An alias belongs to the module that makes it.
+        aliases = self._module.setdefault(_NAMED_ALIASES, {})
+        if name not in aliases:  # Only once, or whoever follows it would meet new ones for ever.
+            arguments = {"alias": typing_extensions.TypeAliasType, "name": name, "value": self._module[name]}
+            aliases[name] = eval("alias(name, value)", self._module, arguments)  # It belongs to where it is made.
+        return aliases[name]
 
 
 def own_annotations(kind: type, scope: Scope) -> Mapping[str, Any]:
