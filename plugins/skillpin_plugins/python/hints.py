@@ -206,7 +206,7 @@ def prepare(hint: Any) -> list[str]:
         if sys.version_info < (3, 12) and typing.is_typeddict(kind) and fields.keys() == kind.__annotations__.keys():
             _give_twin(kind, fields)
     # Generic ones first: pydantic forgets the arguments of one that is not complete when another class takes it in.
-    for kind in sorted(reversed(classes), key=lambda each: not getattr(each, "__parameters__", ())):
+    for kind in sorted([*classes][::-1], key=lambda each: not getattr(each, "__parameters__", ())):
         backend().complete(kind)
     return causes
 
