@@ -205,8 +205,9 @@ def prepare(hint: Any) -> list[str]:
     for kind, fields in classes.items():
         if sys.version_info < (3, 12) and typing.is_typeddict(kind) and fields.keys() == kind.__annotations__.keys():
             _give_twin(kind, fields)
+    inner_first = reversed(classes)
     # Generic ones first: pydantic forgets the arguments of one that is not complete when another class takes it in.
-    for kind in sorted([*classes][::-1], key=lambda each: not getattr(each, "__parameters__", ())):
+    for kind in sorted(inner_first, key=lambda each: not getattr(each, "__parameters__", ())):
         backend().complete(kind)
     return causes
 
