@@ -2,7 +2,12 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-services test-long lint bench constraints
+# The python kind reads annotations and hooks imports, which change with each Python. So its tests run on the newest too.
+NEWEST := 3.14
+PYTHON_KIND_TESTS := $(addprefix tests/test_, annotation_properties.py python_types.py definition_check.py \
+	snapshot_escapes.py unloading.py harmful_skills.py secrets.py)
+
+.PHONY: demo test test-newest test-services test-long lint bench constraints
 
 .venv/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -12,6 +17,13 @@ BIN := .venv/bin
 .venv-demo/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv-demo
 	.venv-demo/bin/python -m pip install -q -c constraints.txt -e .
+	touch $@
+
+.venv-newest/ready: .venv/ready
+	rm -rf .venv-newest
+	if python$(NEWEST) -c 'import ensurepip' 2>/dev/null; then python$(NEWEST) -m venv .venv-newest; \
+	else micromamba create -qy -p $(CURDIR)/.venv-newest -c conda-forge python=$(NEWEST) pip; fi
+	$(BIN)/uv pip install -q -p .venv-newest/bin/python -c constraints.txt -e '.[dev]'
 	touch $@
 
 .venv-bench/ready: .venv/ready benchmarks/peers.txt
@@ -25,6 +37,9 @@ demo: .venv-demo/ready
 
 test: .venv/ready
 	$(BIN)/pytest -q -n auto
+
+test-newest: .venv-newest/ready
+	.venv-newest/bin/pytest -q -n auto $(PYTHON_KIND_TESTS)
 
 test-services: .venv/ready
 	$(BIN)/pytest -q -n auto -m 'services and not long'

@@ -46,7 +46,7 @@ def interpreter(version, scratch):
     return call(find_uv_bin(), "python", "find", version).strip()
 
 
-@pytest.mark.parametrize("version", ["3.11", "3.13"])
+@pytest.mark.parametrize("version", ["3.11", "3.14"])
 @pytest.mark.parametrize("form", ["folder", "wheel", "sdist", "git"])
 def test_install_and_report_on_a_real_log(tmp_path, form, version):
     source = tmp_path / "source"
