@@ -255,5 +255,8 @@ def test_a_check_that_asks_does_not_rerun_the_step_that_it_checks(project):
     project.skill("judge", "outputs: {ok: boolean}", code)
     more = "at_most_once: true, retry: {attempts: 2, backoff: 0}, checks: [{uses: demo/judge@1.0.0}]"
     run = project.run(project.flow("steps:\n" + work("a", more)))
-    assert (project.do("answer", run.id, False).status, project.lines()) == ("paused", ["a", "a"])
+    rejected = project.do("answer", run.id, False)
+    assert rejected.questions[0]["question"].endswith("Run it again?")
+    assert project.lines() == ["a"]
+    assert (project.do("answer", run.id, True).status, project.lines()) == ("paused", ["a", "a"])
     assert (project.do("answer", run.id, True).status, project.lines()) == ("succeeded", ["a", "a"])

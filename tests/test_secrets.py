@@ -86,7 +86,7 @@ def test_no_part_of_a_long_secret_is_printed_or_recorded(project, isolation):
     project.skill("it", f"requires: demo/strict@1.0.0\n{isolation}", LEAKS)
     outcome = project("run", "demo/it", "--json", env={"KEY": SECRET})
     assert outcome.json["error"]["code"] == "exception"
-    assert outcome.err.count("caught") == 9
+    assert outcome.err.count("it: caught") == 9
     for way in ("warning", "thread", "library"):
         assert f"{way} has ***" in outcome.err
     assert parts_in(outcome.out + outcome.err + journal_text(project), 7) == []
