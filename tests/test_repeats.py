@@ -84,7 +84,7 @@ def run_rejected_flow(project, steps):
     """Run a `flow:` skill whose result is rejected until its step `draft` has run for the second time."""
     outputs = "outputs: {key: '${{ steps.draft.outputs.key }}'}"
     add_flow_skill(project, "inner", f"steps:\n{work('draft')}{steps}{outputs}", "outputs: {key: string}")
-    check = "checks: [{that: \"'2/' in outputs.key\"}]"
+    check = "checks: [{that: \"'.2/' in outputs.key\"}]"
     return project.run(project.flow(f"steps:\n  a: {{uses: demo/inner@1.0.0, {RETRY}, {check}}}"))
 
 

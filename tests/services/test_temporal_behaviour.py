@@ -7,6 +7,7 @@ import test_flows
 import test_questions
 import test_repeats
 import test_resume
+from scripted import ScriptedModel
 from temporal_kit import OnTemporal, replay
 
 pytestmark = pytest.mark.services
@@ -44,8 +45,17 @@ TestResume = again(test_resume, RESUMES)
 
 
 @pytest.fixture
-def project(project, temporal):
+def model():
+    with ScriptedModel() as scripted:
+        yield scripted
+        scripted.shutdown()
+
+
+@pytest.fixture
+def project(project, temporal, request):
     folder = OnTemporal(project.root, temporal)
+    if "model" in request.fixturenames:  # The worker reads its settings once, as it starts.
+        folder.write("skillpin.yaml", request.getfixturevalue("model").settings())
     with folder.worker():
         yield folder
     if histories := folder.histories():  # A flow that is refused leaves none.
