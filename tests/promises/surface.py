@@ -1,31 +1,25 @@
 """What a program may rely on, a line for each. `python -m promises.surface`, in `tests`, adds today's to the listing."""
 
-import dataclasses
+import importlib
 import inspect
 import re
 import sys
 import tempfile
+import tomllib
 from pathlib import Path
 
 import httpx2
 import typer
 
 import skillpin
-from kit import CHECKOUT, Environment, Folder, serving, skill_files
+from kit import Environment, Folder, serving, skill_files
 from promises.stored import use
 from remote import tool_server
 from scripted import ScriptedModel
 from skillpin import hooks
 
 LISTING = Path(__file__).with_name("surface.txt")
-PAGES = [CHECKOUT / f"docs/{name}.md" for name in ("python", "plugins", "packs", "commands")]
-MANUAL = "".join(path.read_text(encoding="utf-8") for path in PAGES)
-NAMED = set(re.findall(r"\w+", " ".join(re.findall(r"```python.*?```|`[^`\n]+`", MANUAL, re.DOTALL))))
-# The manual has these words in another sense.
-PRIVATE = """
-Fields.problems Flow.plan Flow.registry Flow.resolved Flow.skill Flow.steps Flow.target Flow.examples Pack.close Pack.errors Pack.kinds
-PackSource.record PackSource.requires Skill.breaker Skill.budget Skill.checks Skill.concurrency Skill.required Skill.examples
-""".split()
+API = tomllib.loads(Path(__file__).with_name("api.toml").read_text(encoding="utf-8"))
 MADE_BY_USERS = "CheckError Conductor Fault Implementation PackSource Plugins Project SkillError".split()
 # What is under these keys is the user's own, and the keys of the second sort are names that the user chose.
 OPAQUE = {"inputs", "outputs", "schema", "data", "answer", "fix", "groups", "rules"}
@@ -42,26 +36,36 @@ def signature(name, function):
         yield f"{name} takes {each.name}{f' at {place}' * (each.kind != each.KEYWORD_ONLY)}"
 
 
-def members(cls):
-    """Those that the manual names."""
+def has_member(cls, name):
+    """Whether instances have that attribute, be it a method, a field or something that `__init__` sets."""
     own = [each for each in cls.__mro__ if each.__module__.startswith("skillpin")]
-    names = {name for each in own for name in vars(each)}
-    names |= {field.name for field in dataclasses.fields(cls)} if dataclasses.is_dataclass(cls) else set()
-    names |= {name for each in own for name in getattr(each, "__annotations__", ())}
-    names |= {name for each in own for name in re.findall(r"self\.(\w+)(?::[^=\n]+)? = ", inspect.getsource(each))}
-    return {name for name in names & NAMED if not name.startswith("_") and f"{cls.__name__}.{name}" not in PRIVATE}
+    is_declared = any(name in getattr(each, "__annotations__", ()) for each in own)
+    is_assigned = any(re.search(rf"self\.{name}(:[^=\n]+)? = ", inspect.getsource(each)) for each in own)
+    return hasattr(cls, name) or is_declared or is_assigned
 
 
-def python():
-    for name in skillpin.__all__:
-        value = getattr(skillpin, name)
+def exported(module_name):
+    """The lines of each name that a public module exports, and of the members that api.toml lists for it."""
+    module = importlib.import_module(module_name)
+    prefix = "" if module is skillpin else f"{module_name}."
+    assert sorted(module.__all__) == sorted(API[module_name]), "api.toml must list each public name."
+    for short_name, members in API[module_name].items():
+        name, value = prefix + short_name, getattr(module, short_name)
         yield name
         if name in MADE_BY_USERS or inspect.isfunction(value):
             yield from signature(name, value)
-        for member in members(value) if inspect.isclass(value) else ():
+        for member in members:
+            assert has_member(value, member), f"{name} has no member {member}"
             found = getattr(value, member, None)
-            is_method = inspect.isfunction(found) or inspect.ismethod(found)
-            yield from signature(f"{name}.{member}", found) if is_method else [f"{name}.{member}"]
+            if inspect.isfunction(found) or inspect.ismethod(found):
+                yield from signature(f"{name}.{member}", found)
+            else:
+                yield f"{name}.{member}"
+
+
+def python():
+    for module_name in API:
+        yield from exported(module_name)
     for name, hook in vars(hooks).items():
         if name.startswith("skillpin_"):
             yield from (f"hook {name} {each}".strip() for each in ("", *inspect.signature(hook).parameters))
