@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from skillpin.expressions.outcomes import ABSENT, AbsentError, ExpressionError
 from skillpin.expressions.templates import read_template
-from skillpin.reading.loader import parse_yaml
+from skillpin.yaml.loader import parse_yaml
 
 SCOPE = {
     "inputs": {"n": 3, "zero": 0, "no": False, "none": None, "s": "a b", "items": [1, 2], "名前": "x", "rows": [{"v": 1}, {"v": 2}]},

@@ -5,9 +5,9 @@ import re
 import pytest
 
 import skillpin
-from skillpin_plugins.naming import tool_name
-from skillpin_plugins.ranking import rank
-from skillpin_plugins.serving.offers import find_offers
+from skillpin_plugins.sdk.search import rank
+from skillpin_plugins.sdk.tool_names import tool_name
+from skillpin_plugins.server.offers import find_offers
 
 
 @pytest.mark.parametrize(

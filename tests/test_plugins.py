@@ -50,7 +50,7 @@ def test_an_observer_sees_a_run_in_order_and_cannot_hold_it_up_or_fail_it(projec
 
 
 def test_an_observer_that_is_stuck_or_exits_starves_no_other(project, monkeypatch, caplog):
-    monkeypatch.setattr("skillpin.runs.observers._BACKLOG", 2)
+    monkeypatch.setattr("skillpin.execution.observers._BACKLOG", 2)
     released, heard = threading.Event(), threading.Semaphore(0)
 
     class Observer:

@@ -89,7 +89,7 @@ def writing(path):
 @pytest.mark.parametrize("is_polled", [False, True])
 def test_a_file_that_is_written_all_the_time_is_named_and_starts_no_reload(project, serve, monkeypatch, is_polled):
     if is_polled:
-        monkeypatch.setattr("skillpin.reloading.watcher.Watcher.dispatch", lambda self, event: None)
+        monkeypatch.setattr("skillpin.reload.watcher.Watcher.dispatch", lambda self, event: None)
     code = "import pathlib\ndef main(): return pathlib.Path(__file__).with_name('out.txt').stat().st_size"
     served, log = serve(), project.root / "skill_packs/demo/it/out.txt"
     with writing(log):

@@ -18,8 +18,8 @@ from mcp.shared.exceptions import MCPError
 
 import skillpin
 from kit import ENVIRONMENT, Folder, add_work, finish, serving, wait_for, work
-from skillpin_plugins.serving.offers import find_offers
-from skillpin_plugins.serving.service import MOST_CALLS, RefusalError, Service
+from skillpin_plugins.server.offers import find_offers
+from skillpin_plugins.server.service import MOST_CALLS, RefusalError, Service
 
 MODES = pytest.mark.parametrize("mode", ["legacy", "auto"])
 TOKEN = "a-token-for-the-tests"

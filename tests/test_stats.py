@@ -81,7 +81,7 @@ def test_waiting_for_a_person_or_a_resume_is_no_part_of_the_time(project, monkey
     add_flow_skill(project, "inner", steps + work("b", "needs: [q]", fails=1))
     run = project.run(project.flow("steps:\n  c: {uses: demo/inner@1.0.0}"))
     for hours, action in enumerate([("answer", run.id, True), ("answer", run.id, "So"), ("resume", run.id)], 1):
-        monkeypatch.setattr("skillpin.runs.executor.LocalClock.now", lambda _, h=hours: time.time() + h * 3600)
+        monkeypatch.setattr("skillpin.execution.executor.LocalClock.now", lambda _, h=hours: time.time() + h * 3600)
         run = project.do(*action)
     found = figures(project, "p95", "questions")
     assert run.status == "succeeded"

@@ -8,39 +8,39 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from skillpin.api import run
     from skillpin.context import Context
-    from skillpin.engines.conductor import Conductor
+    from skillpin.engines.driver import Conductor
+    from skillpin.engines.engine import Engine
     from skillpin.errors import CheckError, SkillError, SkillpinError
     from skillpin.faults import Fault
     from skillpin.flows.flow import Flow
     from skillpin.hooks import hookimpl
-    from skillpin.oneshot import run
+    from skillpin.journal.topics import Topics
     from skillpin.packs.kinds import Attempt, Implementation, Kind
     from skillpin.packs.pack import Pack, Skill
     from skillpin.packs.source import PackSource
     from skillpin.plugins import Plugins
     from skillpin.project import Project
-    from skillpin.reading.durations import parse_duration
-    from skillpin.reading.loader import load_yaml
-    from skillpin.runs.engine import Engine
-    from skillpin.runs.records import Event, Run, RunError
-    from skillpin.runs.topics import Topics
+    from skillpin.records import Event, Run, RunError
+    from skillpin.schemas.compatibility import misfits
     from skillpin.schemas.fields import Fields
-    from skillpin.schemas.fit import misfits
     from skillpin.schemas.validation import compile_schema
     from skillpin.versions.report import Report
+    from skillpin.yaml.durations import parse_duration
+    from skillpin.yaml.loader import load_yaml
 
 _HOMES = {
     # For running flows
-    "run": "oneshot",
+    "run": "api",
     "Project": "project",
     "Flow": "flows.flow",
-    "Run": "runs.records",
+    "Run": "records",
     "Report": "versions.report",
     "Fault": "faults",
     "SkillpinError": "errors",
     "CheckError": "errors",
-    "RunError": "runs.records",
+    "RunError": "records",
     # For writing skills
     "Context": "context",
     "SkillError": "errors",
@@ -54,14 +54,14 @@ _HOMES = {
     "PackSource": "packs.source",
     "Skill": "packs.pack",
     "Fields": "schemas.fields",
-    "Event": "runs.records",
-    "Engine": "runs.engine",
-    "Conductor": "engines.conductor",
-    "Topics": "runs.topics",
+    "Event": "records",
+    "Engine": "engines.engine",
+    "Conductor": "engines.driver",
+    "Topics": "journal.topics",
     "compile_schema": "schemas.validation",
-    "load_yaml": "reading.loader",
-    "misfits": "schemas.fit",
-    "parse_duration": "reading.durations",
+    "load_yaml": "yaml.loader",
+    "misfits": "schemas.compatibility",
+    "parse_duration": "yaml.durations",
 }
 __all__ = [
     "Attempt",

@@ -16,13 +16,13 @@ import pluggy
 if TYPE_CHECKING:
     import typer
 
+    from skillpin.engines.engine import Engine
     from skillpin.faults import Fault
     from skillpin.flows.flow import Flow
+    from skillpin.journal.topics import Topics
     from skillpin.packs.kinds import Kind
     from skillpin.packs.source import PackSource
-    from skillpin.runs.engine import Engine
-    from skillpin.runs.records import Event
-    from skillpin.runs.topics import Topics
+    from skillpin.records import Event
 
 hookspec = pluggy.HookspecMarker("skillpin")
 hookimpl = pluggy.HookimplMarker("skillpin")

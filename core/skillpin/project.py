@@ -6,31 +6,32 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from skillpin import checking, resuming
-from skillpin.engines import working
-from skillpin.engines.handing import EngineRunner
+from skillpin import resuming
+from skillpin.disk.atomic_write import recover
+from skillpin.disk.state_folder import Home
+from skillpin.engines import worker
+from skillpin.engines.client import EngineRunner
 from skillpin.errors import CheckError, SkillpinError
+from skillpin.execution.runner import Runner
 from skillpin.faults import Fault, has_errors, in_order
 from skillpin.flows.flow import Flow
-from skillpin.home import Home
-from skillpin.leases import Lease, Leases
+from skillpin.journal.retention import drop_old_runs
+from skillpin.journal.topics import Topics
 from skillpin.packs.discovery import is_pack
 from skillpin.packs.lock import LOCK_FILE, read_lock
 from skillpin.packs.pack import Pack, Skill
 from skillpin.packs.store import Store
-from skillpin.past import Past
 from skillpin.plugins import Plugins
-from skillpin.reading import shapes
-from skillpin.reloading.reloader import Reloader
-from skillpin.rewriting import recover
-from skillpin.runs.records import Event, Run, RunError
-from skillpin.runs.retention import drop_old_runs
-from skillpin.runs.runner import Runner
-from skillpin.runs.topics import Topics
-from skillpin.settings import find_root, read_settings
+from skillpin.queries import Past
+from skillpin.records import Event, Run, RunError
+from skillpin.reload.reloader import Reloader
 from skillpin.versions import diffing, locking, syncing, upgrading
 from skillpin.versions.report import Report
-from skillpin.workspace import StrPath, Workspace
+from skillpin.workspace import checking
+from skillpin.workspace.leases import Lease, Leases
+from skillpin.workspace.settings import find_root, read_settings
+from skillpin.workspace.workspace import StrPath, Workspace
+from skillpin.yaml import file_schemas
 
 
 class Project(Past):
@@ -148,14 +149,14 @@ class Project(Past):
         with self._leased() as lease:
             return await self._runner.trial(self._checked(lease, flow), inputs or {}, mock or {}, answers)
 
-    async def attempt(self, request: dict[str, Any], report: working.Report) -> dict[str, Any]:
+    async def attempt(self, request: dict[str, Any], report: worker.Report) -> dict[str, Any]:
         """For an engine's worker: make the attempt that a `Conductor` asks for, and give the reply.
 
         `await report(message)` must durably reach that conductor's `hear`.
         """
         self._lent.update(request["snapshots"])
         with self._leased() as lease:
-            return await working.attempt(lease, self._runner, request, report)
+            return await worker.attempt(lease, self._runner, request, report)
 
     async def settled(self, flow: Flow | StrPath | None = None) -> int:
         """Wait for a reload under way, unless it cannot touch `flow`. Gives a number that each reload raises."""
@@ -233,9 +234,9 @@ class Project(Past):
         """The JSON Schema of that sort of file, with what plugins add to it."""
         skill, project = (
             self._workspace.registry.reader.skill_shape.schema,
-            shapes.project(self._workspace.plugins.sections()),
+            file_schemas.project(self._workspace.plugins.sections()),
         )
-        shape = {"flow": shapes.FLOW, "skill": skill, "pack": shapes.PACK, "project": project}[file]
+        shape = {"flow": file_schemas.FLOW, "skill": skill, "pack": file_schemas.PACK, "project": project}[file]
         return {"$schema": "http://json-schema.org/draft-07/schema#", "title": f"skillpin {file}", **shape}
 
     def lock(self, *, force: bool = False, vendor: bool = False) -> Report:

@@ -8,19 +8,19 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from skillpin.engines.handing import EngineRunner
+from skillpin.engines.client import EngineRunner
 from skillpin.errors import CheckError
+from skillpin.execution.inputs import admit
+from skillpin.execution.ownership import BusyError, checked_answer, record_answer, request_cancel
+from skillpin.execution.runner import Runner
 from skillpin.faults import Fault, has_errors, listed
 from skillpin.flows.flow import Flow
+from skillpin.journal.history import Stored, unknown_run
 from skillpin.packs.discovery import installed_libraries
 from skillpin.packs.lock import Lock
-from skillpin.runs.history import Stored, unknown_run
-from skillpin.runs.inputs import admit
-from skillpin.runs.ownership import BusyError, checked_answer, record_answer, request_cancel
-from skillpin.runs.records import Json, Run
-from skillpin.runs.runner import Runner
+from skillpin.records import Json, Run
 from skillpin.values import NotJsonError, freeze, is_same
-from skillpin.workspace import Workspace
+from skillpin.workspace.workspace import Workspace
 
 _CANCEL_WAIT = 30
 

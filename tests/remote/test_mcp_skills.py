@@ -18,7 +18,7 @@ from kit import add_flow_skill, finish, serving, wait_for
 from remote import tool_server
 from skillpin_plugins.mcp import connection
 from skillpin_plugins.mcp.kind import McpKind
-from skillpin_plugins.remote.packs import write_pack
+from skillpin_plugins.sdk.remote.packs import write_pack
 
 COMMAND = [sys.executable, tool_server.__file__]
 

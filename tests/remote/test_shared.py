@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 
 import skillpin
 from kit import Folder
-from skillpin_plugins.remote.drift import drift
-from skillpin_plugins.remote.exchange import Exchange
-from skillpin_plugins.remote.gate import Gate
-from skillpin_plugins.remote.kind import Remote
-from skillpin_plugins.remote.packs import Offer, write_pack
+from skillpin_plugins.sdk.remote.drift import drift
+from skillpin_plugins.sdk.remote.exchange import Exchange
+from skillpin_plugins.sdk.remote.gate import Gate
+from skillpin_plugins.sdk.remote.kind import Remote
+from skillpin_plugins.sdk.remote.packs import Offer, write_pack
 
 REMOTE = Remote("mcp", "crm", {})
 

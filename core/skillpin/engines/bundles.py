@@ -6,13 +6,13 @@ import sqlite3
 from collections.abc import Callable, Collection
 from pathlib import Path
 
+from skillpin.disk.state_folder import Home
 from skillpin.errors import CheckError
 from skillpin.faults import Fault
-from skillpin.home import Home
-from skillpin.runs.database import FORMAT
-from skillpin.runs.journal import Journal
-from skillpin.runs.masking import Secrets
-from skillpin.runs.records import Json, StepRecord
+from skillpin.journal.database import FORMAT
+from skillpin.journal.journal import Journal
+from skillpin.masking.secrets import Secrets
+from skillpin.records import Json, StepRecord
 
 _BLOB = re.compile(r'\["#","([0-9a-f]{64})"\]')
 

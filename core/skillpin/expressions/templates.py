@@ -13,8 +13,8 @@ from skillpin.expressions.bounds import refuse_length, within_bounds
 from skillpin.expressions.outcomes import ABSENT, AbsentError, ExpressionError, MissingError
 from skillpin.expressions.reads import Read
 from skillpin.faults import Fault
-from skillpin.reading.nodes import Node
 from skillpin.values import brief, dotted
+from skillpin.yaml.nodes import Node
 
 Scope = Mapping[str, Any]
 

@@ -18,12 +18,12 @@ from skillpin.packs.controls import (
     read_policy,
     read_use,
 )
-from skillpin.reading import shapes
-from skillpin.reading.conform import Shape
-from skillpin.reading.durations import read_duration
-from skillpin.reading.fields import read_fields
-from skillpin.reading.nodes import Node
 from skillpin.schemas.fields import Fields
+from skillpin.yaml import file_schemas
+from skillpin.yaml.durations import read_duration
+from skillpin.yaml.fields import read_fields
+from skillpin.yaml.nodes import Node
+from skillpin.yaml.validation import Shape
 
 AT_ONCE = 16
 
@@ -92,7 +92,7 @@ class Definition:
 
 @cache
 def _shape() -> Shape:
-    return Shape(shapes.FLOW)
+    return Shape(file_schemas.FLOW)
 
 
 def read_flow(node: Node, faults: list[Fault], skill_inputs: Fields | None = None) -> Definition:

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from skillpin.faults import in_order
+from skillpin.flows.compiler import Planner
 from skillpin.flows.plan import Plan
-from skillpin.flows.planner import Planner
 from skillpin.packs.discovery import installed_libraries
 from skillpin.packs.lock import Lock
 from skillpin.packs.pack import Skill

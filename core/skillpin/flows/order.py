@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from skillpin.faults import Fault, choices
 from skillpin.flows.definition import Definition, Step
-from skillpin.reading.nodes import Node
+from skillpin.yaml.nodes import Node
 
 
 def read_order(flow: Definition, faults: list[Fault]) -> dict[str, tuple[str, ...]]:

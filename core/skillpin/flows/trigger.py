@@ -8,8 +8,8 @@ from skillpin.errors import CheckError
 from skillpin.expressions.outcomes import ExpressionError, MissingError
 from skillpin.expressions.templates import Template, read_template
 from skillpin.faults import Fault
-from skillpin.reading.nodes import Node
 from skillpin.schemas.fields import Fields
+from skillpin.yaml.nodes import Node
 
 
 @dataclass(frozen=True)

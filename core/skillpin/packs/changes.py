@@ -6,10 +6,10 @@ from typing import Any
 
 from skillpin.packs.pack import Skill
 from skillpin.pins import version_key
-from skillpin.reading.fields import reachable_defs
+from skillpin.schemas.compatibility import Misfit, misfits
 from skillpin.schemas.fields import Fields
-from skillpin.schemas.fit import Misfit, misfits
 from skillpin.values import brief, is_same
+from skillpin.yaml.fields import reachable_defs
 
 Contract = dict[str, Any]
 BUMPS = ("none", "patch", "minor", "unknown", "major")

@@ -6,10 +6,10 @@ from typing import Any
 
 from skillpin.expressions.templates import Template, read_condition, read_template
 from skillpin.faults import Fault, choices
-from skillpin.reading.durations import parse_duration, read_duration
-from skillpin.reading.nodes import Node
 from skillpin.schemas.fields import Fields, in_words
 from skillpin.schemas.validation import problems
+from skillpin.yaml.durations import parse_duration, read_duration
+from skillpin.yaml.nodes import Node
 
 
 @dataclass(frozen=True, slots=True)

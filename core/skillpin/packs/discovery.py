@@ -16,7 +16,7 @@ from skillpin.errors import CheckError, FaultList
 from skillpin.faults import Fault
 from skillpin.packs import locating
 from skillpin.packs.source import PackSource
-from skillpin.reading.loader import read_yaml, yaml_bytes
+from skillpin.yaml.loader import read_yaml, yaml_bytes
 
 PACK_FILES = ("pack.yaml", "pack.yml")
 # In a checkout of skillpin, `skill_packs` holds the source of `std`, whose installed copy is the one that runs.

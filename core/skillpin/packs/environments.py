@@ -12,9 +12,9 @@ from contextlib import contextmanager, suppress
 from importlib.metadata import distributions
 from pathlib import Path
 
+from skillpin.disk.state_folder import Home
 from skillpin.errors import CheckError
 from skillpin.faults import Fault
-from skillpin.home import Home
 from skillpin.packs.discovery import current_locations, installed_pack, package_of
 from skillpin.packs.installers import InstallError, find_uv, pip_settings_for_uv, run
 from skillpin.packs.source import PackSource

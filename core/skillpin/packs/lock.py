@@ -13,10 +13,10 @@ from skillpin.packs.changes import Contract, contract_of
 from skillpin.packs.pack import Pack, Skill
 from skillpin.packs.snapshot import DIGEST, DIGEST_FORMAT
 from skillpin.pins import Pin, is_version
-from skillpin.reading import shapes
 from skillpin.schemas.schema import points_into_defs
 from skillpin.schemas.validation import compile_schema, problems
 from skillpin.values import dotted, freeze
+from skillpin.yaml import file_schemas
 
 LOCK_FILE = "skillpin.lock"
 FORMAT = 1
@@ -163,7 +163,7 @@ def _unparsable(path: Path, error: json.JSONDecodeError) -> Fault:
 
 
 def _flaw(data: Any) -> str | None:
-    for problem in problems(compile_schema(shapes.LOCK), data, 1):
+    for problem in problems(compile_schema(file_schemas.LOCK), data, 1):
         return f"{dotted(problem.path)} {problem.text}"
     for text, entry in data["pins"].items():
         pin, kept = Pin.parse(text), data["snapshots"].get(entry["digest"])

@@ -24,8 +24,8 @@ from skillpin.packs.source import PackSource
 from skillpin.packs.store import Store
 from skillpin.packs.surroundings import FOLDER_REMEDY, importing
 from skillpin.pins import Pin
-from skillpin.reading.nodes import Node
 from skillpin.schemas.fields import Fields
+from skillpin.yaml.nodes import Node
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,7 +10,7 @@ from skillpin.errors import CheckError, FaultList
 from skillpin.packs.discovery import PACK_FILES
 from skillpin.packs.pack import Skill
 from skillpin.pins import Pin
-from skillpin.reading.loader import parse_yaml
+from skillpin.yaml.loader import parse_yaml
 
 # These name the skill, describe it to people, or are its contract. Any other key may change what a call does.
 _PASSIVE_KEYS = {"name", "version", "description", "when", "deprecated", "examples", "inputs", "outputs"}

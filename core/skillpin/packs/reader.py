@@ -17,11 +17,11 @@ from skillpin.packs.snapshot import Snapshot, differences, libraries_beside, sna
 from skillpin.packs.source import PackSource
 from skillpin.packs.store import Store
 from skillpin.pins import NAME, Pin, is_version
-from skillpin.reading import shapes
-from skillpin.reading.conform import Shape
-from skillpin.reading.fields import read_fields, read_types
-from skillpin.reading.loader import parse_yaml
-from skillpin.reading.nodes import Node
+from skillpin.yaml import file_schemas
+from skillpin.yaml.fields import read_fields, read_types
+from skillpin.yaml.loader import parse_yaml
+from skillpin.yaml.nodes import Node
+from skillpin.yaml.validation import Shape
 
 SKILL_FILES = ("skill.yaml", "skill.yml")
 
@@ -34,12 +34,12 @@ class PackReader:
 
     @cached_property
     def pack_shape(self) -> Shape:
-        return Shape(shapes.PACK)
+        return Shape(file_schemas.PACK)
 
     @cached_property
     def skill_shape(self) -> Shape:
         keys = [{key: kind.schema, **kind.options} for key, kind in self.kinds.items()]
-        return Shape(shapes.skill({key: rule for each in keys for key, rule in each.items()}))
+        return Shape(file_schemas.skill({key: rule for each in keys for key, rule in each.items()}))
 
     def read(self, source: PackSource, earlier: Pack | None = None) -> Pack:
         """What has not changed since an `earlier` snapshot of the same source is not parsed again."""

@@ -7,8 +7,8 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import Path
 
+from skillpin.disk.state_folder import Home
 from skillpin.errors import CheckError
-from skillpin.home import Home
 from skillpin.packs.environments import Environments
 from skillpin.packs.snapshot import Snapshot, take_snapshot
 

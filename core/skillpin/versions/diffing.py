@@ -18,7 +18,7 @@ from skillpin.packs.snapshot import differences
 from skillpin.pins import Pin, newest, version_key
 from skillpin.versions import implementations
 from skillpin.versions.report import Report
-from skillpin.workspace import Workspace
+from skillpin.workspace.workspace import Workspace
 
 
 def diff(workspace: Workspace, old: str, new: str) -> Report:

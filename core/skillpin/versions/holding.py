@@ -6,7 +6,7 @@ from pathlib import Path
 from skillpin.faults import has_errors, listed, shown_path
 from skillpin.packs.registry import Registry
 from skillpin.pins import Pin, version_key
-from skillpin.workspace import Workspace
+from skillpin.workspace.workspace import Workspace
 
 
 def held_back(

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from skillpin.disk.atomic_write import editing, rewrite
 from skillpin.errors import CheckError
 from skillpin.faults import Fault, has_errors, in_order
 from skillpin.flows.flow import Flow
@@ -15,9 +16,8 @@ from skillpin.packs.pack import Skill
 from skillpin.packs.registry import breaking_change
 from skillpin.packs.snapshot import DIGEST, take_snapshot
 from skillpin.packs.store import is_faithful, place_snapshot
-from skillpin.rewriting import editing, rewrite
 from skillpin.versions.report import Report
-from skillpin.workspace import Workspace
+from skillpin.workspace.workspace import Workspace
 
 VENDOR = "skillpin.vendor"
 # So that git neither converts line ends nor leaves out what the project's own rules ignore.

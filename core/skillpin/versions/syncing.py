@@ -14,7 +14,7 @@ from skillpin.packs.snapshot import Snapshot, differences, libraries_beside, tak
 from skillpin.packs.store import is_faithful
 from skillpin.versions.locking import VENDOR, enrol
 from skillpin.versions.report import Report
-from skillpin.workspace import Workspace
+from skillpin.workspace.workspace import Workspace
 
 _FROM_INDEX = "The index's"
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from skillpin.disk.atomic_write import editing
 from skillpin.errors import CheckError
 from skillpin.faults import Fault, choices, has_errors, in_order, shown_path
 from skillpin.flows.flow import Flow
@@ -14,14 +15,13 @@ from skillpin.packs.lock import Kept, Lock, read_lock, short_hashes
 from skillpin.packs.pack import Skill
 from skillpin.packs.snapshot import differences
 from skillpin.pins import Pin, is_version, version_key
-from skillpin.reading.nodes import Node
-from skillpin.rewriting import editing
 from skillpin.versions import implementations
 from skillpin.versions.holding import held_back
 from skillpin.versions.locking import broken_promises, plan_all, reached, save
 from skillpin.versions.report import Report
 from skillpin.versions.usage import obstacles
-from skillpin.workspace import StrPath, Workspace
+from skillpin.workspace.workspace import StrPath, Workspace
+from skillpin.yaml.nodes import Node
 
 Json = dict[str, Any]
 

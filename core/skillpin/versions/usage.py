@@ -7,8 +7,8 @@ from skillpin.expressions.templates import Constant, Expression, expressions_of
 from skillpin.flows.plan import Call, Plan, PlannedStep
 from skillpin.packs.changes import Change, changes, contract_of
 from skillpin.packs.pack import Skill
-from skillpin.reading.nodes import Node
-from skillpin.schemas.fit import misfits
+from skillpin.schemas.compatibility import misfits
+from skillpin.yaml.nodes import Node
 
 
 def obstacles(plan: Plan, new: Skill, version: str) -> Iterator[tuple[Node, str]]:

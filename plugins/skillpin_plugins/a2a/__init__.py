@@ -6,7 +6,7 @@ from typing import Any
 
 import skillpin
 from skillpin_plugins.a2a.kind import A2aKind
-from skillpin_plugins.remote.settings import Json, section
+from skillpin_plugins.sdk.remote.settings import Json, section
 
 
 @skillpin.hookimpl

@@ -18,9 +18,9 @@ from google.protobuf.json_format import ParseError
 
 import skillpin
 from skillpin_plugins.a2a.extension import OLD_CARD_PATH, URI
-from skillpin_plugins.remote.exchange import excerpt
-from skillpin_plugins.remote.kind import Remote
-from skillpin_plugins.remote.settings import Json
+from skillpin_plugins.sdk.remote.exchange import excerpt
+from skillpin_plugins.sdk.remote.kind import Remote
+from skillpin_plugins.sdk.remote.settings import Json
 
 _PATIENCE = 10  # For a connection, and for a card. A task may take as long as its step allows.
 _LARGEST_CARD = 16 * 1024 * 1024

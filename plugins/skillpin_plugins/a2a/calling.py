@@ -14,8 +14,8 @@ import skillpin
 from skillpin_plugins.a2a.agent import Agent
 from skillpin_plugins.a2a.conversation import Conversation
 from skillpin_plugins.a2a.replies import outputs_of
-from skillpin_plugins.remote.exchange import Exchange
-from skillpin_plugins.remote.settings import Json
+from skillpin_plugins.sdk.remote.exchange import Exchange
+from skillpin_plugins.sdk.remote.settings import Json
 
 _UNSETTLED = ("submitted", "working", "unspecified", "auth_required")
 

@@ -10,7 +10,7 @@ from a2a.types import AgentCapabilities, AgentCard, AgentExtension, AgentInterfa
 
 from skillpin_plugins.a2a.extension import URI
 from skillpin_plugins.a2a.parts import JSON, TEXT, text_input
-from skillpin_plugins.serving.offers import Offer
+from skillpin_plugins.server.offers import Offer
 
 Json = dict[str, Any]
 

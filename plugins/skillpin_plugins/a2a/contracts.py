@@ -6,9 +6,9 @@ from semver import Version
 
 import skillpin
 from skillpin_plugins.a2a.agent import Agent, Card
-from skillpin_plugins.remote.drift import down, drift, drifted
-from skillpin_plugins.remote.exchange import Exchange
-from skillpin_plugins.remote.packs import Offer
+from skillpin_plugins.sdk.remote.drift import down, drift, drifted
+from skillpin_plugins.sdk.remote.exchange import Exchange
+from skillpin_plugins.sdk.remote.packs import Offer
 
 
 async def offers(agent: Agent) -> list[Offer]:

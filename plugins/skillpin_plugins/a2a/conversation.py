@@ -13,13 +13,13 @@ from a2a.utils.constants import TERMINAL_TASK_STATES
 from a2a.utils.errors import A2AError, TaskNotFoundError
 
 import skillpin
-from skillpin_plugins import tracing
 from skillpin_plugins.a2a.agent import Agent, Card
 from skillpin_plugins.a2a.extension import CHAIN, URI
 from skillpin_plugins.a2a.parts import json_part, text_in
 from skillpin_plugins.a2a.replies import reply_of
-from skillpin_plugins.remote.exchange import Exchange, excerpt
-from skillpin_plugins.remote.settings import Json
+from skillpin_plugins.sdk import tracing
+from skillpin_plugins.sdk.remote.exchange import Exchange, excerpt
+from skillpin_plugins.sdk.remote.settings import Json
 
 _ASKING, _BARRED = types.TaskState.TASK_STATE_INPUT_REQUIRED, types.TaskState.TASK_STATE_AUTH_REQUIRED
 _FIRST_WAIT, _LONGEST_WAIT = 0.05, 5

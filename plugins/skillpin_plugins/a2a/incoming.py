@@ -12,9 +12,9 @@ from google.protobuf.json_format import MessageToDict
 from skillpin_plugins.a2a.card import how_to_call
 from skillpin_plugins.a2a.extension import CHAIN, LONGEST_CHAIN
 from skillpin_plugins.a2a.parts import data_in, has_data, text_in, text_input, types_of
-from skillpin_plugins.schemas import inline
-from skillpin_plugins.serving.offers import Offer
-from skillpin_plugins.serving.service import RefusalError
+from skillpin_plugins.sdk.schemas import inline
+from skillpin_plugins.server.offers import Offer
+from skillpin_plugins.server.service import RefusalError
 
 Json = dict[str, Any]
 

@@ -9,13 +9,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import skillpin
-from skillpin_plugins.remote.exchange import Exchange
-from skillpin_plugins.remote.kind import OPTIONS, Remote, RemoteKind
-from skillpin_plugins.remote.settings import mapping, text
+from skillpin_plugins.sdk.remote.exchange import Exchange
+from skillpin_plugins.sdk.remote.kind import OPTIONS, Remote, RemoteKind
+from skillpin_plugins.sdk.remote.settings import mapping, text
 
 if TYPE_CHECKING:
     from skillpin_plugins.a2a.agent import Agent
-    from skillpin_plugins.remote.packs import Offer
+    from skillpin_plugins.sdk.remote.packs import Offer
 
 
 class A2aKind(RemoteKind):

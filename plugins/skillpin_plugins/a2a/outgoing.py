@@ -11,7 +11,7 @@ from a2a.types import Artifact, Message, Part, Role, Task, TaskState, TaskStatus
 import skillpin
 from skillpin_plugins.a2a.extension import URI
 from skillpin_plugins.a2a.parts import json_part
-from skillpin_plugins.serving.service import for_caller, warnings_for_caller
+from skillpin_plugins.server.service import for_caller, warnings_for_caller
 
 Json = dict[str, Any]
 

@@ -7,10 +7,10 @@ from a2a.types import Message, Role, Task, TaskState, TaskStatus
 import skillpin
 from skillpin_plugins.a2a.extension import URI
 from skillpin_plugins.a2a.parts import data_in, text_in
-from skillpin_plugins.remote.exchange import Exchange, excerpt
-from skillpin_plugins.remote.fields import portable
-from skillpin_plugins.remote.settings import Json
-from skillpin_plugins.schemas import inline
+from skillpin_plugins.sdk.remote.exchange import Exchange, excerpt
+from skillpin_plugins.sdk.remote.fields import portable
+from skillpin_plugins.sdk.remote.settings import Json
+from skillpin_plugins.sdk.schemas import inline
 
 _FINAL = ("call-cycle", "limit")
 

@@ -18,13 +18,13 @@ from starlette.responses import JSONResponse
 from starlette.routing import BaseRoute, Route
 
 import skillpin
-from skillpin_plugins import tracing
 from skillpin_plugins.a2a import incoming
 from skillpin_plugins.a2a.card import agent_card
 from skillpin_plugins.a2a.extension import OLD_CARD_PATH, identity
 from skillpin_plugins.a2a.outgoing import with_refusal
 from skillpin_plugins.a2a.tasks import Tasks, Update
-from skillpin_plugins.serving.service import RefusalError, Service
+from skillpin_plugins.sdk import tracing
+from skillpin_plugins.server.service import RefusalError, Service
 
 _SETTLED = constants.TERMINAL_TASK_STATES | constants.INTERRUPTED_TASK_STATES
 _LISTED_RUNS = 10_000

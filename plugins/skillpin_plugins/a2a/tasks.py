@@ -13,8 +13,8 @@ from a2a.utils.errors import TaskNotFoundError
 
 import skillpin
 from skillpin_plugins.a2a.outgoing import task_of, update_of
-from skillpin_plugins.serving.offers import Offer
-from skillpin_plugins.serving.service import RefusalError, Service
+from skillpin_plugins.server.offers import Offer
+from skillpin_plugins.server.service import RefusalError, Service
 
 Json = dict[str, Any]
 News = asyncio.Queue[skillpin.Event]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import skillpin
 from skillpin_plugins.agent_skills.strict import skill_md, strict_name
-from skillpin_plugins.schemas import inline
+from skillpin_plugins.sdk.schemas import inline
 
 _SEAL = "<!-- Written by `skillpin export`: "
 _BODY = """\

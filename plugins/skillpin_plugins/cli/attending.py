@@ -18,7 +18,7 @@ from skillpin_plugins.cli.logs import Log, LogFormat
 from skillpin_plugins.cli.outcomes import format_question, what_next
 from skillpin_plugins.cli.progress import Progress
 from skillpin_plugins.cli.terminal import Terminal
-from skillpin_plugins.typed import fits
+from skillpin_plugins.sdk.typed_values import fits
 
 Running = Coroutine[Any, Any, skillpin.Run]
 _GRACE = 3

@@ -19,7 +19,7 @@ from skillpin_plugins.cli.terminal import Terminal, count
 from skillpin_plugins.planner.adviser import Adviser, clip, compact
 from skillpin_plugins.planner.drafting import Draft, Planner
 from skillpin_plugins.planner.failure import Failure, read_failure
-from skillpin_plugins.typed import convert
+from skillpin_plugins.sdk.typed_values import convert
 
 _MOST_OFFERS = 3  # `yes | skillpin plan --run` must end.
 

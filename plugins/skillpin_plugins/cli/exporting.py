@@ -19,7 +19,7 @@ def export(
 ) -> None:
     """Write a SKILL.md folder that tells an agent how to run a skill."""
     from skillpin_plugins.agent_skills import exporting
-    from skillpin_plugins.serving.offers import Offer
+    from skillpin_plugins.server.offers import Offer
 
     terminal = terminal_of(context)
     with terminal.project() as project:

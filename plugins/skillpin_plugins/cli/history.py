@@ -12,7 +12,7 @@ import skillpin
 from skillpin_plugins.cli import completion
 from skillpin_plugins.cli.outcomes import format_error, format_question, format_warning
 from skillpin_plugins.cli.terminal import AsJson, table, terminal_of
-from skillpin_plugins.durations import in_words
+from skillpin_plugins.sdk.durations import in_words
 
 _MOST_ITEMS = 10
 

@@ -13,8 +13,8 @@ import skillpin
 from skillpin_plugins.cli.terminal import AsJson, Terminal, shown, table, terminal_of
 
 if TYPE_CHECKING:
-    from skillpin_plugins.remote.kind import Remote
-    from skillpin_plugins.remote.packs import Offer
+    from skillpin_plugins.sdk.remote.kind import Remote
+    from skillpin_plugins.sdk.remote.packs import Offer
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="Its name in skillpin.yaml.")]
 PackName = Annotated[str | None, typer.Option("--pack", metavar="PACK", help="The pack to write; NAME by default.")]
@@ -53,7 +53,7 @@ def _import(
     force: bool,
 ) -> NoReturn:
     """`offers_of` raises `SkillError` if the remote does not tell."""
-    from skillpin_plugins.remote.packs import write_pack
+    from skillpin_plugins.sdk.remote.packs import write_pack
 
     hint = f"Look at `{remote.name}` under `{remote.kind}` in skillpin.yaml. Nothing was written."
     try:

@@ -8,8 +8,8 @@ from typing import Annotated, Any
 import typer
 
 import skillpin
-from skillpin_plugins.syntax import load_either, load_json
-from skillpin_plugins.typed import convert, fits
+from skillpin_plugins.sdk.syntax import load_either, load_json
+from skillpin_plugins.sdk.typed_values import convert, fits
 
 Pairs = Annotated[
     list[str] | None,

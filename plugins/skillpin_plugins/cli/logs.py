@@ -43,7 +43,7 @@ class Log(logging.Handler):
 
     def _take_stderr(self) -> None:
         """What packs and their children print goes through the relay, which ends when they all have."""
-        from skillpin_plugins.system import start_apart
+        from skillpin_plugins.sdk.system import start_apart
 
         self._terminal.take_stdout()
         self._stream = open(os.dup(2), "w", encoding="utf-8", buffering=1)  # noqa: SIM115

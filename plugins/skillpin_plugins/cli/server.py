@@ -18,9 +18,9 @@ import skillpin
 from skillpin_plugins.cli.attending import Daemons, stopping_on_signals
 from skillpin_plugins.cli.terminal import Terminal, count
 from skillpin_plugins.cli.upkeep import upkeep
-from skillpin_plugins.serving.guard import Guard, is_loopback
-from skillpin_plugins.serving.listener import bind, listen
-from skillpin_plugins.serving.service import Service
+from skillpin_plugins.server.guard import Guard, is_loopback
+from skillpin_plugins.server.listener import bind, listen
+from skillpin_plugins.server.service import Service
 from skillpin_plugins.stats.metrics import Metrics
 
 if TYPE_CHECKING:

@@ -11,7 +11,7 @@ from skillpin_plugins.events.brokers import bus_for
 from skillpin_plugins.events.bus import Bus, JournalBus, cause_of
 from skillpin_plugins.events.envelope import Json, new_event
 from skillpin_plugins.events.settings import Broker
-from skillpin_plugins.remote.background import Background
+from skillpin_plugins.sdk.remote.background import Background
 
 
 class EmitKind(skillpin.Kind):

@@ -8,7 +8,7 @@ from typing import Any, Self
 from urllib.parse import unquote
 
 import skillpin
-from skillpin_plugins.remote.settings import mapping, text
+from skillpin_plugins.sdk.remote.settings import mapping, text
 
 AT_ONCE = 16
 SECTION = {

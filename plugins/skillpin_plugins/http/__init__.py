@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import skillpin
-from skillpin_plugins.remote.settings import section
+from skillpin_plugins.sdk.remote.settings import section
 
 
 @skillpin.hookimpl

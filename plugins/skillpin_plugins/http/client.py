@@ -12,8 +12,8 @@ import httpx2
 
 import skillpin
 from skillpin_plugins.http.endpoint import Endpoint
-from skillpin_plugins.remote.exchange import MOST_BYTES, excerpt
-from skillpin_plugins.remote.settings import Json
+from skillpin_plugins.sdk.remote.exchange import MOST_BYTES, excerpt
+from skillpin_plugins.sdk.remote.settings import Json
 
 _MOST_REDIRECTS = 10
 _LONGEST_WAIT = 600

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from urllib.parse import quote, urlencode
 
 import skillpin
-from skillpin_plugins.remote.exchange import Exchange
-from skillpin_plugins.remote.kind import as_text, place_of
-from skillpin_plugins.remote.settings import Json
+from skillpin_plugins.sdk.remote.exchange import Exchange
+from skillpin_plugins.sdk.remote.kind import as_text, place_of
+from skillpin_plugins.sdk.remote.settings import Json
 
 METHODS = ("GET", "POST", "PUT", "PATCH", "DELETE", "HEAD")
 _PLACE = re.compile(r"\{([^{}/]*)\}")

@@ -6,12 +6,12 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import skillpin
-from skillpin_plugins import tracing
 from skillpin_plugins.http.endpoint import METHODS, Endpoint
-from skillpin_plugins.remote.background import Background
-from skillpin_plugins.remote.exchange import Exchange
-from skillpin_plugins.remote.kind import OPTIONS, Remote, RemoteKind
-from skillpin_plugins.remote.settings import Json, mapping, text
+from skillpin_plugins.sdk import tracing
+from skillpin_plugins.sdk.remote.background import Background
+from skillpin_plugins.sdk.remote.exchange import Exchange
+from skillpin_plugins.sdk.remote.kind import OPTIONS, Remote, RemoteKind
+from skillpin_plugins.sdk.remote.settings import Json, mapping, text
 
 if TYPE_CHECKING:
     from skillpin_plugins.http.client import Client

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import skillpin
-from skillpin_plugins.remote.settings import section, text, texts
+from skillpin_plugins.sdk.remote.settings import section, text, texts
 
 
 @skillpin.hookimpl

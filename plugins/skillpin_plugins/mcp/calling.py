@@ -9,11 +9,11 @@ from mcp import types
 from mcp.client.session import ClientSession
 
 import skillpin
-from skillpin_plugins import tracing
 from skillpin_plugins.mcp.connection import Connection
-from skillpin_plugins.remote.exchange import Exchange, excerpt
-from skillpin_plugins.remote.fields import portable
-from skillpin_plugins.remote.settings import Json
+from skillpin_plugins.sdk import tracing
+from skillpin_plugins.sdk.remote.exchange import Exchange, excerpt
+from skillpin_plugins.sdk.remote.fields import portable
+from skillpin_plugins.sdk.remote.settings import Json
 
 Reply = types.CallToolResult | types.InputRequiredResult
 

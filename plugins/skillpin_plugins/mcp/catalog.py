@@ -6,8 +6,8 @@ import jsonschema_rs
 from mcp import types
 
 from skillpin_plugins.mcp.tools import Json, Request, Result, Tools, structured
-from skillpin_plugins.ranking import rank
-from skillpin_plugins.serving.service import RefusalError
+from skillpin_plugins.sdk.search import rank
+from skillpin_plugins.server.service import RefusalError
 
 
 def _object(*required: str, **properties: Any) -> Json:

@@ -17,8 +17,8 @@ from pydantic import ValidationError
 
 import skillpin
 from skillpin_plugins.mcp.transports import Process, Web, note_refusals
-from skillpin_plugins.remote.exchange import excerpt
-from skillpin_plugins.remote.kind import Remote
+from skillpin_plugins.sdk.remote.exchange import excerpt
+from skillpin_plugins.sdk.remote.kind import Remote
 
 T = TypeVar("T")
 Asker = Callable[[types.ElicitRequestParams], Awaitable[types.ElicitResult | types.ErrorData]]

@@ -9,16 +9,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import skillpin
-from skillpin_plugins.remote.background import Background
-from skillpin_plugins.remote.exchange import Exchange
-from skillpin_plugins.remote.kind import OPTIONS, Remote, RemoteKind
-from skillpin_plugins.remote.settings import Json, mapping, text
+from skillpin_plugins.sdk.remote.background import Background
+from skillpin_plugins.sdk.remote.exchange import Exchange
+from skillpin_plugins.sdk.remote.kind import OPTIONS, Remote, RemoteKind
+from skillpin_plugins.sdk.remote.settings import Json, mapping, text
 
 if TYPE_CHECKING:
     from mcp.types import Tool
 
     from skillpin_plugins.mcp.connection import Connection
-    from skillpin_plugins.remote.packs import Offer
+    from skillpin_plugins.sdk.remote.packs import Offer
 
 
 class McpKind(RemoteKind):
@@ -45,7 +45,7 @@ class McpKind(RemoteKind):
             return await self._background.run(self._call(exchange, inputs, attempt))
 
         async def probe() -> list[skillpin.Fault]:
-            from skillpin_plugins.remote.drift import down
+            from skillpin_plugins.sdk.remote.drift import down
 
             try:
                 return compared.faults(exchange, await self._background.run(self._tools(remote)))
@@ -56,7 +56,7 @@ class McpKind(RemoteKind):
 
     async def offers(self, remote: Remote) -> list[Offer]:
         """The server's tools. Raises `SkillError` if it does not list them."""
-        from skillpin_plugins.remote.packs import Offer
+        from skillpin_plugins.sdk.remote.packs import Offer
 
         tools = await self._background.run(self._tools(self._reachable(remote)))
         return [
@@ -112,7 +112,7 @@ class _Compared:
         self._last: tuple[Tool | None, list[skillpin.Fault]] = None, []
 
     def faults(self, exchange: Exchange, tools: dict[str, Tool]) -> list[skillpin.Fault]:
-        from skillpin_plugins.remote.drift import drift, drifted
+        from skillpin_plugins.sdk.remote.drift import drift, drifted
 
         name, (known, faults) = exchange.skill.spec["tool"], self._last
         if name not in tools:

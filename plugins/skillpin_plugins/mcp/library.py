@@ -18,10 +18,10 @@ from mcp.shared.exceptions import MCPError
 import skillpin
 from skillpin_plugins.agent_skills.strict import is_portable, skill_md, strict_name
 from skillpin_plugins.prompt.templates import Prompt
-from skillpin_plugins.schemas import inline
-from skillpin_plugins.serving.offers import Offer
-from skillpin_plugins.serving.service import Service
-from skillpin_plugins.typed import convert
+from skillpin_plugins.sdk.schemas import inline
+from skillpin_plugins.sdk.typed_values import convert
+from skillpin_plugins.server.offers import Offer
+from skillpin_plugins.server.service import Service
 
 Context = ServerRequestContext[Any]
 

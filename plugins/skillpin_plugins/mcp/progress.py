@@ -10,7 +10,7 @@ from typing import Any
 from mcp.server.context import ServerRequestContext
 
 import skillpin
-from skillpin_plugins.serving.offers import Offer
+from skillpin_plugins.server.offers import Offer
 
 _BACKLOG = 64
 _ENDED = ("succeeded", "degraded", "skipped", "failed")

@@ -7,7 +7,7 @@ from typing import Any
 from mcp import types
 from mcp.server.context import ServerRequestContext
 
-from skillpin_plugins.schemas import inline
+from skillpin_plugins.sdk.schemas import inline
 
 Json = dict[str, Any]
 

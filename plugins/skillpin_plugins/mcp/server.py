@@ -27,8 +27,8 @@ from skillpin_plugins.mcp import library
 from skillpin_plugins.mcp.catalog import Catalog
 from skillpin_plugins.mcp.stdio import Lines
 from skillpin_plugins.mcp.tools import Tools
-from skillpin_plugins.serving.guard import MOST_BYTES
-from skillpin_plugins.serving.service import Service
+from skillpin_plugins.server.guard import MOST_BYTES
+from skillpin_plugins.server.service import Service
 
 _LEGACY_NEWS = {
     ToolsListChanged: types.ToolListChangedNotification,

@@ -16,11 +16,11 @@ from mcp.shared.exceptions import MCPError
 from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 
 import skillpin
-from skillpin_plugins import tracing
 from skillpin_plugins.mcp.progress import Progress
 from skillpin_plugins.mcp.questions import Form, can_ask
-from skillpin_plugins.serving.offers import Offer
-from skillpin_plugins.serving.service import RefusalError, Service, for_caller, warnings_for_caller
+from skillpin_plugins.sdk import tracing
+from skillpin_plugins.server.offers import Offer
+from skillpin_plugins.server.service import RefusalError, Service, for_caller, warnings_for_caller
 
 Json = dict[str, Any]
 Request = ServerRequestContext[Any]

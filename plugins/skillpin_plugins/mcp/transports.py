@@ -18,10 +18,10 @@ from mcp.client.sse import sse_client
 from mcp.client.stdio import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
-from skillpin_plugins import system
-from skillpin_plugins.remote.background import THREAD
-from skillpin_plugins.remote.exchange import MOST_BYTES
-from skillpin_plugins.remote.kind import Remote, as_text
+from skillpin_plugins.sdk import system
+from skillpin_plugins.sdk.remote.background import THREAD
+from skillpin_plugins.sdk.remote.exchange import MOST_BYTES
+from skillpin_plugins.sdk.remote.kind import Remote, as_text
 
 _refusals: ContextVar[list[httpx2.Response]] = ContextVar("refusals")
 _log = logging.getLogger("skillpin.mcp")

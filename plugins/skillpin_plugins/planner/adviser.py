@@ -9,7 +9,7 @@ import jsonschema_rs
 
 import skillpin
 from skillpin_plugins.prompt.models import Json, choose, json_in
-from skillpin_plugins.yamltext import dump
+from skillpin_plugins.sdk.yaml_text import dump
 
 _TRIES = 3
 _MOST_MISFITS = 5

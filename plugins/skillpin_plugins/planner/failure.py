@@ -9,7 +9,7 @@ from pathlib import Path
 import skillpin
 from skillpin_plugins.planner.adviser import clip, compact
 from skillpin_plugins.prompt.models import Json
-from skillpin_plugins.yamltext import dump
+from skillpin_plugins.sdk.yaml_text import dump
 
 _MOST_FLOW = 40_000
 _MOST_PART = 2000

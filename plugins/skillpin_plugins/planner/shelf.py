@@ -5,8 +5,8 @@ from contextlib import suppress
 
 import skillpin
 from skillpin_plugins.planner.adviser import clip, compact
-from skillpin_plugins.ranking import rank
-from skillpin_plugins.schemas import inline
+from skillpin_plugins.sdk.schemas import inline
+from skillpin_plugins.sdk.search import rank
 
 _SMALL = 25
 _A_SEARCH = 5

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from skillpin_plugins.planner.guide import FLOW_KEYS
 from skillpin_plugins.prompt.models import Json
-from skillpin_plugins.yamltext import dump
+from skillpin_plugins.sdk.yaml_text import dump
 
 
 def flow_text(flow: Json) -> str:

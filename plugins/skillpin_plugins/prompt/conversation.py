@@ -8,7 +8,7 @@ import skillpin
 from skillpin_plugins.prompt.models import Json, Model, json_in
 from skillpin_plugins.prompt.templates import Prompt
 from skillpin_plugins.prompt.toolbox import Toolbox, dumps
-from skillpin_plugins.schemas import inline
+from skillpin_plugins.sdk.schemas import inline
 
 _MOST_TURNS = 10
 _MOST_CHARACTERS = 20_000

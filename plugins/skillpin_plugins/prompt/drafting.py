@@ -13,7 +13,7 @@ import skillpin
 from skillpin_plugins.prompt.models import Json, Model, json_in
 from skillpin_plugins.prompt.templates import Prompt
 from skillpin_plugins.prompt.toolbox import dumps
-from skillpin_plugins.yamltext import dump
+from skillpin_plugins.sdk.yaml_text import dump
 
 MOST_EXAMPLES = 20
 _MOST_TAGS = 10

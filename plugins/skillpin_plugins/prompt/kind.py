@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import skillpin
 from skillpin_plugins.prompt.models import choose
-from skillpin_plugins.unconfigured import unconfigured
+from skillpin_plugins.sdk.unconfigured import unconfigured
 
 Json = dict[str, Any]
 

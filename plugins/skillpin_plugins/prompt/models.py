@@ -14,8 +14,8 @@ from importlib.util import find_spec
 from typing import Any
 
 import skillpin
-from skillpin_plugins.remote.gate import Gate
-from skillpin_plugins.remote.settings import SHARED, mapping, text
+from skillpin_plugins.sdk.remote.gate import Gate
+from skillpin_plugins.sdk.remote.settings import SHARED, mapping, text
 
 Json = dict[str, Any]
 

@@ -9,10 +9,10 @@ from typing import Any
 import jsonschema_rs
 
 import skillpin
-from skillpin_plugins.naming import tool_name
 from skillpin_plugins.prompt.models import Json, json_in
 from skillpin_plugins.prompt.templates import Prompt
-from skillpin_plugins.schemas import inline
+from skillpin_plugins.sdk.schemas import inline
+from skillpin_plugins.sdk.tool_names import tool_name
 
 _READ = "read_file"
 _MOST_LISTED = 200

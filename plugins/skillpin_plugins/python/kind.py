@@ -13,7 +13,6 @@ from types import CodeType, ModuleType
 from typing import Any, ClassVar
 
 import skillpin
-from skillpin_plugins import tracing
 from skillpin_plugins.python.compare import Comparison
 from skillpin_plugins.python.escapes import Escapes
 from skillpin_plugins.python.function import caller
@@ -21,6 +20,7 @@ from skillpin_plugins.python.importer import Generation, module_name
 from skillpin_plugins.python.loading import LoadError, load_function
 from skillpin_plugins.python.sources import Source, Sources, fault_in
 from skillpin_plugins.python.workers import Pool
+from skillpin_plugins.sdk import tracing
 
 _WORKERS = 16  # For each skill of an isolated pack, which may well be waiting rather than computing.
 _REGISTERED_TWICE = re.compile(

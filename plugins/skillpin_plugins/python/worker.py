@@ -16,7 +16,7 @@ def _borrow(core: Path) -> None:
     sys.modules["skillpin"] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(sys.modules["skillpin"])
     plugins = Path(__file__).parents[1]
-    for name in ("skillpin_plugins", "skillpin_plugins.otel", "skillpin_plugins.python"):
+    for name in ("skillpin_plugins", "skillpin_plugins.sdk", "skillpin_plugins.otel", "skillpin_plugins.python"):
         sys.modules[name] = ModuleType(name)  # Not their own __init__.py, which needs pluggy.
         sys.modules[name].__path__ = [str(plugins.joinpath(*name.split(".")[1:]))]
 

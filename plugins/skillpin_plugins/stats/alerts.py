@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import skillpin
-from skillpin_plugins.durations import DURATION, in_words
+from skillpin_plugins.sdk.durations import DURATION, in_words
 
 Json = dict[str, Any]
 

@@ -10,7 +10,7 @@ import skillpin
 
 @skillpin.hookimpl
 def skillpin_sections() -> dict[str, dict[str, Any]]:
-    from skillpin_plugins.remote.settings import SHARED, mapping, text
+    from skillpin_plugins.sdk.remote.settings import SHARED, mapping, text
 
     files = {key: text("A PEM file.") for key in ("ca", "cert", "key")}
     tls = mapping("true, or {ca, cert, key, server_name}.", server_name=text("The name in its certificate."), **files)

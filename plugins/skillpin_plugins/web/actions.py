@@ -10,8 +10,8 @@ from typing import Annotated, Any
 from pydantic import BaseModel, StringConstraints
 
 import skillpin
-from skillpin_plugins.serving.service import RefusalError, Service
-from skillpin_plugins.typed import convert
+from skillpin_plugins.sdk.typed_values import convert
+from skillpin_plugins.server.service import RefusalError, Service
 from skillpin_plugins.web import elsewhere
 from skillpin_plugins.web.forms import form_of, value_of
 from skillpin_plugins.web.replies import refusal_of

@@ -10,7 +10,7 @@ from contextlib import suppress
 from typing import Any
 
 import skillpin
-from skillpin_plugins.serving.service import RefusalError
+from skillpin_plugins.server.service import RefusalError
 from skillpin_plugins.web.replies import refusal_of
 
 Json = dict[str, Any]

@@ -4,9 +4,9 @@ import json
 from functools import partial
 from typing import Any
 
-from skillpin_plugins.schemas import inline
-from skillpin_plugins.serving.service import RefusalError
-from skillpin_plugins.typed import convert, fits
+from skillpin_plugins.sdk.schemas import inline
+from skillpin_plugins.sdk.typed_values import convert, fits
+from skillpin_plugins.server.service import RefusalError
 
 Json = dict[str, Any]
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from skillpin_plugins.serving.service import Service
+from skillpin_plugins.server.service import Service
 
 _REST = 10  # A result is kept for so many times as long as it took.
 

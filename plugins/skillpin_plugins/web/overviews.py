@@ -9,7 +9,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 import skillpin
-from skillpin_plugins.serving.service import Service, for_caller
+from skillpin_plugins.server.service import Service, for_caller
 from skillpin_plugins.stats.report import report
 from skillpin_plugins.web import questions
 from skillpin_plugins.web.catalogue import catalogue, fault_of

@@ -12,7 +12,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 import skillpin
-from skillpin_plugins.serving.service import RefusalError, for_caller
+from skillpin_plugins.server.service import RefusalError, for_caller
 
 Json = dict[str, Any]
 

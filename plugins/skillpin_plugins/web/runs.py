@@ -8,7 +8,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 import skillpin
-from skillpin_plugins.serving.service import RefusalError, for_caller
+from skillpin_plugins.server.service import RefusalError, for_caller
 from skillpin_plugins.web import questions
 from skillpin_plugins.web.previews import preview
 

@@ -9,8 +9,8 @@ from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 
 import skillpin
-from skillpin_plugins.serving.guard import Admitted
-from skillpin_plugins.serving.service import Service
+from skillpin_plugins.server.guard import Admitted
+from skillpin_plugins.server.service import Service
 from skillpin_plugins.web import files, runs
 from skillpin_plugins.web.actions import Actions
 from skillpin_plugins.web.overviews import Overviews

@@ -1,0 +1,49 @@
+"""`skillpin.run`: one blocking call, from a script or a notebook."""
+
+import asyncio
+import os
+import tempfile
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import Any
+
+from skillpin.project import Project
+from skillpin.records import Run
+from skillpin.workspace.settings import find_root
+
+
+def run(flow: str | os.PathLike[str], inputs: Mapping[str, Any] | None = None) -> Run:
+    """Run a flow file or a pin and wait for it. A refusal raises `CheckError`, and a failed run `RunError`.
+
+    The project is looked for upwards from the flow file, or for a pin from the current folder. With none, the
+    installed packs are used, and state goes to a temporary folder.
+    """
+    with ExitStack() as stack:
+        root = find_root(Path(flow).parent if Path(flow).is_file() else Path())
+        if root:
+            project = stack.enter_context(Project(root))
+        else:
+            scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="skillpin-"))
+            project = stack.enter_context(Project(scratch, home=Path(scratch, ".skillpin")))
+        running = project.run(project.flow(flow), inputs)
+        if not _has_running_loop():
+            return asyncio.run(running)
+        # A notebook's own loop is running in this thread, and cannot be entered again.
+        loop = stack.enter_context(closing(asyncio.new_event_loop()))
+        task = loop.create_task(running)
+        with ThreadPoolExecutor(1) as thread:
+            try:
+                return thread.submit(loop.run_until_complete, task).result()
+            except KeyboardInterrupt:
+                loop.call_soon_threadsafe(task.cancel)
+                raise
+
+
+def _has_running_loop() -> bool:
+    try:
+        asyncio.get_running_loop()
+    except RuntimeError:
+        return False
+    return True

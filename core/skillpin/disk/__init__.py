@@ -1,0 +1,1 @@
+"""The state folder, and changing several files at once."""

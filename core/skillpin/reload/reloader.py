@@ -1,0 +1,226 @@
+"""The thread that waits for files to settle, reloads, swaps the workspace and tells of it."""
+
+import asyncio
+import logging
+import sys
+import threading
+import time
+from collections.abc import Callable, Collection, Iterable
+from concurrent.futures import Future
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from skillpin.errors import SkillpinError
+from skillpin.faults import Fault, in_order, listed, shown_path
+from skillpin.packs.lock import LOCK_FILE
+from skillpin.packs.source import PackSource
+from skillpin.records import Event
+from skillpin.reload.imports import SlowImports, in_background
+from skillpin.reload.reload import Reload
+from skillpin.reload.watcher import Areas, Sort, Survey, Watcher, survey
+from skillpin.workspace.checking import check_flows
+from skillpin.workspace.leases import Leases
+from skillpin.workspace.settings import SETTINGS_FILES
+from skillpin.workspace.workspace import Workspace
+
+_PAUSE = 0.002  # Even a plain save is several events.
+_QUIET = 0.025  # A save in several writes, or a checkout of many files, is one change.
+_GRACE = 0.5  # Editors and pip remove a thing before they put it back.
+_LONGEST_WAIT = 5.0
+_POLL = 1.0
+_POLL_SHARE = 0.003  # Of one core.
+_LOG = logging.getLogger("skillpin.reload")
+
+
+class Reloader:
+    def __init__(self, leases: Leases, tell: Callable[[Event], None], tidy: Callable[[], None]) -> None:
+        self.held: dict[str, list[Fault]] = {}
+        self._leases = leases
+        self._tell = tell
+        self._tidy = tidy
+        self._watcher = Watcher()
+        self._imports = SlowImports(self._wake, leases.discard)
+        self._is_due = False  # Whether what is held is to be tried again, although no file has changed.
+        self._warned: list[Fault] = []
+        self._other_flows: dict[Path, str] = {}
+        self._areas: Areas = {}
+        self._seen: Survey = {}
+        self._swapped: Future[None] = Future()
+        self._is_closed = False
+        self._follow(leases.current)
+        first = Reload(leases.current, (), self.held, self._imports)
+        first.read(False, {})
+        leases.swap(first.new)
+        self._thread = threading.Thread(target=self._serve, name="skillpin-reload", daemon=True)
+        self._thread.start()
+
+    def track(self, flow: Path, text: str) -> None:
+        """Follow a flow file that may lie outside the project's folders."""
+        if flow not in self._other_flows and flow not in self._leases.current.contents:
+            self._other_flows = {**self._other_flows, flow: text}
+            self._watcher.notice([flow])
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._watcher.noticed)
+
+    def faults(self) -> list[Fault]:
+        """Why edits have not gone live."""
+        return [*(fault for held in self.held.values() for fault in held), *self._watcher.busy.faults()]
+
+    def notice(self, area: Path) -> None:
+        self._watcher.notice([area])
+
+    async def caught_up(self, packs: set[str]) -> None:
+        """Wait for the reload under way, unless it is only about other packs than these."""
+        swapped, noticed = self._swapped, self._watcher.noticed
+        others = {pack.source.folder for pack in self._leases.current.registry.loaded() if pack.name not in packs}
+        if noticed and not (packs and noticed <= others):
+            await asyncio.shield(asyncio.wrap_future(swapped))
+
+    def close(self) -> None:
+        self._is_closed = True
+        self._watcher.stirred.set()
+        self._thread.join(_LONGEST_WAIT)
+        self._watcher.close()
+
+    def _wake(self) -> None:
+        self._is_due = True
+        self._watcher.stirred.set()
+
+    def _serve(self) -> None:
+        interval = _POLL
+        while not self._is_closed:
+            try:
+                if not (self._watcher.noticed or self._is_due or self._watcher.stirred.wait(interval)):
+                    started = time.thread_time()
+                    self._watcher.notice(self._watcher.differing(self._seen, survey(self._areas)))
+                    interval = max(_POLL, (time.thread_time() - started) / _POLL_SHARE)
+                    self._catch_up()
+                self._watcher.stirred.clear()
+                if (self._watcher.noticed or self._is_due) and not self._is_closed:
+                    self._reload()
+            except Exception as error:
+                _LOG.exception("A reload failed. The last good code keeps serving.")
+                message = f"the last edit is not live: {type(error).__name__}: {error}"
+                self.held = {**self.held, "reload": [Fault("reload-failed", message, "Save it again, or restart.")]}
+                self._seen |= survey(self._areas)
+                self._release(time.monotonic())
+
+    def _catch_up(self) -> None:
+        """Do what no file event calls for. For each poll."""
+        with suppress(SkillpinError):  # On a full disk. `gc` removes what is left behind.
+            self._tidy()
+        if any(fault.code == "unwritable" for fault in self.faults()):
+            self._is_due = True
+        if rested := self._watcher.busy.come_to_rest():
+            self._reload(rested)
+            for path in rested:
+                self._watcher.busy.went_live(path)
+
+    def _reload(self, rested: Collection[Path] = ()) -> None:
+        """Reload what has been noticed, and the packs of the busy files that have `rested`."""
+        self._is_due = False
+        resting = {area for path in rested for area in path.parents if area in self._areas}
+        started, pause = time.monotonic(), _PAUSE
+        while True:
+            while time.monotonic() < min(self._watcher.last_event + pause, started + _LONGEST_WAIT):
+                time.sleep(_PAUSE / 2)
+            since, noticed = self._watcher.last_event, self._watcher.noticed
+            installs = any(self._areas.get(area) == "site" for area in noticed)
+            areas = {area: sort for area, sort in self._areas.items() if installs or area in noticed}
+            found = survey(areas)
+            # Read at once, and use it only if nothing stirs for a while: the wait and the work then overlap.
+            changed = {*noticed, *resting, *self._watcher.differing(self._seen, found)}
+            reload = Reload(self._leases.current, changed, dict(self.held), self._imports, self._watcher.busy.paths)
+            reload.read(installs, self._other_flows)
+            quiet = _GRACE if reload.has_losses else _QUIET
+            if not reload.has_losses and not installs:
+                reload.store()
+            if time.monotonic() > started + _LONGEST_WAIT or self._stays_still(since, quiet, areas, found):
+                break
+            self._leases.discard(set(reload.fresh) - self._imports.packs)
+            pause = _QUIET
+        reload.check()
+        self._seen |= found
+        is_news, self.held = self.held != reload.held or reload.is_refused, reload.held
+        summary = reload.summary()
+        self._leases.swap(reload.new, set(reload.fresh) - self._imports.packs)
+        self._imports.keep_only([pack for pack in reload.fresh if pack.name in self.held])
+        self._release(since)
+        seconds = time.monotonic() - started
+        self._follow(reload.new)
+        warned, self._warned = self._warned, self._watcher.busy.faults()
+        # A report on a busy file alone would stir it again, if it is this process's own log.
+        is_only_busy = bool(summary["files"]) and set(map(Path, summary["files"])) <= self._watcher.busy.paths
+        if is_news or warned != self._warned or ((summary["files"] or summary["packs"]) and not is_only_busy):
+            self._report(reload.new, {**summary, "seconds": seconds})
+
+    def _stays_still(self, since: float, quiet: float, areas: Areas, found: Survey) -> bool:
+        while (left := since + quiet - time.monotonic()) > 0 and self._watcher.last_event == since:
+            self._watcher.stirred.wait(left)
+            self._watcher.stirred.clear()
+        if self._watcher.last_event == since and (_is_at_work(areas) or self._watcher.differing(found, survey(areas))):
+            self._watcher.notice(areas)
+        return self._is_closed or self._watcher.last_event == since
+
+    def _release(self, since: float) -> None:
+        self._watcher.forget(since)
+        swapped, self._swapped = self._swapped, Future()
+        swapped.set_result(None)
+
+    def _follow(self, workspace: Workspace) -> None:
+        areas = _areas_of(workspace, self._other_flows)
+        areas = {**areas, **{pack.source.folder: "tree" for pack in self._imports.packs}}
+        working = [source.folder for source in _sources(workspace) if source.origin == "working"]
+        self._watcher.follow(areas, [*workspace.settings.packs, *workspace.settings.flows, *working])
+        # What is new here was read before it was watched, so it is read once more.
+        fresh = {area: sort for area, sort in areas.items() if area not in self._areas}
+        self._seen = {area: self._seen[area] for area in areas if area not in fresh} | survey(fresh)
+        if self._areas:
+            self._watcher.notice(fresh)
+        self._areas = areas
+
+    def _report(self, workspace: Workspace, data: dict[str, Any]) -> None:
+        flows = in_background(lambda: list(check_flows(workspace, workspace.contents)))
+        broken = [fault for fault in flows.result() if fault.severity == "error"] if flows.done() else []
+        broken += [fault for pack in workspace.registry.loaded() for fault in pack.errors()]
+        faults = in_order([*self.faults(), *broken])
+        self._tell(Event("reload", time.time(), None, None, None, {**data, "faults": faults}))
+        changed = listed(map(shown_path, data["files"]), 5)
+        kept = f" The last good {listed(map(shown_path, self.held))} keeps serving." if self.held else ""
+        lines = "".join(f"\n{fault}" for fault in faults)
+        _LOG.log(
+            logging.WARNING if faults else logging.INFO,
+            "Reloaded in %.0f ms: %s.%s%s",
+            data["seconds"] * 1000,
+            changed,
+            kept,
+            lines,
+        )
+
+
+def _areas_of(workspace: Workspace, other_flows: Iterable[Path]) -> Areas:
+    areas: dict[Path, Sort] = {workspace.root / name: "file" for name in (*SETTINGS_FILES, LOCK_FILE)}
+    areas |= dict.fromkeys(other_flows, "file")
+    areas |= {Path(entry): "site" for entry in sys.path if entry.endswith("-packages")}
+    areas |= {path: "file" if path.is_file() else "tree" for path in workspace.settings.flows}
+    areas |= dict.fromkeys(workspace.settings.packs, "packs")
+    return areas | {source.folder: "tree" for source in _sources(workspace)}
+
+
+def _sources(workspace: Workspace) -> list[PackSource]:
+    found = (each for same_name in workspace.registry.found.values() for each in same_name if not each.is_remote)
+    return [each.source for each in found if each.source.folder.is_absolute()]
+
+
+def _is_at_work(areas: Areas) -> bool:
+    """Whether git or pip is half way through a change here, although it has paused."""
+    marks = [mark for area, sort in areas.items() if sort == "site" for mark in area.glob("~*")]
+    marks += [folder / ".git/index.lock" for area in areas for folder in (area, *area.parents)]
+    for mark in marks:
+        with suppress(OSError):
+            if time.time() - mark.stat().st_ctime < _LONGEST_WAIT:
+                return True
+    return False

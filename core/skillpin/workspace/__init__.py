@@ -1,0 +1,1 @@
+"""A project at one moment: its settings, its packs, and their check."""

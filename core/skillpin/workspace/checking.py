@@ -1,0 +1,139 @@
+"""`check`: every fault of a project, or of some of its flows and packs."""
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from skillpin.errors import CheckError
+from skillpin.faults import Fault, nearest
+from skillpin.flows.compiler import Planner
+from skillpin.flows.probing import probe_now
+from skillpin.packs.discovery import folder_pack, is_pack, pack_folders
+from skillpin.packs.pack import Pack, Skill
+from skillpin.packs.reader import with_owner
+from skillpin.packs.registry import Blame, Registry
+from skillpin.pins import Pin, is_version
+from skillpin.workspace.settings import SETTINGS_FILES
+from skillpin.workspace.workspace import StrPath, Workspace, flow_files
+
+
+def faults_at_sight(workspace: Workspace) -> Iterator[Fault]:
+    """Those that show without importing a pack."""
+    registry = workspace.registry
+    yield from (*workspace.plugins.faults, *workspace.settings.faults, *_idle_switches(workspace))
+    yield from (fault for name in registry.found.keys() - registry.disabled for fault in registry.clashes(name))
+    yield from (fault for pack in registry.packs() for fault in pack.faults)
+    yield from (fault for skill in registry.skills() for fault in skill.faults)
+
+
+def _idle_switches(workspace: Workspace) -> Iterator[Fault]:
+    """A misspelt name under `disable:` would leave a skill on."""
+    registry = workspace.registry
+    for name in sorted(registry.disabled - registry.found.keys()):
+        pins = [*registry.lock.pins, *(pin for pack in registry.packs(name.partition("/")[0]) for pin in pack.skills)]
+        known = sorted({*registry.found, *(each for pin in pins for each in (pin.pack, pin.name, str(pin)))})
+        if name not in known:
+            hint = f'Did you mean "{guess}"?' if (guess := nearest(name, known)) else "Correct it, or remove it."
+            yield Fault(
+                "unknown-skill",
+                f'`disable:` names "{name}", which is not at hand',
+                hint,
+                str(workspace.root / "skillpin.yaml"),
+                severity="warning",
+            )
+
+
+def check_project(workspace: Workspace) -> Iterator[Fault]:
+    yield from faults_at_sight(workspace)
+    registry = workspace.registry
+    working = [pack for pack in registry.packs() if pack.source.origin == "working"]
+    released = [pack for pack in registry.packs() if pack.source.origin != "working"]
+    yield from check_packs(registry, working, probes=True)
+    yield from check_packs(registry, released, probes=True, may_be_unused=True)
+    yield from check_flows(workspace, workspace.flows(), probes=True)
+
+
+def check_path(workspace: Workspace, path: StrPath) -> Iterator[Fault]:
+    if Path(path).name in SETTINGS_FILES or _real(path) == workspace.root:
+        yield from check_project(workspace)
+    folders, flows = contents_of(path)
+    for folder in folders:
+        registry = workspace.choosing([folder]).registry  # It need not be one of the project's packs.
+        try:
+            yield from check_packs(registry, registry.packs(folder_pack(folder).name), probes=True)
+        finally:
+            for pack in set(registry.loaded()) - set(workspace.registry.loaded()):
+                pack.close()
+    if _real(path) != workspace.root:
+        yield from check_flows(workspace, flows, probes=True)
+
+
+def _real(path: StrPath) -> Path:
+    return Path(os.path.realpath(path))  # Path.resolve raises for a link that leads to itself.
+
+
+def contents_of(target: StrPath) -> tuple[list[Path], list[StrPath]]:
+    """The pack folders, and the flow files or the pin, that a command's argument stands for."""
+    whole = _real(target)
+    if not os.path.exists(whole):
+        return [], [target]
+    if around := next((folder for folder in (whole, *whole.parents) if is_pack(folder)), None):
+        return [around], []
+    if whole.name in SETTINGS_FILES:
+        return [], []
+    folders, flows = list(pack_folders([whole])), flow_files(Path(target))
+    if not folders and not flows:
+        raise CheckError(
+            Fault("nothing-there", "this folder holds no pack and no flow", "Check the path.", str(target))
+        )
+    return folders, [*flows]
+
+
+class _UnusedPlanner(Planner):
+    """Plans skills that nothing may use, so it is no fault that the project lacks a skill which they need."""
+
+    def resolve(self, text: str, blame: Blame, within: Pack | None = None) -> Skill | None:
+        pin = Pin.parse(text)
+        if pin and is_version(pin.version):
+            if self.registry.is_disabled(pin):
+                return None
+            if within and pin.pack not in (within.name, "std"):
+                try:
+                    self.registry.resolve(pin, blame, [])
+                except CheckError:
+                    return None
+        return super().resolve(text, blame, within)
+
+
+def check_packs(
+    registry: Registry, packs: Iterable[Pack], probes: bool = False, *, may_be_unused: bool = False
+) -> list[Fault]:
+    """Find the faults of these packs.
+
+    If they `may_be_unused`, leave out what they need and the project lacks. Whatever uses them reports that.
+    """
+    planner = _UnusedPlanner(registry) if may_be_unused else Planner(registry)
+    try:
+        for pack in packs:
+            planner.faults += pack.faults
+            for skill in pack.skills.values():
+                if not registry.is_disabled(skill.pin):
+                    planner.bind(skill)
+            of_kinds = (fault for kind in pack.kinds_in_use() for fault in kind.check(pack))
+            planner.faults += [with_owner(fault, pack.source) for fault in of_kinds]
+    except CheckError as too_many:
+        return too_many.faults
+    # An error without a place, such as a model that is not configured, is not the pack's. Its flows will tell of it.
+    probed = probe_now(planner.bound.values() if probes else ())
+    if may_be_unused:
+        probed = [fault for fault in probed if fault.code != "unknown-remote"]
+    return [*planner.faults, *(fault for fault in probed if fault.file or fault.severity != "error")]
+
+
+def check_flows(workspace: Workspace, targets: Iterable[StrPath], probes: bool = False) -> Iterator[Fault]:
+    for target in targets:
+        try:
+            flow = workspace.flow(target)
+            yield from (*flow.faults, *probe_now(flow.plan.bound if probes else ()))
+        except CheckError as error:
+            yield from error.faults

@@ -1,0 +1,192 @@
+"""A project at one moment: its settings, its plugins and the packs at hand."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import partial
+from importlib.metadata import EntryPoint
+from pathlib import Path
+
+from skillpin.errors import CheckError
+from skillpin.faults import Fault, Severity, choices, has_errors
+from skillpin.flows.compiler import Planner
+from skillpin.flows.flow import Flow
+from skillpin.journal.topics import Topics
+from skillpin.packs.discovery import folder_pack, installed_pack, is_pack, pack_folders
+from skillpin.packs.kinds import Kind
+from skillpin.packs.lock import Lock, read_lock
+from skillpin.packs.pack import Skill
+from skillpin.packs.reader import PackReader
+from skillpin.packs.registry import Found, Registry
+from skillpin.packs.source import PackSource
+from skillpin.packs.store import Store
+from skillpin.pins import Pin
+from skillpin.plugins import Plugins
+from skillpin.workspace.settings import SETTINGS_FILES, Settings
+from skillpin.yaml.loader import parse_yaml, read_yaml
+
+StrPath = str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Workspace:
+    root: Path
+    plugins: Plugins
+    settings: Settings
+    registry: Registry
+    points: list[EntryPoint]
+    topics: Topics
+    # Where editable packages are, if that has changed since this process started.
+    locations: Mapping[str, list[str]] = field(default_factory=dict)
+    # What stands in for flow files: in a watching project, their last good content.
+    contents: Mapping[Path, bytes] = field(default_factory=dict)
+    # Pack folders that are each the only pack of their name.
+    chosen: tuple[Path, ...] = ()
+
+    @classmethod
+    def open(
+        cls, root: Path, plugins: Plugins, settings: Settings, store: Store, topics: Topics, is_strict: bool
+    ) -> "Workspace":
+        registry = Registry(
+            {},
+            PackReader(store, _kinds(root, plugins, settings, topics)),
+            read_lock(root),
+            settings.disabled,
+            is_strict,
+        )
+        return cls(root, plugins, settings, registry, plugins.entry_points, topics).choosing(())
+
+    def choosing(self, folders: Iterable[Path]) -> "Workspace":
+        new = replace(self, chosen=tuple(dict.fromkeys(folders)))
+        return replace(new, registry=replace(self.registry, found=discover(new)))
+
+    def with_settings(self, settings: Settings) -> "Workspace":
+        """Packs have to be discovered anew after this. If a plugin's section changed, so have the kinds."""
+        is_same = all(settings.data.get(key) == self.settings.data.get(key) for key in self.plugins.sections())
+        reader = (
+            self.registry.reader
+            if is_same
+            else PackReader(self.store, _kinds(self.root, self.plugins, settings, self.topics))
+        )
+        reader.in_place = self.registry.reader.in_place
+        return replace(
+            self, settings=settings, registry=replace(self.registry, reader=reader, disabled=settings.disabled)
+        )
+
+    @property
+    def store(self) -> Store:
+        return self.registry.reader.store
+
+    def under(self, lock: Lock, is_strict: bool = False) -> "Workspace":
+        return replace(self, registry=replace(self.registry, lock=lock, is_strict=is_strict))
+
+    def flow(self, target: StrPath, *, load: bool = True, content: bytes | None = None) -> Flow:
+        """A flow file, or other `content` in its place, or a pin.
+
+        Raises `CheckError` only if there is nothing to plan.
+        """
+        planner = Planner(self.registry, load=load)
+        path = Path(target) if content is not None else self.flow_file(target)
+        if path:
+            content = self.contents.get(path) if content is None else content
+            plan = planner.plan_flow(
+                read_yaml(path, planner.faults) if content is None else parse_yaml(content, path, planner.faults)
+            )
+        else:
+            plan = planner.plan_skill(self.skill(os.fspath(target), planner))
+        flow = Flow(plan, os.fspath(target), path, planner, is_checked=load)
+        if load and not has_errors(flow.faults):
+            answers = self.plugins.call("skillpin_check", flow.faults, flow=flow)
+            flow.faults += [fault for answer in answers for fault in answer]
+        return flow
+
+    def skill(self, pin: str, planner: Planner | None = None) -> Skill:
+        planner, parsed = planner or Planner(self.registry), Pin.parse(pin)
+        skill = planner.resolve(str(self.registry.newest(parsed)) if parsed else pin, Fault)
+        if not skill:
+            raise CheckError(planner.faults)
+        return skill
+
+    def flows(self) -> list[Path]:
+        return list(dict.fromkeys(file for path in self.settings.flows for file in flow_files(path)))
+
+    def flow_file(self, target: StrPath) -> Path | None:
+        """The file that `target` names, from the current folder or from the root; None if it is meant as a pin."""
+        text = os.fspath(target)
+        for path in (Path(os.path.abspath(place)) for place in (text, self.root / text)):
+            if path in self.contents or os.path.isfile(path):
+                return path
+        if isinstance(target, str) and "/" in text and not text.lower().endswith((".yaml", ".yml")):
+            return None
+        known = [os.path.relpath(file) for file in self.flows()]
+        hint = choices("Give a pin such as pack/skill@1.2.0, or a flow file. The project has", text, known)
+        raise CheckError(Fault("unknown-flow", f'there is no flow file "{text}"', hint))
+
+
+def discover(workspace: Workspace) -> dict[str, list[Found]]:
+    root, settings, reader = workspace.root, workspace.settings, workspace.registry.reader
+    found: dict[str, list[Found]] = defaultdict(list)
+    for point in workspace.points:
+        if point.group == "skillpin.packs":
+            found[point.name].append(
+                Found(point.name, partial(installed_pack, point, workspace.locations.get(point.name)), reader)
+            )
+    answers = workspace.plugins.call("skillpin_packs", root=root, settings=settings.data)
+    for source in map(folder_pack, pack_folders(settings.packs)):
+        found[source.name].append(Found.at(source, reader))
+    faults = [fault for fault in workspace.plugins.faults if fault.code != "unused-source"]
+    for source in (each for answer in answers for each in answer):
+        if fault := _unused_source(source, found[source.name], settings):
+            faults.append(fault)
+        else:
+            found[source.name].append(Found.at(source, reader))
+    workspace.plugins.faults[:] = faults
+    for name, requirement in settings.isolated.items():
+        install = partial(reader.store.environments.install, name, requirement)
+        found[name] = [
+            Found(name, install, reader, is_remote=not os.path.isdir(root / os.path.expanduser(requirement)))
+        ]
+    chosen = [folder_pack(folder) for folder in workspace.chosen]
+    for name in {source.name for source in chosen}:
+        known = {each.source.folder: each for each in reversed(found[name]) if not each.is_remote}
+        found[name] = [known.get(source.folder) or Found.at(source, reader) for source in chosen if source.name == name]
+    return dict(found)
+
+
+def _unused_source(source: PackSource, same_name: Iterable[Found], settings: Settings) -> Fault | None:
+    """Say so if a plugin's pack gives way to another. That is an error if the plugin meant other files to run."""
+    if source.name in settings.isolated:
+        cause = "`isolate:` names that pack too"
+    elif any(each.source.folder == source.folder for each in same_name):
+        cause = "its folder was already found as that pack"
+    else:
+        return None
+    message = f'a plugin gives the pack "{source.name}", which is not used: {cause}'
+    hint = "Keep one: change the plugin's settings, or `packs:` or `isolate:` in skillpin.yaml."
+    severity: Severity = "error" if source.build or source.faults else "warning"
+    return Fault("unused-source", message, hint, str(source.folder), severity=severity)
+
+
+def flow_files(path: Path, above: tuple[str, ...] = ()) -> list[Path]:
+    """The flow files at or below `path`. Hidden files, packs and skillpin.yaml are none."""
+    if not os.path.isdir(path):
+        return [Path(os.path.abspath(path))] if os.path.isfile(path) else []
+    real = os.path.realpath(path)  # A link may lead back to a folder `above`.
+    children = [] if real in above or is_pack(path) else sorted(path.iterdir())
+    visible = (
+        child for child in children if not child.name.startswith((".", "#")) and child.name not in SETTINGS_FILES
+    )
+    wanted = (child for child in visible if os.path.isdir(child) or child.suffix.lower() in (".yaml", ".yml"))
+    return [file for child in wanted for file in flow_files(child, (*above, real))]
+
+
+def _kinds(root: Path, plugins: Plugins, settings: Settings, topics: Topics) -> dict[str, Kind]:
+    kinds: dict[str, Kind] = {}
+    for answer in plugins.call("skillpin_kinds", root=root, settings=settings.data, topics=topics):
+        for kind in answer:
+            if kinds.setdefault(kind.key, kind) is not kind:
+                owners = " and ".join(type(each).__module__ for each in (kinds[kind.key], kind))
+                hint = "The second is not used. Uninstall one."
+                plugins.faults.append(Fault("duplicate-kind", f'{owners} both add the kind "{kind.key}"', hint))
+    return kinds

@@ -1,0 +1,1 @@
+"""Helpers that built-in and outside plugins share."""

@@ -1,0 +1,45 @@
+"""Values as people type them."""
+
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import skillpin
+from skillpin_plugins.sdk.syntax import is_mistyped_data, load_yaml_or_blame_json
+
+
+def convert(text: str, accepts: Callable[[Any], bool], label: str, *, may_be_prose: bool = False) -> Any:
+    """Read `text` as JSON, as itself or else as YAML, whichever fits first. If none fits, return what best shows why.
+
+    Mistyped data raises `CheckError`, with `label` and the place of the mistake. With `may_be_prose`, only a text that
+    was plainly meant as data does.
+    """
+    spelt = text
+    with suppress(ValueError, RecursionError):
+        value = json.loads(text, parse_constant=int)  # int("NaN") raises: JSON has no such value.
+        spelt = text if isinstance(value, str) else value
+    with suppress(ValueError):  # The text is not Unicode.
+        for value in (spelt, text):
+            if accepts(value):
+                return value
+        if text.strip() and spelt is text and accepts(value := _read_data(text, label, may_be_prose)):
+            return value
+    return spelt
+
+
+def _read_data(text: str, label: str, may_be_prose: bool) -> Any:
+    """Read a text that is not JSON as YAML. One that is neither, and does not look like data, stays a text."""
+    try:
+        return load_yaml_or_blame_json(text.encode(), label)
+    except skillpin.CheckError as error:
+        is_bracketed = text.lstrip().startswith(("{", "[")) and not may_be_prose
+        if not is_bracketed and not is_mistyped_data(text, error):
+            return text
+        fault = error.faults[0]
+        place = f", line {fault.line}, column {fault.column}" if fault.line and fault.column else ""
+        raise skillpin.CheckError(skillpin.Fault("bad-input", f"{label}{place}: {fault.message}", fault.hint)) from None
+
+
+def fits(schema: Any, value: Any) -> bool:
+    return skillpin.compile_schema(schema).is_valid(value)
