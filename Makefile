@@ -4,8 +4,7 @@ BIN := .venv/bin
 
 # The python kind reads annotations and hooks imports, which change with each Python. So its tests run on the newest too.
 NEWEST := 3.14
-PYTHON_KIND_TESTS := $(addprefix tests/test_, annotation_properties.py python_types.py definition_check.py \
-	snapshot_escapes.py unloading.py harmful_skills.py secrets.py)
+PYTHON_KIND_TESTS := tests/plugins/python tests/core/execution/test_harmful_skills.py tests/core/masking
 
 .PHONY: demo test test-newest test-services test-long lint bench constraints
 

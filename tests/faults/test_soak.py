@@ -14,9 +14,9 @@ from statistics import median
 
 import pytest
 
+import tool_server
 from kit import serving, skill_files, wait_for
 from mcp_caller import Caller
-from remote import tool_server
 
 FLOW = """
 inputs: {v: integer}

@@ -12,9 +12,9 @@ import httpx2
 import typer
 
 import skillpin
+import tool_server
 from kit import Environment, Folder, serving, skill_files
 from promises.stored import use
-from remote import tool_server
 from scripted import ScriptedModel
 from skillpin import hooks
 

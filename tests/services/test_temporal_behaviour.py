@@ -2,11 +2,7 @@
 
 import pytest
 
-import test_control
-import test_flows
-import test_questions
-import test_repeats
-import test_resume
+from core.execution import test_control, test_flows, test_questions, test_repeats, test_resume
 from scripted import ScriptedModel
 from temporal_kit import OnTemporal, replay
 

@@ -8,9 +8,9 @@ from contextlib import contextmanager
 
 import pytest
 
+from core.reload.test_reload import CODE, CONTRACT, serve  # noqa: F401
 from kit import skill_md, wait_for
 from skillpin.packs import store
-from test_reload import CODE, CONTRACT, serve  # noqa: F401
 
 # ruff: noqa: F811
 

@@ -14,8 +14,8 @@ import pytest
 import uvicorn
 
 import skillpin
+import tool_server
 from kit import add_flow_skill, finish, serving, wait_for
-from remote import tool_server
 from skillpin_plugins.mcp import connection
 from skillpin_plugins.mcp.kind import McpKind
 from skillpin_plugins.sdk.remote.packs import write_pack
