@@ -11,7 +11,7 @@ from temporalio.worker import Replayer
 
 import skillpin
 from kit import Folder
-from skillpin_plugins.cli.attending import Daemons
+from skillpin_plugins.sdk.foreground import Daemons
 from skillpin_plugins.temporal.cluster import Cluster
 from skillpin_plugins.temporal.values import Converter, Values
 from skillpin_plugins.temporal.worker import work

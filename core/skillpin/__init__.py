@@ -15,15 +15,19 @@ if TYPE_CHECKING:
     from skillpin.errors import CheckError, SkillError, SkillpinError
     from skillpin.faults import Fault
     from skillpin.flows.flow import Flow
-    from skillpin.hooks import hookimpl
+    from skillpin.flows.trigger import Trigger
+    from skillpin.hooks import hookimpl, hookspec
     from skillpin.journal.topics import Topics
+    from skillpin.packs.controls import Example
+    from skillpin.packs.extensions import CallNext, Key, Middleware, SkillCall
     from skillpin.packs.kinds import Attempt, Implementation, Kind
     from skillpin.packs.pack import Pack, Skill
     from skillpin.packs.source import PackSource
+    from skillpin.pins import Pin
     from skillpin.plugins import Plugins
     from skillpin.project import Project
     from skillpin.records import Event, Run, RunError
-    from skillpin.schemas.compatibility import misfits
+    from skillpin.schemas.compatibility import Misfit, misfits
     from skillpin.schemas.fields import Fields
     from skillpin.schemas.validation import compile_schema
     from skillpin.versions.report import Report
@@ -46,6 +50,11 @@ _HOMES = {
     "SkillError": "errors",
     # For writing plugins
     "hookimpl": "hooks",
+    "hookspec": "hooks",
+    "Key": "packs.extensions",
+    "SkillCall": "packs.extensions",
+    "Middleware": "packs.extensions",
+    "CallNext": "packs.extensions",
     "Plugins": "plugins",
     "Kind": "packs.kinds",
     "Implementation": "packs.kinds",
@@ -53,6 +62,10 @@ _HOMES = {
     "Pack": "packs.pack",
     "PackSource": "packs.source",
     "Skill": "packs.pack",
+    "Pin": "pins",
+    "Example": "packs.controls",
+    "Trigger": "flows.trigger",
+    "Misfit": "schemas.compatibility",
     "Fields": "schemas.fields",
     "Event": "records",
     "Engine": "engines.engine",
@@ -65,29 +78,38 @@ _HOMES = {
 }
 __all__ = [
     "Attempt",
+    "CallNext",
     "CheckError",
     "Conductor",
     "Context",
     "Engine",
     "Event",
+    "Example",
     "Fault",
     "Fields",
     "Flow",
     "Implementation",
+    "Key",
     "Kind",
+    "Middleware",
+    "Misfit",
     "Pack",
     "PackSource",
+    "Pin",
     "Plugins",
     "Project",
     "Report",
     "Run",
     "RunError",
     "Skill",
+    "SkillCall",
     "SkillError",
     "SkillpinError",
     "Topics",
+    "Trigger",
     "compile_schema",
     "hookimpl",
+    "hookspec",
     "load_yaml",
     "misfits",
     "parse_duration",

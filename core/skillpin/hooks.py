@@ -1,8 +1,10 @@
-"""Every way in which a plugin can extend skillpin.
+"""The hooks by which a plugin extends skillpin.
 
-A plugin is a module or an object with functions of these names, marked with `skillpin.hookimpl`, and named by an entry
-point in the group `skillpin.plugins`. It may leave out arguments that it does not need. No hook may be async.
-If a hook raises, that becomes a fault which names the plugin, and the other plugins carry on.
+A plugin is a module or an object whose functions have these names and are marked with `skillpin.hookimpl`. An entry
+point in the group `skillpin.plugins` names it. pluggy calls the hooks, so `tryfirst`, `trylast` and `wrapper=True`
+work, and a function may leave out the arguments that it does not need. No hook may be async.
+
+An exception in a hook becomes a fault that names the plugin, and the other plugins still run.
 """
 
 from __future__ import annotations
@@ -20,8 +22,11 @@ if TYPE_CHECKING:
     from skillpin.faults import Fault
     from skillpin.flows.flow import Flow
     from skillpin.journal.topics import Topics
+    from skillpin.packs.extensions import Key, Middleware
     from skillpin.packs.kinds import Kind
+    from skillpin.packs.pack import Skill
     from skillpin.packs.source import PackSource
+    from skillpin.project import Project
     from skillpin.records import Event
 
 hookspec = pluggy.HookspecMarker("skillpin")
@@ -29,33 +34,92 @@ hookimpl = pluggy.HookimplMarker("skillpin")
 
 
 @hookspec
+def skillpin_hookspecs() -> Iterable[object]:
+    """Return modules or classes whose functions, marked with `skillpin.hookspec`, are new hooks.
+
+    Called once, when the plugins are loaded. Call such a hook with `project.plugins.call`.
+    """
+    raise NotImplementedError
+
+
+@hookspec
 def skillpin_sections() -> Mapping[str, dict[str, Any]]:
-    """Keys that skillpin.yaml may have, each with its JSON Schema. Called before that file is read."""
+    """Return keys that skillpin.yaml may have, each with its JSON Schema.
+
+    Called before that file is read. If several plugins give the same key, the `properties` of its schemas are merged.
+    """
+    raise NotImplementedError
+
+
+@hookspec
+def skillpin_keys() -> Iterable[Key]:
+    """Return keys that a flow, a step, a skill or a pack may have. Called once for a project."""
     raise NotImplementedError
 
 
 @hookspec
 def skillpin_kinds(root: Path, settings: Mapping[str, Any], topics: Topics) -> Iterable[Kind]:
-    """Kinds of skill. Called once for a project, with the content of its skillpin.yaml, and when a section changes."""
+    """Return kinds of skill.
+
+    Called when a project opens, and again when a plugin's section changes. `settings` is the content of skillpin.yaml.
+    """
     raise NotImplementedError
 
 
 @hookspec
 def skillpin_packs(root: Path, settings: Mapping[str, Any]) -> Iterable[PackSource]:
-    """Packs beyond the installed ones and those in the project's folders. Called whenever packs are looked for."""
+    """Return packs beyond the installed ones and those in the project's folders. Called whenever packs are sought."""
+    raise NotImplementedError
+
+
+@hookspec
+def skillpin_environment(root: Path, state_folder: Path) -> object:
+    """Return what makes environments for isolated packs."""
     raise NotImplementedError
 
 
 @hookspec
 def skillpin_check(flow: Flow) -> Iterable[Fault]:
-    """More faults of a flow, or of a skill that is run alone. Called by `check` and before a run; errors refuse it."""
+    """Return more faults of a flow, or of a skill that is run alone.
+
+    Called by `check` and before a run. An error refuses the run.
+    """
+    raise NotImplementedError
+
+
+@hookspec
+def skillpin_middleware(skill: Skill) -> Middleware | None:
+    """Return an `async (call, call_next)` function to wrap each attempt of this skill, or None.
+
+    Called when a flow that uses the skill is checked, not for each call. The first plugin's wrapper is the outermost.
+    A failure refuses the run, so that no skill runs without a wrapper that was meant to guard it.
+    """
+    raise NotImplementedError
+
+
+@hookspec
+def skillpin_journal(root: Path, state_folder: Path, settings: Mapping[str, Any]) -> object:
+    """Return the journal in which the project's runs are stored."""
     raise NotImplementedError
 
 
 @hookspec
 def skillpin_engine(root: Path, settings: Mapping[str, Any]) -> Engine | None:
-    """Where the project's runs go, if its settings name this plugin's engine. Called once; a failure refuses it."""
+    """Return the engine for the project's runs, if the settings name this plugin's.
+
+    Called when a project opens. A failure, or a second engine, refuses the project.
+    """
     raise NotImplementedError
+
+
+@hookspec
+def skillpin_project_opened(project: Project) -> None:
+    """Act on a project that has just opened."""
+
+
+@hookspec
+def skillpin_project_closing(project: Project) -> None:
+    """Release what the plugin holds for a project. The project can still be used during this call."""
 
 
 @hookspec
@@ -65,4 +129,7 @@ def skillpin_commands(app: typer.Typer) -> None:
 
 @hookspec
 def skillpin_observe(event: Event) -> None:
-    """A run or a reload has news. Called in order, on a thread of its own; a failure is logged and changes nothing."""
+    """Receive an event of a run or a reload.
+
+    Each plugin is called in the order of the events, on a thread of its own. A failure is logged and changes nothing.
+    """

@@ -31,7 +31,6 @@ from skillpin.workspace import checking
 from skillpin.workspace.leases import Lease, Leases
 from skillpin.workspace.settings import find_root, read_settings
 from skillpin.workspace.workspace import StrPath, Workspace
-from skillpin.yaml import file_schemas
 
 
 class Project(Past):
@@ -56,16 +55,21 @@ class Project(Past):
         plugins: Iterable[object] = (),
         home: StrPath | None = None,
         mask_all_logs: bool = False,
+        disable_plugins: Iterable[str] = (),
     ) -> None:
         self.root = Path(path).resolve()
         if not self.root.is_dir():
             raise CheckError(Fault("missing-folder", "a project's root must be a folder", "Check the path.", str(path)))
         self._home = Home(Path(home or os.environ.get("SKILLPIN_HOME") or self.root / ".skillpin").resolve())
         recover(self._home)
-        loaded = Plugins(plugins)
+        self.plugins = loaded = Plugins(plugins, disable=disable_plugins)
         settings = read_settings(self.root, loaded.sections())
         refusals: list[Fault] = []  # Runs that are meant for an engine must not stay here instead.
         engines = loaded.call("skillpin_engine", refusals, root=self.root, settings=settings.data)
+        if len(engines) > 1:
+            names = " and ".join(type(engine).__module__ for engine in engines)
+            hint = "Keep one under `engine` in skillpin.yaml."
+            refusals.append(Fault("duplicate-engine", f"{names} both offer an engine for this project", hint))
         if refusals:
             raise CheckError(refusals)
         parts = self._home, settings.durability, loaded.observers()
@@ -80,6 +84,7 @@ class Project(Past):
         self._lent: set[str] = set()  # The snapshots of an engine's runs, which this journal may know nothing of.
         self._configure()
         self._reloader = Reloader(self._leases, self._after_reload, self._tidy) if watch else None
+        self.plugins.call("skillpin_project_opened", project=self)
 
     @classmethod
     def find(cls, start: StrPath = ".", **options: Any) -> Self:
@@ -232,11 +237,7 @@ class Project(Past):
 
     def schema(self, file: Literal["flow", "skill", "pack", "project"]) -> dict[str, Any]:
         """The JSON Schema of that sort of file, with what plugins add to it."""
-        skill, project = (
-            self._workspace.registry.reader.skill_shape.schema,
-            file_schemas.project(self._workspace.plugins.sections()),
-        )
-        shape = {"flow": file_schemas.FLOW, "skill": skill, "pack": file_schemas.PACK, "project": project}[file]
+        shape = self._workspace.file_schema(file)
         return {"$schema": "http://json-schema.org/draft-07/schema#", "title": f"skillpin {file}", **shape}
 
     def lock(self, *, force: bool = False, vendor: bool = False) -> Report:
@@ -269,6 +270,7 @@ class Project(Past):
         return Report({"runs": runs, "snapshots": self._workspace.store.sweep(self._needed)}, faults)
 
     def close(self) -> None:
+        self.plugins.call("skillpin_project_closing", project=self)
         if self._reloader:
             self._reloader.close()
             with suppress(SkillpinError):

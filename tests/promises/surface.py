@@ -5,7 +5,6 @@ import inspect
 import re
 import sys
 import tempfile
-import tomllib
 from pathlib import Path
 
 import httpx2
@@ -14,13 +13,14 @@ import typer
 import skillpin
 import tool_server
 from kit import Environment, Folder, serving, skill_files
+from promises.public_members import read_api
 from promises.stored import use
 from scripted import ScriptedModel
 from skillpin import hooks
 
 LISTING = Path(__file__).with_name("surface.txt")
-API = tomllib.loads(Path(__file__).with_name("api.toml").read_text(encoding="utf-8"))
-MADE_BY_USERS = "CheckError Conductor Fault Implementation PackSource Plugins Project SkillError".split()
+API = read_api()
+MADE_BY_USERS = "CheckError Conductor Fault Implementation Key PackSource Plugins Project SkillError".split()
 # What is under these keys is the user's own, and the keys of the second sort are names that the user chose.
 OPAQUE = {"inputs", "outputs", "schema", "data", "answer", "fix", "groups", "rules"}
 BY_NAME = {"steps"}
@@ -45,10 +45,10 @@ def has_member(cls, name):
 
 
 def exported(module_name):
-    """The lines of each name that a public module exports, and of the members that api.toml lists for it."""
+    """The lines of each name that a public module exports, and of the members that api/ lists for it."""
     module = importlib.import_module(module_name)
     prefix = "" if module is skillpin else f"{module_name}."
-    assert sorted(module.__all__) == sorted(API[module_name]), "api.toml must list each public name."
+    assert sorted(module.__all__) == sorted(API[module_name]), "A file in api/ must list each public name."
     for short_name, members in API[module_name].items():
         name, value = prefix + short_name, getattr(module, short_name)
         yield name

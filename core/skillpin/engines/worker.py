@@ -122,7 +122,7 @@ def _bind(workspace: Workspace, record: StepRecord, request: Json) -> Bound:
             _ = registry.kept(kept, Fault).folder
         except CheckError:
             workspace.store.put(obtain(workspace, kept, [])[1])
-    planner = Planner(registry)
+    planner = Planner(registry, extensions=registry.reader.extensions)
     within = registry.kept(snapshots[record.digest], Fault) if record.digest in snapshots else None
     skill = planner.resolve(record.uses, Fault, within)
     bound = planner.bind(skill) if skill else None

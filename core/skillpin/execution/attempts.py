@@ -227,6 +227,8 @@ class Attempts:
         seconds = self._planned.policy.timeout
         if self._record.state or self._frame.rejected:
             host.rejected = self._rejected_work()
+        if self._planned.step.options:
+            host.step_options = self._planned.step.options
         is_complete = False
         try:
             result = await (self._in_time(host, inputs, seconds) if seconds else self._execute(host, inputs))

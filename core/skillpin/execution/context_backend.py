@@ -8,6 +8,7 @@ import os
 from collections import Counter
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from contextlib import suppress
+from types import MappingProxyType
 from typing import Any, Protocol
 
 from skillpin import limits
@@ -54,6 +55,7 @@ def frame_below(record: StepRecord, frame: Frame, bound: Bound, rejected: Reject
 class AttemptHost:
     # What few attempts need is left to these defaults.
     rejected: RejectedWork | None = None
+    step_options: Mapping[str, Any] = MappingProxyType({})
     stopped_by: SkillError | None = None  # Fails the attempt, even if the skill catches it.
     _earlier: divergence.EarlierCalls | None = None
     _records_work = False
@@ -87,6 +89,9 @@ class AttemptHost:
     def rejections(self) -> list[str]:
         errors = [each["error"] for each in (self._record.state or {}).get("tries", ())]
         return [error["message"] for error in errors if error and error["code"] in ("bad-output", "check-failed")]
+
+    def options(self) -> Mapping[str, Any]:
+        return self.step_options
 
     def warn(self, code: str, message: str) -> None:
         self._record.warn(code, self._steps.ports.secrets.mask(message))

@@ -11,10 +11,13 @@ from typing import Any
 from skillpin.context import Paused
 from skillpin.errors import SkillError
 from skillpin.execution.call_guard import Call, guard_loop
+from skillpin.execution.contract import admit_inputs
 from skillpin.execution.limiters import Guard
+from skillpin.execution.middleware import call_through
 from skillpin.execution.threads import Job, Threads
 from skillpin.flows.plan import Bound
 from skillpin.masking.secrets import current_log, current_step
+from skillpin.packs.extensions import SkillCall
 from skillpin.packs.interrupts import is_from_signal
 from skillpin.packs.kinds import Attempt
 from skillpin.packs.surroundings import current_guest, guests, reopen_streams
@@ -49,7 +52,21 @@ class LocalExecutor:
         job = self._abandoned.get(idempotency_key)
         return job is not None and not job.is_finished
 
-    async def execute(self, bound: Bound, inputs: bytes, context: Attempt, step: str) -> Any:
+    def execute(self, bound: Bound, inputs: bytes, context: Attempt, step: str) -> Awaitable[Any]:
+        if bound.middleware:
+            return self._call_through_middleware(bound, inputs, context, step)
+        return self._call_skill(bound, inputs, context, step)
+
+    async def _call_through_middleware(self, bound: Bound, inputs: bytes, context: Attempt, step: str) -> Any:
+        def call_skill(call: SkillCall) -> Awaitable[Any]:
+            return self._call_skill(bound, admit_inputs(bound, call.inputs)[1], context, step)
+
+        try:
+            return await call_through(bound.middleware, SkillCall(bound.skill, from_json(inputs), context), call_skill)
+        except (Exception, SystemExit) as error:
+            raise SkillError.from_exception(error) from None
+
+    async def _call_skill(self, bound: Bound, inputs: bytes, context: Attempt, step: str) -> Any:
         implementation, job = bound.implementation, None
         assert implementation
         before = current_step.set((context.idempotency_key.partition("/")[0], step, bound.pin))

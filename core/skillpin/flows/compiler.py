@@ -12,6 +12,7 @@ from skillpin.flows.order import read_order
 from skillpin.flows.plan import Bound, Call, Plan, PlannedCheck, PlannedStep, steps_read
 from skillpin.flows.typecheck import wire_condition, wire_examples, wire_fields, wire_loop, wire_results
 from skillpin.packs.controls import Check, Use
+from skillpin.packs.extensions import ALREADY_CHECKED, Extensions
 from skillpin.packs.pack import Pack, Skill
 from skillpin.packs.reader import with_owner
 from skillpin.packs.registry import Blame, Registry
@@ -26,7 +27,8 @@ _VERDICT = {"type": "object", "properties": {"ok": {"type": "boolean"}}, "requir
 class Planner:
     """A plan can run only if `faults` then holds no error. With `load=False` no pack is imported, and none can run."""
 
-    def __init__(self, registry: Registry, *, load: bool = True) -> None:
+    def __init__(self, registry: Registry, *, load: bool = True, extensions: Extensions = ALREADY_CHECKED) -> None:
+        self._extensions = extensions
         self.faults: list[Fault] = FaultList()
         self.registry = registry
         self.resolved: dict[Pin, Skill] = {}  # The pins that are used from outside their own pack.
@@ -35,7 +37,7 @@ class Planner:
         self._nesting: list[Skill] = []
 
     def plan_flow(self, node: Node) -> Plan:
-        plan = self._plan(read_flow(node, self.faults), None)
+        plan = self._plan(read_flow(node, self._extensions.flow_shape, self.faults), None)
         wire_examples(plan.definition.examples, plan, self.faults)
         if (on := plan.definition.on) and on.given is not None:
             wire_fields(on.given, on.node, "with", on.fields, "the flow", Names({"event": EVENT}, None, self.faults))
@@ -81,6 +83,7 @@ class Planner:
             elif self._load and not has_errors(skill.faults):
                 bound.implementation = skill.pack.implementation(skill)
                 self.faults += bound.implementation.warnings
+                bound.middleware = self._extensions.middleware_for(skill, self.faults)
             wire_examples(skill.examples, bound.plan or skill, self.faults)
         except CheckError as error:
             self.faults += [with_owner(fault, skill.pack.source) for fault in error.faults]
@@ -102,7 +105,7 @@ class Planner:
         node = parse_yaml(skill.pack.read(file), skill.pack.source.folder / file, self.faults)
         self._nesting.append(skill)
         try:
-            plan = self._plan(read_flow(node, self.faults, skill.inputs), skill)
+            plan = self._plan(read_flow(node, self._extensions.flow_shape, self.faults, skill.inputs), skill)
         finally:
             self._nesting.pop()
         if plan.levels >= limits.NESTING:

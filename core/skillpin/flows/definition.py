@@ -1,8 +1,8 @@
 """A flow as its file states it, before any pin is resolved."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cache
+from typing import Any
 
 from skillpin.expressions.templates import Expression, Template, expressions_of, read_condition, read_template
 from skillpin.faults import Fault
@@ -63,6 +63,7 @@ class Step:
     fallback: Fallback | None = None
     always: bool = False
     approve: Template | None = None
+    options: Mapping[str, Any] = field(default_factory=dict)
 
     def uses(self) -> Iterator[Use]:
         yield from filter(None, (self.use, self.fallback and self.fallback.use, *(check.use for check in self.checks)))
@@ -90,14 +91,9 @@ class Definition:
     on: Trigger | None = None
 
 
-@cache
-def _shape() -> Shape:
-    return Shape(file_schemas.FLOW)
-
-
-def read_flow(node: Node, faults: list[Fault], skill_inputs: Fields | None = None) -> Definition:
+def read_flow(node: Node, shape: Shape, faults: list[Fault], skill_inputs: Fields | None = None) -> Definition:
     """`skill_inputs` are those of the skill that this flow implements, if it does."""
-    _shape().conform(node, faults)
+    shape.conform(node, faults)
     for own in ("inputs", "examples") if skill_inputs else ():
         if node.plain(own):
             message = f"a skill's flow takes its {own} from skill.yaml"
@@ -147,7 +143,14 @@ def _step(name: str, node: Node, faults: list[Fault]) -> Step:
         fallback=_fallback(node.get("fallback"), use, faults),
         always=node.plain("always", False),
         approve=read_template(approve, faults) if approve else None,
+        options=_options(node),
     )
+
+
+def _options(step: Node) -> dict[str, Any]:
+    """Return the values of the keys that plugins add to a step."""
+    own = file_schemas.STEP["properties"]
+    return {key: step.plain(key) for key in step.keys or () if key not in own and not key.startswith("x-")}
 
 
 def _fallback(node: Node | None, use: Use, faults: list[Fault]) -> Fallback | None:

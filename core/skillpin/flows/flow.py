@@ -56,12 +56,27 @@ class Flow:
         bound = {name: planned.call.bound for name, planned in self.plan.steps.items()}
         return {name: {"uses": each.pin, "digest": each.skill.pack.digest} for name, each in bound.items()}
 
+    def option(self, key: str, default: Any = None, *, step: str | None = None) -> Any:
+        """Return the value of a key that a plugin adds to flows or, with `step`, to steps."""
+        if step is not None:
+            value = self._written_plan.steps[step].step.options.get(key)
+            return default if value is None else value
+        if self._written_plan.sole:
+            return default
+        return self._written_plan.definition.node.plain(key, default)
+
+    @property
+    def _written_plan(self) -> Plan:
+        """The plan of the flow as it was written. For a `flow:` skill, that is the skill's own flow."""
+        nested = self.plan.steps[self.plan.sole].call.bound.plan if self.plan.sole else None
+        return nested or self.plan
+
     def graph(self) -> dict[str, dict[str, Any]]:
         """For each step: what it `uses`, the steps that it comes `after`, and whether it `loops` or is `conditional`.
 
         For a `flow:` skill these are the steps of its flow.
         """
-        return _graph((self.plan.sole and self.plan.steps[self.plan.sole].call.bound.plan) or self.plan)
+        return _graph(self._written_plan)
 
     def prepare(self) -> None:
         """Work out now what each run would need."""

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from skillpin.expressions.templates import Expression, Template, expressions_of
 from skillpin.flows.definition import Definition, Step
 from skillpin.packs.controls import Check, Policy, Use, retry_of
+from skillpin.packs.extensions import Middleware
 from skillpin.packs.kinds import Implementation
 from skillpin.packs.pack import Skill
 from skillpin.schemas.schema import Schema
@@ -25,6 +26,7 @@ class Bound:
     plan: Plan | None = None
     checks: tuple[PlannedCheck, ...] = ()
     requires: dict[str, Bound] = field(default_factory=dict)
+    middleware: Sequence[Middleware] = ()
 
     @property
     def policy(self) -> Policy:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import inspect
 import logging
 from abc import ABC, abstractmethod
@@ -33,6 +34,8 @@ class KindHost(Host, Protocol):
     def place(self) -> Json: ...
 
     def rejections(self) -> list[str]: ...
+
+    def options(self) -> Mapping[str, Any]: ...
 
     def log(self, line: logging.LogRecord) -> None: ...
 
@@ -87,6 +90,11 @@ class Attempt(Context):
     def tokens_left(self) -> int | None:
         """Of the tightest `budget` over this attempt, if there is one."""
         return self._host.tokens_left()
+
+    def option(self, key: str, default: Any = None) -> Any:
+        """Return the value that this attempt's step gives to a key which a plugin adds to steps."""
+        value = self._host.options().get(key)
+        return default if value is None else copy.deepcopy(value)
 
     def warn(self, code: str, message: str) -> None:
         """Put a warning on the step, and so on its run. May be called from any thread."""

@@ -123,6 +123,7 @@ class Pack:
         self.description = ""
         self.digest = snapshot.digest if snapshot else ""
         self.files: Mapping[str, str] = snapshot.hashes if snapshot else {}
+        self.node: Node | None = None
         self.skills: dict[Pin, Skill] = {}
         self.faults: list[Fault] = []
         self._snapshot = snapshot
@@ -181,6 +182,10 @@ class Pack:
     def scratch(self) -> Path:
         """A folder that is this process's own, and is removed when it ends."""
         return self._store.home.live
+
+    def option(self, key: str, default: Any = None) -> Any:
+        """Return the value of a key that a plugin adds to pack.yaml."""
+        return self.node.plain(key, default) if self.node else default
 
     def read(self, name: str) -> bytes:
         """The content of one of `files`."""

@@ -10,6 +10,7 @@ from skillpin.errors import CheckError, FaultList
 from skillpin.faults import Fault, has_errors, listed
 from skillpin.packs.controls import read_breaker, read_budget, read_checks, read_examples, read_policy
 from skillpin.packs.discovery import PACK_FILES
+from skillpin.packs.extensions import ALREADY_CHECKED, Extensions
 from skillpin.packs.kinds import Kind
 from skillpin.packs.lock import Kept, short_hashes
 from skillpin.packs.pack import Pack, Skill
@@ -27,19 +28,21 @@ SKILL_FILES = ("skill.yaml", "skill.yml")
 
 
 class PackReader:
-    def __init__(self, store: Store, kinds: Mapping[str, Kind]) -> None:
+    def __init__(self, store: Store, kinds: Mapping[str, Kind], extensions: Extensions = ALREADY_CHECKED) -> None:
+        self.extensions = extensions
         self.store = store
         self.kinds = kinds
         self.in_place = False
 
     @cached_property
     def pack_shape(self) -> Shape:
-        return Shape(file_schemas.PACK)
+        return Shape(self.extensions.extend("pack", file_schemas.PACK))
 
     @cached_property
     def skill_shape(self) -> Shape:
         keys = [{key: kind.schema, **kind.options} for key, kind in self.kinds.items()]
-        return Shape(file_schemas.skill({key: rule for each in keys for key, rule in each.items()}))
+        schema = file_schemas.skill({key: rule for each in keys for key, rule in each.items()})
+        return Shape(self.extensions.extend("skill", schema))
 
     def read(self, source: PackSource, earlier: Pack | None = None) -> Pack:
         """What has not changed since an `earlier` snapshot of the same source is not parsed again."""
@@ -88,6 +91,7 @@ class PackReader:
             raise CheckError(Fault("missing-pack", "there is no pack.yaml", "Restore it.", str(source.folder)))
         node = self._conformed(pack, name, self.pack_shape, faults)
         pack.version, pack.description = _version(node, faults), node.plain("description", "")
+        pack.node = node
         _check_identity(node, _name(node, faults), pack, faults)
         types = read_types(node, faults)
         if has_errors(faults):

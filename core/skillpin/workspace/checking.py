@@ -112,7 +112,7 @@ def check_packs(
 
     If they `may_be_unused`, leave out what they need and the project lacks. Whatever uses them reports that.
     """
-    planner = _UnusedPlanner(registry) if may_be_unused else Planner(registry)
+    planner = (_UnusedPlanner if may_be_unused else Planner)(registry, extensions=registry.reader.extensions)
     try:
         for pack in packs:
             planner.faults += pack.faults

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib.metadata import EntryPoint
 from pathlib import Path
+from typing import Any, Literal
 
 from skillpin.errors import CheckError
 from skillpin.faults import Fault, Severity, choices, has_errors
@@ -14,7 +15,6 @@ from skillpin.flows.compiler import Planner
 from skillpin.flows.flow import Flow
 from skillpin.journal.topics import Topics
 from skillpin.packs.discovery import folder_pack, installed_pack, is_pack, pack_folders
-from skillpin.packs.kinds import Kind
 from skillpin.packs.lock import Lock, read_lock
 from skillpin.packs.pack import Skill
 from skillpin.packs.reader import PackReader
@@ -23,7 +23,9 @@ from skillpin.packs.source import PackSource
 from skillpin.packs.store import Store
 from skillpin.pins import Pin
 from skillpin.plugins import Plugins
+from skillpin.workspace.extensions import load_extensions, load_kinds
 from skillpin.workspace.settings import SETTINGS_FILES, Settings
+from skillpin.yaml import file_schemas
 from skillpin.yaml.loader import parse_yaml, read_yaml
 
 StrPath = str | os.PathLike[str]
@@ -50,7 +52,7 @@ class Workspace:
     ) -> "Workspace":
         registry = Registry(
             {},
-            PackReader(store, _kinds(root, plugins, settings, topics)),
+            _new_reader(root, plugins, settings, store, topics),
             read_lock(root),
             settings.disabled,
             is_strict,
@@ -65,9 +67,7 @@ class Workspace:
         """Packs have to be discovered anew after this. If a plugin's section changed, so have the kinds."""
         is_same = all(settings.data.get(key) == self.settings.data.get(key) for key in self.plugins.sections())
         reader = (
-            self.registry.reader
-            if is_same
-            else PackReader(self.store, _kinds(self.root, self.plugins, settings, self.topics))
+            self.registry.reader if is_same else _new_reader(self.root, self.plugins, settings, self.store, self.topics)
         )
         reader.in_place = self.registry.reader.in_place
         return replace(
@@ -81,12 +81,24 @@ class Workspace:
     def under(self, lock: Lock, is_strict: bool = False) -> "Workspace":
         return replace(self, registry=replace(self.registry, lock=lock, is_strict=is_strict))
 
+    def file_schema(self, file: Literal["flow", "skill", "pack", "project"]) -> dict[str, Any]:
+        """Return the JSON Schema of that sort of file, with what plugins add to it."""
+        if file == "project":
+            return file_schemas.project(self.plugins.sections())
+        reader = self.registry.reader
+        shapes = {"flow": reader.extensions.flow_shape, "skill": reader.skill_shape, "pack": reader.pack_shape}
+        return shapes[file].schema
+
+    def compiler(self, *, load: bool = True) -> Planner:
+        """Return a new compiler for flows on this workspace's packs. With `load=False` it imports no pack."""
+        return Planner(self.registry, load=load, extensions=self.registry.reader.extensions)
+
     def flow(self, target: StrPath, *, load: bool = True, content: bytes | None = None) -> Flow:
         """A flow file, or other `content` in its place, or a pin.
 
         Raises `CheckError` only if there is nothing to plan.
         """
-        planner = Planner(self.registry, load=load)
+        planner = self.compiler(load=load)
         path = Path(target) if content is not None else self.flow_file(target)
         if path:
             content = self.contents.get(path) if content is None else content
@@ -102,7 +114,7 @@ class Workspace:
         return flow
 
     def skill(self, pin: str, planner: Planner | None = None) -> Skill:
-        planner, parsed = planner or Planner(self.registry), Pin.parse(pin)
+        planner, parsed = planner or self.compiler(), Pin.parse(pin)
         skill = planner.resolve(str(self.registry.newest(parsed)) if parsed else pin, Fault)
         if not skill:
             raise CheckError(planner.faults)
@@ -181,12 +193,6 @@ def flow_files(path: Path, above: tuple[str, ...] = ()) -> list[Path]:
     return [file for child in wanted for file in flow_files(child, (*above, real))]
 
 
-def _kinds(root: Path, plugins: Plugins, settings: Settings, topics: Topics) -> dict[str, Kind]:
-    kinds: dict[str, Kind] = {}
-    for answer in plugins.call("skillpin_kinds", root=root, settings=settings.data, topics=topics):
-        for kind in answer:
-            if kinds.setdefault(kind.key, kind) is not kind:
-                owners = " and ".join(type(each).__module__ for each in (kinds[kind.key], kind))
-                hint = "The second is not used. Uninstall one."
-                plugins.faults.append(Fault("duplicate-kind", f'{owners} both add the kind "{kind.key}"', hint))
-    return kinds
+def _new_reader(root: Path, plugins: Plugins, settings: Settings, store: Store, topics: Topics) -> PackReader:
+    kinds = load_kinds(plugins, root, settings.data, topics)
+    return PackReader(store, kinds, load_extensions(plugins, kinds))

@@ -121,30 +121,33 @@ STEP = mapping(
     on_failure={"enum": ["fail", "continue"], "description": "fail ends the run; continue goes on with a warning."},
 )
 
-FLOW = mapping(
-    "A flow: `steps` and, if you like, `name`, `inputs` and `outputs`.",
-    ("steps",),
-    name=_of("string", "The flow's name in the journal; its file's name by default."),
-    description=_TEXT,
-    inputs=_names("Fields by name.", _FIELD),
-    on=mapping(
-        "The events for which `skillpin worker` starts the flow, as {event: type, with: {...}}.",
-        ("event",),
-        event=_of(
-            "string",
-            "An event's type: words of letters, digits, _ and -, joined by dots, such as order.paid.",
-            pattern=r"^[A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+)*$",
-            maxLength=200,
+
+def flow(step: Json = STEP) -> Json:
+    """Return the schema of a flow file, given that of a step."""
+    return mapping(
+        "A flow: `steps` and, if you like, `name`, `inputs` and `outputs`.",
+        ("steps",),
+        name=_of("string", "The flow's name in the journal; its file's name by default."),
+        description=_TEXT,
+        inputs=_names("Fields by name.", _FIELD),
+        on=mapping(
+            "The events for which `skillpin worker` starts the flow, as {event: type, with: {...}}.",
+            ("event",),
+            event=_of(
+                "string",
+                "An event's type: words of letters, digits, _ and -, joined by dots, such as order.paid.",
+                pattern=r"^[A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+)*$",
+                maxLength=200,
+            ),
+            with_=_names("The flow's inputs, from `event`. By default, the payload's fields of the same names."),
         ),
-        with_=_names("The flow's inputs, from `event`. By default, the payload's fields of the same names."),
-    ),
-    steps={**_names("Steps by id, each with `uses`.", STEP), "type": "object", "minProperties": 1},
-    outputs=_names("The flow's results by name, usually expressions."),
-    timeout={**_DURATION, "description": "The most time for the whole flow, pauses aside."},
-    budget=_BUDGET,
-    concurrency=_of("integer", "How many steps run at once; 16 by default.", minimum=1),
-    examples=_list("Inputs with the results to expect, as a list.", mapping("An example.", **_EXAMPLE)),
-)
+        steps={**_names("Steps by id, each with `uses`.", step), "type": "object", "minProperties": 1},
+        outputs=_names("The flow's results by name, usually expressions."),
+        timeout={**_DURATION, "description": "The most time for the whole flow, pauses aside."},
+        budget=_BUDGET,
+        concurrency=_of("integer", "How many steps run at once; 16 by default.", minimum=1),
+        examples=_list("Inputs with the results to expect, as a list.", mapping("An example.", **_EXAMPLE)),
+    )
 
 
 def _record(**properties: Json) -> Json:

@@ -1,12 +1,17 @@
 """SKILL.md folders as packs, and skills as SKILL.md folders."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import skillpin
+
+if TYPE_CHECKING:
+    import typer
 
 
 @skillpin.hookimpl
@@ -30,3 +35,11 @@ def skillpin_packs(root: Path, settings: Mapping[str, Any]) -> Iterator[skillpin
 
             folder = Path(os.path.realpath(root / os.path.expanduser(path)))
             yield skillpin.PackSource(name, folder, build=partial(build_pack, name, folder))
+
+
+@skillpin.hookimpl
+def skillpin_commands(app: typer.Typer) -> None:
+    """Add this plugin's commands."""
+    from skillpin_plugins.agent_skills import commands
+
+    app.command(rich_help_panel="Connect")(commands.export)

@@ -9,8 +9,8 @@ import typer
 
 import skillpin
 from skillpin_plugins.cli.running import Target
-from skillpin_plugins.cli.terminal import AsJson, has_errors, shown, table, terminal_of
 from skillpin_plugins.sdk.remote.kind import NOUNS, remote_name
+from skillpin_plugins.sdk.terminal import AsJson, has_errors, shown, table, terminal_of
 
 Json = dict[str, Any]
 

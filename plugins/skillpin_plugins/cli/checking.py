@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 
 import skillpin
-from skillpin_plugins.cli.terminal import AsJson, count, safe, terminal_of
 from skillpin_plugins.cli.wheels import check_wheel
+from skillpin_plugins.sdk.terminal import AsJson, count, safe, terminal_of
 
 Paths = Annotated[
     list[str] | None,

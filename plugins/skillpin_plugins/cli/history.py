@@ -9,10 +9,10 @@ from typing import Annotated, Any
 import typer
 
 import skillpin
-from skillpin_plugins.cli import completion
-from skillpin_plugins.cli.outcomes import format_error, format_question, format_warning
-from skillpin_plugins.cli.terminal import AsJson, table, terminal_of
+from skillpin_plugins.sdk import completion
 from skillpin_plugins.sdk.durations import in_words
+from skillpin_plugins.sdk.outcomes import format_error, format_question, format_warning
+from skillpin_plugins.sdk.terminal import AsJson, table, terminal_of
 
 _MOST_ITEMS = 10
 

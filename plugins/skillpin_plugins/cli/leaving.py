@@ -2,14 +2,38 @@
 
 import atexit
 import os
+import signal
 import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
 
-from skillpin_plugins.cli.terminal import Terminal
+from skillpin_plugins.sdk.terminal import Terminal
 
 _GRACE = 3
+
+
+def let_forks_be_terminated() -> None:
+    """Make SIGTERM end a process that a skill forks, whatever handler this command has for it.
+
+    `multiprocessing` ends its workers with SIGTERM and then waits for them. A handler written in Python does not run
+    in a worker that is just entering a blocking call, so the skill would wait for ever.
+    """
+    if sys.platform == "win32":
+        return
+    masks = threading.local()
+
+    def hold_signal() -> None:  # Otherwise a child would drop a signal that came before its handler was reset.
+        masks.before = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+
+    def release_signal() -> None:
+        signal.pthread_sigmask(signal.SIG_SETMASK, masks.before)
+
+    def reset_handler() -> None:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        release_signal()
+
+    os.register_at_fork(before=hold_signal, after_in_parent=release_signal, after_in_child=reset_handler)
 
 
 def exit_soon(terminal: Terminal, code: int) -> None:

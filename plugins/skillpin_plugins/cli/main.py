@@ -6,8 +6,8 @@ from typing import Annotated, Any
 import typer
 
 import skillpin
-from skillpin_plugins.cli.leaving import exit_soon
-from skillpin_plugins.cli.terminal import Terminal
+from skillpin_plugins.cli.leaving import exit_soon, let_forks_be_terminated
+from skillpin_plugins.sdk.terminal import Terminal
 
 _HELP_FLAGS = ["-h", "--help"]
 
@@ -15,6 +15,7 @@ _HELP_FLAGS = ["-h", "--help"]
 def main() -> None:
     arguments = sys.argv[1:]
     terminal = Terminal(as_json="--json" in arguments)
+    let_forks_be_terminated()
     code = _run(terminal, arguments)
     exit_soon(terminal, code)
     sys.exit(code)

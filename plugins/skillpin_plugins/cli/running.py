@@ -8,13 +8,12 @@ from typing import Annotated, NoReturn
 import typer
 
 import skillpin
-from skillpin_plugins.cli import completion
-from skillpin_plugins.cli.attending import Attendant
-from skillpin_plugins.cli.inputs import InputsFile, Pairs, read_answer, read_inputs
-from skillpin_plugins.cli.logs import LogFormat, LogOption
-from skillpin_plugins.cli.outcomes import format_error, format_question, format_values, format_warning, what_next
-from skillpin_plugins.cli.terminal import AsJson, Terminal, terminal_of
-from skillpin_plugins.sdk import tracing
+from skillpin_plugins.sdk import completion, tracing
+from skillpin_plugins.sdk.foreground import Attendant
+from skillpin_plugins.sdk.inputs import InputsFile, Pairs, read_answer, read_inputs
+from skillpin_plugins.sdk.logs import LogFormat, LogOption
+from skillpin_plugins.sdk.outcomes import format_error, format_question, format_values, format_warning, what_next
+from skillpin_plugins.sdk.terminal import AsJson, Terminal, terminal_of
 
 Target = Annotated[
     str, typer.Argument(metavar="FLOW|PIN", help="A flow file, or pack/skill@1.2.0.", autocompletion=completion.targets)

@@ -6,7 +6,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 import skillpin
-from skillpin_plugins.cli.terminal import AsJson, Terminal, count, has_errors, table, terminal_of
+from skillpin_plugins.sdk.terminal import AsJson, Terminal, count, has_errors, table, terminal_of
 
 _ORIGINS = {
     "store": "already in the store",

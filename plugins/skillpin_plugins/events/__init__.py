@@ -1,11 +1,16 @@
 """Events: `std/emit` publishes them, and `skillpin worker` starts the flows that wait for them."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import skillpin
 from skillpin_plugins.events.kind import EmitKind
 from skillpin_plugins.events.settings import SECTION
+
+if TYPE_CHECKING:
+    import typer
 
 
 @skillpin.hookimpl
@@ -16,3 +21,19 @@ def skillpin_sections() -> dict[str, Any]:
 @skillpin.hookimpl
 def skillpin_kinds(settings: Mapping[str, Any], topics: skillpin.Topics) -> list[skillpin.Kind]:
     return [EmitKind(settings, topics)]
+
+
+@skillpin.hookimpl
+def skillpin_commands(app: typer.Typer) -> None:
+    """Add this plugin's commands."""
+    from skillpin_plugins.events import commands
+
+    app.command(rich_help_panel="Run")(commands.events)
+
+
+@skillpin.hookimpl(optionalhook=True)
+def skillpin_worker_tasks() -> list[object]:
+    """Have the worker start the flows that wait for events."""
+    from skillpin_plugins.events.listening import listen
+
+    return [listen]

@@ -1,9 +1,14 @@
 """The kind `prompt: prompt.md`, and the section `models`."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import skillpin
+
+if TYPE_CHECKING:
+    import typer
 
 
 @skillpin.hookimpl
@@ -18,3 +23,12 @@ def skillpin_kinds(settings: Mapping[str, Any]) -> list[skillpin.Kind]:
     from skillpin_plugins.prompt.kind import PromptKind
 
     return [PromptKind(settings)]
+
+
+@skillpin.hookimpl
+def skillpin_commands(app: typer.Typer) -> None:
+    """Add this plugin's commands."""
+    from skillpin_plugins.prompt import commands
+
+    app.command(rich_help_panel="Improve")(commands.feedback)
+    app.command(rich_help_panel="Improve")(commands.improve)

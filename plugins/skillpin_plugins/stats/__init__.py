@@ -1,8 +1,13 @@
 """Figures on flows and skill versions, from the journal, and the section `alerts`. Start at `report.report`."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 import skillpin
+
+if TYPE_CHECKING:
+    import typer
 
 
 @skillpin.hookimpl
@@ -10,3 +15,11 @@ def skillpin_sections() -> dict[str, dict[str, Any]]:
     from skillpin_plugins.stats.alerts import SECTION
 
     return {"alerts": SECTION}
+
+
+@skillpin.hookimpl
+def skillpin_commands(app: typer.Typer) -> None:
+    """Add this plugin's commands."""
+    from skillpin_plugins.stats import commands
+
+    app.command(rich_help_panel="Look")(commands.stats)

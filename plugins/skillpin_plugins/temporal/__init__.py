@@ -39,3 +39,16 @@ def skillpin_engine(root: Path, settings: Mapping[str, Any]) -> skillpin.Engine 
     from skillpin_plugins.temporal.engine import TemporalEngine
 
     return TemporalEngine(root, own)
+
+
+@skillpin.hookimpl(optionalhook=True)
+def skillpin_worker_tasks() -> list[object]:
+    """Have the worker serve the project's task queue."""
+    return [_serve_task_queue]
+
+
+async def _serve_task_queue(project: skillpin.Project) -> None:
+    if project.settings.get("engine", {}).get("temporal"):
+        from skillpin_plugins.temporal.worker import work
+
+        await work(project)

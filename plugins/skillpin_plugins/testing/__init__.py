@@ -1,1 +1,18 @@
 """Runs the `examples` of skills and flows, for `skillpin test`, `skillpin dev` and pytest."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import skillpin
+
+if TYPE_CHECKING:
+    import typer
+
+
+@skillpin.hookimpl
+def skillpin_commands(app: typer.Typer) -> None:
+    """Add this plugin's commands."""
+    from skillpin_plugins.testing import commands
+
+    app.command(rich_help_panel="Write")(commands.test)

@@ -270,3 +270,23 @@ def test_blocking_the_loop_past_a_timeout_is_warned_of_on_the_culprit_alone(proj
 def test_a_task_that_blocks_the_loop_is_put_down_to_its_skill(project):
     add(project, "bad", PLACES["task"], "time.sleep(0.6)", contract="timeout: 300ms")
     assert warnings_of(in_host(lambda run: run("demo/bad"))) == [("bad", "blocked-loop")]
+
+
+def test_a_forked_child_that_is_busy_outside_python_can_be_terminated(project):
+    code = """
+        import multiprocessing
+        def spin(started):
+            started.set()
+            sum(range(10**13))
+        def main():
+            forking = multiprocessing.get_context("fork")
+            child = forking.Process(target=spin, args=[started := forking.Event()])
+            child.start()
+            started.wait()
+            child.terminate()
+            child.join(30)
+            child.kill()
+            return child.exitcode
+    """
+    project.skill("it", "outputs: {code: integer}", code)
+    assert project("run", "demo/it", "--json").json["outputs"] == {"code": -15}

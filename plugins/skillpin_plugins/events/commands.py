@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import skillpin
-from skillpin_plugins.cli.terminal import AsJson, Terminal, table, terminal_of
+from skillpin_plugins.sdk.terminal import AsJson, Terminal, table, terminal_of
 
 
 def events(

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 import skillpin
-from skillpin_plugins.cli.terminal import AsJson, table, terminal_of
+from skillpin_plugins.sdk.terminal import AsJson, table, terminal_of
 
 _ALWAYS = {
     "calls": "CALLS",

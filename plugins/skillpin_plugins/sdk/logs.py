@@ -14,7 +14,7 @@ from typing import Annotated, Any
 import typer
 
 import skillpin
-from skillpin_plugins.cli.terminal import Terminal
+from skillpin_plugins.sdk.terminal import Terminal
 
 
 class LogFormat(StrEnum):

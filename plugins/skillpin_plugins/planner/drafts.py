@@ -10,15 +10,15 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import skillpin
-from skillpin_plugins.cli.attending import Attendant
-from skillpin_plugins.cli.inputs import read_inputs
-from skillpin_plugins.cli.logs import LogFormat
+from skillpin_plugins.authoring.scaffolds import scaffold
 from skillpin_plugins.cli.running import go_back, report
-from skillpin_plugins.cli.scaffolds import scaffold
-from skillpin_plugins.cli.terminal import Terminal, count
 from skillpin_plugins.planner.adviser import Adviser, clip, compact
 from skillpin_plugins.planner.drafting import Draft, Planner
 from skillpin_plugins.planner.failure import Failure, read_failure
+from skillpin_plugins.sdk.foreground import Attendant
+from skillpin_plugins.sdk.inputs import read_inputs
+from skillpin_plugins.sdk.logs import LogFormat
+from skillpin_plugins.sdk.terminal import Terminal, count
 from skillpin_plugins.sdk.typed_values import convert
 
 _MOST_OFFERS = 3  # `yes | skillpin plan --run` must end.

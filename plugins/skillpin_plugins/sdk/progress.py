@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import skillpin
-from skillpin_plugins.cli.terminal import safe
+from skillpin_plugins.sdk.terminal import safe
 
 _MOST_ROWS = 15
 _MARKS = {

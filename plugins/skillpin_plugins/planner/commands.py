@@ -7,9 +7,9 @@ from typing import Annotated
 import typer
 
 import skillpin
-from skillpin_plugins.cli import completion
-from skillpin_plugins.cli.inputs import InputsFile, Pairs
-from skillpin_plugins.cli.terminal import AsJson, shown, terminal_of
+from skillpin_plugins.sdk import completion
+from skillpin_plugins.sdk.inputs import InputsFile, Pairs
+from skillpin_plugins.sdk.terminal import AsJson, shown, terminal_of
 
 
 def plan(
@@ -29,7 +29,7 @@ def plan(
     as_json: AsJson = False,
 ) -> None:
     """Have a model draft a pinned flow that passes `check`, from a request or from a failed run."""
-    from skillpin_plugins.cli.drafts import Desk, Wishes
+    from skillpin_plugins.planner.drafts import Desk, Wishes
 
     terminal, path = terminal_of(context), Path(os.path.abspath(out)) if out else None
     if not request.strip() and not failed:

@@ -13,13 +13,13 @@ from typing import Annotated, Any
 import typer
 
 import skillpin
-from skillpin_plugins.cli import completion
 from skillpin_plugins.cli.checking import own_pack
-from skillpin_plugins.cli.examples import run_examples
-from skillpin_plugins.cli.inputs import InputsFile, Pairs, read_inputs
-from skillpin_plugins.cli.logs import Log, LogFormat
-from skillpin_plugins.cli.outcomes import format_error, format_question, format_values, format_warning
-from skillpin_plugins.cli.terminal import Terminal, count, has_errors, shown, terminal_of
+from skillpin_plugins.sdk import completion
+from skillpin_plugins.sdk.inputs import InputsFile, Pairs, read_inputs
+from skillpin_plugins.sdk.logs import Log, LogFormat
+from skillpin_plugins.sdk.outcomes import format_error, format_question, format_values, format_warning
+from skillpin_plugins.sdk.terminal import Terminal, count, has_errors, shown, terminal_of
+from skillpin_plugins.testing.commands import run_examples
 
 Change = dict[str, Any]
 

@@ -11,9 +11,9 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 import skillpin
-from skillpin_plugins.cli import templates
+from skillpin_plugins.authoring import templates
 from skillpin_plugins.cli.checking import own_pack
-from skillpin_plugins.cli.terminal import AsJson, Terminal, shown, terminal_of
+from skillpin_plugins.sdk.terminal import AsJson, Terminal, shown, terminal_of
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="Lower-case letters, digits, _ and -.")]
 _SCHEMAS = {"skillpin.yaml": "project", "pack.yaml": "pack", "skill.yaml": "skill"}

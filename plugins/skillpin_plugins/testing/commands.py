@@ -10,7 +10,7 @@ import typer
 
 import skillpin
 from skillpin_plugins.cli.checking import Paths, own_pack
-from skillpin_plugins.cli.terminal import AsJson, count, has_errors, shown, terminal_of
+from skillpin_plugins.sdk.terminal import AsJson, count, has_errors, shown, terminal_of
 from skillpin_plugins.testing.cases import Case, cases_of
 
 

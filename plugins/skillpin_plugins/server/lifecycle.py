@@ -15,9 +15,9 @@ from starlette.responses import JSONResponse
 from starlette.routing import BaseRoute, Route
 
 import skillpin
-from skillpin_plugins.cli.attending import Daemons, stopping_on_signals
-from skillpin_plugins.cli.terminal import Terminal, count
-from skillpin_plugins.cli.upkeep import upkeep
+from skillpin_plugins.sdk.foreground import Daemons, stopping_on_signals
+from skillpin_plugins.sdk.terminal import Terminal, count
+from skillpin_plugins.sdk.upkeep import upkeep
 from skillpin_plugins.server.guard import Guard, is_loopback
 from skillpin_plugins.server.listener import bind, listen
 from skillpin_plugins.server.service import Service

@@ -13,11 +13,11 @@ from types import FrameType
 from typing import Any
 
 import skillpin
-from skillpin_plugins.cli.inputs import read_answer
-from skillpin_plugins.cli.logs import Log, LogFormat
-from skillpin_plugins.cli.outcomes import format_question, what_next
-from skillpin_plugins.cli.progress import Progress
-from skillpin_plugins.cli.terminal import Terminal
+from skillpin_plugins.sdk.inputs import read_answer
+from skillpin_plugins.sdk.logs import Log, LogFormat
+from skillpin_plugins.sdk.outcomes import format_question, what_next
+from skillpin_plugins.sdk.progress import Progress
+from skillpin_plugins.sdk.terminal import Terminal
 from skillpin_plugins.sdk.typed_values import fits
 
 Running = Coroutine[Any, Any, skillpin.Run]

@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 
 import skillpin
-from skillpin_plugins.cli.logs import Log, LogFormat, LogOption
-from skillpin_plugins.cli.terminal import terminal_of
+from skillpin_plugins.sdk.logs import Log, LogFormat, LogOption
+from skillpin_plugins.sdk.terminal import terminal_of
 
 _LOOPBACK = "127.0.0.1"
 
@@ -40,7 +40,7 @@ def serve(
     log_format: LogOption = LogFormat.TEXT,
 ) -> None:
     """Offer skills and flows to agents, over MCP on stdio or, with --http, over MCP and A2A, with a web view."""
-    from skillpin_plugins.cli.server import Address, Server
+    from skillpin_plugins.server.lifecycle import Address, Server
 
     terminal = terminal_of(context)
     log = Log(terminal, log_format)

@@ -9,11 +9,10 @@ from typing import Annotated, Any
 import typer
 
 import skillpin
-from skillpin_plugins.cli import completion
-from skillpin_plugins.cli.inputs import file_content
 from skillpin_plugins.cli.running import RunId
-from skillpin_plugins.cli.terminal import AsJson, count, has_errors, shown, table, terminal_of
-from skillpin_plugins.sdk import syntax
+from skillpin_plugins.sdk import completion, syntax
+from skillpin_plugins.sdk.inputs import file_content
+from skillpin_plugins.sdk.terminal import AsJson, count, has_errors, shown, table, terminal_of
 from skillpin_plugins.testing.cases import differences
 
 Json = dict[str, Any]

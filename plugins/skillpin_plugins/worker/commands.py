@@ -4,34 +4,26 @@ import asyncio
 import logging
 import os
 import signal
-from collections.abc import Callable, Coroutine
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 import skillpin
-from skillpin_plugins.cli.attending import Daemons, stopping_on_signals
-from skillpin_plugins.cli.logs import Log, LogFormat, LogOption
-from skillpin_plugins.cli.terminal import Terminal, terminal_of
-from skillpin_plugins.cli.upkeep import upkeep
+from skillpin_plugins.sdk.foreground import Daemons, stopping_on_signals
+from skillpin_plugins.sdk.logs import Log, LogFormat, LogOption
+from skillpin_plugins.sdk.terminal import Terminal, terminal_of
+from skillpin_plugins.sdk.upkeep import upkeep
+from skillpin_plugins.worker.hooks import WorkerTask
 
 _LOG = logging.getLogger("skillpin.worker")
 
-Duty = Callable[[skillpin.Project], Coroutine[Any, Any, None]]
 
-
-def _duties() -> list[Duty]:
-    """Each goes on until it is cancelled, or returns if the project has no use for it. One that raises ends all."""
-    from skillpin_plugins.events.listening import listen
-
-    return [upkeep, listen, _temporal]
-
-
-async def _temporal(project: skillpin.Project) -> None:
-    if project.settings.get("engine", {}).get("temporal"):
-        from skillpin_plugins.temporal.worker import work
-
-        await work(project)
+def _tasks(project: skillpin.Project) -> list[WorkerTask]:
+    faults: list[skillpin.Fault] = []
+    answers = project.plugins.call("skillpin_worker_tasks", faults)
+    if faults:
+        raise skillpin.CheckError(faults)
+    return [upkeep, *(task for answer in answers for task in answer)]
 
 
 def worker(
@@ -55,10 +47,11 @@ async def _work(terminal: Terminal, project: skillpin.Project) -> int:
     asyncio.get_running_loop().set_default_executor(Daemons())
     with stopping_on_signals(terminal, project) as signals:
         _LOG.info("Working for %s.", project.root)
+        tasks = _tasks(project)
         try:
             async with asyncio.TaskGroup() as group:
-                for duty in _duties():
-                    group.create_task(duty(project))
+                for task in tasks:
+                    group.create_task(task(project))
         except ExceptionGroup as failures:
             raise failures.exceptions[0] from None
         except asyncio.CancelledError:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 import typer
 
 import skillpin
-from skillpin_plugins.cli.terminal import AsJson, Terminal, shown, table, terminal_of
+from skillpin_plugins.sdk.terminal import AsJson, Terminal, shown, table, terminal_of
 
 if TYPE_CHECKING:
     from skillpin_plugins.sdk.remote.kind import Remote

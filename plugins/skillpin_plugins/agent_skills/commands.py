@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 import skillpin
-from skillpin_plugins.cli import completion
-from skillpin_plugins.cli.terminal import AsJson, has_errors, shown, terminal_of
+from skillpin_plugins.sdk import completion
+from skillpin_plugins.sdk.terminal import AsJson, has_errors, shown, terminal_of
 
 
 def export(

@@ -1,0 +1,25 @@
+"""The commands for writing packs and flows: `init`, `new` and `dev`."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import skillpin
+
+if TYPE_CHECKING:
+    import typer
+
+
+@skillpin.hookimpl
+def skillpin_commands(app: typer.Typer) -> None:
+    """Add this plugin's commands."""
+    import typer
+
+    from skillpin_plugins.authoring import dev, scaffolds
+
+    app.command(rich_help_panel="Write")(scaffolds.init)
+    app.command(rich_help_panel="Write")(dev.dev)
+    new = typer.Typer(help="Scaffold a pack, a skill or a flow.")
+    for command in (scaffolds.pack, scaffolds.skill, scaffolds.flow):
+        new.command()(command)
+    app.add_typer(new, name="new", rich_help_panel="Write")

@@ -1,0 +1,1 @@
+"""Environments of their own for isolated packs."""

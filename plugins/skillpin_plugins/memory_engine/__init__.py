@@ -1,0 +1,1 @@
+"""An engine that runs in this process, for tests."""

@@ -1,0 +1,26 @@
+"""The command `worker`, which runs the tasks that other plugins give it."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import skillpin
+
+if TYPE_CHECKING:
+    import typer
+
+
+@skillpin.hookimpl
+def skillpin_commands(app: typer.Typer) -> None:
+    """Add this plugin's commands."""
+    from skillpin_plugins.worker import commands
+
+    app.command(rich_help_panel="Connect")(commands.worker)
+
+
+@skillpin.hookimpl
+def skillpin_hookspecs() -> list[object]:
+    """Add the hook `skillpin_worker_tasks`."""
+    from skillpin_plugins.worker import hooks
+
+    return [hooks]
