@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 
 from skillpin import resuming
 from skillpin.disk.atomic_write import recover
-from skillpin.disk.state_folder import Home
+from skillpin.disk.state_folder import StateFolder
 from skillpin.engines import worker
 from skillpin.engines.client import EngineRunner
 from skillpin.errors import CheckError, SkillpinError
@@ -22,7 +22,7 @@ from skillpin.packs.lock import LOCK_FILE, read_lock
 from skillpin.packs.pack import Pack, Skill
 from skillpin.packs.store import Store
 from skillpin.plugins import Plugins
-from skillpin.queries import Past
+from skillpin.queries import RunQueries
 from skillpin.records import Event, Run, RunError
 from skillpin.reload.reloader import Reloader
 from skillpin.versions import diffing, locking, syncing, upgrading
@@ -33,7 +33,7 @@ from skillpin.workspace.settings import find_root, read_settings
 from skillpin.workspace.workspace import StrPath, Workspace
 
 
-class Project(Past):
+class Project(RunQueries):
     """The project whose root is the folder `path`. Use it with `async with` or `with`, or call `close`.
 
     With `watch`, edits and installs go live while it is open. With `locked`, only skillpin.lock counts. `packs` are
@@ -60,7 +60,7 @@ class Project(Past):
         self.root = Path(path).resolve()
         if not self.root.is_dir():
             raise CheckError(Fault("missing-folder", "a project's root must be a folder", "Check the path.", str(path)))
-        self._home = Home(Path(home or os.environ.get("SKILLPIN_HOME") or self.root / ".skillpin").resolve())
+        self._home = StateFolder(Path(home or os.environ.get("SKILLPIN_HOME") or self.root / ".skillpin").resolve())
         recover(self._home)
         self.plugins = loaded = Plugins(plugins, disable=disable_plugins)
         settings = read_settings(self.root, loaded.sections())

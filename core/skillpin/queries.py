@@ -12,14 +12,14 @@ from skillpin.errors import CheckError
 from skillpin.execution.runner import Runner
 from skillpin.faults import Fault, choices
 from skillpin.journal.feedback import read_verdicts, record_verdict
-from skillpin.journal.history import STATUSES, unknown_run
+from skillpin.journal.reader import STATUSES, unknown_run
 from skillpin.records import Run
 from skillpin.yaml.durations import HINT, parse_duration
 
 _MOST_COPIED = 1000
 
 
-class Past:
+class RunQueries:
     _runner: Runner
 
     def runs(

@@ -15,7 +15,7 @@ from skillpin.execution.ownership import BusyError, checked_answer, record_answe
 from skillpin.execution.runner import Runner
 from skillpin.faults import Fault, has_errors, listed
 from skillpin.flows.flow import Flow
-from skillpin.journal.history import Stored, unknown_run
+from skillpin.journal.reader import StoredRun, unknown_run
 from skillpin.packs.discovery import installed_libraries
 from skillpin.packs.lock import Lock
 from skillpin.records import Json, Run
@@ -43,7 +43,7 @@ async def resume(workspace: Workspace, runner: Runner, run_id: str, latest: bool
 
 
 async def rerun(
-    workspace: Workspace, runner: Runner, stored: Stored, flow: Flow, given: Mapping[str, Any], detach: bool
+    workspace: Workspace, runner: Runner, stored: StoredRun, flow: Flow, given: Mapping[str, Any], detach: bool
 ) -> Run:
     """`run --id` with an id that is known."""
     hint = "Give another --id, or the same flow and inputs."
@@ -101,7 +101,7 @@ async def cancel(workspace: Workspace, runner: Runner, run_id: str) -> Run:
     return run
 
 
-async def _wind_down(workspace: Workspace, runner: Runner, stored: Stored) -> Run:
+async def _wind_down(workspace: Workspace, runner: Runner, stored: StoredRun) -> Run:
     try:
         flow = _sound(_original(workspace, stored))
     except CheckError as error:
@@ -111,7 +111,7 @@ async def _wind_down(workspace: Workspace, runner: Runner, stored: Stored) -> Ru
     return await runner.go_on(stored, flow, [])
 
 
-def _engine_of(runner: Runner, stored: Stored) -> EngineRunner | None:
+def _engine_of(runner: Runner, stored: StoredRun) -> EngineRunner | None:
     """A run stays where it began."""
     if "outline" not in stored.program:
         return None
@@ -120,7 +120,7 @@ def _engine_of(runner: Runner, stored: Stored) -> EngineRunner | None:
     raise CheckError(Fault("no-engine", f"run {stored.id} belongs to an engine", "Restore `engine` in skillpin.yaml."))
 
 
-async def _stored(runner: Runner, run_id: str) -> Stored:
+async def _stored(runner: Runner, run_id: str) -> StoredRun:
     await runner.refresh(run_id)
     if stored := runner.history.stored(run_id):
         return stored
@@ -133,13 +133,13 @@ def _sound(flow: Flow) -> Flow:
     return flow
 
 
-def _original(workspace: Workspace, stored: Stored) -> Flow:
+def _original(workspace: Workspace, stored: StoredRun) -> Flow:
     registry = replace(workspace.registry, lock=Lock.from_json(stored.program["lock"]), is_strict=False, is_replay=True)
     past, file = replace(workspace, registry=registry), stored.program["file"]
     return past.flow(file, content=stored.program["source"].encode()) if file else past.flow(stored.flow)
 
 
-def _today(workspace: Workspace, stored: Stored, load: bool) -> Flow:
+def _today(workspace: Workspace, stored: StoredRun, load: bool) -> Flow:
     """The flow's file as it is now, if it is still there; for a skill, its pin, or failing that its newest version."""
     if file := stored.program["file"]:
         return workspace.flow(
@@ -150,7 +150,7 @@ def _today(workspace: Workspace, stored: Stored, load: bool) -> Flow:
     return workspace.flow(stored.flow.partition("@")[0], load=load)
 
 
-def _notes(workspace: Workspace, stored: Stored, original: Flow) -> Iterator[Json]:
+def _notes(workspace: Workspace, stored: StoredRun, original: Flow) -> Iterator[Json]:
     def code(flow: Flow) -> object:
         return flow.plan.definition.node.document.text, {(skill.pin, skill.pack.digest) for skill in flow.skills}
 

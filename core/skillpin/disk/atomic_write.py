@@ -8,27 +8,27 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from skillpin.disk.state_folder import Home
+from skillpin.disk.state_folder import StateFolder
 from skillpin.errors import CheckError
 from skillpin.faults import Fault
 
 
 @contextmanager
-def editing(home: Home) -> Iterator[None]:
+def editing(home: StateFolder) -> Iterator[None]:
     """While this process alone may rewrite the project's files."""
     with home.exclusively("project"):
         _finish(home)
         yield
 
 
-def recover(home: Home) -> None:
+def recover(home: StateFolder) -> None:
     """Complete a rewrite that is under way or was cut off, so that nothing reads it half done."""
     if _intent(home).exists():
         with editing(home):
             pass
 
 
-def rewrite(home: Home, files: Mapping[Path, bytes]) -> None:
+def rewrite(home: StateFolder, files: Mapping[Path, bytes]) -> None:
     """Call it while `editing`.
 
     Every new file is written beside its old one, and the intent recorded, before any moves.
@@ -55,7 +55,7 @@ def rewrite(home: Home, files: Mapping[Path, bytes]) -> None:
     _finish(home)
 
 
-def _finish(home: Home) -> None:
+def _finish(home: StateFolder) -> None:
     if _intent(home).exists():
         with home.writing():
             for name, before in json.loads(_intent(home).read_bytes()).items():
@@ -66,7 +66,7 @@ def _finish(home: Home) -> None:
             _intent(home).unlink()
 
 
-def _intent(home: Home) -> Path:
+def _intent(home: StateFolder) -> Path:
     return home.path / "rewrite.json"
 
 

@@ -23,7 +23,7 @@ class _Life(NamedTuple):
     lock: sqlite3.Connection
 
 
-class Home:
+class StateFolder:
     """Holds the store, the journal, and under `live/` a folder for each process that is using them.
 
     Nothing is written until something is needed.

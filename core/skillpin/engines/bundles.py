@@ -6,7 +6,7 @@ import sqlite3
 from collections.abc import Callable, Collection
 from pathlib import Path
 
-from skillpin.disk.state_folder import Home
+from skillpin.disk.state_folder import StateFolder
 from skillpin.errors import CheckError
 from skillpin.faults import Fault
 from skillpin.journal.database import FORMAT
@@ -24,7 +24,7 @@ class Ledger(Journal):
     """
 
     def __init__(self, secrets: Secrets, now: Callable[[], float]) -> None:
-        super().__init__(Home(Path()), None, secrets)
+        super().__init__(StateFolder(Path()), None, secrets)
         self.now = now
         self.changed: list[str] = []
 

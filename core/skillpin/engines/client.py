@@ -9,17 +9,17 @@ from dataclasses import asdict, replace
 
 from pydantic_core import from_json
 
-from skillpin.disk.state_folder import Home
+from skillpin.disk.state_folder import StateFolder
 from skillpin.engines.bundles import Ledger, pack_run, unpack
 from skillpin.engines.engine import Engine
-from skillpin.engines.manifest import Outline
+from skillpin.engines.manifest import Manifest
 from skillpin.execution import ownership
 from skillpin.execution.ports import RULES
-from skillpin.execution.recorder import RunJournal
+from skillpin.execution.recorder import RunRecorder
 from skillpin.execution.runner import Runner
 from skillpin.flows.flow import Flow
-from skillpin.journal.history import Stored
 from skillpin.journal.journal import ENGINE
+from skillpin.journal.reader import StoredRun
 from skillpin.records import Event, Json, Run, StepRecord
 
 _FRESH = 2  # Seconds for which a list of runs is good.
@@ -30,18 +30,18 @@ _LOG = logging.getLogger("skillpin.engine")
 
 class EngineRunner(Runner):
     def __init__(
-        self, home: Home, durability: str, observers: Sequence[Callable[[Event], object]], engine: Engine
+        self, home: StateFolder, durability: str, observers: Sequence[Callable[[Event], object]], engine: Engine
     ) -> None:
         super().__init__(home, durability, observers)
         self._engine = engine
         self._listed = (0.0, 0)
 
     async def begin(
-        self, flow: Flow, run: Stored, inputs: bytes, notes: list[Json], is_chosen: bool, detach: bool
+        self, flow: Flow, run: StoredRun, inputs: bytes, notes: list[Json], is_chosen: bool, detach: bool
     ) -> Run:
         with closing(Ledger(self.secrets, time.time)) as ledger:
             run = replace(run, folder="")  # Its paths count from the folder of whichever worker has the step.
-            await ownership.create(ledger, run, Outline.of(flow), inputs, False)
+            await ownership.create(ledger, run, Manifest.of(flow), inputs, False)
             bundle = pack_run(ledger, run.id)
         if not await self._engine.start(
             run.id, {**bundle, "summarises": self.journal.summarises, "notes": notes, "rules": RULES}, True
@@ -50,9 +50,9 @@ class EngineRunner(Runner):
         unpack(self.journal, run.id, bundle, owner=ENGINE)
         return await self.attend(run, detach)
 
-    async def order(self, run: Stored, message: Json, moved: Flow | None = None, detach: bool = False) -> Run:
+    async def order(self, run: StoredRun, message: Json, moved: Flow | None = None, detach: bool = False) -> Run:
         """Give a message to the run's conductor, first starting one from the copy if it has none."""
-        message = {**message, "moved": asdict(Outline.of(moved))} if moved else message
+        message = {**message, "moved": asdict(Manifest.of(moved))} if moved else message
         while not await self._engine.tell(run.id, message):
             await self.refresh(run.id)  # It may have ended this moment.
             bundle = {
@@ -68,9 +68,9 @@ class EngineRunner(Runner):
                 break
         return await self.attend(run, detach)
 
-    async def attend(self, run: Stored, detach: bool) -> Run:
+    async def attend(self, run: StoredRun, detach: bool) -> Run:
         """Until the run pauses or ends. If this is cancelled, the run goes on."""
-        journal, cursor, heard = RunJournal(self.journal, self.observers, run.id), None, time.monotonic()
+        journal, cursor, heard = RunRecorder(self.journal, self.observers, run.id), None, time.monotonic()
         journal.tell_start(run)
         told: set[str] = set()
         begun: set[str] = set()
@@ -132,7 +132,7 @@ class EngineRunner(Runner):
         return bundle
 
 
-def _tell_of_waits(journal: RunJournal, run: Run, bundle: Json, told: set[str]) -> None:
+def _tell_of_waits(journal: RunRecorder, run: Run, bundle: Json, told: set[str]) -> None:
     for question in run.questions:
         if _is_new(told, question["id"]):
             journal.tell("question", StepRecord(question["step"], run.flow, "", 0), question)

@@ -10,16 +10,16 @@ from typing import Any
 
 from skillpin.context import Paused
 from skillpin.engines.bundles import Ledger, pack_run, pack_steps, unpack
-from skillpin.engines.manifest import Outline, plan_of
+from skillpin.engines.manifest import Manifest, plan_of
 from skillpin.execution import ownership
 from skillpin.execution.executor import LocalExecutor
 from skillpin.execution.observers import Observers
-from skillpin.execution.passes import drive
 from skillpin.execution.ports import RULES, CutOffError, Frame, Ports
-from skillpin.execution.recorder import RunJournal
+from skillpin.execution.recorder import RunRecorder
+from skillpin.execution.run_loop import drive
 from skillpin.flows.plan import Bound, Plan, PlannedStep
-from skillpin.journal.history import History
-from skillpin.journal.steptree import timestamp
+from skillpin.journal.reader import RunReader
+from skillpin.journal.step_tree import timestamp
 from skillpin.masking.secrets import Secrets
 from skillpin.records import Json, StepError, StepRecord
 
@@ -76,7 +76,7 @@ class Conductor:
         self._rules: int = bundle.get("rules", 1)
         self._name = f"{random():.12f}"
         self._gate = _Gate(now)
-        self._journal: RunJournal | None = None
+        self._journal: RunRecorder | None = None
         self._news = asyncio.Event()
         self._sitting: asyncio.Task[None] | None = None
         unpack(self._ledger, self._id, bundle)
@@ -88,7 +88,7 @@ class Conductor:
             self._sitting = asyncio.create_task(self._sit())
             with suppress(asyncio.CancelledError):
                 await self._sitting
-            stored = History(self._ledger).stored(self._id)
+            stored = RunReader(self._ledger).stored(self._id)
             if stored and stored.status not in ("paused", "interrupted"):
                 return pack_run(self._ledger, self._id)
             await self._news.wait()
@@ -96,12 +96,12 @@ class Conductor:
 
     async def _sit(self) -> None:
         moved, self._moved = self._moved, None
-        state = ownership.claim(self._ledger, self._id, Outline(**moved) if moved else None)
-        run = History(self._ledger).stored(self._id)
+        state = ownership.claim(self._ledger, self._id, Manifest(**moved) if moved else None)
+        run = RunReader(self._ledger).stored(self._id)
         assert run
         assert state is not None
         self._plan: Plan = plan_of(run.flow, run.program)
-        self._run, self._journal = run, RunJournal(self._ledger, Observers(()), self._id)
+        self._run, self._journal = run, RunRecorder(self._ledger, Observers(()), self._id)
         self._journal.expect_recalls()
         world = self._clock, self._gate, self._journal, self._ledger.secrets
         ports = Ports(

@@ -23,7 +23,7 @@ from skillpin.yaml.loader import parse_yaml
 
 
 @dataclass(frozen=True)
-class Outline:
+class Manifest:
     """Stands for a flow in the journal. Its program is the flow's own, and an `outline`."""
 
     name: str

@@ -19,7 +19,7 @@ from skillpin.execution.contract import admit_outputs
 from skillpin.execution.executor import LocalClock
 from skillpin.execution.observers import Observers
 from skillpin.execution.ports import Budget, Frame, Ports
-from skillpin.execution.recorder import RunJournal
+from skillpin.execution.recorder import RunRecorder
 from skillpin.execution.runner import Runner
 from skillpin.execution.scheduler import Scheduler
 from skillpin.faults import Fault, has_errors
@@ -37,7 +37,7 @@ Report = Callable[[Json], Awaitable[None]]
 _TRY_AGAIN = 20  # Seconds before code that could not be had is looked for again.
 
 
-class _Relay(RunJournal):
+class _Relay(RunRecorder):
     """The steps below the attempt are sent on as they end. Its questions are for the conductor to put."""
 
     def __init__(self, ledger: Ledger, request: Json, report: Report) -> None:

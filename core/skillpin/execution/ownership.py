@@ -7,8 +7,8 @@ from typing import Any, Protocol
 from skillpin.errors import CheckError
 from skillpin.faults import Fault, listed
 from skillpin.journal.blobs import stow
-from skillpin.journal.history import Stored
 from skillpin.journal.journal import ENGINE, Journal, Statement, dumps
+from skillpin.journal.reader import StoredRun
 from skillpin.records import Json, Run
 from skillpin.schemas.validation import compile_schema, problems
 from skillpin.values import NotJsonError, dotted, freeze, from_json
@@ -43,7 +43,7 @@ def _keeping(flow: Program) -> tuple[Statement, str]:
     return ("INSERT OR IGNORE INTO programs VALUES (?, ?)", (flow.program_hash, flow.program)), flow.program_hash
 
 
-async def create(journal: Journal, run: Stored, flow: Program, inputs: bytes, is_chosen: bool) -> None:
+async def create(journal: Journal, run: StoredRun, flow: Program, inputs: bytes, is_chosen: bool) -> None:
     """An id that `is_chosen` by the caller may have been taken this very moment."""
     keeping, program = _keeping(flow)
     if is_chosen:

@@ -16,9 +16,9 @@ from skillpin.execution.observers import Observers
 from skillpin.faults import Fault
 from skillpin.journal.blobs import BlobReader, stow
 from skillpin.journal.database import JournalError
-from skillpin.journal.history import Stored
 from skillpin.journal.journal import Journal, dumps
-from skillpin.journal.steptree import timestamp
+from skillpin.journal.reader import StoredRun
+from skillpin.journal.step_tree import timestamp
 from skillpin.records import Event, Json, StepRecord
 from skillpin.values import from_json
 
@@ -41,7 +41,7 @@ _SUMMARISE = (
 )
 
 
-class RunJournal:
+class RunRecorder:
     """`script` is for examples: it gives the answer to a step's question, or raises `Paused`."""
 
     def __init__(
@@ -226,7 +226,7 @@ class RunJournal:
     def report(self, event: str, record: StepRecord, data: Json) -> None:
         self.tell(event, record, data)
 
-    def tell_start(self, run: Stored) -> None:
+    def tell_start(self, run: StoredRun) -> None:
         if self._told:
             facts = {"flow": run.flow, "caller": run.caller, "started_at": timestamp(run.started)}
             self.tell("run", None, {"status": "running", **facts, "is_resumed": bool(run.program)})

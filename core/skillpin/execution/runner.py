@@ -12,32 +12,32 @@ from functools import partial
 from typing import Any
 
 from skillpin.context import Paused
-from skillpin.disk.state_folder import Home
+from skillpin.disk.state_folder import StateFolder
 from skillpin.errors import CheckError, SkillError
 from skillpin.execution import ownership
 from skillpin.execution.executor import LocalClock, LocalExecutor
 from skillpin.execution.inputs import admit
 from skillpin.execution.observers import Observers
-from skillpin.execution.passes import CANCELLED, drive
 from skillpin.execution.ports import Ports
-from skillpin.execution.recorder import RunJournal
+from skillpin.execution.recorder import RunRecorder
+from skillpin.execution.run_loop import CANCELLED, drive
 from skillpin.faults import Fault, choices, has_errors
 from skillpin.flows.flow import Flow
 from skillpin.flows.probing import probe
 from skillpin.journal.database import JournalError
-from skillpin.journal.history import History, Stored
 from skillpin.journal.journal import Journal
-from skillpin.journal.steptree import timestamp
+from skillpin.journal.reader import RunReader, StoredRun
+from skillpin.journal.step_tree import timestamp
 from skillpin.masking.secrets import Secrets
 from skillpin.records import Event, Json, Run
 from skillpin.values import is_unicode
 
 
 class Runner:
-    def __init__(self, home: Home, durability: str, observers: Sequence[Callable[[Event], object]]) -> None:
+    def __init__(self, home: StateFolder, durability: str, observers: Sequence[Callable[[Event], object]]) -> None:
         self.secrets = Secrets()
         self.journal = Journal(home, durability, self.secrets)
-        self.history = History(self.journal)
+        self.history = RunReader(self.journal)
         self.observers = Observers(observers)
         self.executor = LocalExecutor()
 
@@ -56,7 +56,7 @@ class Runner:
         return await self.begin(flow, _new_run(run_id, flow, inputs[0], caller), inputs[1], notes, bool(run_id), detach)
 
     async def begin(
-        self, flow: Flow, run: Stored, inputs: bytes, notes: list[Json], is_chosen: bool, detach: bool
+        self, flow: Flow, run: StoredRun, inputs: bytes, notes: list[Json], is_chosen: bool, detach: bool
     ) -> Run:
         if detach:
             hint = "Set `engine` in skillpin.yaml, or leave out --detach."
@@ -65,7 +65,7 @@ class Runner:
             await ownership.create(self.journal, run, flow, inputs, is_chosen)
         except JournalError as error:
             raise CheckError(error.faults) from None
-        return await self._drive(RunJournal(self.journal, self.observers, run.id), flow, run, {}, notes)
+        return await self._drive(RunRecorder(self.journal, self.observers, run.id), flow, run, {}, notes)
 
     async def refresh(self, run_id: str) -> None:
         """Bring the journal's record of a run up to date, if it is only a copy."""
@@ -85,12 +85,12 @@ class Runner:
         with closing(Journal(self.journal.home, None, self.secrets)) as book:
             inputs, text = admit(flow, given)
             run = _new_run(None, flow, inputs, None)
-            journal = RunJournal(book, Observers(()), run.id, _script(answers, prefix))
+            journal = RunRecorder(book, Observers(()), run.id, _script(answers, prefix))
             await ownership.create(book, run, flow, text, False)
             await self._drive(journal, flow, run, {}, [], {prefix + name: each for name, each in mock.items()})
-            return History(book).run(journal.id, whole=True)
+            return RunReader(book).run(journal.id, whole=True)
 
-    async def go_on(self, stored: Stored, flow: Flow | None, notes: list[Json], is_moved: bool = False) -> Run:
+    async def go_on(self, stored: StoredRun, flow: Flow | None, notes: list[Json], is_moved: bool = False) -> Run:
         """Raises `BusyError`. `notes` become warnings. Without a `flow`, the run can only be marked as cancelled."""
         inputs = admit(flow, stored.inputs)[0] if flow and is_moved else stored.inputs
         if flow:
@@ -98,7 +98,7 @@ class Runner:
         state = ownership.claim(self.journal, stored.id, flow if is_moved else None)
         if state is None:
             return self.history.run(stored.id, whole=False)
-        journal = RunJournal(self.journal, self.observers, stored.id)
+        journal = RunRecorder(self.journal, self.observers, stored.id)
         journal.expect_recalls()
         if not flow:
             await journal.end("cancelled", None, CANCELLED, notes, state)
@@ -106,7 +106,7 @@ class Runner:
         return await self._drive(journal, flow, replace(stored, inputs=inputs), state, notes)
 
     async def _drive(
-        self, journal: RunJournal, flow: Flow, run: Stored, state: Json, notes: list[Json], mock: Json | None = None
+        self, journal: RunRecorder, flow: Flow, run: StoredRun, state: Json, notes: list[Json], mock: Json | None = None
     ) -> Run:
         book = journal.book
         book.active[run.id] = partial(asyncio.get_running_loop().call_soon_threadsafe, journal.poll)
@@ -128,11 +128,11 @@ class Runner:
         except BaseException as stop:
             with suppress(JournalError, CheckError):  # The journal may have been lost, and the run with it.
                 # For a caller that wants to say which run was stopped.
-                stop.run = History(book).run(journal.id, whole=False, planned=flow.steps)  # type: ignore[attr-defined]
+                stop.run = RunReader(book).run(journal.id, whole=False, planned=flow.steps)  # type: ignore[attr-defined]
             raise
         finally:
             book.active.pop(journal.id, None)
-        return History(book).run(journal.id, whole=False, planned=flow.steps)
+        return RunReader(book).run(journal.id, whole=False, planned=flow.steps)
 
     def close(self) -> None:
         self.observers.close()
@@ -146,11 +146,11 @@ def _restore_snapshots(flow: Flow) -> None:
         pack.restore()
 
 
-def _new_run(run_id: str | None, flow: Flow, inputs: Json, caller: Json | None) -> Stored:
+def _new_run(run_id: str | None, flow: Flow, inputs: Json, caller: Json | None) -> StoredRun:
     run_id = run_id or f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(4)}"
     if not is_unicode(place := f"{flow.name} in {os.getcwd()}"):
         raise CheckError(Fault("encoding", f"cannot record a run of {place}: a name is not UTF-8", "Rename it."))
-    return Stored(run_id, flow.name, "running", os.getcwd(), time.time(), {}, inputs, caller or None)
+    return StoredRun(run_id, flow.name, "running", os.getcwd(), time.time(), {}, inputs, caller or None)
 
 
 def _script(answers: Any, prefix: str) -> Callable[[str, Json], Any]:

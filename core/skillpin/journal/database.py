@@ -5,7 +5,7 @@ from contextlib import closing
 from functools import cache
 from pathlib import Path
 
-from skillpin.disk.state_folder import Home
+from skillpin.disk.state_folder import StateFolder
 from skillpin.errors import SkillpinError
 from skillpin.faults import Fault
 
@@ -71,7 +71,7 @@ def journal_error(path: Path, error: sqlite3.Error) -> JournalError:
     )
 
 
-def connect(home: Home, durability: str) -> sqlite3.Connection:
+def connect(home: StateFolder, durability: str) -> sqlite3.Connection:
     """Open the journal, and create it if there is none."""
     _require_usable_sqlite()
     path = home.path / "runs.db"

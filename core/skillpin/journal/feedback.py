@@ -6,9 +6,9 @@ from typing import Any
 from skillpin.errors import CheckError
 from skillpin.execution.ownership import current_user
 from skillpin.faults import Fault
-from skillpin.journal.history import History
 from skillpin.journal.journal import Journal, dumps
-from skillpin.journal.steptree import timestamp
+from skillpin.journal.reader import RunReader
+from skillpin.journal.step_tree import timestamp
 from skillpin.records import Json
 from skillpin.schemas.fields import Fields, in_words
 from skillpin.schemas.validation import problems
@@ -17,7 +17,7 @@ from skillpin.values import NotJsonError, freeze, from_json
 
 def record_verdict(journal: Journal, run_id: str, path: str | None, opinion: Json) -> Json:
     """`opinion` has `tag`, `fix`, `note` and `by`. A run of one step needs no `path`."""
-    history = History(journal)
+    history = RunReader(journal)
     run, stored = history.run(run_id, whole=False), history.stored(run_id)
     assert stored
     if not path and len(run.steps) > 1:

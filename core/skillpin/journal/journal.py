@@ -10,7 +10,7 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from skillpin.disk.state_folder import Home
+from skillpin.disk.state_folder import StateFolder
 from skillpin.journal.blobs import stow
 from skillpin.journal.database import JournalError, connect_to_read, in_memory, journal_error
 from skillpin.journal.journalfile import JournalFile
@@ -62,7 +62,7 @@ class Journal:
     with a journal that was deleted or damaged, each with the reason.
     """
 
-    def __init__(self, home: Home, durability: str | None, secrets: Secrets) -> None:
+    def __init__(self, home: StateFolder, durability: str | None, secrets: Secrets) -> None:
         self.home = home
         self.path = home.path / "runs.db"
         self.secrets = secrets

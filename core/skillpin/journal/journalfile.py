@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
-from skillpin.disk.state_folder import Home
+from skillpin.disk.state_folder import StateFolder
 from skillpin.faults import Fault
 from skillpin.journal.database import LOG_LIMIT, JournalError, connect
 
@@ -69,7 +69,7 @@ class JournalFile:
     `on_loss` is called with the reason when rows that were written may be gone.
     """
 
-    def __init__(self, home: Home, durability: str, on_loss: Callable[[JournalError], None]) -> None:
+    def __init__(self, home: StateFolder, durability: str, on_loss: Callable[[JournalError], None]) -> None:
         self._home = home
         self._durability = durability
         self._on_loss = on_loss

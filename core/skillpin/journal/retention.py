@@ -8,8 +8,8 @@ from pathlib import Path
 
 from skillpin.faults import Fault
 from skillpin.journal.archive import add_to_archive
-from skillpin.journal.history import History
 from skillpin.journal.journal import Journal
+from skillpin.journal.reader import RunReader
 
 _EXPIRED = "status IN ('succeeded', 'failed', 'cancelled') AND ended < ?"
 
@@ -31,7 +31,7 @@ def _drop(journal: Journal, before: float, archive: Path | None, warnings: list[
             run_id for (run_id,) in database.execute(f"SELECT id FROM runs WHERE {_EXPIRED} ORDER BY rowid", (before,))
         ]
     if archive and (expired or archive.exists()):
-        warnings += add_to_archive(archive, expired, partial(History(journal).run, whole=True))
+        warnings += add_to_archive(archive, expired, partial(RunReader(journal).run, whole=True))
     dropped = 0
     for start in range(0, len(expired), 200):  # In short transactions, so that runs under way can get in between.
         with journal.transaction() as database:

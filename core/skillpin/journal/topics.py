@@ -6,7 +6,7 @@ from typing import Any
 from pydantic_core import to_json
 
 from skillpin.journal.journal import Journal
-from skillpin.journal.steptree import timestamp
+from skillpin.journal.step_tree import timestamp
 from skillpin.values import from_json
 
 _READ = """

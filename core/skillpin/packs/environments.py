@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 from importlib.metadata import distributions
 from pathlib import Path
 
-from skillpin.disk.state_folder import Home
+from skillpin.disk.state_folder import StateFolder
 from skillpin.errors import CheckError
 from skillpin.faults import Fault
 from skillpin.packs.discovery import current_locations, installed_pack, package_of
@@ -26,7 +26,7 @@ class Environments:
     Its `snapshots/` names those that have used it, so that `gc` can drop it with the last of them.
     """
 
-    def __init__(self, home: Home, root: Path) -> None:
+    def __init__(self, home: StateFolder, root: Path) -> None:
         self.path = home.path / "envs"
         self._home = home
         self._root = root

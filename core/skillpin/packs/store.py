@@ -7,14 +7,14 @@ from collections.abc import Callable, Collection
 from contextlib import suppress
 from pathlib import Path
 
-from skillpin.disk.state_folder import Home
+from skillpin.disk.state_folder import StateFolder
 from skillpin.errors import CheckError
 from skillpin.packs.environments import Environments
 from skillpin.packs.snapshot import Snapshot, take_snapshot
 
 
 class Store:
-    def __init__(self, home: Home, root: Path) -> None:
+    def __init__(self, home: StateFolder, root: Path) -> None:
         self.home = home
         self.path = home.path / "store"
         self.environments = Environments(home, root)
@@ -78,7 +78,7 @@ def _write_native(snapshot: Snapshot, folder: Path) -> None:
             draft.replace(path)
 
 
-def place_snapshot(snapshot: Snapshot, folder: Path, home: Home) -> None:
+def place_snapshot(snapshot: Snapshot, folder: Path, home: StateFolder) -> None:
     """Make `folder` the snapshot, whole or not at all. What a killed process leaves behind, the next one sweeps."""
     scratch = home.live if folder.is_relative_to(home.path) else folder.parent
     draft = scratch / f".draft-{secrets.token_hex(4)}"

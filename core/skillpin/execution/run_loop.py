@@ -6,7 +6,7 @@ from skillpin.context import Paused
 from skillpin.errors import SkillError
 from skillpin.execution.deadlines import Deadline
 from skillpin.execution.ports import Frame, Ports
-from skillpin.execution.recorder import RunJournal
+from skillpin.execution.recorder import RunRecorder
 from skillpin.execution.scheduler import Scheduler
 from skillpin.flows.plan import Plan
 from skillpin.journal.database import JournalError
@@ -15,7 +15,7 @@ from skillpin.records import Json, error_record
 CANCELLED = {"code": "cancelled", "message": "the run was cancelled", "data": None, "step": None}
 
 
-async def drive(ports: Ports, journal: RunJournal, plan: Plan, inputs: Json, state: Json, notes: list[Json]) -> None:
+async def drive(ports: Ports, journal: RunRecorder, plan: Plan, inputs: Json, state: Json, notes: list[Json]) -> None:
     """`notes` become warnings. If this is cancelled, the run is left interrupted."""
     notes = [*state.get("notes", ()), *notes]
     try:
@@ -31,7 +31,7 @@ async def drive(ports: Ports, journal: RunJournal, plan: Plan, inputs: Json, sta
         journal.close()
 
 
-async def _pass(ports: Ports, journal: RunJournal, plan: Plan, inputs: Json, state: Json, notes: list[Json]) -> bool:
+async def _pass(ports: Ports, journal: RunRecorder, plan: Plan, inputs: Json, state: Json, notes: list[Json]) -> bool:
     """Go through the flow once. False if a cancel or an answer calls for another pass."""
     journal.begin_pass()
     frame = Frame("", state.get("epoch", 1), 0, [], CANCELLED if journal.is_cancelled else None)

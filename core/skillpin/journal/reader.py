@@ -12,7 +12,7 @@ from skillpin.errors import CheckError
 from skillpin.faults import Fault, choices
 from skillpin.journal.blobs import fetch
 from skillpin.journal.journal import Journal
-from skillpin.journal.steptree import flat, one_step, rows_of, timestamp, tree
+from skillpin.journal.step_tree import flat, one_step, rows_of, timestamp, tree
 from skillpin.records import Json, Run
 from skillpin.values import from_json
 
@@ -30,7 +30,7 @@ _PAGE = 100
 
 
 @dataclass(frozen=True)
-class Stored:
+class StoredRun:
     """What it takes to go on with a run."""
 
     id: str
@@ -43,7 +43,7 @@ class Stored:
     caller: Json | None
 
 
-class History:
+class RunReader:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
 
@@ -105,7 +105,7 @@ class History:
                     return self._run(database, row[:-1], steps)
         raise unknown_run(run_id)
 
-    def stored(self, run_id: str) -> Stored | None:
+    def stored(self, run_id: str) -> StoredRun | None:
         if not self._journal.exists():
             return None
         with self._journal.open() as database:
@@ -114,7 +114,7 @@ class History:
                 return None
             flow, status, folder, started, program, *columns = row
             inputs, caller = (fetch(database, run_id, column) for column in columns)
-            return Stored(run_id, flow, status, folder, started, _program(database, program), inputs, caller)
+            return StoredRun(run_id, flow, status, folder, started, _program(database, program), inputs, caller)
 
     def needed_digests(self) -> set[str]:
         """The snapshots of the runs that can still go on."""
