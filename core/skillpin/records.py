@@ -1,22 +1,44 @@
-"""What is recorded of a run and its steps, and what callers and observers get to see."""
+"""A run and its steps as they are recorded, and as callers and observers see them."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, fields
 from functools import cached_property
-from typing import Any
+from typing import Any, Unpack, cast
 
 from skillpin.errors import SkillError, SkillpinError
 from skillpin.masking.secrets import Secrets
+from skillpin.state import (
+    Answer,
+    AttemptRecord,
+    AttemptSummary,
+    Error,
+    ErrorDetails,
+    EventData,
+    Question,
+    RunWarning,
+    StepReport,
+    StepState,
+)
 from skillpin.values import NotJsonError, freeze
 
 Json = dict[str, Any]
+_NO_STATE: StepState = {}
 
 
 @dataclass(slots=True)
 class StepRecord:
-    """One step, one item of a loop, or one call. `path` places it in its run: `report.count[3].read`.
+    """The record of one step, one item of a loop, or one call.
 
-    `given` and `value` are its inputs and outputs, and `inputs` and `outputs` the same as JSON text.
+    An engine sends these fields to its workers by name, so none may be renamed.
+
+    Attributes:
+        path: Its place in its run, such as `report.count[3].read`.
+        uses: The pin of its skill.
+        digest: The digest of that skill's pack.
+        status: One of the states in docs/concepts.md.
+        given: Its inputs. `inputs` is the same as JSON text.
+        value: Its outputs. `outputs` is the same as JSON text.
+        state: What it needs to be resumed, or None. Read it through `saved`, and write it with `remember`.
     """
 
     path: str
@@ -30,84 +52,125 @@ class StepRecord:
     outputs: bytes | None = None
     given: Any = None
     value: Any = None
-    error: Json | None = None
-    warnings: list[Json] = field(default_factory=list)
-    state: Json | None = None
+    error: Error | None = None
+    warnings: list[RunWarning] = field(default_factory=list)
+    state: StepState | None = None
 
-    def warn(self, code: str, message: str) -> None:
-        self.warnings.append({"step": self.path, "code": code, "message": message})
-
-    def remember(self, **facts: Any) -> Json:
-        """Add to `state`, which most steps never need."""
-        if self.state is None:
-            self.state = {}
-        self.state.update(facts)
-        return self.state
-
-    def forget(self, *keys: str) -> None:
-        if self.state:
-            for key in keys:
-                self.state.pop(key, None)
+    @property
+    def saved(self) -> StepState:
+        """Its state, for reading only. It is empty if the step has none."""
+        return self.state or _NO_STATE
 
     @property
     def began(self) -> float:
-        """When its last attempt began, or went on after a pause or a crash."""
-        return self.state.get("began", self.started) if self.state else self.started
+        """When its last attempt began, or was resumed after a pause or a crash."""
+        return self.saved.get("began", self.started)
 
-    def last_attempt(self) -> Json | None:
-        """For observers. None for a loop, and before the first."""
-        state = self.state or {}
-        if self.attempts > state.get("closed", 0):
-            last = {"started": self.began, "ended": self.ended, "failed_checks": state.get("failed_checks", ())}
-        elif state.get("tries") and "total" not in state:
-            last = state["tries"][-1]
-        else:
+    @property
+    def has_open_attempt(self) -> bool:
+        """Whether its last attempt has begun, and is not yet in the list of those that have ended."""
+        return self.attempts > self.saved.get("closed", 0)
+
+    def warn(self, code: str, message: str) -> None:
+        """Add a warning to the step."""
+        self.warnings.append({"step": self.path, "code": code, "message": message})
+
+    def remember(self, **values: Unpack[StepState]) -> StepState:
+        """Set keys of its state, and return that state."""
+        if self.state is None:
+            self.state = {}
+        self.state.update(values)
+        return self.state
+
+    def forget(self, *keys: str) -> None:
+        """Remove keys from its state."""
+        if self.state:
+            for key in keys:
+                cast(Json, self.state).pop(key, None)
+
+    def last_attempt(self) -> AttemptSummary | None:
+        """Describe its latest attempt for observers. Return None for a loop, and before the first attempt."""
+        state = self.saved
+        if self.has_open_attempt:
+            failed_checks = list(state.get("failed_checks", ()))
+            return {"started": self.began, "ended": self.ended, "error": None, "failed_checks": failed_checks}
+        if not state.get("tries") or "total" in state:
             return None
-        facts = {key: last.get(key) for key in ("started", "ended", "error")}
-        return {**facts, "failed_checks": list(last.get("failed_checks", ()))}
+        last = state["tries"][-1]
+        return {
+            "started": last["started"],
+            "ended": last["ended"],
+            "error": last["error"],
+            "failed_checks": list(last.get("failed_checks", ())),
+        }
 
-    def log_attempt(self, ended: float | None, status: str, error: Json | None, wait: float | None = None) -> None:
+    def log_attempt(self, ended: float | None, status: str, error: Error | None, wait: float | None = None) -> None:
+        """Add the current attempt to the list of those that have ended."""
         state = self.remember()
-        facts = {
+        attempt: AttemptRecord = {
+            "attempt": self.attempts,
+            "started": self.began,
+            "ended": ended,
             "uses": self.uses,
             "digest": self.digest,
             "status": status,
-            "error": error and without_step(error),
+            "error": without_step(error) if error else None,
             "wait": wait,
         }
         if "failed_checks" in state:
-            facts["failed_checks"] = state.pop("failed_checks")
-        state.setdefault("tries", []).append({"attempt": self.attempts, "started": self.began, "ended": ended, **facts})
+            attempt["failed_checks"] = state.pop("failed_checks")
+        state.setdefault("tries", []).append(attempt)
 
 
 class StepError(SkillError):
-    """A failure that already has its place: `step` is the path of the step that it began in."""
+    """A failure that already has its place: `step` is the path of the step in which it began."""
 
-    def __init__(self, error: Json) -> None:
+    def __init__(self, error: Error) -> None:
         super().__init__(error["message"], error["code"], error["data"])
         self.step = error.get("step")
 
 
-def error_record(error: SkillError, path: str | None, secrets: Secrets) -> Json:
+def error_record(error: SkillError, path: str | None, secrets: Secrets) -> Error:
+    """Return an exception as it is recorded, with secrets masked. Its place is `path`, unless it has its own."""
     try:
         data = freeze(error.data)[0]
     except NotJsonError as flaw:
         data = {"dropped": str(flaw)}
-    step = error.step if isinstance(error, StepError) and error.step else path
-    return {**secrets.mask({"code": str(error.code), "message": _storable(error.message), "data": data}), "step": step}
+    if isinstance(error, StepError) and error.step:
+        path = error.step
+    message = str(error.message).encode(errors="backslashreplace").decode()
+    return {
+        "code": secrets.mask(str(error.code)),
+        "message": secrets.mask(message),
+        "data": secrets.mask(data),
+        "step": path,
+    }
 
 
-def without_step(error: Json) -> Json:
-    return {key: error[key] for key in ("code", "message", "data")}
-
-
-def _storable(text: object) -> str:
-    return str(text).encode(errors="backslashreplace").decode()
+def without_step(error: ErrorDetails) -> ErrorDetails:
+    """Return an error without its place."""
+    return {"code": error["code"], "message": error["message"], "data": error["data"]}
 
 
 @dataclass(frozen=True)
 class Run:
-    """A run as the journal has it. Times are ISO 8601 in UTC. `steps` is as in `skillpin runs ID --json`."""
+    """A run as the journal has it. Times are ISO 8601 in UTC.
+
+    Attributes:
+        id: The run's id.
+        flow: The name of its flow, or the pin of a skill that was run alone.
+        status: `running`, `paused`, `interrupted`, `succeeded`, `failed` or `cancelled`.
+        folder: The current folder when it was started.
+        caller: What was given to `Project.run` as `caller`.
+        started_at: When it was first started.
+        ended_at: When it ended, or None.
+        inputs: Its inputs, with their defaults.
+        outputs: Its outputs, once it has succeeded.
+        error: Why it failed or was cancelled.
+        warnings: The warnings of the run and of its steps.
+        questions: The questions that wait for an answer.
+        answers: The questions that were answered.
+    """
 
     id: str
     flow: str
@@ -118,38 +181,53 @@ class Run:
     ended_at: str | None
     inputs: Json | None
     outputs: Json | None
-    error: Json | None
-    warnings: list[Json]
-    questions: list[Json]
-    answers: list[Json]
-    _steps: Callable[[], dict[str, Json]] = field(repr=False, compare=False)
+    error: Error | None
+    warnings: list[RunWarning]
+    questions: list[Question]
+    answers: list[Answer]
+    _steps: Callable[[], dict[str, StepReport]] = field(repr=False, compare=False)
 
     @cached_property
-    def steps(self) -> dict[str, Json]:
+    def steps(self) -> dict[str, StepReport]:
+        """Its steps by id, as in `skillpin runs ID --json`."""
         return self._steps()
 
     def to_json(self) -> Json:
-        return {each.name.lstrip("_"): getattr(self, each.name.lstrip("_")) for each in fields(self)}
+        """Return the run as `--json` prints it."""
+        names = [own.name.lstrip("_") for own in fields(self)]
+        return {name: getattr(self, name) for name in names}
 
 
 class RunError(SkillpinError):
-    """A run failed. `run.error` says where and why."""
+    """A run failed or was cancelled.
+
+    Attributes:
+        run: That run. Its `error` says where and why.
+    """
 
     def __init__(self, run: Run) -> None:
         super().__init__(run)
         self.run = run
 
     def __str__(self) -> str:
-        error = self.run.error or {"code": self.run.status, "message": "it did not finish"}
-        step = f' at step "{error["step"]}"' if error.get("step") else ""
-        return f"run {self.run.id} {self.run.status}{step}: [{error['code']}] {error['message']}"
+        run, error = self.run, self.run.error
+        if not error:
+            return f"run {run.id} {run.status}: [{run.status}] it did not finish"
+        place = f' at step "{error["step"]}"' if error.get("step") else ""
+        return f"run {run.id} {run.status}{place}: [{error['code']}] {error['message']}"
 
 
 @dataclass(frozen=True, slots=True)
 class Event:
-    """Something that happened.
+    """Something that happened in a run or a reload.
 
-    `type` is "run", "step", "progress", "question" or "reload"; `time` is seconds since 1970.
+    Attributes:
+        type: `run`, `step`, `progress`, `question` or `reload`.
+        time: Seconds since 1970.
+        run_id: The run's id. None for a reload.
+        step: The step's path, if the event is about a step.
+        pin: The pin of that step's skill.
+        data: The details, which depend on the type.
     """
 
     type: str
@@ -157,4 +235,4 @@ class Event:
     run_id: str | None
     step: str | None
     pin: str | None
-    data: Json
+    data: EventData

@@ -1,0 +1,265 @@
+"""The types of the JSON that describes a run: its errors, warnings, questions, events, and the state of its steps.
+
+At run time each is a plain dict. The keys are stored in journals, so none may be renamed.
+"""
+
+from typing import Any, NotRequired, TypedDict
+
+from skillpin.faults import Fault
+
+__all__ = ["Answer", "Error", "ErrorDetails", "EventData", "Question", "RunWarning", "StepReport", "Tokens"]
+
+
+class ErrorDetails(TypedDict):
+    """What went wrong, without the place."""
+
+    code: str
+    message: str
+    data: Any
+
+
+class Error(ErrorDetails):
+    """Why a step or a run failed. `step` is the path of the step in which the failure began."""
+
+    step: str | None
+
+
+class RunWarning(TypedDict):
+    """Something doubtful that did not stop the run. `step` is None if it is about the run as a whole."""
+
+    step: str | None
+    code: str
+    message: str
+
+
+class QuestionText(TypedDict):
+    """What a step asks. Only an approval has `inputs`: those with which something will run after a yes."""
+
+    question: str
+    schema: Any
+    inputs: NotRequired[Any]
+
+
+class Question(QuestionText):
+    """A question that the journal has recorded, with its id and the path of the step that asks it."""
+
+    id: str
+    step: str
+
+
+class Answer(Question):
+    """A question with its answer, who gave it, and when."""
+
+    answer: Any
+    by: str | None
+    at: str
+
+
+class Tokens(TypedDict):
+    """How many tokens a model has read and written."""
+
+    input: int
+    output: int
+
+
+class LogLine(TypedDict):
+    """A line that a skill logged. `at` is seconds since 1970."""
+
+    at: float
+    level: str
+    message: str
+
+
+class ItemFailure(TypedDict):
+    """An item of a loop that failed."""
+
+    index: int
+    item: Any
+    error: ErrorDetails
+
+
+class AttemptRecord(TypedDict):
+    """An attempt that has ended. `ended` is None if it was interrupted, and `wait` the delay before the next one."""
+
+    attempt: int
+    started: float
+    ended: float | None
+    uses: str
+    digest: str
+    status: str
+    error: ErrorDetails | None
+    wait: float | None
+    failed_checks: NotRequired[list[str]]
+
+
+class FlowState(TypedDict, total=False):
+    """What a flow needs to be resumed, be it that of a run or of a `flow:` skill."""
+
+    spent: float
+    """The seconds that it has run so far, which count against its `timeout`."""
+
+
+class RunState(FlowState, total=False):
+    """What a run needs to be resumed, beyond its steps."""
+
+    epoch: int
+    """Grows when a failed run is resumed, so that its failed steps get fresh attempts."""
+    notes: list[RunWarning]
+    """Warnings that outlast a resume. The key exists once the run has moved to other code."""
+
+
+class StepState(FlowState, total=False):
+    """What a step needs to be resumed after a pause or a crash. Most steps need none of it."""
+
+    # Attempts
+    tries: list[AttemptRecord]
+    """The attempts that have ended or were interrupted."""
+    closed: int
+    """How many attempts have ended. If the step has had more, the last is still under way."""
+    base: int
+    """How many of those no longer count against `retry`, because a resume or a new round began after them."""
+    began: float
+    """When the current attempt began, or was resumed."""
+    due: float
+    """When the next attempt may begin."""
+    feedback: str | None
+    """Why the last attempt failed."""
+    epoch: int
+    """The parent's attempt in which this step failed. In a later one it gets fresh attempts."""
+    paused: int
+    """The number of the last attempt that paused."""
+    lost: int
+    """How many workers an engine has lost while they ran the step."""
+    logs: list[LogLine]
+    """The last lines that the skill logged."""
+
+    # Checks and the fallback
+    failed_checks: list[str]
+    """The checks that have failed in the current attempt."""
+    unchecked: dict[str, Any]
+    """A result that another skill has yet to check."""
+    kept: dict[str, Any]
+    """The last result that fitted the schema, for `fallback: keep`."""
+    gave_up: Error
+    """The error that called for the fallback."""
+    take: int
+    """The generation of the steps below this one. It grows when they must start anew, under new paths."""
+
+    # `repeat`
+    round: int
+    """How many rounds have ended."""
+    previous: dict[str, Any]
+    """The outputs of the last round."""
+
+    # `at_most_once` and `approve`
+    starts: int
+    """How many attempts of an `at_most_once` step have begun."""
+    doubt: bool
+    """The step is in doubt: an attempt may have had its side effect, but left no accepted result."""
+    refusals: int
+    """How often a person has refused to let it run."""
+
+    # A loop
+    total: int
+    """How many items it has. Only a loop has this key."""
+    succeeded: int
+    failed: int
+    failures: list[ItemFailure]
+
+    # Work that a kind journals with `Attempt.record`
+    role: str
+    """The name of that work. Only such work has this key."""
+    model: str
+    tokens: Tokens
+    cost: float | None
+
+
+class StepReport(TypedDict, total=False):
+    """A step as `Run.steps` and `skillpin runs ID --json` show it.
+
+    A step that has not begun has only the first four keys.
+    """
+
+    status: str
+    uses: str
+    digest: str
+    attempts: int
+    started_at: str
+    seconds: float | None
+    error: Error | None
+    warnings: list[RunWarning]
+    steps: dict[str, "StepReport"]
+    """The steps and calls below it."""
+
+    # Only if the run was read whole
+    inputs: Any
+    outputs: Any
+    logs: list[dict[str, Any]]
+    timeline: list[dict[str, Any]]
+
+    # A loop, and for `index` one of its items
+    total: int
+    succeeded: int
+    failed: int
+    items: list["StepReport"]
+    counts: dict[str, int]
+    index: int
+
+    # Work that a kind journals with `Attempt.record`
+    role: str
+    model: str
+    tokens: Tokens
+    cost: float | None
+
+
+class AttemptSummary(TypedDict):
+    """A step's latest attempt, as observers see it."""
+
+    started: float
+    ended: float | None
+    error: ErrorDetails | None
+    failed_checks: list[str]
+
+
+class EventData(TypedDict, total=False):
+    """The `data` of an `Event`. Which keys it has depends on the event's type."""
+
+    # "run" and "step"
+    status: str
+    error: ErrorDetails | None
+
+    # "run", when it starts or is resumed
+    flow: str
+    caller: dict[str, Any] | None
+    started_at: str
+    is_resumed: bool
+
+    # "step". `total` is the number of a loop's items. `inputs` and `outputs` are JSON text, and only sent on request.
+    attempts: int
+    attempt: AttemptSummary | None
+    digest: str
+    total: float | None
+    role: str
+    model: str
+    tokens: Tokens
+    cost: float | None
+    inputs: Any
+    outputs: str
+
+    # "progress", with `total`
+    done: float
+    message: str
+
+    # "question", with `inputs` if it is an approval
+    id: str
+    step: str
+    question: str
+    schema: Any
+
+    # "reload"
+    files: list[str]
+    held: list[str]
+    added: list[str]
+    removed: list[str]
+    seconds: float
+    faults: list[Fault]
