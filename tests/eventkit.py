@@ -7,8 +7,8 @@ from contextlib import contextmanager, suppress
 
 import skillpin
 from kit import add_work, finish, wait_for
-from skillpin_plugins.events.aside import events_aside
-from skillpin_plugins.events.listening import listen
+from skillpin_plugins.events.consumer import listen
+from skillpin_plugins.events.dead_letters import events_aside
 
 SHIP = """
 on: {event: order.paid}

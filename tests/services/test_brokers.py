@@ -16,7 +16,7 @@ import debian
 import skillpin
 from eventkit import check_a_ring_stops, check_foreign_events, emit, listening, paid, shop, statuses, worker
 from kit import wait_for
-from skillpin_plugins.events.aside import events_aside
+from skillpin_plugins.events.dead_letters import events_aside
 
 pytestmark = pytest.mark.services
 

@@ -25,8 +25,8 @@ LAUNCHER = f"""#!/bin/sh
 shift 3
 exec "{sys.executable}" -P -c '
 import runpy
-from skillpin_plugins.server import offers
-offers.tool_name = lambda pack, skill, owner: skill
+from skillpin_plugins.server import exposed
+exposed.tool_name = lambda pack, skill, owner: skill
 runpy.run_module("skillpin", run_name="__main__")
 ' "$@"
 """

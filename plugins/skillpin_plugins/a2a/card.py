@@ -10,7 +10,7 @@ from a2a.types import AgentCapabilities, AgentCard, AgentExtension, AgentInterfa
 
 from skillpin_plugins.a2a.extension import URI
 from skillpin_plugins.a2a.parts import JSON, TEXT, text_input
-from skillpin_plugins.server.offers import Offer
+from skillpin_plugins.server.exposed import ExposedTool
 
 Json = dict[str, Any]
 
@@ -20,7 +20,7 @@ _HOW = (
 )
 
 
-def agent_card(name: str, offers: Mapping[str, Offer], url: str, needs_token: bool) -> Json:
+def agent_card(name: str, offers: Mapping[str, ExposedTool], url: str, needs_token: bool) -> Json:
     """For clients of A2A 1.0 and of 0.3 alike."""
     contracts = {offer.name: _contract(offer) for offer in offers.values()}
     digest = hashlib.sha256(json.dumps(contracts, sort_keys=True).encode()).hexdigest()[:12]
@@ -46,18 +46,18 @@ def agent_card(name: str, offers: Mapping[str, Offer], url: str, needs_token: bo
     return document
 
 
-def how_to_call(offers: Mapping[str, Offer], most: int = 30) -> str:
+def how_to_call(offers: Mapping[str, ExposedTool], most: int = 30) -> str:
     names = [_signature(offer) for offer in list(offers.values())[:most]]
     more = f", and {len(offers) - most} more in the agent card" if len(offers) > most else ""
     return f"{_HOW} The skills are: {', '.join(names) or 'none'}{more}."
 
 
-def _signature(offer: Offer) -> str:
+def _signature(offer: ExposedTool) -> str:
     inputs = offer.source.inputs
     return f"{offer.name}({', '.join(name if name in inputs.required else f'{name}?' for name in inputs.names)})"
 
 
-def _skill(offer: Offer) -> AgentSkill:
+def _skill(offer: ExposedTool) -> AgentSkill:
     return AgentSkill(
         id=offer.name,
         name=offer.title,
@@ -67,6 +67,6 @@ def _skill(offer: Offer) -> AgentSkill:
     )
 
 
-def _contract(offer: Offer) -> Json:
+def _contract(offer: ExposedTool) -> Json:
     version = {"version": offer.skill.pin.version} if offer.skill else {}
     return {**version, "description": offer.description, "inputs": offer.inputs, "outputs": offer.outputs}

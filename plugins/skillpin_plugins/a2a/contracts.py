@@ -8,10 +8,10 @@ import skillpin
 from skillpin_plugins.a2a.agent import Agent, Card
 from skillpin_plugins.sdk.remote.drift import down, drift, drifted
 from skillpin_plugins.sdk.remote.exchange import Exchange
-from skillpin_plugins.sdk.remote.packs import Offer
+from skillpin_plugins.sdk.remote.packs import RemoteSkill
 
 
-async def offers(agent: Agent) -> list[Offer]:
+async def offers(agent: Agent) -> list[RemoteSkill]:
     """A skill whose card gives no schemas takes `text`, or if it cannot, the object `data`."""
     card, found = await agent.card(), []
     for skill in card.plain.skills:
@@ -24,7 +24,9 @@ async def offers(agent: Agent) -> list[Offer]:
             words, inputs = skill.description, {"properties": {field: {"type": kind}}, "required": [field]}
             outputs = None if card.allows(name, "output", "text") else {}
         parsed = _parsed(version)
-        found.append(Offer(name, words, spec, inputs, outputs, str(parsed.replace(build=None)) if parsed else "1.0.0"))
+        found.append(
+            RemoteSkill(name, words, spec, inputs, outputs, str(parsed.replace(build=None)) if parsed else "1.0.0")
+        )
     return found
 
 

@@ -13,7 +13,7 @@ from skillpin_plugins.a2a.card import how_to_call
 from skillpin_plugins.a2a.extension import CHAIN, LONGEST_CHAIN
 from skillpin_plugins.a2a.parts import data_in, has_data, text_in, text_input, types_of
 from skillpin_plugins.sdk.schemas import inline
-from skillpin_plugins.server.offers import Offer
+from skillpin_plugins.server.exposed import ExposedTool
 from skillpin_plugins.server.service import RefusalError
 
 Json = dict[str, Any]
@@ -45,7 +45,7 @@ def chain_in(metadata: Json, identity: str) -> list[str]:
     return chain
 
 
-def call_in(message: Message, metadata: Json, offers: Mapping[str, Offer]) -> tuple[Offer, Json]:
+def call_in(message: Message, metadata: Json, offers: Mapping[str, ExposedTool]) -> tuple[ExposedTool, Json]:
     """What to run, and on which inputs."""
     name, data = metadata.get("skill"), _object_in(message, {})
     sole = next(iter(offers.values())) if len(offers) == 1 else None
@@ -99,7 +99,7 @@ def _as_json(text: str) -> Any:
     return text
 
 
-def _named(name: Any, offers: Mapping[str, Offer]) -> Offer | None:
+def _named(name: Any, offers: Mapping[str, ExposedTool]) -> ExposedTool | None:
     """By its id, its pin, or its pin without the version."""
     if not isinstance(name, str):
         return None

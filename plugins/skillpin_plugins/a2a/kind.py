@@ -15,7 +15,7 @@ from skillpin_plugins.sdk.remote.settings import mapping, text
 
 if TYPE_CHECKING:
     from skillpin_plugins.a2a.agent import Agent
-    from skillpin_plugins.sdk.remote.packs import Offer
+    from skillpin_plugins.sdk.remote.packs import RemoteSkill
 
 
 class A2aKind(RemoteKind):
@@ -41,7 +41,7 @@ class A2aKind(RemoteKind):
 
         return self._agents.setdefault(remote.name, Agent(remote))
 
-    async def offers(self, remote: Remote) -> list[Offer]:
+    async def offers(self, remote: Remote) -> list[RemoteSkill]:
         agent = self._agent(remote)
         from skillpin_plugins.a2a.contracts import offers
 

@@ -37,7 +37,7 @@ _LOG = logging.getLogger("skillpin.serve")
 async def routes(service: Service, needs_token: bool) -> AsyncIterator[list[BaseRoute]]:
     async def card(request: Request) -> JSONResponse:
         url = f"{request.base_url}a2a"
-        document = agent_card(service.project.root.name, await service.offers(), url, needs_token)
+        document = agent_card(service.project.root.name, await service.tools(), url, needs_token)
         return JSONResponse(document, headers={"Cache-Control": "no-cache"})
 
     logging.getLogger("a2a").setLevel(logging.CRITICAL)  # It logs a traceback for each mistake of a caller.
@@ -161,7 +161,7 @@ class Handler(RequestHandler):
         if len(message.context_id) > _LONGEST_CONTEXT:
             raise errors.InvalidParamsError(f"A contextId may have {_LONGEST_CONTEXT} characters.")
         chain = incoming.chain_in(metadata, self._identity)
-        offer, inputs = incoming.call_in(message, metadata, await self._service.offers())
+        offer, inputs = incoming.call_in(message, metadata, await self._service.tools())
         caller = {"context": message.context_id or str(uuid.uuid4()), "chain": chain}
         await self._tasks.start(task_id, offer, inputs, {**caller, **tracing.incoming(context.state["headers"])})
         return await self._task(task_id)

@@ -13,7 +13,7 @@ from a2a.utils.errors import TaskNotFoundError
 
 import skillpin
 from skillpin_plugins.a2a.outgoing import task_of, update_of
-from skillpin_plugins.server.offers import Offer
+from skillpin_plugins.server.exposed import ExposedTool
 from skillpin_plugins.server.service import RefusalError, Service
 
 Json = dict[str, Any]
@@ -53,7 +53,7 @@ class Tasks:
 
     async def stored(self, task_id: str) -> skillpin.Run:
         """Any other run is as good as unknown."""
-        offers, run = await self._service.offers(), self._find(task_id)
+        offers, run = await self._service.tools(), self._find(task_id)
         if not run or not _is_task(run, offers):
             raise TaskNotFoundError
         return run
@@ -61,7 +61,7 @@ class Tasks:
     async def latest(self, limit: int, status: str | None = None) -> list[skillpin.Run]:
         """The tasks among so many runs, newest first, without their data."""
         runs = await asyncio.to_thread(self._project.runs, limit, status=status)
-        offers = await self._service.offers()
+        offers = await self._service.tools()
         return [run for run in runs if _is_task(run, offers)]
 
     async def revive(self) -> None:
@@ -70,7 +70,7 @@ class Tasks:
             with suppress(RefusalError, TaskNotFoundError):  # The service has logged why.
                 await self.run(run.id)
 
-    async def start(self, task_id: str, offer: Offer, inputs: Json, caller: Json) -> None:
+    async def start(self, task_id: str, offer: ExposedTool, inputs: Json, caller: Json) -> None:
         """Returns once the run is in the journal, where it may have been already."""
         if not self._find(task_id):
             caller = {"via": "a2a", "skill": offer.name, **caller}
@@ -165,7 +165,7 @@ async def _next(news: News) -> skillpin.Event | None:
     return None
 
 
-def _is_task(run: skillpin.Run, offers: Mapping[str, Offer]) -> bool:
+def _is_task(run: skillpin.Run, offers: Mapping[str, ExposedTool]) -> bool:
     return bool(run.caller and run.caller.get("via") == "a2a" and run.caller.get("skill") in offers)
 
 

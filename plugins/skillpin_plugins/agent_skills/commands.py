@@ -19,13 +19,13 @@ def export(
 ) -> None:
     """Write a SKILL.md folder that tells an agent how to run a skill."""
     from skillpin_plugins.agent_skills import exporting
-    from skillpin_plugins.server.offers import Offer
+    from skillpin_plugins.server.exposed import ExposedTool
 
     terminal = terminal_of(context)
     with terminal.project() as project:
         skill = project.skill(pin)
         if has_errors(skill.faults):
             raise skillpin.CheckError(skill.faults)
-        path = exporting.export(skill, Offer(pin, skill).description, project.root, folder, force)
+        path = exporting.export(skill, ExposedTool(pin, skill).description, project.root, folder, force)
     terminal.result(shown(path))
     terminal.finish({"pin": str(skill.pin), "name": path.parent.name, "file": shown(path)}, skill.faults)

@@ -34,6 +34,6 @@ def skillpin_commands(app: typer.Typer) -> None:
 @skillpin.hookimpl(optionalhook=True)
 def skillpin_worker_tasks() -> list[object]:
     """Have the worker start the flows that wait for events."""
-    from skillpin_plugins.events.listening import listen
+    from skillpin_plugins.events.consumer import listen
 
     return [listen]

@@ -16,7 +16,7 @@ def events(
     as_json: AsJson = False,
 ) -> None:
     """List the events that were set aside, each with its reason."""
-    from skillpin_plugins.events.aside import events_aside
+    from skillpin_plugins.events.dead_letters import events_aside
 
     terminal = terminal_of(context)
     with terminal.project() as project:
@@ -32,7 +32,7 @@ def events(
 
 
 async def _retry(terminal: Terminal, project: skillpin.Project) -> list[skillpin.Run]:
-    from skillpin_plugins.events.aside import try_again
+    from skillpin_plugins.events.dead_letters import try_again
     from skillpin_plugins.events.triggers import waiting_flows
 
     os.chdir(project.root)  # As a worker does.

@@ -14,7 +14,7 @@ from skillpin_plugins.sdk.terminal import AsJson, Terminal, shown, table, termin
 
 if TYPE_CHECKING:
     from skillpin_plugins.sdk.remote.kind import Remote
-    from skillpin_plugins.sdk.remote.packs import Offer
+    from skillpin_plugins.sdk.remote.packs import RemoteSkill
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="Its name in skillpin.yaml.")]
 PackName = Annotated[str | None, typer.Option("--pack", metavar="PACK", help="The pack to write; NAME by default.")]
@@ -48,7 +48,7 @@ def _import(
     terminal: Terminal,
     project: skillpin.Project,
     remote: Remote,
-    offers_of: Callable[[Remote], Coroutine[Any, Any, list[Offer]]],
+    offers_of: Callable[[Remote], Coroutine[Any, Any, list[RemoteSkill]]],
     pack: str | None,
     force: bool,
 ) -> NoReturn:

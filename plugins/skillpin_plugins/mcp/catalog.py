@@ -50,7 +50,7 @@ class Catalog(Tools):
         for error in _VALIDATORS[name].iter_errors(inputs):
             takes = next(tool.input_schema["properties"] for tool in _TOOLS if tool.name == name)
             raise RefusalError("bad-input", f"{error.message:.300}. `{name}` takes: {', '.join(takes)}.")
-        offers = await self.service.offers()
+        offers = await self.service.tools()
         if name == "search":
             texts = {key: (offer.title, offer.description) for key, offer in offers.items()}
             found = rank(inputs["query"], texts) if inputs.get("query", "").strip() else [*offers]

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from mcp.types import Tool
 
     from skillpin_plugins.mcp.connection import Connection
-    from skillpin_plugins.sdk.remote.packs import Offer
+    from skillpin_plugins.sdk.remote.packs import RemoteSkill
 
 
 class McpKind(RemoteKind):
@@ -54,13 +54,13 @@ class McpKind(RemoteKind):
 
         return remote.implementation(call, probe=probe)
 
-    async def offers(self, remote: Remote) -> list[Offer]:
+    async def offers(self, remote: Remote) -> list[RemoteSkill]:
         """The server's tools. Raises `SkillError` if it does not list them."""
-        from skillpin_plugins.sdk.remote.packs import Offer
+        from skillpin_plugins.sdk.remote.packs import RemoteSkill
 
         tools = await self._background.run(self._tools(self._reachable(remote)))
         return [
-            Offer(
+            RemoteSkill(
                 name,
                 each.description or each.title or "",
                 {"server": remote.name, "tool": name},

@@ -20,7 +20,7 @@ from skillpin_plugins.agent_skills.strict import is_portable, skill_md, strict_n
 from skillpin_plugins.prompt.templates import Prompt
 from skillpin_plugins.sdk.schemas import inline
 from skillpin_plugins.sdk.typed_values import convert
-from skillpin_plugins.server.offers import Offer
+from skillpin_plugins.server.exposed import ExposedTool
 from skillpin_plugins.server.service import Service
 
 Context = ServerRequestContext[Any]
@@ -48,9 +48,9 @@ def install(server: Server[Any], service: Service) -> None:
 class _Shelf:
     """The prompts among one generation of offers."""
 
-    def __init__(self, offers: Mapping[str, Offer]) -> None:
+    def __init__(self, offers: Mapping[str, ExposedTool]) -> None:
         self.offers = offers
-        self.prompts: dict[str, tuple[Offer, skillpin.Skill, Prompt]] = {}
+        self.prompts: dict[str, tuple[ExposedTool, skillpin.Skill, Prompt]] = {}
         for name, offer in offers.items():
             if (skill := offer.skill) and skill.kind == "prompt":
                 try:
@@ -103,13 +103,13 @@ class _Library:
 
     async def _current(self) -> _Shelf:
         async with self._stocking:
-            offers = await self._service.offers()
+            offers = await self._service.tools()
             if offers is not self._shelf.offers:
                 self._shelf = await asyncio.to_thread(_Shelf, offers)
             return self._shelf
 
 
-def _listed(offer: Offer, fields: skillpin.Fields) -> types.Prompt:
+def _listed(offer: ExposedTool, fields: skillpin.Fields) -> types.Prompt:
     arguments = []
     for name in fields.names:
         schema = offer.inputs["properties"][name]

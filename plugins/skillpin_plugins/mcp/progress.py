@@ -10,7 +10,7 @@ from typing import Any
 from mcp.server.context import ServerRequestContext
 
 import skillpin
-from skillpin_plugins.server.offers import Offer
+from skillpin_plugins.server.exposed import ExposedTool
 
 _BACKLOG = 64
 _ENDED = ("succeeded", "degraded", "skipped", "failed")
@@ -19,7 +19,7 @@ _ENDED = ("succeeded", "degraded", "skipped", "failed")
 class Progress:
     """A skill's own figures are passed on. For a flow they are its steps, and shares of those under way."""
 
-    def __init__(self, request: ServerRequestContext[Any], offer: Offer) -> None:
+    def __init__(self, request: ServerRequestContext[Any], offer: ExposedTool) -> None:
         self.run_id: str | None = None
         self._request = request
         self._offer = offer

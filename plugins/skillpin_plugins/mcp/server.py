@@ -85,7 +85,7 @@ class McpServer:
             yield [Route("/mcp", StreamableHTTPASGIApp(sessions))]
 
     async def _announce(self) -> None:
-        skills = {name: offer.skill for name, offer in (await self._service.offers()).items()}
+        skills = {name: offer.skill for name, offer in (await self._service.tools()).items()}
         prompts = [(name, skill.pack.digest) for name, skill in skills.items() if skill and skill.kind == "prompt"]
         tools = (await self._tools.list(None, None)).tools
         before, self._listed = (

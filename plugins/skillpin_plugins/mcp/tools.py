@@ -19,7 +19,7 @@ import skillpin
 from skillpin_plugins.mcp.progress import Progress
 from skillpin_plugins.mcp.questions import Form, can_ask
 from skillpin_plugins.sdk import tracing
-from skillpin_plugins.server.offers import Offer
+from skillpin_plugins.server.exposed import ExposedTool
 from skillpin_plugins.server.service import RefusalError, Service, for_caller, warnings_for_caller
 
 Json = dict[str, Any]
@@ -34,7 +34,7 @@ class Tools:
         self.service = service
 
     async def list(self, request: object, params: object) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=[as_tool(offer) for offer in (await self.service.offers()).values()])
+        return types.ListToolsResult(tools=[as_tool(offer) for offer in (await self.service.tools()).values()])
 
     async def call(self, request: Request, params: types.CallToolRequestParams) -> Result:
         try:
@@ -45,11 +45,13 @@ class Tools:
     async def dispatch(self, request: Request, params: types.CallToolRequestParams, name: str, inputs: Json) -> Result:
         return await self.run(request, params, await self.find(name), inputs)
 
-    async def run(self, request: Request, params: types.CallToolRequestParams, offer: Offer, inputs: Json) -> Result:
+    async def run(
+        self, request: Request, params: types.CallToolRequestParams, offer: ExposedTool, inputs: Json
+    ) -> Result:
         return await _Call(self.service, request, offer).run(inputs, params)
 
-    async def find(self, name: str) -> Offer:
-        offers = await self.service.offers(name)
+    async def find(self, name: str) -> ExposedTool:
+        offers = await self.service.tools(name)
         if name not in offers:
             close = get_close_matches(name[:100], offers)
             hint = f" Did you mean {' or '.join(close)}?" if close else ""
@@ -57,7 +59,7 @@ class Tools:
         return offers[name]
 
 
-def as_tool(offer: Offer) -> types.Tool:
+def as_tool(offer: ExposedTool) -> types.Tool:
     return types.Tool(
         name=offer.name,
         title=offer.title,
@@ -69,7 +71,7 @@ def as_tool(offer: Offer) -> types.Tool:
 
 
 class _Call:
-    def __init__(self, service: Service, request: Request, offer: Offer) -> None:
+    def __init__(self, service: Service, request: Request, offer: ExposedTool) -> None:
         self._service = service
         self._request = request
         self._offer = offer
@@ -156,11 +158,11 @@ class _Call:
             raise
 
 
-def _identity(offer: Offer, name: str) -> Json:
+def _identity(offer: ExposedTool, name: str) -> Json:
     return {"skillpin/pin" if offer.skill else "skillpin/flow": name}
 
 
-def _result(offer: Offer, run: skillpin.Run) -> types.CallToolResult:
+def _result(offer: ExposedTool, run: skillpin.Run) -> types.CallToolResult:
     meta = {"skillpin/run_id": run.id, **_identity(offer, run.flow)}
     if run.outputs is None:
         return _failure(for_caller(run.error) if run.error else _unfinished(run), meta)

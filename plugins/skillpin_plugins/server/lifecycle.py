@@ -85,7 +85,7 @@ class Server:
     async def _serve(self, service: Service, patterns: Sequence[str]) -> None:
         from skillpin_plugins.mcp.server import McpServer
 
-        project, offers = service.project, await service.offers()
+        project, offers = service.project, await service.tools()
         faults = [*project.faults(), *(f for path in project.flows() for f in _faults_of(project, str(path)))]
         self._terminal.show_faults(faults)
         if unmet := [p for p in patterns if not any(offer.is_named(p, project.root) for offer in offers.values())]:

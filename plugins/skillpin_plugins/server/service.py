@@ -8,11 +8,11 @@ from contextlib import suppress
 from typing import Any
 
 import skillpin
-from skillpin_plugins.server.offers import Offer, find_offers
+from skillpin_plugins.server.exposed import ExposedTool, find_exposed_tools
 
 Json = dict[str, Any]
 
-MOST_CALLS = 256
+MAX_CALLS = 256
 _CALLERS_FAULTS = ("bad-input", "missing-input", "unknown-input", "bad-answer", "unknown-question")
 _TRACEBACK = re.compile(r"^[ |+]*(Exception Group )?Traceback \(most recent call last\):\n(^\s.*\n?)*", re.MULTILINE)
 _LOG = logging.getLogger("skillpin.serve")
@@ -34,7 +34,7 @@ class Service:
         self.listeners: list[Callable[[], object]] = []
         self._patterns = patterns
         self._caller_approves = caller_approves
-        self._offers: dict[str, Offer] = {}
+        self._offers: dict[str, ExposedTool] = {}
         self._generation = -1
         self._refreshing = asyncio.Lock()
         self._calls = 0
@@ -42,28 +42,28 @@ class Service:
         self._is_stopping = False
         self._tasks: set[asyncio.Task[Any]] = set()
 
-    async def offers(self, wanted: str = "") -> Mapping[str, Offer]:
+    async def tools(self, wanted: str = "") -> Mapping[str, ExposedTool]:
         """By name. This waits for a reload under way, unless that cannot touch the one `wanted`."""
         known = self._offers.get(wanted)
         generation = await self.project.settled((known.ready or known.target) if known else None)
         if generation > self._generation:
             async with self._refreshing:
                 if generation > self._generation:
-                    self._offers = await asyncio.to_thread(find_offers, self.project, self._patterns)
+                    self._offers = await asyncio.to_thread(find_exposed_tools, self.project, self._patterns)
                     self._generation = generation
         return self._offers
 
-    async def run(self, offer: Offer, inputs: Json, caller: Json, run_id: str | None = None) -> skillpin.Run:
+    async def run(self, offer: ExposedTool, inputs: Json, caller: Json, run_id: str | None = None) -> skillpin.Run:
         """The run, however it ended, or `RefusalError`. `caller` is kept with it, and has at least `via`."""
 
-        async def start(offer: Offer) -> skillpin.Run:
+        async def start(offer: ExposedTool) -> skillpin.Run:
             try:
                 # A pack may be slow to import.
                 offer.ready = offer.ready or await asyncio.to_thread(self.project.flow, offer.target)
                 return await self.project.run(offer.ready, inputs, id=run_id, caller=caller)
             except skillpin.CheckError:
                 # Nothing has run. A reload since the offer was looked up may have given its name to another version.
-                now = (await self.offers(offer.name)).get(offer.name, offer)
+                now = (await self.tools(offer.name)).get(offer.name, offer)
                 if offer.is_exact or now.target == offer.target:
                     raise
             return await start(now)
@@ -81,9 +81,9 @@ class Service:
 
     async def attend(self, running: Coroutine[Any, Any, skillpin.Run]) -> skillpin.Run:
         """Await a method of the project as one of the calls under way."""
-        if self._calls >= MOST_CALLS:
+        if self._calls >= MAX_CALLS:
             running.close()
-            raise RefusalError("busy", f"{MOST_CALLS} calls are under way, which is the most. Try again shortly")
+            raise RefusalError("busy", f"{MAX_CALLS} calls are under way, which is the most. Try again shortly")
         self._calls += 1
         try:
             return await running

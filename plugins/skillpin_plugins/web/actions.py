@@ -12,7 +12,7 @@ from pydantic import BaseModel, StringConstraints
 import skillpin
 from skillpin_plugins.sdk.typed_values import convert
 from skillpin_plugins.server.service import RefusalError, Service
-from skillpin_plugins.web import elsewhere
+from skillpin_plugins.web import child_process
 from skillpin_plugins.web.forms import form_of, value_of
 from skillpin_plugins.web.replies import refusal_of
 
@@ -64,7 +64,7 @@ class Actions:
         self._on_change = on_change
 
     async def offers(self, asked: Choice) -> Json:
-        offers = await self._service.offers()
+        offers = await self._service.tools()
         chosen = offers.get(asked.name or "")
         return {
             "offers": [
@@ -75,7 +75,7 @@ class Actions:
         }
 
     async def start(self, asked: Start) -> Json:
-        if not (offer := (await self._service.offers(asked.name)).get(asked.name)):
+        if not (offer := (await self._service.tools(asked.name)).get(asked.name)):
             raise RefusalError("unknown-tool", f'This server does not offer "{asked.name}".')
         inputs = await asyncio.to_thread(value_of, offer.inputs, asked.filled)
         return await self._begin(lambda begun: self._service.run(offer, inputs, {"via": "web"}))
@@ -114,7 +114,7 @@ class Actions:
             try:
                 if is_gone or os.path.samefile(folder, "."):
                     return await getattr(self._project, method)(run.id, **options)  # type: ignore[no-any-return]
-                await elsewhere.go_on(self._project, self._locked, run, method, options, begun)
+                await child_process.go_on(self._project, self._locked, run, method, options, begun)
             except skillpin.CheckError as error:
                 raise refusal_of(error) from None
             return run

@@ -12,8 +12,8 @@ import skillpin
 from skillpin_plugins.server.service import Service, for_caller
 from skillpin_plugins.stats.report import report
 from skillpin_plugins.web import questions
-from skillpin_plugins.web.catalogue import catalogue, fault_of
-from skillpin_plugins.web.keeping import Kept
+from skillpin_plugins.web.cache import Kept
+from skillpin_plugins.web.catalog import catalogue, fault_of
 
 Json = dict[str, Any]
 

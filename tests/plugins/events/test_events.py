@@ -10,7 +10,7 @@ import pytest
 import skillpin
 from eventkit import SHIP, check_a_ring_stops, check_foreign_events, emit, listening, paid, shop, statuses, worker
 from kit import add_work, wait_for
-from skillpin_plugins.events.aside import events_aside
+from skillpin_plugins.events.dead_letters import events_aside
 from skillpin_plugins.events.envelope import UnfitError, read_event
 
 TOPIC = "events/order.paid"

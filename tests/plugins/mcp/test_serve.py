@@ -18,8 +18,8 @@ from mcp.shared.exceptions import MCPError
 
 import skillpin
 from kit import ENVIRONMENT, Folder, add_work, finish, serving, wait_for, work
-from skillpin_plugins.server.offers import find_offers
-from skillpin_plugins.server.service import MOST_CALLS, RefusalError, Service
+from skillpin_plugins.server.exposed import find_exposed_tools
+from skillpin_plugins.server.service import MAX_CALLS, RefusalError, Service
 
 MODES = pytest.mark.parametrize("mode", ["legacy", "auto"])
 TOKEN = "a-token-for-the-tests"
@@ -472,7 +472,7 @@ def test_a_locked_server_offers_only_what_the_lock_names(project):
     with skillpin.Project(".") as opened:
         opened.lock()
     with skillpin.Project(".", locked=True) as opened:
-        assert set(find_offers(opened, [])) == {
+        assert set(find_exposed_tools(opened, [])) == {
             "demo__add",
             "demo__work",
             "demo__ask",
@@ -487,9 +487,9 @@ def test_calls_past_the_limit_are_refused_until_others_end(project):
 
     async def flood(opened):
         service = Service(opened, [], False)
-        offer = (await service.offers())["demo__work"]
+        offer = (await service.tools())["demo__work"]
         await service.run(offer, {}, {"via": "test"})
-        waiting = [service.spawn(service.run(offer, {"gate": "go"}, {"via": "test"})) for _ in range(MOST_CALLS)]
+        waiting = [service.spawn(service.run(offer, {"gate": "go"}, {"via": "test"})) for _ in range(MAX_CALLS)]
         await asyncio.sleep(0)
         with pytest.raises(RefusalError, match="256 calls are under way"):
             await service.run(offer, {}, {"via": "test"})
@@ -506,7 +506,7 @@ def test_a_call_that_a_new_version_overtakes_gets_it_unless_it_named_the_old_one
 
     async def overtaken(opened):
         service = Service(opened, [], False)
-        offer = (await service.offers())["demo__add"]
+        offer = (await service.tools())["demo__add"]
         if was_called:
             await service.run(offer, {"a": 1}, {"via": "test"})
         project.skill("add", ADD, "def main(a: int, b: int = 1) -> int: return a - b", version="1.1.0")

@@ -14,13 +14,13 @@ from skillpin_plugins.sdk.remote.drift import drift
 from skillpin_plugins.sdk.remote.exchange import Exchange
 from skillpin_plugins.sdk.remote.gate import Gate
 from skillpin_plugins.sdk.remote.kind import Remote
-from skillpin_plugins.sdk.remote.packs import Offer, write_pack
+from skillpin_plugins.sdk.remote.packs import RemoteSkill, write_pack
 
 REMOTE = Remote("mcp", "crm", {})
 
 
 def offer(name="find", inputs=None, outputs=None):
-    return Offer(name, "Finds.", {"server": "crm", "tool": name}, inputs or {}, outputs)
+    return RemoteSkill(name, "Finds.", {"server": "crm", "tool": name}, inputs or {}, outputs)
 
 
 def write(folder, *offers, **options):

@@ -18,7 +18,7 @@ _LONGEST_NAME = 64
 
 
 @dataclass(frozen=True)
-class Offer:
+class RemoteSkill:
     """One tool or skill of a remote. `spec` is the value of the kind key. With no `outputs` schema it gives text."""
 
     name: str
@@ -39,7 +39,11 @@ class Written:
 
 
 def write_pack(
-    project: skillpin.Project, remote: Remote, offers: Sequence[Offer], pack: str | None = None, force: bool = False
+    project: skillpin.Project,
+    remote: Remote,
+    offers: Sequence[RemoteSkill],
+    pack: str | None = None,
+    force: bool = False,
 ) -> Written:
     """Into the working pack named `pack`, or after the remote. Edited files are kept, unless `force`."""
     written = Written(pack or _slug(remote.name))
@@ -73,7 +77,7 @@ def write_pack(
     return written
 
 
-def _is_for(skill: skillpin.Skill, offer: Offer) -> bool:
+def _is_for(skill: skillpin.Skill, offer: RemoteSkill) -> bool:
     return offer.name in (value for key, value in skill.spec.items() if key != NOUNS[skill.kind])
 
 
@@ -91,7 +95,7 @@ def _existing(project: skillpin.Project, name: str) -> skillpin.Pack | None:
     return working
 
 
-def _skill(name: str, kind: str, offer: Offer) -> Json:
+def _skill(name: str, kind: str, offer: RemoteSkill) -> Json:
     inputs, more = fields_of(offer.inputs), {}
     if offer.outputs is None:
         outputs = {"text": Field({"type": "string", "default": ""}, False)}

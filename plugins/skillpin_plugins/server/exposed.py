@@ -17,7 +17,7 @@ Json = dict[str, Any]
 
 
 @dataclass(eq=False)
-class Offer:
+class ExposedTool:
     """`title` is a skill's pin or a flow's name. The schemas hold no `$ref`. `ready` is set once it has been loaded."""
 
     name: str
@@ -26,7 +26,7 @@ class Offer:
     is_exact: bool = False
 
     @cached_property
-    def exact(self) -> "Offer":
+    def exact(self) -> "ExposedTool":
         """For a caller who named the version, and so must get no other."""
         return replace(self, is_exact=True)
 
@@ -73,21 +73,23 @@ class Offer:
         return (pin.pack != "std" or pattern.startswith("std")) and any(fnmatchcase(name, pattern) for name in names)
 
 
-def find_offers(project: skillpin.Project, patterns: Sequence[str]) -> dict[str, Offer]:
+def find_exposed_tools(project: skillpin.Project, patterns: Sequence[str]) -> dict[str, ExposedTool]:
     """Imports no pack. What has faults that show without importing it is left out."""
     chosen = [*_skills(project, patterns or ["*"])]
     chosen += [each for each in _flows(project) if any(each.is_named(p, project.root) for p in patterns or ["*"])]
     return {offer.name: offer for offer in chosen}
 
 
-def _skills(project: skillpin.Project, patterns: Sequence[str]) -> Iterator[Offer]:
+def _skills(project: skillpin.Project, patterns: Sequence[str]) -> Iterator[ExposedTool]:
     versions = defaultdict(list)
     for text in dict.fromkeys(str(skill.pin) for skill in project.skills()):
         with suppress(skillpin.CheckError):  # Not in the lock, say.
             skill = project.skill(text)
             if not any(fault.severity == "error" for fault in skill.faults):
                 owner = "a pack" if skill.pin.pack == "flow" else ""
-                versions[skill.pin.name].append(Offer(tool_name(skill.pin.pack, skill.pin.skill, owner=owner), skill))
+                versions[skill.pin.name].append(
+                    ExposedTool(tool_name(skill.pin.pack, skill.pin.skill, owner=owner), skill)
+                )
     for every in versions.values():
         named = [(each, p) for each in every for p in patterns if each.is_named(p, project.root)]
         pinned = list(dict.fromkeys(each for each, pattern in named if "@" in pattern))
@@ -97,10 +99,10 @@ def _skills(project: skillpin.Project, patterns: Sequence[str]) -> Iterator[Offe
             for each in pinned:
                 if each is not newest and each.skill:
                     pin = each.skill.pin
-                    yield Offer(tool_name(pin.pack, pin.skill, pin.version.replace(".", "_")), each.source)
+                    yield ExposedTool(tool_name(pin.pack, pin.skill, pin.version.replace(".", "_")), each.source)
 
 
-def _flows(project: skillpin.Project) -> Iterator[Offer]:
+def _flows(project: skillpin.Project) -> Iterator[ExposedTool]:
     taken = set()
     for path in sorted(project.flows(), key=lambda path: (len(path.parts), path)):
         with suppress(skillpin.CheckError):
@@ -108,4 +110,4 @@ def _flows(project: skillpin.Project) -> Iterator[Offer]:
             owner = os.path.relpath(path, project.root) if flow.name in taken else ""
             taken.add(flow.name)
             if not any(fault.severity == "error" for fault in flow.faults):
-                yield Offer(tool_name("flow", flow.name, owner=owner), flow)
+                yield ExposedTool(tool_name("flow", flow.name, owner=owner), flow)

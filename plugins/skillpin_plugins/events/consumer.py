@@ -9,9 +9,9 @@ from collections.abc import Coroutine
 from typing import Any
 
 import skillpin
-from skillpin_plugins.events.aside import set_aside
 from skillpin_plugins.events.brokers import bus_for
 from skillpin_plugins.events.bus import Delivery, Receive, cause_of
+from skillpin_plugins.events.dead_letters import set_aside
 from skillpin_plugins.events.envelope import UnfitError
 from skillpin_plugins.events.settings import AT_ONCE, Broker
 from skillpin_plugins.events.triggers import Reader, run_for, waiting_flows

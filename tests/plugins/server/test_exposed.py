@@ -7,7 +7,7 @@ import pytest
 import skillpin
 from skillpin_plugins.sdk.search import rank
 from skillpin_plugins.sdk.tool_names import tool_name
-from skillpin_plugins.server.offers import find_offers
+from skillpin_plugins.server.exposed import find_exposed_tools
 
 
 @pytest.mark.parametrize(
@@ -28,7 +28,7 @@ def test_a_tool_is_the_newest_stable_version_unless_a_pin_is_named(project, patt
     project.skill("s", "", "def main(): ...", pack="b")
     project.flow("steps: {s: {uses: b/s@1.0.0}}")
     with skillpin.Project(".") as opened:
-        assert {name: offer.title for name, offer in find_offers(opened, patterns).items()} == expected
+        assert {name: offer.title for name, offer in find_exposed_tools(opened, patterns).items()} == expected
 
 
 def test_names_are_unique_stable_and_fit_for_strict_clients(project):
@@ -38,10 +38,10 @@ def test_names_are_unique_stable_and_fit_for_strict_clients(project):
     for file, name in (("main", "main"), ("more/main", "main"), ("one", "周报"), ("two", "月报"), ("three", "a b")):
         project.flow(f"name: {name}\nsteps: {{s: {{uses: flow/main@1.0.0}}}}", file)
     with skillpin.Project(".") as opened:
-        offers = find_offers(opened, [])
+        offers = find_exposed_tools(opened, [])
         assert (len(offers), offers["flow__main"].target) == (11, str(project.root / "flows/main.yaml"))
         assert all(re.fullmatch("[a-zA-Z0-9_-]{1,64}", name) for name in offers)
-        assert [offers[name].title for name in find_offers(opened, ["a/b__c"])] == ["a/b__c@1.0.0"]
+        assert [offers[name].title for name in find_exposed_tools(opened, ["a/b__c"])] == ["a/b__c@1.0.0"]
     assert tool_name("a", "b__c") == "a__b__c___d5ae2f25"
 
 
