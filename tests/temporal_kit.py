@@ -11,7 +11,7 @@ from temporalio.worker import Replayer
 
 import skillpin
 from kit import Folder
-from skillpin_plugins.sdk.foreground import Daemons
+from skillpin_plugins.sdk.foreground import DaemonExecutor
 from skillpin_plugins.temporal.cluster import Cluster
 from skillpin_plugins.temporal.values import Converter, Values
 from skillpin_plugins.temporal.worker import work
@@ -52,7 +52,7 @@ class OnTemporal(Folder):
         """One in this process, with only the store to take code from."""
         with skillpin.Project(self.root) as opened, asyncio.Runner() as runner:
             loop = runner.get_loop()
-            loop.set_default_executor(Daemons())
+            loop.set_default_executor(DaemonExecutor())
             task = loop.create_task(work(opened))
 
             def serve():

@@ -7,7 +7,7 @@ import typer
 
 import skillpin
 from skillpin_plugins.sdk import completion
-from skillpin_plugins.sdk.terminal import AsJson, has_errors, shown, terminal_of
+from skillpin_plugins.sdk.terminal import JsonOption, display_path, get_terminal, has_errors
 
 
 def export(
@@ -15,17 +15,17 @@ def export(
     pin: Annotated[str, typer.Argument(metavar="PIN", help="pack/skill@1.2.0.", autocompletion=completion.targets)],
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="Where the agent keeps its skills.")],
     force: Annotated[bool, typer.Option("--force", help="Replace a SKILL.md that someone wrote or edited.")] = False,
-    as_json: AsJson = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Write a SKILL.md folder that tells an agent how to run a skill."""
     from skillpin_plugins.agent_skills import exporting
     from skillpin_plugins.server.exposed import ExposedTool
 
-    terminal = terminal_of(context)
-    with terminal.project() as project:
+    terminal = get_terminal(context)
+    with terminal.open_project() as project:
         skill = project.skill(pin)
         if has_errors(skill.faults):
             raise skillpin.CheckError(skill.faults)
         path = exporting.export(skill, ExposedTool(pin, skill).description, project.root, folder, force)
-    terminal.result(shown(path))
-    terminal.finish({"pin": str(skill.pin), "name": path.parent.name, "file": shown(path)}, skill.faults)
+    terminal.result(display_path(path))
+    terminal.finish({"pin": str(skill.pin), "name": path.parent.name, "file": display_path(path)}, skill.faults)

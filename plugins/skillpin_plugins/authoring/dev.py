@@ -13,12 +13,12 @@ from typing import Annotated, Any
 import typer
 
 import skillpin
-from skillpin_plugins.cli.checking import own_pack
 from skillpin_plugins.sdk import completion
+from skillpin_plugins.sdk.arguments import current_pack
 from skillpin_plugins.sdk.inputs import InputsFile, Pairs, read_inputs
-from skillpin_plugins.sdk.logs import Log, LogFormat
+from skillpin_plugins.sdk.logs import LogFormat, LogHandler
 from skillpin_plugins.sdk.outcomes import format_error, format_question, format_values, format_warning
-from skillpin_plugins.sdk.terminal import Terminal, count, has_errors, shown, terminal_of
+from skillpin_plugins.sdk.terminal import Terminal, display_path, get_terminal, has_errors, pluralize
 from skillpin_plugins.testing.commands import run_examples
 
 Change = dict[str, Any]
@@ -35,8 +35,8 @@ def dev(
 ) -> None:
     """Watch the project. On each save: check, run the examples that it touches, and run the flow again."""
     logging.getLogger("skillpin.reload").setLevel(logging.ERROR)  # This command tells of reloads itself.
-    Log(terminal_of(context), LogFormat.TEXT)
-    session = _Session(terminal_of(context), target, pairs, inputs)
+    LogHandler(get_terminal(context), LogFormat.TEXT)
+    session = _Session(get_terminal(context), target, pairs, inputs)
     try:
         asyncio.run(session.serve())
     except KeyboardInterrupt:
@@ -62,7 +62,7 @@ class _Session:
         self._loop, task = asyncio.get_running_loop(), asyncio.current_task()
         assert task
         signal.signal(signal.SIGTERM, lambda *_: self._loop.call_soon_threadsafe(task.cancel))
-        with self._terminal.project(watch=True, packs=own_pack(), plugins=[self]) as project:
+        with self._terminal.open_project(watch=True, packs=current_pack(), plugins=[self]) as project:
             change: Change = {}
             while True:
                 round_ = asyncio.create_task(self._round(project, change))
@@ -82,11 +82,14 @@ class _Session:
         self._untested = None if self._untested is None else self._untested | files
         self._heading(project, change)
         faults = project.check()
-        self._terminal.show_faults(faults, again=True)
+        self._terminal.forget_shown_faults()
+        self._terminal.show_faults(faults)
         errors = sum(fault.severity == "error" for fault in faults)
-        kept = f"; the last good {', '.join(map(shown, change['held']))} still serves" if change.get("held") else ""
-        warnings = f"no errors, {count(len(faults), 'warning')}" if faults else "no faults"
-        self._status(not errors, "check", f"{count(errors, 'error')}{kept}" if errors else warnings)
+        kept = (
+            f"; the last good {', '.join(map(display_path, change['held']))} still serves" if change.get("held") else ""
+        )
+        warnings = f"no errors, {pluralize(len(faults), 'warning')}" if faults else "no faults"
+        self._status(not errors, "check", f"{pluralize(errors, 'error')}{kept}" if errors else warnings)
         if not change.get("held") or change["packs"]:
             await self._test(project, faults)
             if self._target:
@@ -94,15 +97,15 @@ class _Session:
 
     def _heading(self, project: skillpin.Project, change: Change) -> None:
         if change:
-            names = [shown(file) for file in change["files"]]
+            names = [display_path(file) for file in change["files"]]
             what = ", ".join(names[:2]) + (f" and {len(names) - 2} more" if len(names) > 2 else "")
             what = f"{what or 'back to the last good state'} ({change['seconds'] * 1000:.0f} ms)"
         else:
             what = f"Watching {project.root}. Ctrl-C stops."
-        self._terminal.say(f"\n{time.strftime('%H:%M:%S')}  {what}", "cyan")
+        self._terminal.message(f"\n{time.strftime('%H:%M:%S')}  {what}", colour="cyan")
         for sign, key in (("+", "added"), ("-", "removed")):
             for pin in change.get(key, ()):
-                self._terminal.say(f"{sign} {pin}")
+                self._terminal.message(f"{sign} {pin}")
 
     async def _test(self, project: skillpin.Project, known: list[skillpin.Fault]) -> None:
         pins = [
@@ -110,9 +113,10 @@ class _Session:
         ]
         targets: list[str | Path] = [*pins, *project.flows()]
         results = await run_examples(project, [each for each in targets if self._is_touched(project, each)])
-        self._terminal.show_faults([fault for fault in results.faults if fault not in known], again=True)
+        self._terminal.forget_shown_faults()
+        self._terminal.show_faults([fault for fault in results.faults if fault not in known])
         for line in results.lines():
-            self._terminal.say(line)
+            self._terminal.message(line)
         self._untested = {Path(row["file"]).absolute() for row in results.rows if row["status"] != "passed"}
         if results.rows:
             self._status(not self._untested, "test", results.summary("passed"))
@@ -133,24 +137,25 @@ class _Session:
             flow = project.flow(target)
             run = await project.run(flow, read_inputs(flow.inputs, *self._inputs))
         except skillpin.CheckError as error:
-            self._terminal.show_faults([fault for fault in error.faults if fault not in known], again=True)
+            self._terminal.forget_shown_faults()
+            self._terminal.show_faults([fault for fault in error.faults if fault not in known])
             self._status(not has_errors(error.faults), "run", f"{target} is refused")
             return
         except skillpin.RunError as error:
             run = error.run
         if run.error:
-            self._terminal.say(format_error(run.error))
+            self._terminal.message(format_error(run.error))
         for warning in run.warnings:
-            self._terminal.say(format_warning(warning), "yellow")
+            self._terminal.message(format_warning(warning), colour="yellow")
         for question in run.questions:
-            self._terminal.say(format_question(question))
+            self._terminal.message(format_question(question))
         took = f"{(time.monotonic() - started) * 1000:,.0f} ms"
         self._status(run.status == "succeeded", "run", f"{run.flow} {run.status} in {took} ({run.id})")
         if run.outputs:
             self._terminal.result(format_values(run.outputs))
 
     def _status(self, is_good: bool, stage: str, text: str) -> None:
-        self._terminal.say(f"{'✓' if is_good else '✗'} {stage:<6}{text}", "green" if is_good else "red")
+        self._terminal.message(f"{'✓' if is_good else '✗'} {stage:<6}{text}", colour="green" if is_good else "red")
         sys.stderr.flush()
 
 

@@ -12,8 +12,8 @@ import typer
 
 import skillpin
 from skillpin_plugins.authoring import templates
-from skillpin_plugins.cli.checking import own_pack
-from skillpin_plugins.sdk.terminal import AsJson, Terminal, shown, terminal_of
+from skillpin_plugins.sdk.arguments import current_pack
+from skillpin_plugins.sdk.terminal import JsonOption, Terminal, display_path, get_terminal
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="Lower-case letters, digits, _ and -.")]
 _SCHEMAS = {"skillpin.yaml": "project", "pack.yaml": "pack", "skill.yaml": "skill"}
@@ -22,10 +22,10 @@ _SCHEMAS = {"skillpin.yaml": "project", "pack.yaml": "pack", "skill.yaml": "skil
 def init(
     context: typer.Context,
     folder: Annotated[str, typer.Argument(metavar="[DIR]", help="Where the project goes.")] = ".",
-    as_json: AsJson = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Start a project with a flow that runs. Files that exist are kept."""
-    terminal, root = terminal_of(context), Path(folder).absolute()
+    terminal, root = get_terminal(context), Path(folder).absolute()
     files = {
         root / "skillpin.yaml": templates.SETTINGS,
         root / "flows/hello.yaml": templates.FLOW.replace("NAME", "hello"),
@@ -37,11 +37,11 @@ def init(
     _done(terminal, created, f"{'' if folder == '.' else f'cd {folder}; '}skillpin run flows/hello.yaml -i name=Ada")
 
 
-def pack(context: typer.Context, name: Name, as_json: AsJson = False) -> None:
+def pack(context: typer.Context, name: Name, as_json: JsonOption = False) -> None:
     """A pack with one skill, as a distribution that pip can install."""
-    terminal = terminal_of(context)
+    terminal = get_terminal(context)
     package = f"skillpin_{_valid(name).replace('-', '_').strip('_')}_pack"
-    with terminal.project() as project:
+    with terminal.open_project() as project:
         if any(each.name == name and (name == "std" or each.source.origin == "working") for each in project.packs()):
             raise _refusal("exists", f'there is already a pack "{name}"', "Choose another name.")
         root = project.folder_for("packs") / name
@@ -59,17 +59,17 @@ def skill(
     source: Annotated[
         str | None, typer.Option("--from", metavar="FILE.py:FUNCTION", help="Write the contract from this function.")
     ] = None,
-    as_json: AsJson = False,
+    as_json: JsonOption = False,
 ) -> None:
     """A skill in a working pack."""
-    terminal = terminal_of(context)
+    terminal = get_terminal(context)
     owner, _, name = name.rpartition("/")
     file, _, function = (source or "").rpartition(":")
     if source and not (file.endswith(".py") and os.path.isfile(file)):
         raise _refusal(
             "missing-file", f'"{source}" does not name a Python file and a function', "Write --from file.py:function."
         )
-    with terminal.project(packs=own_pack()) as project:
+    with terminal.open_project(packs=current_pack()) as project:
         home = _pack_for(project, owner, Path(file).resolve())
         if any(pin.skill == _valid(name) for pin in home.skills):
             raise _refusal("exists", f'pack "{home.name}" already has a skill "{name}"', "Choose another name.")
@@ -80,14 +80,14 @@ def skill(
     _done(terminal, created, f"skillpin show {home.name}/{name}")
 
 
-def flow(context: typer.Context, name: Name, as_json: AsJson = False) -> None:
+def flow(context: typer.Context, name: Name, as_json: JsonOption = False) -> None:
     """A flow that runs."""
-    terminal = terminal_of(context)
+    terminal = get_terminal(context)
     name = _valid(name.removesuffix(".yaml"))
-    with terminal.project() as project:
+    with terminal.open_project() as project:
         path = project.folder_for("flows") / f"{name}.yaml"
         created = scaffold(project, {path: templates.FLOW.replace("NAME", _scalar(name))})
-    _done(terminal, created, f"skillpin dev {shown(path)}")
+    _done(terminal, created, f"skillpin dev {display_path(path)}")
 
 
 def _skill_files(name: str) -> dict[str, Any]:
@@ -131,7 +131,9 @@ def _pack_for(project: skillpin.Project, name: str, near: Path) -> skillpin.Pack
 def scaffold(project: skillpin.Project, files: dict[Path, Any], *, force: bool = False) -> list[str]:
     """Write new files, each YAML one with a line that points editors at its schema."""
     if taken := [path for path in files if path.exists() and not force]:
-        raise _refusal("exists", f"{shown(taken[0])} is already there", "Choose another name. Nothing was written.")
+        raise _refusal(
+            "exists", f"{display_path(taken[0])} is already there", "Choose another name. Nothing was written."
+        )
     everything = dict(files)
     for path in (path for path in files if path.suffix in (".yaml", ".yml")):
         sort: Any = _SCHEMAS.get(path.name, "flow")
@@ -141,7 +143,7 @@ def scaffold(project: skillpin.Project, files: dict[Path, Any], *, force: bool =
             f"# yaml-language-server: $schema={Path(os.path.relpath(schema, path.parent)).as_posix()}\n{files[path]}"
         )
     _write(everything)
-    return [shown(path) for path in files]
+    return [display_path(path) for path in files]
 
 
 def _write(files: dict[Path, str | Path | None]) -> None:
@@ -163,7 +165,7 @@ def _write(files: dict[Path, str | Path | None]) -> None:
 def _done(terminal: Terminal, created: list[str], next_step: str) -> NoReturn:
     terminal.result("\n".join(f"created {path}" for path in created) or "The project is already there.")
     if not terminal.as_json:
-        terminal.say(f"Next: {next_step}")
+        terminal.message(f"Next: {next_step}")
     terminal.finish({"created": created})
 
 

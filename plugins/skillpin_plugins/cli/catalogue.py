@@ -8,9 +8,9 @@ from typing import Annotated, Any
 import typer
 
 import skillpin
-from skillpin_plugins.cli.running import Target
+from skillpin_plugins.sdk.arguments import Target
 from skillpin_plugins.sdk.remote.kind import NOUNS, remote_name
-from skillpin_plugins.sdk.terminal import AsJson, has_errors, shown, table, terminal_of
+from skillpin_plugins.sdk.terminal import JsonOption, display_path, get_terminal, has_errors, table
 
 Json = dict[str, Any]
 
@@ -21,11 +21,11 @@ def list_(
     remote: Annotated[
         str | None, typer.Option("--remote", metavar="NAME", help="Only what depends on this server, agent or service.")
     ] = None,
-    as_json: AsJson = False,
+    as_json: JsonOption = False,
 ) -> None:
     """List the skills at hand, where they came from and which flows use them."""
-    terminal = terminal_of(context)
-    with terminal.project() as project:
+    terminal = get_terminal(context)
+    with terminal.open_project() as project:
         users = _users(project)
         skills, flows = _dependants(project, remote) if remote else (project.skills(), None)
         entries = [_entry(skill, users) for skill in skills]
@@ -51,11 +51,11 @@ def show(
     context: typer.Context,
     target: Target,
     mermaid: Annotated[bool, typer.Option("--mermaid", help="Draw the flow as a Mermaid chart.")] = False,
-    as_json: AsJson = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Show the contract of a skill, or the steps of a flow."""
-    terminal = terminal_of(context)
-    with terminal.project() as project:
+    terminal = get_terminal(context)
+    with terminal.open_project() as project:
         flow = project.flow(target, check=False)
         document = _of_skill(flow.skill, _users(project)) if flow.skill else _of_flow(flow)
     if not flow.skill or flow.skill.kind == "flow":
@@ -63,7 +63,7 @@ def show(
     if mermaid:
         document["mermaid"] = _mermaid(flow.graph())
     terminal.result(document.get("mermaid") or _describe(flow, document))
-    terminal.finish(document, flow.faults, 2 if has_errors(flow.faults) else 0)
+    terminal.finish(document, flow.faults, exit_code=2 if has_errors(flow.faults) else 0)
 
 
 def _users(project: skillpin.Project) -> dict[tuple[str, str], list[str]]:
@@ -72,7 +72,7 @@ def _users(project: skillpin.Project) -> dict[tuple[str, str], list[str]]:
     for path in project.flows():
         with suppress(skillpin.CheckError):  # `check` tells of a flow that cannot be read.
             for skill in project.flow(path, check=False).skills:
-                users[str(skill.pin), skill.pack.digest].append(shown(path))
+                users[str(skill.pin), skill.pack.digest].append(display_path(path))
     return users
 
 
@@ -91,7 +91,7 @@ def _dependants(project: skillpin.Project, name: str) -> tuple[list[skillpin.Ski
         raise skillpin.CheckError(
             skillpin.Fault("unknown-remote", message, f"skillpin.yaml has: {', '.join(known) or 'none'}.")
         )
-    return skills, [shown(path) for path in project.flows() if reaches(str(path))]
+    return skills, [display_path(path) for path in project.flows() if reaches(str(path))]
 
 
 def _entry(skill: skillpin.Skill, users: dict[tuple[str, str], list[str]]) -> Json:
@@ -109,7 +109,7 @@ def _entry(skill: skillpin.Skill, users: dict[tuple[str, str], list[str]]) -> Js
 
 
 def _of_skill(skill: skillpin.Skill, users: dict[tuple[str, str], list[str]]) -> Json:
-    file = shown(skill.pack.source.folder / skill.file)
+    file = display_path(skill.pack.source.folder / skill.file)
     return {
         **_entry(skill, users),
         "when": skill.when,
@@ -120,7 +120,7 @@ def _of_skill(skill: skillpin.Skill, users: dict[tuple[str, str], list[str]]) ->
 
 
 def _of_flow(flow: skillpin.Flow) -> Json:
-    file = shown(flow.path or "")
+    file = display_path(flow.path or "")
     return {
         "name": flow.name,
         "description": flow.description,
@@ -146,7 +146,7 @@ def _describe(flow: skillpin.Flow, document: Json) -> str:
     outputs = _fields(skill.outputs) if skill else [(name,) for name in flow.outputs]
     parts = [f"{flow.name}\n{flow.description}".strip(), table(facts)]
     parts += [
-        f"{title}\n{table(rows, '  ')}"
+        f"{title}\n{table(rows, indent='  ')}"
         for title, rows in (("inputs", _fields(flow.inputs)), ("outputs", outputs), ("steps", steps))
         if rows
     ]

@@ -9,12 +9,8 @@ import typer
 
 import skillpin
 from skillpin_plugins.cli.wheels import check_wheel
-from skillpin_plugins.sdk.terminal import AsJson, count, safe, terminal_of
-
-Paths = Annotated[
-    list[str] | None,
-    typer.Argument(metavar="[PATH]...", help="Flows, packs, pins or folders. By default the whole project."),
-]
+from skillpin_plugins.sdk.arguments import Paths, current_pack
+from skillpin_plugins.sdk.terminal import JsonOption, escape_controls, get_terminal, pluralize
 
 
 class Format(StrEnum):
@@ -38,24 +34,26 @@ def check(
     form: Annotated[
         Format, typer.Option("--format", help="github prints annotations for a pull request.")
     ] = Format.TEXT,
-    as_json: AsJson = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Find every fault of packs and flows, without running a step."""
-    terminal = terminal_of(context)
+    terminal = get_terminal(context)
     if wheel and not Path(wheel).is_dir():
         raise skillpin.CheckError(_no_source(wheel))
     paths = [*(paths or ()), *([wheel] if wheel else ())]
-    with terminal.project(packs=[wheel] if wheel else [] if paths else own_pack()) as project:
+    with terminal.open_project(packs=[wheel] if wheel else [] if paths else current_pack()) as project:
         faults = project.check(*paths)
         faults += check_wheel(project, Path(wheel).resolve()) if wheel else []
         scope = (
-            "" if paths else f" in {count(len(project.skills()), 'skill')} and {count(len(project.flows()), 'flow')}"
+            ""
+            if paths
+            else f" in {pluralize(len(project.skills()), 'skill')} and {pluralize(len(project.flows()), 'flow')}"
         )
     errors = sum(fault.severity == "error" for fault in faults)
     terminal.show_faults(faults)
-    found = f"{count(errors, 'error')} and {count(len(faults) - errors, 'warning')}" if faults else "No faults"
+    found = f"{pluralize(errors, 'error')} and {pluralize(len(faults) - errors, 'warning')}" if faults else "No faults"
     terminal.result("\n".join([*(map(_annotation, faults) if form is Format.GITHUB else ()), f"{found}{scope}."]))
-    terminal.finish({}, faults, 2 if errors else 0)
+    terminal.finish({}, faults, exit_code=2 if errors else 0)
 
 
 def _no_source(path: str) -> skillpin.Fault:
@@ -67,14 +65,9 @@ def _no_source(path: str) -> skillpin.Fault:
     return skillpin.Fault("wheel-build", message, hint, path)
 
 
-def own_pack() -> list[str]:
-    """The current folder, if it is a pack or a pack's distribution: there, that pack is what one means to check."""
-    return ["."] if any(any(Path().glob(pattern)) for pattern in ("pack.y*ml", "src/*/pack.y*ml")) else []
-
-
 def _annotation(fault: skillpin.Fault) -> str:
     def escaped(text: object, more: str = "") -> str:
-        return "".join(f"%{ord(each):02X}" if each in "%\r\n" + more else each for each in safe(str(text)))
+        return "".join(f"%{ord(each):02X}" if each in "%\r\n" + more else each for each in escape_controls(str(text)))
 
     facts = {"file": fault.file, "line": fault.line, "col": fault.column, "title": fault.code}
     place = ",".join(f"{name}={escaped(value, ':,')}" for name, value in facts.items() if value)
@@ -82,11 +75,11 @@ def _annotation(fault: skillpin.Fault) -> str:
 
 
 def schema(
-    context: typer.Context, file: Annotated[File, typer.Argument(help="Which file.")], as_json: AsJson = False
+    context: typer.Context, file: Annotated[File, typer.Argument(help="Which file.")], as_json: JsonOption = False
 ) -> None:
     """Print the JSON Schema of a file, for completion in editors."""
-    terminal = terminal_of(context)
-    with terminal.project() as project:
+    terminal = get_terminal(context)
+    with terminal.open_project() as project:
         document = project.schema(file.value)
     terminal.result(json.dumps(document, indent=2))
     terminal.finish(document)

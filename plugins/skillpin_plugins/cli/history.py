@@ -10,9 +10,9 @@ import typer
 
 import skillpin
 from skillpin_plugins.sdk import completion
-from skillpin_plugins.sdk.durations import in_words
+from skillpin_plugins.sdk.durations import format_duration
 from skillpin_plugins.sdk.outcomes import format_error, format_question, format_warning
-from skillpin_plugins.sdk.terminal import AsJson, table, terminal_of
+from skillpin_plugins.sdk.terminal import JsonOption, get_terminal, table
 
 _MOST_ITEMS = 10
 
@@ -28,11 +28,11 @@ def runs(
         str | None, typer.Option(metavar="AGE", help="Only runs started within this time, such as 7d.")
     ] = None,
     limit: Annotated[int, typer.Option(min=1, help="How many runs to list.")] = 50,
-    as_json: AsJson = False,
+    as_json: JsonOption = False,
 ) -> None:
     """List the latest runs, or show the timeline of one."""
-    terminal = terminal_of(context)
-    with terminal.project() as project:
+    terminal = get_terminal(context)
+    with terminal.open_project() as project:
         if run_id:
             run = project.get_run(run_id)
             terminal.result(_describe(run))
@@ -44,10 +44,10 @@ def runs(
             since=since,
         )
     if found:
-        rows = [(run.id, run.flow, run.status, _local(run.started_at), in_words(_seconds(run))) for run in found]
+        rows = [(run.id, run.flow, run.status, _local(run.started_at), format_duration(_seconds(run))) for run in found]
         terminal.result(table([("ID", "FLOW", "STATUS", "STARTED", "TOOK"), *rows]))
     elif not as_json:
-        terminal.say(
+        terminal.message(
             "There are no such runs." if flow or status or since else "No runs yet. Start one with `skillpin run`."
         )
     left_out = ("inputs", "outputs", "steps")
@@ -58,7 +58,7 @@ def runs(
 
 def _describe(run: skillpin.Run) -> str:
     facts = [("run", run.id), ("flow", run.flow), ("status", run.status), ("started", _local(run.started_at))]
-    facts += [("took", in_words(_seconds(run)))] if run.ended_at else []
+    facts += [("took", format_duration(_seconds(run)))] if run.ended_at else []
     facts += [(name, _brief(value)) for name, value in (("inputs", run.inputs), ("outputs", run.outputs)) if value]
     steps = table([("STEP", "STATUS", "USES", "DIGEST", "STARTED", "TOOK", ""), *_rows(run.steps, "")])
     notes = [
@@ -95,7 +95,7 @@ def _row(name: str, step: dict[str, Any]) -> tuple[str, ...]:
     notes += [f"{step['model']}, {sum(step['tokens'].values()):,} tokens"] if "tokens" in step else []
     notes += [f"{step['outputs']['reason']:.100}"] if "tokens" in step and (step["outputs"] or {}).get("reason") else []
     notes += [each["message"] for each in step.get("warnings", ()) if step["status"] == "running"]
-    notes += [f"then waited {in_words(step['wait'])}"] if step.get("wait") is not None else []
+    notes += [f"then waited {format_duration(step['wait'])}"] if step.get("wait") is not None else []
     started = _local(step["started_at"])[-8:] if "started_at" in step else ""
     return (
         name,
@@ -103,7 +103,7 @@ def _row(name: str, step: dict[str, Any]) -> tuple[str, ...]:
         step["uses"],
         step["digest"][:11],
         started,
-        in_words(step.get("seconds")),
+        format_duration(step.get("seconds")),
         "; ".join(notes),
     )
 

@@ -46,7 +46,9 @@ def exit_soon(terminal: Terminal, code: int) -> None:
         children = module.active_children() if module else []
         if children or not has_joined.is_set():
             with suppress(OSError, ValueError):
-                terminal.say(f"A skill left a thread or a process running. It is stopped, after {_GRACE} s.", "yellow")
+                terminal.message(
+                    f"A skill left a thread or a process running. It is stopped, after {_GRACE} s.", colour="yellow"
+                )
         for child in children:
             child.kill()
         if not has_joined.is_set():

@@ -30,14 +30,15 @@ def _run(terminal: Terminal, arguments: list[str]) -> int:
     except typer.TyperException as error:
         context = getattr(error, "ctx", None)
         hint = f"See `{context.command_path if context else 'skillpin'} --help`."
-        return terminal.refuse([skillpin.Fault("usage", error.format_message(), hint)])
+        terminal.write_outcome({}, [skillpin.Fault("usage", error.format_message(), hint)])
+        return 2
     except skillpin.SkillpinError as error:
-        code = terminal.refuse(
-            getattr(error, "faults", None) or [skillpin.Fault("failed", str(error))], getattr(error, "run", None)
-        )
-        return code if isinstance(error, skillpin.CheckError) else 1
+        run = getattr(error, "run", None)
+        faults = getattr(error, "faults", None) or [skillpin.Fault("failed", str(error))]
+        terminal.write_outcome(run.to_json() if run else {}, faults)
+        return 2 if isinstance(error, skillpin.CheckError) else 1
     except (KeyboardInterrupt, typer.Abort):
-        terminal.refuse([skillpin.Fault("interrupted", "stopped by Ctrl-C")])
+        terminal.write_outcome({}, [skillpin.Fault("interrupted", "stopped by Ctrl-C")])
         return 130
 
 
@@ -52,7 +53,7 @@ def _app(terminal: Terminal) -> typer.Typer:
     ) -> None:
         """Run flows of versioned skills: pip install a pack, edit a skill while it serves, pin versions per flow."""
 
-    with terminal.guarding_stdout():
+    with terminal.stdout_to_stderr():
         plugins = skillpin.Plugins()
         plugins.call("skillpin_commands", app=app)
     terminal.plugin_faults = plugins.faults

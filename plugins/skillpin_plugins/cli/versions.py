@@ -6,7 +6,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 
 import skillpin
-from skillpin_plugins.sdk.terminal import AsJson, Terminal, count, has_errors, table, terminal_of
+from skillpin_plugins.sdk.terminal import JsonOption, Terminal, get_terminal, has_errors, pluralize, table
 
 _ORIGINS = {
     "store": "already in the store",
@@ -21,14 +21,14 @@ def lock(
     context: typer.Context,
     force: Annotated[bool, typer.Option("--force", help="Accept a breaking change under a locked version.")] = False,
     vendor: Annotated[bool, typer.Option("--vendor", help="Copy code that no index has to skillpin.vendor/.")] = False,
-    as_json: AsJson = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Write skillpin.lock, so that every pin keeps running the code that it runs now."""
-    terminal = terminal_of(context)
-    with terminal.project() as project:
+    terminal = get_terminal(context)
+    with terminal.open_project() as project:
         report = project.lock(force=force, vendor=vendor)
     lines = [f"{verb} {what}" for verb in ("added", "refreshed", "removed", "vendored") for what in report.data[verb]]
-    _conclude(terminal, report, [*lines, f"skillpin.lock holds {count(len(report.data['pins']), 'pin')}."])
+    _conclude(terminal, report, [*lines, f"skillpin.lock holds {pluralize(len(report.data['pins']), 'pin')}."])
 
 
 def sync(
@@ -36,11 +36,11 @@ def sync(
     find_links: Annotated[
         list[str] | None, typer.Option("--find-links", "-f", metavar="DIR|URL", help="Look for wheels here too.")
     ] = None,
-    as_json: AsJson = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Fill the store with the locked code. Runs none of it, and leaves the environment alone."""
-    terminal = terminal_of(context)
-    with terminal.project() as project:
+    terminal = get_terminal(context)
+    with terminal.open_project() as project:
         report = project.sync(find_links or ())
     rows = [(each["pack"], each["version"], _ORIGINS[each["from"]]) for each in report.data["snapshots"]]
     _conclude(terminal, report, [table(sorted(rows)) or "The lock names no snapshot."])
@@ -50,11 +50,11 @@ def diff(
     context: typer.Context,
     old: Annotated[str, typer.Argument(metavar="OLD", help="A pin, a pack's folder or a wheel.")],
     new: Annotated[str, typer.Argument(metavar="NEW", help="The same, later.")],
-    as_json: AsJson = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Say how contracts and code changed, and which bump that needs. Exits 2 if a version number is too small."""
-    terminal = terminal_of(context)
-    with terminal.project() as project:
+    terminal = get_terminal(context)
+    with terminal.open_project() as project:
         report = project.diff(old, new)
     rows = [(each["bump"], each["skill"] or "", each["message"]) for each in report.data["changes"]]
     _conclude(terminal, report, [table(rows) or "No change.", f"Bump: {report.data['bump']}."])
@@ -65,11 +65,11 @@ def upgrade(
     pack: Annotated[str | None, typer.Argument(metavar="[PACK]", help="Move only this pack's pins.")] = None,
     flow: Annotated[str | None, typer.Option(metavar="FILE", help="Move only this flow's pins.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Report, and change nothing.")] = False,
-    as_json: AsJson = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Move the pins that can move safely to the newest versions at hand, and update the lock."""
-    terminal = terminal_of(context)
-    with terminal.project() as project:
+    terminal = get_terminal(context)
+    with terminal.open_project() as project:
         report = project.upgrade(pack, flow=flow, dry_run=dry_run)
     data = report.data
     verb = "moved" if data["applied"] else "can move"
@@ -81,7 +81,7 @@ def upgrade(
     elif not lines and not report.faults:
         lines.append("Nothing newer is at hand. To move to a later release, install it first.")
     moved = sum(len(each["moves"]) for each in data["flows"]) + len(data["relocked"])
-    lines.append(f"{count(moved, 'pin')} {verb}." + ("" if data["applied"] else " Nothing was changed."))
+    lines.append(f"{pluralize(moved, 'pin')} {verb}." + ("" if data["applied"] else " Nothing was changed."))
     _conclude(terminal, report, lines)
 
 
@@ -111,19 +111,21 @@ def gc(
     archive: Annotated[
         str | None, typer.Option(metavar="FILE", help="First add the runs to this file, as gzipped JSON lines.")
     ] = None,
-    as_json: AsJson = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Drop finished runs past `retention`, and the snapshots that no lock, run or live process needs."""
-    terminal = terminal_of(context)
-    with terminal.project() as project:
+    terminal = get_terminal(context)
+    with terminal.open_project() as project:
         report = project.gc(archive)
     _conclude(
         terminal,
         report,
-        [f"Dropped {count(report.data['runs'], 'run')} and {count(len(report.data['snapshots']), 'snapshot')}."],
+        [
+            f"Dropped {pluralize(report.data['runs'], 'run')} and {pluralize(len(report.data['snapshots']), 'snapshot')}."  # noqa: E501
+        ],
     )
 
 
 def _conclude(terminal: Terminal, report: skillpin.Report, lines: list[str]) -> NoReturn:
     terminal.result("\n".join(lines))
-    terminal.finish(report.data, report.faults, 2 if has_errors(report.faults) else 0)
+    terminal.finish(report.data, report.faults, exit_code=2 if has_errors(report.faults) else 0)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any, NoReturn
 import typer
 
 import skillpin
-from skillpin_plugins.sdk.terminal import AsJson, Terminal, shown, table, terminal_of
+from skillpin_plugins.sdk.terminal import JsonOption, Terminal, display_path, get_terminal, table
 
 if TYPE_CHECKING:
     from skillpin_plugins.sdk.remote.kind import Remote
@@ -22,24 +22,24 @@ Force = Annotated[bool, typer.Option("--force", help="Replace files that were ed
 
 
 def mcp(
-    context: typer.Context, name: Name, pack: PackName = None, force: Force = False, as_json: AsJson = False
+    context: typer.Context, name: Name, pack: PackName = None, force: Force = False, as_json: JsonOption = False
 ) -> None:
     """A skill for each tool of an MCP server."""
     from skillpin_plugins.mcp.kind import McpKind
 
-    terminal = terminal_of(context)
-    with terminal.project() as project, closing(McpKind(project.root, project.settings)) as kind:
+    terminal = get_terminal(context)
+    with terminal.open_project() as project, closing(McpKind(project.root, project.settings)) as kind:
         _import(terminal, project, kind.remote(name), kind.offers, pack, force)
 
 
 def a2a(
-    context: typer.Context, name: Name, pack: PackName = None, force: Force = False, as_json: AsJson = False
+    context: typer.Context, name: Name, pack: PackName = None, force: Force = False, as_json: JsonOption = False
 ) -> None:
     """A skill for each one in the card of an A2A agent."""
     from skillpin_plugins.a2a.kind import A2aKind
 
-    terminal = terminal_of(context)
-    with terminal.project() as project:
+    terminal = get_terminal(context)
+    with terminal.open_project() as project:
         kind = A2aKind(project.root, project.settings)
         _import(terminal, project, kind.remote(name), kind.offers, pack, force)
 
@@ -63,6 +63,6 @@ def _import(
     if not offers:
         raise skillpin.CheckError(skillpin.Fault("nothing-there", f"{remote} offers nothing to call", hint))
     written = write_pack(project, remote, offers, pack, force)
-    skills = [{**each, "file": shown(each["file"])} for each in written.skills]
+    skills = [{**each, "file": display_path(each["file"])} for each in written.skills]
     terminal.result(table([(each["status"], each["pin"], each["file"]) for each in skills]))
     terminal.finish({"pack": written.pack, "skills": skills}, written.faults)

@@ -9,7 +9,7 @@ import typer
 import skillpin
 from skillpin_plugins.sdk import completion
 from skillpin_plugins.sdk.inputs import InputsFile, Pairs
-from skillpin_plugins.sdk.terminal import AsJson, shown, terminal_of
+from skillpin_plugins.sdk.terminal import JsonOption, display_path, get_terminal
 
 
 def plan(
@@ -26,12 +26,12 @@ def plan(
     pairs: Pairs = None,
     inputs: InputsFile = None,
     model: Annotated[str, typer.Option(metavar="NAME", help="An entry under `models` in skillpin.yaml.")] = "default",
-    as_json: AsJson = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Have a model draft a pinned flow that passes `check`, from a request or from a failed run."""
     from skillpin_plugins.planner.drafts import Desk, Wishes
 
-    terminal, path = terminal_of(context), Path(os.path.abspath(out)) if out else None
+    terminal, path = get_terminal(context), Path(os.path.abspath(out)) if out else None
     if not request.strip() and not failed:
         raise typer.BadParameter("say what the flow should do, or give --from RUN", param_hint="REQUEST")
     if yes and not run:
@@ -40,5 +40,5 @@ def plan(
         raise typer.BadParameter("a flow's file ends in .yaml or .yml", param_hint="--out")
     if path and os.path.lexists(path) and not force:
         hint = "Choose another name, or replace it with --force."
-        raise skillpin.CheckError(skillpin.Fault("exists", f"{shown(path)} is already there", hint))
+        raise skillpin.CheckError(skillpin.Fault("exists", f"{display_path(path)} is already there", hint))
     Desk(terminal, model).serve(Wishes(request.strip(), failed, path, force, run, yes, pairs, inputs))

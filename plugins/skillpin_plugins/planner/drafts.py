@@ -11,14 +11,13 @@ from typing import Any, NoReturn
 
 import skillpin
 from skillpin_plugins.authoring.scaffolds import scaffold
-from skillpin_plugins.cli.running import go_back, report
 from skillpin_plugins.planner.adviser import Adviser, clip, compact
 from skillpin_plugins.planner.drafting import Draft, Planner
 from skillpin_plugins.planner.failure import Failure, read_failure
-from skillpin_plugins.sdk.foreground import Attendant
+from skillpin_plugins.sdk.foreground import Foreground, go_back, report
 from skillpin_plugins.sdk.inputs import read_inputs
 from skillpin_plugins.sdk.logs import LogFormat
-from skillpin_plugins.sdk.terminal import Terminal, count
+from skillpin_plugins.sdk.terminal import Terminal, pluralize
 from skillpin_plugins.sdk.typed_values import convert
 
 _MOST_OFFERS = 3  # `yes | skillpin plan --run` must end.
@@ -40,7 +39,7 @@ class Wishes:
 
 class Desk:
     def __init__(self, terminal: Terminal, model: str) -> None:
-        with terminal.project() as project:
+        with terminal.open_project() as project:
             self._root = project.root
             self._adviser = Adviser(project.settings, model)
         self._terminal = terminal
@@ -56,7 +55,7 @@ class Desk:
                 if not self._run or self._run.status != "failed":
                     break
                 if not self._agrees("Draft a repair?"):
-                    self._terminal.say(f"To draft one later: skillpin plan --from {shlex.quote(self._run.id)}")
+                    self._terminal.message(f"To draft one later: skillpin plan --from {shlex.quote(self._run.id)}")
                     break
                 code = self._round(Wishes(wishes.request, self._run.id))
         except skillpin.CheckError as error:
@@ -73,24 +72,24 @@ class Desk:
             "cost": self._adviser.cost,
             "run": self._run and self._run.to_json(),
         }
-        self._terminal.finish(document, self._faults, code)
+        self._terminal.finish(document, self._faults, exit_code=code)
 
     def _round(self, wishes: Wishes) -> int:
         """One plan, and its run. Gives the exit code."""
-        terminal, attendant = self._terminal, Attendant(self._terminal, LogFormat.TEXT)
-        with skillpin.Project(self._root, plugins=attendant.plugins, mask_all_logs=True) as project:
+        terminal, foreground = self._terminal, Foreground(self._terminal, LogFormat.TEXT)
+        with skillpin.Project(self._root, plugins=foreground.plugins, mask_all_logs=True) as project:
             failure = read_failure(project, wishes.failed) if wishes.failed else None
             # Before any token is spent, and before stdin is read for answers. No flow is there yet to convert them by.
             given = read_inputs(skillpin.Fields({"properties": {}, "required": []}), wishes.pairs, wishes.inputs)
             draft, path = self._plan(project, wishes, failure, given)
             if wishes.run or not path:
-                (terminal.say if wishes.run else terminal.result)(draft.text.removesuffix("\n"))
+                (terminal.message if wishes.run else terminal.result)(draft.text.removesuffix("\n"))
             if failure and (changes := failure.changes(draft.text)):
-                terminal.say(changes)
+                terminal.message(changes)
             self._faults += failure.warnings() if failure else []
             terminal.show_faults(self._faults)
             if path:
-                (terminal.say if wishes.run else terminal.result)(f"saved {self._file}")
+                (terminal.message if wishes.run else terminal.result)(f"saved {self._file}")
             if not path or not wishes.run:
                 return 0
             flow, earlier = project.flow(path), (failure and failure.run.inputs) or {}
@@ -99,14 +98,14 @@ class Desk:
             self._consent(project, flow, inputs, wishes.yes)
             if failure:
                 go_back(terminal, failure.run, None)
-            self._run, signalled = attendant.attend(project, project.run(flow, inputs))
+            self._run, signalled = foreground.run(project, project.run(flow, inputs))
         return report(terminal, self._run, signalled)
 
     def _plan(
         self, project: skillpin.Project, wishes: Wishes, failure: Failure | None, given: dict[str, Any]
     ) -> tuple[Draft, Path | None]:
         """A sound draft, and its file if one is wished. Whatever stops it, the last draft is shown."""
-        planner, path = Planner(project, self._adviser, self._ask, self._terminal.say), wishes.out
+        planner, path = Planner(project, self._adviser, self._ask, self._terminal.message), wishes.out
 
         def rename(name: str) -> str:
             nonlocal path
@@ -122,14 +121,16 @@ class Desk:
             return draft, path
         except (skillpin.SkillpinError, KeyboardInterrupt):
             if planner.last:
-                self._terminal.say(f"The last draft:\n{planner.last.text}")
+                self._terminal.message(f"The last draft:\n{planner.last.text}")
             raise
         finally:
             self._draft = planner.last
             self._faults += planner.last.faults if planner.last else []
             tokens, cost = self._adviser.tokens, self._adviser.cost
-            used, price = count(sum(tokens.values()), "token"), "" if cost is None else f", at a cost of {cost:.4f}"
-            self._terminal.say(f"Planning has used {used} ({tokens['input']:,} in, {tokens['output']:,} out){price}.")
+            used, price = pluralize(sum(tokens.values()), "token"), "" if cost is None else f", at a cost of {cost:.4f}"
+            self._terminal.message(
+                f"Planning has used {used} ({tokens['input']:,} in, {tokens['output']:,} out){price}."
+            )
 
     def _consent(self, project: skillpin.Project, flow: skillpin.Flow, inputs: dict[str, Any], yes: bool) -> None:
         """Ask for what `inputs` lacks, and for a yes. With `yes` nothing is asked, and the run refuses a lack."""
@@ -142,7 +143,7 @@ class Desk:
                 raise skillpin.CheckError(skillpin.Fault("missing-input", f'input "{name}" is missing', hint))
             inputs[name] = convert(typed, partial(flow.inputs.accepts, name), f'input "{name}"')
         if inputs:
-            self._terminal.say(f"Inputs: {clip(compact(project.mask(inputs)), 2000)}")
+            self._terminal.message(f"Inputs: {clip(compact(project.mask(inputs)), 2000)}")
         if not self._agrees("Run it?"):
             raise skillpin.CheckError(skillpin.Fault("not-confirmed", "the flow is not run without a yes", later))
 
@@ -151,7 +152,7 @@ class Desk:
 
     def _ask(self, question: str) -> str:
         """One line of stdin, or "" at its end."""
-        self._terminal.say(" ".join(question.split()), "cyan")
+        self._terminal.message(" ".join(question.split()), colour="cyan")
         if not sys.stdin:
             return ""
         if sys.stdin.isatty():

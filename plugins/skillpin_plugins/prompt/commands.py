@@ -9,10 +9,10 @@ from typing import Annotated, Any
 import typer
 
 import skillpin
-from skillpin_plugins.cli.running import RunId
 from skillpin_plugins.sdk import completion, syntax
-from skillpin_plugins.sdk.inputs import file_content
-from skillpin_plugins.sdk.terminal import AsJson, count, has_errors, shown, table, terminal_of
+from skillpin_plugins.sdk.arguments import RunId
+from skillpin_plugins.sdk.inputs import read_file_argument
+from skillpin_plugins.sdk.terminal import JsonOption, display_path, get_terminal, has_errors, pluralize, table
 from skillpin_plugins.testing.cases import differences
 
 Json = dict[str, Any]
@@ -30,21 +30,21 @@ def feedback(
         typer.Option(metavar="FILE", help="The right outputs, as JSON or YAML, or the right text; - for stdin."),
     ] = None,
     note: Annotated[str, typer.Option(metavar="TEXT", help="What was wrong.")] = "",
-    as_json: AsJson = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Record a verdict on the result of a step."""
-    terminal = terminal_of(context)
-    with terminal.project() as project:
+    terminal = get_terminal(context)
+    with terminal.open_project() as project:
         verdict = project.feedback(run_id, step, tag, fix=_read_fix(fix) if fix else None, note=note)
         number = len(project.verdicts(verdict["uses"]))
-    terminal.result(f"Recorded. {verdict['uses']} has {count(number, 'verdict')}.")
+    terminal.result(f"Recorded. {verdict['uses']} has {pluralize(number, 'verdict')}.")
     terminal.finish({"verdict": verdict})
 
 
 def _read_fix(name: str) -> Any:
     """Text, unless the file's name says that it is data or, with no such sign, it is a JSON object."""
     try:
-        content = file_content(name)
+        content = read_file_argument(name)
         if name.lower().endswith((".json", ".yaml", ".yml")):
             return {} if (value := syntax.load_yaml(content, name)) is None else value
         text = content.decode("utf-8-sig").replace("\r\n", "\n").strip()
@@ -70,51 +70,53 @@ def improve(
     run_tools: Annotated[
         bool, typer.Option("--run-tools", help="Try an agent too, although its tools then run.")
     ] = False,
-    as_json: AsJson = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Draft a prompt's next version from the verdicts on it, and try both on the corrections. No pin moves."""
     from skillpin_plugins.prompt import drafting, models
     from skillpin_plugins.prompt.templates import Prompt
 
-    terminal = terminal_of(context)
-    with terminal.project() as project:
+    terminal = get_terminal(context)
+    with terminal.open_project() as project:
         skill = project.skill(pin)
         verdicts = project.verdicts(str(skill.pin))
         groups, fixes = drafting.grouped(verdicts), drafting.corrections(verdicts)
-        rows = [(tag, count(len(each), "verdict"), each[-1]["note"][:80]) for tag, each in groups.items()]
+        rows = [(tag, pluralize(len(each), "verdict"), each[-1]["note"][:80]) for tag, each in groups.items()]
         terminal.result(table(rows))
         document: Json = {"pin": str(skill.pin), "groups": {tag: len(each) for tag, each in groups.items()}}
         prompt = Prompt(skill) if skill.kind == "prompt" else None
         if (faults := list(_obstacles(skill, verdicts, bool(prompt and not prompt.is_agent_skill)))) or not prompt:
-            terminal.finish(document, faults[:1], 2)
+            terminal.finish(document, faults[:1], exit_code=2)
         drafter = models.choose(project.settings, model or skill.option("model", "default"))
         try:
             rules = asyncio.run(drafting.rules_for(prompt, groups, drafter))
         except skillpin.SkillError as error:
             terminal.finish(
-                document, [skillpin.Fault(error.code, project.mask(error.message), "Nothing was written.")], 1
+                document, [skillpin.Fault(error.code, project.mask(error.message), "Nothing was written.")], exit_code=1
             )
         examples = fixes[-drafting.MOST_EXAMPLES :]
         if not rules and not examples:
             message, hint = "the verdicts give nothing to add", "Record some with --fix, or say more with --note."
-            terminal.finish(document, [skillpin.Fault("no-verdicts", message, hint)], 1)
+            terminal.finish(document, [skillpin.Fault("no-verdicts", message, hint)], exit_code=1)
         draft = drafting.draft(skill, prompt, list(rules.values()), examples)
     _write(draft.folder, draft.files)
-    with terminal.project() as project:
+    with terminal.open_project() as project:
         if has_errors(faults := project.check(draft.pin)):
             shutil.rmtree(draft.folder)
-            terminal.finish(document, faults, 2)
+            terminal.finish(document, faults, exit_code=2)
         tried = fixes if run_tools or not skill.option("tools") else []
         trials = asyncio.run(_compare(project, str(skill.pin), draft.pin, tried, len(fixes) - len(examples)))
-    added = f"{count(len(rules), 'rule')} and {count(len(examples), 'example')}"
-    lines = [f"\nDrafted {draft.pin} in {shown(draft.folder)}, with {added} more."]
+    added = f"{pluralize(len(rules), 'rule')} and {pluralize(len(examples), 'example')}"
+    lines = [f"\nDrafted {draft.pin} in {display_path(draft.folder)}, with {added} more."]
     lines += [f"  {tag}: {rule}" for tag, rule in rules.items()]
     lines += _scores(trials, str(skill.pin), draft.pin)
     lines += ["It was not tried, since its tools would run. --run-tools allows that."] if fixes and not tried else []
     terminal.result(
         "\n".join([*lines, "No pin has moved. To adopt the draft, drop the -rc from its version, and `upgrade`."])
     )
-    terminal.finish({**document, "draft": draft.pin, "folder": shown(draft.folder), "rules": rules, "trials": trials})
+    terminal.finish(
+        {**document, "draft": draft.pin, "folder": display_path(draft.folder), "rules": rules, "trials": trials}
+    )
 
 
 def _obstacles(skill: skillpin.Skill, verdicts: list[Json], is_template: bool) -> Iterator[skillpin.Fault]:

@@ -51,7 +51,7 @@ def read_answer(text: str, schema: Any) -> Any:
     return convert(text, partial(fits, schema), "the answer")
 
 
-def file_content(name: str) -> bytes:
+def read_file_argument(name: str) -> bytes:
     """Of a file that the command line names, or of stdin for `-`."""
     with nullcontext(sys.stdin.buffer) if name == "-" else open(name, "rb") as file:
         content = file.read(_MOST_MB * 2**20 + 1)
@@ -64,7 +64,7 @@ def file_content(name: str) -> bytes:
 def _read_file(name: str) -> dict[str, Any]:
     load = load_json if name.lower().endswith(".json") else load_either
     try:
-        data = load(file_content(name), name)
+        data = load(read_file_argument(name), name)
     except OSError as error:
         raise skillpin.CheckError(
             skillpin.Fault("unreadable-file", f"cannot read the inputs: {error.strerror}", "Check the path.", name)

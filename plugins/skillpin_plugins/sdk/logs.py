@@ -25,7 +25,7 @@ class LogFormat(StrEnum):
 LogOption = Annotated[LogFormat, typer.Option("--log-format", help="json writes one line on stderr for each event.")]
 
 
-class Log(logging.Handler):
+class LogHandler(logging.Handler):
     """As text, it shows `ctx.log` and everyone's warnings.
 
     As JSON, it also shows the run's events and all of a skill's logging, and stderr holds nothing else.
@@ -67,7 +67,7 @@ class Log(logging.Handler):
                 {"level": level, "logger": record.name, "message": self.format(record)},
             )
         else:
-            self._terminal.say(f"{level} {step or record.name}: {self.format(record)}")
+            self._terminal.message(f"{level} {step or record.name}: {self.format(record)}")
 
     @skillpin.hookimpl
     def skillpin_observe(self, event: skillpin.Event) -> None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import skillpin
-from skillpin_plugins.sdk.terminal import safe
+from skillpin_plugins.sdk.terminal import escape_controls
 
 _MOST_ROWS = 15
 _MARKS = {
@@ -98,5 +98,7 @@ class Progress:
                 f"{count} {row.message}",
             )
             styles = (style, "dim", style, "dim", "")
-            grid.add_row(*(Text(safe(cell), look, no_wrap=True) for cell, look in zip(cells, styles, strict=True)))
+            grid.add_row(
+                *(Text(escape_controls(cell), look, no_wrap=True) for cell, look in zip(cells, styles, strict=True))
+            )
         return grid

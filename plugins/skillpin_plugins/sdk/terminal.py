@@ -1,11 +1,13 @@
-"""Where output goes: results to stdout, everything else to stderr, and with `--json` one document."""
+"""Writes a command's output: the result to stdout, everything else to stderr, and with `--json` one document."""
+
+from __future__ import annotations
 
 import io
 import json
 import os
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Annotated, Any, NoReturn, TextIO
@@ -14,85 +16,79 @@ import typer
 
 import skillpin
 
-AsJson = Annotated[bool, typer.Option("--json", help="Print one JSON document, whatever the outcome.")]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document, whatever the outcome.")]
 
+_STDIN, _STDOUT, _STDERR = 0, 1, 2
+# Control characters but for tab and newline, and the marks that change the direction of text.
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
-_JSON_PART = 65536
-_COLOURS = {"error": "red", "warning": "yellow"}
+_JSON_CHUNK_SIZE = 65536
+_SEVERITY_COLOURS = {"error": "red", "warning": "yellow"}
 
 
 class Terminal:
-    def __init__(self, as_json: bool) -> None:
+    """The output of one command. A command gets it from `get_terminal`.
+
+    Attributes:
+        as_json: Whether `--json` was given.
+        is_interactive: Whether a person is watching, so that progress and questions may be shown.
+        redirect: If set, it receives the messages in place of stderr.
+        plugin_faults: The faults of broken plugins. Every command ends by reporting them as warnings.
+    """
+
+    def __init__(self, *, as_json: bool) -> None:
         self.as_json = as_json
         self.is_interactive = sys.stderr.isatty() and not as_json
-        self.redirect: Callable[[str], None] | None = None  # Takes what would be said on stderr.
+        self.redirect: Callable[[str], None] | None = None
         self.plugin_faults: list[skillpin.Fault] = []
         for stream in (sys.stdout, sys.stderr):
             if isinstance(stream, io.TextIOWrapper):
                 stream.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True)
-        self._out: TextIO = sys.stdout
-        self._shown: set[skillpin.Fault] = set()
+        self._results: TextIO = sys.stdout
+        self._shown_faults: set[skillpin.Fault] = set()
 
-    @contextmanager
-    def guarding_stdout(self) -> Iterator[None]:
-        saved = _divert_stdout()
-        try:
-            yield
-        finally:
-            sys.stdout.flush()
-            os.dup2(saved, 1)
-            os.close(saved)
+    def open_project(self, **options: Any) -> skillpin.Project:
+        """Open the project that holds the current folder, with the options of `skillpin.Project`.
 
-    def take_stdout(self) -> None:
-        """From now on only results reach stdout. What packs and their children print goes to stderr."""
-        if self._out is sys.stdout:
-            self._out = open(_divert_stdout(), "w", encoding="utf-8", errors="backslashreplace")  # noqa: SIM115
-
-    def take_stdio(self) -> tuple[int, int]:
-        """Descriptors of stdin and stdout, for a protocol. Packs and their children can then reach neither."""
-        reading, nothing = os.dup(0), os.open(os.devnull, os.O_RDONLY)
-        os.dup2(nothing, 0)
-        os.close(nothing)
-        self.take_stdout()
-        return reading, self._out.fileno()
-
-    def project(self, **options: Any) -> skillpin.Project:
+        From now on only `result` and `finish` write to stdout, and secrets are masked in all logging.
+        """
         self.take_stdout()
         return skillpin.Project.find(mask_all_logs=True, **options)
 
     def result(self, text: str) -> None:
-        """Part of the result for people; nothing with `--json`."""
-        if not self.as_json:
-            self._write(safe(text) if self._out.isatty() else text)
+        """Print a part of the result on stdout. With `--json`, print nothing."""
+        if self.as_json:
+            return
+        if self._results.isatty():
+            text = escape_controls(text)
+        self._write_line(text)
 
-    def say(self, text: str, colour: str | None = None) -> None:
-        self._to_stderr(_styled(safe(text), colour))
+    def message(self, text: str, *, colour: str | None = None) -> None:
+        """Print a message on stderr, also with `--json`. `colour` is a name such as "yellow"."""
+        self._write_message(_coloured(escape_controls(text), colour))
 
-    def _to_stderr(self, text: str) -> None:
-        if self.redirect:
-            self.redirect(re.sub("\x1b.*?m", "", text))
-        else:
-            typer.echo(text, file=sys.stderr)
-
-    def show_faults(self, faults: Iterable[skillpin.Fault], again: bool = False) -> None:
-        """Each is shown once, unless `again`."""
-        if again:
-            self._shown.clear()
+    def show_faults(self, faults: Iterable[skillpin.Fault]) -> None:
+        """Print on stderr those of the faults that have not been shown yet. With `--json`, print nothing."""
         for fault in faults:
-            if fault not in self._shown and not self.as_json:
-                self._shown.add(fault)
-                label = f"{fault.severity}[{fault.code}]"
-                self._to_stderr(safe(str(fault)).replace(label, _styled(label, _COLOURS[fault.severity]), 1))
+            if self.as_json or fault in self._shown_faults:
+                continue
+            self._shown_faults.add(fault)
+            label = f"{fault.severity}[{fault.code}]"
+            coloured_label = _coloured(label, _SEVERITY_COLOURS[fault.severity])
+            self._write_message(escape_controls(str(fault)).replace(label, coloured_label, 1))
 
-    def refuse(self, faults: Iterable[skillpin.Fault], run: skillpin.Run | None = None) -> int:
-        self.conclude(run.to_json() if run else {}, faults)
-        return 2
+    def forget_shown_faults(self) -> None:
+        """Let `show_faults` print every fault again."""
+        self._shown_faults.clear()
 
-    def finish(self, document: dict[str, Any], faults: Iterable[skillpin.Fault] = (), code: int = 0) -> NoReturn:
-        self.conclude(document, faults)
-        raise typer.Exit(code)
+    def finish(
+        self, document: Mapping[str, Any], faults: Iterable[skillpin.Fault] = (), *, exit_code: int = 0
+    ) -> NoReturn:
+        """End the command: show the faults or, with `--json`, print the document with the faults under `faults`."""
+        self.write_outcome(document, faults)
+        raise typer.Exit(exit_code)
 
-    def conclude(self, document: dict[str, Any], faults: Iterable[skillpin.Fault]) -> None:
+    def write_outcome(self, document: Mapping[str, Any], faults: Iterable[skillpin.Fault] = ()) -> None:
+        """Print what `finish` prints, without ending the command."""
         faults = list(faults)
         # A broken plugin may be why a kind or a command is unknown, but is not itself a reason to fail.
         faults += [replace(fault, severity="warning") for fault in self.plugin_faults if fault not in faults]
@@ -100,63 +96,114 @@ class Terminal:
         if self.as_json:
             self._write_json({**document, "faults": [fault.to_json() for fault in faults]})
 
-    def _write_json(self, document: dict[str, Any]) -> None:
-        """Write it a part at a time. A value that many steps share is small in memory, and may be huge as text."""
+    @contextmanager
+    def stdout_to_stderr(self) -> Iterator[None]:
+        """Send whatever is printed inside the block to stderr."""
+        original = _divert_stdout()
+        try:
+            yield
+        finally:
+            sys.stdout.flush()
+            os.dup2(original, _STDOUT)
+            os.close(original)
+
+    def take_stdout(self) -> None:
+        """Reserve stdout for results. From now on, what packs and their child processes print goes to stderr."""
+        if self._results is sys.stdout:
+            self._results = open(_divert_stdout(), "w", encoding="utf-8", errors="backslashreplace")  # noqa: SIM115
+
+    def take_stdio(self) -> tuple[int, int]:
+        """Reserve stdin and stdout for a protocol, and return their descriptors.
+
+        Packs and their child processes can then reach neither.
+        """
+        original_stdin = os.dup(_STDIN)
+        empty = os.open(os.devnull, os.O_RDONLY)
+        os.dup2(empty, _STDIN)
+        os.close(empty)
+        self.take_stdout()
+        return original_stdin, self._results.fileno()
+
+    def _write_message(self, text: str) -> None:
+        if self.redirect:
+            without_colours = re.sub("\x1b.*?m", "", text)
+            self.redirect(without_colours)
+        else:
+            typer.echo(text, file=sys.stderr)
+
+    def _write_json(self, document: Mapping[str, Any]) -> None:
+        """Write the document in chunks. A value that many steps share is small in memory, and may be huge as text."""
         pieces: list[str] = []
         length = 0
         with suppress(BrokenPipeError):
             for piece in json.JSONEncoder(indent=2, ensure_ascii=False).iterencode(document):
                 pieces.append(piece)
                 length += len(piece)
-                if length > _JSON_PART:
-                    self._out.write(_escape_controls("".join(pieces)))
-                    pieces, length = [], 0
-            self._write(_escape_controls("".join(pieces)))
+                if length > _JSON_CHUNK_SIZE:
+                    self._results.write(_escape_controls_in_json("".join(pieces)))
+                    pieces.clear()
+                    length = 0
+            self._write_line(_escape_controls_in_json("".join(pieces)))
 
-    def _write(self, text: str) -> None:
+    def _write_line(self, text: str) -> None:
         with suppress(BrokenPipeError):
-            print(text, file=self._out, flush=True)
+            print(text, file=self._results, flush=True)
 
 
-def _escape_controls(json_text: str) -> str:
-    return _CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", json_text)
-
-
-def _styled(text: str, colour: str | None) -> str:
-    return typer.style(text, fg=colour) if colour and "NO_COLOR" not in os.environ else text
-
-
-def _divert_stdout() -> int:
-    sys.stdout.flush()
-    saved = os.dup(1)
-    os.dup2(2, 1)
-    return saved
-
-
-def terminal_of(context: typer.Context) -> Terminal:
+def get_terminal(context: typer.Context) -> Terminal:
+    """Return the terminal of the running command."""
     terminal: Terminal = context.obj
     return terminal
 
 
-def safe(text: str) -> str:
-    """Text that cannot command the terminal."""
+def table(rows: Sequence[Sequence[str]], *, indent: str = "") -> str:
+    """Lay out rows of equal length in aligned columns, one line for each row."""
+    cells = [[escape_controls(cell).replace("\n", " ") for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    lines = [indent + "  ".join(map(str.ljust, row, widths)) for row in cells]
+    return "\n".join(line.rstrip() for line in lines)
+
+
+def escape_controls(text: str) -> str:
+    """Spell out the control characters of a text, so that it cannot command the terminal."""
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
 
 
-def table(rows: Sequence[Sequence[str]], indent: str = "") -> str:
-    cells = [[" ".join(safe(cell).split("\n")) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    return "\n".join((indent + "  ".join(map(str.ljust, row, widths))).rstrip() for row in cells)
-
-
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+def pluralize(number: int, noun: str) -> str:
+    """Return a number with its noun, such as "1 run" or "1,200 runs"."""
+    if number == 1:
+        return f"1 {noun}"
+    return f"{number:,} {noun}s"
 
 
 def has_errors(faults: Iterable[skillpin.Fault]) -> bool:
+    """Tell whether any of the faults is an error."""
     return any(fault.severity == "error" for fault in faults)
 
 
-def shown(path: os.PathLike[str] | str) -> str:
-    """A path from the current folder, if it is below it."""
+def exit_code_for(faults: Iterable[skillpin.Fault]) -> int:
+    """Return 2 if any of the faults is an error, and otherwise 0."""
+    return 2 if has_errors(faults) else 0
+
+
+def display_path(path: os.PathLike[str] | str) -> str:
+    """Return a path relative to the current folder if it lies in it, and otherwise as it is."""
     return os.fspath(path).removeprefix(os.getcwd() + os.sep)
+
+
+def _escape_controls_in_json(json_text: str) -> str:
+    return _CONTROL.sub(lambda found: f"\\u{ord(found[0]):04x}", json_text)
+
+
+def _coloured(text: str, colour: str | None) -> str:
+    if not colour or "NO_COLOR" in os.environ:
+        return text
+    return typer.style(text, fg=colour)
+
+
+def _divert_stdout() -> int:
+    """Point stdout at stderr, and return a descriptor of the original stdout."""
+    sys.stdout.flush()
+    original = os.dup(_STDOUT)
+    os.dup2(_STDERR, _STDOUT)
+    return original

@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 
 import skillpin
-from skillpin_plugins.sdk.logs import Log, LogFormat, LogOption
-from skillpin_plugins.sdk.terminal import terminal_of
+from skillpin_plugins.sdk.logs import LogFormat, LogHandler, LogOption
+from skillpin_plugins.sdk.terminal import get_terminal
 
 _LOOPBACK = "127.0.0.1"
 
@@ -42,8 +42,8 @@ def serve(
     """Offer skills and flows to agents, over MCP on stdio or, with --http, over MCP and A2A, with a web view."""
     from skillpin_plugins.server.lifecycle import Address, Server
 
-    terminal = terminal_of(context)
-    log = Log(terminal, log_format)
+    terminal = get_terminal(context)
+    log = LogHandler(terminal, log_format)
     try:
         os.chdir(os.path.expanduser(project or "."))
     except OSError as error:
@@ -60,5 +60,5 @@ def serve(
     server = Server(terminal, address, catalog, web)
     logging.getLogger("skillpin").setLevel(logging.INFO)
     plugins = [server, *([web] if web else []), *([log] if log_format is LogFormat.JSON else [])]
-    with terminal.project(watch=not locked, locked=locked, plugins=plugins) as opened:
+    with terminal.open_project(watch=not locked, locked=locked, plugins=plugins) as opened:
         raise typer.Exit(asyncio.run(server.run(opened, expose or [], caller_approves)))

@@ -15,8 +15,8 @@ from starlette.responses import JSONResponse
 from starlette.routing import BaseRoute, Route
 
 import skillpin
-from skillpin_plugins.sdk.foreground import Daemons, stopping_on_signals
-from skillpin_plugins.sdk.terminal import Terminal, count
+from skillpin_plugins.sdk.foreground import DaemonExecutor, cancel_on_signals
+from skillpin_plugins.sdk.terminal import Terminal, pluralize
 from skillpin_plugins.sdk.upkeep import upkeep
 from skillpin_plugins.server.guard import Guard, is_loopback
 from skillpin_plugins.server.listener import bind, listen
@@ -72,8 +72,8 @@ class Server:
         """Returns the exit code."""
         service = Service(project, patterns, caller_approves)
         self._running = asyncio.get_running_loop(), service
-        self._running[0].set_default_executor(Daemons())
-        with stopping_on_signals(self._terminal, project) as signals:
+        self._running[0].set_default_executor(DaemonExecutor())
+        with cancel_on_signals(self._terminal, project) as signals:
             try:
                 await self._serve(service, patterns)
             except asyncio.CancelledError:
@@ -95,7 +95,7 @@ class Server:
             )
         service.spawn(upkeep(project))
         mcp = await McpServer.start(service, self._catalog)
-        what = f"Serving {count(len(offers), 'tool')} of {project.root}"
+        what = f"Serving {pluralize(len(offers), 'tool')} of {project.root}"
         if self._stdio:
             _LOG.info("%s on stdio.", what)
             await mcp.serve_stdio(*self._stdio)

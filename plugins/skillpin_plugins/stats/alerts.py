@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import skillpin
-from skillpin_plugins.sdk.durations import DURATION, in_words
+from skillpin_plugins.sdk.durations import DURATION, format_duration
 
 Json = dict[str, Any]
 
@@ -70,4 +70,4 @@ def shown(name: str, value: float | None) -> str:
         return "-"
     if name in _RATES:
         return f"{value * 100:.3g}%"
-    return in_words(value) if name in _TIMES else f"{value:,.4f}" if name == "cost" else f"{value:,}"
+    return format_duration(value) if name in _TIMES else f"{value:,.4f}" if name == "cost" else f"{value:,}"

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 import typer
 
 import skillpin
-from skillpin_plugins.sdk.terminal import AsJson, table, terminal_of
+from skillpin_plugins.sdk.terminal import JsonOption, get_terminal, table
 
 _ALWAYS = {
     "calls": "CALLS",
@@ -23,13 +23,13 @@ def stats(
     context: typer.Context,
     since: Annotated[str, typer.Option(metavar="AGE", help="Count the runs started within this time.")] = "7d",
     check: Annotated[bool, typer.Option("--check", help="Exit 1 if a figure is over its `alerts` threshold.")] = False,
-    as_json: AsJson = False,
+    as_json: JsonOption = False,
 ) -> None:
     """Show how each flow and each skill version has done."""
     from skillpin_plugins.stats.report import report
 
-    terminal = terminal_of(context)
-    with terminal.project() as project:
+    terminal = get_terminal(context)
+    with terminal.open_project() as project:
         document = report(project, since)
     if check and not document["alerts"].keys() - {"min_calls"}:
         hint = "Add to skillpin.yaml, for example: alerts: {failure_rate: 5%, p95: 15s}"
@@ -37,8 +37,8 @@ def stats(
     if document["flows"] or document["skills"]:
         terminal.result(_describe(document))
     elif not as_json:
-        terminal.say(f"No runs within {since}.")
-    terminal.finish(document, code=int(check and bool(document["breaches"])))
+        terminal.message(f"No runs within {since}.")
+    terminal.finish(document, exit_code=int(check and bool(document["breaches"])))
 
 
 def _describe(document: dict[str, Any]) -> str:

@@ -9,8 +9,8 @@ from typing import Any
 import typer
 
 import skillpin
-from skillpin_plugins.cli.checking import Paths, own_pack
-from skillpin_plugins.sdk.terminal import AsJson, count, has_errors, shown, terminal_of
+from skillpin_plugins.sdk.arguments import Paths, current_pack
+from skillpin_plugins.sdk.terminal import JsonOption, display_path, get_terminal, has_errors, pluralize
 from skillpin_plugins.testing.cases import Case, cases_of
 
 
@@ -32,7 +32,7 @@ class Results:
         return ", ".join(f"{number} {name}" for name, number in self.counts.items() if number or name in always)
 
     def add(self, case: Case, status: str, problems: list[str]) -> None:
-        place = {"target": case.flow.name, "name": case.name, "file": shown(case.file), "line": case.line}
+        place = {"target": case.flow.name, "name": case.name, "file": display_path(case.file), "line": case.line}
         self.rows.append({**place, "status": status, "problems": problems})
 
     def refuse(self, cases: Iterable[Case], error: skillpin.CheckError) -> None:
@@ -74,11 +74,11 @@ def _readable_cases(project: skillpin.Project, target: str | Path) -> list[Case]
         return []
 
 
-def test(context: typer.Context, paths: Paths = None, as_json: AsJson = False) -> None:
+def test(context: typer.Context, paths: Paths = None, as_json: JsonOption = False) -> None:
     """Run the examples of skills and flows. By default those of the working packs and the project's flows."""
-    terminal = terminal_of(context)
+    terminal = get_terminal(context)
     places = [path for path in paths or () if Path(path).exists()]
-    with terminal.project(packs=places or own_pack(), in_place=True) as project:
+    with terminal.open_project(packs=places or current_pack(), in_place=True) as project:
         packs = [
             pack
             for pack in project.packs()
@@ -90,10 +90,10 @@ def test(context: typer.Context, paths: Paths = None, as_json: AsJson = False) -
         results = asyncio.run(run_examples(project, [*(str(skill.pin) for skill in skills), *flows, *others]))
         results.faults += [fault for pack in packs for fault in pack.faults if fault not in results.faults]
     terminal.show_faults(results.faults)
-    none = f"No examples in {count(len(skills), 'skill')} and {count(len(flows), 'flow')}."
+    none = f"No examples in {pluralize(len(skills), 'skill')} and {pluralize(len(flows), 'flow')}."
     terminal.result("\n".join([*results.lines(), results.summary("passed", "failed") if results.rows else none]))
     code = 2 if has_errors(results.faults) else 1 if results.failed else 0
-    terminal.finish({**results.counts, "examples": results.rows}, results.faults, code)
+    terminal.finish({**results.counts, "examples": results.rows}, results.faults, exit_code=code)
 
 
 def _among(folder: Path, places: list[str]) -> bool:

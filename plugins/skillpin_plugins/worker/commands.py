@@ -9,9 +9,9 @@ from typing import Annotated
 import typer
 
 import skillpin
-from skillpin_plugins.sdk.foreground import Daemons, stopping_on_signals
-from skillpin_plugins.sdk.logs import Log, LogFormat, LogOption
-from skillpin_plugins.sdk.terminal import Terminal, terminal_of
+from skillpin_plugins.sdk.foreground import DaemonExecutor, cancel_on_signals
+from skillpin_plugins.sdk.logs import LogFormat, LogHandler, LogOption
+from skillpin_plugins.sdk.terminal import Terminal, get_terminal
 from skillpin_plugins.sdk.upkeep import upkeep
 from skillpin_plugins.worker.hooks import WorkerTask
 
@@ -32,11 +32,11 @@ def worker(
     log_format: LogOption = LogFormat.TEXT,
 ) -> None:
     """Serve Temporal and start flows on their events, until it is stopped."""
-    terminal = terminal_of(context)
-    log = Log(terminal, log_format)
+    terminal = get_terminal(context)
+    log = LogHandler(terminal, log_format)
     logging.getLogger("skillpin").setLevel(logging.INFO)
     plugins = [log] if log_format is LogFormat.JSON else []
-    with terminal.project(watch=not locked, locked=locked, plugins=plugins) as project:
+    with terminal.open_project(watch=not locked, locked=locked, plugins=plugins) as project:
         os.chdir(project.root)  # So that a path means the same to whichever worker goes on with a run.
         terminal.show_faults(project.faults())
         raise typer.Exit(asyncio.run(_work(terminal, project)))
@@ -44,8 +44,8 @@ def worker(
 
 async def _work(terminal: Terminal, project: skillpin.Project) -> int:
     """Returns the exit code."""
-    asyncio.get_running_loop().set_default_executor(Daemons())
-    with stopping_on_signals(terminal, project) as signals:
+    asyncio.get_running_loop().set_default_executor(DaemonExecutor())
+    with cancel_on_signals(terminal, project) as signals:
         _LOG.info("Working for %s.", project.root)
         tasks = _tasks(project)
         try:

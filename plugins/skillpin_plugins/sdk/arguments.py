@@ -1,0 +1,28 @@
+"""The arguments that several commands take."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from skillpin_plugins.sdk import completion
+
+Target = Annotated[
+    str, typer.Argument(metavar="FLOW|PIN", help="A flow file, or pack/skill@1.2.0.", autocompletion=completion.targets)
+]
+RunId = Annotated[str, typer.Argument(metavar="ID", help="The run.", autocompletion=completion.run_ids)]
+Paths = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[PATH]...", help="Flows, packs, pins or folders. By default the whole project."),
+]
+
+
+def current_pack() -> list[str]:
+    """Return `["."]` if the current folder is a pack or a pack's distribution, and otherwise `[]`.
+
+    Whoever gives a command no path in such a folder means that pack.
+    """
+    for pattern in ("pack.y*ml", "src/*/pack.y*ml"):
+        if any(Path().glob(pattern)):
+            return ["."]
+    return []
