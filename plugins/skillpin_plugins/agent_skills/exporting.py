@@ -7,8 +7,8 @@ import shlex
 from pathlib import Path
 
 import skillpin
-from skillpin_plugins.agent_skills.strict import skill_md, strict_name
 from skillpin_plugins.sdk.schemas import inline
+from skillpin_plugins.sdk.skill_md.strict import skill_md, strict_name
 
 _SEAL = "<!-- Written by `skillpin export`: "
 _BODY = """\

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import skillpin
-from skillpin_plugins.agent_skills.document import is_skill_file
-from skillpin_plugins.agent_skills.strict import is_portable
+from skillpin_plugins.sdk.skill_md.document import is_skill_file
+from skillpin_plugins.sdk.skill_md.strict import is_portable
 
 MB = 1024 * 1024
 GENERATED = "_skillpin"

@@ -9,9 +9,9 @@ from pathlib import Path
 import semver
 
 import skillpin
-from skillpin_plugins.agent_skills.document import Document, decode
 from skillpin_plugins.agent_skills.folders import GENERATED, MB, Search, SkillFolder
-from skillpin_plugins.agent_skills.strict import quoted, strict_name
+from skillpin_plugins.sdk.skill_md.document import Document, decode
+from skillpin_plugins.sdk.skill_md.strict import quoted, strict_name
 
 # Just under the limits of a pack, so that the skill that is too much is left out and the pack is not refused.
 _MOST_BYTES = 240 * MB

@@ -13,11 +13,11 @@ if TYPE_CHECKING:
 
 @skillpin.hookimpl
 def skillpin_commands(app: typer.Typer) -> None:
-    from skillpin_plugins.cli import catalogue, checking, history, running, versions
+    from skillpin_plugins.cli import catalog, checking, history, running, versions
 
     panels: dict[str, tuple[Callable[..., None], ...]] = {
         "Write": (checking.check, checking.schema),
-        "Look": (catalogue.list_, catalogue.show),
+        "Look": (catalog.list_, catalog.show),
         "Run": (running.run, running.resume, running.answer, running.cancel, history.runs),
         "Versions": (versions.lock, versions.sync, versions.diff, versions.upgrade, versions.gc),
     }

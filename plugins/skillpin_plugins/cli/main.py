@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 import skillpin
-from skillpin_plugins.cli.leaving import exit_soon, let_forks_be_terminated
+from skillpin_plugins.cli.shutdown import exit_soon, let_forks_be_terminated
 from skillpin_plugins.sdk.terminal import Terminal
 
 _HELP_FLAGS = ["-h", "--help"]

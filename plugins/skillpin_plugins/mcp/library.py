@@ -16,9 +16,9 @@ from mcp.server.lowlevel import Server
 from mcp.shared.exceptions import MCPError
 
 import skillpin
-from skillpin_plugins.agent_skills.strict import is_portable, skill_md, strict_name
 from skillpin_plugins.prompt.templates import Prompt
 from skillpin_plugins.sdk.schemas import inline
+from skillpin_plugins.sdk.skill_md.strict import is_portable, skill_md, strict_name
 from skillpin_plugins.sdk.typed_values import convert
 from skillpin_plugins.server.exposed import ExposedTool
 from skillpin_plugins.server.service import Service

@@ -29,7 +29,7 @@ def plan(
     as_json: JsonOption = False,
 ) -> None:
     """Have a model draft a pinned flow that passes `check`, from a request or from a failed run."""
-    from skillpin_plugins.planner.drafts import Desk, Wishes
+    from skillpin_plugins.planner.session import Desk, Wishes
 
     terminal, path = get_terminal(context), Path(os.path.abspath(out)) if out else None
     if not request.strip() and not failed:

@@ -10,10 +10,10 @@ from typing import Any
 
 import skillpin
 from skillpin_plugins.planner import guide
-from skillpin_plugins.planner.adviser import Adviser, clip, compact
+from skillpin_plugins.planner.catalog import Shelf
 from skillpin_plugins.planner.failure import Failure
+from skillpin_plugins.planner.model import Adviser, clip, compact
 from skillpin_plugins.planner.outline import outline
-from skillpin_plugins.planner.shelf import Shelf
 from skillpin_plugins.planner.writing import comments, flow_text
 from skillpin_plugins.prompt.models import Json
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import skillpin
-from skillpin_plugins.planner.adviser import clip, compact
+from skillpin_plugins.planner.model import clip, compact
 from skillpin_plugins.prompt.models import Json
 from skillpin_plugins.sdk.yaml_text import dump
 

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
-from skillpin_plugins.planner.adviser import Adviser
-from skillpin_plugins.planner.shelf import Shelf
+from skillpin_plugins.planner.catalog import Shelf
+from skillpin_plugins.planner.model import Adviser
 from skillpin_plugins.prompt.models import Json
 
 _ROUNDS = 2

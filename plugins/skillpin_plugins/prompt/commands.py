@@ -11,9 +11,9 @@ import typer
 import skillpin
 from skillpin_plugins.sdk import completion, syntax
 from skillpin_plugins.sdk.arguments import RunId
+from skillpin_plugins.sdk.examples import differences
 from skillpin_plugins.sdk.inputs import read_file_argument
 from skillpin_plugins.sdk.terminal import JsonOption, display_path, get_terminal, has_errors, pluralize, table
-from skillpin_plugins.testing.cases import differences
 
 Json = dict[str, Any]
 

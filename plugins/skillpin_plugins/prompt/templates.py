@@ -6,8 +6,8 @@ from functools import cached_property, partial
 from typing import Any
 
 import skillpin
-from skillpin_plugins.agent_skills.document import Document, decode, is_skill_file
 from skillpin_plugins.prompt.jinja import as_text, compile_prompt
+from skillpin_plugins.sdk.skill_md.document import Document, decode, is_skill_file
 
 _DEFINITION = re.compile(r"(^|/)(SKILL\.md|(?i:skill\.ya?ml))$")
 

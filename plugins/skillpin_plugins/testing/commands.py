@@ -10,8 +10,8 @@ import typer
 
 import skillpin
 from skillpin_plugins.sdk.arguments import Paths, current_pack
+from skillpin_plugins.sdk.examples import Case, cases_of
 from skillpin_plugins.sdk.terminal import JsonOption, display_path, get_terminal, has_errors, pluralize
-from skillpin_plugins.testing.cases import Case, cases_of
 
 
 @dataclass

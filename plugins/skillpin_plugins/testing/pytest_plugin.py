@@ -15,7 +15,7 @@ import pytest
 import skillpin
 
 if TYPE_CHECKING:
-    from skillpin_plugins.testing.cases import Case
+    from skillpin_plugins.sdk.examples import Case
 
 _PROJECTS = pytest.StashKey[dict[tuple[Path, Path | None], "skillpin.Project"]]()
 
@@ -48,7 +48,7 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
 
 class _Examples(pytest.File):
     def collect(self) -> Iterator[pytest.Item]:
-        from skillpin_plugins.testing.cases import cases_of
+        from skillpin_plugins.sdk.examples import cases_of
 
         project, file = _project(self.config, self.path.parent), self.path.resolve()
         pins = [str(skill.pin) for skill in project.skills() if skill.pack.source.folder / skill.file == file]

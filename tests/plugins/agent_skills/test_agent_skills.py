@@ -12,8 +12,8 @@ from mcp.extensions.skills.catalog import SkillCatalog
 
 import skillpin
 from kit import Folder, skill_md, wait_for
-from skillpin_plugins.agent_skills import strict
 from skillpin_plugins.prompt.templates import Prompt
+from skillpin_plugins.sdk.skill_md import strict
 
 
 @pytest.fixture

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 import skillpin
 from kit import add_flow_skill, add_work, finish, wait_for, work
-from skillpin_plugins.planner.adviser import Adviser
 from skillpin_plugins.planner.drafting import Planner
 from skillpin_plugins.planner.failure import read_failure
+from skillpin_plugins.planner.model import Adviser
 from skillpin_plugins.planner.writing import comments, flow_text
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 
 import skillpin
-from skillpin_plugins.planner.adviser import clip, compact
+from skillpin_plugins.planner.model import clip, compact
 from skillpin_plugins.sdk.schemas import inline
 from skillpin_plugins.sdk.search import rank
 

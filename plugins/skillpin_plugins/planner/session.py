@@ -11,9 +11,9 @@ from typing import Any, NoReturn
 
 import skillpin
 from skillpin_plugins.authoring.scaffolds import scaffold
-from skillpin_plugins.planner.adviser import Adviser, clip, compact
 from skillpin_plugins.planner.drafting import Draft, Planner
 from skillpin_plugins.planner.failure import Failure, read_failure
+from skillpin_plugins.planner.model import Adviser, clip, compact
 from skillpin_plugins.sdk.foreground import Foreground, go_back, report
 from skillpin_plugins.sdk.inputs import read_inputs
 from skillpin_plugins.sdk.logs import LogFormat

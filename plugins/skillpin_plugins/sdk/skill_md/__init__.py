@@ -1,0 +1,1 @@
+"""Reads and writes SKILL.md files, the format of Agent Skills."""
