@@ -17,7 +17,7 @@ from importlib.util import resolve_name, spec_from_file_location
 from types import CodeType, ModuleType
 from typing import Any
 
-from . import relatives
+from . import pickling
 from .registrations import Registrations
 from .rewriting import BY_NAME, METRICS, Rewriter, is_within, may_need_rewriting
 
@@ -61,12 +61,12 @@ class Generation:
 
     def install(self) -> "Generation":
         _installed[self.alias] = self
-        relatives.join(self.alias)
+        pickling.join(self.alias)
         sys.meta_path.insert(0, self)
         return self
 
     def _relatives(self) -> list[Registrations]:
-        found = map(_installed.get, relatives.relatives(self.alias))
+        found = map(_installed.get, pickling.relatives(self.alias))
         return [generation._registrations for generation in found if generation]
 
     def share(self, scratch: str) -> None:
@@ -86,7 +86,7 @@ class Generation:
         self._registrations.release()
         sys.meta_path.remove(self)
         _installed.pop(self.alias, None)
-        relatives.leave(self.alias)
+        pickling.leave(self.alias)
         for name in [name for name in list(sys.modules) if name.partition(".")[0] == self.alias]:
             sys.modules.pop(name, None)
         for path in self._compiled:
@@ -227,6 +227,6 @@ class _Loader(SourceFileLoader):
         return self.generation.compile(fullname, self.path, self.get_data(self.path))
 
     def exec_module(self, module: ModuleType) -> None:
-        relatives.adjust(module, self.generation.alias)
+        pickling.adjust(module, self.generation.alias)
         if os.path.exists(self.path):  # A folder needs no __init__.py.
             super().exec_module(module)

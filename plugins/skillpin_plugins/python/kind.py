@@ -18,8 +18,8 @@ from skillpin_plugins.python.escapes import Escapes
 from skillpin_plugins.python.function import caller
 from skillpin_plugins.python.importer import Generation, module_name
 from skillpin_plugins.python.loading import LoadError, load_function
+from skillpin_plugins.python.pool import Pool
 from skillpin_plugins.python.sources import Source, Sources, fault_in
-from skillpin_plugins.python.workers import Pool
 from skillpin_plugins.sdk import tracing
 
 _WORKERS = 16  # For each skill of an isolated pack, which may well be waiting rather than computing.

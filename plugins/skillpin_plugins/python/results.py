@@ -11,7 +11,7 @@ from typing import Any, Literal, get_args, get_origin
 from skillpin import SkillError
 from skillpin_plugins.python import hints
 from skillpin_plugins.python.contract import resolved
-from skillpin_plugins.python.wire import mark_foreign, restore_foreign
+from skillpin_plugins.python.protocol import mark_foreign, restore_foreign
 
 Json = dict[str, Any]
 # How a result fills the outputs: by its fields, as the only one, not at all, or as the value turns out to be.

@@ -25,6 +25,6 @@ if __name__ in ("__main__", "__mp_main__"):
     _borrow(Path(sys.argv[1]))
 
 if __name__ == "__main__":
-    from skillpin_plugins.python.serving import serve
+    from skillpin_plugins.python.worker_loop import serve
 
     serve()

@@ -13,7 +13,7 @@ from typing import Any
 
 import skillpin
 from skillpin_plugins.python.loading import LoadError
-from skillpin_plugins.python.wire import HEADER, frame, receive, restore_foreign
+from skillpin_plugins.python.protocol import HEADER, frame, receive, restore_foreign
 from skillpin_plugins.sdk import system, tracing
 
 Json = dict[str, Any]

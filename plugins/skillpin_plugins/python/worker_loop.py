@@ -22,7 +22,7 @@ from skillpin_plugins.python import hints
 from skillpin_plugins.python.function import Function, caller
 from skillpin_plugins.python.importer import Generation, module_name
 from skillpin_plugins.python.loading import LoadError, load_function
-from skillpin_plugins.python.wire import frame, mark_foreign, receive
+from skillpin_plugins.python.protocol import frame, mark_foreign, receive
 from skillpin_plugins.sdk import system, tracing
 
 __tracebackhide__ = True
