@@ -1,18 +1,25 @@
 """Traces. Unless the environment asks for them, this plugin has no hook and imports nothing of OpenTelemetry."""
 
 import skillpin
-from skillpin_plugins.otel import traces
+from skillpin_plugins.otel import settings
 
-if traces.is_wanted():
-    from skillpin_plugins.otel.spans import Spans
+if settings.is_wanted():
+    from skillpin_plugins.otel import traces
+    from skillpin_plugins.otel.spans import SpanObserver
 
-    _spans = Spans()
+    _observer = SpanObserver()
 
     @skillpin.hookimpl
-    def skillpin_kinds() -> None:
-        """As a project opens, so that no run waits for the imports, and a warning comes first."""
+    def skillpin_project_opened() -> None:
+        """Start the exporter now, so that no run waits for its imports and a warning about it comes first."""
         traces.exporter()
 
     @skillpin.hookimpl
+    def skillpin_middleware() -> skillpin.Middleware | None:
+        """Run every skill within the span of its attempt."""
+        return traces.trace_call if traces.exporter() else None
+
+    @skillpin.hookimpl
     def skillpin_observe(event: skillpin.Event) -> None:
-        _spans.observe(event)
+        """Turn events into spans."""
+        _observer.observe(event)

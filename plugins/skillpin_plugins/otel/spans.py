@@ -1,20 +1,21 @@
 """Makes spans of events: a run holds steps, a step its attempts or items, and an attempt whatever ran below it.
 
-A span is sent when it ends, and a pause ends it. So each time that a run is taken up has spans of its own, which hang
-below the run's first.
+A span is sent when it ends, and a pause ends it. So each resume of a run has spans of its own, which are children of
+the run's first span.
 """
 
-import os
 import re
 from dataclasses import dataclass, field
 from typing import Any
 
 import skillpin
-from skillpin_plugins.otel import traces
+from skillpin.state import ErrorDetails, EventData
+from skillpin_plugins.otel import settings, traces
+from skillpin_plugins.sdk.tracing import SpanData
 
-Json = dict[str, Any]
-
-_LAST_PART = re.compile(r"(\[\d+\]|\.[^.\[]*|^[^.\[]*)$")
+_LAST_PART_OF_PATH = re.compile(r"(\[\d+\]|\.[^.\[]*|^[^.\[]*)$")
+_INDEX_OR_FINGERPRINT = re.compile(r"\[\d+\]|-[0-9a-f]{16}(-\d+)?$")
+# The keys of a step's last event that become attributes of its span.
 _ATTRIBUTES = {
     "digest": "skillpin.digest",
     "total": "skillpin.items",
@@ -26,122 +27,185 @@ _ATTRIBUTES = {
 }
 
 
+class SpanObserver:
+    """Follows the events of all runs, and exports the spans of those that are sampled."""
+
+    def __init__(self) -> None:
+        self._runs: dict[str | None, _RunSpans] = {}  # The runs under way, by id.
+
+    def observe(self, event: skillpin.Event) -> None:
+        """Open and close spans as the event requires."""
+        if event.type == "step" and event.run_id in self._runs:
+            self._runs[event.run_id].observe_step(event)
+        elif event.type == "run" and event.data["status"] == "running":
+            self._open_run(event)
+        elif event.type == "run" and event.run_id in self._runs:
+            self._runs.pop(event.run_id).close(event)
+
+    def _open_run(self, event: skillpin.Event) -> None:
+        data = event.data
+        exporter = traces.exporter()
+        if not exporter:
+            return
+        trace = traces.Trace.of(event.run_id or "", data["started_at"], data["caller"], exporter)
+        if not trace.is_sampled:
+            return
+        attributes = {"skillpin.run.id": event.run_id, "skillpin.flow": data["flow"]}
+        first_id = trace.span_id()
+        if data["is_resumed"]:
+            span = _Span(trace.span_id(event.time), first_id, f"resume {data['flow']}", event.time, attributes)
+        else:
+            span = _Span(first_id, trace.parent, f"run {data['flow']}", event.time, attributes)
+            if (data["caller"] or {}).get("via"):
+                span.kind = "SERVER"
+        self._runs[event.run_id] = _RunSpans(trace, span)
+
+
 @dataclass
 class _Span:
+    """A span that is open. `started` is seconds since 1970. That of a step holds the span of its current `attempt`."""
+
     id: str
     parent: str | None
     name: str
     started: float
-    attributes: Json
+    attributes: dict[str, Any]
     kind: str = "INTERNAL"
     attempt: "_Span | None" = None
 
 
 @dataclass
-class _Run:
+class _RunSpans:
+    """The open spans of one run: its own, and by path those of the steps under way."""
+
     trace: traces.Trace
     span: _Span
-    steps: dict[str, _Span] = field(default_factory=dict)  # Those under way, by path.
+    steps: dict[str, _Span] = field(default_factory=dict)
 
-    def observe(self, event: skillpin.Event) -> None:
-        path, data = event.step or "", event.data
-        status, attempt = data["status"], data["attempt"]
+    def observe_step(self, event: skillpin.Event) -> None:
+        """Open and close the spans of a step and of its attempt."""
+        path = event.step or ""
+        data = event.data
+        status = data["status"]
         if status == "skipped" and path not in self.steps:
             return
-        step = self.steps.get(path) or self._open(path, event)
-        if attempt and "role" not in data:
-            is_going = not attempt["ended"] and status == "running"
-            if step.attempt and (not is_going or step.attempt.started != attempt["started"]):
-                self._close_attempt(path, event)
-            if is_going and not step.attempt:
-                facts = {**step.attributes, "skillpin.attempt": data["attempts"]}
-                name, started = f"attempt {event.pin}", attempt["started"]
-                step.attempt = _Span(self.trace.span(path, started), step.id, name, started, facts)
+        step = self.steps.get(path) or self._open_step(path, event)
+        if "role" not in data:  # Work that a kind records, such as a model's turn, has no spans for attempts.
+            self._follow_attempt(path, event)
         if status not in ("running", "retrying"):
-            step.attributes |= {name: data[key] for key, name in _ATTRIBUTES.items() if data.get(key) is not None}
-            step.attributes |= {f"gen_ai.usage.{side}_tokens": count for side, count in data.get("tokens", {}).items()}
-            if "model" in data:
-                step.name, step.kind, step.attributes["gen_ai.operation.name"] = (
-                    f"chat {data['model']}",
-                    "CLIENT",
-                    "chat",
-                )
-            self.send(self.steps.pop(path), event.time, status, data["error"])
+            _add_outcome(step, data)
+            self._send(self.steps.pop(path), event.time, status, data["error"])
 
-    def _open(self, path: str, event: skillpin.Event) -> _Span:
-        above, data = path, event.data
-        while (above := _LAST_PART.sub("", above, count=1)) and above not in self.steps:
-            pass
-        parent = (self.steps[above].attempt or self.steps[above]) if above else self.span
-        facts = {"skillpin.run.id": event.run_id, "skillpin.step": path, "skillpin.pin": event.pin}
-        facts["skillpin.digest"] = data["digest"]
-        started = max(data["attempt"]["started"], parent.started) if data["attempt"] else event.time
-        # A name leaves out indexes and fingerprints, so that like spans can be added up.
-        name = re.sub(r"\[\d+\]|-[0-9a-f]{16}(-\d+)?$", "", re.split("[./]", path)[-1])
-        name = data.get("role") or f"{'item' if path.endswith(']') else 'step'} {name}"
-        step = self.steps[path] = _Span(self.trace.span("step", path, event.time), parent.id, name, started, facts)
-        return step
+    def close(self, event: skillpin.Event) -> None:
+        """Close the run's span, and all that are still open below it."""
+        status = event.data["status"]
+        self._close_below("", event.time, "interrupted" if status == "interrupted" else "cancelled")
+        self._send(self.span, event.time, status, event.data["error"])
 
-    def _close_attempt(self, path: str, event: skillpin.Event) -> None:
-        step, told = self.steps[path], event.data["attempt"]
-        assert step.attempt
-        span, step.attempt = step.attempt, None
-        if span.started != told["started"]:  # It was cut off, and has begun again.
-            told = {"ended": None, "error": None, "failed_checks": []}
-        error = told["error"] or event.data["error"]
-        stopped = "paused" if event.data["status"] == "paused" else "cancelled"
-        status = "failed" if error else "succeeded" if told["ended"] else stopped
-        if status != "succeeded":
-            self.close_below(f"{path}.", event.time, "cancelled")
-        if told["failed_checks"]:
-            span.attributes["skillpin.failed_checks"] = told["failed_checks"]
-        self.send(span, told["ended"] or event.time, status, error)
-
-    def close_below(self, prefix: str, ended: float, status: str) -> None:
-        """Steps that are cut off have no event of their own."""
-        for path in [path for path in self.steps if path.startswith(prefix)]:
-            step = self.steps.pop(path)
-            for span in filter(None, (step.attempt, step)):
-                self.send(span, ended, status, None)
-
-    def send(self, span: _Span, ended: float, status: str, error: Json | None) -> None:
-        facts = {"trace": self.trace.id, "state": self.trace.state, "id": span.id, "parent": span.parent}
-        facts |= {"name": span.name, "kind": span.kind}
-        attributes = {**span.attributes, "skillpin.status": status}
-        if error and status == "failed":
-            attributes["error.type"] = error["code"]
-            # A message may quote the data.
-            facts["error"] = error["message" if _has_payloads() else "code"]
-        if exporter := traces.exporter():
-            times = {"started": int(span.started * 1e9), "ended": int(ended * 1e9)}
-            exporter.export({**facts, **times, "attributes": attributes})
-
-
-class Spans:
-    def __init__(self) -> None:
-        self._runs: dict[str | None, _Run] = {}
-
-    def observe(self, event: skillpin.Event) -> None:
+    def _open_step(self, path: str, event: skillpin.Event) -> _Span:
         data = event.data
-        if event.type == "step" and event.run_id in self._runs:
-            self._runs[event.run_id].observe(event)
-        elif event.type == "run" and data["status"] == "running":
-            self._open(event)
-        elif event.type == "run" and (run := self._runs.pop(event.run_id, None)):
-            run.close_below("", event.time, "interrupted" if data["status"] == "interrupted" else "cancelled")
-            run.send(run.span, event.time, data["status"], data["error"])
+        parent = self._parent_of(path)
+        attributes = {
+            "skillpin.run.id": event.run_id,
+            "skillpin.step": path,
+            "skillpin.pin": event.pin,
+            "skillpin.digest": data["digest"],
+        }
+        started = max(data["attempt"]["started"], parent.started) if data["attempt"] else event.time
+        name = data.get("role") or _span_name(path)
+        self.steps[path] = _Span(self.trace.span_id("step", path, event.time), parent.id, name, started, attributes)
+        return self.steps[path]
 
-    def _open(self, event: skillpin.Event) -> None:
-        data, exporter = event.data, traces.exporter()
-        trace = exporter and traces.Trace.of(event.run_id or "", data["started_at"], data["caller"], exporter)
-        if trace and trace.is_sampled:
-            first = trace.span()
-            ids = (trace.span(event.time), first) if data["is_resumed"] else (first, trace.parent)
-            name = f"{'resume' if data['is_resumed'] else 'run'} {data['flow']}"
-            kind = "SERVER" if (data["caller"] or {}).get("via") and not data["is_resumed"] else "INTERNAL"
-            facts = {"skillpin.run.id": event.run_id, "skillpin.flow": data["flow"]}
-            self._runs[event.run_id] = _Run(trace, _Span(*ids, name, event.time, facts, kind))
+    def _parent_of(self, path: str) -> _Span:
+        """Return the innermost open span above a step."""
+        while True:
+            path = _LAST_PART_OF_PATH.sub("", path, count=1)
+            if not path:
+                return self.span
+            if path in self.steps:
+                return self.steps[path].attempt or self.steps[path]
+
+    def _follow_attempt(self, path: str, event: skillpin.Event) -> None:
+        step = self.steps[path]
+        attempt = event.data["attempt"]
+        if not attempt:
+            return
+        started = attempt["started"]
+        is_running = not attempt["ended"] and event.data["status"] == "running"
+        if step.attempt and (not is_running or step.attempt.started != started):
+            self._close_attempt(path, step.attempt, event)
+            step.attempt = None
+        if is_running and not step.attempt:
+            attributes = {**step.attributes, "skillpin.attempt": event.data["attempts"]}
+            span_id = self.trace.span_id(path, started)
+            step.attempt = _Span(span_id, step.id, f"attempt {event.pin}", started, attributes)
+
+    def _close_attempt(self, path: str, span: _Span, event: skillpin.Event) -> None:
+        attempt = event.data["attempt"]
+        error = event.data["error"]
+        ended = None
+        # If the event is about a later attempt, then this one was cut off and nothing is known of its end.
+        if attempt and attempt["started"] == span.started:
+            error = attempt["error"] or error
+            ended = attempt["ended"]
+            if attempt["failed_checks"]:
+                span.attributes["skillpin.failed_checks"] = attempt["failed_checks"]
+        if error:
+            status = "failed"
+        elif ended:
+            status = "succeeded"
+        elif event.data["status"] == "paused":
+            status = "paused"
+        else:
+            status = "cancelled"
+        if status != "succeeded":
+            self._close_below(f"{path}.", event.time, "cancelled")
+        self._send(span, ended or event.time, status, error)
+
+    def _close_below(self, prefix: str, ended: float, status: str) -> None:
+        """Close the spans of the steps whose paths start with `prefix`. Steps that are cut off emit no event."""
+        for path in list(self.steps):
+            if path.startswith(prefix):
+                step = self.steps.pop(path)
+                if step.attempt:
+                    self._send(step.attempt, ended, status, None)
+                self._send(step, ended, status, None)
+
+    def _send(self, span: _Span, ended: float, status: str, error: ErrorDetails | None) -> None:
+        data = SpanData(
+            trace=self.trace.id,
+            state=self.trace.state,
+            id=span.id,
+            parent=span.parent,
+            name=span.name,
+            kind=span.kind,
+            attributes={**span.attributes, "skillpin.status": status},
+            started=int(span.started * 1e9),
+            ended=int(ended * 1e9),
+        )
+        if error and status == "failed":
+            data["attributes"]["error.type"] = error["code"]
+            data["error"] = error["message"] if settings.has_payloads() else error["code"]  # A message may quote data.
+        exporter = traces.exporter()
+        if exporter:
+            exporter.export(data)
 
 
-def _has_payloads() -> bool:
-    return os.environ.get("SKILLPIN_PAYLOADS", "").lower() in ("1", "true")
+def _span_name(path: str) -> str:
+    """Name the span of a step or an item. Indexes and fingerprints are left out, so that like spans can be added up."""
+    last_part = re.split("[./]", path)[-1]
+    noun = "item" if path.endswith("]") else "step"
+    return f"{noun} {_INDEX_OR_FINGERPRINT.sub('', last_part)}"
+
+
+def _add_outcome(step: _Span, data: EventData) -> None:
+    """Add to a step's span what its last event says."""
+    for key, attribute in _ATTRIBUTES.items():
+        if data.get(key) is not None:
+            step.attributes[attribute] = data.get(key)
+    for side, count in data.get("tokens", {}).items():
+        step.attributes[f"gen_ai.usage.{side}_tokens"] = count
+    if "model" in data:  # It is named as OpenTelemetry's conventions for generative AI say.
+        step.name = f"chat {data['model']}"
+        step.kind = "CLIENT"
+        step.attributes["gen_ai.operation.name"] = "chat"

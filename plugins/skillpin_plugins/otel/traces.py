@@ -1,81 +1,98 @@
-"""Which trace a run is in. Ids are derived, so that an attempt can name its span before an observer has made it."""
+"""Decides which trace a run is in, and runs each skill within its attempt's span.
+
+Spans are made later, from events, on an observer's thread. So their ids are derived from the run and not drawn at
+random: a skill can then name its attempt's span before that span exists.
+"""
 
 from __future__ import annotations
 
 import hashlib
 import logging
-import os
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
+import skillpin
+from skillpin_plugins.sdk import tracing
+
 if TYPE_CHECKING:
-    from skillpin_plugins.otel.sdk import Exporter
+    from skillpin_plugins.otel.exporter import Exporter
 
-_ASKING = ("OTEL_EXPORTER_OTLP_ENDPOINT", "OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", "OTEL_TRACES_EXPORTER")
-# By W3C Trace Context, a later version may have more fields.
-_PARENT = re.compile(r"(?!ff|00.{54})[0-9a-f]{2}-((?!0{32})[0-9a-f]{32})-((?!0{16})[0-9a-f]{16})-([0-9a-f]{2})(-.*)?")
+__tracebackhide__ = True
+
 _LOG = logging.getLogger("skillpin.otel")
-
-
-def is_wanted() -> bool:
-    said = {name: os.environ.get(name, "").strip().lower() for name in (*_ASKING, "OTEL_SDK_DISABLED")}
-    return (
-        any(map(said.get, _ASKING)) and said["OTEL_TRACES_EXPORTER"] != "none" and said["OTEL_SDK_DISABLED"] != "true"
-    )
 
 
 @cache
 def exporter() -> Exporter | None:
-    """The one of this process, as OpenTelemetry's own set-up is. None if there are to be no traces, or can be none."""
-    if not is_wanted():
-        return None
+    """Return the one exporter of this process, starting it on first use. If it cannot start, warn and return None."""
     try:
-        from skillpin_plugins.otel.sdk import Exporter
+        from skillpin_plugins.otel.exporter import Exporter
 
-        return Exporter()
+        started = Exporter()
     except ImportError:
         _LOG.warning("The OTEL_* variables ask for traces, which need an extra: pip install 'skillpin[otel]'")
+        return None
     except Exception as error:
         _LOG.warning("There will be no traces. Check the OTEL_* variables: %s", error)
-    return None
+        return None
+    tracing.export_to(started.export)
+    return started
 
 
-def incoming(given: Mapping[str, Any]) -> dict[str, str]:
-    """The `traceparent` and `tracestate` among these, as far as they are valid."""
-    parent, state = given.get("traceparent"), given.get("tracestate")
-    if not isinstance(parent, str) or not (found := _PARENT.fullmatch(parent.strip())):
-        return {}
-    has_state = isinstance(state, str) and re.fullmatch(r"[!-~]([ -~]{0,510}[!-~])?", state)
-    return {"traceparent": f"00-{found[1]}-{found[2]}-{found[3]}", **({"tracestate": str(state)} if has_state else {})}
+async def trace_call(call: skillpin.SkillCall, call_next: skillpin.CallNext) -> Any:
+    """Call a skill within its attempt's span. This middleware is used only once the exporter has started."""
+    sampler = exporter()
+    assert sampler
+    place = call.attempt.place
+    trace = Trace.of(place["run"]["id"], place["run"]["started_at"], call.attempt.caller, sampler)
+    with tracing.attempt_span(call.attempt, trace.carrier(trace.span_id(place["step"], place["started"]))):
+        return await call_next(call)
 
 
 @dataclass(frozen=True)
 class Trace:
-    """`parent` is the caller's span, if there is one. The start tells apart runs that were given the same id."""
+    """The trace of one run.
+
+    Attributes:
+        id: The trace's id, in hexadecimal.
+        parent: The id of the caller's span, if the run has a traced caller.
+        is_sampled: Whether its spans are to be exported.
+        state: The caller's `tracestate`.
+        run_key: The run's id and start. The start tells apart runs that were given the same id.
+    """
 
     id: str
     parent: str | None
     is_sampled: bool
     state: str | None
-    run: tuple[str, str]
+    run_key: tuple[str, str]
 
     @classmethod
     def of(cls, run_id: str, started_at: str, caller: Mapping[str, Any] | None, sampler: Exporter) -> Trace:
-        given, run = incoming(caller or {}), (run_id, started_at)
-        trace, parent = given["traceparent"].split("-")[1:3] if given else (_hashed(run)[:32], None)
-        return cls(trace, parent, sampler.is_sampled(trace, given), given.get("tracestate"), run)
+        """Return the trace of a run: its caller's, or else one of its own."""
+        run_key = (run_id, started_at)
+        carrier = tracing.incoming(caller or {})
+        if carrier:
+            _, trace_id, parent, _ = carrier["traceparent"].split("-")
+        else:
+            trace_id = _hash(run_key)[:32]
+            parent = None
+        is_sampled = sampler.is_sampled(trace_id, carrier)
+        return cls(trace_id, parent, is_sampled=is_sampled, state=carrier.get("tracestate"), run_key=run_key)
 
-    def span(self, *name: object) -> str:
-        """The id of the span that goes by `name`. An attempt's is its step's path and the time that it started."""
-        return _hashed((self.run, name))[:16]
+    def span_id(self, *key: object) -> str:
+        """Return the id of the run's span with this key. An attempt's key is its step's path and its start time."""
+        return _hash((self.run_key, key))[:16]
 
-    def carrier(self, span: str) -> dict[str, str]:
-        parent = f"00-{self.id}-{span}-{self.is_sampled:02x}"
-        return {"traceparent": parent, **({"tracestate": self.state} if self.state else {})}
+    def carrier(self, span_id: str) -> dict[str, str]:
+        """Return the carrier that names a span of this trace."""
+        carrier = {"traceparent": f"00-{self.id}-{span_id}-{self.is_sampled:02x}"}
+        if self.state:
+            carrier["tracestate"] = self.state
+        return carrier
 
 
-def _hashed(facts: object) -> str:
-    return hashlib.sha256(ascii(facts).encode()).hexdigest()
+def _hash(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()

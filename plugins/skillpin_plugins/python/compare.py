@@ -1,4 +1,4 @@
-"""The definition check: skill.yaml against what `Function.describe` says of the function."""
+"""The definition check: compares a skill.yaml with the description of its function."""
 
 import json
 import os
@@ -7,175 +7,217 @@ from difflib import get_close_matches
 from typing import Any, Literal
 
 import skillpin
-from skillpin_plugins.python.contract import field_yaml, fields_of
+from skillpin_plugins.python.contract import ResultField, fields_of, input_yaml, output_yaml
+from skillpin_plugins.python.description import FunctionDescription, ParameterDescription, Shape
 
 Json = dict[str, Any]
-_STRUCTURE = {"type", "enum", "required", "additionalProperties", "format"}
+Side = Literal["input", "output"]
+Severity = Literal["error", "warning"]
+
+_STRUCTURAL_RULES = {"type", "enum", "required", "additionalProperties", "format"}
 _DEFINE_IT = "Correct it. Each name in it must be imported or defined at the top of its module, from what is installed."
 
 
 class Comparison:
-    """`shape` ends as how the result fills the outputs: "value" (the only one), or else by name."""
+    """Compares a skill's contract with its function, which is called `name` and is imported from `file`.
 
-    def __init__(self, skill: skillpin.Skill, function: Json, name: str, file: str) -> None:
-        self.shape: str = function["result"]["shape"]
+    Attributes:
+        shape: How the function's result fills the skill's outputs.
+    """
+
+    def __init__(self, skill: skillpin.Skill, function: FunctionDescription, name: str, file: str) -> None:
         self._skill = skill
         self._function = function
+        self._result = function["result"]
+        self._result_fields = fields_of(self._result["schema"]) if self._result["shape"] == "fields" else None
+        self._may_return_none = {"type": "null"} in self._result["schema"].get("anyOf", ())
+        self.shape = self._decide_shape()
         path = function["file"] or str(skill.pack.source.folder / file)
-        path = os.path.relpath(path) if path.startswith(os.getcwd() + os.sep) else path
-        self._where = f"{name}() in {path}" + (f":{function['line']}" if function["line"] else "")
+        if path.startswith(os.getcwd() + os.sep):
+            path = os.path.relpath(path)
+        self._where = f"{name}() in {path}"  # How messages name the function.
+        if function["line"]:
+            self._where += f":{function['line']}"
 
     def faults(self) -> list[skillpin.Fault]:
-        return [*self._inputs(), *self._outputs()]
+        """Return every disagreement, those of the inputs first."""
+        return [*self._check_inputs(), *self._check_outputs()]
 
-    def _fault(self, code: str, message: str, hint: str, *at: str, warn: bool = False) -> skillpin.Fault:
-        return self._skill.fault(code, message, hint, at, "warning" if warn else "error")
+    def _decide_shape(self) -> Shape:
+        """Return the annotation's shape, unless the skill's only output shows that the whole result is meant."""
+        outputs = self._skill.outputs
+        if len(outputs.names) == 1:
+            fields = self._result_fields
+            if fields is not None and self._may_return_none and outputs.names[0] not in fields:
+                return "value"
+            if self._result["shape"] == "nothing" and outputs.required:
+                return "value"
+        return self._result["shape"]
 
-    def _inputs(self) -> Iterator[skillpin.Fault]:
-        inputs, rest = self._skill.inputs, self._function["rest"]
+    def _check_inputs(self) -> Iterator[skillpin.Fault]:
+        inputs = self._skill.inputs
+        var_keyword = self._function["var_keyword"]
         parameters = _by_input_name(self._function["parameters"], inputs.names)
-        spare = [name for name in parameters if name not in inputs.names]
+        unmatched = [name for name in parameters if name not in inputs.names]
         for name in inputs.names:
             if name in parameters:
-                yield from self._input(name, parameters[name])
-            elif rest is not None:
-                yield from self._input_type(name, rest)
+                yield from self._check_input(name, parameters[name])
+            elif var_keyword is not None:
+                yield from self._check_input_type(name, var_keyword, "Make them agree.")
             else:
-                hint = f"It takes: {', '.join(parameters) or 'nothing'}. {_remedy(name, spare)}"
-                yield self._fault(
-                    "unknown-parameter", f'input "{name}" is no parameter of {self._where}', hint, "inputs", name
-                )
-        for name in spare:
-            is_needed = "default" not in parameters[name]
-            if is_needed and self._function["may_inject"]:
-                continue
-            if is_needed or not name.startswith("_"):
-                message = f'{self._where} {"needs" if is_needed else "also takes"} "{name}", which is not an input'
-                hint = f"Add under inputs: {field_yaml(name, parameters[name])}"
-                yield self._fault("missing-input", message, hint, "inputs", warn=not is_needed)
+                message = f'input "{name}" is no parameter of {self._where}'
+                hint = f"It takes: {', '.join(parameters) or 'nothing'}. {_take_suggestion(name, unmatched)}"
+                yield self._skill.fault("unknown-parameter", message, hint, at=("inputs", name))
+        for name in unmatched:
+            yield from self._check_unmatched_parameter(name, parameters[name])
 
-    def _input(self, name: str, parameter: Json) -> Iterator[skillpin.Fault]:
-        inputs, at, fits = self._skill.inputs, ("inputs", name), f"This would fit: {field_yaml(name, parameter)}"
-        if parameter["by_position"]:
-            yield self._fault(
-                "positional-only", f'{self._where} takes "{name}" by position only', "Remove the `/`.", *at
-            )
-        yield from self._input_type(name, parameter, fits)
-        if (
-            name in inputs.defaults
-            and parameter.get("default", "Ellipsis") != "Ellipsis"
-            and not parameter.get("same_default")
-        ):
+    def _check_unmatched_parameter(self, name: str, parameter: ParameterDescription) -> Iterator[skillpin.Fault]:
+        """Report a parameter that no input fills, unless a decorator may fill it or it is private."""
+        severity: Severity
+        if "default" not in parameter and not self._function["may_inject"]:
+            message = f'{self._where} needs "{name}", which is not an input'
+            severity = "error"
+        elif "default" in parameter and not name.startswith("_"):
+            message = f'{self._where} also takes "{name}", which is not an input'
+            severity = "warning"
+        else:
+            return
+        hint = f"Add under inputs: {input_yaml(name, parameter)}"
+        yield self._skill.fault("missing-input", message, hint, at=("inputs",), severity=severity)
+
+    def _check_input(self, name: str, parameter: ParameterDescription) -> Iterator[skillpin.Fault]:
+        hint = f"This would fit: {input_yaml(name, parameter)}"
+        if parameter["is_positional_only"]:
+            message = f'{self._where} takes "{name}" by position only'
+            yield self._skill.fault("positional-only", message, "Remove the `/`.", at=("inputs", name))
+        yield from self._check_input_type(name, parameter, hint)
+        yield from self._check_default(name, parameter, hint)
+
+    def _check_default(self, name: str, parameter: ParameterDescription, hint: str) -> Iterator[skillpin.Fault]:
+        inputs = self._skill.inputs
+        at = ("inputs", name)
+        has_default = "default" in parameter
+        # A default of `...` only says that the parameter may be left out.
+        has_default_value = has_default and parameter["default"] != repr(...)
+        if name in inputs.defaults and has_default_value and not parameter.get("is_same_default"):
             stated = json.dumps(inputs.defaults[name], ensure_ascii=False)
             message = f'input "{name}" defaults to {stated}, but to {parameter["default"]} in {self._where}'
-            yield self._fault("default-mismatch", message, fits, *at, "default")
-        elif (name in inputs.required) == ("default" in parameter):
-            here, there = ("required", "has a default") if name in inputs.required else ("optional", "has no default")
-            is_harmless = name in inputs.required or name in inputs.defaults
-            message = f'input "{name}" is {here}, but {there} in {self._where}'
-            yield self._fault("required-mismatch", message, fits, *at, warn=is_harmless)
+            yield self._skill.fault("default-mismatch", message, hint, at=(*at, "default"))
+        elif name in inputs.required and has_default:
+            message = f'input "{name}" is required, but has a default in {self._where}'
+            yield self._skill.fault("required-mismatch", message, hint, at, severity="warning")
+        elif name not in inputs.required and not has_default:
+            message = f'input "{name}" is optional, but has no default in {self._where}'
+            severity: Severity = "warning" if name in inputs.defaults else "error"
+            yield self._skill.fault("required-mismatch", message, hint, at, severity=severity)
 
-    def _input_type(self, name: str, parameter: Json, fits: str = "") -> Iterator[skillpin.Fault]:
+    def _check_input_type(self, name: str, parameter: ParameterDescription, hint: str) -> Iterator[skillpin.Fault]:
         at = ("inputs", name)
-        if cause := parameter["unresolved"]:
+        cause = parameter["unresolved"]
+        if cause:
             message = f'input "{name}" arrives as plain JSON: its annotation in {self._where} cannot be read: {cause}'
-            yield self._fault("unresolved-annotation", message, _DEFINE_IT, *at, warn=True)
+            yield self._skill.fault("unresolved-annotation", message, _DEFINE_IT, at, severity="warning")
         elif parameter["schema"] is None:
             message = f'input "{name}" arrives as plain JSON: it cannot be converted to its annotation in {self._where}'
-            yield self._fault("type-mismatch", message, "Annotate it with a type that pydantic knows.", *at, warn=True)
+            hint = "Annotate it with a type that pydantic knows."
+            yield self._skill.fault("type-mismatch", message, hint, at, severity="warning")
         else:
-            yield from self._types("input", name, parameter["schema"], fits, parameter["is_lenient"])
+            yield from self._check_type("input", name, parameter["schema"], hint, is_lenient=parameter["is_lenient"])
 
-    def _outputs(self) -> Iterator[skillpin.Fault]:
-        outputs, result = self._skill.outputs, self._function["result"]
-        returns = result["schema"]
-        if cause := result["unresolved"]:
-            message = f"the return annotation of {self._where} cannot be read, so it is ignored: {cause}"
-            yield self._fault("unresolved-annotation", message, _DEFINE_IT, "outputs", warn=True)
-        fields = fields_of(returns) if self.shape == "fields" else None
-        is_nullable = {"type": "null"} in returns.get("anyOf", ())
-        if fields is not None and is_nullable and len(outputs.names) == 1 and outputs.names[0] not in fields:
-            self.shape = "value"
-        if self.shape == "nothing" and len(outputs.names) == 1 and outputs.required:
-            self.shape = "value"
-        if self.shape == "value" and len(outputs.names) == 1:
-            fits = f"This would fit: {field_yaml(outputs.names[0], {'schema': returns})}"
-            yield from self._types("output", outputs.names[0], returns, fits, result["is_lenient"])
-        elif self.shape == "value" or (self.shape == "nothing" and outputs.required):
-            gives = "one value" if self.shape == "value" else "nothing"
-            message = f"{self._where} returns {gives}, but the skill has {len(outputs.names)} outputs"
-            hint = "Declare exactly one output, or return a TypedDict, a dataclass or a model with a field for each."
-            yield self._fault("output-count", message, hint, "outputs")
-        elif fields is not None:
-            if is_nullable and outputs.required:
-                message = f"{self._where} may return None, but the skill has required outputs"
-                yield self._fault(
-                    "required-mismatch", message, "Raise an error instead, or make them optional.", "outputs"
-                )
-            yield from self._fields(fields)
-
-    def _fields(self, fields: Json) -> Iterator[skillpin.Fault]:
+    def _check_outputs(self) -> Iterator[skillpin.Fault]:
         outputs = self._skill.outputs
-        spare = [name for name in fields if name not in outputs.names]
-        for name in outputs.names:
-            if name not in fields:
-                hint = f"It returns: {', '.join(fields) or 'nothing'}. {_remedy(name, spare)}"
-                yield self._fault(
-                    "unknown-output", f'output "{name}" is not returned by {self._where}', hint, "outputs", name
-                )
-                continue
-            fits = f"This would fit: {field_yaml(name, fields[name])}"
-            yield from self._types("output", name, fields[name]["schema"], fits, self._function["result"]["is_lenient"])
-            if name in outputs.required and fields[name].get("optional"):
-                message = f'output "{name}" is required, but {self._where} may leave it out'
-                yield self._fault("required-mismatch", message, fits, "outputs", name)
-        for name in spare:
-            message = f'{self._where} also returns "{name}", which is not an output and will be dropped'
-            yield self._fault(
-                "missing-output", message, f"Add under outputs: {field_yaml(name, fields[name])}", "outputs", warn=True
-            )
+        cause = self._result["unresolved"]
+        if cause:
+            message = f"the return annotation of {self._where} cannot be read, so it is ignored: {cause}"
+            yield self._skill.fault("unresolved-annotation", message, _DEFINE_IT, at=("outputs",), severity="warning")
+        if self.shape == "value" and len(outputs.names) == 1:
+            yield from self._check_output(outputs.names[0], ResultField(self._result["schema"]))
+        elif self.shape == "value" or (self.shape == "nothing" and outputs.required):
+            returned = "one value" if self.shape == "value" else "nothing"
+            message = f"{self._where} returns {returned}, but the skill has {len(outputs.names)} outputs"
+            hint = "Declare exactly one output, or return a TypedDict, a dataclass or a model with a field for each."
+            yield self._skill.fault("output-count", message, hint, at=("outputs",))
+        elif self._result_fields is not None:
+            yield from self._check_result_fields(self._result_fields)
 
-    def _types(
-        self, side: Literal["input", "output"], name: str, python: Json, hint: str, is_lenient: bool
+    def _check_result_fields(self, fields: dict[str, ResultField]) -> Iterator[skillpin.Fault]:
+        outputs = self._skill.outputs
+        if self._may_return_none and outputs.required:
+            message = f"{self._where} may return None, but the skill has required outputs"
+            hint = "Raise an error instead, or make them optional."
+            yield self._skill.fault("required-mismatch", message, hint, at=("outputs",))
+        unmatched = [name for name in fields if name not in outputs.names]
+        for name in outputs.names:
+            if name in fields:
+                yield from self._check_output(name, fields[name])
+            else:
+                message = f'output "{name}" is not returned by {self._where}'
+                hint = f"It returns: {', '.join(fields) or 'nothing'}. {_take_suggestion(name, unmatched)}"
+                yield self._skill.fault("unknown-output", message, hint, at=("outputs", name))
+        for name in unmatched:
+            message = f'{self._where} also returns "{name}", which is not an output and will be dropped'
+            hint = f"Add under outputs: {output_yaml(name, fields[name])}"
+            yield self._skill.fault("missing-output", message, hint, at=("outputs",), severity="warning")
+
+    def _check_output(self, name: str, field: ResultField) -> Iterator[skillpin.Fault]:
+        hint = f"This would fit: {output_yaml(name, field)}"
+        yield from self._check_type("output", name, field.schema, hint, is_lenient=self._result["is_lenient"])
+        if field.is_optional and name in self._skill.outputs.required:
+            message = f'output "{name}" is required, but {self._where} may leave it out'
+            yield self._skill.fault("required-mismatch", message, hint, at=("outputs", name))
+
+    def _check_type(
+        self, side: Side, name: str, annotated: Json, hint: str, *, is_lenient: bool
     ) -> Iterator[skillpin.Fault]:
-        """Inputs go from the contract to Python, and outputs the other way."""
-        stated = (self._skill.inputs if side == "input" else self._skill.outputs).field(name)
+        """Compare two schemas. An input must fit the annotation, and what the annotation allows must fit an output."""
+        fields = self._skill.inputs if side == "input" else self._skill.outputs
+        stated = fields.field(name)
         try:
-            found = skillpin.misfits(stated, python) if side == "input" else skillpin.misfits(python, stated)
+            misfits = skillpin.misfits(stated, annotated) if side == "input" else skillpin.misfits(annotated, stated)
         except ValueError:  # Such as a pattern that only Python can read. The run still validates.
             return
-        for misfit in found:
-            # A contract may promise more than an annotation says, as bounds do: the run then holds the code to it.
-            is_shown = misfit.rule != "schema" and (side == "input" or misfit.rule in _STRUCTURE)
-            is_error = misfit.extent == "always" or (misfit.extent == "sometimes" and is_shown)
-            is_doubt = (
-                side == "input"
-                and misfit.extent == "unstated"
-                and (misfit.rule == "enum" or misfit.given == "optional")
-            )
-            if is_lenient and misfit.extent == "sometimes":
-                is_error, is_doubt = False, is_error
-            if is_error or is_doubt:
-                here, there = (misfit.given, misfit.wanted) if side == "input" else (misfit.wanted, misfit.given)
-                message = f'{side} "{name}{misfit.path}" is {here}, but {there} in {self._where}'
-                yield self._fault(
-                    "type-mismatch", message, hint or "Make them agree.", f"{side}s", name, warn=not is_error
-                )
+        for misfit in misfits:
+            severity = _severity_of(misfit, side, is_lenient=is_lenient)
+            if not severity:
+                continue
+            if side == "input":
+                message = f'input "{name}{misfit.path}" is {misfit.given}, but {misfit.wanted} in {self._where}'
+            else:
+                message = f'output "{name}{misfit.path}" is {misfit.wanted}, but {misfit.given} in {self._where}'
+            yield self._skill.fault("type-mismatch", message, hint, at=(f"{side}s", name), severity=severity)
 
 
-def _by_input_name(parameters: Json, inputs: tuple[str, ...]) -> Json:
-    """The parameters, each under the name that the contract uses for it: its own or an alias."""
-    found = {}
+def _severity_of(misfit: skillpin.Misfit, side: Side, *, is_lenient: bool) -> Severity | None:
+    """Return how serious a misfit between a contract and an annotation is, or None if it is acceptable."""
+    if misfit.extent == "always":
+        return "error"
+    if misfit.extent == "sometimes":
+        # A contract may promise more of an output than an annotation says, as bounds do. The run then checks that.
+        is_proven = misfit.rule != "schema" and (side == "input" or misfit.rule in _STRUCTURAL_RULES)
+        if is_proven:
+            return "warning" if is_lenient else "error"
+    if misfit.extent == "unstated" and side == "input" and (misfit.rule == "enum" or misfit.given == "optional"):
+        return "warning"
+    return None
+
+
+def _by_input_name(
+    parameters: dict[str, ParameterDescription], inputs: tuple[str, ...]
+) -> dict[str, ParameterDescription]:
+    """Return the parameters, each under the name that the contract uses for it: its own or an alias."""
+    renamed = {}
     for name, parameter in parameters.items():
         aliases = [alias for alias in parameter["aliases"] if alias not in parameters]
-        used = [each for each in (name, *aliases) if each in inputs]
-        found[(used or aliases or [name])[0]] = parameter
-    return found
+        in_contract = [candidate for candidate in (name, *aliases) if candidate in inputs]
+        by_preference = [*in_contract, *aliases, name]
+        renamed[by_preference[0]] = parameter
+    return renamed
 
 
-def _remedy(name: str, spare: list[str]) -> str:
-    """If one of the spare names is what `name` was renamed to, that one is no longer spare."""
-    for guess in get_close_matches(name, spare, n=1):
-        spare.remove(guess)
-        return f'Did you mean "{guess}"?'
-    return "Add it there, or remove it here."
+def _take_suggestion(name: str, unmatched: list[str]) -> str:
+    """Return the remedy for an unknown name. A similar name is removed from `unmatched`, so it is reported once."""
+    guesses = get_close_matches(name, unmatched, n=1)
+    if not guesses:
+        return "Add it there, or remove it here."
+    unmatched.remove(guesses[0])
+    return f'Did you mean "{guesses[0]}"?'

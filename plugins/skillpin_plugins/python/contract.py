@@ -2,89 +2,147 @@
 
 import json
 import re
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
+from skillpin_plugins.python.description import ParameterDescription
+
 Json = dict[str, Any]
-_DATA = ("default", "enum", "const", "examples", "required")
-_NOISE: tuple[tuple[str, Any], ...] = (("additionalProperties", True), ("items", {}), ("format", "path"))
-_BARE = re.compile(r"(?!(?:true|false|null)$)[A-Za-z_][\w-]*(?: [\w-]+)*", re.IGNORECASE)
+
+_DATA_KEYWORDS = ("default", "enum", "const", "examples", "required")  # Their values are not schemas.
+_DROPPED_KEYWORDS = ("title", "$defs", "discriminator")
+_REDUNDANT: tuple[tuple[str, Any], ...] = (("additionalProperties", True), ("items", {}), ("format", "path"))
+_NEEDS_NO_QUOTES = re.compile(r"(?!(?:true|false|null)$)[A-Za-z_][\w-]*(?: [\w-]+)*", re.IGNORECASE)
+
+
+class ResultField(NamedTuple):
+    """A field of the object that a function returns."""
+
+    schema: Json
+    is_optional: bool = False
 
 
 def resolved(schema: Json) -> Json:
-    """The named type that a schema refers to, or the schema itself."""
-    found: Json = schema["$defs"][_name(schema["$ref"])] if "$ref" in schema else schema
-    return found
+    """Return the named type that a schema refers to, or the schema itself."""
+    if "$ref" not in schema:
+        return schema
+    definition: Json = schema["$defs"][_type_name(schema["$ref"])]
+    return definition
 
 
-def fields_of(schema: Json) -> Json | None:
-    """The fields of the one object type that `schema` describes, each as `{schema, optional}`."""
-    defs = schema.get("$defs", {})
+def fields_of(schema: Json) -> dict[str, ResultField] | None:
+    """Return the fields of the one object type that a schema allows besides null, or None if it is anything else."""
+    definitions = schema.get("$defs", {})
     members = [member for member in schema.get("anyOf", [schema]) if member != {"type": "null"}]
-    whole = defs[_name(members[0]["$ref"])] if "$ref" in members[0] else members[0]
-    if len(members) != 1 or "properties" not in whole or whole.get("additionalProperties"):
+    object_type = members[0]
+    if "$ref" in object_type:
+        object_type = definitions[_type_name(object_type["$ref"])]
+    if len(members) != 1 or "properties" not in object_type or object_type.get("additionalProperties"):
         return None
-    return {
-        name: {"schema": {**rule, "$defs": defs} if defs else rule, "optional": name not in whole.get("required", ())}
-        for name, rule in whole["properties"].items()
-    }
+    required = object_type.get("required", ())
+    fields = {}
+    for name, field_schema in object_type["properties"].items():
+        standalone = {**field_schema, "$defs": definitions} if definitions else field_schema
+        fields[name] = ResultField(standalone, is_optional=name not in required)
+    return fields
 
 
-def field_yaml(name: str, field: Json) -> str:
-    """One line of YAML for a parameter, or for a field of the result."""
-    schema = field["schema"] or {}
-    recursive: Json = {}
-    rule = _plain(schema, schema.get("$defs", {}), (), recursive)
-    rule.pop("default", None)
-    if recursive:
-        rule["$defs"] = recursive
-    if "json_default" in field:
-        rule["default"] = field["json_default"]
-    elif "default" in field or field.get("optional"):
+def input_yaml(name: str, parameter: ParameterDescription) -> str:
+    """Return one line of YAML that declares the input for a parameter."""
+    rule = _rule(parameter["schema"] or {})
+    if "json_default" in parameter:
+        rule["default"] = parameter["json_default"]
+    elif "default" in parameter:
         rule["optional"] = True
-    return f"{_flow(name)}: {_shorthand(rule) or _flow(rule)}"
+    return _line(name, rule)
 
 
-def _name(reference: str) -> str:
+def output_yaml(name: str, field: ResultField) -> str:
+    """Return one line of YAML that declares an output."""
+    rule = _rule(field.schema or {})
+    if field.is_optional:
+        rule["optional"] = True
+    return _line(name, rule)
+
+
+def _type_name(reference: str) -> str:
     return unquote(reference.rpartition("/")[2])
 
 
-def _plain(node: Any, defs: Json, within: tuple[str, ...], recursive: Json) -> Any:
-    """Without titles, and with named types written out unless they hold themselves."""
-    if not isinstance(node, dict):
-        return [_plain(each, defs, within, recursive) for each in node] if isinstance(node, list) else node
-    rule: Json = {}
-    for key, value in node.items():
-        if key in ("properties", "patternProperties"):
-            rule[key] = {name: _plain(each, defs, within, recursive) for name, each in value.items()}
-        elif key not in ("title", "$defs", "discriminator") and (key, value) not in _NOISE:
-            rule[key] = value if key in _DATA else _plain(value, defs, within, recursive)
-    if "$ref" in rule:
-        name = _name(rule["$ref"])
-        if name not in within:
-            return {
-                **_plain(defs[name], defs, (*within, name), recursive),
-                **{k: v for k, v in rule.items() if k != "$ref"},
-            }
-        if name not in recursive:
-            recursive[name] = {}
-            recursive[name] = _plain(defs[name], defs, (name,), recursive)
-    if rule.get("anyOf") and all(member.keys() == {"type"} for member in rule["anyOf"]):
-        rule = {"type": [member["type"] for member in rule.pop("anyOf")], **rule}
-    return dict(sorted(rule.items(), key=lambda entry: entry[0] != "type"))
+def _rule(schema: Json) -> Json:
+    """Return a schema as a person would write it, without its default."""
+    simplifier = _Simplifier(schema.get("$defs", {}))
+    rule: Json = simplifier.simplify(schema, ())
+    rule.pop("default", None)
+    if simplifier.recursive_types:
+        rule["$defs"] = simplifier.recursive_types
+    return rule
+
+
+class _Simplifier:
+    """Drops the noise from a schema of pydantic's, and writes named types out unless they hold themselves.
+
+    Attributes:
+        recursive_types: The named types that had to stay, by name.
+    """
+
+    def __init__(self, definitions: Json) -> None:
+        self._definitions = definitions
+        self.recursive_types: Json = {}
+
+    def simplify(self, node: Any, enclosing: tuple[str, ...]) -> Any:
+        """Return a simpler copy of a part of the schema, which lies within the named types `enclosing`."""
+        if isinstance(node, list):
+            return [self.simplify(item, enclosing) for item in node]
+        if not isinstance(node, dict):
+            return node
+        rule = self._simplify_keywords(node, enclosing)
+        if "$ref" in rule:
+            name = _type_name(rule["$ref"])
+            if name not in enclosing:
+                del rule["$ref"]
+                return self.simplify(self._definitions[name], (*enclosing, name)) | rule
+            if name not in self.recursive_types:
+                self.recursive_types[name] = {}  # Ends the recursion of the next line.
+                self.recursive_types[name] = self.simplify(self._definitions[name], (name,))
+        if rule.get("anyOf") and all(member.keys() == {"type"} for member in rule["anyOf"]):
+            type_names = [member["type"] for member in rule.pop("anyOf")]
+            rule = {"type": type_names, **rule}
+        return dict(sorted(rule.items(), key=lambda entry: entry[0] != "type"))  # The type comes first.
+
+    def _simplify_keywords(self, node: Json, enclosing: tuple[str, ...]) -> Json:
+        rule: Json = {}
+        for key, value in node.items():
+            if key in ("properties", "patternProperties"):
+                rule[key] = {name: self.simplify(schema, enclosing) for name, schema in value.items()}
+            elif key in _DATA_KEYWORDS:
+                rule[key] = value
+            elif key not in _DROPPED_KEYWORDS and (key, value) not in _REDUNDANT:
+                rule[key] = self.simplify(value, enclosing)
+        return rule
+
+
+def _line(name: str, rule: Json) -> str:
+    return f"{_inline_yaml(name)}: {_shorthand(rule) or _inline_yaml(rule)}"
 
 
 def _shorthand(rule: Json) -> str | None:
+    """Return a short form such as `string[]`, if the rule has one."""
     if rule.keys() == {"type"} and isinstance(rule["type"], str):
         return rule["type"]
-    inner = _shorthand(rule["items"]) if rule.keys() == {"type", "items"} and rule["type"] == "array" else None
-    return f"{inner}[]" if inner else None
+    if rule.keys() == {"type", "items"} and rule["type"] == "array":
+        item = _shorthand(rule["items"])
+        return f"{item}[]" if item else None
+    return None
 
 
-def _flow(value: Any, is_type: bool = False) -> str:
+def _inline_yaml(value: Any, *, is_type: bool = False) -> str:
+    """Write a value in YAML's flow style. As the name of a type, "null" needs no quotes."""
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{_flow(key)}: {_flow(part, key == 'type')}" for key, part in value.items()) + "}"
+        entries = [f"{_inline_yaml(key)}: {_inline_yaml(part, is_type=key == 'type')}" for key, part in value.items()]
+        return "{" + ", ".join(entries) + "}"
     if isinstance(value, list):
-        return "[" + ", ".join(_flow(part, is_type) for part in value) + "]"
-    is_bare = isinstance(value, str) and (_BARE.fullmatch(value) or (is_type and value == "null"))
-    return value if is_bare else json.dumps(value, ensure_ascii=False)
+        return "[" + ", ".join(_inline_yaml(item, is_type=is_type) for item in value) + "]"
+    if isinstance(value, str) and (_NEEDS_NO_QUOTES.fullmatch(value) or (is_type and value == "null")):
+        return value
+    return json.dumps(value, ensure_ascii=False)

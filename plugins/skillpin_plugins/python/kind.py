@@ -1,34 +1,48 @@
 """Loads a `python:` skill: imports its function from the snapshot, checks it, and makes it callable with JSON."""
 
+from __future__ import annotations
+
 import os
-import re
-import secrets
-import shutil
-import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
-from importlib import import_module
 from pathlib import Path
-from types import CodeType, ModuleType
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import skillpin
 from skillpin_plugins.python.compare import Comparison
+from skillpin_plugins.python.description import FunctionDescription, Shape
 from skillpin_plugins.python.escapes import Escapes
-from skillpin_plugins.python.function import caller
-from skillpin_plugins.python.importer import Generation, module_name
+from skillpin_plugins.python.function import Function, make_call
+from skillpin_plugins.python.importer import CompiledFile, Generation
+from skillpin_plugins.python.load_faults import load_fault
 from skillpin_plugins.python.loading import LoadError, load_function
-from skillpin_plugins.python.pool import Pool
-from skillpin_plugins.python.sources import Source, Sources, fault_in
-from skillpin_plugins.sdk import tracing
+from skillpin_plugins.python.locations import display_folder, importer_by_own_name, new_location
+from skillpin_plugins.python.sources import Source, Sources
 
-_WORKERS = 16  # For each skill of an isolated pack, which may well be waiting rather than computing.
-_REGISTERED_TWICE = re.compile(
-    r"duplicate|already\W*(been )?(registered|defined|set|in use|exists|init)|(once per|only once|multiple times)", re.I
-)
+if TYPE_CHECKING:
+    from skillpin_plugins.python.pool import Pool
+
+# Workers for each skill of an isolated pack. Such a skill may be waiting rather than computing, so cores are no limit.
+_MAX_WORKERS = 16
+
+
+class _Entry(NamedTuple):
+    """What `python: file.py:name` names. `file` is a path in the pack."""
+
+    file: str
+    name: str
+
+
+class _Checked(NamedTuple):
+    """The outcome of a definition check that found no error."""
+
+    shape: Shape
+    warnings: list[skillpin.Fault]
 
 
 class PythonKind(skillpin.Kind):
+    """Runs Python functions, in this process or, if the pack or the skill is isolated, in workers."""
+
     key = "python"
     schema: ClassVar[dict[str, Any]] = {
         "type": "string",
@@ -39,173 +53,102 @@ class PythonKind(skillpin.Kind):
         self._generations: dict[skillpin.Pack, Generation] = {}
         self._pools: dict[skillpin.Pack, Pool] = {}
         self._escapes: dict[skillpin.Pack, Escapes] = {}
-        # What a reload need not do again: by a pack's folder the files that were read, and by path the compiled code.
-        self._sources: dict[Path, dict[str, Source]] = {}
-        self._compiled: dict[str, tuple[bytes, CodeType]] = {}
+        # These caches outlive a snapshot, so that a reload parses and compiles only the files that changed.
+        self._source_caches: dict[Path, dict[str, Source]] = {}  # By a pack's folder.
+        self._code_cache: dict[str, CompiledFile] = {}
 
     def check(self, pack: skillpin.Pack) -> Iterable[skillpin.Fault]:
+        """Return the syntax errors and the escapes of all of the pack's Python files."""
         escapes = self._escapes_of(pack)
         return [*escapes.sources.syntax_faults(), *escapes.in_pack()]
 
     def reach(self, skill: skillpin.Skill) -> dict[str, bool]:
+        """Return the files that the skill's function can import or read."""
         from skillpin_plugins.python.reach import reach
 
-        return reach(skill.pack, _entry(skill)[0])
+        return reach(skill.pack, _entry_of(skill).file)
 
     def load(self, skill: skillpin.Skill) -> skillpin.Implementation:
-        file, name = _entry(skill)
-        pack, outputs = skill.pack, list(skill.outputs.names)
-        pool = self._pool(pack) if pack.python or skill.isolation else None
+        """Import the skill's function, and check it against skill.yaml."""
+        entry = _entry_of(skill)
         try:
-            if pool:
-                signature = pool.describe(file, name, skill.inputs.defaults)
-            else:
-                load, shown = self._loader(skill)
-                function = load_function(load, str(shown), file, name)
-                signature = function.describe(skill.inputs.defaults)
+            if skill.pack.python or skill.isolation:
+                return self._load_in_worker(skill, entry)
+            return self._load_here(skill, entry)
         except LoadError as error:
-            raise skillpin.CheckError(_load_fault(skill, error.facts)) from None
-        comparison = Comparison(skill, signature, name, file)
+            raise skillpin.CheckError(load_fault(skill, error.failure)) from None
+
+    def _load_here(self, skill: skillpin.Skill, entry: _Entry) -> skillpin.Implementation:
+        function = self._import_function(skill, entry)
+        checked = self._check_definition(skill, entry, function.describe(skill.inputs.defaults))
+        call = make_call(function, checked.shape, list(skill.outputs.names))
+        generation = self._generations.get(skill.pack)
+        if not generation:
+            return skillpin.Implementation(call, checked.warnings)
+        return skillpin.Implementation(self._escapes_of(skill.pack).watch(call, generation), checked.warnings)
+
+    def _load_in_worker(self, skill: skillpin.Skill, entry: _Entry) -> skillpin.Implementation:
+        pool = self._pool_of(skill.pack)
+        checked = self._check_definition(skill, entry, pool.describe(entry.file, entry.name, skill.inputs.defaults))
+        call = pool.make_call(
+            entry.file,
+            entry.name,
+            shape=checked.shape,
+            outputs=list(skill.outputs.names),
+            warn=self._escapes_of(skill.pack).warn,
+        )
+        concurrency = os.cpu_count() if skill.isolation else _MAX_WORKERS
+        return skillpin.Implementation(call, checked.warnings, concurrency=concurrency)
+
+    def _import_function(self, skill: skillpin.Skill, entry: _Entry) -> Function:
+        pack = skill.pack
+        importer = importer_by_own_name(skill)
+        if importer:
+            return load_function(importer, str(pack.source.folder), entry.file, entry.name)
+        return load_function(self._generation_of(pack).load, str(display_folder(pack)), entry.file, entry.name)
+
+    def _check_definition(self, skill: skillpin.Skill, entry: _Entry, function: FunctionDescription) -> _Checked:
+        """Compare the function with skill.yaml. Raises `CheckError`."""
+        comparison = Comparison(skill, function, entry.name, entry.file)
         faults = comparison.faults()
         if any(fault.severity == "error" for fault in faults):
             raise skillpin.CheckError(faults)
-        escapes = self._escapes_of(pack)
-        faults += escapes.from_file(file)
-        if pool:
-            call = pool.caller(file, name, comparison.shape, outputs, escapes.warn)
-        else:
-            call = tracing.around(caller(function, comparison.shape, outputs))
-            if pack in self._generations:
-                call = escapes.watching(call, self._generations[pack])
-        return skillpin.Implementation(call, faults, os.cpu_count() if skill.isolation else _WORKERS if pool else None)
+        return _Checked(comparison.shape, faults + self._escapes_of(skill.pack).from_file(entry.file))
 
-    def _loader(self, skill: skillpin.Skill) -> tuple[Callable[[str], ModuleType], os.PathLike[str]]:
-        """What imports a file of the pack, and the folder that tracebacks show it in."""
-        pack, package = skill.pack, skill.pack.source.package
-        if pack.is_compiled:
-            return _as_installed(skill), pack.source.folder
-        if pack.in_place and package and ("." in package or _is_imported_from(package, pack.source.folder)):
-            return lambda file: import_module(module_name(package, file)), pack.source.folder
-        return self._generation(pack).load, _shown(pack)
-
-    def _generation(self, pack: skillpin.Pack) -> Generation:
+    def _generation_of(self, pack: skillpin.Pack) -> Generation:
         if pack not in self._generations:
-            self._generations[pack] = Generation(
-                *_arguments(pack), self._compiled if pack.source.origin == "working" else None
-            ).install()
+            code_cache = self._code_cache if pack.source.origin == "working" else None
+            generation = Generation(new_location(pack), code_cache).install()
+            self._generations[pack] = generation
             pack.on_close(lambda: self._generations.pop(pack).unload())
-            with suppress(OSError):  # On a full disk, which the journal will tell of.
-                self._generations[pack].share(str(pack.scratch))
+            with suppress(OSError):  # The disk is full, and the journal will report that.
+                generation.share_with_children(str(pack.scratch))
         return self._generations[pack]
 
     def _escapes_of(self, pack: skillpin.Pack) -> Escapes:
         if pack not in self._escapes:
-            self._escapes[pack] = Escapes(Sources(pack, self._sources.setdefault(pack.source.folder, {})))
+            source_cache = self._source_caches.setdefault(pack.source.folder, {})
+            self._escapes[pack] = Escapes(Sources(pack, source_cache))
             pack.on_close(lambda: self._escapes.pop(pack, None))
         return self._escapes[pack]
 
-    def _pool(self, pack: skillpin.Pack) -> Pool:
+    def _pool_of(self, pack: skillpin.Pack) -> Pool:
+        from skillpin_plugins.python.pool import Pool
+
         if pack not in self._pools:
-            self._pools[pack] = Pool(pack, _arguments(pack))
+            self._pools[pack] = Pool(pack, new_location(pack))
             pack.on_close(lambda: self._pools.pop(pack).close())
         return self._pools[pack]
 
 
-def _entry(skill: skillpin.Skill) -> tuple[str, str]:
+def _entry_of(skill: skillpin.Skill) -> _Entry:
+    """Read the skill's `python:` key. Raises `CheckError`."""
     path, _, name = (part.strip() for part in skill.spec.rpartition(":"))
     if not path.endswith(".py") or not name:
-        hint = "Write `python: file.py:function`."
-        raise skillpin.CheckError(skill.fault("bad-value", f'"{skill.spec}" does not name a file and a function', hint))
+        message = f'"{skill.spec}" does not name a file and a function'
+        raise skillpin.CheckError(skill.fault("bad-value", message, "Write `python: file.py:function`."))
     file = skill.find(path)
     if file.count(".") > 1:
-        raise skillpin.CheckError(
-            skill.fault("bad-name", f'Python cannot import "{file}"', "Take the dots out of its name.")
-        )
-    return file, name
-
-
-def _shown(pack: skillpin.Pack) -> os.PathLike[str]:
-    return pack.source.folder if pack.source.origin == "working" else pack.folder
-
-
-def _arguments(pack: skillpin.Pack) -> tuple[str, str, str | None, str]:
-    """For a `Generation`. The random part keeps two projects in one process apart."""
-    alias = f"_pack_{pack.name.replace('-', '_')}_{pack.digest[3:11]}{secrets.token_hex(2)}"
-    if pack.in_place:
-        package, folder = pack.source.package, str(pack.source.folder)
-        return (
-            package if package and "." not in package and package not in sys.modules else alias,
-            folder,
-            package,
-            folder,
-        )
-    return alias, str(_laid_out(pack, alias)), pack.source.package, str(_shown(pack))
-
-
-def _laid_out(pack: skillpin.Pack, alias: str) -> Path:
-    """The folder to run. A pack with a NAME.libs folder is copied, so that this lies beside it as in a wheel."""
-    beside = pack.folder / ".beside"
-    if pack.is_compiled or not beside.is_dir():
-        return pack.folder
-    site = pack.scratch / f"site{alias}"
-    folder = site.joinpath(*(pack.source.package or pack.name).split("."))
-    pack.on_close(lambda: shutil.rmtree(site, ignore_errors=True))
-    try:
-        shutil.copytree(beside, site)
-        shutil.copytree(pack.folder, folder, ignore=shutil.ignore_patterns(beside.name))
-    except OSError as error:
-        message = f'cannot copy the shared libraries of pack "{pack.name}": {error}'
-        raise skillpin.CheckError(skillpin.Fault("unwritable", message, "Make room on the disk.")) from None
-    return folder
-
-
-def _is_imported_from(package: str, folder: Path) -> bool:
-    return any(Path(each).resolve() == folder for each in getattr(sys.modules.get(package), "__path__", ()))
-
-
-def _as_installed(skill: skillpin.Skill) -> Any:
-    """Extension modules cannot be loaded twice, so such a pack is imported by its own name, and at one version."""
-    pack, source = skill.pack, skill.pack.source
-    package = source.package or ""
-    loaded = getattr(sys.modules.get(package), "__skillpin_digest__", pack.digest)
-    if source.origin == "locked" or not source.distribution or loaded != pack.digest:
-        message = (
-            f'pack "{pack.name}" {pack.version} has compiled extensions, so only its installed copy can be loaded, '
-            "and only once"
-        )
-        requirement = f"{source.distribution}=={source.version}" if source.distribution else "PATH"
-        hint = (
-            "Install that version and restart, or give it its own process: `isolate: "
-            f"{{{pack.name}: {requirement}}}` in skillpin.yaml."
-        )
-        raise skillpin.CheckError(skill.fault("compiled-pack", message, hint))
-
-    def load(file: str) -> ModuleType:
-        vars(import_module(package))["__skillpin_digest__"] = pack.digest
-        return import_module(module_name(package, file))
-
-    return load
-
-
-def _load_fault(skill: skillpin.Skill, facts: dict[str, Any]) -> skillpin.Fault:
-    pack, code, hint = skill.pack, facts["code"], facts["hint"]
-    message = re.sub(r"\b_pack_\w+_[0-9a-f]{12}", pack.source.package or pack.name, facts["message"])
-    if facts.get("file") not in pack.files:
-        return skill.fault(code, message, hint)
-    if (missing := facts["missing"]) and not missing.startswith("_pack_"):
-        needs = [
-            each.partition(";")[0].strip() for each in pack.source.requires if not re.match(r"skillpin\b(?!-)", each)
-        ]
-        hint = f"Install what it needs: `pip install {' '.join(map(repr, needs)) or missing.partition('.')[0]}`."
-        if any(name.rpartition("/")[2] == f"{missing}.py" for name in pack.files):
-            hint = f"It is a file of this pack: write `from . import {missing}`, or `from ..` for the folder above."
-        elif pack.python:
-            hint = "The pack is isolated, so it has only the libraries that its distribution requires. Add it there."
-    if code == "import-failed" and _REGISTERED_TWICE.search(message):
-        hint = (
-            "It seems to register something that a process takes only once, and another version or an earlier edit "
-            "may have done so. Restart, or isolate it: `isolation: process` in skill.yaml."
-        )
-    if code == "import-failed":
-        message = f'pack "{pack.name}" cannot be imported: {message}'
-    return fault_in(pack, facts["file"], facts["line"], code, message, hint)
+        message = f'Python cannot import "{file}"'
+        raise skillpin.CheckError(skill.fault("bad-name", message, "Take the dots out of its name."))
+    return _Entry(file, name)

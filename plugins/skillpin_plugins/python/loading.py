@@ -1,4 +1,4 @@
-"""From a file and a name to a `Function`, here or in a worker. What goes wrong is said in plain data."""
+"""Imports a skill's function, in this process or in a worker, and reports a failure as plain data."""
 
 import inspect
 import os
@@ -6,58 +6,93 @@ import traceback
 from collections.abc import Callable
 from difflib import get_close_matches
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from skillpin_plugins.python.function import Function
 
 __tracebackhide__ = True
 
 
+class LoadFailure(NamedTuple):
+    """Why a function cannot be loaded. A worker sends this as JSON.
+
+    Attributes:
+        code: The code of the fault.
+        message: The cause.
+        hint: The remedy.
+        file: The path in the pack where importing failed, if it did.
+        line: The line in that file.
+        missing_module: The module that was not found, if that was the cause.
+    """
+
+    code: str
+    message: str
+    hint: str
+    file: str | None = None
+    line: int | None = None
+    missing_module: str | None = None
+
+
 class LoadError(Exception):
-    """`facts` has a `code`, a `message` and a `hint`; if it is in the pack's code also a `file` and a `line`."""
+    """A function cannot be loaded."""
 
-    def __init__(self, **facts: Any) -> None:
-        super().__init__(facts["message"])
-        self.facts = facts
+    def __init__(self, failure: LoadFailure) -> None:
+        super().__init__(failure.message)
+        self.failure = failure
 
 
-def load_function(load: Callable[[str], ModuleType], shown: str, file: str, name: str) -> Function:
-    """`load` imports a file of the pack. Tracebacks show the pack in the folder `shown`."""
+def load_function(load: Callable[[str], ModuleType], display_folder: str, file: str, name: str) -> Function:
+    """Import a file of a pack and return its function `name`. Raises `LoadError`.
+
+    Args:
+        load: Imports a file, given its path in the pack.
+        display_folder: The folder in which tracebacks show the pack.
+        file: The path of the file in the pack.
+        name: The function's name, which may have dots.
+    """
     try:
         module = load(file)
     except (Exception, SystemExit) as error:
-        raise _import_error(error, shown + os.sep, file) from None
+        raise LoadError(_import_failure(error, display_folder + os.sep, file)) from None
     found: Any = module
     for part in name.split("."):
         found = getattr(found, part, None)
     if not callable(found):
-        known = [
-            key
-            for key, value in vars(module).items()
-            if inspect.isfunction(value) and value.__module__ == module.__name__
-        ]
-        hint = f"It defines: {', '.join(known) or 'no function'}."
-        hint += "".join(f' Did you mean "{guess}"?' for guess in get_close_matches(name, known, n=1))
-        raise LoadError(code="missing-function", message=f'{file} has no function "{name}"', hint=hint)
+        raise LoadError(_missing_function(module, file, name))
     try:
         return Function(found)
     except (TypeError, ValueError) as error:
         message = f'the signature of "{name}" cannot be read: {error}'
-        raise LoadError(code="missing-function", message=message, hint="Wrap it in a plain function.") from None
+        raise LoadError(LoadFailure("missing-function", message, "Wrap it in a plain function.")) from None
 
 
-def _import_error(error: BaseException, prefix: str, file: str) -> LoadError:
-    places = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
-    code, hint = "import-failed", "Code at the top of a module runs on import. Mend it, or move it into the function."
-    cause = (
-        f"it calls sys.exit({error.code!r})" if isinstance(error, SystemExit) else f"{type(error).__name__}: {error}"
-    )
-    if isinstance(error, SyntaxError) and error.filename and error.filename.startswith(prefix):
-        places.append((error.filename, error.lineno))
-        code, cause, hint = "python-syntax", f"{type(error).__name__}: {error.msg}", "Correct the Python here."
-    inside = [
-        (path.removeprefix(prefix).replace(os.sep, "/"), line) for path, line in places if path.startswith(prefix)
+def _missing_function(module: ModuleType, file: str, name: str) -> LoadFailure:
+    defined = [
+        key for key, value in vars(module).items() if inspect.isfunction(value) and value.__module__ == module.__name__
     ]
-    where, line = inside[-1] if inside else (file, None)
-    missing = error.name if isinstance(error, ModuleNotFoundError) else None
-    return LoadError(code=code, message=cause, hint=hint, file=where, line=line, missing=missing)
+    hint = f"It defines: {', '.join(defined) or 'no function'}."
+    guesses = get_close_matches(name, defined, n=1)
+    if guesses:
+        hint += f' Did you mean "{guesses[0]}"?'
+    return LoadFailure("missing-function", f'{file} has no function "{name}"', hint)
+
+
+def _import_failure(error: BaseException, prefix: str, file: str) -> LoadFailure:
+    """Describe an error at the innermost place that lies in the pack. The paths of its files start with `prefix`."""
+    places = [(frame.filename, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
+    code = "import-failed"
+    message = f"{type(error).__name__}: {error}"
+    hint = "Code at the top of a module runs on import. Mend it, or move it into the function."
+    if isinstance(error, SystemExit):
+        message = f"it calls sys.exit({error.code!r})"
+    elif isinstance(error, SyntaxError) and error.filename and error.filename.startswith(prefix):
+        places.append((error.filename, error.lineno))
+        code = "python-syntax"
+        message = f"{type(error).__name__}: {error.msg}"
+        hint = "Correct the Python here."
+    missing_module = error.name if isinstance(error, ModuleNotFoundError) else None
+    failure = LoadFailure(code, message, hint, file=file, missing_module=missing_module)
+    for path, line in reversed(places):
+        if path.startswith(prefix):
+            return failure._replace(file=path.removeprefix(prefix).replace(os.sep, "/"), line=line)
+    return failure

@@ -6,178 +6,240 @@ import logging
 import os
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import skillpin
-from skillpin_plugins.python.loading import LoadError
-from skillpin_plugins.python.protocol import HEADER, frame, receive, restore_foreign
+from skillpin_plugins.python import protocol
+from skillpin_plugins.python.description import FunctionDescription, Shape
+from skillpin_plugins.python.foreign import restore_foreign
+from skillpin_plugins.python.importer import Location
+from skillpin_plugins.python.loading import LoadError, LoadFailure
 from skillpin_plugins.sdk import system, tracing
 
 Json = dict[str, Any]
 
-
-class _Worker:
-    def __init__(self, python: str, setup: Json) -> None:
-        command = [python, "-P", str(Path(__file__).with_name("worker.py")), str(Path(skillpin.__file__).parent)]
-        variables = {name: value for name, value in os.environ.items() if name != "PYTHONPATH" or setup["path"]}
-        self.process, self.channel = system.start_linked(command, variables)
-        self.channel.sendall(frame(setup))
-        self._sending = asyncio.Lock()
-
-    async def send(self, message: Json) -> None:
-        async with self._sending:
-            await asyncio.get_running_loop().sock_sendall(self.channel, frame(message))
-
-    async def receive(self) -> Json:
-        (size,) = HEADER.unpack(await self._read(HEADER.size))
-        return json.loads(await self._read(size))  # type: ignore[no-any-return]
-
-    async def _read(self, size: int) -> bytearray:
-        buffer = bytearray(size)
-        view = memoryview(buffer)
-        while view:
-            try:
-                count = await asyncio.wait_for(asyncio.get_running_loop().sock_recv_into(self.channel, view), 1)
-            except TimeoutError:  # A child of a dead worker may be holding the socket open.
-                if self.process.poll() is None:
-                    continue
-                count = 0
-            if not count:
-                raise EOFError
-            view = view[count:]
-        return buffer
-
-    def end(self, patience: float = 0) -> str:
-        """Stop it and its children, and say how it ended."""
-        self.channel.close()
-        with suppress(subprocess.TimeoutExpired):
-            self.process.wait(patience)
-        system.kill_with_children(self.process.pid)
-        return system.how_it_ended(self.process.wait())
+_LIVENESS_INTERVAL = 1  # Seconds between checks that a silent worker is still alive.
 
 
 class Pool:
-    """It grows to as many workers as there are calls at once. The core bounds those."""
+    """The workers of one snapshot. There are as many as there are calls at once, which the core limits."""
 
-    def __init__(self, pack: skillpin.Pack, generation: tuple[str, str, str | None, str]) -> None:
+    def __init__(self, pack: skillpin.Pack, location: Location) -> None:
         self._python = str(pack.python or sys.executable)
-        path = None if pack.python else sys.path
-        self._setup = {
-            "generation": generation,
-            "scratch": str(pack.scratch),
-            "path": path,
-            "is_compiled": pack.is_compiled,
-        }
+        self._setup = protocol.Setup(
+            type="setup",
+            location=location._asdict(),
+            scratch=str(pack.scratch),
+            sys_path=None if pack.python else sys.path,
+            is_compiled=pack.is_compiled,
+        )
         self._idle: list[_Worker] = []
         self._is_closed = False
 
-    def describe(self, file: str, name: str, defaults: Json) -> Json:
-        """Raises `LoadError`."""
-        worker = self._take()
+    def describe(self, file: str, name: str, defaults: Json) -> FunctionDescription:
+        """Have a worker import and describe the function `name` in `file`. Raises `LoadError`."""
+        worker = self._acquire()
         try:
-            worker.channel.setblocking(True)
-            worker.channel.sendall(frame({"do": "describe", "file": file, "name": name, "defaults": defaults}))
-            with worker.channel.makefile("rb") as stream:
-                while (reply := receive(stream)).keys() & {"log", "span"}:
-                    _pass_on(reply)
+            answer = worker.describe(protocol.Describe(type="describe", file=file, name=name, defaults=defaults))
         except (EOFError, OSError):
-            message = f"the process that imported {file} {worker.end(1)}"
-            raise LoadError(code="import-failed", message=message, hint="What it printed may say why.") from None
-        self._give_back(worker)
-        if "fault" in reply:
-            raise LoadError(**reply["fault"])
-        return reply["signature"]  # type: ignore[no-any-return]
+            message = f"the process that imported {file} {worker.stop(timeout=1)}"
+            raise LoadError(LoadFailure("import-failed", message, "What it printed may say why.")) from None
+        self._release(worker)
+        if answer["type"] == "load-failed":
+            raise LoadError(LoadFailure(**answer["failure"]))
+        return answer["function"]
 
-    def caller(
-        self, file: str, name: str, shape: str, outputs: list[str], warn: Callable[[skillpin.Attempt, list[str]], None]
-    ) -> Callable[[Json, skillpin.Attempt], Any]:
-        """Make the `call` of an implementation. `warn` is told of the modules that it reached outside the snapshot."""
+    def make_call(
+        self,
+        file: str,
+        name: str,
+        *,
+        shape: Shape,
+        outputs: list[str],
+        warn: Callable[[skillpin.Attempt, list[str]], None],
+    ) -> Callable[[Json, skillpin.Attempt], Awaitable[Any]]:
+        """Return the `call` of an implementation that runs the function `name` in `file` in a worker.
 
-        async def call(inputs: Json, context: skillpin.Attempt) -> Any:
-            facts = context.pin, context.attempt, context.idempotency_key, context.feedback
-            request = {"do": "call", "file": file, "name": name, "shape": shape, "outputs": outputs, "inputs": inputs}
-            request["trace"] = tracing.carrier_of(context) if tracing.is_on() else {}
-            reply = await self._exchange({**request, "context": facts, "folder": os.getcwd()}, context)
-            warn(context, reply.get("reached", []))
-            if "error" in reply:
-                raise skillpin.SkillError(**reply["error"])
-            return restore_foreign(reply["result"]) if reply.get("has_foreign") else reply["result"]
+        After each call, `warn` is given the modules outside the snapshot that the worker has imported.
+        """
+
+        async def call(inputs: Json, attempt: skillpin.Attempt) -> Any:
+            request = protocol.Call(
+                type="call",
+                file=file,
+                name=name,
+                shape=shape,
+                outputs=outputs,
+                inputs=inputs,
+                context=_context_data(attempt),
+                trace=tracing.carrier_of(attempt) if tracing.is_on() else {},
+                folder=os.getcwd(),
+            )
+            answer = await self._call(request, attempt)
+            if answer["type"] == "load-failed":
+                raise skillpin.SkillError(answer["failure"]["message"], "exception")
+            warn(attempt, answer["outside_imports"])
+            if "error" in answer:
+                raise skillpin.SkillError(**answer["error"])
+            return restore_foreign(answer["result"]) if answer["has_foreign"] else answer["result"]
 
         return call
 
-    async def _exchange(self, request: Json, context: skillpin.Context) -> Json:
-        worker, serving = self._take(), []
-        try:
-            worker.channel.setblocking(False)
-            await worker.send(request)
-            while not (reply := await worker.receive()).keys() & {"result", "error"}:
-                if reply.keys() & {"log", "span"}:
-                    _pass_on(reply)
-                elif "tell" in reply:
-                    getattr(context, reply["tell"])(*reply["arguments"])
-                else:
-                    serving.append(asyncio.create_task(_serve(worker, reply, context)))
-        except (EOFError, ConnectionError):
-            raise skillpin.SkillError(f"the process of {context.pin} {worker.end(0.2)}", "crashed") from None
-        except BaseException:
-            worker.end()
-            raise
-        finally:
-            for task in serving:
-                task.cancel()
-        self._give_back(worker)
-        return reply
+    def close(self) -> None:
+        """Stop the idle workers now, and each busy one when it has answered."""
+        self._is_closed = True
+        while self._idle:
+            self._idle.pop().stop()
 
-    def _take(self) -> _Worker:
+    async def _call(
+        self, request: protocol.Call, context: skillpin.Context
+    ) -> protocol.CallEnded | protocol.LoadFailed:
+        worker = self._acquire()
+        try:
+            answer = await worker.call(request, context)
+        except (EOFError, ConnectionError):
+            raise skillpin.SkillError(f"the process of {context.pin} {worker.stop(timeout=0.2)}", "crashed") from None
+        except BaseException:  # A timeout or a cancel, which only ending the process can enforce.
+            worker.stop()
+            raise
+        self._release(worker)
+        return answer
+
+    def _acquire(self) -> "_Worker":
         while self._idle:
             worker = self._idle.pop()
-            if worker.process.poll() is None:
+            if worker.is_alive:
                 return worker
-            worker.end()
+            worker.stop()
         return _Worker(self._python, self._setup)
 
-    def _give_back(self, worker: _Worker) -> None:
+    def _release(self, worker: "_Worker") -> None:
         self._idle.append(worker)
         if self._is_closed:
             self.close()
 
-    def close(self) -> None:
-        self._is_closed = True
-        while self._idle:
-            self._idle.pop().end()
+
+class _Worker:
+    """One worker process, and the pool's end of its socket."""
+
+    def __init__(self, python: str, setup: protocol.Setup) -> None:
+        command = [python, "-P", str(Path(__file__).with_name("worker.py")), str(Path(skillpin.__file__).parent)]
+        variables = dict(os.environ)
+        if not setup["sys_path"]:  # An isolated pack must see no libraries but its own.
+            variables.pop("PYTHONPATH", None)
+        self._process, self._socket = system.start_linked(command, variables)
+        self._socket.sendall(protocol.encode(setup))
+        self._send_lock = asyncio.Lock()
+
+    @property
+    def is_alive(self) -> bool:
+        """Whether the process is still running."""
+        return self._process.poll() is None
+
+    def describe(self, request: protocol.Describe) -> protocol.Described | protocol.LoadFailed:
+        """Send a request, and block until it is answered."""
+        self._socket.setblocking(True)
+        self._socket.sendall(protocol.encode(request))
+        with self._socket.makefile("rb") as stream:
+            while True:
+                message: protocol.ToPool = protocol.receive(stream)
+                if message["type"] == "described" or message["type"] == "load-failed":
+                    return message
+                _forward_telemetry(message)
+
+    async def call(self, request: protocol.Call, context: skillpin.Context) -> protocol.CallEnded | protocol.LoadFailed:
+        """Send a request, and serve the function's uses of its `context` until it has ended."""
+        replies = []
+        try:
+            self._socket.setblocking(False)
+            await self._send(request)
+            while True:
+                message = await self._receive()
+                if message["type"] == "call-ended" or message["type"] == "load-failed":
+                    return message
+                if message["type"] == "context-notice":
+                    getattr(context, message["method"])(*message["arguments"])
+                elif message["type"] == "context-request":
+                    replies.append(asyncio.create_task(self._reply(message, context)))
+                else:
+                    _forward_telemetry(message)
+        finally:
+            for task in replies:
+                task.cancel()
+
+    def stop(self, timeout: float = 0) -> str:
+        """Kill the process and its children, unless it exits within `timeout` seconds, and say how it ended."""
+        self._socket.close()
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(timeout)
+        system.kill_with_children(self._process.pid)
+        return system.how_it_ended(self._process.wait())
+
+    async def _reply(self, request: protocol.ContextRequest, context: skillpin.Context) -> None:
+        """Do a `ctx.call` or a `ctx.ask` for the worker, and send it the outcome."""
+        reply = protocol.ContextReply(type="context-reply", number=request["number"])
+        try:
+            reply["value"] = await getattr(context, request["method"])(*request["arguments"])
+        except Exception as raised:
+            error = skillpin.SkillError.from_exception(raised)
+            reply["error"] = {"message": error.message, "code": error.code, "data": error.data, "retry": error.retry}
+        except asyncio.CancelledError:
+            raise
+        except BaseException:
+            pass  # The run is pausing, as the core already knows. An empty reply unwinds the function.
+        with suppress(OSError):
+            await self._send(reply)
+
+    async def _send(self, message: protocol.ToWorker) -> None:
+        async with self._send_lock:
+            await asyncio.get_running_loop().sock_sendall(self._socket, protocol.encode(message))
+
+    async def _receive(self) -> protocol.ToPool:
+        (size,) = protocol.HEADER.unpack(await self._read(protocol.HEADER.size))
+        message: protocol.ToPool = json.loads(await self._read(size))
+        return message
+
+    async def _read(self, size: int) -> bytearray:
+        """Read exactly `size` bytes. Raises `EOFError` if the worker has gone."""
+        loop = asyncio.get_running_loop()
+        buffer = bytearray(size)
+        unfilled = memoryview(buffer)
+        while unfilled:
+            try:
+                count = await asyncio.wait_for(loop.sock_recv_into(self._socket, unfilled), _LIVENESS_INTERVAL)
+            except TimeoutError:
+                if self.is_alive:
+                    continue
+                raise EOFError from None  # A child of the dead worker is holding the socket open.
+            if not count:
+                raise EOFError
+            unfilled = unfilled[count:]
+        return buffer
 
 
-async def _serve(worker: _Worker, request: Json, context: skillpin.Context) -> None:
-    """A worker's `ctx.call` or `ctx.ask`."""
-    reply: Json = {"reply": request["number"]}
-    try:
-        reply["value"] = await getattr(context, request["request"])(*request["arguments"])
-    except Exception as raised:
-        error = skillpin.SkillError.from_exception(raised)
-        reply["failure"] = {"message": error.message, "code": error.code, "data": error.data, "retry": error.retry}
-    except asyncio.CancelledError:
-        raise
-    except BaseException:  # The run pauses. The core knows that; the function only has to be unwound.
-        reply["pause"] = True
-    with suppress(OSError):
-        await worker.send(reply)
+def _context_data(context: skillpin.Context) -> protocol.ContextData:
+    return protocol.ContextData(
+        pin=context.pin, attempt=context.attempt, idempotency_key=context.idempotency_key, feedback=context.feedback
+    )
 
 
-def _pass_on(news: Json) -> None:
-    if "span" in news:
-        tracing.export(news["span"])
-    else:
-        _log(news["log"])
-
-
-def _log(facts: Json) -> None:
-    logger = logging.getLogger(facts["name"])
-    if logger.isEnabledFor(facts["levelno"]):
-        logger.handle(
-            logger.makeRecord(
-                facts["name"], facts["levelno"], facts["pathname"], facts["lineno"], facts["msg"], (), None
+def _forward_telemetry(message: protocol.ToPool) -> None:
+    """Export a worker's span, or handle its log record as if it had been logged in this process."""
+    if message["type"] == "span":
+        tracing.export(message["span"])
+    elif message["type"] == "log":
+        logger = logging.getLogger(message["logger"])
+        if logger.isEnabledFor(message["level"]):
+            record = logger.makeRecord(
+                name=message["logger"],
+                level=message["level"],
+                fn=message["path"],
+                lno=message["line"],
+                msg=message["message"],
+                args=(),
+                exc_info=None,
             )
-        )
+            logger.handle(record)

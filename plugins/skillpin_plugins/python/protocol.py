@@ -1,33 +1,175 @@
-"""Messages between a worker and its pool: JSON, each behind its length."""
+"""The messages between a worker and its pool. Each is JSON, and is sent behind its length.
+
+The pool sends a `Setup` first, and then one `Describe` or `Call` at a time. Until the worker has answered that, it may
+send logs, spans and uses of the `Context`.
+"""
 
 import json
 import struct
-from typing import IO, Any
+from collections.abc import Mapping
+from typing import IO, Any, Literal, NotRequired, TypedDict
 
-HEADER = struct.Struct("!Q")
-_FOREIGN = "\0foreign"
+from skillpin_plugins.python.description import FunctionDescription, Shape
+from skillpin_plugins.sdk.tracing import SpanData
+
+Json = dict[str, Any]
+
+HEADER = struct.Struct("!Q")  # The length of the message that follows.
 
 
-def frame(message: dict[str, Any]) -> bytes:
+class ErrorData(TypedDict):
+    """The arguments of a `SkillError`."""
+
+    message: str
+    code: str
+    data: NotRequired[Any]
+    retry: NotRequired[Any]
+    wait: NotRequired[Any]
+
+
+class Setup(TypedDict):
+    """Tells a new worker which snapshot it serves.
+
+    Attributes:
+        location: The fields of the snapshot's `Location`.
+        scratch: A folder for temporary files.
+        sys_path: The pool's `sys.path`, or None if the worker has an environment of its own.
+        is_compiled: Whether the pack has extension modules, and so must be imported as it is installed.
+    """
+
+    type: Literal["setup"]
+    location: Json
+    scratch: str
+    sys_path: list[str] | None
+    is_compiled: bool
+
+
+class Describe(TypedDict):
+    """Asks for the description of the function `name` in `file`. `defaults` are those of skill.yaml."""
+
+    type: Literal["describe"]
+    file: str
+    name: str
+    defaults: Json
+
+
+class ContextData(TypedDict):
+    """The attributes of a `Context`."""
+
+    pin: str
+    attempt: int
+    idempotency_key: str
+    feedback: str | None
+
+
+class Call(TypedDict):
+    """Asks for one attempt of the function `name` in `file`.
+
+    Attributes:
+        shape: How its result fills the outputs.
+        outputs: The names of the skill's outputs.
+        trace: The carrier of the attempt's span. It is empty if tracing is off.
+        folder: The current folder to run in.
+    """
+
+    type: Literal["call"]
+    file: str
+    name: str
+    shape: Shape
+    outputs: list[str]
+    inputs: Json
+    context: ContextData
+    trace: dict[str, str]
+    folder: str
+
+
+class ContextReply(TypedDict):
+    """Answers the `ContextRequest` with this number. With neither a value nor an error, the run is pausing."""
+
+    type: Literal["context-reply"]
+    number: int
+    value: NotRequired[Any]
+    error: NotRequired[ErrorData]
+
+
+class Log(TypedDict):
+    """A log record of the worker, with its message already formatted."""
+
+    type: Literal["log"]
+    logger: str
+    level: int
+    path: str
+    line: int
+    message: str
+
+
+class Span(TypedDict):
+    """A span that has ended in the worker."""
+
+    type: Literal["span"]
+    span: SpanData
+
+
+class ContextNotice(TypedDict):
+    """A call of a `Context` method whose result the worker does not need."""
+
+    type: Literal["context-notice"]
+    method: Literal["progress", "secret"]
+    arguments: list[Any]
+
+
+class ContextRequest(TypedDict):
+    """A call of a `Context` method that waits for a `ContextReply`."""
+
+    type: Literal["context-request"]
+    number: int
+    method: Literal["call", "ask"]
+    arguments: list[Any]
+
+
+class Described(TypedDict):
+    """Answers a `Describe`."""
+
+    type: Literal["described"]
+    function: FunctionDescription
+
+
+class LoadFailed(TypedDict):
+    """Answers a `Describe` or a `Call` whose function cannot be loaded, with the fields of a `LoadFailure`."""
+
+    type: Literal["load-failed"]
+    failure: Json
+
+
+class CallEnded(TypedDict):
+    """Answers a `Call`, with either a result or an error.
+
+    Attributes:
+        has_foreign: Whether the result has markers for values that JSON cannot hold.
+        outside_imports: See `Generation.outside_imports`.
+    """
+
+    type: Literal["call-ended"]
+    result: NotRequired[Any]
+    has_foreign: NotRequired[bool]
+    error: NotRequired[ErrorData]
+    outside_imports: NotRequired[list[str]]
+
+
+ToWorker = Setup | Describe | Call | ContextReply
+ToPool = Log | Span | ContextNotice | ContextRequest | Described | LoadFailed | CallEnded
+
+
+def encode(message: Mapping[str, Any]) -> bytes:
+    """Return the bytes that stand for a message."""
     body = json.dumps(message).encode()
     return HEADER.pack(len(body)) + body
 
 
-def receive(stream: IO[bytes]) -> dict[str, Any]:
-    """Raises `EOFError` once the other end has gone."""
+def receive(stream: IO[bytes]) -> Any:
+    """Read the next message. Raises `EOFError` once the other end has gone."""
     try:
         (size,) = HEADER.unpack(stream.read(HEADER.size))
-        return json.loads(stream.read(size))  # type: ignore[no-any-return]
+        return json.loads(stream.read(size))
     except (struct.error, ValueError):
         raise EOFError from None
-
-
-def mark_foreign(value: object) -> dict[str, str]:
-    """Stands for a value that JSON cannot hold, so that the core can say where it is as it does for any other skill."""
-    return {_FOREIGN: type(value).__name__}
-
-
-def restore_foreign(value: Any) -> Any:
-    return json.loads(
-        json.dumps(value), object_hook=lambda each: type(each[_FOREIGN], (), {})() if _FOREIGN in each else each
-    )

@@ -13,12 +13,12 @@ from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import SchemaSerializer, core_schema, to_jsonable_python
 
-from skillpin_plugins.python.hints import FieldFacts
+from skillpin_plugins.python.backends import FieldSettings
 
 Json = dict[str, Any]
 _EMPTY = inspect.Parameter.empty
 # The keys of a core schema that hold the author's values, and no further schemas.
-_DATA = ("metadata", "default", "expected", "members", "serialization", "config")
+_DATA_KEYS = ("metadata", "default", "expected", "members", "serialization", "config")
 _WRITING_RULES = ("serialization", "serialization_alias", "serialization_exclude", "serialization_exclude_if")
 _DESCRIPTIVE = ("description", "examples", "discriminator", "json_schema_extra")
 
@@ -34,16 +34,16 @@ class Adapter:
         return _type_adapter(self._hint)
 
     def schema(self, mode: Any) -> Json:
-        """The JSON Schema. Raises if no JSON value can be of the type."""
-        return self._adapter.json_schema(mode=mode, schema_generator=_AsItBehaves)
+        """Return the JSON Schema. Raises if no JSON value can be of the type."""
+        return self._adapter.json_schema(mode=mode, schema_generator=_SchemaGenerator)
 
     def parse(self, value: Any) -> Any:
         """Convert a JSON value. Raises `ValueError`."""
-        # As JSON, so that even a strict model takes a date from its text.
+        # Validate it as JSON text, so that even a strict model takes a date from its text.
         return self._adapter.validate_json(json.dumps(value))
 
-    def is_settled(self, value: Any) -> bool:
-        """Whether a value that was converted stays the same if it is converted again."""
+    def is_stable(self, value: Any) -> bool:
+        """Return whether a value that was converted stays the same if it is converted again."""
         try:
             return bool(self._adapter.validate_python(value) == value)
         except Exception:
@@ -56,41 +56,42 @@ class Adapter:
 
     def write(self, value: Any, fallback: Callable[[Any], Any] | None = None, exclude: set[str] | None = None) -> Any:
         """Write a value as JSON data, without the fields in `exclude`. Raises `ValueError`."""
-        # No warnings: the run holds the outputs to the contract, and says there what does not fit.
+        # No warnings: the run validates the outputs against the contract, and reports what does not fit.
         return self._serializer.to_python(
             value, mode="json", by_alias=True, exclude=exclude, fallback=fallback, warnings=False
         )
 
     def as_python(self, value: Any, exclude: set[str] | None = None) -> Any:
-        """As `write`, but bytes, dates and the like stay what they are."""
+        """Write a value as `write` does, but leave bytes, dates and the like as they are."""
         return self._serializer.to_python(value, by_alias=True, exclude=exclude, warnings=False)
 
     def written_names(self, field: str) -> set[str]:
-        """The names under which a field may be written."""
+        """Return the names under which a field may be written."""
         names = {field}
         for node in _nodes(self._core_schema):
             fields = node.get("fields")
-            rule = fields.get(field, {}) if isinstance(fields, dict) else {}
-            if node.get("name") == field:
-                rule = node
-            names.add(rule.get("serialization_alias", field))
+            if node.get("name") == field:  # A field of a dataclass.
+                names.add(node.get("serialization_alias", field))
+            elif isinstance(fields, dict) and field in fields:  # A model or a TypedDict.
+                names.add(fields[field].get("serialization_alias", field))
         return names
 
     @cached_property
     def _core_schema(self) -> Any:
         try:
             return self._adapter.core_schema
-        except pydantic.PydanticSchemaGenerationError:  # One field of an unknown class leaves the others their rules.
+        except pydantic.PydanticSchemaGenerationError:
+            # One field is of an unknown class. The other fields must still be written by their rules.
             config = pydantic.ConfigDict(arbitrary_types_allowed=True)
             return _type_adapter(Annotated[self._hint, None] | None, config).core_schema
 
     @cached_property
     def _serializer(self) -> SchemaSerializer:
         config: Any = {}
-        if hasattr(self._hint, "__pydantic_serializer__"):  # Its settings also hold for what has no type of its own.
-            own = (node.get("config", {}) for node in _nodes(self._core_schema) if node.get("cls") is self._hint)
-            config = next(own, {})
-        # A NaN stays one, for the run to refuse. pydantic would write null.
+        if hasattr(self._hint, "__pydantic_serializer__"):  # A model's settings also apply to its untyped values.
+            configs = (node.get("config", {}) for node in _nodes(self._core_schema) if node.get("cls") is self._hint)
+            config = next(configs, {})
+        # pydantic would write a NaN as null. Keep it, so that the run refuses it.
         return SchemaSerializer(_keeping_extras(self._core_schema), config | {"ser_json_inf_nan": "constants"})
 
 
@@ -103,16 +104,16 @@ def _type_adapter(hint: Any, config: pydantic.ConfigDict | None = None) -> pydan
     return adapter
 
 
-def complete(kind: Any) -> None:
+def complete(cls: Any) -> None:
     """Resolve the forward references of a model or of a pydantic dataclass."""
-    with suppress(Exception):  # The adapter for it fails too, and that is reported.
-        if issubclass(kind, pydantic.BaseModel):
-            kind.model_rebuild(_types_namespace={})
-        elif hasattr(kind, "__pydantic_validator__"):
-            pydantic.dataclasses.rebuild_dataclass(kind, _types_namespace={})
+    with suppress(Exception):  # If this fails, so will its adapter, and that is reported.
+        if issubclass(cls, pydantic.BaseModel):
+            cls.model_rebuild(_types_namespace={})
+        elif hasattr(cls, "__pydantic_validator__"):
+            pydantic.dataclasses.rebuild_dataclass(cls, _types_namespace={})
 
 
-def read_field(hint: Any, default: Any, _: FieldInfo) -> FieldFacts:
+def read_field(hint: Any, default: Any, _: FieldInfo) -> FieldSettings:
     """Read the `Field`s of a parameter, merged as they are in a model."""
     if default is _EMPTY or default is ...:
         field = FieldInfo.from_annotation(hint)
@@ -130,13 +131,14 @@ def read_field(hint: Any, default: Any, _: FieldInfo) -> FieldFacts:
         return _type_adapter(hint).validate_python(value) if field.validate_default else value
 
     alias = field.validation_alias or field.alias
-    aliases = tuple(each for each in getattr(alias, "choices", [alias]) if isinstance(each, str))
+    aliases = tuple(choice for choice in getattr(alias, "choices", [alias]) if isinstance(choice, str))
     if field.is_required():
-        return FieldFacts(hint, _EMPTY, None, aliases)
-    return FieldFacts(hint, _EMPTY if field.default_factory else field.default, make_default, aliases)
+        return FieldSettings(hint, _EMPTY, None, aliases)
+    return FieldSettings(hint, _EMPTY if field.default_factory else field.default, make_default, aliases)
 
 
 def as_json(value: Any, fallback: Callable[[Any], Any] | None) -> Any:
+    """Convert a value that has no annotation to JSON data. Raises `ValueError`."""
     return to_jsonable_python(value, by_alias=True, fallback=fallback)
 
 
@@ -145,13 +147,18 @@ def _is_node(part: Any) -> bool:
 
 
 def _nodes(part: Any) -> Iterator[Json]:
-    """Every schema within a core schema."""
+    """Yield every schema within a core schema."""
     if _is_node(part):
         yield part
-        part = [value for key, value in part.items() if key not in _DATA]
-    if isinstance(part, dict | list | tuple):
-        for child in part.values() if isinstance(part, dict) else part:
-            yield from _nodes(child)
+        children = [value for key, value in part.items() if key not in _DATA_KEYS]
+    elif isinstance(part, dict):
+        children = list(part.values())
+    elif isinstance(part, list | tuple):
+        children = list(part)
+    else:
+        return
+    for child in children:
+        yield from _nodes(child)
 
 
 def _has_writing_rule(node: Json) -> bool:
@@ -160,7 +167,7 @@ def _has_writing_rule(node: Json) -> bool:
 
 
 def _keeping_extras(part: Any) -> Any:
-    """A copy of a core schema that also writes what a value has beyond its annotation.
+    """Return a copy of a core schema that also writes what a value has beyond its annotation.
 
     pydantic would drop a subclass's fields and a TypedDict's other keys without a word. Here the contract decides.
     """
@@ -170,7 +177,7 @@ def _keeping_extras(part: Any) -> Any:
         return part
     if not _is_node(part):
         return {key: _keeping_extras(value) for key, value in part.items()}
-    node = {key: value if key in _DATA else _keeping_extras(value) for key, value in part.items()}
+    node = {key: value if key in _DATA_KEYS else _keeping_extras(value) for key, value in part.items()}
     if node["type"] in _WRITERS and "serialization" not in node:
         writer = partial(_WRITERS[node["type"]], part)
         node["serialization"] = core_schema.wrap_serializer_function_ser_schema(writer, info_arg=True)
@@ -178,10 +185,12 @@ def _keeping_extras(part: Any) -> Any:
 
 
 def _write_model(node: Json, value: Any, write: Callable[[Any], Any], info: Any) -> Any:
-    return value if isinstance(value, node["cls"]) else write(value)  # What is given back is written by its own class.
+    """Return a model unwritten. pydantic then writes it by its own class, which may be a subclass."""
+    return value if isinstance(value, node["cls"]) else write(value)
 
 
 def _write_dataclass(node: Json, value: Any, write: Callable[[Any], Any], info: Any) -> Any:
+    """Write a dataclass, with the fields that a subclass adds."""
     written = write(value)
     if type(value) is node["cls"] or not isinstance(value, node["cls"]):
         return written
@@ -190,6 +199,7 @@ def _write_dataclass(node: Json, value: Any, write: Callable[[Any], Any], info: 
 
 
 def _write_typed_dict(node: Json, value: Any, write: Callable[[Any], Any], info: Any) -> Any:
+    """Write a TypedDict, with the keys that it does not declare."""
     written = write(value)
     if not isinstance(value, dict):
         return written
@@ -198,7 +208,7 @@ def _write_typed_dict(node: Json, value: Any, write: Callable[[Any], Any], info:
 
 
 def _write_iterable(node: Json, value: Any, write: Callable[[Any], Any], info: Any) -> Any:
-    """pydantic applies the rules for the items of an `Iterable` to an iterator alone."""
+    """Write a collection as an iterator, since only then does pydantic apply the rules for an `Iterable`'s items."""
     return write(iter(value) if isinstance(value, list | tuple | set | frozenset) else value)
 
 
@@ -210,23 +220,27 @@ _WRITERS = {
 }
 
 
-class _AsItBehaves(GenerateJsonSchema):
-    """Claims no more than is sure of what a type takes, and all that is sure of what it gives."""
+class _SchemaGenerator(GenerateJsonSchema):
+    """Generates schemas that claim only what is certain of the values that a type accepts and writes."""
 
     ignored_warning_kinds = {"skipped-choice", "non-serializable-default", "skipped-discriminator"}  # noqa: RUF012
 
     def field_is_required(self, field: Any, total: bool) -> bool:
+        """Count a field with a default as required when it is written, since it is then always there."""
         if self.mode == "serialization" and field["type"] != "typed-dict-field":
             return not field.get("serialization_exclude") and not field.get("serialization_exclude_if")
         return super().field_is_required(field, total)
 
     def function_before_schema(self, schema: Any) -> Json:
+        """Accept anything where a validator sees the value first."""
         return {} if self.mode == "validation" else super().function_before_schema(schema)
 
     def function_wrap_schema(self, schema: Any) -> Json:
+        """Accept anything where a validator wraps the conversion."""
         return {} if self.mode == "validation" else super().function_wrap_schema(schema)
 
     def model_schema(self, schema: Any) -> Json:
+        """Require no alias of a model that also accepts its fields by name."""
         found = super().model_schema(schema)
         config = schema["cls"].model_config
         if self.mode == "validation" and (config.get("populate_by_name") or config.get("validate_by_name")):

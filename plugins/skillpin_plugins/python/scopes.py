@@ -15,7 +15,7 @@ import typing_extensions
 
 T = TypeVar("T")
 _DEFINED_LATE = "__skillpin_type_checking__"  # In a module: the names that were defined from under TYPE_CHECKING.
-_NAMED_ALIASES = "__skillpin_aliases__"  # In a module: what `Scope._named_alias` made for it.
+_GENERATED_ALIASES = "__skillpin_aliases__"  # In a module: what `Scope._generate_alias` made for it.
 
 
 class UnresolvedError(Exception):
@@ -38,13 +38,15 @@ class Scope:
 
     @classmethod
     def of(cls, owner: Any) -> "Scope":
-        """The scope of a function's, a class's or a type alias's annotations."""
-        module = sys.modules.get(getattr(owner, "__module__", None) or "")
-        names = getattr(owner, "__globals__", None) or (vars(module) if module else {})
-        return cls(names, _nearby(owner, names))
+        """Return the scope of a function's, a class's or a type alias's annotations."""
+        names = getattr(owner, "__globals__", None)
+        if not names:
+            module = sys.modules.get(getattr(owner, "__module__", None) or "")
+            names = vars(module) if module else {}
+        return cls(names, _nearby_names(owner, names))
 
     def evaluate(self, annotation: Any) -> Any:
-        """The type that an annotation means. Raises `UnresolvedError`."""
+        """Return the type that an annotation means. Raises `UnresolvedError`."""
         if type(annotation) is type:
             return annotation
         holder = types.SimpleNamespace(__annotations__={"it": annotation})
@@ -54,19 +56,22 @@ class Scope:
             return typing.get_type_hints(holder, self._module, self._locals, include_extras=True)["it"]
 
         hint = self.read(read)
-        if recursive := set(_forward_names(hint)) & self._module.keys():
-            self._locals |= {name: self._named_alias(name) for name in recursive}
+        recursive = set(_forward_names(hint)) & self._module.keys()  # typing leaves these unevaluated.
+        if recursive:
+            self._locals |= {name: self._generate_alias(name) for name in recursive}
             return self.read(read)
         return hint
 
     def evaluate_field(self, annotation: Any) -> Any:
-        """As `evaluate`, for an annotation in a class's body, which may also be `ClassVar[...]` or `Final[...]`."""
+        """Evaluate an annotation in a class's body, which may also be `ClassVar[...]` or `Final[...]`."""
         if getattr(annotation, "__forward_module__", None):  # Python 3.14 would find no names for the strings within.
             annotation = annotation.__forward_arg__
-        return self.evaluate(ForwardRef(annotation, is_class=True) if isinstance(annotation, str) else annotation)
+        if isinstance(annotation, str):
+            annotation = ForwardRef(annotation, is_class=True)
+        return self.evaluate(annotation)
 
     def read(self, reader: Callable[[], T]) -> T:
-        """Call `reader`, and define each name that it misses. Raises `UnresolvedError`."""
+        """Call `reader` until it succeeds, defining each name that it misses. Raises `UnresolvedError`."""
         tried: set[str] = set()
         while True:
             try:
@@ -80,22 +85,25 @@ class Scope:
                 raise UnresolvedError(f"{type(error).__name__}: {error}") from None
 
     def is_for_type_checkers(self, annotation: Any) -> bool:
-        """Whether an annotation uses a name from under `if TYPE_CHECKING:`."""
+        """Return whether an annotation uses a name from under `if TYPE_CHECKING:`."""
         written = annotation if isinstance(annotation, str) else " ".join(_forward_names(annotation))
-        return any(name in self._module.get(_DEFINED_LATE, ()) for name in re.findall(r"\w+", written))
+        defined_late = self._module.get(_DEFINED_LATE, ())
+        return any(name in defined_late for name in re.findall(r"\w+", written))
 
-    def has_named(self, alias: Any) -> bool:
-        """Whether a `TypeAliasType` stands for what the author wrote as a plain assignment that holds itself."""
-        return self._module.get(_NAMED_ALIASES, {}).get(alias.__name__) is alias
+    def is_generated_alias(self, alias: Any) -> bool:
+        """Return whether a `TypeAliasType` was made here, for a plain assignment of a type that holds itself."""
+        return self._module.get(_GENERATED_ALIASES, {}).get(alias.__name__) is alias
 
     def _define(self, name: str) -> None:
+        """Make a missing name available, from nearby or from under `TYPE_CHECKING`. Raises `UnresolvedError`."""
         if name in self._nearby:
             self._locals[name] = self._nearby[name]
             return
         statements = [statement for statement in self._guarded if _binds(statement, name)]
-        statements = statements or [statement for statement in self._guarded if _binds(statement, "*")]
+        if not statements:
+            statements = [statement for statement in self._guarded if _binds(statement, "*")]
         defined: dict[str, Any] = {}
-        if name not in self._defining:
+        if name not in self._defining:  # Definitions may depend on each other in a circle.
             self._defining.add(name)
             try:
                 for statement in statements:
@@ -115,9 +123,10 @@ class Scope:
         self.read(lambda: exec(code, self._module, defined))
 
     def _compile(self, source: str) -> types.CodeType:
-        """Compile it as a part of the module, so that a pack's import of itself stays in the snapshot."""
+        """Compile source as a part of the module, so that a pack's import of itself stays in the snapshot."""
         path = f"{self._module['__file__']} (TYPE_CHECKING)"
-        if generation := getattr(self._module.get("__loader__"), "generation", None):
+        generation = getattr(self._module.get("__loader__"), "generation", None)
+        if generation:
             return typing.cast(types.CodeType, generation.compile(self._module["__name__"], path, source.encode()))
         return compile(source, path, "exec", dont_inherit=True)
 
@@ -130,44 +139,42 @@ class Scope:
         except (AttributeError, KeyError, ImportError, SyntaxError):  # A module without a source file.
             return []
 
-    def _named_alias(self, name: str) -> Any:
-        """For `Tree = list["Tree"]`: pydantic can follow an alias that holds itself only if it has a name."""
-        aliases = self._module.setdefault(_NAMED_ALIASES, {})
-        if name not in aliases:  # Only once, or whoever follows it would meet new ones for ever.
+    def _generate_alias(self, name: str) -> Any:
+        """Return a `TypeAliasType` for a type like `Tree = list["Tree"]`, which pydantic cannot follow without one."""
+        aliases = self._module.setdefault(_GENERATED_ALIASES, {})
+        if name not in aliases:  # Make it only once, or following it would lead to new aliases for ever.
             arguments = {"alias": typing_extensions.TypeAliasType, "name": name, "value": self._module[name]}
-            aliases[name] = eval("alias(name, value)", self._module, arguments)  # It belongs to where it is made.
+            # An alias belongs to the module whose code creates it.
+            aliases[name] = eval("alias(name, value)", self._module, arguments)
         return aliases[name]
 
 
-def own_annotations(kind: type, scope: Scope) -> Mapping[str, Any]:
-    """The annotations in a class's body, as they were written."""
-    return read_lazy(lambda **how: typing_extensions.get_annotations(kind, **how), "format", scope)
+def own_annotations(cls: type, scope: Scope) -> Mapping[str, Any]:
+    """Return the annotations in a class's body, as they were written."""
+    return read_lazy_annotations(lambda **options: typing_extensions.get_annotations(cls, **options), "format", scope)
 
 
-def read_lazy(reader: Callable[..., T], keyword: str, scope: Scope) -> T:
-    """Call what reads annotations, which from Python 3.14 on evaluates them. `keyword` is its option for the format."""
+def read_lazy_annotations(reader: Callable[..., T], format_keyword: str, scope: Scope) -> T:
+    """Call a function that reads annotations. From Python 3.14 on, reading them also evaluates them.
+
+    `format_keyword` is the name of the reader's parameter for the format of the annotations.
+    """
     if sys.version_info < (3, 14):
         return reader()
     try:
         return scope.read(reader)
-    except UnresolvedError:  # Keep the others, and leave that one to `Scope.evaluate`.
-        return reader(**{keyword: typing_extensions.Format.FORWARDREF})
+    except UnresolvedError:  # Keep the other annotations, and leave the one that fails to `Scope.evaluate`.
+        return reader(**{format_keyword: typing_extensions.Format.FORWARDREF})
 
 
-def _nearby(owner: Any, module: dict[str, Any]) -> dict[str, Any]:
-    """The names of the classes around `owner`, its type parameters, and the variables that it closes over."""
+def _nearby_names(owner: Any, module: dict[str, Any]) -> dict[str, Any]:
+    """Return the names of the classes around `owner`, its type parameters, and the variables that it closes over."""
     names: dict[str, Any] = {}
-    around: list[Any] = []
-    inside: Mapping[str, Any] = module
-    for part in getattr(owner, "__qualname__", "").split(".")[:-1]:
-        if isinstance(inside.get(part), type):
-            around.append(inside[part])
-            inside = vars(inside[part])
-    for each in (*around, owner):
-        if isinstance(each, type):
-            names |= {name: value for name, value in vars(each).items() if isinstance(value, type) or get_args(value)}
-            names[each.__name__] = each
-        names |= {parameter.__name__: parameter for parameter in getattr(each, "__type_params__", ())}
+    for level in (*_enclosing_classes(owner, module), owner):
+        if isinstance(level, type):
+            names |= {name: value for name, value in vars(level).items() if isinstance(value, type) or get_args(value)}
+            names[level.__name__] = level
+        names |= {parameter.__name__: parameter for parameter in getattr(level, "__type_params__", ())}
     if inspect.isfunction(owner):
         for name, cell in zip(owner.__code__.co_freevars, owner.__closure__ or (), strict=True):
             with suppress(ValueError):  # The variable has no value yet.
@@ -175,7 +182,18 @@ def _nearby(owner: Any, module: dict[str, Any]) -> dict[str, Any]:
     return names
 
 
+def _enclosing_classes(owner: Any, module: dict[str, Any]) -> list[type]:
+    classes = []
+    namespace: Mapping[str, Any] = module
+    for part in getattr(owner, "__qualname__", "").split(".")[:-1]:
+        if isinstance(namespace.get(part), type):
+            classes.append(namespace[part])
+            namespace = vars(namespace[part])
+    return classes
+
+
 def _forward_names(hint: Any) -> Iterator[str]:
+    """Yield the text of each forward reference within a type."""
     if isinstance(hint, ForwardRef):
         yield hint.__forward_arg__
     elif isinstance(hint, types.GenericAlias):
@@ -184,12 +202,13 @@ def _forward_names(hint: Any) -> Iterator[str]:
         yield from _forward_names(argument)
 
 
-def _guarded_statements(body: list[ast.stmt], is_guarded: bool = False) -> Iterator[ast.stmt]:
+def _guarded_statements(body: list[ast.stmt], *, is_guarded: bool = False) -> Iterator[ast.stmt]:
+    """Yield the statements that only a type checker runs, with a separate import statement for each name."""
     for statement in body:
         if isinstance(statement, ast.If) and not is_guarded:
-            yield from _guarded_statements(statement.body, _is_guard(statement.test))
-            negated = isinstance(statement.test, ast.UnaryOp) and _is_guard(statement.test.operand)
-            yield from _guarded_statements(statement.orelse, negated)
+            yield from _guarded_statements(statement.body, is_guarded=_is_guard(statement.test))
+            is_negated = isinstance(statement.test, ast.UnaryOp) and _is_guard(statement.test.operand)
+            yield from _guarded_statements(statement.orelse, is_guarded=is_negated)
         elif is_guarded and isinstance(statement, ast.Import):
             yield from (ast.Import([name]) for name in statement.names)
         elif is_guarded and isinstance(statement, ast.ImportFrom):
@@ -205,7 +224,7 @@ def _is_guard(test: ast.expr) -> bool:
 
 
 def _binds(statement: ast.AST, name: str) -> bool:
-    """Whether a statement at the top of a module defines `name`."""
+    """Return whether a statement at the top of a module defines `name`."""
     if isinstance(statement, ast.alias):
         return (statement.asname or statement.name.partition(".")[0]) == name
     if isinstance(statement, ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef):

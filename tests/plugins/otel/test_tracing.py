@@ -6,7 +6,8 @@ import pytest
 
 from collector import Collector
 from kit import ENVIRONMENT, add_flow_skill, add_work, work
-from skillpin_plugins.otel.traces import incoming, is_wanted
+from skillpin_plugins.otel.settings import is_wanted
+from skillpin_plugins.sdk.tracing import incoming
 
 TRACE, SPAN = "4bf92f3577b34da6a3ce929d0e0e4736", "00f067aa0ba902b7"
 PARENT = f"00-{TRACE}-{SPAN}-01"
@@ -157,6 +158,16 @@ def test_without_the_variables_there_is_no_observer_and_no_import(project):
     project.write("skillpin.yaml", "")
     project.flow("steps:\n" + work("a"))
     assert python(code).stdout == "[] False\n"
+
+
+def test_with_the_plugin_switched_off_the_variables_start_nothing(project, collector):
+    project.skill("look", "outputs: {traced: boolean}", "import sys\ndef main(): return 'opentelemetry' in sys.modules")
+    flow = project.flow(chain(("look", "look", ""), ("get", "get", "")))
+    env = {**collector.env, "SKILLPIN_DISABLE_PLUGINS": "otel", "TRACEPARENT": PARENT}
+    ran = project("run", flow, "--json", env=env)
+    assert project.get_run(ran.json["id"]).steps["look"]["outputs"] == {"traced": False}
+    assert collector.spans == []
+    assert collector.calls[0]["traceparent"] == PARENT
 
 
 def test_a_missing_extra_is_a_warning_with_its_command(project):

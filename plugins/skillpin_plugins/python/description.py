@@ -1,0 +1,66 @@
+"""What is known of a skill's function, as JSON data.
+
+The function may live in a worker process, so the definition check reads this description and never the function.
+"""
+
+from typing import Any, Literal, NotRequired, TypedDict
+
+Json = dict[str, Any]
+
+# How a result fills the outputs: by its fields, as the only one, not at all, or as the value turns out to be.
+Shape = Literal["fields", "value", "nothing", "open"]
+
+
+class ParameterDescription(TypedDict):
+    """A parameter that an input fills.
+
+    Attributes:
+        schema: The JSON Schema of the values that it accepts, or None if no JSON value can be one.
+        unresolved: Why its annotation cannot be evaluated, or None if it can.
+        is_lenient: Whether a possible mismatch of types is only a warning. See `Hint`.
+        aliases: Other names that its input may have.
+        is_positional_only: Whether it stands before a `/`.
+        default: Its default, as a text for messages. Absent if it has none.
+        json_default: Its default as an input. Absent if JSON cannot hold it.
+        is_same_default: Whether skill.yaml states an equal default.
+    """
+
+    schema: Json | None
+    unresolved: str | None
+    is_lenient: bool
+    aliases: list[str]
+    is_positional_only: bool
+    default: NotRequired[str]
+    json_default: NotRequired[Any]
+    is_same_default: NotRequired[bool]
+
+
+class ResultDescription(TypedDict):
+    """What a function returns. `unresolved` and `is_lenient` are as for a parameter."""
+
+    shape: Shape
+    schema: Json
+    unresolved: str | None
+    is_lenient: bool
+
+
+class FunctionDescription(TypedDict):
+    """A skill's function.
+
+    Attributes:
+        file: Where it is written, if it has code of its own.
+        line: Its first line there.
+        doc: Its docstring.
+        parameters: The parameters that inputs fill, by name.
+        var_keyword: Its `**kwargs`, which takes any other input.
+        may_inject: Whether a decorator may supply arguments that are not inputs.
+        result: What it returns.
+    """
+
+    file: str | None
+    line: int | None
+    doc: str
+    parameters: dict[str, ParameterDescription]
+    var_keyword: ParameterDescription | None
+    may_inject: bool
+    result: ResultDescription
