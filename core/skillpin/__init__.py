@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from skillpin.hooks import hookimpl, hookspec
     from skillpin.journal.topics import Topics
     from skillpin.packs.controls import Example
+    from skillpin.packs.environments import EnvironmentHost, Environments
     from skillpin.packs.extensions import CallNext, Key, Middleware, SkillCall
     from skillpin.packs.kinds import Attempt, Implementation, Kind
     from skillpin.packs.pack import Pack, Skill
@@ -69,6 +70,8 @@ _HOMES = {
     "Fields": "schemas.fields",
     "Event": "records",
     "Engine": "engines.engine",
+    "Environments": "packs.environments",
+    "EnvironmentHost": "packs.environments",
     "Conductor": "engines.driver",
     "Topics": "journal.topics",
     "compile_schema": "schemas.validation",
@@ -83,6 +86,8 @@ __all__ = [
     "Conductor",
     "Context",
     "Engine",
+    "EnvironmentHost",
+    "Environments",
     "Event",
     "Example",
     "Fault",

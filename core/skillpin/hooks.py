@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from skillpin.faults import Fault
     from skillpin.flows.flow import Flow
     from skillpin.journal.topics import Topics
+    from skillpin.packs.environments import EnvironmentHost, Environments
     from skillpin.packs.extensions import Key, Middleware
     from skillpin.packs.kinds import Kind
     from skillpin.packs.pack import Skill
@@ -73,8 +74,12 @@ def skillpin_packs(root: Path, settings: Mapping[str, Any]) -> Iterable[PackSour
 
 
 @hookspec
-def skillpin_environment(root: Path, state_folder: Path) -> object:
-    """Return what makes environments for isolated packs."""
+def skillpin_environment(host: EnvironmentHost) -> Environments | None:
+    """Return what makes environments for isolated packs.
+
+    Called whenever such a pack needs one. A failure, no answer or a second answer refuses the pack. So to replace the
+    built-in plugin `isolate`, switch it off.
+    """
     raise NotImplementedError
 
 

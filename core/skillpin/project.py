@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -18,6 +19,7 @@ from skillpin.flows.flow import Flow
 from skillpin.journal.retention import drop_old_runs
 from skillpin.journal.topics import Topics
 from skillpin.packs.discovery import is_pack
+from skillpin.packs.environments import EnvironmentHost
 from skillpin.packs.lock import LOCK_FILE, read_lock
 from skillpin.packs.pack import Pack, Skill
 from skillpin.packs.store import Store
@@ -28,6 +30,7 @@ from skillpin.reload.reloader import Reloader
 from skillpin.versions import diffing, locking, syncing, upgrading
 from skillpin.versions.report import Report
 from skillpin.workspace import checking
+from skillpin.workspace.extensions import load_environments
 from skillpin.workspace.leases import Lease, Leases
 from skillpin.workspace.settings import find_root, read_settings
 from skillpin.workspace.workspace import StrPath, Workspace
@@ -76,7 +79,8 @@ class Project(RunQueries):
         self._runner = EngineRunner(*parts, engines[0]) if engines else Runner(*parts)
         self._runner.secrets.masks_all_logs = mask_all_logs
         self.topics = Topics(self._runner.journal)
-        workspace = Workspace.open(self.root, loaded, settings, Store(self._home, self.root), self.topics, locked)
+        store = Store(self._home, partial(load_environments, loaded, EnvironmentHost(self.root, self._home)))
+        workspace = Workspace.open(self.root, loaded, settings, store, self.topics, locked)
         workspace.registry.reader.in_place = in_place
         if folders := [folder for each in packs for folder in checking.contents_of(each)[0]]:
             workspace = workspace.choosing(folders)

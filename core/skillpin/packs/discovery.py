@@ -67,9 +67,7 @@ def package_of(point: EntryPoint) -> str:
     return point.value.partition(":")[0].strip()
 
 
-def installed_pack(
-    point: EntryPoint, locations: Iterable[str] | None = None, libraries: dict[str, str] | None = None
-) -> PackSource:
+def installed_pack(point: EntryPoint, locations: Iterable[str] | None = None) -> PackSource:
     """Describe the pack of an entry point. `locations` are its package's folders, if this process would miss them."""
     assert point.dist
     distribution, version = owner_of(point)
@@ -94,7 +92,6 @@ def installed_pack(
         requires=tuple(
             each.partition("@")[0].strip() for each in _metadata(point, "Requires-Dist") if "extra ==" not in each
         ),
-        libraries=libraries,
     )
 
 

@@ -1,159 +1,120 @@
-"""Environments of their own for isolated packs, made by uv under `.skillpin/envs/`."""
+"""The interface between the core and the plugin that gives isolated packs environments of their own."""
 
-import hashlib
-import json
-import os
-import re
 import secrets
 import shutil
-import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from importlib.metadata import distributions
 from pathlib import Path
 
 from skillpin.disk.state_folder import StateFolder
 from skillpin.errors import CheckError
 from skillpin.faults import Fault
+from skillpin.packs import installers
 from skillpin.packs.discovery import current_locations, installed_pack, package_of
-from skillpin.packs.installers import InstallError, find_uv, pip_settings_for_uv, run
 from skillpin.packs.source import PackSource
 
+_FOLDER = "envs"  # In the state folder.
+_USERS = "snapshots"  # In an environment: an empty file for each snapshot that has used it, named by its digest.
 
-class Environments:
-    """Each is a folder named for what it holds, and never changes once it is in place.
 
-    Its `snapshots/` names those that have used it, so that `gc` can drop it with the last of them.
+class Environments(ABC):
+    """Makes Python environments for isolated packs. A plugin returns one from `skillpin_environment`."""
+
+    @abstractmethod
+    def install(self, name: str, requirement: str, *, refresh: bool = False) -> PackSource:
+        """Install what `isolate:` names for the pack `name`, and return the pack with its `libraries`.
+
+        A requirement is resolved once, and again only with `refresh`. Raises `CheckError`.
+        """
+
+    @abstractmethod
+    def python(self, source: PackSource, digest: str, *, is_compiled: bool, find_links: Sequence[str] = ()) -> Path:
+        """Return an interpreter that has exactly the `libraries` of the snapshot `digest`. Raises `CheckError`.
+
+        Args:
+            source: Where the pack came from.
+            digest: The snapshot that will run there.
+            is_compiled: Whether the pack has extension modules. Only then must the pack itself be installed too.
+            find_links: Folders or addresses with more wheels.
+        """
+
+
+class EnvironmentHost:
+    """What a project lends to `Environments`: a place for them that `gc` knows, and the user's installers.
+
+    Attributes:
+        root: The project's folder.
+        folder: Holds a folder for each environment. It may not exist yet.
     """
 
-    def __init__(self, home: StateFolder, root: Path) -> None:
-        self.path = home.path / "envs"
-        self._home = home
-        self._root = root
-
-    def install(self, name: str, requirement: str, refresh: bool = False) -> PackSource:
-        """The pack that `isolate:` asks for.
-
-        A requirement is resolved once, until `refresh`; a folder is a working pack.
-        """
-        local = self._root / os.path.expanduser(requirement)
-        is_local = os.path.exists(local) and (
-            local.is_file() or not {"/", os.sep}.isdisjoint(requirement) or (local / "pyproject.toml").exists()
-        )
-        recipe = local / "pyproject.toml" if is_local and local.is_dir() else local
-        stamp = recipe.read_bytes() if is_local and recipe.is_file() else b""
-        pointer = self.path / f"{_key(name, requirement, hashlib.sha256(stamp).hexdigest())}.txt"
-        with suppress(FileNotFoundError):
-            if not refresh and (folder := self.path / pointer.read_text()).is_dir():
-                return self._source(name, folder)
-        wanted = ["-e", str(local)] if is_local and local.is_dir() else ["--", str(local) if is_local else requirement]
-        # Workers convert inputs with pydantic, at whichever version the pack allows.
-        with self._draft(name, ["--refresh", "pydantic", *wanted]) as draft:
-            source = self._source(name, draft)
-            folder = self._settle(
-                draft, _key(_libraries(draft), str(source.folder) if is_local and local.is_dir() else stamp.hex())
-            )
-            (note := draft.with_suffix(".txt")).write_text(folder.name)
-            note.replace(pointer)
-        return self._source(name, folder)
-
-    def python(self, source: PackSource, digest: str, is_compiled: bool, flags: Sequence[str] = ()) -> Path:
-        """An interpreter that has exactly the pack's `libraries`.
-
-        The pack itself is installed only if it is compiled.
-        """
-        assert source.libraries is not None
-        own = _normal(source.distribution or "")
-        wanted = {**source.libraries, **({own: source.version or ""} if is_compiled else {})}
-        for folder in self.path.glob(f"{sys.implementation.cache_tag}-*/"):
-            if {name: version for name, version in _libraries(folder).items() if is_compiled or name != own} == wanted:
-                break
-        else:
-            with self._draft(source.name, [*flags, "--no-deps", "--", *map("==".join, wanted.items())]) as draft:
-                folder = self._settle(draft, _key(wanted))
-        with self._home.writing():
-            (folder / "snapshots").mkdir(exist_ok=True)
-            (folder / "snapshots" / digest).touch()
-        return _python(folder)
+    def __init__(self, root: Path, state_folder: StateFolder) -> None:
+        self.root = root
+        self.folder = state_folder.path / _FOLDER
+        self._state_folder = state_folder
 
     @contextmanager
-    def _draft(self, name: str, arguments: list[str]) -> Iterator[Path]:
-        uv = find_uv()
-        if not uv:
-            hint = "Install it with `pip install 'skillpin[isolate]'`, or `pip install uv`."
-            raise CheckError(Fault("missing-extra", f'pack "{name}" is isolated, and that needs uv', hint))
-        draft = self._home.live / f"draft-{secrets.token_hex(4)}"
+    def draft(self) -> Iterator[Path]:
+        """Yield a new path at which to build an environment. It is deleted afterwards, unless it was committed.
+
+        An `OSError` in the block becomes the fault `unwritable`.
+        """
+        draft = self._state_folder.live / f"draft-{secrets.token_hex(4)}"
         try:
-            with self._home.writing():
-                run([uv, "venv", "-q", "--no-project", "--relocatable", "--python", sys.executable, draft], self._root)
-                # skillpin is on no index. A worker gets it from the process that starts it.
-                (draft / "excludes.txt").write_text("skillpin\n")
-                flags, variables = pip_settings_for_uv(self._root)
-                command = [
-                    uv,
-                    "pip",
-                    "install",
-                    "-q",
-                    "--python",
-                    str(_python(draft)),
-                    "--excludes",
-                    (draft / "excludes.txt").as_uri(),
-                ]
-                run([*command, "--compile-bytecode", *flags, *arguments], self._root, variables)
+            with self._state_folder.writing():
                 yield draft
-        except InstallError as error:
-            hint = f"{error}\nCheck `isolate:` in skillpin.yaml, and that your index has these versions."
-            raise CheckError(Fault("isolate-failed", f'cannot make the environment of pack "{name}"', hint)) from None
         finally:
             shutil.rmtree(draft, ignore_errors=True)
 
-    def _settle(self, draft: Path, key: str) -> Path:
-        self.path.mkdir(exist_ok=True)
-        with self._home.exclusively("store"):
-            if not (self.path / key).exists():
-                draft.rename(self.path / key)
-        return self.path / key
+    def commit(self, draft: Path, key: str) -> Path:
+        """Move a draft to `folder / key`, unless an environment is already there, and return that path."""
+        environment = self.folder / key
+        self.folder.mkdir(exist_ok=True)
+        with self._state_folder.exclusively("store"):
+            if not environment.exists():
+                draft.rename(environment)
+        return environment
 
-    def _source(self, name: str, folder: Path) -> PackSource:
-        installed = distributions(path=[str(_site(folder))])
-        points = [point for each in installed for point in each.entry_points.select(group="skillpin.packs")]
+    def keep(self, environment: Path, digest: str) -> None:
+        """Keep `gc` from deleting an environment for as long as it keeps the snapshot `digest`."""
+        with self._state_folder.writing():
+            (environment / _USERS).mkdir(exist_ok=True)
+            (environment / _USERS / digest).touch()
+
+    def find_pack(self, name: str, site_packages: Path, python: Path) -> PackSource:
+        """Return the pack `name` as it is installed in an environment, without its `libraries`. Raises `CheckError`."""
+        installed = distributions(path=[str(site_packages)])
+        points = [point for found in installed for point in found.entry_points.select(group="skillpin.packs")]
         point = next((point for point in points if point.name == name), None)
         if not point or not point.dist:
-            hint = (
-                f"It has: {', '.join(each.name for each in points) or 'no pack'}. Under `isolate:`, the key is the "
-                "pack's name."
-            )
+            names = ", ".join(other.name for other in points) or "no pack"
+            hint = f"It has: {names}. Under `isolate:`, the key is the pack's name."
             raise CheckError(Fault("missing-pack", f'what `isolate:` installs has no pack "{name}"', hint))
-        in_site = [str(_site(folder).joinpath(*package_of(point).split(".")))]
-        locations = current_locations([point], _python(folder)).get(name, in_site)
-        libraries = {
-            library: version for library, version in _libraries(folder).items() if library != _normal(point.dist.name)
-        }
-        return installed_pack(point, locations, libraries)
+        usual_location = str(site_packages.joinpath(*package_of(point).split(".")))
+        return installed_pack(point, current_locations([point], python).get(name, [usual_location]))
+
+    def find_uv(self) -> str | None:
+        """Return the path of uv, if it is installed."""
+        return installers.find_uv()
+
+    def find_pip(self) -> list[str] | None:
+        """Return the command that runs pip, if there is one."""
+        return installers.find_pip()
+
+    def run(self, command: Sequence[str | Path], variables: Mapping[str, str] | None = None) -> str:
+        """Run an installer in the project's folder, with more environment variables, and return what it prints.
+
+        Raises:
+            subprocess.SubprocessError: It failed. The message is the end of its output, without any password.
+        """
+        return installers.run(command, self.root, variables)
 
 
-def _key(*facts: object) -> str:
-    return (
-        f"{sys.implementation.cache_tag}-{hashlib.sha256(json.dumps(facts, sort_keys=True).encode()).hexdigest()[:16]}"
-    )
-
-
-def _python(folder: Path) -> Path:
-    import sysconfig
-
-    return Path(
-        sysconfig.get_path("scripts", "venv", {"base": str(folder)}), f"python{sysconfig.get_config_var('EXE')}"
-    )
-
-
-def _site(folder: Path) -> Path:
-    return next(folder.glob("[Ll]ib/**/site-packages"), folder)
-
-
-def _libraries(folder: Path) -> dict[str, str]:
-    names = (info.stem.partition("-") for info in sorted(_site(folder).glob("*.dist-info")))
-    return {_normal(name): version for name, _, version in names}
-
-
-def _normal(name: str) -> str:
-    return re.sub(r"[-_.]+", "-", name).lower()
+def unused_environments(state_folder: StateFolder, kept_digests: set[str]) -> list[Path]:
+    """Return the environments that none of these snapshots has used."""
+    return [
+        environment
+        for environment in (state_folder.path / _FOLDER).glob("*/")
+        if kept_digests.isdisjoint(user.name for user in environment.glob(f"{_USERS}/*"))
+    ]

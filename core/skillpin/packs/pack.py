@@ -176,7 +176,8 @@ class Pack:
         """The interpreter of its own environment, if it is isolated. Raises `CheckError` if that cannot be made."""
         if self.source.libraries is None:
             return None
-        return self._store.environments.python(self.source, self.folder.name, self.is_compiled)
+        environments = self._store.environments_for(self.name)
+        return environments.python(self.source, self.folder.name, is_compiled=self.is_compiled)
 
     @property
     def scratch(self) -> Path:

@@ -9,15 +9,17 @@ from pathlib import Path
 
 from skillpin.disk.state_folder import StateFolder
 from skillpin.errors import CheckError
-from skillpin.packs.environments import Environments
+from skillpin.packs.environments import Environments, unused_environments
 from skillpin.packs.snapshot import Snapshot, take_snapshot
 
 
 class Store:
-    def __init__(self, home: StateFolder, root: Path) -> None:
+    """The snapshots on disk. `environments_for(pack_name)` returns what isolates that pack, or raises `CheckError`."""
+
+    def __init__(self, home: StateFolder, environments_for: Callable[[str], Environments]) -> None:
         self.home = home
         self.path = home.path / "store"
-        self.environments = Environments(home, root)
+        self.environments_for = environments_for
 
     def put(self, snapshot: Snapshot) -> Path:
         """Write the snapshot unless a faithful copy is there, and keep `sweep` off it until the lease returned is
@@ -50,8 +52,7 @@ class Store:
                 for entry in self.path.iterdir()
                 if entry.name not in kept and (among is None or entry.name in among)
             ]
-            environments = self.environments.path.glob("*/") if among is None else ()
-            idle = [each for each in environments if kept.isdisjoint(user.name for user in each.glob("snapshots/*"))]
+            idle = unused_environments(self.home, kept) if among is None else []
             trash.mkdir()
             for entry in (*dropped, *idle):
                 entry.rename(trash / entry.name)

@@ -23,7 +23,8 @@ def sync(workspace: Workspace, find_links: Sequence[str]) -> Report:
     if not (workspace.root / LOCK_FILE).exists():
         raise CheckError(Fault("no-lock", f"the project has no {LOCK_FILE}", "Run `skillpin lock` first."))
     enrol(workspace)
-    flags = [f"--find-links={link if '://' in link else os.path.abspath(link)}" for link in find_links]
+    links = [link if "://" in link else os.path.abspath(link) for link in find_links]
+    flags = [f"--find-links={link}" for link in links]
     rows, faults = [], []
     for kept in read_lock(workspace.root).snapshots.values():
         row = {"pack": kept.pack, "version": kept.version, "digest": kept.digest, "from": "store"}
@@ -34,7 +35,8 @@ def sync(workspace: Workspace, find_links: Sequence[str]) -> Report:
                 workspace.store.put(snapshot)
             if kept.libraries is not None:
                 pack = workspace.registry.kept(kept, Fault)
-                workspace.store.environments.python(pack.source, pack.digest, pack.is_compiled, flags)
+                environments = workspace.store.environments_for(pack.name)
+                environments.python(pack.source, pack.digest, is_compiled=pack.is_compiled, find_links=links)
         except CheckError as error:
             row["from"] = "missing"
             faults += error.faults

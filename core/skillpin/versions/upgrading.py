@@ -75,7 +75,7 @@ def _refresh_isolated(workspace: Workspace, old: Lock, pack: str | None) -> None
         raise CheckError(Fault("unknown-pack", f'there is no pack "{pack}"', choices("Packs at hand", pack, known)))
     for name, requirement in workspace.settings.isolated.items():
         if pack in (None, name):
-            workspace.store.environments.install(name, requirement, refresh=True)
+            workspace.store.environments_for(name).install(name, requirement, refresh=True)
 
 
 def _chosen(workspace: Workspace, flows: dict[Path, Flow], only: StrPath | None) -> dict[Path, Flow]:

@@ -1,11 +1,13 @@
-"""Asks the plugins for the kinds, keys and middleware that a project's packs and flows may use."""
+"""Asks the plugins for the kinds, keys, middleware and environments that a project's packs and flows may use."""
 
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from skillpin.errors import CheckError
 from skillpin.faults import Fault
 from skillpin.journal.topics import Topics
+from skillpin.packs.environments import EnvironmentHost, Environments
 from skillpin.packs.extensions import Extensions, Key, Middleware
 from skillpin.packs.kinds import Kind
 from skillpin.packs.pack import Skill
@@ -32,6 +34,27 @@ def load_extensions(plugins: Plugins, kinds: Mapping[str, Kind]) -> Extensions:
         return plugins.call("skillpin_middleware", faults, skill=skill)
 
     return Extensions(_load_keys(plugins, kinds), middleware_for)
+
+
+def load_environments(plugins: Plugins, host: EnvironmentHost, pack: str) -> Environments:
+    """Return what makes the environment of an isolated pack.
+
+    Raises:
+        CheckError: Not exactly one plugin offers that. The pack must then not run, since it would lack its libraries.
+    """
+    faults: list[Fault] = []
+    offers: list[Environments] = plugins.call("skillpin_environment", faults, host=host)
+    if len(offers) > 1:
+        names = " and ".join(type(offer).__module__ for offer in offers)
+        message = f'{names} both offer an environment for pack "{pack}"'
+        faults.append(Fault("duplicate-plugin", message, "Switch one off with SKILLPIN_DISABLE_PLUGINS."))
+    if not offers and not faults:
+        message = f'pack "{pack}" is isolated, and the plugin "isolate" is switched off or not loaded'
+        hint = "Take it out of SKILLPIN_DISABLE_PLUGINS and `disable_plugins`. `skillpin check` shows a broken plugin."
+        faults.append(Fault("isolate-failed", message, hint))
+    if faults:
+        raise CheckError(faults)
+    return offers[0]
 
 
 def _load_keys(plugins: Plugins, kinds: Mapping[str, Kind]) -> list[Key]:

@@ -155,7 +155,7 @@ def discover(workspace: Workspace) -> dict[str, list[Found]]:
             found[source.name].append(Found.at(source, reader))
     workspace.plugins.faults[:] = faults
     for name, requirement in settings.isolated.items():
-        install = partial(reader.store.environments.install, name, requirement)
+        install = partial(_install_isolated, reader.store, name, requirement)
         found[name] = [
             Found(name, install, reader, is_remote=not os.path.isdir(root / os.path.expanduser(requirement)))
         ]
@@ -164,6 +164,10 @@ def discover(workspace: Workspace) -> dict[str, list[Found]]:
         known = {each.source.folder: each for each in reversed(found[name]) if not each.is_remote}
         found[name] = [known.get(source.folder) or Found.at(source, reader) for source in chosen if source.name == name]
     return dict(found)
+
+
+def _install_isolated(store: Store, name: str, requirement: str) -> PackSource:
+    return store.environments_for(name).install(name, requirement)
 
 
 def _unused_source(source: PackSource, same_name: Iterable[Found], settings: Settings) -> Fault | None:

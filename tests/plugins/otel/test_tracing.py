@@ -162,10 +162,11 @@ def test_without_the_variables_there_is_no_observer_and_no_import(project):
 
 def test_with_the_plugin_switched_off_the_variables_start_nothing(project, collector):
     project.skill("look", "outputs: {traced: boolean}", "import sys\ndef main(): return 'opentelemetry' in sys.modules")
-    flow = project.flow(chain(("look", "look", ""), ("get", "get", "")))
+    flow = project.flow(
+        chain(("look", "look", ""), ("get", "get", "")) + "outputs:\n  traced: ${{ steps.look.outputs.traced }}"
+    )
     env = {**collector.env, "SKILLPIN_DISABLE_PLUGINS": "otel", "TRACEPARENT": PARENT}
-    ran = project("run", flow, "--json", env=env)
-    assert project.get_run(ran.json["id"]).steps["look"]["outputs"] == {"traced": False}
+    assert project("run", flow, "--json", env=env).json["outputs"] == {"traced": False}
     assert collector.spans == []
     assert collector.calls[0]["traceparent"] == PARENT
 
