@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from skillpin.api import run
     from skillpin.context import Context
-    from skillpin.engines.driver import Conductor
+    from skillpin.engines.driver import Conductor, WorkflowDriver
     from skillpin.engines.engine import Engine
     from skillpin.errors import CheckError, SkillError, SkillpinError
     from skillpin.faults import Fault
@@ -72,6 +72,7 @@ _HOMES = {
     "Engine": "engines.engine",
     "Environments": "packs.environments",
     "EnvironmentHost": "packs.environments",
+    "WorkflowDriver": "engines.driver",
     "Conductor": "engines.driver",
     "Topics": "journal.topics",
     "compile_schema": "schemas.validation",
@@ -112,6 +113,7 @@ __all__ = [
     "SkillpinError",
     "Topics",
     "Trigger",
+    "WorkflowDriver",
     "compile_schema",
     "hookimpl",
     "hookspec",

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from skillpin.engines.engine import Engine
     from skillpin.faults import Fault
     from skillpin.flows.flow import Flow
+    from skillpin.journal import Journal, StateFolder
     from skillpin.journal.topics import Topics
     from skillpin.packs.environments import EnvironmentHost, Environments
     from skillpin.packs.extensions import Key, Middleware
@@ -103,8 +104,12 @@ def skillpin_middleware(skill: Skill) -> Middleware | None:
 
 
 @hookspec
-def skillpin_journal(root: Path, state_folder: Path, settings: Mapping[str, Any]) -> object:
-    """Return the journal in which the project's runs are stored."""
+def skillpin_journal(root: Path, state_folder: StateFolder, settings: Mapping[str, Any]) -> Journal | None:
+    """Return a journal in which to store the project's runs, or None to leave that to another plugin.
+
+    Called when a project opens. The first answer is used, and the built-in SQLite journal comes last. So do not
+    connect until the journal is used. A failure refuses the project.
+    """
     raise NotImplementedError
 
 

@@ -1,23 +1,29 @@
-"""A project: the front door to its packs, flows and runs."""
+"""`Project`: the entry point to a folder's packs, flows and runs."""
 
+import asyncio
+import logging
 import os
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, cast
 
-from skillpin import resuming
+from skillpin.backends import NO_JOURNAL, find_engine, find_journal
 from skillpin.disk.atomic_write import recover
 from skillpin.disk.state_folder import StateFolder
 from skillpin.engines import worker
-from skillpin.engines.client import EngineRunner
+from skillpin.engines.client import EngineClient
+from skillpin.engines.messages import AttemptRequest
 from skillpin.errors import CheckError, SkillpinError
-from skillpin.execution.runner import Runner
+from skillpin.execution.runner import NewRun, Runner
 from skillpin.faults import Fault, has_errors, in_order
 from skillpin.flows.flow import Flow
-from skillpin.journal.retention import drop_old_runs
+from skillpin.journal.memory import InMemoryJournal
+from skillpin.journal.retention import Dropped, drop_old_runs
 from skillpin.journal.topics import Topics
+from skillpin.journal.waiting import retry, retry_blocking
 from skillpin.packs.discovery import is_pack
 from skillpin.packs.environments import EnvironmentHost
 from skillpin.packs.lock import LOCK_FILE, read_lock
@@ -27,24 +33,37 @@ from skillpin.plugins import Plugins
 from skillpin.queries import RunQueries
 from skillpin.records import Event, Run, RunError
 from skillpin.reload.reloader import Reloader
+from skillpin.resuming import Resumer
 from skillpin.versions import diffing, locking, syncing, upgrading
 from skillpin.versions.report import Report
 from skillpin.workspace import checking
 from skillpin.workspace.extensions import load_environments
 from skillpin.workspace.leases import Lease, Leases
-from skillpin.workspace.settings import find_root, read_settings
+from skillpin.workspace.settings import Settings, find_root, read_settings
 from skillpin.workspace.workspace import StrPath, Workspace
 
 
 class Project(RunQueries):
     """The project whose root is the folder `path`. Use it with `async with` or `with`, or call `close`.
 
-    With `watch`, edits and installs go live while it is open. With `locked`, only skillpin.lock counts. `packs` are
-    paths at or in further working packs, each then the only one of its name. `in_place` is for tests: working packs run
-    from their own files and under their own names, where debuggers, coverage and patches expect them. `plugins` are
-    objects that implement hooks, beside the installed plugins. `home` is where state is kept: by default
-    `SKILLPIN_HOME`, or else `.skillpin`. Secrets are masked in what skills and skillpin log; with `mask_all_logs`, in
-    every log record of the process, until it ends.
+    Args:
+        path: The project's root.
+        watch: Let edits and installs go live while the project is open.
+        locked: Use only what skillpin.lock names.
+        packs: Paths at or in further working packs. Each is then the only pack of its name.
+        in_place: For tests. Working packs run from their own files and under their own names, where debuggers,
+            coverage and patches expect them.
+        plugins: Objects that implement hooks, beside the installed plugins.
+        home: The state folder. By default it is `SKILLPIN_HOME`, or else `.skillpin` in the root.
+        mask_all_logs: Mask secrets in every log record of the process, until it ends. By default they are masked only
+            in what skills and skillpin log.
+        disable_plugins: The names of installed plugins that are not to be loaded.
+
+    Attributes:
+        root: The project's root, as an absolute path.
+        plugins: The loaded plugins.
+        engine: The engine that a plugin has given it, or None if its runs stay in this process.
+        topics: The logs of messages in its journal.
     """
 
     def __init__(
@@ -63,37 +82,41 @@ class Project(RunQueries):
         self.root = Path(path).resolve()
         if not self.root.is_dir():
             raise CheckError(Fault("missing-folder", "a project's root must be a folder", "Check the path.", str(path)))
-        self._home = StateFolder(Path(home or os.environ.get("SKILLPIN_HOME") or self.root / ".skillpin").resolve())
-        recover(self._home)
-        self.plugins = loaded = Plugins(plugins, disable=disable_plugins)
-        settings = read_settings(self.root, loaded.sections())
-        refusals: list[Fault] = []  # Runs that are meant for an engine must not stay here instead.
-        engines = loaded.call("skillpin_engine", refusals, root=self.root, settings=settings.data)
-        if len(engines) > 1:
-            names = " and ".join(type(engine).__module__ for engine in engines)
-            hint = "Keep one under `engine` in skillpin.yaml."
-            refusals.append(Fault("duplicate-engine", f"{names} both offer an engine for this project", hint))
-        if refusals:
-            raise CheckError(refusals)
-        parts = self._home, settings.durability, loaded.observers()
-        self._runner = EngineRunner(*parts, engines[0]) if engines else Runner(*parts)
+        state_path = home or os.environ.get("SKILLPIN_HOME") or self.root / ".skillpin"
+        self._state_folder = StateFolder(Path(state_path).resolve())
+        recover(self._state_folder)
+        self.plugins = Plugins(plugins, disable=disable_plugins)
+        settings = read_settings(self.root, self.plugins.sections())
+
+        self.engine = find_engine(self.plugins, self.root, settings)
+        journal = find_journal(self.plugins, self.root, self._state_folder, settings)
+        self._has_durable_journal = journal is not None
+        self._has_logged_no_journal = False
+        self._runner = Runner(journal or InMemoryJournal(), self._state_folder, self.plugins.observers())
         self._runner.secrets.masks_all_logs = mask_all_logs
-        self.topics = Topics(self._runner.journal)
-        store = Store(self._home, partial(load_environments, loaded, EnvironmentHost(self.root, self._home)))
-        workspace = Workspace.open(self.root, loaded, settings, store, self.topics, locked)
+        self._configure_journal(settings)  # Before the kinds are loaded, which may use `topics`.
+        self._client = EngineClient(self.engine, self._runner) if self.engine else None
+        self.topics = Topics(self._runner.journal.storage, self._runner.secrets)
+
+        environment_host = EnvironmentHost(self.root, self._state_folder)
+        store = Store(self._state_folder, partial(load_environments, self.plugins, environment_host))
+        workspace = Workspace.open(self.root, self.plugins, settings, store, self.topics, locked)
         workspace.registry.reader.in_place = in_place
-        if folders := [folder for each in packs for folder in checking.contents_of(each)[0]]:
-            workspace = workspace.choosing(folders)
+        pack_folders = [folder for pack in packs for folder in checking.contents_of(pack)[0]]
+        if pack_folders:
+            workspace = workspace.choosing(pack_folders)
         self._leases = Leases(workspace)
-        self._lent: set[str] = set()  # The snapshots of an engine's runs, which this journal may know nothing of.
-        self._configure()
-        self._reloader = Reloader(self._leases, self._after_reload, self._tidy) if watch else None
+        self._engine_digests: set[str] = set()  # The snapshots of an engine's runs, which this journal may not know.
+        self._apply_settings()
+        self._reloader = Reloader(self._leases, self._after_reload, self._sweep_superseded) if watch else None
         self.plugins.call("skillpin_project_opened", project=self)
 
     @classmethod
     def find(cls, start: StrPath = ".", **options: Any) -> Self:
-        """The nearest project from `start` upwards; if there is none, `start` is the root."""
+        """Open the nearest project from `start` upwards. If there is none, `start` is the root."""
         return cls(find_root(Path(start)) or start, **options)
+
+    # Running
 
     def flow(self, target: StrPath, *, check: bool = True) -> Flow:
         """Read, resolve and check a flow file or a pin, which may omit its version. Raises `CheckError`.
@@ -113,37 +136,49 @@ class Project(RunQueries):
         detach: bool = False,
         only_new: bool = False,
     ) -> Run:
-        """Run a flow, a flow file or a pin. A refusal raises `CheckError`, and a failed run `RunError`.
+        """Run a flow, a flow file or a pin, and return the run once it has succeeded or paused.
 
-        A paused run is returned. An `id` that is known continues or returns that run, if the inputs are the same.
-        With `only_new` it is refused, as `id-taken` or `run-busy`.
-        `caller` is JSON about who asked, which is kept with the run. With `detach`, an engine's run is not waited for.
+        Args:
+            flow: What to run.
+            inputs: Its inputs.
+            id: The run's id. One that is known continues or returns that run, if the inputs are the same.
+            caller: JSON about who asked, which is kept with the run.
+            detach: Do not wait for the run. It needs an engine.
+            only_new: Refuse an `id` that is known, as `id-taken` or `run-busy`.
+
+        Raises:
+            CheckError: The run was refused before any step.
+            RunError: The run failed or was cancelled.
         """
         await self.settled(flow)
-        if id := None if id is None else str(id):
-            await self._runner.refresh(id)
+        run_id = None if id is None else str(id)
+        if run_id and self._client:
+            await self._client.refresh(run_id)
         with self._leased() as lease:
-            if id and (stored := self._runner.history.stored(id)):
-                if only_new:
-                    raise CheckError(Fault("id-taken", f"there is already a run {id}", "Give another id."))
-                flow = flow if isinstance(flow, Flow) else lease.workspace.flow(flow, load=False)
-                return _raising(await resuming.rerun(lease.workspace, self._runner, stored, flow, inputs or {}, detach))
-            return _raising(await self._runner.start(self._checked(lease, flow), inputs or {}, id, caller, detach))
+            known = await retry(self._runner.journal.reader.stored, run_id) if run_id else None
+            if not known:
+                new = await self._runner.prepare(self._checked(lease, flow), inputs or {}, run_id, caller)
+                return _raise_if_failed(await self._start(new, detach=detach))
+            if only_new:
+                raise CheckError(Fault("id-taken", f"there is already a run {run_id}", "Give another id."))
+            if not isinstance(flow, Flow):
+                flow = lease.workspace.flow(flow, load=False)
+            return _raise_if_failed(await self._resumer(lease).run_again(known, flow, inputs or {}, detach=detach))
 
     async def resume(self, run_id: str, *, latest: bool = False) -> Run:
-        """Go on with a paused, interrupted or failed run: on its original code or, with `latest`, on today's."""
+        """Continue a paused, interrupted or failed run: on its original code or, with `latest`, on today's."""
         with self._leased() as lease:
-            return _raising(await resuming.resume(lease.workspace, self._runner, run_id, latest))
+            return _raise_if_failed(await self._resumer(lease).resume(run_id, latest=latest))
 
     async def answer(self, run_id: str, value: Any, *, question: str | None = None, by: str | None = None) -> Run:
-        """Answer a question, which needs naming only if several are open, and go on with the run."""
+        """Answer a run's question, and continue the run. `question` is its id, needed only if several are open."""
         with self._leased() as lease:
-            return _raising(await resuming.answer(lease.workspace, self._runner, run_id, value, question, by))
+            return _raise_if_failed(await self._resumer(lease).answer(run_id, value, question=question, by=by))
 
     async def cancel(self, run_id: str) -> Run:
         """End a run for good, whichever process has it. Its `always` steps run."""
         with self._leased() as lease:
-            return await resuming.cancel(lease.workspace, self._runner, run_id)
+            return await self._resumer(lease).cancel(run_id)
 
     async def trial(
         self,
@@ -153,40 +188,49 @@ class Project(RunQueries):
         mock: Mapping[str, Any] | None = None,
         answers: Any = None,
     ) -> Run:
-        """As `run`, for tests: nothing is recorded and a failed run is returned. The options are as in an example."""
+        """Run a flow for a test: nothing is recorded, and a failed run is returned.
+
+        `mock` and `answers` are as in a skill's `examples`.
+        """
         await self.settled(flow)
         with self._leased() as lease:
             return await self._runner.trial(self._checked(lease, flow), inputs or {}, mock or {}, answers)
 
-    async def attempt(self, request: dict[str, Any], report: worker.Report) -> dict[str, Any]:
-        """For an engine's worker: make the attempt that a `Conductor` asks for, and give the reply.
+    async def attempt(self, request: dict[str, Any], report: worker.SendToDriver) -> dict[str, Any]:
+        """Make the attempt that a `WorkflowDriver` asks for, and return the reply. It is for an engine's worker.
 
-        `await report(message)` must durably reach that conductor's `hear`.
+        `await report(message)` must durably reach that driver's `signal`.
         """
-        self._lent.update(request["snapshots"])
+        self._engine_digests.update(request["snapshots"])
         with self._leased() as lease:
-            return await worker.attempt(lease, self._runner, request, report)
+            return dict(await worker.attempt(lease, self._runner, cast(AttemptRequest, request), report))
 
     async def settled(self, flow: Flow | StrPath | None = None) -> int:
-        """Wait for a reload under way, unless it cannot touch `flow`. Gives a number that each reload raises."""
+        """Wait until a pending reload has finished.
+
+        If `flow` is given, return at once when the reload affects none of its packs.
+
+        Returns:
+            A counter that grows with every reload. Use it to invalidate caches.
+        """
         if self._reloader and self._reloader.is_busy:
-            skills = []
-            with suppress(CheckError):
-                skills = (flow if isinstance(flow, Flow) else self.flow(flow, check=False)).skills if flow else []
-            await self._reloader.caught_up({skill.pack.name for skill in skills})
+            await self._reloader.caught_up(self._packs_used_by(flow))
         return self._leases.swaps
 
     @contextmanager
     def following(self, callback: Callable[[Event], object]) -> Iterator[None]:
-        """Tell `callback` at once of the runs that are started or continued in this block, from any thread.
+        """Pass `callback` the events of the runs that are started or continued in this block.
 
-        Unlike an observer it holds the run up, so it must be quick and must not raise.
+        It is called at once, from any thread. Unlike an observer it holds the run up, so it must be quick and must
+        not raise.
         """
-        before = self._runner.observers.follower.set(callback)
+        token = self._runner.observers.follower.set(callback)
         try:
             yield
         finally:
-            self._runner.observers.follower.reset(before)
+            self._runner.observers.follower.reset(token)
+
+    # Looking at the project
 
     @property
     def settings(self) -> Mapping[str, Any]:
@@ -194,59 +238,64 @@ class Project(RunQueries):
         return self._workspace.settings.data
 
     def mask(self, value: Any) -> Any:
-        """JSON data, with the secrets that the project knows of masked."""
+        """Return JSON data with the secrets that the project knows of masked."""
         return self._runner.secrets.mask(value)
 
     def skill(self, pin: str) -> Skill:
-        """The skill that a pin names; without a version, the newest stable one. Imports no pack."""
+        """Return the skill that a pin names. Without a version, that is the newest stable one. Imports no pack."""
         return self._workspace.skill(pin)
 
     def skills(self) -> list[Skill]:
-        """Every skill at hand, by name and version. Imports no pack."""
+        """Return every available skill, by name and version. Imports no pack."""
         return self._workspace.registry.skills()
 
     def packs(self) -> list[Pack]:
-        """The working and the released packs. Imports none."""
+        """Return the working and the released packs. Imports none."""
         return self._workspace.registry.packs()
 
     def flows(self, *paths: StrPath) -> list[Path]:
-        """The project's flow files, or those at or below these paths."""
+        """Return the project's flow files, or those at or below these paths."""
         if not paths:
             return self._workspace.flows()
-        return [
-            Path(os.path.abspath(each))
-            for path in paths
-            for each in checking.contents_of(path)[1]
-            if os.path.isfile(each)
-        ]
+        found = [file for path in paths for file in checking.contents_of(path)[1]]
+        return [Path(os.path.abspath(file)) for file in found if os.path.isfile(file)]
 
     def folder_for(self, what: Literal["packs", "flows"]) -> Path:
-        """Where a new pack, or a new flow, goes."""
-        folders = [path for path in getattr(self._workspace.settings, what) if not path.is_file() and not is_pack(path)]
-        return folders[0] if folders else self.root / ("skill_packs" if what == "packs" else "flows")
+        """Return the folder in which a new pack, or a new flow, goes."""
+        configured: Iterable[Path] = getattr(self._workspace.settings, what)
+        for path in configured:
+            if not path.is_file() and not is_pack(path):
+                return path
+        return self.root / ("skill_packs" if what == "packs" else "flows")
 
     def faults(self) -> list[Fault]:
-        """What is wrong with the plugins, the settings and the packs, as far as shows without importing a pack.
+        """Return what is wrong with the plugins, the settings and the packs, as far as shows without importing a pack.
 
-        In a watching project, also the faults of the edits that have not gone live.
+        A watching project adds the faults of the edits that have not gone live.
         """
-        return in_order([*self._held(), *checking.faults_at_sight(self._workspace)])
+        return in_order([*self._reload_faults(), *checking.faults_at_sight(self._workspace)])
 
     def check(self, *paths: StrPath) -> list[Fault]:
-        """Every fault of these flows, packs and pins, or of the folders that hold them; by default of the project."""
+        """Return every fault of these flows, packs and pins, or of the folders that hold them; by default, of all."""
         with self._leased() as lease:
-            found = [fault for path in paths for fault in checking.check_path(lease.workspace, path)]
-            found += [] if paths else [*self._held(), *checking.check_project(lease.workspace)]
-            return in_order(self._runner.secrets.mask_faults(found))
+            if paths:
+                faults = [fault for path in paths for fault in checking.check_path(lease.workspace, path)]
+            else:
+                faults = [*self._reload_faults(), *checking.check_project(lease.workspace)]
+            return in_order(self._runner.secrets.mask_faults(faults))
 
     def schema(self, file: Literal["flow", "skill", "pack", "project"]) -> dict[str, Any]:
-        """The JSON Schema of that sort of file, with what plugins add to it."""
-        shape = self._workspace.file_schema(file)
-        return {"$schema": "http://json-schema.org/draft-07/schema#", "title": f"skillpin {file}", **shape}
+        """Return the JSON Schema of that sort of file, with what plugins add to it."""
+        schema = self._workspace.file_schema(file)
+        return {"$schema": "http://json-schema.org/draft-07/schema#", "title": f"skillpin {file}", **schema}
+
+    # Versions and upkeep
 
     def lock(self, *, force: bool = False, vendor: bool = False) -> Report:
         """Add, prune and refresh the lock's entries. `force` accepts a breaking change under a locked version."""
-        return self._relocked(locking.lock(self._workspace, force, vendor))
+        report = locking.lock(self._workspace, force, vendor)
+        self._reload_lock()
+        return report
 
     def sync(self, find_links: Sequence[str] = ()) -> Report:
         """Fill the store with what the lock names."""
@@ -254,34 +303,35 @@ class Project(RunQueries):
 
     def upgrade(self, pack: str | None = None, *, flow: StrPath | None = None, dry_run: bool = False) -> Report:
         """Move the pins that can move safely: those of one pack or one flow, or all."""
-        return self._relocked(upgrading.upgrade(self._workspace, pack, flow, dry_run))
+        report = upgrading.upgrade(self._workspace, pack, flow, dry_run)
+        self._reload_lock()
+        return report
 
     def diff(self, old: StrPath, new: StrPath) -> Report:
         """Compare two pins, pack folders or wheels."""
         return diffing.diff(self._workspace, os.fspath(old), os.fspath(new))
 
     def gc(self, archive: StrPath | None = None) -> Report:
-        """Drop the finished runs past `retention`, first adding them to `archive`, and the snapshots that nothing
-        needs.
+        """Drop the ended runs that are past `retention`, and the snapshots that nothing needs.
+
+        With `archive`, the runs are first added to that file. This blocks, so a server calls it in a thread.
         """
-        retention, faults = self._workspace.settings.retention, []
-        if retention is None and archive:
-            hint = "Set `retention`, such as 7d, in skillpin.yaml."
-            faults.append(Fault("no-retention", "all runs are kept, so none is archived", hint, severity="warning"))
-        runs = 0
-        if retention is not None:
-            runs = drop_old_runs(self._runner.journal, retention, Path(archive) if archive else None, faults)
-        return Report({"runs": runs, "snapshots": self._workspace.store.sweep(self._needed)}, faults)
+        dropped = self._drop_old_runs(Path(archive) if archive else None)
+        snapshots = self._workspace.store.sweep(self._needed_digests)
+        return Report({"runs": dropped.runs, "snapshots": snapshots}, dropped.warnings)
+
+    # Closing
 
     def close(self) -> None:
+        """Stop watching, deliver the last events, and release the packs and the journal. This may block."""
         self.plugins.call("skillpin_project_closing", project=self)
         if self._reloader:
             self._reloader.close()
             with suppress(SkillpinError):
-                self._tidy()
+                self._sweep_superseded()
         self._runner.close()
         self._leases.close()
-        self._home.close()
+        self._state_folder.close()
 
     def __enter__(self) -> Self:
         return self
@@ -293,7 +343,11 @@ class Project(RunQueries):
         return self
 
     async def __aexit__(self, *exception: object) -> None:
-        self.close()
+        """Close the project in a thread, so that the event loop goes on. A cancel does not stop the closing."""
+        if GeneratorExit in exception:  # The coroutine is being destroyed, and can await nothing.
+            self.close()
+        else:
+            await asyncio.shield(asyncio.get_running_loop().run_in_executor(None, self.close))
 
     @property
     def _workspace(self) -> Workspace:
@@ -301,6 +355,7 @@ class Project(RunQueries):
 
     @contextmanager
     def _leased(self) -> Iterator[Lease]:
+        """Hold the current workspace, so that a reload closes none of its packs within the block."""
         lease = self._leases.take()
         try:
             yield lease
@@ -308,56 +363,108 @@ class Project(RunQueries):
             self._leases.give_back(lease)
 
     def _checked(self, lease: Lease, flow: Flow | StrPath) -> Flow:
-        """The flow as it is in this workspace. Only a watching project knows that a file is still as it was."""
-        if isinstance(flow, Flow) and flow.is_checked and flow.registry is lease.workspace.registry:
+        """Return the flow, checked in this workspace. Only a watching project knows that a file is still as it was."""
+        if not isinstance(flow, Flow):
+            return self._check_target(lease, flow, may_cache=bool(self._reloader))
+        if flow.is_checked and flow.registry is lease.workspace.registry:
             return flow
-        target = (flow.path or flow.target) if isinstance(flow, Flow) else flow
-        if planned := lease.flows.get(target):
-            return planned
-        planned = lease.workspace.flow(target)
-        if self._reloader and planned.path:
-            self._reloader.track(planned.path, planned.plan.definition.node.document.text)
-        if has_errors(planned.faults):
-            raise CheckError(planned.faults)
-        planned.prepare()
-        if self._reloader or isinstance(flow, Flow):
-            lease.flows[target] = planned
-        return planned
+        return self._check_target(lease, flow.path or flow.target, may_cache=True)
 
-    def _held(self) -> list[Fault]:
+    def _check_target(self, lease: Lease, target: StrPath, *, may_cache: bool) -> Flow:
+        if target in lease.flows:
+            return lease.flows[target]
+        flow = lease.workspace.flow(target)
+        if self._reloader and flow.path:
+            self._reloader.track(flow.path, flow.plan.definition.node.document.text)
+        if has_errors(flow.faults):
+            raise CheckError(flow.faults)
+        flow.prepare()
+        if may_cache:
+            lease.flows[target] = flow
+        return flow
+
+    async def _start(self, new: NewRun, *, detach: bool) -> Run:
+        """Start a run on the engine, if there is one, and otherwise here."""
+        if self._client:
+            return await self._client.start(new, detach=detach)
+        if detach:
+            hint = "Set `engine` in skillpin.yaml, or leave out --detach."
+            raise CheckError(Fault("no-engine", "only an engine can go on with a run after this process ends", hint))
+        if not self._has_durable_journal:
+            self._warn_of_no_journal(new)
+        return await self._runner.start(new)
+
+    def _warn_of_no_journal(self, new: NewRun) -> None:
+        """Add the warning to each run. Log it too before the first, while no step has had an effect yet."""
+        new.warnings.append({"step": None, "code": NO_JOURNAL.code, "message": NO_JOURNAL.message})
+        if not self._has_logged_no_journal:
+            self._has_logged_no_journal = True
+            logging.getLogger("skillpin.journal").warning("%s", NO_JOURNAL)
+
+    def _resumer(self, lease: Lease) -> Resumer:
+        return Resumer(lease.workspace, self._runner, self._client)
+
+    def _packs_used_by(self, flow: Flow | StrPath | None) -> set[str]:
+        """Return the names of a flow's packs. Return none, which stands for all, if they cannot be told."""
+        if not flow:
+            return set()
+        try:
+            read = flow if isinstance(flow, Flow) else self.flow(flow, check=False)
+        except CheckError:
+            return set()
+        return {skill.pack.name for skill in read.skills}
+
+    def _reload_faults(self) -> list[Fault]:
         return self._reloader.faults() if self._reloader else []
 
-    def _configure(self) -> None:
+    def _configure_journal(self, settings: Settings) -> None:
+        self._runner.journal.configure(settings.durability, summarises=settings.data.get("record") == "summary")
+
+    def _apply_settings(self) -> None:
         settings = self._workspace.settings
-        self._runner.journal.configure(settings.durability, settings.data.get("record") == "summary")
+        self._configure_journal(settings)
         self._runner.secrets.add(os.environ.get("SKILLPIN_TOKEN", ""))
         for value in settings.secrets:
             self._runner.secrets.add(value, is_barred=False)
             self._runner.secrets.watch_logging()
 
     def _after_reload(self, event: Event) -> None:
-        self._configure()
+        self._apply_settings()
         if self._runner.observers.are_watching:
             self._runner.observers.tell(event)
 
-    def _tidy(self) -> None:
-        """Drop the snapshots of edits that have been superseded."""
-        dropped, self._leases.dropped = self._leases.dropped, set()
-        if dropped:
-            self._workspace.store.sweep(self._needed, among=dropped)
-
-    def _needed(self) -> set[str]:
-        return locking.locked_digests(self._workspace) | self._runner.history.needed_digests() | self._lent
-
-    def _relocked(self, report: Report) -> Report:
+    def _reload_lock(self) -> None:
+        """Start to use the lock file that has just been written."""
         if self._reloader:
             self._reloader.notice(self.root / LOCK_FILE)
         else:
             self._leases.swap(self._workspace.under(read_lock(self.root), self._workspace.registry.is_strict))
-        return report
+
+    def _drop_old_runs(self, archive: Path | None) -> Dropped:
+        retention = self._workspace.settings.retention
+        journal = self._runner.journal
+        if retention is None and archive:
+            hint = "Set `retention`, such as 7d, in skillpin.yaml."
+            warning = Fault("no-retention", "all runs are kept, so none is archived", hint, severity="warning")
+            return Dropped(0, [warning])
+        if retention is None or not journal.storage.exists():
+            return Dropped(0, [])
+        with self._state_folder.exclusively("gc"):
+            return drop_old_runs(journal.storage, journal.reader, time.time() - retention, archive)
+
+    def _sweep_superseded(self) -> None:
+        """Drop the snapshots of edits that later edits have replaced."""
+        superseded, self._leases.dropped = self._leases.dropped, set()
+        if superseded:
+            self._workspace.store.sweep(self._needed_digests, among=superseded)
+
+    def _needed_digests(self) -> set[str]:
+        """Return the digests of the snapshots that the store must keep."""
+        resumable = retry_blocking(self._runner.journal.reader.needed_digests)
+        return locking.locked_digests(self._workspace) | resumable | self._engine_digests
 
 
-def _raising(run: Run) -> Run:
+def _raise_if_failed(run: Run) -> Run:
     if run.status in ("failed", "cancelled"):
         raise RunError(run)
     return run

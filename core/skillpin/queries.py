@@ -1,26 +1,36 @@
-"""The part of a project that reads its journal."""
+"""The methods of `Project` that read its runs, and record feedback on them."""
 
 import asyncio
 import time
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from skillpin.engines.client import EngineRunner
+from skillpin.engines.client import EngineClient
 from skillpin.errors import CheckError
 from skillpin.execution.runner import Runner
 from skillpin.faults import Fault, choices
-from skillpin.journal.feedback import read_verdicts, record_verdict
-from skillpin.journal.reader import STATUSES, unknown_run
+from skillpin.journal.feedback import Feedback, build_verdict
+from skillpin.journal.reader import STATUSES
+from skillpin.journal.rows import dumps
+from skillpin.journal.waiting import retry_blocking
 from skillpin.records import Run
+from skillpin.state import StepReport
+from skillpin.values import from_json
 from skillpin.yaml.durations import HINT, parse_duration
 
-_MOST_COPIED = 1000
+_MAX_COPIED = 1000  # How many of an engine's latest runs are copied to the journal for a list.
 
 
 class RunQueries:
+    """The part of `Project` that reads its journal.
+
+    These methods may block: on an engine's reply, or while the journal is locked. A server calls them in a thread.
+    """
+
     _runner: Runner
+    _client: EngineClient | None
 
     def runs(
         self,
@@ -31,68 +41,92 @@ class RunQueries:
         since: str | None = None,
         before: str | None = None,
     ) -> list[Run]:
-        """The latest runs, newest first, without their inputs, outputs and steps.
+        """Return the latest runs, newest first, without their inputs, outputs and steps.
 
-        `since` is an age, such as "7d", and `before` the id of the last run of the page before.
+        Args:
+            limit: The most to return.
+            flow: Only the runs of this flow or pin. A pin may leave out its version.
+            status: Only the runs with this status.
+            since: Only the runs that are no older than this, such as "7d".
+            before: The id of the last run of the previous page.
         """
         if status and status not in STATUSES:
             raise CheckError(Fault("bad-value", f'"{status}" is not a status', choices("A run is", status, STATUSES)))
-        self._refresh(self._runner.refresh_latest, min(limit, _MOST_COPIED))
-        return self._runner.history.runs(limit, flow, status or None, _start_of(since), before)
+        if self._client:
+            _run_blocking(self._client.refresh_latest(min(limit, _MAX_COPIED)))
+        reader = self._runner.journal.reader
+        start = _start_of(since)
+        return retry_blocking(reader.runs, limit, flow=flow, status=status or None, since=start, before=before)
 
     def run_names(self) -> list[str]:
-        """The `flow` of every run in the journal, each once."""
-        return self._runner.history.names()
+        """Return the `flow` of every run in the journal, each once."""
+        return retry_blocking(self._runner.journal.storage.list_flows)
 
     def scan(self, since: str | None = None) -> Iterator[Run]:
-        """As `runs`, for figures: `steps` has every step, item and call by its path, with its timeline and no data."""
-        self._refresh(self._runner.refresh_latest, _MOST_COPIED)
-        return self._runner.history.scan(_start_of(since))
+        """Iterate over the runs, newest first, for statistics.
+
+        A run's `steps` has every step, item and call by its path, with its timeline and without its data.
+        """
+        if self._client:
+            _run_blocking(self._client.refresh_latest(_MAX_COPIED))
+        return self._runner.journal.reader.scan(_start_of(since))
 
     def running(self) -> list[str]:
-        """The ids of the runs that this object has under way."""
+        """Return the ids of the runs that this object has under way."""
         return list(self._runner.journal.active)
 
     def get_run(self, run_id: str, *, whole: bool = True) -> Run:
-        """A run from the journal: if `whole`, with each step's data, timeline and items. Raises `CheckError`."""
-        self._refresh(self._runner.refresh, run_id)
-        return self._runner.history.run(run_id, whole=whole)
+        """Return a run. If `whole`, each step has its data, timeline and items. Raises `CheckError`."""
+        if self._client:
+            _run_blocking(self._client.refresh(run_id))
+        return retry_blocking(self._runner.journal.reader.run, run_id, whole=whole)
 
     def get_step(
         self, run_id: str, path: str, *, status: str | None = None, limit: int = 100, offset: int = 0
-    ) -> dict[str, Any]:
-        """One step with its data, timeline and logs. A loop has `counts` by status, and a page of its `items`."""
-        return self._runner.history.step(run_id, path, status, limit, offset)
+    ) -> StepReport:
+        """Return one step with its data, timeline and logs. A loop has `counts` by status, and a page of `items`."""
+        return retry_blocking(self._runner.journal.reader.step, run_id, path, status=status, limit=limit, offset=offset)
 
     def get_graphs(self, run_id: str) -> dict[str, dict[str, Any]]:
-        """The steps of a run's flow under "", as `Flow.graph` gives them, and of each `flow:` skill under its pin."""
-        if stored := self._runner.history.stored(run_id):
-            return stored.program["graphs"]  # type: ignore[no-any-return]
-        raise unknown_run(run_id)
+        """Return the steps of a run's flow under "", as `Flow.graph` does, and of each `flow:` skill under its pin."""
+        stored = retry_blocking(self._runner.journal.reader.require_stored, run_id)
+        graphs: dict[str, dict[str, Any]] = stored.program["graphs"]
+        return graphs
 
     def get_source(self, run_id: str) -> tuple[Path, str] | None:
-        """The file of a run's flow, and its text as the run used it. None for the run of a pin."""
-        if not (stored := self._runner.history.stored(run_id)):
-            raise unknown_run(run_id)
-        return (Path(file), stored.program["source"]) if (file := stored.program["file"]) else None
+        """Return the file of a run's flow, and its text as the run used it. Return None for the run of a pin."""
+        program = retry_blocking(self._runner.journal.reader.require_stored, run_id).program
+        if not program["file"]:
+            return None
+        return Path(program["file"]), program["source"]
 
     def feedback(
         self, run_id: str, step: str | None, tag: str, *, fix: Any = None, note: str = "", by: str | None = None
     ) -> dict[str, Any]:
-        """Record a verdict on a step's result. `fix` is the outputs as they should have been, or some of them."""
-        return record_verdict(self._runner.journal, run_id, step, {"tag": tag, "fix": fix, "note": note, "by": by})
+        """Record a verdict on a step's result, and return it. `fix` is the right outputs, or some of them."""
+        journal = self._runner.journal
+        given = Feedback(tag=tag, fix=fix, note=note, by=by)
+        verdict = retry_blocking(build_verdict, journal.reader, self._runner.secrets, run_id, step, given)
+        retry_blocking(journal.storage.add_verdict, run_id, verdict["uses"], dumps(verdict))
+        return verdict
 
     def verdicts(self, pin: str | None = None, *, run_id: str | None = None) -> list[dict[str, Any]]:
-        return read_verdicts(self._runner.journal, pin, run_id)
+        """Return the verdicts on a pin or a run, oldest first. A pin without a version stands for all its versions."""
+        stored = retry_blocking(self._runner.journal.storage.list_verdicts, pin=pin, run_id=run_id)
+        return [from_json(content) for content in stored]
 
-    def _refresh(self, method: Callable[[Any], Coroutine[Any, Any, None]], argument: Any) -> None:
-        if isinstance(self._runner, EngineRunner):
-            with ThreadPoolExecutor(1) as thread:  # This one may be running a loop.
-                thread.submit(asyncio.run, method(argument)).result()
+
+def _run_blocking(work: Coroutine[Any, Any, None]) -> None:
+    """Run a coroutine to its end in another thread, since this one may be running an event loop."""
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(asyncio.run, work).result()
 
 
 def _start_of(since: str | None) -> float:
-    age = parse_duration(since) if since else time.time()
+    """Return the time that lies this far back, in seconds since 1970."""
+    if not since:
+        return 0
+    age = parse_duration(since)
     if age is None:
         raise CheckError(Fault("bad-duration", f'"{since}" is not a length of time', HINT))
     return time.time() - age

@@ -1,184 +1,148 @@
-"""Going on with a run that is in the journal: on which code, and what its owner should be told."""
+"""Acts on a run that is already in the journal: resumes it, answers it or cancels it, here or on its engine."""
 
 import asyncio
-import os
-from collections.abc import Iterator, Mapping
+import time
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
-from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
-from skillpin.engines.client import EngineRunner
+from skillpin.engines.client import EngineClient
+from skillpin.engines.messages import Command
 from skillpin.errors import CheckError
+from skillpin.execution import ownership
 from skillpin.execution.inputs import admit
-from skillpin.execution.ownership import BusyError, checked_answer, record_answer, request_cancel
+from skillpin.execution.ownership import BusyError
 from skillpin.execution.runner import Runner
-from skillpin.faults import Fault, has_errors, listed
+from skillpin.faults import Fault
 from skillpin.flows.flow import Flow
-from skillpin.journal.reader import StoredRun, unknown_run
-from skillpin.packs.discovery import installed_libraries
-from skillpin.packs.lock import Lock
-from skillpin.records import Json, Run
+from skillpin.journal.reader import StoredRun
+from skillpin.journal.waiting import retry
+from skillpin.records import Run
+from skillpin.state import RunWarning
+from skillpin.stored_flows import drift_warnings, latest_flow, original_flow
 from skillpin.values import NotJsonError, freeze, is_same
 from skillpin.workspace.workspace import Workspace
 
-_CANCEL_WAIT = 30
+_CANCEL_TIMEOUT = 30  # Seconds to wait for another process to end its run.
+_CANCEL_POLL_INTERVAL = 0.05
 
 
-async def resume(workspace: Workspace, runner: Runner, run_id: str, latest: bool = False, detach: bool = False) -> Run:
-    stored = await _stored(runner, run_id)
-    if stored.status == "cancelled":
-        raise CheckError(Fault("run-cancelled", f"run {run_id} was cancelled, which is for good", "Start a new run."))
-    if stored.status == "succeeded":
-        return runner.history.run(run_id, whole=False)
-    moved = _sound(_today(workspace, stored, load=True)) if latest else None
-    if engine := _engine_of(runner, stored):
-        if moved and stored.status == "running":
-            raise BusyError(run_id)
-        if moved:
-            admit(moved, stored.inputs)
-        return await engine.order(stored, {}, moved, detach)
-    flow = moved or _sound(_original(workspace, stored))
-    return await runner.go_on(stored, flow, [] if latest else list(_notes(workspace, stored, flow)), is_moved=latest)
+class Resumer:
+    """Continues stored runs, with the packs of one workspace. `client` is None if the project has no engine."""
 
+    def __init__(self, workspace: Workspace, runner: Runner, client: EngineClient | None) -> None:
+        self._workspace = workspace
+        self._runner = runner
+        self._journal = runner.journal
+        self._client = client
 
-async def rerun(
-    workspace: Workspace, runner: Runner, stored: StoredRun, flow: Flow, given: Mapping[str, Any], detach: bool
-) -> Run:
-    """`run --id` with an id that is known."""
-    hint = "Give another --id, or the same flow and inputs."
-    if stored.flow not in (flow.name, flow.target) and not (
-        flow.skill and "@" not in flow.target and stored.flow.startswith(f"{flow.target}@")
-    ):
-        raise CheckError(Fault("id-taken", f"run {stored.id} is a run of {stored.flow}, not of {flow.name}", hint))
-    with suppress(NotJsonError):
-        if is_same(freeze({**stored.program["defaults"], **given})[0], stored.inputs):
-            is_over = stored.status == "cancelled"
-            return (
-                runner.history.run(stored.id, whole=False)
-                if is_over
-                else await resume(workspace, runner, stored.id, False, detach)
-            )
-    raise CheckError(Fault("id-taken", f"run {stored.id} was started with other inputs", hint))
+    async def resume(self, run_id: str, *, latest: bool = False, detach: bool = False) -> Run:
+        """Continue a run on its original flow and code or, with `latest`, on today's."""
+        stored = await self._load(run_id)
+        if stored.status == "cancelled":
+            message = f"run {run_id} was cancelled, which is for good"
+            raise CheckError(Fault("run-cancelled", message, "Start a new run."))
+        if stored.status == "succeeded":
+            return await self._runner.read(run_id)
+        moved_to = latest_flow(self._workspace, stored) if latest else None
+        client = self._client_for(stored)
+        if client:
+            if moved_to and stored.status == "running":
+                raise BusyError(run_id)
+            if moved_to:
+                admit(moved_to, stored.inputs)
+            return await client.signal(stored, {}, moved_to=moved_to, detach=detach)
+        if moved_to:
+            return await self._runner.resume(stored, moved_to, [], is_moved=True)
+        return await self._resume_original(stored, original_flow(self._workspace, stored))
 
+    async def run_again(self, stored: StoredRun, flow: Flow, given: Mapping[str, Any], *, detach: bool) -> Run:
+        """Do `run --id` with an id that is known: continue or return that run, if the flow and inputs are the same."""
+        hint = "Give another --id, or the same flow and inputs."
+        if not _is_run_of(stored, flow):
+            raise CheckError(Fault("id-taken", f"run {stored.id} is a run of {stored.flow}, not of {flow.name}", hint))
+        if not _has_inputs(stored, given):
+            raise CheckError(Fault("id-taken", f"run {stored.id} was started with other inputs", hint))
+        if stored.status == "cancelled":
+            return await self._runner.read(stored.id)
+        return await self.resume(stored.id, detach=detach)
 
-async def answer(
-    workspace: Workspace, runner: Runner, run_id: str, value: Any, question: str | None, who: str | None
-) -> Run:
-    """A run that is under way takes the answer up itself, and is returned as it is."""
-    stored = await _stored(runner, run_id)
-    given = checked_answer(runner.history.run(run_id, whole=False), question, value, who)
-    if engine := _engine_of(runner, stored):
-        return await engine.order(stored, given, detach=stored.status == "running")
-    flow = _sound(_original(workspace, stored)) if stored.status == "paused" else None  # Before anything is recorded.
-    if not record_answer(runner.journal, run_id, given):
-        hint = f"See `skillpin runs {run_id}`."
-        raise CheckError(Fault("unknown-question", "the question has just been answered", hint))
-    with suppress(BusyError):
-        if not runner.journal.tell_owner(run_id):
-            flow = flow or _sound(_original(workspace, stored))
-            return await runner.go_on(stored, flow, list(_notes(workspace, stored, flow)))
-    return runner.history.run(run_id, whole=False)
+    async def answer(self, run_id: str, value: Any, *, question: str | None, by: str | None) -> Run:
+        """Record an answer and continue the run. One that is under way takes it up, and is returned as it is."""
+        stored = await self._load(run_id)
+        given = ownership.prepare_answer(await self._runner.read(run_id), question, value, by)
+        client = self._client_for(stored)
+        if client:
+            return await client.signal(stored, cast(Command, given), detach=stored.status == "running")
+        # If the flow cannot be loaded, that is refused before anything is recorded.
+        flow = original_flow(self._workspace, stored) if stored.status == "paused" else None
+        if not await retry(ownership.record_answer, self._journal.storage, run_id, given, time.time()):
+            hint = f"See `skillpin runs {run_id}`."
+            raise CheckError(Fault("unknown-question", "the question has just been answered", hint))
+        if not self._journal.notify_owner(run_id):
+            with suppress(BusyError):  # Another process has the run, and will find the answer.
+                return await self._resume_original(stored, flow or original_flow(self._workspace, stored))
+        return await self._runner.read(run_id)
 
-
-async def cancel(workspace: Workspace, runner: Runner, run_id: str) -> Run:
-    """Whoever owns the run winds it down: its process if that is alive, and otherwise this one."""
-    stored = await _stored(runner, run_id)
-    if stored.status == "succeeded":
-        raise CheckError(Fault("run-ended", f"run {run_id} has already succeeded", "There is nothing to cancel."))
-    if engine := _engine_of(runner, stored):
-        return await engine.order(stored, {"cancel": True})
-    request_cancel(runner.journal, run_id)
-    runner.journal.tell_owner(run_id)
-    for _ in range(_CANCEL_WAIT * 20):
-        run = runner.history.run(run_id, whole=False)
-        if run.status in ("succeeded", "cancelled"):
-            break
-        with suppress(BusyError):
+    async def cancel(self, run_id: str) -> Run:
+        """End a run for good. Its owner winds it down if that is alive, and otherwise this process does."""
+        stored = await self._load(run_id)
+        if stored.status == "succeeded":
+            raise CheckError(Fault("run-ended", f"run {run_id} has already succeeded", "There is nothing to cancel."))
+        client = self._client_for(stored)
+        if client:
+            return await client.signal(stored, {"cancel": True})
+        await retry(ownership.request_cancel, self._journal.storage, run_id)
+        self._journal.notify_owner(run_id)
+        for _ in range(round(_CANCEL_TIMEOUT / _CANCEL_POLL_INTERVAL)):
+            run = await self._runner.read(run_id)
+            if run.status in ownership.FINAL_STATUSES:
+                break
             if run.status != "running":
-                return await _wind_down(workspace, runner, stored)
-        await asyncio.sleep(0.05)
-    return run
+                with suppress(BusyError):
+                    return await self._wind_down(stored)
+            await asyncio.sleep(_CANCEL_POLL_INTERVAL)
+        return run
+
+    async def _resume_original(self, stored: StoredRun, flow: Flow) -> Run:
+        return await self._runner.resume(stored, flow, drift_warnings(self._workspace, stored, flow))
+
+    async def _wind_down(self, stored: StoredRun) -> Run:
+        """End a cancelled run that has no owner, with its `always` steps if its flow can be loaded."""
+        try:
+            flow = original_flow(self._workspace, stored)
+        except CheckError as error:
+            message = f"no `always` step could run: {error.faults[0].message}"
+            warning: RunWarning = {"step": None, "code": "not-wound-down", "message": message}
+            return await self._runner.mark_cancelled(stored.id, [warning])
+        return await self._runner.resume(stored, flow, [])
+
+    async def _load(self, run_id: str) -> StoredRun:
+        if self._client:
+            await self._client.refresh(run_id)
+        return await retry(self._journal.reader.require_stored, run_id)
+
+    def _client_for(self, stored: StoredRun) -> EngineClient | None:
+        """Return the engine's client if the run is on an engine. A run stays where it began."""
+        if not stored.is_on_engine:
+            return None
+        if not self._client:
+            hint = "Restore `engine` in skillpin.yaml."
+            raise CheckError(Fault("no-engine", f"run {stored.id} belongs to an engine", hint))
+        return self._client
 
 
-async def _wind_down(workspace: Workspace, runner: Runner, stored: StoredRun) -> Run:
+def _is_run_of(stored: StoredRun, flow: Flow) -> bool:
+    """Return whether a run is of this flow. A pin that was given without a version stands for any version."""
+    if stored.flow in (flow.name, flow.target):
+        return True
+    return bool(flow.skill) and "@" not in flow.target and stored.flow.startswith(f"{flow.target}@")
+
+
+def _has_inputs(stored: StoredRun, given: Mapping[str, Any]) -> bool:
+    """Return whether a run was started with these inputs, given the defaults of that time."""
     try:
-        flow = _sound(_original(workspace, stored))
-    except CheckError as error:
-        return await runner.go_on(
-            stored, None, [_note("not-wound-down", f"no `always` step could run: {error.faults[0].message}")]
-        )
-    return await runner.go_on(stored, flow, [])
-
-
-def _engine_of(runner: Runner, stored: StoredRun) -> EngineRunner | None:
-    """A run stays where it began."""
-    if "outline" not in stored.program:
-        return None
-    if isinstance(runner, EngineRunner):
-        return runner
-    raise CheckError(Fault("no-engine", f"run {stored.id} belongs to an engine", "Restore `engine` in skillpin.yaml."))
-
-
-async def _stored(runner: Runner, run_id: str) -> StoredRun:
-    await runner.refresh(run_id)
-    if stored := runner.history.stored(run_id):
-        return stored
-    raise unknown_run(run_id)
-
-
-def _sound(flow: Flow) -> Flow:
-    if has_errors(flow.faults):
-        raise CheckError(flow.faults)
-    return flow
-
-
-def _original(workspace: Workspace, stored: StoredRun) -> Flow:
-    registry = replace(workspace.registry, lock=Lock.from_json(stored.program["lock"]), is_strict=False, is_replay=True)
-    past, file = replace(workspace, registry=registry), stored.program["file"]
-    return past.flow(file, content=stored.program["source"].encode()) if file else past.flow(stored.flow)
-
-
-def _today(workspace: Workspace, stored: StoredRun, load: bool) -> Flow:
-    """The flow's file as it is now, if it is still there; for a skill, its pin, or failing that its newest version."""
-    if file := stored.program["file"]:
-        return workspace.flow(
-            Path(file), load=load, content=None if os.path.isfile(file) else stored.program["source"].encode()
-        )
-    with suppress(CheckError):
-        return workspace.flow(stored.flow, load=load)
-    return workspace.flow(stored.flow.partition("@")[0], load=load)
-
-
-def _notes(workspace: Workspace, stored: StoredRun, original: Flow) -> Iterator[Json]:
-    def code(flow: Flow) -> object:
-        return flow.plan.definition.node.document.text, {(skill.pin, skill.pack.digest) for skill in flow.skills}
-
-    try:
-        is_current = code(_today(workspace, stored, load=False)) == code(original)
-    except CheckError:
-        is_current = False
-    if not is_current:
-        yield _note(
-            "original-code", "the run went on with its original flow and code, although they have changed since"
-        )
-    packs = {
-        point.dist.name.lower().replace("-", "_")
-        for point in workspace.points
-        if point.group == "skillpin.packs" and point.dist
-    }
-    packs |= {(kept.distribution or "").lower().replace("-", "_") for kept in original.registry.lock.snapshots.values()}
-    now = installed_libraries()
-    moved = [
-        f"{name} {was} -> {now.get(name, 'none')}"
-        for name, was in stored.program["libraries"].items()
-        if now.get(name) != was and name not in packs
-    ]
-    if moved:
-        yield _note("libraries-changed", f"libraries have changed since the run began: {listed(moved, 10)}")
-    if os.getcwd() != stored.folder:
-        yield _note("other-folder", f"the run began in {stored.folder}, and went on in {os.getcwd()}")
-
-
-def _note(code: str, message: str) -> Json:
-    return {"step": None, "code": code, "message": message}
+        inputs = freeze({**stored.program["defaults"], **given})[0]
+    except NotJsonError:
+        return False
+    return is_same(inputs, stored.inputs)

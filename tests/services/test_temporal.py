@@ -201,7 +201,7 @@ def test_a_result_of_10_mb_passes_between_steps_through_the_shared_folder(projec
 def test_a_loop_outlasts_the_limit_on_a_history(project, monkeypatch, items, events):
     project = machine(project, "project", more="")
     if events:
-        monkeypatch.setattr(workflow, "_MOST_EVENTS", events)
+        monkeypatch.setattr(workflow, "_MAX_EVENTS", events)
     flow = project.flow("""
         inputs: {items: 'integer[]'}
         steps:

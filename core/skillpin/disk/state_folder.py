@@ -1,4 +1,4 @@
-"""The folder `.skillpin/`, and how processes that share it keep out of each other's way."""
+"""The state folder, `.skillpin/`, and the file locks with which the processes that share it take turns."""
 
 import os
 import secrets
@@ -12,85 +12,73 @@ from typing import NamedTuple
 from skillpin.errors import CheckError
 from skillpin.faults import Fault
 
-_PATIENCE = 600
+_LOCK_TIMEOUT = 600  # Seconds.
 
 
-class _Life(NamedTuple):
+class _Presence(NamedTuple):
     """A process's folder under `live/`, and the lock that it holds on a file there."""
 
     folder: Path
-    file: str
+    lock_file: str
     lock: sqlite3.Connection
 
 
 class StateFolder:
-    """Holds the store, the journal, and under `live/` a folder for each process that is using them.
+    """The folder that holds a project's store and journal. It is created when something is first written.
 
-    Nothing is written until something is needed.
+    Under `live/` it has a folder for each process that is using it. A lock there shows that the process is alive.
     """
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._held: _Life | None = None
+        self._presence: _Presence | None = None
+
+    def create(self) -> None:
+        """Create the folder, with its `.gitignore`, if it is missing. Raises `CheckError` if the disk refuses."""
+        with self.writing():
+            pass
 
     @contextmanager
     def writing(self) -> Iterator[None]:
-        """Around code that writes here: creates the folder, and turns the disk's refusals into a fault."""
+        """Create the folder, and turn the disk's refusals within the block into a `CheckError`."""
         try:
             if not (self.path / ".gitignore").exists():
                 self.path.mkdir(parents=True, exist_ok=True)
                 (self.path / ".gitignore").write_bytes(b"*\n")
             yield
-        except (OSError, sqlite3.OperationalError) as error:
+        except OSError as error:
             hint = "Make room on the disk or make the folder writable, or set SKILLPIN_HOME to another one."
-            message = f"cannot write skillpin's state: {getattr(error, 'strerror', None) or error}"
+            message = f"cannot write skillpin's state: {error.strerror or error}"
             raise CheckError(Fault("unwritable", message, hint, str(self.path))) from None
 
     @contextmanager
     def exclusively(self, name: str) -> Iterator[None]:
-        """As `writing`, while no other process or thread is in a block of the same name."""
+        """Hold the lock of this name, which one thread of one process can have at a time."""
         with self.writing():
-            held = take_lock(self.path / f"{name}.lock")
-        with closing(held):
+            lock = take_lock(self.path / f"{name}.lock")
+        with closing(lock):
             yield
 
     @property
     def live(self) -> Path:
         """This process's own folder. Its name is the token by which others can tell that the process is alive.
 
-        If it was removed it is made again, under the same name.
+        If it was removed it is created again, under the same name.
         """
-        if not self._is_held():
-            with self.exclusively("live"), self.writing():
-                if not self._is_held():
-                    self._come_alive()
-        assert self._held
-        return self._held.folder
+        return self._ensure_presence().folder
 
     def stay_alive(self) -> None:
-        """Make this process's folder again if it was removed, so that others do not take over its runs."""
-        with suppress(CheckError):
-            _ = self._held and self.live
-
-    def _is_held(self) -> bool:
-        return self._held is not None and os.access(self._held.file, os.F_OK)
-
-    def _come_alive(self) -> None:
-        earlier = self._held
-        folder = earlier.folder if earlier else self.path / "live" / f"{os.getpid()}-{secrets.token_hex(4)}"
-        for other in folder.parent.glob("*"):
-            if other != folder and not self.is_alive(other.name):
-                shutil.rmtree(other, ignore_errors=True)
-        folder.mkdir(parents=True, exist_ok=True)
-        file = folder / "alive.lock"
-        self._held = _Life(folder, str(file), take_lock(file))
-        if earlier:
-            earlier.lock.close()
+        """Create this process's folder again if it was removed, so that others do not take over its runs."""
+        if self._presence:
+            with suppress(CheckError):
+                self._ensure_presence()
 
     def is_own(self, token: str) -> bool:
-        return self._held is not None and self._held.folder.name == token
+        """Return whether the token is this object's."""
+        return self._presence is not None and self._presence.folder.name == token
 
     def is_alive(self, token: str) -> bool:
+        """Return whether the process with this token still holds its lock. This never waits."""
         uri = (self.path / "live" / token / "alive.lock").as_uri()
         try:
             with closing(sqlite3.connect(f"{uri}?mode=ro", timeout=0, uri=True)) as probe:
@@ -100,21 +88,50 @@ class StateFolder:
         return False
 
     def close(self) -> None:
-        if self._held:
-            held, self._held = self._held, None
-            held.lock.close()
-            shutil.rmtree(held.folder, ignore_errors=True)
+        """Release this process's lock, and remove its folder."""
+        presence = self._presence
+        self._presence = None
+        if presence:
+            presence.lock.close()
+            shutil.rmtree(presence.folder, ignore_errors=True)
+
+    def _ensure_presence(self) -> _Presence:
+        if not self._is_present():
+            with self.exclusively("live"), self.writing():
+                if not self._is_present():
+                    self._create_presence()
+        assert self._presence
+        return self._presence
+
+    def _is_present(self) -> bool:
+        return self._presence is not None and os.access(self._presence.lock_file, os.F_OK)
+
+    def _create_presence(self) -> None:
+        """Create this process's folder, and remove those of the processes that have died."""
+        earlier = self._presence
+        folder = earlier.folder if earlier else self.path / "live" / f"{os.getpid()}-{secrets.token_hex(4)}"
+        for other in folder.parent.glob("*"):
+            if other != folder and not self.is_alive(other.name):
+                shutil.rmtree(other, ignore_errors=True)
+        folder.mkdir(parents=True, exist_ok=True)
+        lock_file = folder / "alive.lock"
+        self._presence = _Presence(folder, str(lock_file), take_lock(lock_file))
+        if earlier:
+            earlier.lock.close()
 
 
 def take_lock(path: Path) -> sqlite3.Connection:
-    """Lock a file until the connection is closed or the process dies.
+    """Lock a file until the result is closed or the process dies. Raises `OSError`.
 
-    SQLite's lock works on every system and between threads, and a forked child does not inherit it.
+    It is SQLite's lock, which works on every system and between threads, and which a forked child does not inherit.
     """
-    connection = sqlite3.connect(path, timeout=_PATIENCE, isolation_level=None, check_same_thread=False)
     try:
-        connection.executescript("PRAGMA journal_mode=OFF; BEGIN EXCLUSIVE")
-    except BaseException:
-        connection.close()
-        raise
+        connection = sqlite3.connect(path, timeout=_LOCK_TIMEOUT, isolation_level=None, check_same_thread=False)
+        try:
+            connection.executescript("PRAGMA journal_mode=OFF; BEGIN EXCLUSIVE")
+        except BaseException:
+            connection.close()
+            raise
+    except sqlite3.OperationalError as error:
+        raise OSError(str(error)) from None
     return connection

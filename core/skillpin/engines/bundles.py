@@ -1,110 +1,95 @@
-"""A run's rows as JSON, and a journal in memory that holds them while they are away from the project's."""
+"""Converts between a run's rows in a journal and the bundles of JSON that an engine carries."""
 
-import asyncio
-import re
-import sqlite3
-from collections.abc import Callable, Collection
-from pathlib import Path
+from collections.abc import Collection, Iterable
+from typing import Any
 
-from skillpin.disk.state_folder import StateFolder
+from skillpin.engines.messages import FORMAT, RunBundle, StepBundle, WireRow
 from skillpin.errors import CheckError
 from skillpin.faults import Fault
-from skillpin.journal.database import FORMAT
-from skillpin.journal.journal import Journal
-from skillpin.masking.secrets import Secrets
-from skillpin.records import Json, StepRecord
+from skillpin.journal.blobs import referenced_hashes
+from skillpin.journal.interface import Journal
+from skillpin.journal.reader import unknown_run
+from skillpin.journal.rows import QuestionRow, RunRow, StepRow
 
-_BLOB = re.compile(r'\["#","([0-9a-f]{64})"\]')
-
-
-class Ledger(Journal):
-    """Every write is made at once, with no timer and no turn of the loop, so that a replay makes the same ones.
-
-    `changed` lists the paths that have been written, in order.
-    """
-
-    def __init__(self, secrets: Secrets, now: Callable[[], float]) -> None:
-        super().__init__(StateFolder(Path()), None, secrets)
-        self.now = now
-        self.changed: list[str] = []
-
-    @property
-    def owner(self) -> str:
-        return "ledger"
-
-    def is_owned(self, run_id: str, owner: str) -> bool:
-        return False
-
-    def later(self, seconds: float, callback: Callable[[], None]) -> asyncio.TimerHandle | None:
-        return None
-
-    def note(self, run_id: str, record: StepRecord) -> None:
-        self.add(run_id, record)
-        self.flush()
-
-    def add(self, run_id: str, record: StepRecord) -> None:
-        self.changed.append(record.path)
-        super().add(run_id, record)
-
-    async def commit(self) -> None:
-        batch = self.batch
-        self.flush()
-        if batch.error:
-            raise batch.error
+# The owner of a run in the journal of its driver, which nobody else can claim it from.
+DRIVER_OWNER = "ledger"
 
 
-def pack_steps(journal: Journal, run_id: str, paths: Collection[str] | None = None, below: str = "") -> Json:
-    """The steps at these paths, or else those whose paths start with `below`, and the large values that they use."""
-    if paths is not None and not paths:  # Most attempts have no steps below them, and so never make their ledger.
-        return {"format": FORMAT, "steps": [], "blobs": {}}
-    with journal.open() as database:
-        if paths is None:
-            query = "SELECT * FROM steps WHERE run = ?1 AND path >= ?2 AND path < ?2 || char(1114111)"
-            steps = database.execute(query, (run_id, below)).fetchall()
-        else:
-            query = "SELECT * FROM steps WHERE run = ? AND path = ?"
-            steps = [row for path in dict.fromkeys(paths) for row in database.execute(query, (run_id, path))]
-        return {"format": FORMAT, "steps": [row[1:] for row in steps], "blobs": _blobs(database, run_id, steps)}
+def step_rows(bundle: StepBundle) -> list[StepRow]:
+    """Return the steps of a bundle as rows."""
+    return [StepRow(*step) for step in bundle["steps"]]
 
 
-def pack_run(journal: Journal, run_id: str, paths: Collection[str] | None = None) -> Json:
-    """All of it, or of its steps only those at `paths`."""
-    bundle = pack_steps(journal, run_id, paths)
-    with journal.open() as database:
-        found = database.execute("SELECT * FROM runs WHERE id = ?", (run_id,))
-        run = dict(zip((column[0] for column in found.description), found.fetchone(), strict=True))
-        bundle["blobs"] |= _blobs(database, run_id, [(run["inputs"], run["outputs"])])
-        questions = database.execute("SELECT * FROM questions WHERE run = ?", (run_id,)).fetchall()
-        programs = database.execute("SELECT * FROM programs WHERE hash = ? AND ?", (run["program"], paths is None))
-        return {**bundle, "run": run, "questions": questions, "programs": programs.fetchall()}
+def export_steps(journal: Journal, run_id: str, paths: Iterable[str]) -> StepBundle:
+    """Return the steps at these paths, each once."""
+    steps = (journal.get_step(run_id, path) for path in dict.fromkeys(paths))
+    return _step_bundle(journal, run_id, [step for step in steps if step])
 
 
-def _blobs(database: sqlite3.Connection, run_id: str, rows: list[tuple[str | None, ...]]) -> dict[str, str]:
-    used = (hashed for row in rows for each in row[-2:] if each and each[0] == "@" for hashed in _BLOB.findall(each))
-    query = "SELECT hash, CAST(content AS TEXT) FROM blobs WHERE run = ? AND hash = ?"
-    return dict(row for hashed in dict.fromkeys(used) for row in database.execute(query, (run_id, hashed)))
+def export_steps_below(journal: Journal, run_id: str, prefix: str) -> StepBundle:
+    """Return the steps whose paths start with `prefix`."""
+    return _step_bundle(journal, run_id, journal.list_steps(run_id, prefix))
 
 
-def unpack(journal: Journal, run_id: str, bundle: Json, **columns: object) -> None:
-    """Write a bundle over what the journal has. `columns` replace those of its run."""
+def export_run(journal: Journal, run_id: str, changed: Collection[str] | None = None) -> RunBundle:
+    """Return a whole run. For a receiver that has most of it, give the paths of the steps that have `changed`."""
+    run = journal.get_run(run_id)
+    if not run:
+        raise unknown_run(run_id)
+    programs: list[WireRow] = []
+    if changed is None:
+        steps = export_steps_below(journal, run_id, "")
+        programs.append([run.program, journal.get_program(run.program)])
+    else:
+        steps = export_steps(journal, run_id, changed)
+    steps["blobs"] |= _export_blobs(journal, run_id, [run.inputs, run.outputs])
+    questions: list[WireRow] = [list(question) for question in journal.list_questions(run_id)]
+    return {**steps, "run": run._asdict(), "questions": questions, "programs": programs}
+
+
+def import_steps(journal: Journal, run_id: str, bundle: StepBundle) -> None:
+    """Write a bundle's steps over those that the journal has."""
+    _require_known_format(run_id, bundle)
+    if bundle["steps"]:
+        with journal.transaction():
+            _import_steps(journal, run_id, bundle)
+
+
+def import_run(journal: Journal, run_id: str, bundle: RunBundle, **overrides: Any) -> None:
+    """Write a run over what the journal has of it. `overrides` replace fields of the run's own row."""
+    _require_known_format(run_id, bundle)
+    run = RunRow(**bundle["run"] | overrides)
+    with journal.transaction():
+        _import_steps(journal, run_id, bundle)
+        if not journal.add_run(run):
+            journal.update_run(run_id, **run._asdict())
+        for program_hash, content in bundle["programs"]:
+            journal.add_program(program_hash, content)
+        journal.delete_questions(run_id, [question.key for question in journal.list_questions(run_id)])
+        for question in bundle["questions"]:
+            journal.put_question(QuestionRow(*question))
+
+
+def _step_bundle(journal: Journal, run_id: str, steps: list[StepRow]) -> StepBundle:
+    columns = (column for step in steps for column in (step.inputs, step.outputs))
+    return {"format": FORMAT, "steps": [list(step) for step in steps], "blobs": _export_blobs(journal, run_id, columns)}
+
+
+def _export_blobs(journal: Journal, run_id: str, columns: Iterable[str | None]) -> dict[str, str]:
+    blobs = {}
+    for blob_hash in referenced_hashes(columns):
+        content = journal.get_blob(run_id, blob_hash)
+        if content is not None:  # A user's own data may look like a reference.
+            blobs[blob_hash] = content.decode()
+    return blobs
+
+
+def _import_steps(journal: Journal, run_id: str, bundle: StepBundle) -> None:
+    journal.put_steps(run_id, step_rows(bundle))
+    journal.add_blobs(run_id, {blob_hash: text.encode() for blob_hash, text in bundle["blobs"].items()})
+
+
+def _require_known_format(run_id: str, bundle: StepBundle) -> None:
     if bundle["format"] > FORMAT:
         message = f"run {run_id} has format {bundle['format']}, and this skillpin reads up to format {FORMAT}"
         raise CheckError(Fault("newer-format", message, "Upgrade skillpin."))
-    if not bundle["steps"] and "run" not in bundle:
-        return
-    with journal.transaction() as database:
-        for row in bundle["steps"]:
-            database.execute(f"INSERT OR REPLACE INTO steps VALUES (?{', ?' * len(row)})", (run_id, *row))
-        for hashed, content in bundle["blobs"].items():
-            database.execute("INSERT OR IGNORE INTO blobs VALUES (?, ?, ?)", (run_id, hashed, content.encode()))
-        if "run" not in bundle:
-            return
-        run = {**bundle["run"], **columns}
-        names = ", ".join(name for name in run if name.isidentifier())
-        values = f"({', '.join('?' * len(run))})"
-        upsert = f"INSERT INTO runs ({names}) VALUES {values} ON CONFLICT (id) DO UPDATE SET ({names}) = {values}"
-        database.execute(upsert, [*run.values()] * 2)
-        database.executemany("INSERT OR IGNORE INTO programs VALUES (?, ?)", bundle["programs"])
-        database.execute("DELETE FROM questions WHERE run = ?", (run_id,))
-        for row in bundle["questions"]:
-            database.execute(f"INSERT INTO questions VALUES (?{', ?' * (len(row) - 1)})", row)

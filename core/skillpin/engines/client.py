@@ -1,152 +1,161 @@
 """Hands runs to an engine, and keeps a copy of each in the project's journal, from which everything else reads."""
 
 import asyncio
-import logging
 import time
-from collections.abc import Callable, Sequence
-from contextlib import closing
-from dataclasses import asdict, replace
+from dataclasses import replace
+from typing import cast
 
-from pydantic_core import from_json
-
-from skillpin.disk.state_folder import StateFolder
-from skillpin.engines.bundles import Ledger, pack_run, unpack
+from skillpin.engines import bundles
 from skillpin.engines.engine import Engine
 from skillpin.engines.manifest import Manifest
+from skillpin.engines.messages import ChangesBundle, Command, RunBundle, StartBundle
+from skillpin.engines.progress import RemoteProgress
 from skillpin.execution import ownership
 from skillpin.execution.ports import RULES
-from skillpin.execution.recorder import RunRecorder
-from skillpin.execution.runner import Runner
+from skillpin.execution.run_events import RunEvents
+from skillpin.execution.runner import NewRun, Runner
 from skillpin.flows.flow import Flow
-from skillpin.journal.journal import ENGINE
+from skillpin.journal.memory import InMemoryJournal
 from skillpin.journal.reader import StoredRun
-from skillpin.records import Event, Json, Run, StepRecord
+from skillpin.journal.rows import ENGINE_OWNER
+from skillpin.journal.waiting import retry, retry_blocking
+from skillpin.records import Json, Run
 
-_FRESH = 2  # Seconds for which a list of runs is good.
-_SILENCE = 5
-_AT_ONCE = 16
-_LOG = logging.getLogger("skillpin.engine")
+_LIST_LIFETIME = 2  # Seconds for which a list of runs is good.
+_CLOSE_LAG = 2  # Seconds by which a driver may end later than its run.
+_SILENCE_TIMEOUT = 5  # Seconds without a word from a worker, after which the user is warned.
+_MAX_PARALLEL_READS = 16
 
 
-class EngineRunner(Runner):
-    def __init__(
-        self, home: StateFolder, durability: str, observers: Sequence[Callable[[Event], object]], engine: Engine
-    ) -> None:
-        super().__init__(home, durability, observers)
+class EngineClient:
+    """Starts, signals and follows the runs of one project on its engine."""
+
+    def __init__(self, engine: Engine, runner: Runner) -> None:
         self._engine = engine
-        self._listed = (0.0, 0)
+        self._runner = runner
+        self._journal = runner.journal.storage
+        self._reader = runner.journal.reader
+        self._listed_at = 0.0
+        self._listed_limit = 0
 
-    async def begin(
-        self, flow: Flow, run: StoredRun, inputs: bytes, notes: list[Json], is_chosen: bool, detach: bool
-    ) -> Run:
-        with closing(Ledger(self.secrets, time.time)) as ledger:
-            run = replace(run, folder="")  # Its paths count from the folder of whichever worker has the step.
-            await ownership.create(ledger, run, Manifest.of(flow), inputs, False)
-            bundle = pack_run(ledger, run.id)
-        if not await self._engine.start(
-            run.id, {**bundle, "summarises": self.journal.summarises, "notes": notes, "rules": RULES}, True
-        ):
+    async def start(self, new: NewRun, *, detach: bool) -> Run:
+        """Hand a new run to the engine and, unless `detach`, follow it. Raises `BusyError` if its id is taken."""
+        run = replace(new.run, folder="")  # Its paths count from the folder of whichever worker has the step.
+        draft = InMemoryJournal()
+        ownership.create(draft, run, Manifest.of(new.flow), new.inputs_text, bundles.DRIVER_OWNER)
+        bundle: StartBundle = {
+            **bundles.export_run(draft, run.id),
+            "summarises": self._runner.journal.summarises,
+            "notes": new.warnings,
+            "moved": None,
+            "rules": RULES,
+        }
+        if not await self._engine.start(run.id, dict(bundle), True):
             raise ownership.BusyError(run.id)
-        unpack(self.journal, run.id, bundle, owner=ENGINE)
-        return await self.attend(run, detach)
+        await retry(bundles.import_run, self._journal, run.id, bundle, owner=ENGINE_OWNER)
+        return await self._follow(run, detach=detach)
 
-    async def order(self, run: StoredRun, message: Json, moved: Flow | None = None, detach: bool = False) -> Run:
-        """Give a message to the run's conductor, first starting one from the copy if it has none."""
-        message = {**message, "moved": asdict(Manifest.of(moved))} if moved else message
-        while not await self._engine.tell(run.id, message):
+    async def signal(
+        self, run: StoredRun, command: Command, *, moved_to: Flow | None = None, detach: bool = False
+    ) -> Run:
+        """Send a command to the run's driver and, unless `detach`, follow the run.
+
+        If the run has no driver, one is first started from the copy.
+        """
+        if moved_to:
+            command = {**command, "moved": Manifest.of(moved_to).to_json()}
+        while not await self._engine.signal(run.id, dict(command)):
             await self.refresh(run.id)  # It may have ended this moment.
-            bundle = {
-                **pack_run(self.journal, run.id),
-                "summarises": self.journal.summarises,
-                "moved": message.get("moved"),
+            copy = await retry(bundles.export_run, self._journal, run.id)
+            bundle: StartBundle = {
+                **copy,
+                "summarises": self._runner.journal.summarises,
+                "notes": [],
+                "moved": command.get("moved"),
                 "rules": RULES,
             }
-            if bundle["run"]["status"] in ("succeeded", "cancelled"):
+            if bundle["run"]["status"] in ownership.FINAL_STATUSES:
                 break
-            bundle["run"] |= {"owner": None, "is_cancelled": int("cancel" in message)}
-            if await self._engine.start(run.id, bundle, False) and "answer" not in message:
+            bundle["run"] |= {"owner": None, "is_cancelled": int("cancel" in command)}
+            is_started = await self._engine.start(run.id, dict(bundle), False)
+            if is_started and "answer" not in command:  # The bundle carries any other command.
                 break
-        return await self.attend(run, detach)
-
-    async def attend(self, run: StoredRun, detach: bool) -> Run:
-        """Until the run pauses or ends. If this is cancelled, the run goes on."""
-        journal, cursor, heard = RunRecorder(self.journal, self.observers, run.id), None, time.monotonic()
-        journal.tell_start(run)
-        told: set[str] = set()
-        begun: set[str] = set()
-        try:
-            while not detach:
-                bundle = await self._copy(run.id, cursor, True)
-                now = self.history.run(run.id, whole=False)
-                if not bundle:
-                    if time.monotonic() > heard + _SILENCE:
-                        _warn(told, f"Run {run.id} waits, since no worker answers. Start one with `skillpin worker`.")
-                    continue
-                cursor, heard = bundle.get("cursor"), time.monotonic()
-                journal.retell([row[0] for row in bundle["steps"] if _is_new(told, repr(row[:2] + row[4:7]))], begun)
-                _tell_of_waits(journal, now, bundle, told)
-                if now.status != "running":
-                    journal.tell("run", None, {"status": now.status, "error": now.error})
-                    return now
-        except asyncio.CancelledError as stop:
-            stop.run = self.history.run(run.id, whole=False)  # type: ignore[attr-defined]
-            raise
-        return self.history.run(run.id, whole=False)
+        return await self._follow(run, detach=detach)
 
     async def refresh(self, run_id: str) -> None:
-        stored = self.history.stored(run_id)
-        if not stored or ("outline" in stored.program and stored.status not in ("succeeded", "cancelled")):
-            await self._copy(run_id, None, False)
+        """Bring the copy of a run up to date, unless the run is a local one or has ended for good."""
+        stored = await retry(self._reader.stored, run_id)
+        if not stored or (stored.is_on_engine and stored.status not in ownership.FINAL_STATUSES):
+            await self._copy(run_id)
 
     async def refresh_latest(self, limit: int) -> None:
-        if time.monotonic() < self._listed[0] + _FRESH and limit <= self._listed[1]:
+        """Bring the copies of the latest runs up to date."""
+        if time.monotonic() < self._listed_at + _LIST_LIFETIME and limit <= self._listed_limit:
             return
         stale = []
-        for run_id, ended in reversed(await self._engine.recent(limit)):
-            with self.journal.open() as database:
-                row = database.execute("SELECT ended FROM runs WHERE id = ?", (run_id,)).fetchone()
-            if not (ended and row and row[0] and row[0] > ended - _FRESH):
+        for run_id, driver_ended in reversed(await self._engine.recent(limit)):
+            copy = await retry(self._journal.get_run, run_id)
+            is_current = driver_ended and copy and copy.ended and copy.ended > driver_ended - _CLOSE_LAG
+            if not is_current:
                 stale.append(run_id)
-        for start in range(0, len(stale), _AT_ONCE):
-            batch = stale[start : start + _AT_ONCE]
-            for run_id, found in zip(
-                batch, await asyncio.gather(*(self._engine.read(each, None, False) for each in batch)), strict=True
-            ):
-                self._keep(run_id, *found)
-        self._listed = time.monotonic(), limit
+        for start in range(0, len(stale), _MAX_PARALLEL_READS):
+            run_ids = stale[start : start + _MAX_PARALLEL_READS]
+            replies = await asyncio.gather(*(self._engine.read(run_id, None, False) for run_id in run_ids))
+            for run_id, (standing, bundle) in zip(run_ids, replies, strict=True):  # In order, the oldest first.
+                await retry(self._store, run_id, standing, bundle)
+        self._listed_at = time.monotonic()
+        self._listed_limit = limit
 
-    async def _copy(self, run_id: str, cursor: str | None, wait: bool) -> Json | None:
-        return self._keep(run_id, *await self._engine.read(run_id, cursor, wait))
+    async def _follow(self, run: StoredRun, *, detach: bool) -> Run:
+        """Emit a run's events until it pauses or ends. If this is cancelled, the run goes on."""
+        events = RunEvents(run.id, self._runner.secrets, self._runner.observers)
+        events.run_started(run)
+        if detach:
+            return await self._runner.read(run.id)
+        try:
+            current = await self._wait_until_stopped(run.id, RemoteProgress(events))
+        except asyncio.CancelledError as stop:
+            # For a caller that wants to say which run it no longer follows.
+            stop.run = retry_blocking(self._reader.run, run.id)  # type: ignore[attr-defined]
+            raise
+        events.run_stopped(current.status, current.error)
+        return current
 
-    def _keep(self, run_id: str, standing: str, bundle: Json | None) -> Json | None:
-        """The bundle, if it is news."""
-        stored = self.history.stored(run_id)
-        if stored and "outline" not in stored.program:  # A run of this machine's own, by the same id.
+    async def _wait_until_stopped(self, run_id: str, progress: RemoteProgress) -> Run:
+        cursor = None
+        last_reply = time.monotonic()
+        while True:
+            bundle = await self._copy(run_id, cursor, wait=True)
+            if not bundle:
+                if time.monotonic() > last_reply + _SILENCE_TIMEOUT:
+                    progress.warn(f"Run {run_id} waits, since no worker answers. Start one with `skillpin worker`.")
+                continue
+            cursor = cast(ChangesBundle, bundle).get("cursor")  # A driver's result has none.
+            last_reply = time.monotonic()
+            current = await self._runner.read(run_id)
+            progress.update(current, bundles.step_rows(bundle))
+            if current.status != "running":
+                return current
+
+    async def _copy(self, run_id: str, cursor: str | None = None, *, wait: bool = False) -> RunBundle | None:
+        standing, bundle = await self._engine.read(run_id, cursor, wait)
+        return await retry(self._store, run_id, standing, bundle)
+
+    def _store(self, run_id: str, standing: str, reply: Json | None) -> RunBundle | None:
+        """Write what `Engine.read` gave to the journal, and return the bundle. Return None if it says nothing new."""
+        stored = self._reader.stored(run_id)
+        if stored and not stored.is_on_engine:  # A run of this machine's own, with the same id.
             return None
-        if standing == "unknown" and stored:  # The engine has dropped it, so the copy is all there is.
-            bundle = pack_run(self.journal, run_id, ())
-        if not bundle or (standing == "silent" and stored):
+        if stored and standing == "silent":
             return None
-        is_lost = standing in ("closed", "unknown") and bundle["run"]["status"] in ("running", "paused")
-        unpack(self.journal, run_id, bundle, owner=ENGINE, **({"status": "interrupted"} if is_lost else {}))
+        if stored and standing == "unknown":  # The engine has dropped it, so the copy is all there is.
+            bundle = bundles.export_run(self._journal, run_id, changed=())
+        elif reply:
+            bundle = cast(RunBundle, reply)
+        else:
+            return None
+        status = bundle["run"]["status"]
+        if standing in ("closed", "unknown") and status in ("running", "paused"):
+            status = "interrupted"  # It has lost its driver.
+        bundles.import_run(self._journal, run_id, bundle, owner=ENGINE_OWNER, status=status)
         return bundle
-
-
-def _tell_of_waits(journal: RunRecorder, run: Run, bundle: Json, told: set[str]) -> None:
-    for question in run.questions:
-        if _is_new(told, question["id"]):
-            journal.tell("question", StepRecord(question["step"], run.flow, "", 0), question)
-    for path, *_, warnings, _state, _inputs, _outputs in bundle["steps"]:
-        for warning in from_json(warnings) if warnings and "no-worker" in warnings else ():
-            _warn(told, f'Step "{path.partition("[")[0]}": {warning["message"]}')
-
-
-def _is_new(told: set[str], news: str) -> bool:
-    is_new = news not in told
-    told.add(news)
-    return is_new
-
-
-def _warn(told: set[str], text: str) -> None:
-    if _is_new(told, text):
-        _LOG.warning("%s", text)

@@ -1,62 +1,77 @@
-"""The scheduler of one run, as an engine hosts it. Given the same replies and messages it makes the same requests."""
+"""The scheduler of one run, as an engine hosts it.
+
+Given the same replies and messages, it makes the same requests, so an engine can replay it. A change to the order of
+its awaits can break the histories that engines have stored.
+"""
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, suppress
-from dataclasses import asdict
+from contextlib import suppress
+from dataclasses import asdict, dataclass
 from itertools import count
-from types import SimpleNamespace
-from typing import Any
+from typing import NamedTuple, cast
 
 from skillpin.context import Paused
-from skillpin.engines.bundles import Ledger, pack_run, pack_steps, unpack
+from skillpin.engines import bundles
+from skillpin.engines.gate import AttemptGate
 from skillpin.engines.manifest import Manifest, plan_of
+from skillpin.engines.messages import (
+    AskedQuestion,
+    AttemptReply,
+    AttemptRequest,
+    ChangesBundle,
+    Command,
+    SpentBudget,
+    StartBundle,
+    StepBundle,
+    WireRow,
+)
 from skillpin.execution import ownership
-from skillpin.execution.executor import LocalExecutor
-from skillpin.execution.observers import Observers
 from skillpin.execution.ports import RULES, CutOffError, Frame, Ports
 from skillpin.execution.recorder import RunRecorder
-from skillpin.execution.run_loop import drive
-from skillpin.flows.plan import Bound, Plan, PlannedStep
-from skillpin.journal.reader import RunReader
+from skillpin.execution.run_events import RunEvents
+from skillpin.execution.run_loop import RunLoop
+from skillpin.flows.plan import Plan, PlannedStep
+from skillpin.journal.memory import InMemoryJournal
+from skillpin.journal.reader import RunReader, StoredRun
+from skillpin.journal.rows import RunRow
 from skillpin.journal.step_tree import timestamp
+from skillpin.journal.writer import DirectWriter
 from skillpin.masking.secrets import Secrets
 from skillpin.records import Json, StepError, StepRecord
 
-# What is under way at once, so that one batch of requests stays within what an engine takes.
-_MOST_ATTEMPTS = 500
-_MOST_BYTES = 2_000_000
-_HEAVIEST = 250_000  # An engine carries more than this by reference.
-_QUICK_OFFERS = 8
-_LONGEST_WAIT = 30
+_QUICK_OFFERS = 8  # So many workers may turn an attempt down before the driver waits between offers.
+_MAX_OFFER_DELAY = 30  # Seconds.
 
 
-class _Gate(LocalExecutor):
-    """Lets attempts begin. A worker holds a skill's own guards; those of a `flow:` skill hold within this run."""
+@dataclass(frozen=True)
+class _EngineClock:
+    """The scheduler's `Clock`, made of the engine's replayable functions."""
 
-    def __init__(self, now: Callable[[], float]) -> None:
-        super().__init__(now)
-        self.attempts = self.bytes = 0
-        self.is_shut = False
-        self.eased = asyncio.Event()
-
-    def guard(self, bound: Bound) -> AbstractAsyncContextManager[None] | None:
-        return super().guard(bound) if bound.plan else self
-
-    async def __aenter__(self) -> None:
-        while self.is_shut or self.attempts >= _MOST_ATTEMPTS or self.bytes >= _MOST_BYTES:
-            self.eased.clear()
-            await self.eased.wait()
-
-    async def __aexit__(self, *error: object) -> None:
-        """No generator, which would raise when an engine drops a run that it has handed over."""
+    now: Callable[[], float]
+    random: Callable[[], float]
 
 
-class Conductor:
-    """`bundle` is from `Engine.start` or `hand_over`, and `now` and `random` are the engine's replayable ones.
+class _Execution(NamedTuple):
+    """What the driver has while the scheduler is running, and not while the run is paused."""
 
-    `attempt(request)` has `Project.attempt` called on some worker and gives its reply, or None if that worker was lost.
-    If the request or the reply cannot be carried, it raises `SkillError`, which fails the attempt.
+    run: StoredRun
+    plan: Plan
+    recorder: RunRecorder
+
+
+class WorkflowDriver:
+    """Drives one run for an engine, and has workers make its attempts.
+
+    To continue a long run in a new driver, call `drain`, wait until `is_idle`, call `stop`, wait for `run` to return
+    None, and start the next driver with `checkpoint()`.
+
+    Args:
+        bundle: What `Engine.start` was given, or an earlier driver's `checkpoint`.
+        now: Returns the seconds since 1970, and the same in a replay.
+        random: Returns a number from 0 up to 1, and the same in a replay.
+        attempt: Has some worker call `Project.attempt` with the request. It returns the reply, or None if that worker
+            was lost. If the request or the reply cannot be carried it raises `SkillError`, which fails the attempt.
     """
 
     def __init__(
@@ -66,179 +81,243 @@ class Conductor:
         random: Callable[[], float],
         attempt: Callable[[Json], Awaitable[Json | None]],
     ) -> None:
-        self._id: str = bundle["run"]["id"]
-        self._clock: Any = SimpleNamespace(now=now, random=random)
+        start = cast(StartBundle, bundle)
+        self._run_id: str = start["run"]["id"]
+        self._summarises = start["summarises"]
+        self._warnings = start.get("notes", [])
+        self._moved = start.get("moved")
+        self._rules = start.get("rules", 1)
+        self._clock = _EngineClock(now, random)
         self._attempt = attempt
-        self._ledger = Ledger(Secrets(), now)
-        self._ledger.summarises = bundle["summarises"]
-        self._notes: list[Json] = bundle.get("notes", [])
-        self._moved: Json | None = bundle.get("moved")
-        self._rules: int = bundle.get("rules", 1)
-        self._name = f"{random():.12f}"
-        self._gate = _Gate(now)
-        self._journal: RunRecorder | None = None
-        self._news = asyncio.Event()
-        self._sitting: asyncio.Task[None] | None = None
-        unpack(self._ledger, self._id, bundle)
+        self._name = f"{random():.12f}"  # Tells this driver's cursors from those of the run's earlier drivers.
+        self._journal = InMemoryJournal()
+        self._writer = DirectWriter(self._journal, Secrets())
+        self._gate = AttemptGate(now)
+        self._execution: _Execution | None = None
+        self._task: asyncio.Task[None] | None = None
+        self._woken = asyncio.Event()
+        bundles.import_run(self._journal, self._run_id, start)
 
     async def run(self) -> Json | None:
-        """Gives the run's last bundle once it has ended, or None after `hand_over`. It waits through pauses."""
-        while not self._gate.is_shut:
-            self._news.clear()
-            self._sitting = asyncio.create_task(self._sit())
+        """Drive the run through its pauses, and return its last bundle. Return None after `stop`."""
+        while not self._gate.is_draining:
+            self._woken.clear()
+            self._task = asyncio.create_task(self._execute())
             with suppress(asyncio.CancelledError):
-                await self._sitting
-            stored = RunReader(self._ledger).stored(self._id)
-            if stored and stored.status not in ("paused", "interrupted"):
-                return pack_run(self._ledger, self._id)
-            await self._news.wait()
+                await self._task
+            if self._status() not in ("paused", "interrupted"):
+                return dict(bundles.export_run(self._journal, self._run_id))
+            await self._woken.wait()
         return None
 
-    async def _sit(self) -> None:
-        moved, self._moved = self._moved, None
-        state = ownership.claim(self._ledger, self._id, Manifest(**moved) if moved else None)
-        run = RunReader(self._ledger).stored(self._id)
-        assert run
-        assert state is not None
-        self._plan: Plan = plan_of(run.flow, run.program)
-        self._run, self._journal = run, RunRecorder(self._ledger, Observers(()), self._id)
-        self._journal.expect_recalls()
-        world = self._clock, self._gate, self._journal, self._ledger.secrets
-        ports = Ports(
-            run.id,
-            timestamp(run.started),
-            *world,
-            {},
-            "notes" in state,
-            run.caller or {},
-            run.flow,
-            delegate=self._delegate,
-            rules=self._rules,
-        )
-        inputs = {**self._plan.definition.inputs.defaults, **run.inputs}
-        try:
-            await drive(ports, self._journal, self._plan, inputs, state, self._notes)
-        finally:
-            self._journal = None
-
-    def hear(self, message: Json) -> None:
-        """From `Engine.tell`, or from the `report` of an attempt. `{"cancel": true}` cancels the run."""
+    def signal(self, message: Json) -> None:
+        """Take a message from `Engine.signal`, or from an attempt's `report`. `{"cancel": true}` cancels the run."""
         if "steps" in message:
-            return self._merge(message)
-        if "answer" in message:
-            ownership.record_answer(self._ledger, self._id, message)
-        if "cancel" in message:
-            ownership.request_cancel(self._ledger, self._id)
-        if self._journal:
-            return self._journal.poll()
-        self._moved = message.get("moved") or self._moved
-        return self._news.set()
+            self._merge(cast(StepBundle, message))
+            return
+        command = cast(Command, message)
+        if "answer" in command:
+            answer = cast(ownership.GivenAnswer, command)
+            ownership.record_answer(self._journal, self._run_id, answer, self._clock.now())
+        if "cancel" in command:
+            ownership.request_cancel(self._journal, self._run_id)
+        if self._execution:
+            self._execution.recorder.poll()
+        else:
+            self._moved = command.get("moved") or self._moved
+            self._woken.set()
 
     def changes(self, cursor: str | None) -> Json:
-        """The run as a bundle, without the steps that the bundle with this `cursor` had as they are."""
+        """Return the run as a bundle, without the steps that are unchanged since the bundle that had this `cursor`."""
         name, _, seen = (cursor or "").partition(" ")
-        bundle = pack_run(self._ledger, self._id, self._ledger.changed[int(seen) :] if name == self._name else None)
-        return {**bundle, "cursor": f"{self._name} {len(self._ledger.changed)}"}
+        changed = self._writer.changed[int(seen) :] if name == self._name else None
+        bundle: ChangesBundle = {
+            **bundles.export_run(self._journal, self._run_id, changed),
+            "cursor": f"{self._name} {len(self._writer.changed)}",
+        }
+        return dict(bundle)
 
-    def shut(self) -> None:
-        """Begin no more attempts, so that the run can be handed over."""
-        self._gate.is_shut = True
+    def drain(self) -> None:
+        """Begin no more attempts, so that the run can continue in another driver."""
+        self._gate.is_draining = True
 
     @property
-    def is_quiet(self) -> bool:
+    def is_idle(self) -> bool:
+        """Whether no attempt is under way."""
         return not self._gate.attempts
 
     def stop(self) -> None:
-        """Once it is shut and quiet. `run` then returns."""
-        self._news.set()
-        if self._sitting:
-            self._sitting.cancel()
+        """Make `run` return None. Call it after `drain`, once the driver is idle."""
+        self._woken.set()
+        if self._task:
+            self._task.cancel()
 
-    def hand_over(self) -> Json:
-        """After `run` has returned None: the bundle for another conductor."""
-        with self._ledger.transaction() as database:  # These are flows and loops, and none was cut off.
-            database.execute("UPDATE steps SET status = 'paused' WHERE status = 'running'")
-            database.execute("UPDATE runs SET status = 'running', ended = NULL WHERE status = 'interrupted'")
-        facts = {"summarises": self._ledger.summarises, "notes": self._notes, "moved": self._moved, "rules": RULES}
-        return {**pack_run(self._ledger, self._id), **facts}
+    def checkpoint(self) -> Json:
+        """Return the bundle with which another driver continues the run. Call it after `run` has returned None."""
+        # The steps that are still running are flows and loops, and none of them was cut off.
+        self._journal.replace_step_status(self._run_id, ["running"], "paused")
+        if self._status() == "interrupted":
+            self._journal.update_run(self._run_id, status="running", ended=None)
+        bundle: StartBundle = {
+            **bundles.export_run(self._journal, self._run_id),
+            "summarises": self._summarises,
+            "notes": self._warnings,
+            "moved": self._moved,
+            "rules": RULES,
+        }
+        return dict(bundle)
 
-    def _merge(self, bundle: Json) -> None:
-        if bundle["steps"]:
-            unpack(self._ledger, self._id, bundle)
-            self._ledger.changed += [row[0] for row in bundle["steps"]]
-            if self._journal:
-                self._journal.recount()
+    # The names of the first release.
+    hear = signal
+    shut = drain
+    is_quiet = is_idle
+    hand_over = checkpoint
+
+    def _status(self) -> str:
+        run = self._journal.get_run(self._run_id)
+        assert run
+        return run.status
+
+    async def _execute(self) -> None:
+        """Run the scheduler until the run ends or pauses."""
+        moved_to = Manifest(**self._moved) if self._moved else None
+        self._moved = None
+        state = ownership.claim(
+            self._journal,
+            self._run_id,
+            owner=bundles.DRIVER_OWNER,
+            is_owned=_has_other_owner,
+            now=self._clock.now(),
+            moved_to=moved_to,
+        )
+        assert state is not None
+        run = RunReader(self._journal, _has_other_owner).require_stored(self._run_id)
+        plan = plan_of(run.flow, run.program)
+        events = RunEvents(run.id, self._writer.secrets)
+        recorder = RunRecorder(
+            self._writer, run.id, events, is_resumed=True, summarises=self._summarises, now=self._clock.now
+        )
+        ports = Ports(
+            run_id=run.id,
+            started_at=timestamp(run.started),
+            clock=self._clock,
+            executor=self._gate,
+            journal=recorder,
+            secrets=self._writer.secrets,
+            is_moved="notes" in state,
+            caller=run.caller or {},
+            flow=run.flow,
+            delegate=self._delegate,
+            rules=self._rules,
+        )
+        inputs = {**plan.definition.inputs.defaults, **run.inputs}
+        self._execution = _Execution(run, plan, recorder)
+        try:
+            await RunLoop(ports, recorder, state=state, warnings=self._warnings).run(plan, inputs)
+        finally:
+            self._execution = None
+
+    def _merge(self, bundle: StepBundle) -> None:
+        """Take in the steps that a worker has recorded below an attempt."""
+        if not bundle["steps"]:
+            return
+        bundles.import_steps(self._journal, self._run_id, bundle)
+        self._writer.changed += [step.path for step in bundles.step_rows(bundle)]
+        if self._execution:
+            self._execution.recorder.reset_tokens()
 
     async def _delegate(self, planned: PlannedStep, record: StepRecord, frame: Frame) -> Json:
-        journal, request = self._journal, self._request(planned, record, frame)
-        assert journal
-        reply = await self._offer(request, record)
-        if not reply:
-            raise CutOffError
-        self._merge(reply)
-        record.warnings += reply["warnings"]
-        if reply["logs"]:
-            record.remember(logs=reply["logs"])
-        is_waiting = False
-        for key, path, question in reply["asked"]:
-            try:
-                await journal.ask(key, StepRecord(path, record.uses, record.digest, 0), question)
-            except Paused:
-                is_waiting = True
-        if "outputs" in reply:
-            return reply["outputs"]  # type: ignore[no-any-return]
-        if "error" in reply:
-            error = StepError(reply["error"])
-            error.retry, error.wait = reply["retry"], reply["wait"]
-            raise error
-        if is_waiting:
-            raise Paused
-        return await self._delegate(planned, record, frame)  # The answers came while it was asking.
+        """Have a worker make an attempt, and return its outputs. Raises `SkillError`, `Paused` or `CutOffError`."""
+        execution = self._execution
+        assert execution
+        while True:
+            reply = await self._offer(self._request(execution, planned, record, frame), record)
+            self._merge(reply)
+            record.warnings += reply["warnings"]
+            if reply["logs"]:
+                record.remember(logs=reply["logs"])
+            is_waiting = await _record_questions(execution.recorder, record, reply["asked"])
+            if "outputs" in reply:
+                return reply["outputs"]
+            if "error" in reply:
+                error = StepError(reply["error"])
+                error.retry = reply["retry"]
+                error.wait = reply["wait"]
+                raise error
+            if is_waiting:
+                raise Paused
+            # The answers came while the worker was asking, so the attempt is made again at once.
 
-    async def _offer(self, request: Json, record: StepRecord) -> Json | None:
-        """To one worker after another, until one has the code."""
-        gate, weight = self._gate, min(len(record.inputs or b""), _HEAVIEST)
-        gate.attempts, gate.bytes = gate.attempts + 1, gate.bytes + weight
-        try:
+    async def _offer(self, request: AttemptRequest, record: StepRecord) -> AttemptReply:
+        """Offer an attempt to one worker after another, until one has the code. Raises `CutOffError`."""
+        with self._gate.counting(len(record.inputs or b"")):
             for offers in count(1):
-                reply = await self._attempt(request)
-                record.warnings[:] = [each for each in record.warnings if each["code"] != "no-worker"]
-                if not reply or "unable" not in reply or gate.is_shut:
+                reply = await self._attempt(dict(request))
+                record.warnings[:] = [warning for warning in record.warnings if warning["code"] != "no-worker"]
+                if not reply or "unable" not in reply or self._gate.is_draining:
                     break
                 if offers >= _QUICK_OFFERS:
                     record.warn("no-worker", f"it waits, since no worker can run {record.uses}: {reply['unable']}")
-                    self._ledger.note(self._id, record)
-                    await asyncio.sleep(min(2 ** (offers - _QUICK_OFFERS), _LONGEST_WAIT))
-        finally:
-            gate.attempts, gate.bytes = gate.attempts - 1, gate.bytes - weight
-            gate.eased.set()
-        if reply and "unable" in reply:  # It never began, so the next conductor offers it afresh.
+                    self._writer.note(self._run_id, record)
+                    await asyncio.sleep(min(2 ** (offers - _QUICK_OFFERS), _MAX_OFFER_DELAY))
+        if not reply:
+            raise CutOffError
+        if "unable" in reply:  # It never began, so it waits for `stop`, and the next driver offers it afresh.
             await asyncio.Event().wait()
-        return reply
+        return cast(AttemptReply, reply)
 
-    def _request(self, planned: PlannedStep, record: StepRecord, frame: Frame) -> Json:
-        assert self._journal
-        bound, lock, below = planned.call.bound, self._run.program["lock"], f"{record.path}."
-        reached = Plan(self._plan.definition, {"": PlannedStep.alone(bound, {})}).bound
-        pins = {each.pin: lock["pins"][each.pin]["digest"] for each in reached}
-        used = [each for each in dict.fromkeys([bound.skill.pack.digest, *pins.values()]) if each in lock["snapshots"]]
-        with self._ledger.open() as database:
-            query = "SELECT key, answer FROM questions WHERE instr(key, ?) = 1 AND answer NOTNULL"
-            answers = dict(database.execute(query, (below,)))
-        facts = {name: each for name, each in asdict(record).items() if name not in ("inputs", "warnings")}
-        facts["state"] = {k: v for k, v in (record.state or {}).items() if k not in ("previous", "kept")}
+    def _request(self, execution: _Execution, planned: PlannedStep, record: StepRecord, frame: Frame) -> AttemptRequest:
+        run = execution.run
+        bound = planned.call.bound
+        below = f"{record.path}."
+        lock = run.program["lock"]
+        reachable = Plan(execution.plan.definition, {"": PlannedStep.alone(bound, {})}).bound
+        pins = {skill.pin: lock["pins"][skill.pin]["digest"] for skill in reachable}
+        digests = [digest for digest in (bound.skill.pack.digest, *pins.values()) if digest in lock["snapshots"]]
+        questions = self._journal.list_questions(run.id)
+        retry = planned.policy.retry
+        budgets = [SpentBudget(*budget, execution.recorder.tokens(budget.prefix)) for budget in frame.budgets]
         return {
-            **pack_steps(self._ledger, self._id, below=below),
-            "run_id": self._id,
-            "started_at": timestamp(self._run.started),
-            "caller": self._run.caller,
-            "flow": self._run.flow,
-            "record": facts,
+            **bundles.export_steps_below(self._journal, run.id, below),
+            "run_id": run.id,
+            "started_at": timestamp(run.started),
+            "caller": run.caller,
+            "flow": run.flow,
+            "record": _record_for_worker(record),
             "timeout": planned.policy.timeout,
-            "grace": retry.backoff if (retry := planned.policy.retry) and retry.attempts > 1 else None,
+            "grace": retry.backoff if retry and retry.attempts > 1 else None,
             "depth": frame.depth,
-            "budgets": [[*each, self._journal.tokens(each.prefix)] for each in frame.budgets],
-            "answers": answers,
+            "budgets": [list(budget) for budget in budgets],
+            "answers": {row.key: row.answer for row in questions if row.answer and row.key.startswith(below)},
             "pins": pins,
-            "snapshots": {digest: {**lock["snapshots"][digest], "files": {}} for digest in used},
+            "snapshots": {digest: {**lock["snapshots"][digest], "files": {}} for digest in digests},
         }
+
+
+Conductor = WorkflowDriver  # Its name in the first release.
+
+
+def _has_other_owner(run: RunRow) -> bool:
+    """Return False: the engine sees to it that a run has one driver at a time."""
+    return False
+
+
+def _record_for_worker(record: StepRecord) -> Json:
+    """Return a step's record without what a worker has no use for, which may be large."""
+    fields = asdict(record)
+    del fields["inputs"], fields["warnings"]
+    fields["state"] = {key: value for key, value in record.saved.items() if key not in ("previous", "kept")}
+    return fields
+
+
+async def _record_questions(recorder: RunRecorder, record: StepRecord, asked: list[WireRow]) -> bool:
+    """Record the questions that an attempt has asked, and return whether any still has no answer."""
+    is_waiting = False
+    for row in asked:
+        question = AskedQuestion(*row)
+        asker = StepRecord(question.path, record.uses, record.digest, started=0)
+        try:
+            await recorder.ask(question.key, asker, question.question)
+        except Paused:
+            is_waiting = True
+    return is_waiting

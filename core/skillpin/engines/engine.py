@@ -1,4 +1,4 @@
-"""What a plugin writes to take runs out of this process."""
+"""What a plugin implements to take runs out of this process."""
 
 from abc import ABC, abstractmethod
 
@@ -6,27 +6,39 @@ from skillpin.records import Json
 
 
 class Engine(ABC):
-    """Keeps a `Conductor` going for each run. What it carries is JSON, whose content is skillpin's own affair.
+    """Keeps a `WorkflowDriver` going for each run. It carries JSON, whose content is skillpin's own affair.
 
     Its methods are called from any event loop, and raise `CheckError` if the engine cannot be reached.
+    Implement `start`, `signal`, `read` and `recent`.
     """
 
     @abstractmethod
     async def start(self, run_id: str, bundle: Json, is_new: bool) -> bool:
-        """Durably. False if the run has a conductor already or, if it `is_new`, has ever had one."""
+        """Durably start a driver with this bundle.
 
-    @abstractmethod
+        Return False if the run has a driver already or, if it `is_new`, has ever had one.
+        """
+
+    async def signal(self, run_id: str, message: Json) -> bool:
+        """Durably send a message to the run's `WorkflowDriver.signal`. Return False if the run has no driver."""
+        if type(self).tell is Engine.tell:
+            raise NotImplementedError(f"{type(self).__name__} must implement `signal`")
+        return await self.tell(run_id, message)
+
     async def tell(self, run_id: str, message: Json) -> bool:
-        """Durably, for `Conductor.hear`. False if the run has no conductor."""
+        """Do the same as `signal`, under its earlier name. An engine may implement either."""
+        return await self.signal(run_id, message)
 
     @abstractmethod
     async def read(self, run_id: str, cursor: str | None, wait: bool) -> tuple[str, Json | None]:
-        """How the run stands, and its bundle. With `wait`, it may take a moment to see whether the run ends.
+        """Return how the run stands, and its bundle. With `wait`, take a moment to see whether the run ends.
 
-        "open" comes with `Conductor.changes(cursor)`, and "closed" with that or with its result. "silent", when no
-        conductor answers, comes with the bundle that it was started with. "unknown" comes with None.
+        - "open": its driver is running. The bundle is `WorkflowDriver.changes(cursor)`.
+        - "closed": its driver has ended. The bundle is that driver's result, or its `changes`.
+        - "silent": no driver answers. The bundle is the one that it was started with.
+        - "unknown": the engine has no such run. The bundle is None.
         """
 
     @abstractmethod
     async def recent(self, limit: int) -> list[tuple[str, float | None]]:
-        """The ids of the latest runs, newest first, each with the time at which its conductor ended."""
+        """Return the ids of the latest runs, newest first, each with the time at which its driver ended, or None."""

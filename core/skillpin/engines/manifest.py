@@ -4,13 +4,14 @@ import hashlib
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypedDict
 
+from skillpin.engines.messages import ManifestJson
 from skillpin.errors import CheckError
 from skillpin.faults import has_errors
 from skillpin.flows.compiler import Planner
 from skillpin.flows.flow import Flow
-from skillpin.flows.plan import Plan
+from skillpin.flows.plan import Bound, Plan
 from skillpin.packs.discovery import PACK_FILES
 from skillpin.packs.kinds import Implementation, Kind
 from skillpin.packs.pack import Pack, Skill
@@ -21,77 +22,118 @@ from skillpin.pins import Pin
 from skillpin.records import Json
 from skillpin.yaml.loader import parse_yaml
 
+# What the scheduler needs to know of an `Implementation`.
+_DEFAULTS = ("timeout", "retry", "codes", "keeps_work")
+
+
+class _PackFiles(TypedDict):
+    """A pack's name, and the text of the files that define the skills in use."""
+
+    name: str
+    files: dict[str, str]
+
+
+class _Definitions(TypedDict):
+    """What a manifest adds to a flow's program, under the key `outline`."""
+
+    packs: dict[str, _PackFiles]  # By digest.
+    kinds: dict[str, list[Any]]  # By key: the names of the kind's options, and of those that hold pins.
+    defaults: dict[str, Json]  # By a pack's digest and a pin: what the implementation says of itself.
+    pins: dict[str, str]  # The digest of the pack of each pin that the flow names.
+
 
 @dataclass(frozen=True)
 class Manifest:
-    """Stands for a flow in the journal. Its program is the flow's own, and an `outline`."""
+    """Stands for a flow in the journal of a run on an engine. Its program is the flow's own, plus the definitions."""
 
     name: str
     program: str
 
-    @property
-    def program_hash(self) -> str:
-        return hashlib.sha256(self.program.encode()).hexdigest()
-
     @classmethod
     def of(cls, flow: Flow) -> Self:
-        packs: Json = {}
-        kinds, defaults = {}, {}
+        """Return the manifest of a checked flow."""
+        definitions: _Definitions = {"packs": {}, "kinds": {}, "defaults": {}, "pins": {}}
         for bound in flow.plan.bound:
-            skill, pack = bound.skill, bound.skill.pack
-            names = [*(name for name in PACK_FILES if name in pack.files), skill.file]
-            names += [skill.find(skill.spec)] if bound.plan else []
-            files = packs.setdefault(pack.digest, {"name": pack.name, "files": {}})["files"]
-            files |= {name: pack.read(name).decode() for name in names}
-            if given := bound.implementation:
-                kinds[skill.kind] = [list(pack.kinds[skill.kind].options), pack.kinds[skill.kind].pin_options]
-                defaults[f"{pack.digest} {bound.pin}"] = {
-                    key: getattr(given, key) for key in ("timeout", "retry", "codes", "keeps_work")
-                }
-        pins = {str(skill.pin): skill.pack.digest for skill in flow.resolved}
-        pins |= {str(flow.skill.pin): flow.skill.pack.digest} if flow.skill else {}
-        outline = {"packs": packs, "kinds": kinds, "defaults": defaults, "pins": pins}
-        return cls(flow.name, json.dumps({**json.loads(flow.program), "outline": outline}))
+            _add_skill(definitions, bound)
+        for skill in flow.resolved:
+            definitions["pins"][str(skill.pin)] = skill.pack.digest
+        if flow.skill:
+            definitions["pins"][str(flow.skill.pin)] = flow.skill.pack.digest
+        return cls(flow.name, json.dumps({**json.loads(flow.program), "outline": definitions}))
+
+    @property
+    def program_hash(self) -> str:
+        """The hash under which the program is stored."""
+        return hashlib.sha256(self.program.encode()).hexdigest()
+
+    def to_json(self) -> ManifestJson:
+        """Return the manifest as an engine carries it."""
+        return {"name": self.name, "program": self.program}
 
 
-class _StandIn(Kind):
-    def __init__(self, options: list[str], pin_options: list[str], defaults: Json) -> None:
+def _add_skill(definitions: _Definitions, bound: Bound) -> None:
+    skill = bound.skill
+    pack = skill.pack
+    names = [name for name in PACK_FILES if name in pack.files]
+    names.append(skill.file)
+    if bound.plan:
+        names.append(skill.find(skill.spec))
+    entry = definitions["packs"].setdefault(pack.digest, {"name": pack.name, "files": {}})
+    entry["files"] |= {name: pack.read(name).decode() for name in names}
+    if bound.implementation:
+        kind = pack.kinds[skill.kind]
+        definitions["kinds"][skill.kind] = [list(kind.options), kind.pin_options]
+        defaults = {key: getattr(bound.implementation, key) for key in _DEFAULTS}
+        definitions["defaults"][f"{pack.digest} {bound.pin}"] = defaults
+
+
+class _StubKind(Kind):
+    """Stands for a kind whose plugin may not be installed. It accepts the same options, and runs nothing."""
+
+    def __init__(self, options: list[str], pin_options: list[str], defaults: dict[str, Json]) -> None:
+        # `Kind` declares these two for its class, and here each instance has its own.
         vars(self).update(options={key: {} for key in options}, pin_options=pin_options)
         self._defaults = defaults
 
     def load(self, skill: Skill) -> Implementation:
-        return Implementation(_never, **self._defaults[f"{skill.pack.digest} {skill.pin}"])
+        """Return an implementation that has the real one's defaults, and cannot be called."""
+        return Implementation(_never_called, **self._defaults[f"{skill.pack.digest} {skill.pin}"])
 
 
-def _never(inputs: Json, attempt: object) -> None:
-    raise AssertionError("an outline's attempts are delegated")
+def _never_called(inputs: Json, attempt: object) -> None:
+    raise AssertionError("a manifest's attempts are delegated")
 
 
-class _Carried:
-    """As much of a registry as a planner uses."""
+class _ManifestRegistry:
+    """As much of a registry as the compiler uses, made of a manifest's definitions."""
 
-    def __init__(self, outline: Json) -> None:
-        kinds = {key: _StandIn(*facts, outline["defaults"]) for key, facts in outline["kinds"].items()}  # type: ignore[call-arg]
+    def __init__(self, definitions: _Definitions) -> None:
+        kinds: dict[str, Kind] = {}
+        for key, (options, pin_options) in definitions["kinds"].items():
+            kinds[key] = _StubKind(options, pin_options, definitions["defaults"])
         no_store: Any = None
-        reader, self._pins = PackReader(no_store, kinds), outline["pins"]
+        reader = PackReader(no_store, kinds)
+        self._pins = definitions["pins"]
         self._packs = {}
-        for digest, each in outline["packs"].items():
-            contents = {name: text.encode() for name, text in each["files"].items()}
+        for digest, pack in definitions["packs"].items():
+            contents = {name: text.encode() for name, text in pack["files"].items()}
             snapshot = Snapshot(digest, dict.fromkeys(contents, ""), contents, frozenset())
-            self._packs[digest] = reader.parse(PackSource(each["name"], Path(each["name"]), "locked"), snapshot)
+            self._packs[digest] = reader.parse(PackSource(pack["name"], Path(pack["name"]), "locked"), snapshot)
 
     def resolve(self, pin: Pin, blame: object = None, warnings: object = None, within: Pack | None = None) -> Skill:
-        return (within or self._packs[self._pins[str(pin)]]).skills[pin]
+        """Return the skill that a pin names."""
+        pack = within or self._packs[self._pins[str(pin)]]
+        return pack.skills[pin]
 
 
 def plan_of(name: str, program: Json) -> Plan:
-    """Reads no file, and gives the same plan every time."""
-    carried: Any = _Carried(program["outline"])
-    planner = Planner(carried)
+    """Compile a manifest's program. It reads no file, and gives the same plan every time."""
+    registry: Any = _ManifestRegistry(program["outline"])
+    planner = Planner(registry)
     if program["file"]:
         plan = planner.plan_flow(parse_yaml(program["source"].encode(), Path(program["file"]), planner.faults))
     else:
-        plan = planner.plan_skill(carried.resolve(Pin.parse(name)))
+        plan = planner.plan_skill(registry.resolve(Pin.parse(name)))
     if has_errors(planner.faults):
         raise CheckError(planner.faults)
     return plan

@@ -1,127 +1,202 @@
-"""Makes one attempt for a conductor, on exactly the code that it names."""
+"""Makes one attempt for a driver, on exactly the code that the driver names."""
 
 import asyncio
 import json
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import closing, nullcontext, suppress
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
-from pydantic_core import from_json, to_json
+from pydantic_core import to_json
 
 from skillpin.context import Paused
-from skillpin.engines.bundles import Ledger, pack_steps, unpack
+from skillpin.engines import bundles
+from skillpin.engines.messages import AskedQuestion, AttemptReply, AttemptRequest, SpentBudget, StepBundle, UnableReply
 from skillpin.errors import CheckError, SkillError
 from skillpin.execution.attempts import STILL_RUNNING, Attempts
 from skillpin.execution.context_backend import AttemptHost
 from skillpin.execution.contract import admit_outputs
 from skillpin.execution.executor import LocalClock
-from skillpin.execution.observers import Observers
 from skillpin.execution.ports import Budget, Frame, Ports
-from skillpin.execution.recorder import RunRecorder
+from skillpin.execution.run_events import RunEvents
 from skillpin.execution.runner import Runner
 from skillpin.execution.scheduler import Scheduler
+from skillpin.execution.step_recorder import StepRecorder
 from skillpin.faults import Fault, has_errors
 from skillpin.flows.compiler import Planner
 from skillpin.flows.plan import Bound, PlannedStep
+from skillpin.journal.memory import InMemoryJournal
+from skillpin.journal.writer import DirectWriter
+from skillpin.masking.secrets import Secrets
 from skillpin.packs.controls import Policy
 from skillpin.packs.lock import Entry, Kept, Lock
 from skillpin.pins import Pin
 from skillpin.records import Json, StepRecord, error_record
+from skillpin.state import QuestionText
+from skillpin.values import from_json
 from skillpin.versions.syncing import obtain
 from skillpin.workspace.leases import Lease
 from skillpin.workspace.workspace import Workspace
 
-Report = Callable[[Json], Awaitable[None]]
-_TRY_AGAIN = 20  # Seconds before code that could not be had is looked for again.
+# Durably sends a message to the driver that asked for the attempt.
+SendToDriver = Callable[[Json], Awaitable[None]]
+
+_REBIND_DELAY = 20  # Seconds before code that could not be had is looked for again.
+_POLL_INTERVAL = 0.02
 
 
-class _Relay(RunRecorder):
-    """The steps below the attempt are sent on as they end. Its questions are for the conductor to put."""
+class _RelayRecorder(StepRecorder):
+    """Sends the steps below an attempt to the driver as they end, and collects the attempt's questions for it."""
 
-    def __init__(self, ledger: Ledger, request: Json, report: Report) -> None:
-        super().__init__(ledger, Observers(()), request["run_id"])
-        self.asked: list[tuple[str, str, Json]] = []
-        self._ledger = ledger
-        self._given: dict[str, str] = request["answers"]
+    def __init__(self, request: AttemptRequest, secrets: Secrets, send: SendToDriver) -> None:
+        run_id = request["run_id"]
+        self._direct_writer = DirectWriter(InMemoryJournal(), secrets)
+        super().__init__(self._direct_writer, run_id, RunEvents(run_id, secrets), is_resumed=True)
+        self.asked: list[AskedQuestion] = []
+        self._answers = request["answers"]
         self._below = f"{request['record']['path']}."
-        self._report = report
-        unpack(ledger, self.id, request)
-        self.expect_recalls()
-        self.recount({prefix: spent for prefix, _, _, spent in request["budgets"]})
+        self._send = send
+        bundles.import_steps(self._journal, run_id, request)
+        budgets = [SpentBudget(*row) for row in request["budgets"]]
+        self.reset_tokens({budget.prefix: budget.spent for budget in budgets})
 
-    def news(self) -> Json:
-        paths, self._ledger.changed = self._ledger.changed, []
-        return pack_steps(self._ledger, self.id, [path for path in paths if path.startswith(self._below)])
+    def take_changes(self) -> StepBundle:
+        """Return the steps below the attempt that have changed since the last call."""
+        paths = [path for path in self._direct_writer.changed if path.startswith(self._below)]
+        self._direct_writer.changed.clear()
+        return bundles.export_steps(self._journal, self.run_id, paths)
 
     async def save(self, record: StepRecord) -> None:
+        """Record a step, and return once the driver has it."""
         await super().save(record)
-        await self._report(self.news())
+        await self._send(dict(self.take_changes()))
 
-    async def ask(self, key: str, record: StepRecord, question: Json) -> Any:
-        if key in self._given:
-            return from_json(self._given[key])
-        self.asked.append((key, record.path, self.book.secrets.mask(question)))
+    async def ask(self, key: str, record: StepRecord, question: QuestionText) -> Any:
+        """Return the answer that came with the request. If there is none, keep the question and raise `Paused`."""
+        if key in self._answers:
+            return from_json(self._answers[key])
+        self.asked.append(AskedQuestion(key, record.path, self._writer.secrets.mask(question)))
         raise Paused
 
 
-async def attempt(lease: Lease, runner: Runner, request: Json, report: Report) -> Json:
+async def attempt(
+    lease: Lease, runner: Runner, request: AttemptRequest, send: SendToDriver
+) -> AttemptReply | UnableReply:
+    """Make the attempt that a driver asks for, and return the reply."""
     record = StepRecord(**request["record"])
     try:
-        bound = await _bound(lease, record, request)
+        bound = await _bind_cached(lease, record, request)
     except CheckError as error:
-        fault = runner.secrets.mask_faults(each for each in error.faults if each.severity == "error")[0]
-        return {"unable": f"{fault.message}. {fault.hint}".strip()}
-    record.inputs, secrets = to_json(record.given), runner.secrets
-    secrets.watch_logging()
-    with closing(Ledger(secrets, time.time)) as ledger:
-        journal = _Relay(ledger, request, report)
-        world = LocalClock(), runner.executor, journal, secrets
-        ports = Ports(journal.id, request["started_at"], *world, caller=request["caller"] or {}, flow=request["flow"])
-        steps = Scheduler(ports).steps
-        frame = Frame("", 1, request["depth"], [], budgets=tuple(Budget(*each[:3]) for each in request["budgets"]))
-        attempts = Attempts(steps, PlannedStep.alone(bound, {}, Policy(timeout=request["timeout"])), {}, record, frame)
-        reply: Json = {}
+        first = runner.secrets.mask_faults(fault for fault in error.faults if fault.severity == "error")[0]
+        return {"unable": f"{first.message}. {first.hint}".strip()}
+    record.inputs = to_json(record.given)
+    runner.secrets.watch_logging()
+    return await _RemoteAttempt(runner, request, send, bound=bound, record=record).run()
+
+
+class _RemoteAttempt:
+    """One attempt on a worker. Retries, checks and the fallback are the driver's affair."""
+
+    def __init__(
+        self, runner: Runner, request: AttemptRequest, send: SendToDriver, *, bound: Bound, record: StepRecord
+    ) -> None:
+        self._secrets = runner.secrets
+        self._executor = runner.executor
+        self._grace = request["grace"]
+        self._bound = bound
+        self._record = record
+        self._recorder = _RelayRecorder(request, runner.secrets, send)
+        ports = Ports(
+            run_id=request["run_id"],
+            started_at=request["started_at"],
+            clock=LocalClock(),
+            executor=runner.executor,
+            journal=self._recorder,
+            secrets=runner.secrets,
+            caller=request["caller"] or {},
+            flow=request["flow"],
+        )
+        self._steps = Scheduler(ports).steps
+        spent_budgets = [SpentBudget(*row) for row in request["budgets"]]
+        budgets = tuple(Budget(budget.prefix, budget.tokens, budget.owner) for budget in spent_budgets)
+        self._frame = Frame("", 1, depth=request["depth"], warnings=[], budgets=budgets)
+        planned = PlannedStep.alone(bound, {}, Policy(timeout=request["timeout"]))
+        self._attempts = Attempts(self._steps, planned, {}, record, self._frame)
+
+    async def run(self) -> AttemptReply:
+        """Make the attempt, and return the reply."""
         try:
-            with suppress(Paused):
-                async with runner.executor.guard(bound) or nullcontext():
-                    result = await attempts.perform(AttemptHost(steps, bound, record, frame), record.given)
-                    reply = {"outputs": admit_outputs(bound, result, secrets)[0]}
+            outputs = await self._perform()
+        except Paused:
+            return self._reply()
         except SkillError as error:
-            # The next attempt may be made elsewhere, and two must never overlap.
-            until = time.monotonic() + (request["grace"] or 0)
-            while (is_running := runner.executor.is_abandoned(attempts.key())) and time.monotonic() < until:
-                await asyncio.sleep(0.02)
-            facts = error_record(error, record.path, secrets)
-            if is_running and request["grace"] is not None:
-                facts["message"] += STILL_RUNNING
-            reply = {"error": facts, "retry": bool(error.retry) and not is_running, "wait": error.wait}
-        told = {"asked": journal.asked, "warnings": record.warnings, "logs": (record.state or {}).get("logs")}
-        return {**journal.news(), **secrets.mask(told), **reply}
+            return await self._failure_reply(error)
+        return {**self._reply(), "outputs": outputs}
+
+    async def _perform(self) -> Json:
+        async with self._executor.guard(self._bound) or nullcontext():
+            host = AttemptHost(self._steps, self._bound, self._record, self._frame)
+            result = await self._attempts.perform(host, self._record.given)
+            return admit_outputs(self._bound, result, self._secrets)[0]
+
+    async def _failure_reply(self, error: SkillError) -> AttemptReply:
+        """Allow a retry only if this attempt has really ended. The next may be made elsewhere, and must not overlap."""
+        deadline = time.monotonic() + (self._grace or 0)
+        is_running = self._executor.is_abandoned(self._attempts.key())
+        while is_running and time.monotonic() < deadline:
+            await asyncio.sleep(_POLL_INTERVAL)
+            is_running = self._executor.is_abandoned(self._attempts.key())
+        recorded = error_record(error, self._record.path, self._secrets)
+        if is_running and self._grace is not None:
+            recorded["message"] += STILL_RUNNING
+        return {**self._reply(), "error": recorded, "retry": bool(error.retry) and not is_running, "wait": error.wait}
+
+    def _reply(self) -> AttemptReply:
+        mask = self._secrets.mask
+        changes = self._recorder.take_changes()
+        return {
+            "format": changes["format"],
+            "steps": changes["steps"],
+            "blobs": changes["blobs"],
+            "asked": mask([list(question) for question in self._recorder.asked]),
+            "warnings": mask(self._record.warnings),
+            "logs": mask(self._record.saved.get("logs")),
+        }
 
 
-async def _bound(lease: Lease, record: StepRecord, request: Json) -> Bound:
+async def _bind_cached(lease: Lease, record: StepRecord, request: AttemptRequest) -> Bound:
+    """Return the skill that the request names. Attempts of the same skill share one binding, made in a thread."""
     key = json.dumps([record.uses, record.digest, request["pins"], request["snapshots"]])
-    found = lease.bound.get(key)
-    if not found or (found[1].done() and found[1].exception() and time.monotonic() > found[0] + _TRY_AGAIN):
-        binding = asyncio.to_thread(_bind, lease.workspace, record, request)
-        found = lease.bound[key] = time.monotonic(), asyncio.ensure_future(binding)
+    if key not in lease.bound or _has_expired(*lease.bound[key]):
+        task = asyncio.create_task(asyncio.to_thread(_bind, lease.workspace, record, request))
+        lease.bound[key] = time.monotonic(), task
+    _, binding = lease.bound[key]
     try:
-        return await asyncio.shield(found[1])
+        return await asyncio.shield(binding)
     except CheckError as error:
         raise CheckError(error.faults) from None  # Not the same one, whose traceback would grow with each use.
 
 
-def _bind(workspace: Workspace, record: StepRecord, request: Json) -> Bound:
-    snapshots = {digest: Kept(digest, **each) for digest, each in request["snapshots"].items()}
-    pins = {pin: Entry(digest, {}) for text, digest in request["pins"].items() if digest and (pin := Pin.parse(text))}
+def _has_expired(started: float, binding: asyncio.Future[Bound]) -> bool:
+    has_failed = binding.done() and binding.exception() is not None
+    return has_failed and time.monotonic() > started + _REBIND_DELAY
+
+
+def _bind(workspace: Workspace, record: StepRecord, request: AttemptRequest) -> Bound:
+    """Get the snapshots that the request names, and load its skill from them. Raises `CheckError`."""
+    snapshots = {digest: Kept(digest, **entry) for digest, entry in request["snapshots"].items()}
+    pins = {}
+    for text, digest in request["pins"].items():
+        pin = Pin.parse(text)
+        if pin and digest:
+            pins[pin] = Entry(digest, {})
     registry = replace(workspace.registry, lock=Lock(pins, snapshots), is_strict=False, is_replay=True)
-    for kept in snapshots.values():
+    for snapshot in snapshots.values():
         try:
-            _ = registry.kept(kept, Fault).folder
+            _ = registry.kept(snapshot, Fault).folder
         except CheckError:
-            workspace.store.put(obtain(workspace, kept, [])[1])
+            workspace.store.put(obtain(workspace, snapshot, [])[1])
     planner = Planner(registry, extensions=registry.reader.extensions)
     within = registry.kept(snapshots[record.digest], Fault) if record.digest in snapshots else None
     skill = planner.resolve(record.uses, Fault, within)

@@ -1,21 +1,26 @@
-"""Changes to a run from outside it: creating it, taking it over, answering it and cancelling it."""
+"""Changes a run from outside it: creates it, claims it, answers it, and asks for it to be cancelled.
 
-import getpass
+A function that is given a journal raises `JournalBusyError`, and leaves the waiting to its caller.
+"""
+
 import time
-from typing import Any, Protocol
+from collections.abc import Callable
+from typing import Any, Protocol, TypedDict
 
 from skillpin.errors import CheckError
 from skillpin.faults import Fault, listed
-from skillpin.journal.blobs import stow
-from skillpin.journal.journal import ENGINE, Journal, Statement, dumps
-from skillpin.journal.reader import StoredRun
-from skillpin.records import Json, Run
+from skillpin.journal.blobs import encode_value
+from skillpin.journal.interface import Journal
+from skillpin.journal.reader import StoredRun, unknown_run
+from skillpin.journal.rows import ENGINE_OWNER, RunRow, dumps
+from skillpin.journal.users import current_user
+from skillpin.records import Run
 from skillpin.schemas.validation import compile_schema, problems
+from skillpin.state import QuestionText, RunState, RunWarning
 from skillpin.values import NotJsonError, dotted, freeze, from_json
 
-_FINISHED = (
-    "SELECT path, uses FROM steps WHERE run = ? AND status IN ('succeeded', 'degraded') AND path NOT GLOB '*[.[]*'"
-)
+FINAL_STATUSES = ("succeeded", "cancelled")  # A run with any other can be resumed.
+_MAX_PROBLEMS = 5
 
 
 class BusyError(CheckError):
@@ -30,114 +35,130 @@ class Program(Protocol):
     """What the journal keeps of a flow."""
 
     @property
-    def name(self) -> str: ...
+    def name(self) -> str:
+        """The flow's name."""
 
     @property
-    def program(self) -> str: ...
+    def program(self) -> str:
+        """The flow's text, lock and graphs, as JSON."""
 
     @property
-    def program_hash(self) -> str: ...
+    def program_hash(self) -> str:
+        """The hash under which the program is stored."""
 
 
-def _keeping(flow: Program) -> tuple[Statement, str]:
-    return ("INSERT OR IGNORE INTO programs VALUES (?, ?)", (flow.program_hash, flow.program)), flow.program_hash
+class GivenAnswer(TypedDict):
+    """A valid answer, with the id of its question and the name of who gave it."""
+
+    question: str
+    answer: Any
+    by: str
 
 
-async def create(journal: Journal, run: StoredRun, flow: Program, inputs: bytes, is_chosen: bool) -> None:
-    """An id that `is_chosen` by the caller may have been taken this very moment."""
-    keeping, program = _keeping(flow)
-    if is_chosen:
-        journal.flush()
-    batch = journal.batch
-    insert = (
-        "INSERT INTO runs (id, flow, status, owner, folder, program, started, caller, inputs) "
-        "VALUES (?, ?, 'running', ?, ?, ?, ?, ?, ?)"
+def create(journal: Journal, run: StoredRun, flow: Program, inputs_text: bytes, owner: str) -> None:
+    """Add a run that is starting. Call it in a transaction. Raises `BusyError` if the id is taken."""
+    blobs: dict[str, bytes] = {}
+    row = RunRow(
+        id=run.id,
+        flow=run.flow,
+        status="running",
+        owner=owner,
+        folder=run.folder,
+        program=flow.program_hash,
+        started=run.started,
+        caller=dumps(run.caller) if run.caller else None,
+        inputs=encode_value(run.inputs, inputs_text, blobs),
     )
-    facts = run.id, run.flow, journal.owner, run.folder, program, run.started, run.caller and dumps(run.caller)
-    batch.statements += [keeping, (insert, (*facts, stow(run.inputs, inputs, run.id, batch.blobs)))]
-    if not is_chosen:
-        return await journal.commit()
-    journal.flush()
-    if batch.error:
-        raise BusyError(run.id) if "UNIQUE" in str(batch.error) else batch.error
-    return None
+    if not journal.add_run(row):
+        raise BusyError(run.id)
+    journal.add_program(flow.program_hash, flow.program)
+    if blobs:
+        journal.add_blobs(run.id, blobs)
 
 
-def claim(journal: Journal, run_id: str, moved: Program | None = None) -> Json | None:
-    """Become the run's owner, and return its state; None if it has ended for good. `moved` is its flow from now on."""
-    token = journal.owner
-    with journal.transaction() as database:
-        status, owner, stored = database.execute(
-            "SELECT status, owner, state FROM runs WHERE id = ?", (run_id,)
-        ).fetchone()
-        if status in ("succeeded", "cancelled"):
+def claim(
+    journal: Journal,
+    run_id: str,
+    *,
+    owner: str,
+    is_owned: Callable[[RunRow], bool],
+    now: float,
+    moved_to: Program | None = None,
+) -> RunState | None:
+    """Become a run's owner, and return its state. Return None if it has ended for good. Raises `BusyError`.
+
+    Args:
+        owner: The new owner's token.
+        is_owned: Says whether a run that is stored as running has a live owner.
+        now: The time, for the warning about a move.
+        moved_to: The run's flow from now on, for `resume --latest`.
+    """
+    with journal.transaction():
+        run = journal.get_run(run_id)
+        if not run:
+            raise unknown_run(run_id)
+        if run.status in FINAL_STATUSES:
             return None
-        if (status == "running" and journal.is_owned(run_id, owner)) or (status, owner) == ("paused", ENGINE):
+        is_running = run.status == "running" and is_owned(run)
+        waits_on_engine = run.status == "paused" and run.owner == ENGINE_OWNER
+        if is_running or waits_on_engine:
             raise BusyError(run_id)
-        state: Json = from_json(stored or "{}")
-        if status == "failed":
-            state |= {"epoch": state.get("epoch", 1) + 1, "spent": 0}
-        if moved:
-            keeping, program = _keeping(moved)
-            database.execute(*keeping)
-            database.execute("UPDATE runs SET program = ?, flow = ? WHERE id = ?", (program, moved.name, run_id))
-            when = time.strftime("%Y-%m-%d at %H:%M %Z", time.localtime(journal.now()))
-            message = f"on {when} the unfinished steps were moved to the latest code"
-            state["notes"] = [*state.get("notes", ()), {"step": None, "code": "moved-to-latest", "message": message}]
-            finished = dict(database.execute(_FINISHED, (run_id,)))
-            state["notes"] += _renamed(finished, from_json(moved.program)["steps"])
-        update = "UPDATE runs SET (status, owner, ended, error, state) = ('running', ?, NULL, NULL, ?) WHERE id = ?"
-        database.execute(update, (token, dumps(state), run_id))
+        state: RunState = from_json(run.state or "{}")
+        if run.status == "failed":
+            state["epoch"] = state.get("epoch", 1) + 1
+            state["spent"] = 0
+        if moved_to:
+            journal.add_program(moved_to.program_hash, moved_to.program)
+            journal.update_run(run_id, program=moved_to.program_hash, flow=moved_to.name)
+            state["notes"] = [*state.get("notes", ()), _move_warning(now), *_rename_warnings(journal, run_id, moved_to)]
+        journal.update_run(run_id, status="running", owner=owner, ended=None, error=None, state=dumps(state))
     return state
 
 
-def _renamed(finished: dict[str, str], steps: Json) -> list[Json]:
+def _move_warning(now: float) -> RunWarning:
+    when = time.strftime("%Y-%m-%d at %H:%M %Z", time.localtime(now))
+    message = f"on {when} the unfinished steps were moved to the latest code"
+    return {"step": None, "code": "moved-to-latest", "message": message}
+
+
+def _rename_warnings(journal: Journal, run_id: str, flow: Program) -> list[RunWarning]:
     """Warn of each new step that may be a finished one under another id, since it would run again."""
-    gone = {uses.partition("@")[0]: name for name, uses in finished.items() if name not in steps}
-    warnings = []
-    for name, step in steps.items():
-        if name not in finished and (old := gone.get(step["uses"].partition("@")[0])):
-            message = f'the finished step "{old}" is no longer in the flow. If this is its new id, it has run twice'
+    planned = from_json(flow.program)["steps"]
+    top_steps = journal.list_steps(run_id, stop_at=".[", values=False)
+    finished = {step.path: step.uses for step in top_steps if step.status in ("succeeded", "degraded")}
+    removed_by_skill = {uses.partition("@")[0]: name for name, uses in finished.items() if name not in planned}
+    warnings: list[RunWarning] = []
+    for name, step in planned.items():
+        removed = removed_by_skill.get(step["uses"].partition("@")[0])
+        if removed and name not in finished:
+            message = f'the finished step "{removed}" is no longer in the flow. If this is its new id, it has run twice'
             warnings.append({"step": name, "code": "ran-again", "message": message})
     return warnings
 
 
-def checked_answer(run: Run, name: str | None, value: Any, who: str | None) -> Json:
-    """Raises `CheckError`, and leaves the question open, if the answer does not fit."""
-    meant = [each for each in run.questions if name in (None, each["id"])]
-    if len(meant) != 1:
-        message = (
-            f"run {run.id} has {len(meant)} open questions"
-            if meant
-            else f"run {run.id} has no open question{f' {name}' if name else ''}"
-        )
-        choices = listed(f'{each["id"]} (step "{each["step"]}")' for each in run.questions)
-        raise CheckError(
-            Fault(
-                "unknown-question",
-                message,
-                f"Choose with --question: {choices}." if run.questions else f"It is {run.status}.",
-            )
-        )
-    return {"question": meant[0]["id"], "answer": fitting(meant[0], value), "by": who or current_user()}
+def prepare_answer(run: Run, question_id: str | None, value: Any, by: str | None) -> GivenAnswer:
+    """Find the open question that is meant, and validate the answer. Raises `CheckError`."""
+    matching = [question for question in run.questions if question_id in (None, question["id"])]
+    if len(matching) == 1:
+        question = matching[0]
+        return {"question": question["id"], "answer": validate_answer(question, value), "by": by or current_user()}
+    if matching:
+        message = f"run {run.id} has {len(matching)} open questions"
+    elif question_id:
+        message = f"run {run.id} has no open question {question_id}"
+    else:
+        message = f"run {run.id} has no open question"
+    options = listed(f'{question["id"]} (step "{question["step"]}")' for question in run.questions)
+    hint = f"Choose with --question: {options}." if run.questions else f"It is {run.status}."
+    raise CheckError(Fault("unknown-question", message, hint))
 
 
-def record_answer(journal: Journal, run_id: str, given: Json) -> bool:
-    """False if the question has just been answered."""
-    update = "UPDATE questions SET (answer, answered, who) = (?, ?, ?) WHERE run = ? AND id = ? AND answered IS NULL"
-    facts = dumps(given["answer"]), journal.now(), given["by"], run_id, given["question"]
-    with journal.transaction() as database:
-        return bool(database.execute(update, facts).rowcount)
-
-
-def fitting(question: Json, value: Any) -> Any:
-    """An answer as JSON, or `CheckError`."""
+def validate_answer(question: QuestionText, value: Any) -> Any:
+    """Return an answer as JSON data. Raises `CheckError` if it does not fit the question's schema."""
     try:
         answer = freeze(value)[0]
-        flaws = [
-            f"{dotted(each.path)} {each.text}".strip()
-            for each in problems(compile_schema(question["schema"]), answer, 5)
-        ]
+        found = problems(compile_schema(question["schema"]), answer, _MAX_PROBLEMS)
+        flaws = [f"{dotted(problem.path)} {problem.text}".strip() for problem in found]
     except NotJsonError as error:
         flaws = [str(error)]
     if flaws:
@@ -146,13 +167,16 @@ def fitting(question: Json, value: Any) -> Any:
     return answer
 
 
+def record_answer(journal: Journal, run_id: str, given: GivenAnswer, now: float) -> bool:
+    """Store an answer. Return False if its question is no longer open."""
+    with journal.transaction():
+        for question in journal.list_questions(run_id):
+            if question.id == given["question"] and question.answered is None:
+                journal.put_question(question._replace(answer=dumps(given["answer"]), answered=now, who=given["by"]))
+                return True
+    return False
+
+
 def request_cancel(journal: Journal, run_id: str) -> None:
-    with journal.transaction() as database:
-        database.execute("UPDATE runs SET is_cancelled = 1 WHERE id = ?", (run_id,))
-
-
-def current_user() -> str:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):
-        return "unknown"
+    """Mark a run as one to cancel. Its owner finds the mark when it next polls."""
+    journal.update_run(run_id, is_cancelled=1)

@@ -1,4 +1,8 @@
-"""Goes through a run's flow until it ends or pauses: once, and again after each cancel or answer that calls for it."""
+"""Takes a run through its flow until it ends or pauses.
+
+That may take several passes of the scheduler. A cancel starts another, in which only `always` steps run, and so does
+an answer that comes just as the run is about to pause.
+"""
 
 from contextlib import suppress
 
@@ -9,45 +13,71 @@ from skillpin.execution.ports import Frame, Ports
 from skillpin.execution.recorder import RunRecorder
 from skillpin.execution.scheduler import Scheduler
 from skillpin.flows.plan import Plan
-from skillpin.journal.database import JournalError
+from skillpin.journal.interface import JournalError
 from skillpin.records import Json, error_record
+from skillpin.state import Error, RunState, RunWarning
 
-CANCELLED = {"code": "cancelled", "message": "the run was cancelled", "data": None, "step": None}
-
-
-async def drive(ports: Ports, journal: RunRecorder, plan: Plan, inputs: Json, state: Json, notes: list[Json]) -> None:
-    """`notes` become warnings. If this is cancelled, the run is left interrupted."""
-    notes = [*state.get("notes", ()), *notes]
-    try:
-        while not await _pass(ports, journal, plan, inputs, state, notes):
-            journal.expect_recalls()
-    except GeneratorExit:  # Its loop is gone, so nothing can be awaited.
-        raise
-    except BaseException:
-        with suppress(JournalError):
-            await journal.end("interrupted", None, None, notes, state)
-        raise
-    finally:
-        journal.close()
+CANCELLED: Error = {"code": "cancelled", "message": "the run was cancelled", "data": None, "step": None}
 
 
-async def _pass(ports: Ports, journal: RunRecorder, plan: Plan, inputs: Json, state: Json, notes: list[Json]) -> bool:
-    """Go through the flow once. False if a cancel or an answer calls for another pass."""
-    journal.begin_pass()
-    frame = Frame("", state.get("epoch", 1), 0, [], CANCELLED if journal.is_cancelled else None)
-    outputs = error = None
-    try:
-        async with Deadline(None) as until_cancelled:
-            journal.on_cancel = lambda: until_cancelled.reschedule(0)
-            outputs = await Scheduler(ports).run_flow(plan, inputs, frame, state)
-    except TimeoutError:
-        return False
-    except Paused:
-        return journal.pause([*notes, *frame.warnings], state)
-    except SkillError as failure:
-        error = error_record(failure, None, ports.secrets)
-    finally:
-        journal.on_cancel = None
-    status = "cancelled" if frame.stop else "failed" if error else "succeeded"
-    await journal.end(status, outputs, error, ports.secrets.mask([*notes, *frame.warnings]), state)
-    return True
+class RunLoop:
+    """One stretch of a run, from its start or a resume to its end, a pause or an interruption.
+
+    Args:
+        state: The run's own state, which is changed in place and stored when the stretch ends.
+        warnings: What its owner has to say about it. They come before the warnings of the steps.
+    """
+
+    def __init__(self, ports: Ports, recorder: RunRecorder, *, state: RunState, warnings: list[RunWarning]) -> None:
+        self._ports = ports
+        self._recorder = recorder
+        self._state = state
+        self._warnings = [*state.get("notes", ()), *warnings]
+
+    async def run(self, plan: Plan, inputs: Json) -> None:
+        """Run the flow, and record how it stopped. If this is cancelled, the run is left interrupted."""
+        try:
+            is_over = False
+            while not is_over:
+                is_over = await self._make_pass(plan, inputs)
+        except GeneratorExit:  # Its event loop is gone, so nothing can be awaited.
+            raise
+        except BaseException:
+            with suppress(JournalError):
+                await self._recorder.end("interrupted", warnings=self._warnings, state=self._state)
+            raise
+
+    async def _make_pass(self, plan: Plan, inputs: Json) -> bool:
+        """Go through the flow once. Return False if a cancel or an answer calls for another pass."""
+        recorder = self._recorder
+        await recorder.begin_pass()
+        stop = CANCELLED if recorder.is_cancelled else None
+        frame = Frame("", self._state.get("epoch", 1), depth=0, warnings=[], stop=stop)
+        outputs = None
+        error = None
+        try:
+            outputs = await self._run_until_cancelled(plan, inputs, frame)
+        except TimeoutError:
+            return False
+        except Paused:
+            return await recorder.pause([*self._warnings, *frame.warnings], self._state)
+        except SkillError as failure:
+            error = error_record(failure, None, self._ports.secrets)
+        if stop:
+            status = "cancelled"
+        elif error:
+            status = "failed"
+        else:
+            status = "succeeded"
+        warnings = self._ports.secrets.mask([*self._warnings, *frame.warnings])
+        await recorder.end(status, outputs=outputs, error=error, warnings=warnings, state=self._state)
+        return True
+
+    async def _run_until_cancelled(self, plan: Plan, inputs: Json, frame: Frame) -> Json:
+        """Run the scheduler. A request to cancel the run ends it at once, with `TimeoutError`."""
+        try:
+            async with Deadline(None) as deadline:
+                self._recorder.on_cancel = lambda: deadline.reschedule(0)
+                return await Scheduler(self._ports).run_flow(plan, inputs, frame, self._state)
+        finally:
+            self._recorder.on_cancel = None

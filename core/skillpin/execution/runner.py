@@ -1,172 +1,260 @@
-"""Takes a run as far as it can go in this process: to its end, to a pause, or to an interruption."""
+"""Starts and resumes runs in this process, and takes each to its end, to a pause, or to an interruption."""
 
 import asyncio
 import os
 import re
 import secrets
 import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import closing, suppress
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from skillpin.context import Paused
 from skillpin.disk.state_folder import StateFolder
-from skillpin.errors import CheckError, SkillError
+from skillpin.errors import CheckError
 from skillpin.execution import ownership
 from skillpin.execution.executor import LocalClock, LocalExecutor
 from skillpin.execution.inputs import admit
 from skillpin.execution.observers import Observers
 from skillpin.execution.ports import Ports
+from skillpin.execution.project_journal import ProjectJournal
 from skillpin.execution.recorder import RunRecorder
-from skillpin.execution.run_loop import CANCELLED, drive
-from skillpin.faults import Fault, choices, has_errors
+from skillpin.execution.run_events import RunEvents
+from skillpin.execution.run_loop import CANCELLED, RunLoop
+from skillpin.execution.trials import ScriptedAnswers, mocks_by_path
+from skillpin.faults import Fault, has_errors
 from skillpin.flows.flow import Flow
 from skillpin.flows.probing import probe
-from skillpin.journal.database import JournalError
-from skillpin.journal.journal import Journal
-from skillpin.journal.reader import RunReader, StoredRun
+from skillpin.journal.interface import Journal, JournalError
+from skillpin.journal.memory import InMemoryJournal
+from skillpin.journal.reader import StoredRun
 from skillpin.journal.step_tree import timestamp
+from skillpin.journal.waiting import retry, retry_blocking
 from skillpin.masking.secrets import Secrets
 from skillpin.records import Event, Json, Run
+from skillpin.state import RunState, RunWarning
 from skillpin.values import is_unicode
+
+_POLL_INTERVAL = 0.2  # Seconds between looks for a cancel or an answer from another process.
+_RUN_ID = re.compile(r"\w[\w.:@+=-]{0,199}")
+
+
+@dataclass
+class NewRun:
+    """A run that has passed every check, and is about to be started here or handed to an engine."""
+
+    flow: Flow
+    run: StoredRun
+    inputs_text: bytes
+    warnings: list[RunWarning]
+    has_chosen_id: bool = False  # If so, another process may be starting the same id at this moment.
 
 
 class Runner:
-    def __init__(self, home: StateFolder, durability: str, observers: Sequence[Callable[[Event], object]]) -> None:
+    """Runs flows in this process, and holds what all of a project's runs share."""
+
+    def __init__(
+        self, storage: Journal, state_folder: StateFolder, observers: Sequence[Callable[[Event], object]]
+    ) -> None:
         self.secrets = Secrets()
-        self.journal = Journal(home, durability, self.secrets)
-        self.history = RunReader(self.journal)
+        self.journal = ProjectJournal(storage, state_folder, self.secrets)
         self.observers = Observers(observers)
         self.executor = LocalExecutor()
 
-    async def start(
-        self, flow: Flow, given: Mapping[str, Any], run_id: str | None, caller: Json | None, detach: bool
-    ) -> Run:
-        if run_id is not None and not re.fullmatch(r"\w[\w.:@+=-]{0,199}", run_id):
+    async def prepare(self, flow: Flow, given: Mapping[str, Any], run_id: str | None, caller: Json | None) -> NewRun:
+        """Validate the id and the inputs, and probe what the skills need. Raises `CheckError`."""
+        if run_id is not None and not _RUN_ID.fullmatch(run_id):
             hint = "Use up to 200 letters, digits and _ . : @ + = -."
             raise CheckError(Fault("bad-id", f'"{run_id}" cannot be the id of a run', hint))
-        inputs = admit(flow, given)
+        inputs, inputs_text = admit(flow, given)
         _restore_snapshots(flow)
-        found = self.secrets.mask_faults(await probe(flow.plan.bound)) if flow.plan.has_probes else []
-        if has_errors(found):
-            raise CheckError(found)
-        notes = [{"step": None, "code": fault.code, "message": fault.message} for fault in found]
-        return await self.begin(flow, _new_run(run_id, flow, inputs[0], caller), inputs[1], notes, bool(run_id), detach)
+        faults = self.secrets.mask_faults(await probe(flow.plan.bound)) if flow.plan.has_probes else []
+        if has_errors(faults):
+            raise CheckError(faults)
+        warnings: list[RunWarning] = [{"step": None, "code": fault.code, "message": fault.message} for fault in faults]
+        run = _new_run(flow, inputs, run_id, caller)
+        return NewRun(flow, run, inputs_text, warnings, has_chosen_id=bool(run_id))
 
-    async def begin(
-        self, flow: Flow, run: StoredRun, inputs: bytes, notes: list[Json], is_chosen: bool, detach: bool
-    ) -> Run:
-        if detach:
-            hint = "Set `engine` in skillpin.yaml, or leave out --detach."
-            raise CheckError(Fault("no-engine", "only an engine can go on with a run after this process ends", hint))
+    async def start(self, new: NewRun) -> Run:
+        """Record a new run, and drive it. Raises `CheckError` if it cannot be recorded."""
         try:
-            await ownership.create(self.journal, run, flow, inputs, is_chosen)
+            await _create(self.journal, new)
         except JournalError as error:
             raise CheckError(error.faults) from None
-        return await self._drive(RunRecorder(self.journal, self.observers, run.id), flow, run, {}, notes)
-
-    async def refresh(self, run_id: str) -> None:
-        """Bring the journal's record of a run up to date, if it is only a copy."""
-
-    async def refresh_latest(self, limit: int) -> None:
-        """The same for the latest runs."""
+        recorder = self._recorder(new.run.id, is_resumed=False)
+        return await self._drive(self.journal, recorder, new.flow, new.run, state={}, warnings=new.warnings)
 
     async def trial(self, flow: Flow, given: Mapping[str, Any], mock: Mapping[str, Any], answers: Any) -> Run:
-        """A run that leaves no record."""
-        for name in mock.keys() - flow.graph().keys():
-            raise CheckError(
-                Fault(
-                    "unknown-step", f'there is no step "{name}" to mock', choices("The steps are", name, flow.graph())
-                )
-            )
-        prefix = f"{flow.plan.sole}." if flow.skill and flow.skill.kind == "flow" else ""
-        with closing(Journal(self.journal.home, None, self.secrets)) as book:
-            inputs, text = admit(flow, given)
-            run = _new_run(None, flow, inputs, None)
-            journal = RunRecorder(book, Observers(()), run.id, _script(answers, prefix))
-            await ownership.create(book, run, flow, text, False)
-            await self._drive(journal, flow, run, {}, [], {prefix + name: each for name, each in mock.items()})
-            return RunReader(book).run(journal.id, whole=True)
+        """Drive a run in a journal of its own, which leaves no record and emits no event."""
+        mocks = mocks_by_path(flow, mock)
+        inputs, inputs_text = admit(flow, given)
+        run = _new_run(flow, inputs)
+        journal = ProjectJournal(InMemoryJournal(), self.journal.state_folder, self.secrets)
+        await _create(journal, NewRun(flow, run, inputs_text, warnings=[]))
+        events = RunEvents(run.id, self.secrets)
+        recorder = RunRecorder(journal.writer, run.id, events, is_resumed=False, script=ScriptedAnswers(flow, answers))
+        await self._drive(journal, recorder, flow, run, state={}, warnings=[], mocks=mocks)
+        return journal.reader.run(run.id, whole=True)
 
-    async def go_on(self, stored: StoredRun, flow: Flow | None, notes: list[Json], is_moved: bool = False) -> Run:
-        """Raises `BusyError`. `notes` become warnings. Without a `flow`, the run can only be marked as cancelled."""
-        inputs = admit(flow, stored.inputs)[0] if flow and is_moved else stored.inputs
-        if flow:
-            _restore_snapshots(flow)
-        state = ownership.claim(self.journal, stored.id, flow if is_moved else None)
+    async def resume(self, run: StoredRun, flow: Flow, warnings: list[RunWarning], *, is_moved: bool = False) -> Run:
+        """Claim a run and drive it. Raises `BusyError`. With `is_moved`, `flow` replaces the one that it had."""
+        if is_moved:
+            run = replace(run, inputs=admit(flow, run.inputs)[0])
+        _restore_snapshots(flow)
+        state = await self._claim(run.id, moved_to=flow if is_moved else None)
         if state is None:
-            return self.history.run(stored.id, whole=False)
-        journal = RunRecorder(self.journal, self.observers, stored.id)
-        journal.expect_recalls()
-        if not flow:
-            await journal.end("cancelled", None, CANCELLED, notes, state)
-            return self.history.run(stored.id, whole=False)
-        return await self._drive(journal, flow, replace(stored, inputs=inputs), state, notes)
+            return await self.read(run.id)
+        recorder = self._recorder(run.id, is_resumed=True)
+        return await self._drive(self.journal, recorder, flow, run, state=state, warnings=warnings)
 
-    async def _drive(
-        self, journal: RunRecorder, flow: Flow, run: StoredRun, state: Json, notes: list[Json], mock: Json | None = None
-    ) -> Run:
-        book = journal.book
-        book.active[run.id] = partial(asyncio.get_running_loop().call_soon_threadsafe, journal.poll)
-        self.secrets.watch_logging()
-        world = LocalClock(), self.executor, journal, self.secrets
-        ports = Ports(
-            run.id,
-            timestamp(run.started),
-            *world,
-            mock or {},
-            "notes" in state,
-            run.caller or {},
-            flow.name,
-            mock is not None,
-        )
-        journal.tell_start(run)
-        try:
-            await drive(ports, journal, flow.plan, run.inputs, state, notes)
-        except BaseException as stop:
-            with suppress(JournalError, CheckError):  # The journal may have been lost, and the run with it.
-                # For a caller that wants to say which run was stopped.
-                stop.run = RunReader(book).run(journal.id, whole=False, planned=flow.steps)  # type: ignore[attr-defined]
-            raise
-        finally:
-            book.active.pop(journal.id, None)
-        return RunReader(book).run(journal.id, whole=False, planned=flow.steps)
+    async def mark_cancelled(self, run_id: str, warnings: list[RunWarning]) -> Run:
+        """Claim a run whose flow cannot be loaded, and end it without running any step. Raises `BusyError`."""
+        state = await self._claim(run_id)
+        if state is not None:
+            with _reserving(self.journal, run_id):
+                recorder = self._recorder(run_id, is_resumed=True)
+                await recorder.end("cancelled", error=CANCELLED, warnings=warnings, state=state)
+        return await self.read(run_id)
+
+    async def read(self, run_id: str) -> Run:
+        """Return a run as it stands, without its steps' data."""
+        return await retry(self.journal.reader.run, run_id)
 
     def close(self) -> None:
+        """Deliver the last events, end the threads, and close the journal. This may block."""
         self.observers.close()
         self.executor.close()
         self.journal.close()
         self.secrets.close()
 
+    async def _claim(self, run_id: str, *, moved_to: Flow | None = None) -> RunState | None:
+        journal = self.journal
+        return await retry(
+            ownership.claim,
+            journal.storage,
+            run_id,
+            owner=journal.owner,
+            is_owned=journal.is_owned,
+            now=time.time(),
+            moved_to=moved_to,
+        )
+
+    def _recorder(self, run_id: str, *, is_resumed: bool) -> RunRecorder:
+        events = RunEvents(run_id, self.secrets, self.observers)
+        summarises = self.journal.summarises
+        return RunRecorder(self.journal.writer, run_id, events, is_resumed=is_resumed, summarises=summarises)
+
+    async def _drive(
+        self,
+        journal: ProjectJournal,
+        recorder: RunRecorder,
+        flow: Flow,
+        run: StoredRun,
+        *,
+        state: RunState,
+        warnings: list[RunWarning],
+        mocks: Json | None = None,
+    ) -> Run:
+        """Drive a run that this project has just created or claimed. Only a trial has `mocks`."""
+        ports = Ports(
+            run_id=run.id,
+            started_at=timestamp(run.started),
+            clock=LocalClock(),
+            executor=self.executor,
+            journal=recorder,
+            secrets=self.secrets,
+            mock=mocks or {},
+            is_moved="notes" in state,
+            caller=run.caller or {},
+            flow=flow.name,
+            is_trial=mocks is not None,
+        )
+        read_run = partial(journal.reader.run, run.id, planned=flow.steps)
+        with _ActiveRun(journal, recorder):
+            self.secrets.watch_logging()
+            recorder.events.run_started(run)
+            try:
+                await RunLoop(ports, recorder, state=state, warnings=warnings).run(flow.plan, run.inputs)
+            except BaseException as stop:
+                # For a caller that wants to say which run was stopped. The journal may have been lost with the run.
+                with suppress(JournalError, CheckError):
+                    stop.run = retry_blocking(read_run)  # type: ignore[attr-defined]
+                raise
+        return await retry(read_run)
+
+
+class _ActiveRun:
+    """Within its block, lists a run among the project's active ones, and polls for its cancel and its answers."""
+
+    def __init__(self, journal: ProjectJournal, recorder: RunRecorder) -> None:
+        self._journal = journal
+        self._recorder = recorder
+        self._loop = asyncio.get_running_loop()
+
+    def __enter__(self) -> None:
+        self._journal.active[self._recorder.run_id] = partial(self._loop.call_soon_threadsafe, self._poll)
+        self._timer = self._loop.call_later(_POLL_INTERVAL, self._on_timer)
+
+    def __exit__(self, *exception: object) -> None:
+        self._timer.cancel()
+        self._journal.active.pop(self._recorder.run_id, None)
+        self._journal.writer.lost.pop(self._recorder.run_id, None)
+
+    def _on_timer(self) -> None:
+        self._timer = self._loop.call_later(_POLL_INTERVAL, self._on_timer)
+        self._journal.state_folder.stay_alive()
+        self._poll()
+
+    def _poll(self) -> None:
+        # A busy journal is polled again soon. Any other failure shows when the next step is recorded.
+        with suppress(JournalError):
+            self._recorder.poll()
+
+
+async def _create(journal: ProjectJournal, new: NewRun) -> None:
+    """Record a new run as this project's."""
+    create = partial(ownership.create, journal.storage, new.run, new.flow, new.inputs_text, journal.owner)
+
+    def create_alone() -> None:
+        with journal.storage.transaction():
+            create()
+
+    if new.has_chosen_id:  # If the id is taken, that must not fail the commit of other runs.
+        await retry(create_alone)
+        return
+    with _reserving(journal, new.run.id):  # Another task may make the commit, some time before this one wakes.
+        await journal.writer.commit(create)
+
+
+@contextmanager
+def _reserving(journal: ProjectJournal, run_id: str) -> Iterator[None]:
+    """Keep a run that nothing is driving from being taken for interrupted."""
+    journal.reserved.add(run_id)
+    try:
+        yield
+    finally:
+        journal.reserved.discard(run_id)
+
 
 def _restore_snapshots(flow: Flow) -> None:
+    """Write the flow's packs to the store again, in case it was emptied."""
     for pack in {skill.pack for skill in flow.skills}:
         pack.restore()
 
 
-def _new_run(run_id: str | None, flow: Flow, inputs: Json, caller: Json | None) -> StoredRun:
-    run_id = run_id or f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(4)}"
-    if not is_unicode(place := f"{flow.name} in {os.getcwd()}"):
+def _new_run(flow: Flow, inputs: Json, run_id: str | None = None, caller: Json | None = None) -> StoredRun:
+    folder = os.getcwd()
+    place = f"{flow.name} in {folder}"
+    if not is_unicode(place):
         raise CheckError(Fault("encoding", f"cannot record a run of {place}: a name is not UTF-8", "Rename it."))
-    return StoredRun(run_id, flow.name, "running", os.getcwd(), time.time(), {}, inputs, caller or None)
-
-
-def _script(answers: Any, prefix: str) -> Callable[[str, Json], Any]:
-    """An example's `answers`: by step, or a list in the order of the questions."""
-    left = list(answers) if isinstance(answers, list) else []
-
-    def answer(path: str, question: Json) -> Any:
-        whole = path.removeprefix(prefix)
-        known = [
-            name for name in (whole, re.split(r"[.\[]", whole)[0]) if isinstance(answers, Mapping) and name in answers
-        ]
-        if not known and not left:
-            raise Paused
-        try:
-            return ownership.fitting(question, answers[known[0]] if known else left.pop(0))
-        except CheckError as error:
-            raise SkillError(error.faults[0].message, "bad-answer", retry=False) from None
-
-    return answer
+    return StoredRun(
+        id=run_id or f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(4)}",
+        flow=flow.name,
+        status="running",
+        folder=folder,
+        started=time.time(),
+        program={},
+        inputs=inputs,
+        caller=caller or None,
+    )

@@ -16,7 +16,6 @@ from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any
 
-from skillpin.journal.turns import Turns
 from skillpin.packs.surroundings import this_thread
 
 __tracebackhide__ = True
@@ -61,7 +60,6 @@ class Threads:
     def __init__(self) -> None:
         self._idle: list[Inbox] = []
         self._gathering = _Gathering()
-        self._turns = Turns()
         self._misses: dict[str, int] = {}
         self._is_closed = False
 
@@ -82,8 +80,7 @@ class Threads:
         batch = self._gathering.jobs
         batch.append(job)
         try:
-            if self._turns.is_due():  # In a chain there are no others to wait for.
-                await asyncio.sleep(0)
+            await asyncio.sleep(0)  # The calls that start at the same time get to join the batch.
         except BaseException:
             if batch is self._gathering.jobs:
                 batch.remove(job)

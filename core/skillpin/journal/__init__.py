@@ -1,1 +1,26 @@
-"""The record of runs and their steps."""
+"""The journal: the record of runs and their steps. These names are what a plugin needs to store it elsewhere.
+
+A `Journal` only stores rows. Everything else is written once, above it:
+
+- `step_rows` masks and encodes steps, `blobs` splits off their large values, and `writer` commits them in groups;
+- `reader` and `step_tree` turn rows into the `Run` that callers see;
+- `waiting` tries again while the journal is locked, without holding up an event loop;
+- `topics`, `feedback`, `retention` and `archive` are the other things that a project does with it.
+"""
+
+from skillpin.disk.state_folder import StateFolder
+from skillpin.journal.interface import Journal, JournalBusyError, JournalError
+from skillpin.journal.memory import InMemoryJournal
+from skillpin.journal.rows import MessageRow, QuestionRow, RunRow, StepRow
+
+__all__ = [
+    "InMemoryJournal",
+    "Journal",
+    "JournalBusyError",
+    "JournalError",
+    "MessageRow",
+    "QuestionRow",
+    "RunRow",
+    "StateFolder",
+    "StepRow",
+]

@@ -1,6 +1,6 @@
-"""The file of `gc --archive`: a line of JSON for each run, in a gzip member for each `gc`.
+"""Writes the file of `gc --archive`: a line of JSON for each run, in a gzip member for each `gc`.
 
-A reader stops at the first byte that is no part of a whole member, so such bytes are taken out before runs are added.
+A reader stops at the first byte that is no part of a whole member, so such junk is moved out before runs are added.
 """
 
 import codecs
@@ -9,7 +9,6 @@ import json
 import os
 import re
 import shutil
-import sqlite3
 import time
 import zlib
 from collections.abc import Callable, Iterable, Iterator
@@ -26,15 +25,15 @@ from skillpin.records import Run
 
 _GZIP_START = b"\x1f\x8b\x08"
 _CHUNK = 1 << 16
-_MOST_JUNK = 1 << 18  # What a failed write can leave in a new file: one buffer.
+_MAX_JUNK = 1 << 18  # What a failed write can leave in a new file: one buffer.
 # The start of a line, which tells one ending of one run from any other. An id can be used again once it is dropped.
 _HEAD = re.compile(rb'\{"id":"([^"]*)".*?,"started_at":"([^"]*)","ended_at":"([^"]*)","inputs":')
-_LONGEST_HEAD = 1 << 14
+_MAX_HEAD = 1 << 14
 _ENCODER = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"))
 
 
 @dataclass
-class _Survey:
+class _Contents:
     """What an archive holds: the ranges of its whole members and of all else, and the runs that were looked for."""
 
     members: list[range] = field(default_factory=list)
@@ -45,21 +44,24 @@ class _Survey:
 def add_to_archive(archive: Path, run_ids: list[str], read_run: Callable[[str], Run]) -> list[Fault]:
     """Add the runs that the archive lacks, and return any warnings. On return, all are safely on the disk."""
     path = archive.resolve()
+    warnings = []
     try:
         with closing(take_lock(path.with_name(f".{path.name}.lock"))):  # Projects may share an archive.
-            survey = _survey(path, set(run_ids)) if path.is_file() else _Survey()
-            warnings = [_take_out_junk(path, survey)] if survey.junk else []
+            contents = _read_contents(path, set(run_ids)) if path.is_file() else _Contents()
+            if contents.junk:
+                warnings.append(_move_junk_out(path, contents))
             runs = map(read_run, run_ids)
             if run_ids:
-                _append(path, (run for run in runs if (run.id, run.started_at, run.ended_at) not in survey.runs))
-    except (OSError, sqlite3.OperationalError) as error:
-        message = f"cannot write the archive: {getattr(error, 'strerror', None) or error}"
+                _append(path, (run for run in runs if (run.id, run.started_at, run.ended_at) not in contents.runs))
+    except OSError as error:
+        message = f"cannot write the archive: {error.strerror or error}"
         hint = "Make room on the disk, or name a file in a folder that you may write to. No run was dropped."
         raise CheckError(Fault("unwritable", message, hint, str(archive))) from None
     return warnings
 
 
 def _append(path: Path, runs: Iterable[Run]) -> None:
+    """Add the runs as one gzip member. If that fails, the file is cut back to what it was."""
     size = path.stat().st_size if path.exists() else 0
     try:
         with path.open("ab") as file:
@@ -76,34 +78,37 @@ def _append(path: Path, runs: Iterable[Run]) -> None:
         raise
 
 
-def _survey(path: Path, wanted: set[str]) -> _Survey:
-    survey, start, size = _Survey(), 0, path.stat().st_size
+def _read_contents(path: Path, wanted: set[str]) -> _Contents:
+    """Read the whole archive, to find its members, its junk, and the runs in it that have the `wanted` ids."""
+    contents = _Contents()
+    size = path.stat().st_size
+    start = 0
     with path.open("rb") as file:
         while start < size:
             file.seek(start)
             try:
-                heads = filter(None, map(_HEAD.match, _line_starts(_unpack_member(file))))
+                heads = filter(None, map(_HEAD.match, _line_starts(_decompress_member(file))))
                 runs = (tuple(map(bytes.decode, head.groups())) for head in heads)
-                survey.runs |= {run for run in runs if run[0] in wanted}
+                contents.runs |= {run for run in runs if run[0] in wanted}
                 end = file.tell()
-                survey.members.append(range(start, end))
+                contents.members.append(range(start, end))
             except (zlib.error, EOFError, UnicodeDecodeError):
                 end = _next_member(file, start + 1)
-                survey.junk.append(range(start, end))
+                contents.junk.append(range(start, end))
             start = end
-    return survey
+    return contents
 
 
-def _unpack_member(file: BinaryIO) -> Iterator[bytes]:
+def _decompress_member(file: BinaryIO) -> Iterator[bytes]:
     """Yield the content of the gzip member that starts here, and leave the file at its end."""
-    unpacker = zlib.decompressobj(wbits=31)
-    while not unpacker.eof:
-        packed = unpacker.unconsumed_tail or file.read(_CHUNK)
-        content = unpacker.decompress(packed, _CHUNK)
-        if not (packed or content or unpacker.eof):
+    decompressor = zlib.decompressobj(wbits=31)
+    while not decompressor.eof:
+        packed = decompressor.unconsumed_tail or file.read(_CHUNK)
+        content = decompressor.decompress(packed, _CHUNK)
+        if not (packed or content or decompressor.eof):
             raise EOFError
         yield content
-    file.seek(-len(unpacker.unused_data), os.SEEK_CUR)
+    file.seek(-len(decompressor.unused_data), os.SEEK_CUR)
 
 
 def _line_starts(chunks: Iterable[bytes]) -> Iterator[bytes]:
@@ -111,62 +116,64 @@ def _line_starts(chunks: Iterable[bytes]) -> Iterator[bytes]:
     unfinished = b""
     for chunk in chunks:
         *lines, rest = (unfinished + chunk).split(b"\n")
-        yield from (line[:_LONGEST_HEAD] for line in lines)
-        unfinished = rest[:_LONGEST_HEAD]
+        yield from (line[:_MAX_HEAD] for line in lines)
+        unfinished = rest[:_MAX_HEAD]
 
 
 def _next_member(file: BinaryIO, start: int) -> int:
-    """The next place where a member may start, or else the end of the file."""
+    """Return the next place where a member may start, or else the end of the file."""
     while True:
         file.seek(start)
         chunk = file.read(_CHUNK)
-        if (found := chunk.find(_GZIP_START)) >= 0:
+        found = chunk.find(_GZIP_START)
+        if found >= 0:
             return start + found
         if len(chunk) < _CHUNK:
             return start + len(chunk)
         start += _CHUNK - len(_GZIP_START)
 
 
-def _take_out_junk(path: Path, survey: _Survey) -> Fault:
+def _move_junk_out(path: Path, contents: _Contents) -> Fault:
     """Move what cannot be read to a file beside the archive. It may be all that is left of some runs."""
-    if not survey.members and _is_another_file(path):
+    if not contents.members and _is_another_file(path):
         hint = "Name a new file, or one that `gc --archive` wrote. No run was dropped."
         raise CheckError(Fault("not-an-archive", "this file is not an archive of runs", hint, str(path)))
-    aside = path.with_name(f"{path.name}.unreadable-{time.time_ns()}")
-    _copy_ranges(path, survey.junk, aside)
-    readable = sum(map(len, survey.members))
-    if survey.junk[0].start == readable:
+    junk_file = path.with_name(f"{path.name}.unreadable-{time.time_ns()}")
+    _copy_ranges(path, contents.junk, junk_file)
+    readable = sum(map(len, contents.members))
+    if contents.junk[0].start == readable:
         os.truncate(path, readable)
     else:
         draft = path.with_name(f".{path.name}.draft")
-        _copy_ranges(path, survey.members, draft)
+        _copy_ranges(path, contents.members, draft)
         draft.replace(path)
-    message = f"{sum(map(len, survey.junk)):,} unreadable bytes of the archive were moved to {aside.name}"
+    message = f"{sum(map(len, contents.junk)):,} unreadable bytes of the archive were moved to {junk_file.name}"
     hint = "If an earlier `gc` failed or was killed, it left them and lost no run: delete that file."
     return Fault("archive-mended", message, hint, str(path), severity="warning")
 
 
 def _is_another_file(path: Path) -> bool:
-    """Whether a file without a whole member is something other than the remains of a failed `gc`."""
+    """Return whether a file without a whole member is something other than the remains of a failed `gc`."""
     with path.open("rb") as file:
-        start = file.read(_MOST_JUNK)
+        start = file.read(_MAX_JUNK)
     if _GZIP_START.startswith(start[: len(_GZIP_START)]):
         return False
     try:
         codecs.getincrementaldecoder("utf-8")().decode(start)
     except UnicodeDecodeError:
-        return len(start) == _MOST_JUNK
+        return len(start) == _MAX_JUNK
     return True
 
 
 def _copy_ranges(source: Path, ranges: list[range], target: Path) -> None:
+    """Write these ranges of bytes to a new file, durably. If that fails, the new file is removed."""
     try:
         with source.open("rb") as reading, target.open("wb") as writing:
             shutil.copymode(source, target)
-            for each in ranges:
-                reading.seek(each.start)
-                for start in each[::_CHUNK]:
-                    writing.write(reading.read(min(_CHUNK, each.stop - start)))
+            for span in ranges:
+                reading.seek(span.start)
+                for start in span[::_CHUNK]:
+                    writing.write(reading.read(min(_CHUNK, span.stop - start)))
             _sync(writing)
     except BaseException:
         target.unlink(missing_ok=True)

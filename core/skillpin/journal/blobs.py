@@ -1,88 +1,127 @@
-"""Large values are stored once for a run, under their hash, however many steps pass them on.
+"""Splits large values off as blobs, so that a run stores each once, however many steps pass it on.
 
-A column holds plain JSON, or `@` and a tree whose nodes are `["=", value]`, `["#", hash]`, or `["{", {key: node}]`.
+A column of inputs or outputs holds plain JSON, or `@` and a tree in JSON. A node of the tree is one of:
+
+- `["=", value]`: a small value;
+- `["#", hash]`: the blob with that hash;
+- `["{", {key: node}]`: an object.
 """
 
 import hashlib
-import sqlite3
-from typing import Any
+import re
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any, Self
 
 from pydantic_core import to_json
 
+from skillpin.faults import Fault
+from skillpin.journal.interface import Journal, JournalBusyError
 from skillpin.values import from_json
 
-_LARGE = 4096
-_MOST_KEYS = 64
-_DEEPEST = 3
-_MOST_SEARCHED = 1000
+_MIN_BLOB_BYTES = 4096
+_MAX_KEYS = 64  # An object with more keys is not split.
+_MAX_DEPTH = 3
+_MAX_SEARCHED = 1000  # A list or an object with more parts is not searched for long texts.
+_REFERENCE = re.compile(r'\["#","([0-9a-f]{64})"\]')
 
 
-def stow(value: Any, text: bytes | None, run_id: str, blobs: dict[tuple[str, str], bytes]) -> str | None:
-    """What goes in the column for a value whose JSON is `text`. Its large parts are added to `blobs`."""
-    if text is None or len(text) < _LARGE:
-        return text.decode() if text else None
-    return "@" + to_json(_node(value, 0, run_id, blobs)).decode()
-
-
-def _node(part: Any, depth: int, run_id: str, blobs: dict[tuple[str, str], bytes]) -> list[Any]:
-    if isinstance(part, dict) and len(part) <= _MOST_KEYS and depth < _DEEPEST:
-        return ["{", {key: _node(each, depth + 1, run_id, blobs) for key, each in part.items()}]
-    if len(content := to_json(part)) < _LARGE:
-        return ["=", part]
-    hashed = hashlib.sha256(content).hexdigest()
-    blobs.setdefault((run_id, hashed), content)
-    return ["#", hashed]
-
-
-def fetch(database: sqlite3.Connection, run_id: str, column: str | None) -> Any:
-    """The value of one column."""
-    if column is None:
+def encode_value(value: Any, text: bytes | None, blobs: dict[str, bytes]) -> str | None:
+    """Return the column for a value whose JSON is `text`, and add its large parts to `blobs`."""
+    if not text:
         return None
-    return BlobReader(run_id).fetch(database, column) if column.startswith("@") else from_json(column)
+    if len(text) < _MIN_BLOB_BYTES:
+        return text.decode()
+    return "@" + to_json(_encode_node(value, 0, blobs)).decode()
 
 
-class BlobReader:
-    """Reads many columns of one run. A large value that they share is read once, and is one object in all of them.
+def _encode_node(value: Any, depth: int, blobs: dict[str, bytes]) -> list[Any]:
+    if isinstance(value, dict) and len(value) <= _MAX_KEYS and depth < _MAX_DEPTH:
+        return ["{", {key: _encode_node(part, depth + 1, blobs) for key, part in value.items()}]
+    content = to_json(value)
+    if len(content) < _MIN_BLOB_BYTES:
+        return ["=", value]
+    blob_hash = hashlib.sha256(content).hexdigest()
+    blobs.setdefault(blob_hash, content)
+    return ["#", blob_hash]
 
-    With `most`, only so many of the latest large values are remembered: for a caller that does not keep them all.
+
+def referenced_hashes(columns: Iterable[str | None]) -> list[str]:
+    """Return the hashes of the blobs that these columns refer to, each once."""
+    trees = (column for column in columns if column and column.startswith("@"))
+    return list(dict.fromkeys(blob_hash for tree in trees for blob_hash in _REFERENCE.findall(tree)))
+
+
+def require_blob(journal: Journal, run_id: str, blob_hash: str) -> bytes:
+    """Return a blob that a row refers to."""
+    content = journal.get_blob(run_id, blob_hash)
+    if content is None:
+        raise changed_while_read(run_id)
+    return content
+
+
+def changed_while_read(run_id: str) -> JournalBusyError:
+    """Return the error for a row that refers to something that is gone.
+
+    `gc` or `record: summary` has got in between two reads, so reading again from the start will do.
+    """
+    hint = "If this happens again, the journal is damaged. Move it aside to start a new one."
+    return JournalBusyError(Fault("journal", f"a part of run {run_id} is gone from the journal", hint), timeout=0.1)
+
+
+class ValueDecoder:
+    """Decodes many columns of one run. A blob that they share is read once, and is one object in all of them.
+
+    Args:
+        read_blob: Returns the blob with a hash.
+        max_cached: Remember only so many of the latest blobs. For a caller that does not keep every value.
     """
 
-    def __init__(self, run_id: str, most: int | None = None) -> None:
-        self._run_id = run_id
-        self._most = most
-        self._known: dict[str, Any] = {}
-        self._texts: dict[str, str] = {}
+    def __init__(self, read_blob: Callable[[str], bytes], max_cached: int | None = None) -> None:
+        self._read_blob = read_blob
+        self._max_cached = max_cached
+        self._cache: dict[str, Any] = {}
+        self._long_texts: dict[str, str] = {}
 
-    def fetch(self, database: sqlite3.Connection, column: str | None) -> Any:
+    @classmethod
+    def for_run(cls, journal: Journal, run_id: str) -> Self:
+        """Return a decoder that reads a run's blobs from the journal."""
+        return cls(partial(require_blob, journal, run_id))
+
+    def decode(self, column: str | None) -> Any:
+        """Return the value of a column."""
         if column is None:
             return None
-        return self._value(database, *from_json(column[1:])) if column.startswith("@") else from_json(column)
+        if column.startswith("@"):
+            return self._decode_node(from_json(column[1:]))
+        return from_json(column)
 
-    def _value(self, database: sqlite3.Connection, sort: str, content: Any) -> Any:
-        if sort == "#":
-            return self._blob(database, content)
-        if sort == "{":
-            return {key: self._value(database, *node) for key, node in content.items()}
+    def _decode_node(self, node: list[Any]) -> Any:
+        tag, content = node
+        if tag == "#":
+            return self._decode_blob(content)
+        if tag == "{":
+            return {key: self._decode_node(child) for key, child in content.items()}
         return content
 
-    def _blob(self, database: sqlite3.Connection, hashed: str) -> Any:
-        if hashed in self._known:
-            value = self._known.pop(hashed)  # It goes back in as the latest.
+    def _decode_blob(self, blob_hash: str) -> Any:
+        if blob_hash in self._cache:
+            value = self._cache.pop(blob_hash)  # It goes back in as the latest.
         else:
-            query = "SELECT content FROM blobs WHERE run = ? AND hash = ?"
-            value = from_json(database.execute(query, (self._run_id, hashed)).fetchone()[0])
-            if self._most is None:
-                value = self._share_texts(value)
-            elif len(self._known) >= self._most:
-                del self._known[next(iter(self._known))]
-        self._known[hashed] = value
+            value = from_json(self._read_blob(blob_hash))
+            if self._max_cached is None:
+                value = self._share_long_texts(value)
+            elif len(self._cache) >= self._max_cached:
+                del self._cache[next(iter(self._cache))]
+        self._cache[blob_hash] = value
         return value
 
-    def _share_texts(self, value: Any) -> Any:
-        """Make equal long texts one object. Blobs that differ may hold the same one, as `[document, item]` does."""
-        if isinstance(value, str):
-            return self._texts.setdefault(value, value) if len(value) >= _LARGE else value
-        if isinstance(value, dict | list) and len(value) <= _MOST_SEARCHED:
-            for key, part in value.items() if isinstance(value, dict) else enumerate(value):
-                value[key] = self._share_texts(part)
+    def _share_long_texts(self, value: Any) -> Any:
+        """Make equal long texts one object. Blobs that differ may hold the same text, as `[document, item]` does."""
+        if isinstance(value, str) and len(value) >= _MIN_BLOB_BYTES:
+            return self._long_texts.setdefault(value, value)
+        if isinstance(value, dict | list) and len(value) <= _MAX_SEARCHED:
+            parts = value.items() if isinstance(value, dict) else enumerate(value)
+            for key, part in parts:
+                value[key] = self._share_long_texts(part)
         return value

@@ -1,37 +1,37 @@
-"""Reads runs back from the journal."""
+"""Reads runs back from a journal, as callers see them."""
 
-import sqlite3
+import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from heapq import merge
-from itertools import islice, takewhile
-from typing import Any
+from itertools import islice
 
 from skillpin.errors import CheckError
 from skillpin.faults import Fault, choices
-from skillpin.journal.blobs import fetch
-from skillpin.journal.journal import Journal
-from skillpin.journal.step_tree import flat, one_step, rows_of, timestamp, tree
+from skillpin.journal.blobs import ValueDecoder, changed_while_read
+from skillpin.journal.interface import Journal
+from skillpin.journal.rows import RunRow
+from skillpin.journal.step_tree import (
+    LoadedStep,
+    build_outline,
+    build_tree,
+    describe_step,
+    item_index,
+    load_values,
+    timestamp,
+)
+from skillpin.journal.waiting import retry_blocking
 from skillpin.records import Json, Run
+from skillpin.state import Answer, Question, QuestionText, StepReport
 from skillpin.values import from_json
 
 STATUSES = ("running", "paused", "succeeded", "failed", "cancelled", "interrupted")
-_RUN = "SELECT id, flow, status, owner, folder, started, ended, error, warnings, caller, {} FROM runs"
-_LISTED = _RUN.format("NULL, NULL, rowid")
-# Each name in turn, by the index: DISTINCT would read all of it.
-_NAMES = """
-WITH RECURSIVE names(name) AS (
-    SELECT min(flow) FROM runs
-    UNION ALL SELECT (SELECT min(flow) FROM runs WHERE flow > name) FROM names WHERE name NOTNULL
-) SELECT name FROM names WHERE name NOTNULL
-"""
 _PAGE = 100
 
 
 @dataclass(frozen=True)
 class StoredRun:
-    """What it takes to go on with a run."""
+    """What it takes to resume a run. One that is just starting has an empty `program`."""
 
     id: str
     flow: str
@@ -42,124 +42,176 @@ class StoredRun:
     inputs: Json
     caller: Json | None
 
+    @property
+    def is_on_engine(self) -> bool:
+        """Whether the run was handed to an engine. It stays where it began."""
+        return "outline" in self.program
+
 
 class RunReader:
-    def __init__(self, journal: Journal) -> None:
+    """Reads runs and steps. Except for `scan`, a method raises `JournalBusyError` and leaves the waiting to the caller.
+
+    `is_owned(row)` says whether a run that is stored as running still has a live owner. If not, it is interrupted.
+    """
+
+    def __init__(self, journal: Journal, is_owned: Callable[[RunRow], bool]) -> None:
         self._journal = journal
+        self._is_owned = is_owned
 
-    def runs(self, limit: int, flow: str | None, status: str | None, since: float, before: str | None) -> list[Run]:
-        """The newest first, without their inputs, outputs and steps. The cost is that of the runs listed."""
-        if not self._journal.exists():
-            return []
-        where = "rowid < coalesce((SELECT rowid FROM runs WHERE id = :before), 0)" if before else "true"
-        is_indexed = status not in (None, "succeeded")
-        if status:
-            where += " AND status = :status" + (" AND status != 'succeeded'" if is_indexed else "")
-        names: list[str | None] = [None]
-        if flow or is_indexed:  # An index is in order only within one name and one status.
-            where += " AND flow = :flow"
-            names = [name for name in self.names() if not flow or flow in (name, name.rpartition("@")[0])]
-        # A run whose process has died is still stored as running.
-        stored = ("running", status) if status == "interrupted" else (status,)
-        with self._journal.reading() as database:
-            query = f"{_LISTED} WHERE {where} ORDER BY rowid DESC"
-            given = [{"before": before, "status": each, "flow": name} for name in names for each in stored]
-            rows = merge(*(database.execute(query, each) for each in given), key=lambda row: -row[-1])
-            found = (self._run(database, row[:-1], dict) for row in takewhile(lambda row: row[5] >= since, rows))
-            return list(islice((run for run in found if status in (None, run.status)), limit))
+    def runs(
+        self,
+        limit: int,
+        *,
+        flow: str | None = None,
+        status: str | None = None,
+        since: float = 0,
+        before: str | None = None,
+    ) -> list[Run]:
+        """Return the latest runs, newest first, without their inputs, outputs and steps."""
+        flows = None
+        if flow:
+            flows = [name for name in self._journal.list_flows() if flow in (name, name.rpartition("@")[0])]
+        statuses = [status] if status else None
+        if status == "interrupted":
+            statuses = ["running", "interrupted"]  # A run whose process has died is still stored as running.
+        rows = self._rows(min(limit, _PAGE), flows=flows, statuses=statuses, since=since, before=before)
+        runs = (self._to_run(row, dict) for row in rows)
+        return list(islice((run for run in runs if status in (None, run.status)), limit))
 
-    def names(self) -> list[str]:
-        """Of the flows and the skills that have been run."""
-        if not self._journal.exists():
-            return []
-        with self._journal.reading() as database:
-            return [name for (name,) in database.execute(_NAMES)]
+    def _rows(
+        self, page_size: int, *, flows: list[str] | None, statuses: list[str] | None, since: float, before: str | None
+    ) -> Iterator[RunRow]:
+        """Yield the rows of runs back to the time `since`, reading a page at a time."""
+        while True:
+            page = self._journal.list_runs(page_size, flows=flows, statuses=statuses, before=before or None)
+            for row in page:
+                if row.started < since:
+                    return
+                yield row
+            if len(page) < page_size:
+                return
+            before = page[-1].id
+            page_size = _PAGE
 
     def scan(self, since: float) -> Iterator[Run]:
-        """As `runs`, each with its steps by path. The journal is held only for a moment at a time."""
+        """Yield the runs since that time, newest first, each with every step by its path. Blocks if need be."""
         before = None
-        while page := self.runs(_PAGE, None, None, since, before):
+        while page := retry_blocking(self.runs, _PAGE, since=since, before=before):
             for run in page:
-                with self._journal.reading() as database:
-                    steps = flat(database, run.id)
+                rows = retry_blocking(self._journal.list_steps, run.id, values=False)
+                steps = {row.path: describe_step(row, with_timeline=True) for row in rows}
                 yield replace(run, _steps=steps.copy)
             before = page[-1].id
 
-    def step(self, run_id: str, path: str, status: str | None, limit: int, offset: int) -> Json:
-        if self._journal.exists():
-            with self._journal.reading() as database:
-                if step := one_step(database, run_id, path, status, limit, offset):
-                    return step
-        hint = choices("It has", path, self.run(run_id, whole=False).steps) + " Below one, write a.b or a[3]."
-        raise CheckError(Fault("unknown-step", f'run {run_id} has no record of a step "{path}"', hint))
+    def run(self, run_id: str, *, whole: bool = False, planned: dict[str, Json] | None = None) -> Run:
+        """Return a run. Raises `CheckError` if it is unknown.
 
-    def run(self, run_id: str, *, whole: bool, planned: dict[str, Json] | None = None) -> Run:
-        """Unless `whole`, the steps come without their inputs, outputs, timelines and items."""
-        if self._journal.exists():
-            with self._journal.reading() as database:
-                row = database.execute(_RUN.format("inputs, outputs, program") + " WHERE id = ?", (run_id,)).fetchone()
-                if row:
-                    steps = partial(
-                        tree, rows_of(database, run_id, whole), planned or _program(database, row[-1])["steps"]
-                    )
-                    return self._run(database, row[:-1], steps)
-        raise unknown_run(run_id)
+        Args:
+            whole: Give the steps their inputs, outputs, timelines and items.
+            planned: The flow's steps, if the caller has them. That saves reading the program.
+        """
+        row = self._journal.get_run(run_id)
+        if not row:
+            raise unknown_run(run_id)
+        top_steps = planned or self._program(row)["steps"]
+        if whole:
+            decoder = ValueDecoder.for_run(self._journal, run_id)
+            steps = [load_values(step, decoder) for step in self._journal.list_steps(run_id)]
+            return self._to_run(row, partial(build_tree, steps, top_steps))
+        rows = self._journal.list_steps(run_id, stop_at="[", values=False)
+        return self._to_run(row, partial(build_outline, rows, top_steps))
+
+    def step(self, run_id: str, path: str, *, status: str | None = None, limit: int = 0, offset: int = 0) -> StepReport:
+        """Return one step with its values. The steps below it, and a page of its items, come without theirs."""
+        row = self._journal.get_step(run_id, path)
+        if not row:
+            hint = choices("It has", path, self.run(run_id).steps) + " Below one, write a.b or a[3]."
+            raise CheckError(Fault("unknown-step", f'run {run_id} has no record of a step "{path}"', hint))
+        own = load_values(row, ValueDecoder.for_run(self._journal, run_id))
+        inner = self._journal.list_steps(run_id, f"{path}.", stop_at="[", values=False)
+        step = build_tree([own, *map(LoadedStep, inner)], {}, root=path)[path]
+        if "total" in step:
+            page_size = sys.maxsize if limit < 0 else limit
+            page = self._journal.list_items(run_id, path, status=status, limit=page_size, offset=max(offset, 0))
+            step["items"] = [{**describe_step(item), "index": item_index(item.path)} for item in page]
+            step["counts"] = self._journal.count_items(run_id, path)
+        return step
 
     def stored(self, run_id: str) -> StoredRun | None:
-        if not self._journal.exists():
+        """Return what it takes to resume a run, or None if it is unknown."""
+        row = self._journal.get_run(run_id)
+        if not row:
             return None
-        with self._journal.open() as database:
-            query = "SELECT flow, status, folder, started, program, inputs, caller FROM runs WHERE id = ?"
-            if not (row := database.execute(query, (run_id,)).fetchone()):
-                return None
-            flow, status, folder, started, program, *columns = row
-            inputs, caller = (fetch(database, run_id, column) for column in columns)
-            return StoredRun(run_id, flow, status, folder, started, _program(database, program), inputs, caller)
+        decoder = ValueDecoder.for_run(self._journal, run_id)
+        return StoredRun(
+            id=run_id,
+            flow=row.flow,
+            status=row.status,
+            folder=row.folder,
+            started=row.started,
+            program=self._program(row),
+            inputs=decoder.decode(row.inputs),
+            caller=decoder.decode(row.caller),
+        )
+
+    def require_stored(self, run_id: str) -> StoredRun:
+        """Return the same as `stored`, but raise `CheckError` if the run is unknown."""
+        stored = self.stored(run_id)
+        if not stored:
+            raise unknown_run(run_id)
+        return stored
 
     def needed_digests(self) -> set[str]:
-        """The snapshots of the runs that can still go on."""
-        if not self._journal.exists():
-            return set()
-        unfinished = "SELECT program FROM runs WHERE status != 'succeeded' AND status != 'cancelled'"
-        with self._journal.open() as database:
-            rows = database.execute(f"SELECT content FROM programs WHERE hash IN ({unfinished})").fetchall()
-        return {digest for (content,) in rows for digest in from_json(content)["lock"]["snapshots"]}
+        """Return the digests of the snapshots that runs which can still be resumed need."""
+        programs = map(from_json, self._journal.list_resumable_programs())
+        return {digest for program in programs for digest in program["lock"]["snapshots"]}
 
-    def _run(self, database: sqlite3.Connection, row: tuple[Any, ...], steps: Callable[[], dict[str, Json]]) -> Run:
-        run_id, flow, status, owner, folder, started, ended, *columns = row
-        if status == "running" and not self._journal.is_owned(run_id, owner):
+    def _program(self, row: RunRow) -> Json:
+        content = self._journal.get_program(row.program)
+        if content is None:
+            raise changed_while_read(row.id)
+        program: Json = from_json(content)
+        return program
+
+    def _to_run(self, row: RunRow, steps: Callable[[], dict[str, StepReport]]) -> Run:
+        status = row.status
+        if status == "running" and not self._is_owned(row):
             status = "interrupted"
-        error, warnings, caller, inputs, outputs = (fetch(database, run_id, column) for column in columns)
-        questions, answers = [], []
-        query = "SELECT id, step, question, answer, answered, who FROM questions WHERE run = ? ORDER BY length(id), id"
-        for name, step, question, answer, answered, who in database.execute(query, (run_id,)):
-            asked = {"id": name, "step": step, **from_json(question)}
-            if answered:
-                answers.append({**asked, "answer": from_json(answer), "by": who, "at": timestamp(answered)})
-            else:
-                questions.append(asked)
-        times = timestamp(started), ended and timestamp(ended)
+        questions, answers = self._questions_and_answers(row.id)
+        decoder = ValueDecoder.for_run(self._journal, row.id)
         return Run(
-            run_id,
-            flow,
-            status,
-            folder,
-            caller,
-            *times,
-            inputs,
-            outputs,
-            error,
-            warnings or [],
-            questions,
-            answers,
-            steps,
+            id=row.id,
+            flow=row.flow,
+            status=status,
+            folder=row.folder,
+            caller=decoder.decode(row.caller),
+            started_at=timestamp(row.started),
+            ended_at=timestamp(row.ended) if row.ended else None,
+            inputs=decoder.decode(row.inputs),
+            outputs=decoder.decode(row.outputs),
+            error=decoder.decode(row.error),
+            warnings=decoder.decode(row.warnings) or [],
+            questions=questions,
+            answers=answers,
+            _steps=steps,
         )
+
+    def _questions_and_answers(self, run_id: str) -> tuple[list[Question], list[Answer]]:
+        """Return a run's open questions and its answered ones, each in the order in which they were asked."""
+        questions: list[Question] = []
+        answers: list[Answer] = []
+        for row in sorted(self._journal.list_questions(run_id), key=lambda row: (len(row.id), row.id)):
+            text: QuestionText = from_json(row.question)
+            question: Question = {"id": row.id, "step": row.step, **text}
+            if row.answered and row.answer:
+                answers.append(
+                    {**question, "answer": from_json(row.answer), "by": row.who, "at": timestamp(row.answered)}
+                )
+            else:
+                questions.append(question)
+        return questions, answers
 
 
 def unknown_run(run_id: str) -> CheckError:
+    """Return the refusal for an id that no run has."""
     return CheckError(Fault("unknown-run", f'there is no run "{run_id}"', "`skillpin runs` lists this project's runs."))
-
-
-def _program(database: sqlite3.Connection, hashed: str) -> Json:
-    (content,) = database.execute("SELECT content FROM programs WHERE hash = ?", (hashed,)).fetchone()
-    return from_json(content)  # type: ignore[no-any-return]

@@ -1,51 +1,76 @@
-"""Drops finished runs and messages that are older than the project keeps them."""
+"""Keeps the journal small: drops old runs and messages for `retention`, and steps' data for `record: summary`."""
 
-import sqlite3
-import time
-from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from skillpin.faults import Fault
 from skillpin.journal.archive import add_to_archive
-from skillpin.journal.journal import Journal
+from skillpin.journal.blobs import referenced_hashes
+from skillpin.journal.interface import Journal
 from skillpin.journal.reader import RunReader
+from skillpin.journal.rows import RunRow, dumps
+from skillpin.journal.waiting import retry_blocking
+from skillpin.values import from_json
 
-_EXPIRED = "status IN ('succeeded', 'failed', 'cancelled') AND ended < ?"
+_ENDED_STATUSES = ("succeeded", "failed", "cancelled")
+_RUNS_PER_TRANSACTION = 200  # Few enough that runs under way can get in between.
 
 
-def drop_old_runs(journal: Journal, seconds: float, archive: Path | None, warnings: list[Fault]) -> int:
-    """Drop the runs that ended over `seconds` ago, and return how many.
+class Dropped(NamedTuple):
+    """How many runs were dropped, and what was wrong with the archive."""
 
-    With an `archive`, each is safely in that before any is dropped. What was wrong with it is added to `warnings`.
+    runs: int
+    warnings: list[Fault]
+
+
+def drop_old_runs(journal: Journal, reader: RunReader, before: float, archive: Path | None) -> Dropped:
+    """Drop the runs that ended before that time, and the messages from before it. This blocks.
+
+    With an `archive`, each run is safely in that before any is dropped.
     """
-    if not journal.exists():
-        return 0
-    with journal.home.exclusively("gc"):
-        return _drop(journal, time.time() - seconds, archive, warnings)
-
-
-def _drop(journal: Journal, before: float, archive: Path | None, warnings: list[Fault]) -> int:
-    with journal.open() as database:
-        expired = [
-            run_id for (run_id,) in database.execute(f"SELECT id FROM runs WHERE {_EXPIRED} ORDER BY rowid", (before,))
-        ]
+    expired = retry_blocking(journal.list_ended_runs, _ENDED_STATUSES, before)
+    warnings = []
     if archive and (expired or archive.exists()):
-        warnings += add_to_archive(archive, expired, partial(RunReader(journal).run, whole=True))
+        warnings = add_to_archive(archive, expired, partial(retry_blocking, partial(reader.run, whole=True)))
     dropped = 0
-    for start in range(0, len(expired), 200):  # In short transactions, so that runs under way can get in between.
-        with journal.transaction() as database:
-            for run_id in expired[start : start + 200]:
-                if database.execute(f"DELETE FROM runs WHERE id = ? AND {_EXPIRED}", (run_id, before)).rowcount:
-                    dropped += 1
-                    for table in ("steps", "blobs", "questions"):
-                        database.execute(f"DELETE FROM {table} WHERE run = ?", (run_id,))
-    with journal.open() as database:
-        database.execute("DELETE FROM messages WHERE at < ?", (before,))
-        database.execute("DELETE FROM programs WHERE hash NOT IN (SELECT program FROM runs)")
-        # Free pages are used again in any case. Giving them back locks the journal, so it waits for a quiet moment.
-        free, pages = (database.execute(f"PRAGMA {what}_count").fetchone()[0] for what in ("freelist", "page"))
-        if free > pages / 4 and not database.execute("SELECT 1 FROM runs WHERE status = 'running'").fetchone():
-            with suppress(sqlite3.OperationalError):
-                database.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
-    return dropped
+    for start in range(0, len(expired), _RUNS_PER_TRANSACTION):
+        dropped += retry_blocking(_delete_expired, journal, expired[start : start + _RUNS_PER_TRANSACTION], before)
+    retry_blocking(journal.prune, before)
+    return Dropped(dropped, warnings)
+
+
+def _delete_expired(journal: Journal, run_ids: list[str], before: float) -> int:
+    """Delete these runs, except any that has been resumed meanwhile, and return how many."""
+    with journal.transaction():
+        expired = [run_id for run_id in run_ids if _is_expired(journal.get_run(run_id), before)]
+        for run_id in expired:
+            journal.delete_run(run_id)
+    return len(expired)
+
+
+def _is_expired(run: RunRow | None, before: float) -> bool:
+    return run is not None and run.status in _ENDED_STATUSES and run.ended is not None and run.ended < before
+
+
+def summarise(journal: Journal, run_id: str) -> None:
+    """Drop the data of a run's steps and approvals. Call it in a transaction.
+
+    The run keeps its own inputs and outputs, and the blobs that those refer to.
+    """
+    run = journal.get_run(run_id)
+    if not run:
+        return
+    steps = journal.list_steps(run_id, values=False)
+    for index, step in enumerate(steps):
+        if step.state:
+            steps[index] = step._replace(state=_without(step.state, "failures", "logs"))
+    journal.put_steps(run_id, steps)
+    for question in journal.list_questions(run_id):
+        journal.put_question(question._replace(question=_without(question.question, "inputs")))
+    journal.delete_blobs(run_id, keep=referenced_hashes([run.inputs, run.outputs]))
+
+
+def _without(column: str, *keys: str) -> str:
+    """Return the JSON text of an object without these keys."""
+    return dumps({key: value for key, value in from_json(column).items() if key not in keys})

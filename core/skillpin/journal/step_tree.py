@@ -1,114 +1,146 @@
-"""The rows of a run's steps, as callers see them."""
+"""Turns the rows of a run's steps into the JSON that callers see."""
 
-import sqlite3
-from collections import Counter
+from collections.abc import Iterable
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, Final, NamedTuple
 
-from skillpin.journal.blobs import BlobReader
+from skillpin.journal.blobs import ValueDecoder
+from skillpin.journal.rows import StepRow
 from skillpin.records import Json
+from skillpin.state import AttemptRecord, StepReport, StepState
 from skillpin.values import from_json
 
-_STEP = (
-    "SELECT path, status, uses, digest, attempts, started, ended, error, warnings, state{} FROM steps WHERE run = ?1"
-)
-_AT = " AND path = ?2"
-# What lies directly below a step: not in a loop there. And a loop's own items.
-_INNER = " AND path > ?2 || '.' AND path < ?2 || '/' AND NOT instr(substr(path, length(?2) + 1), '[')"
-_ITEMS = " AND path > ?2 || '[' AND path < ?2 || '\\' AND NOT instr(substr(path, length(?2) + 1), '.')"
-_PAGE = " AND (?3 IS NULL OR status = ?3) ORDER BY length(path), path LIMIT ?4 OFFSET ?5"
+# The keys of a step's state that are shown as they are.
+_SHOWN_STATE: Final = ("total", "succeeded", "failed", "role", "model", "tokens", "cost")
+
+
+class StepValues(NamedTuple):
+    """A step's inputs and outputs, decoded."""
+
+    inputs: Any
+    outputs: Any
+
+
+class LoadedStep(NamedTuple):
+    """A step's row, with its values if they were asked for."""
+
+    row: StepRow
+    values: StepValues | None = None
 
 
 def timestamp(seconds: float) -> str:
+    """Return a time, given in seconds since 1970, as ISO 8601 in UTC."""
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")
 
 
-def rows_of(database: sqlite3.Connection, run_id: str, whole: bool) -> list[tuple[Any, ...]]:
-    if whole:
-        return _with_values(database, "", run_id)
-    return database.execute(_STEP.format("") + " AND NOT instr(path, '[')", (run_id,)).fetchall()
+def load_values(row: StepRow, decoder: ValueDecoder) -> LoadedStep:
+    """Return a step with its inputs and outputs decoded."""
+    return LoadedStep(row, StepValues(decoder.decode(row.inputs), decoder.decode(row.outputs)))
 
 
-def _with_values(database: sqlite3.Connection, condition: str, run_id: str, *more: str) -> list[tuple[Any, ...]]:
-    rows = database.execute(_STEP.format(", inputs, outputs") + condition, (run_id, *more))
-    blobs = BlobReader(run_id)
-    return [(*row[:-2], blobs.fetch(database, row[-2]), blobs.fetch(database, row[-1])) for row in rows]
+def item_index(path: str) -> int:
+    """Return the index of a loop's item: 3 for `each[3]`."""
+    return int(path[:-1].rpartition("[")[2])
 
 
-def one_step(
-    database: sqlite3.Connection, run_id: str, path: str, status: str | None, limit: int, offset: int
-) -> Json | None:
-    """Its own data, and without theirs the steps below it and a page of its items."""
-    if not (own := _with_values(database, _AT, run_id, path)):
-        return None
-    top = tree([*own, *database.execute(_STEP.format("") + _INNER, (run_id, path))], {}, path)
-    step = top[path]
-    if "total" in step:
-        page = database.execute(_STEP.format("") + _ITEMS + _PAGE, (run_id, path, status, limit, offset))
-        step["items"] = [{**_step(row), "index": int(row[0][len(path) + 1 : -1])} for row in page]
-        statuses = database.execute(f"SELECT status FROM steps WHERE run = ?1{_ITEMS}", (run_id, path))
-        step["counts"] = dict(Counter(each for (each,) in statuses))
-    return step
+def build_tree(steps: Iterable[LoadedStep], planned: dict[str, Json], root: str | None = None) -> dict[str, StepReport]:
+    """Return the top steps by name. Inner steps and calls are under `steps`, and a loop's items under `items`.
 
-
-def flat(database: sqlite3.Connection, run_id: str) -> dict[str, Json]:
-    """Every step, item and call by its path, with its timeline and without its data."""
-    return {row[0]: _step(row, has_timeline=True) for row in database.execute(_STEP.format(""), (run_id,))}
-
-
-def tree(rows: list[tuple[Any, ...]], planned: dict[str, Json], root: str | None = None) -> dict[str, Json]:
-    """The steps and calls below a step are under its `steps`, and a loop's items under its `items`."""
-    by_path = {row[0]: _step(row) for row in sorted(rows, key=lambda row: (row[5], len(row[0])))}
-    top = {name: by_path.get(name) or {"status": "pending", **step, "attempts": 0} for name, step in planned.items()}
+    Args:
+        planned: The flow's steps, in order. Those that have no row are shown as pending.
+        root: The path of an inner step that is to be at the top.
+    """
+    in_order = sorted(steps, key=lambda step: (step.row.started, len(step.row.path)))
+    by_path = {step.row.path: describe_step(step.row, step.values) for step in in_order}
+    top = {name: by_path.get(name) or _pending(step) for name, step in planned.items()}
     for path, step in by_path.items():
         if path == root:
             top[path] = step
         elif path.endswith("]"):
-            loop, _, index = path[:-1].rpartition("[")
-            by_path.get(loop, {}).setdefault("items", []).append(step)
-            step["index"] = int(index)
+            loop = by_path.get(path.rpartition("[")[0], {})
+            loop.setdefault("items", []).append(step)
+            step["index"] = item_index(path)
         elif "." in path:
-            flow, _, name = path.rpartition(".")
-            by_path.get(flow, {}).setdefault("steps", {})[name] = step
+            parent, _, name = path.rpartition(".")
+            by_path.get(parent, {}).setdefault("steps", {})[name] = step
         else:
             top[path] = step
     for step in by_path.values():
-        if "total" in step and "outputs" in step:  # A loop's outputs are stored once, with its items.
-            step.setdefault("items", []).sort(key=lambda item: item["index"])
-            results = [item["outputs"] for item in step["items"] if item["outputs"] is not None]
-            if step["status"] in ("succeeded", "degraded") and len(results) == step["succeeded"]:
-                step["outputs"] = results
+        if "total" in step and "outputs" in step:
+            _gather_outputs(step)
     return top
 
 
-def _step(row: tuple[Any, ...], has_timeline: bool = False) -> Json:
-    _, status, uses, digest, attempts, started, ended, error, warnings, stored, *values = row
-    step = {
-        "status": status,
-        "uses": uses,
-        "digest": digest,
-        "attempts": attempts,
-        "started_at": timestamp(started),
-        "seconds": ended and round(ended - started, 6),
-        "error": error and from_json(error),
-        "warnings": from_json(warnings) if warnings else [],
+def build_outline(rows: list[StepRow], planned: dict[str, Json]) -> dict[str, StepReport]:
+    """Return the tree of steps whose values were not read."""
+    return build_tree(map(LoadedStep, rows), planned)
+
+
+def _pending(planned: Json) -> StepReport:
+    return {"status": "pending", "uses": planned["uses"], "digest": planned["digest"], "attempts": 0}
+
+
+def _gather_outputs(loop: StepReport) -> None:
+    """Sort a loop's items, and give it their outputs. Those are stored only once, with the items."""
+    items = loop.setdefault("items", [])
+    items.sort(key=lambda item: item["index"])
+    outputs = [item["outputs"] for item in items if item["outputs"] is not None]
+    if loop["status"] in ("succeeded", "degraded") and len(outputs) == loop["succeeded"]:
+        loop["outputs"] = outputs
+
+
+def describe_step(row: StepRow, values: StepValues | None = None, *, with_timeline: bool = False) -> StepReport:
+    """Return one step. With `values` it has its inputs, outputs, logs and timeline."""
+    step: StepReport = {
+        "status": row.status,
+        "uses": row.uses,
+        "digest": row.digest,
+        "attempts": row.attempts,
+        "started_at": timestamp(row.started),
+        "seconds": _duration(row.started, row.ended),
+        "error": from_json(row.error) if row.error else None,
+        "warnings": from_json(row.warnings) if row.warnings else [],
     }
-    state = from_json(stored) if stored else {}
-    shown = ("total", "succeeded", "failed", "role", "model", "tokens", "cost")
-    step |= {key: state[key] for key in shown if key in state}
+    state: StepState = from_json(row.state) if row.state else {}
+    for key in _SHOWN_STATE:
+        if key in state:
+            step[key] = state[key]
     if values:
-        step["inputs"], step["outputs"] = values
+        step["inputs"] = values.inputs
+        step["outputs"] = values.outputs
         step["logs"] = [{**line, "at": timestamp(line["at"])} for line in state.get("logs", ())]
-    if values or has_timeline:
-        tries = state.get("tries", [])
-        if attempts > state.get("closed", 0) and not (state.get("doubt") and status != "running"):
-            facts = {"uses": uses, "digest": digest, "status": status, "error": None, "wait": None}
-            facts |= {key: state[key] for key in ("failed_checks",) if key in state}
-            tries = [*tries, {"attempt": attempts, "started": state.get("began", started), "ended": ended, **facts}]
-        step["timeline"] = [_attempt(dict(each)) for each in tries]
+    if values or with_timeline:
+        step["timeline"] = [_describe_attempt(attempt) for attempt in _attempts(row, state)]
     return step
 
 
-def _attempt(facts: Json) -> Json:
-    started, ended = facts.pop("started"), facts.pop("ended")
-    return {**facts, "started_at": timestamp(started), "seconds": ended and round(ended - started, 6)}
+def _attempts(row: StepRow, state: StepState) -> list[AttemptRecord]:
+    """Return a step's attempts. The state lists those that failed or were cut off, and the row stands for the last."""
+    attempts = list(state.get("tries", ()))
+    is_listed_as_cut_off = state.get("doubt") and row.status != "running"
+    if row.attempts > state.get("closed", 0) and not is_listed_as_cut_off:
+        last: AttemptRecord = {
+            "attempt": row.attempts,
+            "started": state.get("began", row.started),
+            "ended": row.ended,
+            "uses": row.uses,
+            "digest": row.digest,
+            "status": row.status,
+            "error": None,
+            "wait": None,
+        }
+        if "failed_checks" in state:
+            last["failed_checks"] = state["failed_checks"]
+        attempts.append(last)
+    return attempts
+
+
+def _describe_attempt(attempt: AttemptRecord) -> Json:
+    shown = {key: value for key, value in attempt.items() if key not in ("started", "ended")}
+    shown["started_at"] = timestamp(attempt["started"])
+    shown["seconds"] = _duration(attempt["started"], attempt["ended"])
+    return shown
+
+
+def _duration(started: float, ended: float | None) -> float | None:
+    return None if ended is None else round(ended - started, 6)

@@ -10,6 +10,7 @@ import skillpin
 
 @skillpin.hookimpl
 def skillpin_sections() -> dict[str, dict[str, Any]]:
+    """Add `temporal` under `engine`."""
     from skillpin_plugins.sdk.remote.settings import SHARED, mapping, text
 
     files = {key: text("A PEM file.") for key in ("ca", "cert", "key")}
@@ -30,15 +31,17 @@ def skillpin_sections() -> dict[str, dict[str, Any]]:
 
 
 @skillpin.hookimpl
-def skillpin_engine(root: Path, settings: Mapping[str, Any]) -> skillpin.Engine | None:
-    if not (own := settings.get("engine", {}).get("temporal")):
+def skillpin_engine(root: Path, settings: Mapping[str, Any]) -> "skillpin.Engine | None":
+    """Offer the engine, if the settings name it."""
+    options = settings.get("engine", {}).get("temporal")
+    if not options:
         return None
     if not find_spec("temporalio"):
         hint = "Install it with `pip install 'skillpin[temporal]'`."
         raise skillpin.CheckError(skillpin.Fault("missing-extra", "the engine `temporal` needs an extra", hint))
     from skillpin_plugins.temporal.engine import TemporalEngine
 
-    return TemporalEngine(root, own)
+    return TemporalEngine(root, options)
 
 
 @skillpin.hookimpl(optionalhook=True)
@@ -47,7 +50,7 @@ def skillpin_worker_tasks() -> list[object]:
     return [_serve_task_queue]
 
 
-async def _serve_task_queue(project: skillpin.Project) -> None:
+async def _serve_task_queue(project: "skillpin.Project") -> None:
     if project.settings.get("engine", {}).get("temporal"):
         from skillpin_plugins.temporal.worker import work
 

@@ -1,4 +1,4 @@
-"""The engine as a project sees it. The SDK is imported when it is first needed."""
+"""The engine as a project sees it. Temporal's SDK is slow to import, so it is imported when it is first needed."""
 
 from collections.abc import Mapping
 from functools import cached_property
@@ -14,6 +14,8 @@ Json = dict[str, Any]
 
 
 class TemporalEngine(skillpin.Engine):
+    """Passes each call to a `Cluster`, which is created on first use."""
+
     def __init__(self, root: Path, settings: Mapping[str, Any]) -> None:
         self._root = root
         self._settings = settings
@@ -25,13 +27,17 @@ class TemporalEngine(skillpin.Engine):
         return Cluster(self._root, self._settings)
 
     async def start(self, run_id: str, bundle: Json, is_new: bool) -> bool:
+        """Start the run's workflow."""
         return await self._cluster.start(run_id, bundle, is_new)
 
-    async def tell(self, run_id: str, message: Json) -> bool:
-        return await self._cluster.tell(run_id, message)
+    async def signal(self, run_id: str, message: Json) -> bool:
+        """Signal the run's workflow."""
+        return await self._cluster.signal(run_id, message)
 
     async def read(self, run_id: str, cursor: str | None, wait: bool) -> tuple[str, Json | None]:
+        """Return how the run's workflow stands, and its bundle."""
         return await self._cluster.read(run_id, cursor, wait)
 
     async def recent(self, limit: int) -> list[tuple[str, float | None]]:
+        """List the task queue's latest workflows."""
         return await self._cluster.recent(limit)

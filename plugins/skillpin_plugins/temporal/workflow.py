@@ -9,56 +9,66 @@ from temporalio.common import RetryPolicy
 from temporalio.exceptions import ActivityError, ApplicationError, CancelledError
 
 import skillpin
-from skillpin_plugins.temporal.cluster import WORKFLOW
+from skillpin_plugins.temporal.cluster import QUERY, SIGNAL, WORKFLOW
 
 Json = dict[str, Any]
 
 ACTIVITY = "skillpin.attempt"
-# A fifth of Temporal's limits on a history.
-_MOST_EVENTS = 10_000
-_MOST_BYTES = 10_000_000
+# When a run continues in a new workflow. Each is a fifth of Temporal's limit on a history.
+_MAX_EVENTS = 10_000
+_MAX_BYTES = 10_000_000
 # The types of failure with which the SDK reports that an activity was stopped, and not that it went wrong.
 _STOPPED = ("CancelledError", "WorkerShutdown", "ActivityPause", "ActivityReset", "NotFoundError")
 
 
 @workflow.defn(name=WORKFLOW, sandboxed=False)
 class Run:
+    """Hosts a run's `WorkflowDriver`, and makes an activity of each attempt."""
+
     @workflow.init
     def __init__(self, bundle: Json, heartbeat: float) -> None:
         self._heartbeat = timedelta(seconds=heartbeat)
-        self._conductor = skillpin.Conductor(bundle, workflow.time, workflow.random().random, self._attempt)
+        self._driver = skillpin.WorkflowDriver(bundle, workflow.time, workflow.random().random, self._attempt)
 
     @workflow.run
     async def run(self, bundle: Json, heartbeat: float) -> Json:
-        conducting, winding = asyncio.create_task(self._conductor.run()), asyncio.create_task(self._wind_up())
-        while not conducting.done():
+        """Drive the run to its end, or continue it in a new workflow once the history is long."""
+        driving = asyncio.create_task(self._driver.run())
+        stopping = asyncio.create_task(self._stop_when_history_is_long())
+        while not driving.done():
             try:
-                await asyncio.shield(conducting)
-            except asyncio.CancelledError:  # From Temporal's own command or page.
-                self.hear({"cancel": True})
-        winding.cancel()
-        return conducting.result() or workflow.continue_as_new(args=[self._conductor.hand_over(), heartbeat])
+                await asyncio.shield(driving)
+            except asyncio.CancelledError:  # From Temporal's own command or web page.
+                self._driver.signal({"cancel": True})
+        stopping.cancel()
+        result = driving.result()
+        if not result:
+            workflow.continue_as_new(args=[self._driver.checkpoint(), heartbeat])
+        return result
 
-    async def _wind_up(self) -> None:
+    @workflow.signal(name=SIGNAL)
+    def signal(self, message: Json) -> None:
+        """Pass a message to the driver."""
+        self._driver.signal(message)
+
+    @workflow.query(name=QUERY)
+    def changes(self, cursor: str | None) -> Json:
+        """Return what has changed in the run."""
+        return self._driver.changes(cursor)
+
+    async def _stop_when_history_is_long(self) -> None:
         info = workflow.info()
         await workflow.wait_condition(
-            lambda: info.get_current_history_length() > _MOST_EVENTS or info.get_current_history_size() > _MOST_BYTES
+            lambda: info.get_current_history_length() > _MAX_EVENTS or info.get_current_history_size() > _MAX_BYTES
         )
-        self._conductor.shut()
-        await workflow.wait_condition(lambda: self._conductor.is_quiet)
-        self._conductor.stop()
-
-    @workflow.signal
-    def hear(self, message: Json) -> None:
-        self._conductor.hear(message)
-
-    @workflow.query
-    def changes(self, cursor: str | None) -> Json:
-        return self._conductor.changes(cursor)
+        self._driver.drain()
+        await workflow.wait_condition(lambda: self._driver.is_idle)
+        self._driver.stop()
 
     async def _attempt(self, request: Json) -> Json | None:
+        """Run an attempt as an activity, and return its reply. Return None if its worker was lost."""
         try:
-            return await workflow.execute_activity(  # type: ignore[no-any-return]
+            reply: Json = await workflow.execute_activity(
                 ACTIVITY,
                 request,
                 # The worker keeps the step's own time, so that waiting in the queue does not count.
@@ -75,6 +85,7 @@ class Run:
                 raise skillpin.SkillError(_root_cause(error), "engine-error", retry=False) from None
             await asyncio.sleep(1)  # Whatever failed it may fail the next one too.
             return None
+        return reply
 
 
 def _root_cause(error: BaseException) -> str:

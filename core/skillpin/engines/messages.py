@@ -1,0 +1,116 @@
+"""The types of the JSON that an engine carries. An engine stores it, so no key may be renamed and no row reordered.
+
+A row is sent as an array, in the order of the fields of its `NamedTuple`.
+"""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, NotRequired, TypedDict
+
+from skillpin.records import Json
+from skillpin.state import Error, LogLine, QuestionText, RunWarning
+
+# Raise it when a row or a bundle changes so that an earlier release could not read it. See docs/formats.md.
+FORMAT = 1
+
+WireRow = Sequence[Any]
+
+
+class ManifestJson(TypedDict):
+    """A `Manifest`."""
+
+    name: str
+    program: str
+
+
+class StepBundle(TypedDict):
+    """Some steps of a run, each a `StepRow`, and by hash the blobs that they refer to."""
+
+    format: int
+    steps: list[WireRow]
+    blobs: dict[str, str]
+
+
+class RunBundle(StepBundle):
+    """A run, with all its steps or with those that have changed."""
+
+    run: Json  # A `RunRow`, by the names of its fields.
+    questions: list[WireRow]  # Each a `QuestionRow`.
+    programs: list[WireRow]  # The hash and the content of its program. Empty if the receiver has that.
+
+
+class ChangesBundle(RunBundle):
+    """What has changed in a run, and the cursor with which to ask for later changes."""
+
+    cursor: str
+
+
+class StartBundle(RunBundle):
+    """What a driver is started with."""
+
+    summarises: bool
+    notes: NotRequired[list[RunWarning]]  # Warnings from before the start.
+    moved: NotRequired[ManifestJson | None]  # The flow to move to, for `resume --latest`.
+    rules: NotRequired[int]  # The scheduler's `RULES` when the driver was first started. 1 if it is missing.
+
+
+class Command(TypedDict, total=False):
+    """A client's message to a driver. An empty one only resumes the run."""
+
+    cancel: bool
+    moved: ManifestJson
+    # An answer has these three.
+    question: str
+    answer: Any
+    by: str
+
+
+class SpentBudget(NamedTuple):
+    """A budget of tokens that covers an attempt, and how much of it is spent."""
+
+    prefix: str
+    tokens: int
+    owner: str
+    spent: int
+
+
+class AttemptRequest(StepBundle):
+    """A driver's request for one attempt. Its steps are those already recorded below the attempt's own."""
+
+    run_id: str
+    started_at: str
+    caller: Json | None
+    flow: str
+    record: Json  # The step's `StepRecord`, by the names of its fields.
+    timeout: float | None
+    grace: float | None  # Seconds to wait for an attempt that timed out to end. None if there is to be no retry.
+    depth: int
+    budgets: list[WireRow]  # Each a `SpentBudget`.
+    answers: dict[str, str]  # By key, the JSON text of the answers to the attempt's earlier questions.
+    pins: dict[str, str]  # The digest of each pin that the skill can reach.
+    snapshots: dict[str, Json]  # By digest, as in the lock.
+
+
+class AskedQuestion(NamedTuple):
+    """A question that an attempt has asked, for the driver to record."""
+
+    key: str
+    path: str
+    question: QuestionText
+
+
+class AttemptReply(StepBundle):
+    """A worker's reply. It has `outputs`, or `error` with `retry` and `wait`, or neither if the attempt paused."""
+
+    asked: list[WireRow]  # Each an `AskedQuestion`.
+    warnings: list[RunWarning]
+    logs: list[LogLine] | None
+    outputs: NotRequired[Json]
+    error: NotRequired[Error]
+    retry: NotRequired[bool]
+    wait: NotRequired[float]
+
+
+class UnableReply(TypedDict):
+    """The reply of a worker that cannot get the skill's code, with the reason."""
+
+    unable: str

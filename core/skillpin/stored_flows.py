@@ -1,0 +1,86 @@
+"""Loads the flow of a stored run, as it was or as it is today, and says what has changed since the run began."""
+
+import os
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from skillpin.errors import CheckError
+from skillpin.faults import has_errors, listed
+from skillpin.flows.flow import Flow
+from skillpin.journal.reader import StoredRun
+from skillpin.packs.discovery import installed_libraries
+from skillpin.packs.lock import Lock
+from skillpin.state import RunWarning
+from skillpin.workspace.workspace import Workspace
+
+_MAX_LISTED = 10
+
+
+def original_flow(workspace: Workspace, stored: StoredRun) -> Flow:
+    """Return the flow that a run began with, on the code that it began with. Raises `CheckError`."""
+    lock = Lock.from_json(stored.program["lock"])
+    registry = replace(workspace.registry, lock=lock, is_strict=False, is_replay=True)
+    original = replace(workspace, registry=registry)
+    if stored.program["file"]:
+        return _require_valid(original.flow(stored.program["file"], content=stored.program["source"].encode()))
+    return _require_valid(original.flow(stored.flow))
+
+
+def latest_flow(workspace: Workspace, stored: StoredRun) -> Flow:
+    """Return a run's flow as it is today, on today's code. Raises `CheckError`."""
+    return _require_valid(_read_latest(workspace, stored, load=True))
+
+
+def drift_warnings(workspace: Workspace, stored: StoredRun, original: Flow) -> list[RunWarning]:
+    """Return a warning for each thing that differs from when the run began: its code, libraries or folder."""
+    messages = {}
+    if not _is_latest(workspace, stored, original):
+        messages["original-code"] = "the run went on with its original flow and code, although they have changed since"
+    changes = _library_changes(workspace, stored, original)
+    if changes:
+        messages["libraries-changed"] = f"libraries have changed since the run began: {listed(changes, _MAX_LISTED)}"
+    if os.getcwd() != stored.folder:
+        messages["other-folder"] = f"the run began in {stored.folder}, and went on in {os.getcwd()}"
+    return [{"step": None, "code": code, "message": message} for code, message in messages.items()]
+
+
+def _require_valid(flow: Flow) -> Flow:
+    if has_errors(flow.faults):
+        raise CheckError(flow.faults)
+    return flow
+
+
+def _read_latest(workspace: Workspace, stored: StoredRun, *, load: bool) -> Flow:
+    """Read the flow's file, or its stored text if the file is gone. For a skill, its pin or else its newest version."""
+    file = stored.program["file"]
+    if file:
+        content = None if os.path.isfile(file) else stored.program["source"].encode()
+        return workspace.flow(Path(file), load=load, content=content)
+    with suppress(CheckError):
+        return workspace.flow(stored.flow, load=load)
+    return workspace.flow(stored.flow.partition("@")[0], load=load)
+
+
+def _is_latest(workspace: Workspace, stored: StoredRun, original: Flow) -> bool:
+    try:
+        return _text_and_digests(_read_latest(workspace, stored, load=False)) == _text_and_digests(original)
+    except CheckError:
+        return False
+
+
+def _text_and_digests(flow: Flow) -> object:
+    return flow.plan.definition.node.document.text, {(skill.pin, skill.pack.digest) for skill in flow.skills}
+
+
+def _library_changes(workspace: Workspace, stored: StoredRun, original: Flow) -> list[str]:
+    """Describe each library whose version has changed. Packs do not count, since the run has their snapshots."""
+    packs = [point.dist.name for point in workspace.points if point.group == "skillpin.packs" and point.dist]
+    packs += [snapshot.distribution or "" for snapshot in original.registry.lock.snapshots.values()]
+    ignored = {name.lower().replace("-", "_") for name in packs}
+    installed = installed_libraries()
+    return [
+        f"{name} {version} -> {installed.get(name, 'none')}"
+        for name, version in stored.program["libraries"].items()
+        if installed.get(name) != version and name not in ignored
+    ]
