@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from skillpin.packs.kinds import Kind
     from skillpin.packs.pack import Skill
     from skillpin.packs.source import PackSource
+    from skillpin.plugins import Plugins
     from skillpin.project import Project
     from skillpin.records import Event
 
@@ -133,8 +134,11 @@ def skillpin_project_closing(project: Project) -> None:
 
 
 @hookspec
-def skillpin_commands(app: typer.Typer) -> None:
-    """Add commands to `skillpin`. Called on every start, so import heavy libraries inside the command."""
+def skillpin_commands(app: typer.Typer, plugins: Plugins) -> None:
+    """Add commands to `skillpin`. Called on every start, so import heavy libraries inside the command.
+
+    With `plugins`, a group of commands can call a hook of its own for its subcommands.
+    """
 
 
 @hookspec

@@ -69,7 +69,8 @@ class Plugins:
     def call(self, hook: str, faults: list[Fault] | None = None, /, **arguments: Any) -> list[Any]:
         """Call a hook, and return the answers that are not None.
 
-        Failures are added to `faults`, which is by default this object's own list.
+        Failures are added to `faults`, which is by default this object's own list. A hook that has the argument
+        `plugins` is given this object.
         """
         return self._call(hook, _HookCall(self.faults if faults is None else faults), arguments)
 
@@ -103,7 +104,7 @@ class Plugins:
         caller = getattr(self._manager.hook, hook)
         token = _current_call.set(call)
         try:
-            result = caller(**arguments)
+            result = caller(**{"plugins": self, **arguments})
         finally:
             _current_call.reset(token)
         if result is None:

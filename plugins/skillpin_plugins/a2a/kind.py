@@ -41,7 +41,7 @@ class A2aKind(RemoteKind):
 
         return self._agents.setdefault(remote.name, Agent(remote))
 
-    async def offers(self, remote: Remote) -> list[RemoteSkill]:
+    async def list_skills(self, remote: Remote) -> list[RemoteSkill]:
         agent = self._agent(remote)
         from skillpin_plugins.a2a.contracts import offers
 

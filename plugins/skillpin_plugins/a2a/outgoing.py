@@ -11,7 +11,7 @@ from a2a.types import Artifact, Message, Part, Role, Task, TaskState, TaskStatus
 import skillpin
 from skillpin_plugins.a2a.extension import URI
 from skillpin_plugins.a2a.parts import json_part
-from skillpin_plugins.server.service import for_caller, warnings_for_caller
+from skillpin_plugins.server.service import step_warnings, without_tracebacks
 
 Json = dict[str, Any]
 
@@ -25,13 +25,13 @@ _ENDED = {
 def task_of(run: skillpin.Run, may_answer: Callable[[Json], bool]) -> Task:
     assert run.caller
     task = Task(id=run.id, context_id=run.caller["context"], status=TaskStatus(state=TaskState.TASK_STATE_WORKING))
-    facts: Json = {"run": run.id, "pin": run.flow, "warnings": warnings_for_caller(run)}
+    facts: Json = {"run": run.id, "pin": run.flow, "warnings": step_warnings(run)}
     task.metadata.update(facts)
     changed = max([run.started_at, *(answer["at"] for answer in run.answers)])
     if run.status in _ENDED:
         task.status.state, changed = _ENDED[run.status], run.ended_at or changed
         if run.error:
-            error = for_caller(run.error)
+            error = without_tracebacks(run.error)
             _say(task, run.ended_at or "", f"[{error['code']}] {error['message']}", {"error": error})
         elif run.outputs is not None:
             parts = [json_part(run.outputs), Part(text=_as_text(run.outputs))]

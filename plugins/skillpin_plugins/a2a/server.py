@@ -3,8 +3,8 @@
 import asyncio
 import logging
 import uuid
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator
-from contextlib import aclosing, asynccontextmanager, contextmanager, suppress
+from collections.abc import AsyncGenerator, Iterator
+from contextlib import aclosing, contextmanager, suppress
 from typing import Any, NoReturn
 
 from a2a import types
@@ -33,8 +33,7 @@ _LONGEST_CONTEXT = 200
 _LOG = logging.getLogger("skillpin.serve")
 
 
-@asynccontextmanager
-async def routes(service: Service, needs_token: bool) -> AsyncIterator[list[BaseRoute]]:
+def routes(service: Service, needs_token: bool) -> list[BaseRoute]:
     async def card(request: Request) -> JSONResponse:
         url = f"{request.base_url}a2a"
         document = agent_card(service.project.root.name, await service.tools(), url, needs_token)
@@ -43,7 +42,7 @@ async def routes(service: Service, needs_token: bool) -> AsyncIterator[list[Base
     logging.getLogger("a2a").setLevel(logging.CRITICAL)  # It logs a traceback for each mistake of a caller.
     tasks = Tasks(service)
     service.spawn(tasks.revive())
-    yield [
+    return [
         *(Route(path, card) for path in (constants.AGENT_CARD_WELL_KNOWN_PATH, OLD_CARD_PATH)),
         *create_jsonrpc_routes(Handler(service, tasks), "/a2a", enable_v0_3_compat=True),
     ]

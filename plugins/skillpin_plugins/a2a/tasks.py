@@ -45,7 +45,7 @@ class Tasks:
         if not _is_stranded(run):
             return run
         try:
-            await self._take_up(task_id, lambda: self._service.attend(self._project.resume(task_id)))
+            await self._take_up(task_id, lambda: self._service.track(self._project.resume(task_id)))
         except RefusalError as error:
             if error.code not in ("run-busy", "run-cancelled", "busy"):
                 raise

@@ -54,7 +54,7 @@ class McpKind(RemoteKind):
 
         return remote.implementation(call, probe=probe)
 
-    async def offers(self, remote: Remote) -> list[RemoteSkill]:
+    async def list_skills(self, remote: Remote) -> list[RemoteSkill]:
         """The server's tools. Raises `SkillError` if it does not list them."""
         from skillpin_plugins.sdk.remote.packs import RemoteSkill
 

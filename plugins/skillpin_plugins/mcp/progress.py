@@ -60,7 +60,7 @@ class Progress:
                 self._report(data["done"], data["total"], data["message"])
             return
         found = re.fullmatch(r"(\w+)(\[\d+\])?", path.partition(".")[2] if skill else path)
-        if not found or not self._offer.ready:
+        if not found or not self._offer.loaded:
             return
         name, has_ended = found[1], data.get("status") in _ENDED
         if event.type == "step" and data["total"]:
@@ -72,7 +72,7 @@ class Progress:
             share = data["done"] / data["total"] if event.type == "progress" and data["total"] else has_ended
         gain = min(share, 1) - self._shares.get(name, 0)
         if gain > 0:
-            self._shares[name], self._steps = min(share, 1), self._steps or len(self._offer.ready.graph())
+            self._shares[name], self._steps = min(share, 1), self._steps or len(self._offer.loaded.graph())
             self._report(max(self._last, 0) + gain, self._steps, data.get("message") or name)
 
     def _report(self, done: float, total: float | None, message: str) -> None:

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from importlib.metadata import version
-from typing import Any, Self
+from typing import Any
 
 from mcp import types
 from mcp.server.context import ServerRequestContext
@@ -27,7 +27,7 @@ from skillpin_plugins.mcp import library
 from skillpin_plugins.mcp.catalog import Catalog
 from skillpin_plugins.mcp.stdio import Lines
 from skillpin_plugins.mcp.tools import Tools
-from skillpin_plugins.server.guard import MOST_BYTES
+from skillpin_plugins.server.guard import MAX_BODY_BYTES
 from skillpin_plugins.server.service import Service
 
 _LEGACY_NEWS = {
@@ -61,25 +61,24 @@ class McpServer:
         self._server.middleware.clear()  # The SDK's span for each request, which would only wrap the run's own.
         self._server.add_notification_handler("notifications/initialized", types.NotificationParams, self._keep_told)
 
-    @classmethod
-    async def start(cls, service: Service, catalog: bool) -> Self:
-        server = cls(service, catalog)
-        await server._announce()
-        service.listeners.append(lambda: service.spawn(server._announce()))
-        return server
+    async def _start(self) -> None:
+        await self._announce()
+        self._service.reload_listeners.append(lambda: self._service.spawn(self._announce()))
 
     async def serve_stdio(self, reading: int, writing: int) -> None:
         """Until stdin ends."""
+        await self._start()
         lines: Any = Lines(reading, writing, self._service.stop)
         async with stdio_server(lines, lines) as (incoming, outgoing), outgoing:
             await self._server.run(incoming, lines, self._server.create_initialization_options())
 
     @asynccontextmanager
     async def routes(self) -> AsyncIterator[list[BaseRoute]]:
+        await self._start()
         # The guard checks Host and Origin, for every route.
         unchecked = TransportSecuritySettings(enable_dns_rebinding_protection=False)
         sessions = StreamableHTTPSessionManager(
-            self._server, security_settings=unchecked, max_request_body_size=MOST_BYTES
+            self._server, security_settings=unchecked, max_request_body_size=MAX_BODY_BYTES
         )
         async with sessions.run():
             yield [Route("/mcp", StreamableHTTPASGIApp(sessions))]

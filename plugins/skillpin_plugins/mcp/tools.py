@@ -20,7 +20,7 @@ from skillpin_plugins.mcp.progress import Progress
 from skillpin_plugins.mcp.questions import Form, can_ask
 from skillpin_plugins.sdk import tracing
 from skillpin_plugins.server.exposed import ExposedTool
-from skillpin_plugins.server.service import RefusalError, Service, for_caller, warnings_for_caller
+from skillpin_plugins.server.service import RefusalError, Service, step_warnings, without_tracebacks
 
 Json = dict[str, Any]
 Request = ServerRequestContext[Any]
@@ -133,7 +133,7 @@ class _Call:
             if not question or not isinstance(reply, types.ElicitResult) or not self._service.may_answer(question):
                 continue
             if reply.action != "accept" and "inputs" not in question:
-                return await self._attend(self._service.attend(self._service.project.cancel(run.id)))
+                return await self._attend(self._service.track(self._service.project.cancel(run.id)))
             value = Form(question).answer(reply.content or {}) if reply.action == "accept" else False
             try:
                 run = await self._attend(self._service.answer(run.id, question, value, "an MCP client"))
@@ -165,9 +165,9 @@ def _identity(offer: ExposedTool, name: str) -> Json:
 def _result(offer: ExposedTool, run: skillpin.Run) -> types.CallToolResult:
     meta = {"skillpin/run_id": run.id, **_identity(offer, run.flow)}
     if run.outputs is None:
-        return _failure(for_caller(run.error) if run.error else _unfinished(run), meta)
+        return _failure(without_tracebacks(run.error) if run.error else _unfinished(run), meta)
     result = structured(run.outputs, meta)
-    for warning in warnings_for_caller(run):
+    for warning in step_warnings(run):
         result.content.append(types.TextContent(text=f"warning[{warning['code']}] {warning['message']}"))
     return result
 

@@ -1,18 +1,46 @@
-"""What every protocol of `skillpin serve` shares: what is on offer, how it is called, and who may."""
+"""The command `serve`, and what all its protocols share: the exposed tools, calling them, and the guard.
+
+The protocols themselves are other plugins, which implement the hooks in `hooks.py`. The names in `__all__` are public,
+for plugins that add routes. Each is imported on first use.
+"""
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 import skillpin
 
 if TYPE_CHECKING:
     import typer
 
+    from skillpin_plugins.server.api import Server
+    from skillpin_plugins.server.exposed import ExposedTool
+    from skillpin_plugins.server.service import RefusalError
+
+__all__ = ["ExposedTool", "RefusalError", "Server"]
+_MODULES = {"ExposedTool": "exposed", "RefusalError": "service", "Server": "api"}
+
 
 @skillpin.hookimpl
 def skillpin_commands(app: typer.Typer) -> None:
-    """Add this plugin's commands."""
+    """Add the command `serve`."""
     from skillpin_plugins.server import commands
 
     app.command(rich_help_panel="Connect")(commands.serve)
+
+
+@skillpin.hookimpl
+def skillpin_hookspecs() -> list[object]:
+    """Add the hooks `skillpin_routes` and `skillpin_stdio`."""
+    from skillpin_plugins.server import hooks
+
+    return [hooks]
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name not in _MODULES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_MODULES[name]}"), name)

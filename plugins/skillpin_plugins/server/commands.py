@@ -1,4 +1,4 @@
-"""`serve`."""
+"""The command `serve`."""
 
 import asyncio
 import logging
@@ -40,25 +40,35 @@ def serve(
     log_format: LogOption = LogFormat.TEXT,
 ) -> None:
     """Offer skills and flows to agents, over MCP on stdio or, with --http, over MCP and A2A, with a web view."""
-    from skillpin_plugins.server.lifecycle import Address, Server
+    from skillpin_plugins.server.lifecycle import Lifecycle
+    from skillpin_plugins.server.options import Address, Options
 
     terminal = get_terminal(context)
     log = LogHandler(terminal, log_format)
-    try:
-        os.chdir(os.path.expanduser(project or "."))
-    except OSError as error:
-        fault = skillpin.Fault("missing-folder", f"cannot go there: {error.strerror}", "Check --project.", project)
-        raise skillpin.CheckError(fault) from None
+    _change_folder(project)
     if http is None and (allow_host or host != _LOOPBACK):
         raise skillpin.CheckError(skillpin.Fault("usage", "--host and --allow-host are for HTTP", "Add --http PORT."))
-    address = None if http is None else Address.checked(host, http, allow_host or [])
-    web = None
-    if address and not no_web:
-        from skillpin_plugins.web.view import WebView
-
-        web = WebView(address.token, locked)
-    server = Server(terminal, address, catalog, web)
+    options = Options(
+        address=None if http is None else Address.validate(host, http, allow_host or []),
+        expose=expose or [],
+        catalog=catalog,
+        caller_approves=caller_approves,
+        no_web=no_web,
+        locked=locked,
+    )
+    lifecycle = Lifecycle(terminal, options)
     logging.getLogger("skillpin").setLevel(logging.INFO)
-    plugins = [server, *([web] if web else []), *([log] if log_format is LogFormat.JSON else [])]
+    plugins: list[object] = [lifecycle]
+    if log_format is LogFormat.JSON:
+        plugins.append(log)
     with terminal.open_project(watch=not locked, locked=locked, plugins=plugins) as opened:
-        raise typer.Exit(asyncio.run(server.run(opened, expose or [], caller_approves)))
+        raise typer.Exit(asyncio.run(lifecycle.run(opened)))
+
+
+def _change_folder(folder: str | None) -> None:
+    """Go to the folder that `--project` names."""
+    try:
+        os.chdir(os.path.expanduser(folder or "."))
+    except OSError as error:
+        fault = skillpin.Fault("missing-folder", f"cannot go there: {error.strerror}", "Check --project.", folder)
+        raise skillpin.CheckError(fault) from None

@@ -1,128 +1,128 @@
-"""The life of a server: its start, the protocols that it speaks, its upkeep and its end."""
+"""Starts a server, hands its stdio or its socket to the plugins that speak the protocols, and stops it."""
 
 import asyncio
 import logging
-import os
 import signal
-from collections.abc import Sequence
-from contextlib import AsyncExitStack, suppress
-from dataclasses import dataclass
-from importlib.util import find_spec
-from typing import TYPE_CHECKING, Self
-
-from starlette.applications import Starlette
-from starlette.responses import JSONResponse
-from starlette.routing import BaseRoute, Route
+from contextlib import suppress
 
 import skillpin
 from skillpin_plugins.sdk.foreground import DaemonExecutor, cancel_on_signals
 from skillpin_plugins.sdk.terminal import Terminal, pluralize
 from skillpin_plugins.sdk.upkeep import upkeep
-from skillpin_plugins.server.guard import Guard, is_loopback
+from skillpin_plugins.server.api import Server
+from skillpin_plugins.server.guard import Guard
 from skillpin_plugins.server.listener import bind, listen
+from skillpin_plugins.server.options import Address, Options
+from skillpin_plugins.server.routing import application, open_routes
 from skillpin_plugins.server.service import Service
-from skillpin_plugins.stats.metrics import Metrics
-
-if TYPE_CHECKING:
-    from skillpin_plugins.web.view import WebView
 
 _LOG = logging.getLogger("skillpin.serve")
-_NO_A2A = "A2A needs an extra: pip install 'skillpin[a2a]'"
 
 
-@dataclass(frozen=True)
-class Address:
-    host: str
-    port: int
-    names: Sequence[str]
-    token: str | None
+class Lifecycle:
+    """One `skillpin serve`, from its start to its end. Give it to the project as a plugin, and then call `run`.
 
-    @classmethod
-    def checked(cls, host: str, port: int, names: Sequence[str]) -> Self:
-        token = os.environ.get("SKILLPIN_TOKEN", "").strip() or None
-        if not token and not all(map(is_loopback, (host, *names))):
-            hint = "Set SKILLPIN_TOKEN to a long random text. Callers send it as a bearer token."
-            raise skillpin.CheckError(skillpin.Fault("missing-token", "other machines could reach this server", hint))
-        return cls(host, port, names, token)
+    A server without an address takes stdin and stdout for itself at once, before any pack can use them.
+    """
 
-
-class Server:
-    """With no `address` it serves on stdio, which it takes for itself at once."""
-
-    def __init__(self, terminal: Terminal, address: Address | None, catalog: bool, web: "WebView | None") -> None:
+    def __init__(self, terminal: Terminal, options: Options) -> None:
         self._terminal = terminal
-        self._address = address
-        self._catalog = catalog
-        self._web = web
-        self._stdio = None if address else terminal.take_stdio()
-        self._metrics = Metrics() if address else None
-        self._running: tuple[asyncio.AbstractEventLoop, Service] | None = None
+        self._options = options
+        self._stdio = None if options.address else terminal.take_stdio()
+        self._server: Server | None = None
 
     @skillpin.hookimpl
     def skillpin_observe(self, event: skillpin.Event) -> None:
-        if self._metrics:
-            self._metrics.observe(event)
-        if event.type == "reload" and self._running:
-            loop, service = self._running
-            for listener in list(service.listeners):
+        """Pass an event on to the protocols."""
+        if not self._server:
+            return
+        for observer in list(self._server.observers):
+            observer(event)
+        if event.type == "reload":
+            for listener in list(self._server.service.reload_listeners):
                 with suppress(RuntimeError):  # The loop has closed.
-                    loop.call_soon_threadsafe(listener)
+                    self._loop.call_soon_threadsafe(listener)
 
-    async def run(self, project: skillpin.Project, patterns: Sequence[str], caller_approves: bool) -> int:
-        """Returns the exit code."""
-        service = Service(project, patterns, caller_approves)
-        self._running = asyncio.get_running_loop(), service
-        self._running[0].set_default_executor(DaemonExecutor())
+    async def run(self, project: skillpin.Project) -> int:
+        """Serve until stdin ends or a signal comes, and return the exit code."""
+        self._loop = asyncio.get_running_loop()
+        self._loop.set_default_executor(DaemonExecutor())
+        service = Service(project, self._options.expose, caller_approves=self._options.caller_approves)
+        self._server = Server(service, self._options)
         with cancel_on_signals(self._terminal, project) as signals:
             try:
-                await self._serve(service, patterns)
+                await self._serve(self._server)
             except asyncio.CancelledError:
                 return 128 + (signals[0] if signals else signal.SIGINT)
             finally:
                 await service.close()
         return 0
 
-    async def _serve(self, service: Service, patterns: Sequence[str]) -> None:
-        from skillpin_plugins.mcp.server import McpServer
+    async def _serve(self, server: Server) -> None:
+        project = server.project
+        tools = await server.tools()
+        self._terminal.show_faults(_all_faults(project))
 
-        project, offers = service.project, await service.tools()
-        faults = [*project.faults(), *(f for path in project.flows() for f in _faults_of(project, str(path)))]
-        self._terminal.show_faults(faults)
-        if unmet := [p for p in patterns if not any(offer.is_named(p, project.root) for offer in offers.values())]:
+        unmatched = [
+            pattern
+            for pattern in self._options.expose
+            if not any(tool.matches(pattern, project.root) for tool in tools.values())
+        ]
+        if unmatched:
             hint = "`skillpin list` shows the skills at hand. A flow goes by its name or its file."
             raise skillpin.CheckError(
-                skillpin.Fault("unknown-skill", f'--expose "{p}" names nothing', hint) for p in unmet
+                skillpin.Fault("unknown-skill", f'--expose "{pattern}" names nothing', hint) for pattern in unmatched
             )
-        service.spawn(upkeep(project))
-        mcp = await McpServer.start(service, self._catalog)
-        what = f"Serving {pluralize(len(offers), 'tool')} of {project.root}"
+
+        server.service.spawn(upkeep(project))
+        banner = f"Serving {pluralize(len(tools), 'tool')} of {project.root}"
         if self._stdio:
-            _LOG.info("%s on stdio.", what)
-            await mcp.serve_stdio(*self._stdio)
-        elif address := self._address:
-            host, listening = address.host, bind(address.host, address.port)
-            url = f"http://{f'[{host}]' if ':' in host else host}:{listening.getsockname()[1]}"
-            async with AsyncExitStack() as stack:
-                routes = [*await stack.enter_async_context(mcp.routes()), *await self._a2a(stack, service)]
-                routes[:0] = [Route("/metrics", self._metrics.respond)] if self._metrics else []
-                routes += self._web.routes(service) if self._web else []
-                _LOG.info("%s at %s, with %sMCP at /mcp.", what, url, "the web view at / and " if self._web else "")
-                doorkeeper = self._web.doorkeeper if self._web else None
-                guard = Guard(Starlette(routes=routes), host, address.names, address.token, doorkeeper)
-                await listen(guard, listening, service.close)
+            await self._serve_stdio(server, self._stdio, banner)
+        elif self._options.address:
+            await self._serve_http(server, self._options.address, banner)
 
-    async def _a2a(self, stack: AsyncExitStack, service: Service) -> list[BaseRoute]:
-        if not find_spec("a2a"):
-            refusal = JSONResponse({"error": {"code": "missing-extra", "message": _NO_A2A}}, 501)
-            return [Route("/.well-known/agent-card.json", refusal)]
-        from skillpin_plugins.a2a.server import routes
+    async def _serve_stdio(self, server: Server, descriptors: tuple[int, int], banner: str) -> None:
+        plugins = server.project.plugins
+        protocols = plugins.call_built_ins_first("skillpin_stdio", server=server)
+        self._terminal.show_faults(plugins.faults)
+        if not protocols:
+            message = 'nothing can serve on stdio, because the plugin "mcp" is switched off or broken'
+            hint = "Take it out of SKILLPIN_DISABLE_PLUGINS, or serve the other protocols with --http PORT."
+            raise skillpin.CheckError(skillpin.Fault("missing-plugin", message, hint))
+        _LOG.info("%s on stdio.", banner)
+        await protocols[0](*descriptors)
 
-        assert self._address
-        return await stack.enter_async_context(routes(service, needs_token=bool(self._address.token)))
+    async def _serve_http(self, server: Server, address: Address, banner: str) -> None:
+        plugins = server.project.plugins
+
+        def report(fault: skillpin.Fault) -> None:
+            plugins.faults.append(fault)  # So that the web view lists it too.
+            self._terminal.show_faults([fault])
+
+        server_socket = bind(address.host, address.port)
+        host = f"[{address.host}]" if ":" in address.host else address.host
+        url = f"http://{host}:{server_socket.getsockname()[1]}"
+        answers = plugins.call_built_ins_first("skillpin_routes", server=server)
+        self._terminal.show_faults(plugins.faults)
+        async with open_routes(answers, report) as routes:
+            places = " and ".join(f"{what} at {path}" for path, what in sorted(server.advertised.items()))
+            _LOG.info("%s at %s, with %s.", banner, url, places or "neither the web view nor MCP")
+            guard = Guard(
+                application(routes),
+                host=address.host,
+                names=address.names,
+                token=address.token,
+                exemptions=server.exemptions,
+            )
+            await listen(guard, server_socket, server.service.close)
 
 
-def _faults_of(project: skillpin.Project, flow: str) -> list[skillpin.Fault]:
-    try:
-        return project.flow(flow, check=False).faults
-    except skillpin.CheckError as error:
-        return error.faults
+def _all_faults(project: skillpin.Project) -> list[skillpin.Fault]:
+    """Return the faults of the project and its flows that show without importing a pack."""
+    faults = project.faults()
+    for path in project.flows():
+        try:
+            faults += project.flow(str(path), check=False).faults
+        except skillpin.CheckError as error:
+            faults += error.faults
+    return faults

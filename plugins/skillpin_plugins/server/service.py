@@ -1,4 +1,4 @@
-"""Runs what remote callers ask for, and decides what they may learn of it."""
+"""Runs what remote callers ask for, and decides what they may learn of it. Every protocol goes through it."""
 
 import asyncio
 import logging
@@ -8,18 +8,18 @@ from contextlib import suppress
 from typing import Any
 
 import skillpin
+from skillpin.state import Question, RunWarning
 from skillpin_plugins.server.exposed import ExposedTool, find_exposed_tools
 
-Json = dict[str, Any]
-
 MAX_CALLS = 256
-_CALLERS_FAULTS = ("bad-input", "missing-input", "unknown-input", "bad-answer", "unknown-question")
+_CALLER_MISTAKES = ("bad-input", "missing-input", "unknown-input", "bad-answer", "unknown-question")
+_HINTS_FOR_CALLERS = ("unknown-input", "bad-answer")  # The hints of other faults are for the project's owner.
 _TRACEBACK = re.compile(r"^[ |+]*(Exception Group )?Traceback \(most recent call last\):\n(^\s.*\n?)*", re.MULTILINE)
 _LOG = logging.getLogger("skillpin.serve")
 
 
 class RefusalError(Exception):
-    """Nothing ran. `code` and the text are fit for the caller."""
+    """A request was refused, and nothing ran. `code` and the text may be shown to the caller."""
 
     def __init__(self, code: str, message: str) -> None:
         super().__init__(message)
@@ -27,66 +27,85 @@ class RefusalError(Exception):
 
 
 class Service:
-    """Use it from one event loop. `listeners` are called there after a reload."""
+    """The exposed tools of a project, and the calls of them that are under way.
+
+    Make it in the server's main task, and use it only on that event loop.
+
+    Attributes:
+        reload_listeners: Functions that are called on that loop after each reload.
+    """
 
     def __init__(self, project: skillpin.Project, patterns: Sequence[str], caller_approves: bool) -> None:
         self.project = project
-        self.listeners: list[Callable[[], object]] = []
+        self.reload_listeners: list[Callable[[], object]] = []
         self._patterns = patterns
         self._caller_approves = caller_approves
-        self._offers: dict[str, ExposedTool] = {}
-        self._generation = -1
-        self._refreshing = asyncio.Lock()
+        self._tools: dict[str, ExposedTool] = {}
+        self._generation = -1  # The reload after which `_tools` was found.
+        self._refresh_lock = asyncio.Lock()
         self._calls = 0
-        self._owner = asyncio.current_task()
+        self._main_task = asyncio.current_task()
         self._is_stopping = False
         self._tasks: set[asyncio.Task[Any]] = set()
 
     async def tools(self, wanted: str = "") -> Mapping[str, ExposedTool]:
-        """By name. This waits for a reload under way, unless that cannot touch the one `wanted`."""
-        known = self._offers.get(wanted)
-        generation = await self.project.settled((known.ready or known.target) if known else None)
+        """Return the exposed tools by name.
+
+        This waits for a reload under way, unless the reload cannot affect the tool named `wanted`.
+        """
+        known = self._tools.get(wanted)
+        flow = (known.loaded or known.target) if known else None
+        generation = await self.project.settled(flow)
         if generation > self._generation:
-            async with self._refreshing:
+            async with self._refresh_lock:
                 if generation > self._generation:
-                    self._offers = await asyncio.to_thread(find_exposed_tools, self.project, self._patterns)
+                    self._tools = await asyncio.to_thread(find_exposed_tools, self.project, self._patterns)
                     self._generation = generation
-        return self._offers
+        return self._tools
 
-    async def run(self, offer: ExposedTool, inputs: Json, caller: Json, run_id: str | None = None) -> skillpin.Run:
-        """The run, however it ended, or `RefusalError`. `caller` is kept with it, and has at least `via`."""
+    async def run(
+        self, tool: ExposedTool, inputs: dict[str, Any], caller: dict[str, Any], run_id: str | None = None
+    ) -> skillpin.Run:
+        """Run a tool and return the run, however it ended, or raise `RefusalError`.
 
-        async def start(offer: ExposedTool) -> skillpin.Run:
+        `caller` is stored with the run, and has at least the key `via`.
+        """
+
+        async def start(tool: ExposedTool) -> skillpin.Run:
             try:
-                # A pack may be slow to import.
-                offer.ready = offer.ready or await asyncio.to_thread(self.project.flow, offer.target)
-                return await self.project.run(offer.ready, inputs, id=run_id, caller=caller)
+                if not tool.loaded:  # In a thread, since a pack may be slow to import.
+                    tool.loaded = await asyncio.to_thread(self.project.flow, tool.target)
+                return await self.project.run(tool.loaded, inputs, id=run_id, caller=caller)
             except skillpin.CheckError:
-                # Nothing has run. A reload since the offer was looked up may have given its name to another version.
-                now = (await self.tools(offer.name)).get(offer.name, offer)
-                if offer.is_exact or now.target == offer.target:
+                # Nothing has run. A reload since the tool was looked up may have given its name to another version.
+                current = (await self.tools(tool.name)).get(tool.name, tool)
+                if tool.is_exact or current.target == tool.target:
                     raise
-            return await start(now)
+            return await start(current)
 
-        return await self.attend(start(offer))
+        return await self.track(start(tool))
 
-    def may_answer(self, question: Json) -> bool:
-        """An approval is for the project's owner to give."""
-        return self._caller_approves or "inputs" not in question
+    def may_answer(self, question: Question) -> bool:
+        """Return whether a caller may answer this. An approval is for the project's owner to give."""
+        return self._caller_approves or not is_approval(question)
 
-    async def answer(self, run_id: str, question: Json, value: Any, by: str) -> skillpin.Run:
+    async def answer(self, run_id: str, question: Question, value: Any, by: str) -> skillpin.Run:
+        """Answer a question for a caller, and return the run when it next ends or pauses."""
         if not self.may_answer(question):
             raise RefusalError("not-allowed", "only the owner of this server may give that approval")
-        return await self.attend(self.project.answer(run_id, value, question=question["id"], by=by))
+        return await self.track(self.project.answer(run_id, value, question=question["id"], by=by))
 
-    async def attend(self, running: Coroutine[Any, Any, skillpin.Run]) -> skillpin.Run:
-        """Await a method of the project as one of the calls under way."""
+    async def track(self, call: Coroutine[Any, Any, skillpin.Run]) -> skillpin.Run:
+        """Await a method of the project, counting it against `MAX_CALLS`.
+
+        A failed run is returned. Any other error of skillpin becomes a `RefusalError`.
+        """
         if self._calls >= MAX_CALLS:
-            running.close()
+            call.close()
             raise RefusalError("busy", f"{MAX_CALLS} calls are under way, which is the most. Try again shortly")
         self._calls += 1
         try:
-            return await running
+            return await call
         except skillpin.RunError as error:
             return error.run
         except skillpin.SkillpinError as error:
@@ -95,50 +114,65 @@ class Service:
             self._calls -= 1
 
     def abandon(self, task: asyncio.Task[skillpin.Run], run_id: str | None) -> None:
-        """Cancel a run whose caller has given up on it. If it is the server that is ending, the run can be resumed."""
+        """Cancel a run whose caller has given up on it.
+
+        If it is the server that is ending, the run is only interrupted, and can be resumed.
+        """
 
         async def cancel(run_id: str) -> None:
             with suppress(skillpin.SkillpinError):
                 await self.project.cancel(run_id)
 
-        if not run_id or self._is_stopping or (self._owner and self._owner.cancelling()):
+        is_ending = self._is_stopping or (self._main_task and self._main_task.cancelling())
+        if not run_id or is_ending:
             task.cancel()
         else:
             self.spawn(cancel(run_id))
 
     def stop(self) -> None:
+        """Note that the server is ending, so that the calls which this cuts off can be resumed."""
         self._is_stopping = True
 
     def spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
-        """A task that outlives the request that began it, but not the server."""
+        """Start a task that outlives the request that began it, but not the server."""
         task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
         return task
 
     async def close(self) -> None:
+        """Cancel the spawned tasks, and wait for them to end."""
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
     def _refusal(self, faults: Iterable[skillpin.Fault]) -> RefusalError:
+        """Return what a caller may learn of these faults. Those that are not the caller's mistakes are also logged."""
         errors = [fault for fault in faults if fault.severity == "error"]
-        if not all(fault.code in _CALLERS_FAULTS for fault in errors):
+        if any(fault.code not in _CALLER_MISTAKES for fault in errors):
             _LOG.warning("A call was refused.\n%s", "\n".join(map(str, errors)))
-        hints = {fault: f" {fault.hint}" if fault.code in ("unknown-input", "bad-answer") else "" for fault in errors}
-        text = "\n".join(f"{fault.message}.{hint}" for fault, hint in hints.items())
-        return RefusalError(errors[0].code if errors else "failed", for_caller(self.project.mask(text)))
+        lines = []
+        for fault in dict.fromkeys(errors):
+            hint = f" {fault.hint}" if fault.code in _HINTS_FOR_CALLERS else ""
+            lines.append(f"{fault.message}.{hint}")
+        code = errors[0].code if errors else "failed"
+        return RefusalError(code, without_tracebacks(self.project.mask("\n".join(lines))))
 
 
-def for_caller(value: Any) -> Any:
-    """A run's error or warnings without tracebacks. The journal has those, and has masked the secrets."""
+def is_approval(question: Question) -> bool:
+    """Return whether a question asks for an approval. Only those have the `inputs` that a yes holds for."""
+    return "inputs" in question
+
+
+def without_tracebacks(value: Any) -> Any:
+    """Return a run's error or warnings without tracebacks. The journal has those, and has masked the secrets."""
     if isinstance(value, dict):
-        return {key: for_caller(part) for key, part in value.items() if key != "traceback"}
+        return {key: without_tracebacks(part) for key, part in value.items() if key != "traceback"}
     if isinstance(value, list):
-        return [for_caller(part) for part in value]
+        return [without_tracebacks(part) for part in value]
     return _TRACEBACK.sub("", value) if isinstance(value, str) else value
 
 
-def warnings_for_caller(run: skillpin.Run) -> list[dict[str, Any]]:
-    """Those of no step are for the owner: they name folders, libraries and hosts."""
-    return [for_caller(warning) for warning in run.warnings if warning["step"]]
+def step_warnings(run: skillpin.Run) -> list[RunWarning]:
+    """Return the warnings that a caller may see. Those of no step name the owner's folders, libraries and hosts."""
+    return [without_tracebacks(warning) for warning in run.warnings if warning["step"]]

@@ -8,6 +8,9 @@ import skillpin
 
 if TYPE_CHECKING:
     import typer
+    from starlette.routing import BaseRoute
+
+    from skillpin_plugins.server import Server
 
 
 @skillpin.hookimpl
@@ -23,3 +26,15 @@ def skillpin_commands(app: typer.Typer) -> None:
     from skillpin_plugins.stats import commands
 
     app.command(rich_help_panel="Look")(commands.stats)
+
+
+@skillpin.hookimpl(optionalhook=True)
+def skillpin_routes(server: Server) -> list[BaseRoute]:
+    """Serve the figures of this server's runs at /metrics."""
+    from starlette.routing import Route
+
+    from skillpin_plugins.stats.metrics import Metrics
+
+    metrics = Metrics()
+    server.observers.append(metrics.observe)
+    return [Route("/metrics", metrics.respond)]

@@ -121,7 +121,7 @@ class Actions:
 
         if method == "cancel":  # However busy the server is.
             return await self._begin(work)
-        return await self._begin(lambda begun: self._service.attend(work(begun)))
+        return await self._begin(lambda begun: self._service.track(work(begun)))
 
     async def _begin(self, work: Callable[[Begun], Awaitable[skillpin.Run]]) -> Json:
         loop = asyncio.get_running_loop()

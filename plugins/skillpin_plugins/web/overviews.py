@@ -9,7 +9,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 import skillpin
-from skillpin_plugins.server.service import Service, for_caller
+from skillpin_plugins.server.service import Service, without_tracebacks
 from skillpin_plugins.stats.report import report
 from skillpin_plugins.web import questions
 from skillpin_plugins.web.cache import Kept
@@ -78,7 +78,11 @@ class Overviews:
             }
             for event in list(self._reloads)
         ]
-        return {"skills": found["skills"], "faults": for_caller(found["faults"]), "reloads": for_caller(reloads)}
+        return {
+            "skills": found["skills"],
+            "faults": without_tracebacks(found["faults"]),
+            "reloads": without_tracebacks(reloads),
+        }
 
     async def health(self, asked: Subject) -> Json:
         self._notice_reloads()

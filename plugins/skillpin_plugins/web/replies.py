@@ -12,7 +12,7 @@ from starlette.requests import Request
 from starlette.responses import Response
 
 import skillpin
-from skillpin_plugins.server.service import RefusalError, for_caller
+from skillpin_plugins.server.service import RefusalError, without_tracebacks
 
 Json = dict[str, Any]
 
@@ -47,7 +47,7 @@ def refusal_of(error: skillpin.SkillpinError) -> RefusalError:
         place = f"{fault.file}:{fault.line}: " if fault.line else ""
         hint = "" if fault.code in ("bad-answer", "unknown-question") else fault.hint  # Those are for the terminal.
         lines.append(f"{place}{fault.message}. {hint}".strip())
-    return RefusalError(faults[0].code if faults else "failed", for_caller("\n".join(lines) or str(error)))
+    return RefusalError(faults[0].code if faults else "failed", without_tracebacks("\n".join(lines) or str(error)))
 
 
 def endpoint(project: skillpin.Project, handler: Callable[[Any], Any]) -> Callable[[Request], Awaitable[Response]]:

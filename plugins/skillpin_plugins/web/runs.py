@@ -8,7 +8,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 import skillpin
-from skillpin_plugins.server.service import RefusalError, for_caller
+from skillpin_plugins.server.service import RefusalError, without_tracebacks
 from skillpin_plugins.web import questions
 from skillpin_plugins.web.previews import preview
 
@@ -66,7 +66,7 @@ def one(project: skillpin.Project, asked: Place) -> Json:
         "cause": cause and _brief_step(cause),
         "inputs": preview(run.inputs),
         "outputs": None if run.outputs is None else preview(run.outputs),
-        "warnings": for_caller(run.warnings[:_MOST_LISTED]),
+        "warnings": without_tracebacks(run.warnings[:_MOST_LISTED]),
         "questions": [questions.described(run, each) for each in run.questions[: questions.PAGE]],
         "answers": answers,
         "inside": inside,
@@ -86,7 +86,7 @@ def data(project: skillpin.Project, asked: Part) -> Any:
         value = project.get_step(asked.id, asked.step, limit=0)[asked.part]
     else:
         value = getattr(project.get_run(asked.id, whole=False), asked.part)
-    return for_caller(value) if asked.part == "error" else value
+    return without_tracebacks(value) if asked.part == "error" else value
 
 
 def _brief_run(run: skillpin.Run) -> Json:
@@ -101,7 +101,11 @@ def _brief_run(run: skillpin.Run) -> Json:
 
 
 def _brief_error(error: Json | None) -> Json | None:
-    return error and {"code": error["code"], "message": for_caller(error["message"])[:4000], "step": error.get("step")}
+    return error and {
+        "code": error["code"],
+        "message": without_tracebacks(error["message"])[:4000],
+        "step": error.get("step"),
+    }
 
 
 def _brief_step(step: Json) -> Json:
@@ -153,11 +157,11 @@ def _opened(project: skillpin.Project, run: skillpin.Run, graphs: dict[str, Json
         return {"path": path, "status": "pending"}
     below = list(step.get("steps", {}).items())
     used = [each for each in (step, *_all_below(step)) if "tokens" in each]
-    error = for_caller(step["error"])
+    error = without_tracebacks(step["error"])
     return {
         **_brief_step(step),
         **{key: None if step[key] is None else preview(step[key]) for key in ("inputs", "outputs")},
-        **{key: for_caller(step[key][-_MOST_LISTED:]) for key in ("warnings", "logs")},
+        **{key: without_tracebacks(step[key][-_MOST_LISTED:]) for key in ("warnings", "logs")},
         "path": path,
         "is_flow": bool(below) and _is_flow(step, graphs),
         "evidence": preview(error["data"]) if error and error["data"] else None,

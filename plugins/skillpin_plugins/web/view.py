@@ -1,6 +1,7 @@
-"""The routes of the web view. Those under /ui/ are private to the page."""
+"""The routes of the web view, and who may reach them. Those under /ui/ are private to the page."""
 
 from collections import deque
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -9,64 +10,67 @@ from starlette.responses import Response
 from starlette.routing import BaseRoute, Route
 
 import skillpin
-from skillpin_plugins.server.guard import Admitted
-from skillpin_plugins.server.service import Service
+from skillpin_plugins.server import Server
+from skillpin_plugins.server.guard import Access
 from skillpin_plugins.web import files, runs
 from skillpin_plugins.web.actions import Actions
 from skillpin_plugins.web.overviews import Overviews
 from skillpin_plugins.web.replies import endpoint
 from skillpin_plugins.web.sessions import Sessions
 
-_MOST_RELOADS = 20
+_MAX_RELOADS = 20
 
 
 class WebView:
-    """It is also a plugin of the project that it shows, so that it hears of reloads."""
+    """The web view of one server."""
 
-    def __init__(self, token: str | None, locked: bool) -> None:
-        self._sessions = Sessions(token)
-        self._has_token = bool(token)
-        self._locked = locked
-        self._reloads: deque[skillpin.Event] = deque(maxlen=_MOST_RELOADS)
+    def __init__(self, server: Server) -> None:
+        self._server = server
+        self._sessions = Sessions(server.token)
+        self._reloads: deque[skillpin.Event] = deque(maxlen=_MAX_RELOADS)  # The latest is first.
 
-    @skillpin.hookimpl
-    def skillpin_observe(self, event: skillpin.Event) -> None:
+    def observe(self, event: skillpin.Event) -> None:
+        """Remember the latest reloads, which the page lists."""
         if event.type == "reload":
             self._reloads.appendleft(event)
 
-    def routes(self, service: Service) -> list[BaseRoute]:
-        project, overviews = service.project, Overviews(service, self._reloads, self._has_token)
-        actions = Actions(service, self._locked, overviews.forget_questions)
-        handlers: dict[str, Any] = {
-            "GET summary": overviews.summary,
-            "GET inbox": overviews.inbox,
-            "GET skills": overviews.skills,
-            "GET health": overviews.health,
-            "GET runs": partial(runs.listing, project),
-            "GET run": partial(runs.one, project),
-            "GET data": partial(runs.data, project),
-            "GET offers": actions.offers,
-            "POST start": actions.start,
-            "POST answer": actions.answer,
-            "POST resume": actions.resume,
-            "POST cancel": actions.cancel,
-            "POST feedback": actions.feedback,
-        }
+    def routes(self) -> list[BaseRoute]:
+        """Return the routes of the page, its files, signing in, and the JSON that the page asks for."""
+        server = self._server
+        project = server.project
+        overviews = Overviews(server.service, self._reloads, has_token=server.needs_token)
+        actions = Actions(server.service, locked=server.options.locked, on_change=overviews.forget_questions)
+
+        def json_route(method: str, name: str, handler: Callable[[Any], Any]) -> Route:
+            return Route(f"/ui/{name}", endpoint(project, handler), methods=[method])
+
         return [
             Route("/", lambda request: files.page()),
             Route("/ui/static/{name:path}", files.respond),
             Route("/ui/session", self._sessions.respond, methods=["POST", "DELETE"]),
-            *(
-                Route(f"/ui/{key.split()[1]}", endpoint(project, handler), methods=key.split()[:1])
-                for key, handler in handlers.items()
-            ),
+            json_route("GET", "summary", overviews.summary),
+            json_route("GET", "inbox", overviews.inbox),
+            json_route("GET", "skills", overviews.skills),
+            json_route("GET", "health", overviews.health),
+            json_route("GET", "runs", partial(runs.listing, project)),
+            json_route("GET", "run", partial(runs.one, project)),
+            json_route("GET", "data", partial(runs.data, project)),
+            json_route("GET", "offers", actions.offers),
+            json_route("POST", "start", actions.start),
+            json_route("POST", "answer", actions.answer),
+            json_route("POST", "resume", actions.resume),
+            json_route("POST", "cancel", actions.cancel),
+            json_route("POST", "feedback", actions.feedback),
         ]
 
-    def doorkeeper(self, request: HTTPConnection, refusal: Response) -> Response | Admitted:
-        """Without the token, a browser gets what it takes to sign in, and after that the web view alone."""
+    def authenticate(self, request: HTTPConnection, refusal: Response) -> Response | Access:
+        """Let a browser without the token have what it takes to sign in, and after that the whole web view."""
         path = request.scope["path"]
         if path == "/ui/session" or path.startswith("/ui/static/"):
-            return Admitted.STRANGER
-        if (path == "/" or path.startswith("/ui/")) and self._sessions.admits(request):
-            return Admitted.MEMBER
-        return files.page(401) if path == "/" and request.scope["method"] == "GET" else refusal
+            return Access.ANONYMOUS
+        is_web_view = path == "/" or path.startswith("/ui/")
+        if is_web_view and self._sessions.admits(request):
+            return Access.AUTHENTICATED
+        if path == "/" and request.scope["method"] == "GET":
+            return files.page(401)  # The page then asks for the token.
+        return refusal

@@ -53,7 +53,7 @@ def configure(project, **server):
 def imported(project, **server):
     configure(project, **server)
     with skillpin.Project(".") as opened, closing(McpKind(opened.root, opened.settings)) as kind:
-        write_pack(opened, kind.remote("t"), asyncio.run(kind.offers(kind.remote("t"))))
+        write_pack(opened, kind.remote("t"), asyncio.run(kind.list_skills(kind.remote("t"))))
 
 
 def by_hand(project, *tools, more=""):
