@@ -93,7 +93,7 @@ def test_skills_ref_accepts_an_export_of_any_name_and_description(project, peer)
     with skillpin.Project(project.root) as opened:
         cases = [(opened.skill(f"{pack}/{name}"), about) for pack, name, about in AWKWARD]
         cases += [(skill, skill.description) for skill in opened.skills() if skill.pin.pack == "std"]
-        folders = [export(skill, about, project.root, project.root / "out", False).parent for skill, about in cases]
+        folders = [export(skill, about, root=project.root, into=project.root / "out").parent for skill, about in cases]
     problems, descriptions = zip(*peer(VALIDATE, *folders), strict=True)
     assert list(problems) == [[]] * len(cases)
     assert descriptions[1:4] == (AWKWARD[1][2], "😀" * 511 + "…", AWKWARD[3][2].strip())

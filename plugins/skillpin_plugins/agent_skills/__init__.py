@@ -1,4 +1,4 @@
-"""SKILL.md folders as packs, and skills as SKILL.md folders."""
+"""Loads SKILL.md folders as packs, and exports skills as SKILL.md folders."""
 
 from __future__ import annotations
 
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 @skillpin.hookimpl
 def skillpin_sections() -> dict[str, Any]:
+    """Add the key `agent_skills` to skillpin.yaml."""
     return {
         "agent_skills": {
             "type": ["object", "null"],
@@ -29,6 +30,7 @@ def skillpin_sections() -> dict[str, Any]:
 
 @skillpin.hookimpl
 def skillpin_packs(root: Path, settings: Mapping[str, Any]) -> Iterator[skillpin.PackSource]:
+    """Yield a pack for each folder under `agent_skills`."""
     for name, path in (settings.get("agent_skills") or {}).items():
         if not name.startswith("x-"):
             from skillpin_plugins.agent_skills.packing import build_pack
@@ -37,7 +39,7 @@ def skillpin_packs(root: Path, settings: Mapping[str, Any]) -> Iterator[skillpin
             yield skillpin.PackSource(name, folder, build=partial(build_pack, name, folder))
 
 
-@skillpin.hookimpl
+@skillpin.hookimpl(trylast=True)  # So that the help lists `export` after `serve` and `worker`.
 def skillpin_commands(app: typer.Typer) -> None:
     """Add this plugin's commands."""
     from skillpin_plugins.agent_skills import commands

@@ -1,4 +1,4 @@
-"""`export`."""
+"""The command `export`."""
 
 from pathlib import Path
 from typing import Annotated
@@ -19,13 +19,13 @@ def export(
 ) -> None:
     """Write a SKILL.md folder that tells an agent how to run a skill."""
     from skillpin_plugins.agent_skills import exporting
-    from skillpin_plugins.server.exposed import ExposedTool
+    from skillpin_plugins.sdk.descriptions import describe_skill
 
     terminal = get_terminal(context)
     with terminal.open_project() as project:
         skill = project.skill(pin)
         if has_errors(skill.faults):
             raise skillpin.CheckError(skill.faults)
-        path = exporting.export(skill, ExposedTool(pin, skill).description, project.root, folder, force)
+        path = exporting.export(skill, describe_skill(skill), root=project.root, into=folder, force=force)
     terminal.result(display_path(path))
     terminal.finish({"pin": str(skill.pin), "name": path.parent.name, "file": display_path(path)}, skill.faults)

@@ -1,4 +1,4 @@
-"""A SKILL.md that tells an agent how to run a pin."""
+"""Writes a SKILL.md that tells an agent how to run a pin."""
 
 import hashlib
 import json
@@ -10,11 +10,11 @@ import skillpin
 from skillpin_plugins.sdk.schemas import inline
 from skillpin_plugins.sdk.skill_md.strict import skill_md, strict_name
 
-_SEAL = "<!-- Written by `skillpin export`: "
+_CHECKSUM_PREFIX = "<!-- Written by `skillpin export`: "
 _BODY = """\
 # {pin}
 
-{about}
+{description}
 
 ## Run it
 
@@ -59,57 +59,69 @@ skillpin answer ID VALUE --question QUESTION_ID --json
 ```"""
 
 
-def export(skill: skillpin.Skill, about: str, root: Path, into: Path, force: bool) -> Path:
-    """Write the file, and return its path. `into` is the skill's folder if it has its name, and otherwise holds that.
+def export(skill: skillpin.Skill, description: str, *, root: Path, into: Path, force: bool = False) -> Path:
+    """Write a SKILL.md for the skill, and return its path.
 
-    Raises `CheckError`.
+    Args:
+        skill: The skill that the agent is to run.
+        description: What the agent is told about it.
+        root: The project's folder.
+        into: The skill's folder, if it has the skill's name. Otherwise that folder is made in it.
+        force: Replace a file that someone has written or edited.
+
+    Raises:
+        CheckError: Such a file is in the way, or the file cannot be written.
     """
     name = strict_name(skill.pin.name)
-    into = Path(os.path.abspath(into))
-    folder = into if into.name in (name, strict_name(skill.pin.skill)) else into / name
+    folder = Path(os.path.abspath(into))
+    if folder.name not in (name, strict_name(skill.pin.skill)):
+        folder /= name
     path = folder / "SKILL.md"
     try:
         if not force and os.path.lexists(path) and not _is_untouched(path.read_bytes(), skill):
             message = f"this file is not an untouched export of {skill.pin.name}"
             hint = "Export to another folder, or replace it with --force."
             raise skillpin.CheckError(skillpin.Fault("exists", message, hint, str(path)))
+        text = _instructions(skill, description, root=root, folder=folder)
         folder.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(_sealed(_instructions(skill, about, root, folder).encode(), skill))
+        path.write_bytes(_with_checksum(text.encode(), skill))
     except OSError as error:
         hint = "Give a folder that you may write to."
-        raise skillpin.CheckError(
-            skillpin.Fault("unwritable", f"cannot write: {error.strerror}", hint, str(path))
-        ) from None
+        fault = skillpin.Fault("unwritable", f"cannot write: {error.strerror}", hint, str(path))
+        raise skillpin.CheckError(fault) from None
     return path
 
 
-def _instructions(skill: skillpin.Skill, about: str, root: Path, folder: Path) -> str:
-    pairs = [f"-i {shlex.quote(f'{name}=<{name}>')}" for name in skill.inputs.required]
+def _instructions(skill: skillpin.Skill, description: str, *, root: Path, folder: Path) -> str:
+    input_options = [f"-i {shlex.quote(f'{name}=<{name}>')}" for name in skill.inputs.required]
     body = _BODY.format(
         pin=skill.pin,
-        about=about,
-        where=_where(skill, root, folder),
-        command=" ".join(["skillpin run", str(skill.pin), "--json", *pairs]),
+        description=description,
+        where=_where_to_run(skill, root=root, folder=folder),
+        command=" ".join(["skillpin run", str(skill.pin), "--json", *input_options]),
         inputs=json.dumps(inline(skill.inputs.schema), ensure_ascii=False),
         outputs=json.dumps(inline(skill.outputs.schema), ensure_ascii=False),
     )
-    return skill_md(folder.name, about, {"pin": str(skill.pin), "version": skill.pin.version}, body)
+    return skill_md(folder.name, description, {"pin": str(skill.pin), "version": skill.pin.version}, body)
 
 
-def _where(skill: skillpin.Skill, root: Path, folder: Path) -> str:
+def _where_to_run(skill: skillpin.Skill, *, root: Path, folder: Path) -> str:
     source = skill.pack.source
     if source.origin == "released":
         return f"Run this where `{source.distribution}` is installed, filling in each value:"
-    # From inside the project the way holds in every checkout.
-    place = f"`{os.path.relpath(root, folder)}` from this file's folder" if folder.is_relative_to(root) else f"`{root}`"
+    place = f"`{root}`"
+    if folder.is_relative_to(root):  # Then a relative path holds in every checkout of the project.
+        place = f"`{os.path.relpath(root, folder)}` from this file's folder"
     return f"Run this in the project's folder, which is {place}, filling in each value:"
 
 
-def _sealed(content: bytes, skill: skillpin.Skill) -> bytes:
-    seal = hashlib.sha256(skill.pin.name.encode() + content).hexdigest()[:16]
-    return content + f"\n{_SEAL}{seal} -->\n".encode()
+def _with_checksum(content: bytes, skill: skillpin.Skill) -> bytes:
+    """Add a last line by which a later export can tell that nobody has edited the file."""
+    checksum = hashlib.sha256(skill.pin.name.encode() + content).hexdigest()[:16]
+    return content + f"\n{_CHECKSUM_PREFIX}{checksum} -->\n".encode()
 
 
 def _is_untouched(content: bytes, skill: skillpin.Skill) -> bool:
-    content = content.replace(b"\r\n", b"\n")
-    return content == _sealed(content.rpartition(f"\n{_SEAL}".encode())[0], skill)
+    content = content.replace(b"\r\n", b"\n")  # git may have changed the line endings.
+    without_checksum = content.rpartition(f"\n{_CHECKSUM_PREFIX}".encode())[0]
+    return content == _with_checksum(without_checksum, skill)

@@ -1,22 +1,22 @@
-"""`init` and `new`."""
+"""The commands `init`, `new pack`, `new skill` and `new flow`."""
 
 import json
 import keyword
 import os
 import re
-import shutil
 from pathlib import Path
-from typing import Annotated, Any, NoReturn
+from typing import Annotated, NoReturn
 
 import typer
 
 import skillpin
 from skillpin_plugins.authoring import templates
 from skillpin_plugins.sdk.arguments import current_pack
+from skillpin_plugins.sdk.scaffolding import make_folder, scaffold
 from skillpin_plugins.sdk.terminal import JsonOption, Terminal, display_path, get_terminal
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="Lower-case letters, digits, _ and -.")]
-_SCHEMAS = {"skillpin.yaml": "project", "pack.yaml": "pack", "skill.yaml": "skill"}
+Files = dict[str, str | Path]  # For each path in a pack, its text or a file to copy.
 
 
 def init(
@@ -25,32 +25,41 @@ def init(
     as_json: JsonOption = False,
 ) -> None:
     """Start a project with a flow that runs. Files that exist are kept."""
-    terminal, root = get_terminal(context), Path(folder).absolute()
+    terminal = get_terminal(context)
+    root = Path(folder).absolute()
     files = {
         root / "skillpin.yaml": templates.SETTINGS,
         root / "flows/hello.yaml": templates.FLOW.replace("NAME", "hello"),
     }
-    _write({root / "flows": None})
+    make_folder(root / "flows")
     terminal.take_stdout()
     with skillpin.Project(root) as project:
         created = scaffold(project, {path: text for path, text in files.items() if not path.exists()})
-    _done(terminal, created, f"{'' if folder == '.' else f'cd {folder}; '}skillpin run flows/hello.yaml -i name=Ada")
+    next_command = "skillpin run flows/hello.yaml -i name=Ada"
+    if folder != ".":
+        next_command = f"cd {folder}; {next_command}"
+    _finish(terminal, created, next_command)
 
 
 def pack(context: typer.Context, name: Name, as_json: JsonOption = False) -> None:
     """A pack with one skill, as a distribution that pip can install."""
     terminal = get_terminal(context)
-    package = f"skillpin_{_valid(name).replace('-', '_').strip('_')}_pack"
+    _validate_name(name)
+    package = f"skillpin_{name.replace('-', '_').strip('_')}_pack"
+    pyproject = templates.PYPROJECT.format(name=name, package=package, distribution=package.replace("_", "-"))
+    pack_files = {
+        "__init__.py": "",
+        "pack.yaml": templates.PACK.format(name=_yaml_scalar(name)),
+        **_skill_from_template("hello"),
+    }
     with terminal.open_project() as project:
-        if any(each.name == name and (name == "std" or each.source.origin == "working") for each in project.packs()):
-            raise _refusal("exists", f'there is already a pack "{name}"', "Choose another name.")
+        for other in project.packs():
+            if other.name == name and (name == "std" or other.source.origin == "working"):
+                raise _refusal("exists", f'there is already a pack "{name}"', "Choose another name.")
         root = project.folder_for("packs") / name
-        recipe = templates.PYPROJECT.format(name=name, package=package, distribution=package.replace("_", "-"))
-        files = {"__init__.py": "", "pack.yaml": templates.PACK.format(name=_scalar(name)), **_skill_files("hello")}
-        created = scaffold(
-            project, {root / "pyproject.toml": recipe, **{root / "src" / package / k: v for k, v in files.items()}}
-        )
-    _done(terminal, created, f"skillpin run {name}/hello -i name=Ada")
+        files = {root / "src" / package / path: content for path, content in pack_files.items()}
+        created = scaffold(project, {root / "pyproject.toml": pyproject, **files})
+    _finish(terminal, created, f"skillpin run {name}/hello -i name=Ada")
 
 
 def skill(
@@ -63,119 +72,101 @@ def skill(
 ) -> None:
     """A skill in a working pack."""
     terminal = get_terminal(context)
-    owner, _, name = name.rpartition("/")
+    pack_name, _, skill_name = name.rpartition("/")
     file, _, function = (source or "").rpartition(":")
     if source and not (file.endswith(".py") and os.path.isfile(file)):
-        raise _refusal(
-            "missing-file", f'"{source}" does not name a Python file and a function', "Write --from file.py:function."
-        )
+        message = f'"{source}" does not name a Python file and a function'
+        raise _refusal("missing-file", message, "Write --from file.py:function.")
+    source_file = Path(file).resolve()
     with terminal.open_project(packs=current_pack()) as project:
-        home = _pack_for(project, owner, Path(file).resolve())
-        if any(pin.skill == _valid(name) for pin in home.skills):
-            raise _refusal("exists", f'pack "{home.name}" already has a skill "{name}"', "Choose another name.")
-        files = (
-            _from_function(home, _valid(name), Path(file).resolve(), function) if source else _skill_files(_valid(name))
-        )
-        created = scaffold(project, {home.source.folder / path: text for path, text in files.items()})
-    _done(terminal, created, f"skillpin show {home.name}/{name}")
+        owner = _choose_pack(project, pack_name, near=source_file)
+        _validate_name(skill_name)
+        if any(pin.skill == skill_name for pin in owner.skills):
+            raise _refusal("exists", f'pack "{owner.name}" already has a skill "{skill_name}"', "Choose another name.")
+        if source:
+            files = _skill_from_function(owner, skill_name, source_file, function)
+        else:
+            files = _skill_from_template(skill_name)
+        created = scaffold(project, {owner.source.folder / path: content for path, content in files.items()})
+    _finish(terminal, created, f"skillpin show {owner.name}/{skill_name}")
 
 
 def flow(context: typer.Context, name: Name, as_json: JsonOption = False) -> None:
     """A flow that runs."""
     terminal = get_terminal(context)
-    name = _valid(name.removesuffix(".yaml"))
+    name = name.removesuffix(".yaml")
+    _validate_name(name)
     with terminal.open_project() as project:
         path = project.folder_for("flows") / f"{name}.yaml"
-        created = scaffold(project, {path: templates.FLOW.replace("NAME", _scalar(name))})
-    _done(terminal, created, f"skillpin dev {display_path(path)}")
+        created = scaffold(project, {path: templates.FLOW.replace("NAME", _yaml_scalar(name))})
+    _finish(terminal, created, f"skillpin dev {display_path(path)}")
 
 
-def _skill_files(name: str) -> dict[str, Any]:
+def _skill_from_template(name: str) -> Files:
     function = name.replace("-", "_")
-    function = function if function.isidentifier() and not keyword.iskeyword(function) else f"skill_{function}"
-    contract = templates.SKILL.format(name=_scalar(name), function=function)
-    return {f"{name}/skill.yaml": contract, f"{name}/{function}.py": templates.CODE.format(function=function)}
+    if not function.isidentifier() or keyword.iskeyword(function):
+        function = f"skill_{function}"
+    return {
+        f"{name}/skill.yaml": templates.SKILL.format(name=_yaml_scalar(name), function=function),
+        f"{name}/{function}.py": templates.CODE.format(function=function),
+    }
 
 
-def _from_function(home: skillpin.Pack, name: str, file: Path, function: str) -> dict[str, Any]:
-    """A file in the pack stays where it is. Any other is copied into the skill's folder."""
+def _skill_from_function(owner: skillpin.Pack, name: str, file: Path, function: str) -> Files:
+    """Return the files of a skill for a function. A file from outside the pack is copied into it."""
     from skillpin_plugins.python.authoring import contract_for
 
-    is_inside = file.is_relative_to(home.source.folder)
-    contract = contract_for(
-        home.source.folder if is_inside else file.parent, home.source.package if is_inside else None, file, function
-    )
-    path = Path(os.path.relpath(file, home.source.folder / name)).as_posix() if is_inside else file.name
-    head = f"name: {_scalar(name)}\nversion: 0.1.0\npython: {_scalar(f'{path}:{function}')}\n"
-    return {f"{name}/skill.yaml": head + contract, **({} if is_inside else {f"{name}/{file.name}": file})}
+    pack_folder = owner.source.folder
+    copies: Files = {}
+    if file.is_relative_to(pack_folder):
+        contract = contract_for(pack_folder, owner.source.package, file, function)
+        path_from_skill = Path(os.path.relpath(file, pack_folder / name)).as_posix()
+    else:
+        contract = contract_for(file.parent, None, file, function)
+        path_from_skill = file.name
+        copies[f"{name}/{file.name}"] = file
+    reference = _yaml_scalar(f"{path_from_skill}:{function}")
+    header = f"name: {_yaml_scalar(name)}\nversion: 0.1.0\npython: {reference}\n"
+    return {f"{name}/skill.yaml": header + contract, **copies}
 
 
-def _pack_for(project: skillpin.Project, name: str, near: Path) -> skillpin.Pack:
-    working = [each for each in project.packs() if each.source.origin == "working"]
-    around = [each for each in working if any(place.is_relative_to(each.source.folder) for place in (near, Path.cwd()))]
-    meant = [each for each in working if each.name == name] if name else around[:1] or working
-    if len(meant) != 1:
-        hint = (
-            f"Write PACK/NAME, with one of: {', '.join(each.name for each in working)}."
-            if working
-            else "Make one with `skillpin new pack NAME`."
-        )
-        raise _refusal(
-            "unknown-pack",
-            f'there is no working pack "{name}"' if name else "it is not clear which pack the skill is for",
-            hint,
-        )
-    return meant[0]
+def _choose_pack(project: skillpin.Project, name: str, *, near: Path) -> skillpin.Pack:
+    """Return the working pack of that name.
+
+    Without a name, return the one that holds `near` or the current folder, or else the only one.
+    """
+    working = [pack for pack in project.packs() if pack.source.origin == "working"]
+    if name:
+        candidates = [pack for pack in working if pack.name == name]
+        message = f'there is no working pack "{name}"'
+    else:
+        places = (near, Path.cwd())
+        around = [pack for pack in working if any(place.is_relative_to(pack.source.folder) for place in places)]
+        candidates = around[:1] or working
+        message = "it is not clear which pack the skill is for"
+    if len(candidates) == 1:
+        return candidates[0]
+    if working:
+        hint = f"Write PACK/NAME, with one of: {', '.join(pack.name for pack in working)}."
+    else:
+        hint = "Make one with `skillpin new pack NAME`."
+    raise _refusal("unknown-pack", message, hint)
 
 
-def scaffold(project: skillpin.Project, files: dict[Path, Any], *, force: bool = False) -> list[str]:
-    """Write new files, each YAML one with a line that points editors at its schema."""
-    if taken := [path for path in files if path.exists() and not force]:
-        raise _refusal(
-            "exists", f"{display_path(taken[0])} is already there", "Choose another name. Nothing was written."
-        )
-    everything = dict(files)
-    for path in (path for path in files if path.suffix in (".yaml", ".yml")):
-        sort: Any = _SCHEMAS.get(path.name, "flow")
-        schema = project.root / ".schemas" / f"skillpin-{sort}.json"
-        everything[schema] = json.dumps(project.schema(sort), indent=2) + "\n"
-        everything[path] = (
-            f"# yaml-language-server: $schema={Path(os.path.relpath(schema, path.parent)).as_posix()}\n{files[path]}"
-        )
-    _write(everything)
-    return [display_path(path) for path in files]
-
-
-def _write(files: dict[Path, str | Path | None]) -> None:
-    """Each is given as its text, as a file to copy, or as None for a folder."""
-    for path, content in files.items():
-        try:
-            (path.parent if content is not None else path).mkdir(parents=True, exist_ok=True)
-            if isinstance(content, Path):
-                shutil.copy(content, path)
-            elif content is not None:
-                path.write_text(content, encoding="utf-8")
-        except OSError as error:
-            hint = "Choose a folder that you may write to."
-            raise skillpin.CheckError(
-                skillpin.Fault("unwritable", f"cannot write: {error.strerror}", hint, str(path))
-            ) from None
-
-
-def _done(terminal: Terminal, created: list[str], next_step: str) -> NoReturn:
+def _finish(terminal: Terminal, created: list[str], next_command: str) -> NoReturn:
     terminal.result("\n".join(f"created {path}" for path in created) or "The project is already there.")
     if not terminal.as_json:
-        terminal.message(f"Next: {next_step}")
+        terminal.message(f"Next: {next_command}")
     terminal.finish({"created": created})
 
 
-def _valid(name: str) -> str:
+def _validate_name(name: str) -> None:
     if not re.fullmatch(r"[a-z0-9_][a-z0-9_-]*", name):
         raise _refusal("bad-name", f'"{name}" is not a valid name', "Use lower-case letters, digits, _ and -.")
-    return name
 
 
-def _scalar(text: str) -> str:
+def _yaml_scalar(text: str) -> str:
+    """Quote a text if YAML would read it as something else."""
     is_plain = re.fullmatch(r"[A-Za-z_.][\w./:-]*", text) and text not in ("null", "true", "false")
     return text if is_plain else json.dumps(text, ensure_ascii=False)
 

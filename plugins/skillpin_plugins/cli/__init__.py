@@ -1,8 +1,10 @@
-"""The `skillpin` command and its built-in subcommands."""
+"""The `skillpin` command, and its subcommands for checking, running and versioning.
+
+The console script is in `main`. It runs the commands of other plugins even if this one is switched off.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import skillpin
@@ -13,16 +15,21 @@ if TYPE_CHECKING:
 
 @skillpin.hookimpl
 def skillpin_commands(app: typer.Typer) -> None:
+    """Add this plugin's commands."""
     from skillpin_plugins.cli import catalog, checking, history, running, versions
 
-    panels: dict[str, tuple[Callable[..., None], ...]] = {
-        "Write": (checking.check, checking.schema),
-        "Look": (catalog.list_, catalog.show),
-        "Run": (running.run, running.resume, running.answer, running.cancel, history.runs),
-        "Versions": (versions.lock, versions.sync, versions.diff, versions.upgrade, versions.gc),
-    }
-    for panel, commands in panels.items():
-        for command in commands:
-            # An answer may be a negative number.
-            settings = {"ignore_unknown_options": command is running.answer}
-            app.command(command.__name__.rstrip("_"), rich_help_panel=panel, context_settings=settings)(command)
+    app.command(rich_help_panel="Write")(checking.check)
+    app.command(rich_help_panel="Write")(checking.schema)
+
+    app.command("list", rich_help_panel="Look")(catalog.list_skills)
+    app.command(rich_help_panel="Look")(catalog.show)
+
+    app.command(rich_help_panel="Run")(running.run)
+    app.command(rich_help_panel="Run")(running.resume)
+    # An answer may be a negative number, which looks like an option.
+    app.command(rich_help_panel="Run", context_settings={"ignore_unknown_options": True})(running.answer)
+    app.command(rich_help_panel="Run")(running.cancel)
+    app.command(rich_help_panel="Run")(history.runs)
+
+    for command in (versions.lock, versions.sync, versions.diff, versions.upgrade, versions.gc):
+        app.command(rich_help_panel="Versions")(command)

@@ -1,21 +1,48 @@
-"""`list` and `show`. Neither imports a pack."""
+"""The commands `list` and `show`. Neither imports a pack."""
 
-import json
 from collections import defaultdict
 from contextlib import suppress
-from typing import Annotated, Any
+from typing import Annotated, Any, TypedDict
 
 import typer
 
 import skillpin
+from skillpin_plugins.cli.describing import describe_flow, describe_skill, mermaid_chart
 from skillpin_plugins.sdk.arguments import Target
 from skillpin_plugins.sdk.remote.kind import NOUNS, remote_name
-from skillpin_plugins.sdk.terminal import JsonOption, display_path, get_terminal, has_errors, table
-
-Json = dict[str, Any]
+from skillpin_plugins.sdk.terminal import JsonOption, display_path, exit_code_for, get_terminal, table
 
 
-def list_(
+class _SkillEntry(TypedDict):
+    """A skill as `list --json` prints it."""
+
+    pin: str
+    kind: str
+    description: str
+    pack_version: str
+    origin: str
+    distribution: str | None
+    digest: str
+    deprecated: str | None
+    used_by: list[str]
+
+
+class _Usage:
+    """Which flows of a project reach which skills."""
+
+    def __init__(self, project: skillpin.Project) -> None:
+        self._flows: dict[tuple[str, str], list[str]] = defaultdict(list)  # By pin and digest.
+        for path in project.flows():
+            with suppress(skillpin.CheckError):  # `check` reports a flow that cannot be read.
+                for skill in project.flow(path, check=False).skills:
+                    self._flows[str(skill.pin), skill.pack.digest].append(display_path(path))
+
+    def flows_using(self, skill: skillpin.Skill) -> list[str]:
+        """Return the files of the flows that reach this very code of the skill."""
+        return self._flows.get((str(skill.pin), skill.pack.digest), [])
+
+
+def list_skills(
     context: typer.Context,
     unused: Annotated[bool, typer.Option("--unused", help="Only those that no flow uses.")] = False,
     remote: Annotated[
@@ -26,25 +53,25 @@ def list_(
     """List the skills at hand, where they came from and which flows use them."""
     terminal = get_terminal(context)
     with terminal.open_project() as project:
-        users = _users(project)
-        skills, flows = _dependants(project, remote) if remote else (project.skills(), None)
-        entries = [_entry(skill, users) for skill in skills]
-        entries = [entry for entry in entries if not (unused and entry["used_by"])]
+        usage = _Usage(project)
+        if remote:
+            skills = _skills_reaching(project, remote)
+            flows = [display_path(path) for path in project.flows() if _reaches(project, str(path), remote)]
+        else:
+            skills = project.skills()
+            flows = []
+        entries = [_entry(skill, usage) for skill in skills]
         faults = project.faults()
-    rows = [
-        (
-            each["pin"],
-            each["kind"],
-            f"{each['origin']} {each['pack_version']}",
-            _few(each["used_by"]),
-            _line(each["description"]),
-        )
-        for each in entries
-    ]
-    terminal.result(table([("PIN", "KIND", "PACK", "USED BY", "DESCRIPTION"), *rows]))
+    if unused:
+        entries = [entry for entry in entries if not entry["used_by"]]
+
+    terminal.result(table([("PIN", "KIND", "PACK", "USED BY", "DESCRIPTION"), *map(_row, entries)]))
     if flows:
         terminal.result("\n".join(["\nFLOW", *flows]))
-    terminal.finish({"skills": entries, **({"flows": flows} if remote else {})}, faults)
+    document: dict[str, Any] = {"skills": entries}
+    if remote:
+        document["flows"] = flows
+    terminal.finish(document, faults)
 
 
 def show(
@@ -57,44 +84,43 @@ def show(
     terminal = get_terminal(context)
     with terminal.open_project() as project:
         flow = project.flow(target, check=False)
-        document = _of_skill(flow.skill, _users(project)) if flow.skill else _of_flow(flow)
-    if not flow.skill or flow.skill.kind == "flow":
-        document["steps"] = flow.graph()
+        skill = flow.skill
+        steps = flow.graph() if not skill or skill.kind == "flow" else None
+        if skill:
+            document = _skill_document(skill, _Usage(project))
+            text = describe_skill(flow, skill, file=document["file"], used_by=document["used_by"], steps=steps or {})
+        else:
+            document = _flow_document(flow)
+            text = describe_flow(flow, file=document["file"], steps=steps or {})
+    if steps is not None:
+        document["steps"] = steps
     if mermaid:
-        document["mermaid"] = _mermaid(flow.graph())
-    terminal.result(document.get("mermaid") or _describe(flow, document))
-    terminal.finish(document, flow.faults, exit_code=2 if has_errors(flow.faults) else 0)
+        text = document["mermaid"] = mermaid_chart(flow.graph())
+    terminal.result(text)
+    terminal.finish(document, flow.faults, exit_code=exit_code_for(flow.faults))
 
 
-def _users(project: skillpin.Project) -> dict[tuple[str, str], list[str]]:
-    """For each pin and digest, the flows that reach it."""
-    users = defaultdict(list)
-    for path in project.flows():
-        with suppress(skillpin.CheckError):  # `check` tells of a flow that cannot be read.
-            for skill in project.flow(path, check=False).skills:
-                users[str(skill.pin), skill.pack.digest].append(display_path(path))
-    return users
+def _skills_reaching(project: skillpin.Project, remote: str) -> list[skillpin.Skill]:
+    """Return the skills that reach a remote, at any depth. Raises `CheckError` if nothing knows its name."""
+    skills = [
+        skill for skill in project.skills() if remote_name(skill) == remote or _reaches(project, str(skill.pin), remote)
+    ]
+    configured = [name for kind in NOUNS for name in project.settings.get(kind) or () if not name.startswith("x-")]
+    if not skills and remote not in configured:
+        message = f'there is no server, agent or service "{remote}"'
+        hint = f"skillpin.yaml has: {', '.join(configured) or 'none'}."
+        raise skillpin.CheckError(skillpin.Fault("unknown-remote", message, hint))
+    return skills
 
 
-def _dependants(project: skillpin.Project, name: str) -> tuple[list[skillpin.Skill], list[str]]:
-    """The skills and the flows that reach a remote, at any depth."""
-
-    def reaches(target: str) -> bool:
-        with suppress(skillpin.CheckError):
-            return any(remote_name(skill) == name for skill in project.flow(target, check=False).skills)
+def _reaches(project: skillpin.Project, target: str, remote: str) -> bool:
+    try:
+        return any(remote_name(skill) == remote for skill in project.flow(target, check=False).skills)
+    except skillpin.CheckError:
         return False
 
-    skills = [skill for skill in project.skills() if remote_name(skill) == name or reaches(str(skill.pin))]
-    known = [each for kind in NOUNS for each in project.settings.get(kind) or () if not each.startswith("x-")]
-    if not skills and name not in known:
-        message = f'there is no server, agent or service "{name}"'
-        raise skillpin.CheckError(
-            skillpin.Fault("unknown-remote", message, f"skillpin.yaml has: {', '.join(known) or 'none'}.")
-        )
-    return skills, [display_path(path) for path in project.flows() if reaches(str(path))]
 
-
-def _entry(skill: skillpin.Skill, users: dict[tuple[str, str], list[str]]) -> Json:
+def _entry(skill: skillpin.Skill, usage: _Usage) -> _SkillEntry:
     return {
         "pin": str(skill.pin),
         "kind": skill.kind,
@@ -104,88 +130,32 @@ def _entry(skill: skillpin.Skill, users: dict[tuple[str, str], list[str]]) -> Js
         "distribution": skill.pack.source.distribution,
         "digest": skill.pack.digest,
         "deprecated": skill.deprecated,
-        "used_by": users.get((str(skill.pin), skill.pack.digest), []),
+        "used_by": usage.flows_using(skill),
     }
 
 
-def _of_skill(skill: skillpin.Skill, users: dict[tuple[str, str], list[str]]) -> Json:
-    file = display_path(skill.pack.source.folder / skill.file)
+def _row(entry: _SkillEntry) -> tuple[str, ...]:
+    flows = entry["used_by"]
+    used_by = ", ".join(flows) if len(flows) < 3 else f"{flows[0]} and {len(flows) - 1} more"
+    first_line = entry["description"].strip().partition("\n")[0]
+    return entry["pin"], entry["kind"], f"{entry['origin']} {entry['pack_version']}", used_by, first_line
+
+
+def _skill_document(skill: skillpin.Skill, usage: _Usage) -> dict[str, Any]:
     return {
-        **_entry(skill, users),
+        **_entry(skill, usage),
         "when": skill.when,
-        "file": file,
+        "file": display_path(skill.pack.source.folder / skill.file),
         "inputs": skill.inputs.schema,
         "outputs": skill.outputs.schema,
     }
 
 
-def _of_flow(flow: skillpin.Flow) -> Json:
-    file = display_path(flow.path or "")
+def _flow_document(flow: skillpin.Flow) -> dict[str, Any]:
     return {
         "name": flow.name,
         "description": flow.description,
-        "file": file,
+        "file": display_path(flow.path or ""),
         "inputs": flow.inputs.schema,
         "outputs": list(flow.outputs),
     }
-
-
-def _describe(flow: skillpin.Flow, document: Json) -> str:
-    facts = [
-        (key.replace("_", " "), document[key]) for key in ("when", "deprecated", "kind", "file") if document.get(key)
-    ]
-    if skill := flow.skill:
-        source = skill.pack.source
-        origin = f"{source.origin}, from {source.distribution}" if source.distribution else source.origin
-        facts += [("pack", f"{skill.pack.name} {skill.pack.version} ({origin})"), ("digest", skill.pack.digest)]
-        facts += [("used by", ", ".join(document["used_by"]) or "no flow")]
-    steps = [
-        (name, step["uses"], _notes(step), f"after {', '.join(step['after'])}" if step["after"] else "")
-        for name, step in document.get("steps", {}).items()
-    ]
-    outputs = _fields(skill.outputs) if skill else [(name,) for name in flow.outputs]
-    parts = [f"{flow.name}\n{flow.description}".strip(), table(facts)]
-    parts += [
-        f"{title}\n{table(rows, indent='  ')}"
-        for title, rows in (("inputs", _fields(flow.inputs)), ("outputs", outputs), ("steps", steps))
-        if rows
-    ]
-    return "\n\n".join(parts)
-
-
-def _fields(fields: skillpin.Fields) -> list[tuple[str, ...]]:
-    rows: list[tuple[str, ...]] = []
-    for name in fields.names:
-        need = "" if name in fields.required else "optional"
-        if name in fields.defaults:
-            need = f"default {json.dumps(fields.defaults[name], ensure_ascii=False)}"
-        rows.append((name, fields.describe(name), need, str(fields.field(name).get("description", "")).strip()))
-    return rows
-
-
-def _notes(step: Json) -> str:
-    return ", ".join(word for word, key in (("for each", "loops"), ("if", "conditional")) if step[key])
-
-
-def _mermaid(graph: dict[str, Json]) -> str:
-    # Numbered nodes, since a step may be called `end` or be in any script. Ids and pins need no escaping in a label.
-    nodes = {name: f"s{number}" for number, name in enumerate(graph)}
-    lines = ["flowchart TD"]
-    for name, step in graph.items():
-        label = "<br/>".join(filter(None, (name, step["uses"], _notes(step))))
-        lines.append(f'    {nodes[name]}[["{label}"]]' if step["loops"] else f'    {nodes[name]}["{label}"]')
-    lines += [
-        f"    {nodes[before]} --> {nodes[name]}"
-        for name, step in graph.items()
-        for before in step["after"]
-        if before in nodes
-    ]
-    return "\n".join(lines)
-
-
-def _few(names: list[str]) -> str:
-    return ", ".join(names) if len(names) < 3 else f"{names[0]} and {len(names) - 1} more"
-
-
-def _line(text: str) -> str:
-    return text.strip().partition("\n")[0]

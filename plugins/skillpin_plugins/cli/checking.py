@@ -1,4 +1,4 @@
-"""`check` and `schema`."""
+"""The commands `check` and `schema`."""
 
 import json
 from enum import StrEnum
@@ -8,17 +8,20 @@ from typing import Annotated
 import typer
 
 import skillpin
-from skillpin_plugins.cli.wheels import check_wheel
 from skillpin_plugins.sdk.arguments import Paths, current_pack
-from skillpin_plugins.sdk.terminal import JsonOption, escape_controls, get_terminal, pluralize
+from skillpin_plugins.sdk.terminal import JsonOption, escape_controls, exit_code_for, get_terminal, pluralize
 
 
 class Format(StrEnum):
+    """The values of `check --format`."""
+
     TEXT = "text"
     GITHUB = "github"
 
 
 class File(StrEnum):
+    """The kinds of file that have a schema."""
+
     FLOW = "flow"
     SKILL = "skill"
     PACK = "pack"
@@ -31,47 +34,39 @@ def check(
     wheel: Annotated[
         str | None, typer.Option(metavar="DIR", help="Build this pack, and check that its wheel holds all of it.")
     ] = None,
-    form: Annotated[
+    output_format: Annotated[
         Format, typer.Option("--format", help="github prints annotations for a pull request.")
     ] = Format.TEXT,
     as_json: JsonOption = False,
 ) -> None:
     """Find every fault of packs and flows, without running a step."""
     terminal = get_terminal(context)
-    if wheel and not Path(wheel).is_dir():
-        raise skillpin.CheckError(_no_source(wheel))
-    paths = [*(paths or ()), *([wheel] if wheel else ())]
-    with terminal.open_project(packs=[wheel] if wheel else [] if paths else current_pack()) as project:
-        faults = project.check(*paths)
-        faults += check_wheel(project, Path(wheel).resolve()) if wheel else []
-        scope = (
-            ""
-            if paths
-            else f" in {pluralize(len(project.skills()), 'skill')} and {pluralize(len(project.flows()), 'flow')}"
-        )
-    errors = sum(fault.severity == "error" for fault in faults)
+    targets = list(paths or ())
+    extra_packs = []
+    if wheel:
+        if not Path(wheel).is_dir():
+            raise skillpin.CheckError(_not_a_folder(wheel))
+        targets.append(wheel)
+        extra_packs = [wheel]
+    elif not targets:
+        extra_packs = current_pack()
+
+    with terminal.open_project(packs=extra_packs) as project:
+        faults = project.check(*targets)
+        if wheel:
+            from skillpin_plugins.cli.wheels import check_wheel
+
+            faults += check_wheel(project, Path(wheel).resolve())
+        summary = _count_faults(faults)
+        if not targets:
+            summary += f" in {pluralize(len(project.skills()), 'skill')} and {pluralize(len(project.flows()), 'flow')}"
+
     terminal.show_faults(faults)
-    found = f"{pluralize(errors, 'error')} and {pluralize(len(faults) - errors, 'warning')}" if faults else "No faults"
-    terminal.result("\n".join([*(map(_annotation, faults) if form is Format.GITHUB else ()), f"{found}{scope}."]))
-    terminal.finish({}, faults, exit_code=2 if errors else 0)
-
-
-def _no_source(path: str) -> skillpin.Fault:
-    if path.lower().endswith(".whl"):
-        message = "this is a built wheel, and --wheel takes the folder to build one from"
-    else:
-        message = "--wheel takes a folder, and this is none"
-    hint = "Give the folder of the pack's pyproject.toml. To compare a built wheel with it: skillpin diff WHEEL FOLDER"
-    return skillpin.Fault("wheel-build", message, hint, path)
-
-
-def _annotation(fault: skillpin.Fault) -> str:
-    def escaped(text: object, more: str = "") -> str:
-        return "".join(f"%{ord(each):02X}" if each in "%\r\n" + more else each for each in escape_controls(str(text)))
-
-    facts = {"file": fault.file, "line": fault.line, "col": fault.column, "title": fault.code}
-    place = ",".join(f"{name}={escaped(value, ':,')}" for name, value in facts.items() if value)
-    return f"::{fault.severity} {place}::{escaped((fault.message + chr(10) + fault.hint).strip())}"
+    if output_format is Format.GITHUB:
+        for fault in faults:
+            terminal.result(_github_annotation(fault))
+    terminal.result(f"{summary}.")
+    terminal.finish({}, faults, exit_code=exit_code_for(faults))
 
 
 def schema(
@@ -83,3 +78,33 @@ def schema(
         document = project.schema(file.value)
     terminal.result(json.dumps(document, indent=2))
     terminal.finish(document)
+
+
+def _not_a_folder(path: str) -> skillpin.Fault:
+    if path.lower().endswith(".whl"):
+        message = "this is a built wheel, and --wheel takes the folder to build one from"
+    else:
+        message = "--wheel takes a folder, and this is none"
+    hint = "Give the folder of the pack's pyproject.toml. To compare a built wheel with it: skillpin diff WHEEL FOLDER"
+    return skillpin.Fault("wheel-build", message, hint, path)
+
+
+def _count_faults(faults: list[skillpin.Fault]) -> str:
+    if not faults:
+        return "No faults"
+    errors = sum(fault.severity == "error" for fault in faults)
+    return f"{pluralize(errors, 'error')} and {pluralize(len(faults) - errors, 'warning')}"
+
+
+def _github_annotation(fault: skillpin.Fault) -> str:
+    """Format a fault as a workflow command of GitHub Actions."""
+    properties = {"file": fault.file, "line": fault.line, "col": fault.column, "title": fault.code}
+    place = ",".join(f"{name}={_percent_encode(str(value), also=':,')}" for name, value in properties.items() if value)
+    text = f"{fault.message}\n{fault.hint}".strip()
+    return f"::{fault.severity} {place}::{_percent_encode(text)}"
+
+
+def _percent_encode(text: str, *, also: str = "") -> str:
+    """Encode the characters that would end a workflow command, and those in `also`."""
+    encodings = {ord(character): f"%{ord(character):02X}" for character in "%\r\n" + also}
+    return escape_controls(text).translate(encodings)

@@ -1,20 +1,23 @@
-"""`runs`."""
+"""The command `runs`."""
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, cast
 
 import typer
 
 import skillpin
+from skillpin.state import StepReport
 from skillpin_plugins.sdk import completion
 from skillpin_plugins.sdk.durations import format_duration
 from skillpin_plugins.sdk.outcomes import format_error, format_question, format_warning
 from skillpin_plugins.sdk.terminal import JsonOption, get_terminal, table
 
-_MOST_ITEMS = 10
+_MAX_ITEMS = 10  # Of one loop.
+_MAX_VALUE_LENGTH = 200
+_NOT_LISTED = ("inputs", "outputs", "steps")
 
 
 def runs(
@@ -35,91 +38,107 @@ def runs(
     with terminal.open_project() as project:
         if run_id:
             run = project.get_run(run_id)
-            terminal.result(_describe(run))
+            terminal.result(_describe_run(run))
             terminal.finish(run.to_json())
-        found = project.runs(
-            limit,
-            flow=project.flow(flow, check=False).name if flow and os.path.isfile(flow) else flow,
-            status=status,
-            since=since,
-        )
+        flow_name = flow
+        if flow and os.path.isfile(flow):
+            flow_name = project.flow(flow, check=False).name
+        found = project.runs(limit, flow=flow_name, status=status, since=since)
+
     if found:
-        rows = [(run.id, run.flow, run.status, _local(run.started_at), format_duration(_seconds(run))) for run in found]
+        rows = [(run.id, run.flow, run.status, _local_time(run.started_at), _duration(run)) for run in found]
         terminal.result(table([("ID", "FLOW", "STATUS", "STARTED", "TOOK"), *rows]))
     elif not as_json:
-        terminal.message(
-            "There are no such runs." if flow or status or since else "No runs yet. Start one with `skillpin run`."
-        )
-    left_out = ("inputs", "outputs", "steps")
-    terminal.finish(
-        {"runs": [{key: value for key, value in run.to_json().items() if key not in left_out} for run in found]}
-    )
+        is_filtered = flow or status or since
+        terminal.message("There are no such runs." if is_filtered else "No runs yet. Start one with `skillpin run`.")
+    terminal.finish({"runs": [_summary(run) for run in found]})
 
 
-def _describe(run: skillpin.Run) -> str:
-    facts = [("run", run.id), ("flow", run.flow), ("status", run.status), ("started", _local(run.started_at))]
-    facts += [("took", format_duration(_seconds(run)))] if run.ended_at else []
-    facts += [(name, _brief(value)) for name, value in (("inputs", run.inputs), ("outputs", run.outputs)) if value]
-    steps = table([("STEP", "STATUS", "USES", "DIGEST", "STARTED", "TOOK", ""), *_rows(run.steps, "")])
+def _summary(run: skillpin.Run) -> dict[str, Any]:
+    return {key: value for key, value in run.to_json().items() if key not in _NOT_LISTED}
+
+
+def _describe_run(run: skillpin.Run) -> str:
+    facts = [("run", run.id), ("flow", run.flow), ("status", run.status), ("started", _local_time(run.started_at))]
+    if run.ended_at:
+        facts.append(("took", _duration(run)))
+    if run.inputs:
+        facts.append(("inputs", _short_json(run.inputs)))
+    if run.outputs:
+        facts.append(("outputs", _short_json(run.outputs)))
+
+    heading = ("STEP", "STATUS", "USES", "DIGEST", "STARTED", "TOOK", "")
+    steps = table([heading, *_step_rows(run.steps, prefix="")])
+
     notes = [
-        f'step "{each["step"]}": {each["question"]} {each["by"]} answered {_brief(each["answer"])}'
-        for each in run.answers
+        f'step "{answer["step"]}": {answer["question"]} {answer["by"]} answered {_short_json(answer["answer"])}'
+        for answer in run.answers
     ]
-    notes += [f"{each['id']}, {format_question(each)}" for each in run.questions]
-    notes += [*map(format_warning, run.warnings), *([format_error(run.error)] if run.error else [])]
+    notes += [f"{question['id']}, {format_question(question)}" for question in run.questions]
+    notes += [format_warning(warning) for warning in run.warnings]
+    if run.error:
+        notes.append(format_error(run.error))
     return "\n\n".join(filter(None, [table(facts), steps, "\n".join(notes)]))
 
 
-def _rows(steps: dict[str, Any], prefix: str) -> Iterator[tuple[str, ...]]:
+def _step_rows(steps: Mapping[str, StepReport], prefix: str) -> Iterator[tuple[str, ...]]:
+    """Yield a row for each step, its attempts if it had several, the steps below it, and its troubled items."""
     for name, step in steps.items():
-        yield _row(prefix + name, step)
-        if len(step.get("timeline", ())) > 1:
-            yield from (_row(f"  attempt {each['attempt']}", each) for each in step["timeline"])
-        yield from _rows(step.get("steps", {}), f"{prefix}{name}.")
-        troubled = [
-            item
-            for item in step.get("items", ())
-            if item["status"] not in ("succeeded", "skipped") or item["attempts"] > 1
-        ]
-        yield from _rows({f"[{item['index']}]": item for item in troubled[:_MOST_ITEMS]}, prefix + name)
+        path = prefix + name
+        yield _row(path, step)
+        attempts = step.get("timeline", [])
+        if len(attempts) > 1:
+            for attempt in attempts:
+                yield _row(f"  attempt {attempt['attempt']}", cast(StepReport, attempt))
+        yield from _step_rows(step.get("steps", {}), prefix=f"{path}.")
+        troubled = [item for item in step.get("items", ()) if _had_trouble(item)]
+        yield from _step_rows({f"[{item['index']}]": item for item in troubled[:_MAX_ITEMS]}, prefix=path)
 
 
-def _row(name: str, step: dict[str, Any]) -> tuple[str, ...]:
-    """Of a step, or of one attempt."""
-    error, notes = step.get("error"), []
+def _had_trouble(item: StepReport) -> bool:
+    return item["status"] not in ("succeeded", "skipped") or item["attempts"] > 1
+
+
+def _row(name: str, step: StepReport) -> tuple[str, ...]:
+    """Return the row of a step, or of one attempt, which has the same keys for these columns."""
+    time_of_day = _local_time(step["started_at"])[-8:] if "started_at" in step else ""
+    took = format_duration(step.get("seconds"))
+    return name, step["status"], step["uses"], step["digest"][:11], time_of_day, took, "; ".join(_notes(step))
+
+
+def _notes(step: StepReport) -> Iterator[str]:
     if "total" in step:
-        notes.append(
-            f"{sum(item['status'] in ('succeeded', 'degraded') for item in step['items']):,} of {step['total']:,} items"
-        )
-    notes += [f"[{error['code']}] {error['message']:.100}"] if error else []
-    notes += [f"{step['model']}, {sum(step['tokens'].values()):,} tokens"] if "tokens" in step else []
-    notes += [f"{step['outputs']['reason']:.100}"] if "tokens" in step and (step["outputs"] or {}).get("reason") else []
-    notes += [each["message"] for each in step.get("warnings", ()) if step["status"] == "running"]
-    notes += [f"then waited {format_duration(step['wait'])}"] if step.get("wait") is not None else []
-    started = _local(step["started_at"])[-8:] if "started_at" in step else ""
-    return (
-        name,
-        step["status"],
-        step["uses"],
-        step["digest"][:11],
-        started,
-        format_duration(step.get("seconds")),
-        "; ".join(notes),
-    )
+        done = sum(item["status"] in ("succeeded", "degraded") for item in step["items"])
+        yield f"{done:,} of {step['total']:,} items"
+    error = step.get("error")
+    if error:
+        yield f"[{error['code']}] {error['message']:.100}"
+    if "tokens" in step:
+        tokens = step["tokens"]["input"] + step["tokens"]["output"]
+        yield f"{step['model']}, {tokens:,} tokens"
+        reason = (step["outputs"] or {}).get("reason")  # A model that judges a result gives one.
+        if reason:
+            yield f"{reason:.100}"
+    if step["status"] == "running":
+        yield from (warning["message"] for warning in step.get("warnings", ()))
+    wait = cast(float | None, step.get("wait"))  # Only an attempt has it.
+    if wait is not None:
+        yield f"then waited {format_duration(wait)}"
 
 
-def _seconds(run: skillpin.Run) -> float | None:
-    return (
-        (datetime.fromisoformat(run.ended_at) - datetime.fromisoformat(run.started_at)).total_seconds()
-        if run.ended_at
-        else None
-    )
+def _duration(run: skillpin.Run) -> str:
+    if not run.ended_at:
+        return ""
+    elapsed = datetime.fromisoformat(run.ended_at) - datetime.fromisoformat(run.started_at)
+    return format_duration(elapsed.total_seconds())
 
 
-def _local(timestamp: str) -> str:
+def _local_time(timestamp: str) -> str:
     return datetime.fromisoformat(timestamp).astimezone().strftime("%Y-%m-%d %H:%M:%S")
 
 
-def _brief(value: Any) -> str:
+def _short_json(value: Any) -> str:
     text = json.dumps(value, ensure_ascii=False)
-    return text if len(text) <= 200 else text[:199] + "…"
+    if len(text) <= _MAX_VALUE_LENGTH:
+        return text
+    return text[: _MAX_VALUE_LENGTH - 1] + "…"

@@ -1,36 +1,39 @@
-"""Starts the command, and turns whatever ends it into output and an exit code."""
+"""The console script: runs a command, and turns whatever ends it into output and an exit code."""
 
 import sys
-from typing import Annotated, Any
 
 import typer
 
 import skillpin
-from skillpin_plugins.cli.shutdown import exit_soon, let_forks_be_terminated
+from skillpin_plugins.cli.app import HELP_FLAGS, build_command
+from skillpin_plugins.cli.shutdown import limit_shutdown, reset_sigterm_in_forks
 from skillpin_plugins.sdk.terminal import Terminal
-
-_HELP_FLAGS = ["-h", "--help"]
 
 
 def main() -> None:
+    """Run the command that `sys.argv` names, and exit."""
     arguments = sys.argv[1:]
     terminal = Terminal(as_json="--json" in arguments)
-    let_forks_be_terminated()
-    code = _run(terminal, arguments)
-    exit_soon(terminal, code)
-    sys.exit(code)
+    reset_sigterm_in_forks()
+    exit_code = _run(terminal, arguments or ["--help"])
+    limit_shutdown(terminal, exit_code)
+    sys.exit(exit_code)
 
 
 def _run(terminal: Terminal, arguments: list[str]) -> int:
     """Run the command that `arguments` name, and return its exit code."""
     try:
-        command = typer.main.get_command(_app(terminal))
-        _show_flags_plainly(command)
-        return command(arguments or ["--help"], "skillpin", standalone_mode=False, obj=terminal) or 0
+        with terminal.stdout_to_stderr():  # A plugin may print as it is imported.
+            plugins = skillpin.Plugins()
+            command = build_command(plugins)
+        terminal.plugin_faults = plugins.faults
+        if any(flag in arguments for flag in HELP_FLAGS):
+            terminal.show_faults(plugins.faults)
+        return command(arguments, "skillpin", standalone_mode=False, obj=terminal) or 0
     except typer.TyperException as error:
         context = getattr(error, "ctx", None)
-        hint = f"See `{context.command_path if context else 'skillpin'} --help`."
-        terminal.write_outcome({}, [skillpin.Fault("usage", error.format_message(), hint)])
+        command_path = context.command_path if context else "skillpin"
+        terminal.write_outcome({}, [skillpin.Fault("usage", error.format_message(), f"See `{command_path} --help`.")])
         return 2
     except skillpin.SkillpinError as error:
         run = getattr(error, "run", None)
@@ -40,47 +43,3 @@ def _run(terminal: Terminal, arguments: list[str]) -> int:
     except (KeyboardInterrupt, typer.Abort):
         terminal.write_outcome({}, [skillpin.Fault("interrupted", "stopped by Ctrl-C")])
         return 130
-
-
-def _app(terminal: Terminal) -> typer.Typer:
-    app = typer.Typer(pretty_exceptions_enable=False, context_settings={"help_option_names": _HELP_FLAGS})
-
-    @app.callback()
-    def options(
-        version: Annotated[
-            bool, typer.Option("--version", help="Show the version.", callback=_version, is_eager=True)
-        ] = False,
-    ) -> None:
-        """Run flows of versioned skills: pip install a pack, edit a skill while it serves, pin versions per flow."""
-
-    with terminal.stdout_to_stderr():
-        plugins = skillpin.Plugins()
-        plugins.call("skillpin_commands", app=app)
-    terminal.plugin_faults = plugins.faults
-    names = [
-        command.name or getattr(command.callback, "__name__", "").replace("_", "-")
-        for command in app.registered_commands
-    ]
-    for index in reversed([index for index, name in enumerate(names) if name in names[:index]]):
-        message = f'{app.registered_commands.pop(index).callback.__module__} adds a second command "{names[index]}"'
-        plugins.faults.append(skillpin.Fault("duplicate-command", message, "It is left out. Uninstall that plugin."))
-    if not sys.argv[1:] or set(_HELP_FLAGS) & set(sys.argv):
-        terminal.show_faults(plugins.faults)
-    return app
-
-
-def _show_flags_plainly(command: Any) -> None:
-    """Take away the `<bool>` that Typer's help puts after a flag, as if it took a value."""
-    for parameter in command.get_params(typer.Context(command, help_option_names=_HELP_FLAGS)):
-        if getattr(parameter, "is_flag", False):
-            parameter.metavar = ""
-    for below in getattr(command, "commands", {}).values():
-        _show_flags_plainly(below)
-
-
-def _version(wanted: bool) -> None:
-    if wanted:
-        from importlib.metadata import version
-
-        print(f"skillpin {version('skillpin')}")
-        raise typer.Exit

@@ -1,18 +1,19 @@
-"""`run`, `resume`, `answer` and `cancel`."""
+"""The commands `run`, `resume`, `answer` and `cancel`."""
 
 import os
+from collections.abc import Iterable
 from contextlib import suppress
-from typing import Annotated, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
 
 import skillpin
 from skillpin_plugins.sdk import tracing
 from skillpin_plugins.sdk.arguments import RunId, Target
-from skillpin_plugins.sdk.foreground import Foreground, go_back, report
+from skillpin_plugins.sdk.foreground import Foreground, enter_run_folder
 from skillpin_plugins.sdk.inputs import InputsFile, Pairs, read_answer, read_inputs
 from skillpin_plugins.sdk.logs import LogFormat, LogOption
-from skillpin_plugins.sdk.outcomes import format_warning
+from skillpin_plugins.sdk.outcomes import Outcome, format_warning, show_outcome
 from skillpin_plugins.sdk.terminal import JsonOption, Terminal, get_terminal
 
 
@@ -20,7 +21,7 @@ def run(
     context: typer.Context,
     target: Target,
     pairs: Pairs = None,
-    inputs: InputsFile = None,
+    inputs_file: InputsFile = None,
     run_id: Annotated[
         str | None, typer.Option("--id", metavar="ID", help="Name the run. A known id continues or returns that run.")
     ] = None,
@@ -33,21 +34,20 @@ def run(
     terminal = get_terminal(context)
     foreground = Foreground(terminal, log_format)
     with terminal.open_project(locked=locked, plugins=foreground.plugins) as project:
-        known = None
-        with suppress(skillpin.CheckError):
-            known = project.get_run(run_id, whole=False) if run_id else None
-        flow = project.flow(target, check=not known)
-        faults = [] if known else flow.faults
+        # A run that exists continues on its original flow, so the faults of today's do not matter to it.
+        existing = _find_run(project, run_id)
+        flow = project.flow(target, check=not existing)
+        faults = [] if existing else flow.faults
         terminal.show_faults(faults)
-        given = read_inputs(flow.inputs, pairs, inputs)
-        if known:
-            go_back(terminal, known)
+        inputs = read_inputs(flow.inputs, pairs, inputs_file)
+        if existing:
+            _prepare_to_resume(terminal, existing, latest=False)
         caller = tracing.from_environment()
-        outcome = foreground.run(project, project.run(flow, given, id=run_id, caller=caller, detach=detach))
-    if detach and outcome[0] and outcome[0].status == "running":
-        terminal.result(outcome[0].id)
-        terminal.finish(outcome[0].to_json(), faults)
-    _conclude(terminal, *outcome, faults)
+        outcome = foreground.run(project, project.run(flow, inputs, id=run_id, caller=caller, detach=detach))
+    if detach and outcome.run and outcome.run.status == "running":
+        terminal.result(outcome.run.id)
+        terminal.finish(outcome.to_json(), faults)
+    _finish(terminal, outcome, faults)
 
 
 def resume(
@@ -63,9 +63,9 @@ def resume(
     terminal = get_terminal(context)
     foreground = Foreground(terminal, log_format)
     with terminal.open_project(plugins=foreground.plugins) as project:
-        go_back(terminal, project.get_run(run_id, whole=False), "today's" if latest else "its original")
+        _prepare_to_resume(terminal, project.get_run(run_id, whole=False), latest=latest)
         outcome = foreground.run(project, project.resume(run_id, latest=latest))
-    _conclude(terminal, *outcome)
+    _finish(terminal, outcome)
 
 
 def answer(
@@ -82,11 +82,11 @@ def answer(
     terminal = get_terminal(context)
     foreground = Foreground(terminal, log_format)
     with terminal.open_project(plugins=foreground.plugins) as project:
-        asking = project.get_run(run_id, whole=False)
-        schema: object = next((each["schema"] for each in asking.questions if question in (None, each["id"])), {})
-        go_back(terminal, asking, None)
-        outcome = foreground.run(project, project.answer(run_id, read_answer(value, schema), question=question))
-    _conclude(terminal, *outcome)
+        asking_run = project.get_run(run_id, whole=False)
+        enter_run_folder(asking_run)
+        converted = read_answer(value, _answer_schema(asking_run, question))
+        outcome = foreground.run(project, project.answer(run_id, converted, question=question))
+    _finish(terminal, outcome)
 
 
 def cancel(context: typer.Context, run_id: RunId, as_json: JsonOption = False) -> None:
@@ -94,24 +94,47 @@ def cancel(context: typer.Context, run_id: RunId, as_json: JsonOption = False) -
     terminal = get_terminal(context)
     foreground = Foreground(terminal, LogFormat.TEXT)
     with terminal.open_project(plugins=foreground.plugins) as project:
-        with suppress(OSError):
+        with suppress(OSError):  # A run whose folder is gone can still be cancelled.
             os.chdir(project.get_run(run_id, whole=False).folder)
-        outcome, signalled = foreground.run(project, project.cancel(run_id))
-    if outcome and not as_json:
-        for warning in outcome.warnings:
+        outcome = foreground.run(project, project.cancel(run_id))
+    if outcome.run and not as_json:
+        for warning in outcome.run.warnings:
             terminal.message(format_warning(warning), colour="yellow")
-        terminal.result(
-            f"Run {run_id} "
-            + ("is told to stop, but has not yet." if outcome.status == "running" else f"is {outcome.status}.")
-        )
-    terminal.finish(
-        outcome.to_json() if outcome else {},
-        (),
-        exit_code=signalled or int(not outcome or outcome.status != "cancelled"),
-    )
+        if outcome.run.status == "running":
+            terminal.result(f"Run {run_id} is told to stop, but has not yet.")
+        else:
+            terminal.result(f"Run {run_id} is {outcome.run.status}.")
+    if outcome.stopped_by:
+        terminal.finish(outcome.to_json(), exit_code=outcome.exit_code)
+    is_cancelled = outcome.run and outcome.run.status == "cancelled"
+    terminal.finish(outcome.to_json(), exit_code=0 if is_cancelled else 1)
 
 
-def _conclude(
-    terminal: Terminal, run: skillpin.Run | None, signalled: int, faults: list[skillpin.Fault] | None = None
-) -> NoReturn:
-    terminal.finish(run.to_json() if run else {}, faults or (), exit_code=report(terminal, run, signalled))
+def _find_run(project: skillpin.Project, run_id: str | None) -> skillpin.Run | None:
+    if not run_id:
+        return None
+    try:
+        return project.get_run(run_id, whole=False)
+    except skillpin.CheckError:
+        return None
+
+
+def _prepare_to_resume(terminal: Terminal, run: skillpin.Run, *, latest: bool) -> None:
+    """Change to the run's folder, and say on which code it is resumed."""
+    enter_run_folder(run)
+    if run.status not in ("succeeded", "cancelled", "running"):
+        which = "today's" if latest else "its original"
+        terminal.message(f"Resuming run {run.id} on {which} flow and code.")
+
+
+def _answer_schema(run: skillpin.Run, question_id: str | None) -> Any:
+    """Return the schema of that question, or of the first. If there is none, `Project.answer` will say so."""
+    for question in run.questions:
+        if question_id in (None, question["id"]):
+            return question["schema"]
+    return {}
+
+
+def _finish(terminal: Terminal, outcome: Outcome, faults: Iterable[skillpin.Fault] = ()) -> NoReturn:
+    show_outcome(terminal, outcome)
+    terminal.finish(outcome.to_json(), faults, exit_code=outcome.exit_code)

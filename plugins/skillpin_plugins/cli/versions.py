@@ -1,14 +1,14 @@
-"""`lock`, `sync`, `diff`, `upgrade` and `gc`."""
+"""The commands `lock`, `sync`, `diff`, `upgrade` and `gc`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Annotated, Any, NoReturn
 
 import typer
 
 import skillpin
-from skillpin_plugins.sdk.terminal import JsonOption, Terminal, get_terminal, has_errors, pluralize, table
+from skillpin_plugins.sdk.terminal import JsonOption, Terminal, exit_code_for, get_terminal, pluralize, table
 
-_ORIGINS = {
+_SNAPSHOT_SOURCES = {
     "store": "already in the store",
     "vendor": "from skillpin.vendor",
     "installed": "from the installed pack",
@@ -27,8 +27,9 @@ def lock(
     terminal = get_terminal(context)
     with terminal.open_project() as project:
         report = project.lock(force=force, vendor=vendor)
-    lines = [f"{verb} {what}" for verb in ("added", "refreshed", "removed", "vendored") for what in report.data[verb]]
-    _conclude(terminal, report, [*lines, f"skillpin.lock holds {pluralize(len(report.data['pins']), 'pin')}."])
+    lines = [f"{verb} {name}" for verb in ("added", "refreshed", "removed", "vendored") for name in report.data[verb]]
+    lines.append(f"skillpin.lock holds {pluralize(len(report.data['pins']), 'pin')}.")
+    _finish(terminal, report, lines)
 
 
 def sync(
@@ -42,8 +43,11 @@ def sync(
     terminal = get_terminal(context)
     with terminal.open_project() as project:
         report = project.sync(find_links or ())
-    rows = [(each["pack"], each["version"], _ORIGINS[each["from"]]) for each in report.data["snapshots"]]
-    _conclude(terminal, report, [table(sorted(rows)) or "The lock names no snapshot."])
+    rows = [
+        (snapshot["pack"], snapshot["version"], _SNAPSHOT_SOURCES[snapshot["from"]])
+        for snapshot in report.data["snapshots"]
+    ]
+    _finish(terminal, report, [table(sorted(rows)) or "The lock names no snapshot."])
 
 
 def diff(
@@ -56,8 +60,8 @@ def diff(
     terminal = get_terminal(context)
     with terminal.open_project() as project:
         report = project.diff(old, new)
-    rows = [(each["bump"], each["skill"] or "", each["message"]) for each in report.data["changes"]]
-    _conclude(terminal, report, [table(rows) or "No change.", f"Bump: {report.data['bump']}."])
+    rows = [(change["bump"], change["skill"] or "", change["message"]) for change in report.data["changes"]]
+    _finish(terminal, report, [table(rows) or "No change.", f"Bump: {report.data['bump']}."])
 
 
 def upgrade(
@@ -73,37 +77,20 @@ def upgrade(
         report = project.upgrade(pack, flow=flow, dry_run=dry_run)
     data = report.data
     verb = "moved" if data["applied"] else "can move"
-    lines = [line for each in data["flows"] for line in _flow_lines(each, verb)]
+    lines = [line for flow_report in data["flows"] for line in _flow_lines(flow_report, verb)]
     lines += _lock_lines(data, verb)
     if not data["pins"]:
-        users = f"{flow} uses no" if flow else "No flow uses a"
-        lines.append(f'{users} pin of pack "{pack}".' if pack else f"{users} pin.")
+        subject = f"{flow} uses no" if flow else "No flow uses a"
+        which = f' of pack "{pack}"' if pack else ""
+        lines.append(f"{subject} pin{which}.")
     elif not lines and not report.faults:
         lines.append("Nothing newer is at hand. To move to a later release, install it first.")
-    moved = sum(len(each["moves"]) for each in data["flows"]) + len(data["relocked"])
-    lines.append(f"{pluralize(moved, 'pin')} {verb}." + ("" if data["applied"] else " Nothing was changed."))
-    _conclude(terminal, report, lines)
 
-
-def _lock_lines(data: dict[str, Any], verb: str) -> Iterator[str]:
-    changed = {each["pin"]: each["message"] for each in data["changed"]}
-    for each in data["relocked"]:
-        yield f"{each['pin']}: its code {verb} from pack version {each['from']} to {each['to']}"
-        if each["pin"] in changed:
-            yield f"  {changed[each['pin']]}"
-    yield from (f"{each['pin']} stays: {each['reason']}" for each in data["held"])
-
-
-def _flow_lines(flow: dict[str, Any], verb: str) -> Iterator[str]:
-    file = flow["file"]
-    yield from (f"{file}:{move['line']}: {move['pin']} {verb} to {move['to']}" for move in flow["moves"])
-    for block in flow["blocked"]:
-        yield f"{file}:{block['line']}: {block['pin']} cannot move to {block['to']}"
-        yield from (
-            f"  {file}:{why['line']}: {why['message']}" if why["line"] else f"  {why['message']}"
-            for why in block["reasons"]
-        )
-    yield from (f"{file}:{each['line']}: {each['pin']} is deprecated: {each['reason']}" for each in flow["deprecated"])
+    moved = sum(len(flow_report["moves"]) for flow_report in data["flows"]) + len(data["relocked"])
+    summary = f"{pluralize(moved, 'pin')} {verb}."
+    if not data["applied"]:
+        summary += " Nothing was changed."
+    _finish(terminal, report, [*lines, summary])
 
 
 def gc(
@@ -117,15 +104,37 @@ def gc(
     terminal = get_terminal(context)
     with terminal.open_project() as project:
         report = project.gc(archive)
-    _conclude(
-        terminal,
-        report,
-        [
-            f"Dropped {pluralize(report.data['runs'], 'run')} and {pluralize(len(report.data['snapshots']), 'snapshot')}."  # noqa: E501
-        ],
-    )
+    runs = pluralize(report.data["runs"], "run")
+    snapshots = pluralize(len(report.data["snapshots"]), "snapshot")
+    _finish(terminal, report, [f"Dropped {runs} and {snapshots}."])
 
 
-def _conclude(terminal: Terminal, report: skillpin.Report, lines: list[str]) -> NoReturn:
+def _flow_lines(flow_report: Mapping[str, Any], verb: str) -> Iterator[str]:
+    """Say which pins of one flow `upgrade` moves, which it cannot, and which are deprecated."""
+    file = flow_report["file"]
+    for move in flow_report["moves"]:
+        yield f"{file}:{move['line']}: {move['pin']} {verb} to {move['to']}"
+    for blocked in flow_report["blocked"]:
+        yield f"{file}:{blocked['line']}: {blocked['pin']} cannot move to {blocked['to']}"
+        for reason in blocked["reasons"]:
+            place = f"{file}:{reason['line']}: " if reason["line"] else ""
+            yield f"  {place}{reason['message']}"
+    for deprecated in flow_report["deprecated"]:
+        yield f"{file}:{deprecated['line']}: {deprecated['pin']} is deprecated: {deprecated['reason']}"
+
+
+def _lock_lines(data: Mapping[str, Any], verb: str) -> Iterator[str]:
+    """Say which pins `upgrade` locks to another version of their pack, and which stay."""
+    changes = {change["pin"]: change["message"] for change in data["changed"]}
+    for relocked in data["relocked"]:
+        pin = relocked["pin"]
+        yield f"{pin}: its code {verb} from pack version {relocked['from']} to {relocked['to']}"
+        if pin in changes:
+            yield f"  {changes[pin]}"
+    for held in data["held"]:
+        yield f"{held['pin']} stays: {held['reason']}"
+
+
+def _finish(terminal: Terminal, report: skillpin.Report, lines: list[str]) -> NoReturn:
     terminal.result("\n".join(lines))
-    terminal.finish(report.data, report.faults, exit_code=2 if has_errors(report.faults) else 0)
+    terminal.finish(report.data, report.faults, exit_code=exit_code_for(report.faults))

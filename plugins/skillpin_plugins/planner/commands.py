@@ -1,4 +1,4 @@
-"""`plan`."""
+"""The command `plan`."""
 
 import os
 from pathlib import Path
@@ -15,7 +15,7 @@ from skillpin_plugins.sdk.terminal import JsonOption, display_path, get_terminal
 def plan(
     context: typer.Context,
     request: Annotated[str, typer.Argument(metavar="[REQUEST]", help="What the flow should do, in your words.")] = "",
-    failed: Annotated[
+    failed_run: Annotated[
         str | None,
         typer.Option("--from", metavar="RUN", help="Repair this failed run's flow.", autocompletion=completion.run_ids),
     ] = None,
@@ -24,15 +24,15 @@ def plan(
     run: Annotated[bool, typer.Option("--run", help="Save the flow, show it, and after a yes run it.")] = False,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Say yes to --run now. Not to a repair after it.")] = False,
     pairs: Pairs = None,
-    inputs: InputsFile = None,
+    inputs_file: InputsFile = None,
     model: Annotated[str, typer.Option(metavar="NAME", help="An entry under `models` in skillpin.yaml.")] = "default",
     as_json: JsonOption = False,
 ) -> None:
     """Have a model draft a pinned flow that passes `check`, from a request or from a failed run."""
-    from skillpin_plugins.planner.session import Desk, Wishes
+    from skillpin_plugins.planner.session import PlanOptions, PlanSession
 
-    terminal, path = get_terminal(context), Path(os.path.abspath(out)) if out else None
-    if not request.strip() and not failed:
+    path = Path(os.path.abspath(out)) if out else None
+    if not request.strip() and not failed_run:
         raise typer.BadParameter("say what the flow should do, or give --from RUN", param_hint="REQUEST")
     if yes and not run:
         raise typer.BadParameter("it means nothing without --run", param_hint="--yes")
@@ -41,4 +41,14 @@ def plan(
     if path and os.path.lexists(path) and not force:
         hint = "Choose another name, or replace it with --force."
         raise skillpin.CheckError(skillpin.Fault("exists", f"{display_path(path)} is already there", hint))
-    Desk(terminal, model).serve(Wishes(request.strip(), failed, path, force, run, yes, pairs, inputs))
+    options = PlanOptions(
+        request=request.strip(),
+        failed_run=failed_run,
+        out=path,
+        force=force,
+        run=run,
+        yes=yes,
+        pairs=pairs,
+        inputs_file=inputs_file,
+    )
+    PlanSession(get_terminal(context), model).run(options)

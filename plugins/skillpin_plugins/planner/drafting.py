@@ -1,4 +1,4 @@
-"""Drafts a flow, checks it, and has it repaired."""
+"""Has the model draft a flow, checks the draft, and sends its errors back for repair."""
 
 import os
 import re
@@ -10,22 +10,30 @@ from typing import Any
 
 import skillpin
 from skillpin_plugins.planner import guide
-from skillpin_plugins.planner.catalog import Shelf
+from skillpin_plugins.planner.catalog import Catalog
 from skillpin_plugins.planner.failure import Failure
-from skillpin_plugins.planner.model import Adviser, clip, compact
-from skillpin_plugins.planner.outline import outline
+from skillpin_plugins.planner.model import Json, PlanningModel, compact_json, shorten
+from skillpin_plugins.planner.outline import Outline, make_outline
 from skillpin_plugins.planner.writing import comments, flow_text
-from skillpin_plugins.prompt.models import Json
 
-_REPAIRS = 3
-_MOST_FAULTS = 10
-_LONGEST_NAME = 48
-_KINDS: dict[type, str] = {list: " (a list)", dict: " (an object)"}
+_MAX_REPAIRS = 3
+_MAX_FAULTS = 10  # That the model is told of at once.
+_MAX_NAME_LENGTH = 48
+_DRAFT_FILE = "draft"  # What faults call the draft.
+_TYPE_NOTES: dict[type, str] = {list: " (a list)", dict: " (an object)"}
+_KEY = re.compile(r"(?P<indent>  )?(?P<name>[^\s#][^:]*):")  # A key of the first or the second level.
 
 
 @dataclass(frozen=True)
 class Draft:
-    """`flow` is the data that `text` holds. The lines of `faults` count in `text`."""
+    """A flow that the model has written.
+
+    Attributes:
+        flow: The flow as data.
+        text: The flow as a file, with comments.
+        assumptions: What the model has assumed.
+        faults: What `check` says of it. Their lines count in `text`.
+    """
 
     flow: Json
     text: str
@@ -34,110 +42,168 @@ class Draft:
 
     @property
     def errors(self) -> list[skillpin.Fault]:
+        """Those of its faults that are errors."""
         return [fault for fault in self.faults if fault.severity == "error"]
 
 
 class Planner:
-    """For one plan. `ask` puts a question, and `tell` says how it goes. `last` is the newest draft, sound or not."""
+    """Makes one plan.
+
+    Args:
+        project: The project whose skills the flow may use.
+        model: The model that writes it.
+        ask: Puts a question to the user, and returns the answer or "".
+        report: Tells the user how far the plan is.
+
+    Attributes:
+        last_draft: The newest draft, valid or not.
+    """
 
     def __init__(
-        self, project: skillpin.Project, adviser: Adviser, ask: Callable[[str], str], tell: Callable[[str], None]
+        self,
+        project: skillpin.Project,
+        model: PlanningModel,
+        *,
+        ask: Callable[[str], str],
+        report: Callable[[str], None],
     ) -> None:
-        self.last: Draft | None = None
+        self.last_draft: Draft | None = None
         self._project = project
-        self._adviser = adviser
+        self._model = model
         self._ask = ask
-        self._tell = tell
+        self._report = report
 
     def plan(
-        self, request: str, failure: Failure | None, inputs: Mapping[str, Any], rename: Callable[[str], str]
+        self, request: str, *, failure: Failure | None, inputs: Mapping[str, Any], rename: Callable[[str], str]
     ) -> Draft:
-        """A draft that passes `check` and takes `inputs`. `rename` has the last word on its name.
+        """Return a draft that passes `check`.
 
-        Raises `CheckError` if there is none, and `SkillError` if the model fails.
+        Args:
+            request: What the flow should do. It may be empty if there is a failure.
+            failure: The failed run whose flow is to be repaired, if any.
+            inputs: Inputs that the flow must declare.
+            rename: Takes the name that the model proposes, and returns the one to use.
+
+        Raises:
+            CheckError: The model finds no skills for the request, or its draft keeps having errors.
+            SkillError: The model fails.
         """
-        shelf = Shelf(self._project)
-        shelf.search(request)
-        shelf.add(step["uses"] for step in (failure.run.steps.values() if failure else ()))
-        names = ", ".join(f"{name}{_KINDS.get(type(value), '')}" for name, value in inputs.items())
-        facts = [
-            failure.words if failure else "",
-            request and f"The request: {request}",
-            names and f"The flow must declare these inputs, which it will be given: {names}",
-        ]
-        self._tell("Working out the goal.")
-        found, answers = outline(self._adviser, shelf, facts, self._ask)
-        for stage in found["stages"]:
-            shelf.search(stage)
-        facts += [*answers, f"The outline, whose questions stay open: {compact(found)}"]
-        origin = [("Repairs", f"run {failure.run.id}" if failure else ""), ("Request", request)]
-        for repair in range(_REPAIRS + 1):
-            self._tell(f"Repairing the draft ({repair} of {_REPAIRS})." if repair else "Drafting the flow.")
-            answer = self._adviser.ask(guide.TASK, [shelf.contracts(), *facts, _complaint(self.last)], guide.SCHEMA)
-            if not (flow := answer["flow"]):
-                message = (
-                    f"the model finds no skills for this: {clip(answer.get('missing') or 'it gave no cause', 1000)}"
-                )
-                hint = "Install a pack, or write the skill with `skillpin new skill`. See `skillpin list`."
-                raise skillpin.CheckError(skillpin.Fault("no-skill", message, hint))
-            flow["name"] = rename(re.sub(r"[^\w-]+", "-", flow["name"].lower())[:_LONGEST_NAME].strip("-") or "plan")
-            earlier = self.last.assumptions if self.last else found["assumptions"]
-            assumptions = list(dict.fromkeys([*earlier, *answer.get("assumptions", ())]))
-            text = comments([*origin, *_notes(found, assumptions)]) + flow_text(flow)
-            self.last = Draft(flow, text, assumptions, [*self._check(text), *_undeclared(flow, inputs)])
-            if not self.last.errors:
-                return self.last
-            shelf.add(step["uses"] for step in flow["steps"].values())
-        assert self.last
+        catalog = Catalog(self._project)
+        catalog.add_matches(request)
+        if failure:
+            catalog.add_pins(step["uses"] for step in failure.run.steps.values())
+        facts = _facts(request, failure, inputs)
+
+        self._report("Working out the goal.")
+        outline, answers = make_outline(self._model, catalog, facts, self._ask)
+        for stage in outline["stages"]:
+            catalog.add_matches(stage)
+        facts += answers
+        facts.append(f"The outline, whose questions stay open: {compact_json(outline)}")
+
+        assumptions = outline["assumptions"]
+        for repairs in range(_MAX_REPAIRS + 1):
+            self._report(f"Repairing the draft ({repairs} of {_MAX_REPAIRS})." if repairs else "Drafting the flow.")
+            answer = self._ask_for_flow(catalog, facts)
+            flow = answer["flow"]
+            flow["name"] = rename(_slug(flow["name"]))
+            assumptions = list(dict.fromkeys([*assumptions, *answer.get("assumptions", ())]))
+            text = _header(request, failure, outline, assumptions) + flow_text(flow)
+            faults = self._check(text) + _undeclared_inputs(flow, inputs)
+            self.last_draft = Draft(flow=flow, text=text, assumptions=assumptions, faults=faults)
+            if not self.last_draft.errors:
+                return self.last_draft
+            catalog.add_pins(step["uses"] for step in flow["steps"].values())
+
+        message = f"the draft still has errors after {_MAX_REPAIRS} repairs, and is not saved"
         hint = "Correct the draft by hand, say more in the request, or name a stronger model with --model."
-        raise skillpin.CheckError(
-            skillpin.Fault("bad-draft", f"the draft still has errors after {_REPAIRS} repairs, and is not saved", hint)
-        )
+        raise skillpin.CheckError(skillpin.Fault("bad-draft", message, hint))
+
+    def _ask_for_flow(self, catalog: Catalog, facts: list[str]) -> Json:
+        """Ask for a draft, or for a repair of the last one. Return the answer if it has a flow."""
+        prompt = [catalog.contracts(), *facts]
+        if self.last_draft:
+            prompt.append(_repair_request(self.last_draft))
+        answer = self._model.ask(guide.TASK, prompt, guide.SCHEMA)
+        if answer["flow"]:
+            return answer
+        cause = shorten(answer.get("missing") or "it gave no cause", 1000)
+        hint = "Install a pack, or write the skill with `skillpin new skill`. See `skillpin list`."
+        raise skillpin.CheckError(skillpin.Fault("no-skill", f"the model finds no skills for this: {cause}", hint))
 
     def _check(self, text: str) -> list[skillpin.Fault]:
-        """Away from the project's flows, where a serving process would pick the draft up."""
+        """Check a draft in a temporary folder. Among the project's flows, a serving process would pick it up."""
         with TemporaryDirectory() as folder:
             path = Path(folder, "draft.yaml")
             path.write_text(text, encoding="utf-8")
             return [
-                replace(fault, file="draft") if os.path.abspath(fault.file or "") == str(path) else fault
+                replace(fault, file=_DRAFT_FILE) if os.path.abspath(fault.file or "") == str(path) else fault
                 for fault in self._project.check(path)
             ]
 
 
-def _notes(found: Json, assumptions: list[str]) -> list[tuple[str, str]]:
-    return [
-        ("Goal", found["goal"]),
-        ("Target", found["target"]),
-        *(("Constraint", each) for each in found["constraints"]),
-        ("Done when", found["done_when"]),
-        *(("Not answered", each) for each in found["questions"]),
-        *(("Assumed", each) for each in assumptions),
+def _facts(request: str, failure: Failure | None, inputs: Mapping[str, Any]) -> list[str]:
+    """Return what the model is told first. Of the inputs that is their names, and never their values."""
+    facts = []
+    if failure:
+        facts.append(failure.prompt)
+    if request:
+        facts.append(f"The request: {request}")
+    names = ", ".join(f"{name}{_TYPE_NOTES.get(type(value), '')}" for name, value in inputs.items())
+    if names:
+        facts.append(f"The flow must declare these inputs, which it will be given: {names}")
+    return facts
+
+
+def _slug(name: str) -> str:
+    hyphenated = re.sub(r"[^\w-]+", "-", name.lower())
+    return hyphenated[:_MAX_NAME_LENGTH].strip("-") or "plan"
+
+
+def _header(request: str, failure: Failure | None, outline: Outline, assumptions: list[str]) -> str:
+    """Return the comments at the top of a draft, which say what it is for."""
+    notes = [
+        ("Repairs", f"run {failure.run.id}" if failure else ""),
+        ("Request", request),
+        ("Goal", outline["goal"]),
+        ("Target", outline["target"]),
+        *(("Constraint", constraint) for constraint in outline["constraints"]),
+        ("Done when", outline["done_when"]),
+        *(("Not answered", question) for question in outline["questions"]),
+        *(("Assumed", assumption) for assumption in assumptions),
     ]
+    return comments(notes)
 
 
-def _undeclared(flow: Json, inputs: Mapping[str, Any]) -> list[skillpin.Fault]:
-    return [
-        skillpin.Fault(
-            "unknown-input", f'the flow is given the input "{name}", but has none', "Declare it, and use it."
-        )
-        for name in inputs
-        if name not in flow.get("inputs", {})
-    ]
+def _undeclared_inputs(flow: Json, inputs: Mapping[str, Any]) -> list[skillpin.Fault]:
+    faults = []
+    for name in inputs:
+        if name not in flow.get("inputs", {}):
+            message = f'the flow is given the input "{name}", but has none'
+            faults.append(skillpin.Fault("unknown-input", message, "Declare it, and use it."))
+    return faults
 
 
-def _complaint(draft: Draft | None) -> str:
-    """The model wrote JSON, so a line of the YAML means nothing to it. It is told the keys that lead there."""
-    if not draft:
+def _repair_request(draft: Draft) -> str:
+    lines = [f"Your last flow: {compact_json(draft.flow)}", "It has these faults:"]
+    for fault in draft.errors[:_MAX_FAULTS]:
+        keys = _keys_leading_to(fault, draft)
+        place = f"In {keys}, at `{fault.excerpt.strip()}`: " if keys else ""
+        hint = " ".join(fault.hint.splitlines())
+        lines.append(shorten(f"- {place}{fault.message}. {hint}", 800))
+    lines.append("You can change only the flow, and can install nothing. Give all of it again, corrected.")
+    return "\n".join(lines)
+
+
+def _keys_leading_to(fault: skillpin.Fault, draft: Draft) -> str:
+    """Return the place of a fault as keys, such as "steps.read". The model wrote JSON, and has not seen the lines."""
+    if fault.file != _DRAFT_FILE:
         return ""
-    lines = [f"Your last flow: {compact(draft.flow)}", "It has these faults:"]
-    for fault in draft.errors[:_MOST_FAULTS]:
-        place = ""
-        for line in draft.text.split("\n")[: fault.line or 0] if fault.file == "draft" else ():
-            if key := re.match(r"(  )?([^\s#][^:]*):", line):
-                place = f"{place.partition('.')[0]}.{key[2]}" if key[1] else key[2]
-        where = place and f"In {place}, at `{fault.excerpt.strip()}`: "
-        lines.append(clip(f"- {where}{fault.message}. {' '.join(fault.hint.splitlines())}", 800))
-    return "\n".join(
-        [*lines, "You can change only the flow, and can install nothing. Give all of it again, corrected."]
-    )
+    keys = ""
+    for line in draft.text.split("\n")[: fault.line or 0]:
+        key = _KEY.match(line)
+        if key and key["indent"]:
+            keys = f"{keys.partition('.')[0]}.{key['name']}"
+        elif key:
+            keys = key["name"]
+    return keys

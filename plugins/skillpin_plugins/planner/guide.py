@@ -1,7 +1,6 @@
-"""What a model is told about flows, and the shape of its answer. `check` holds the draft to the rest."""
+"""What the model is told about flows, and the schema of its answer. `check` enforces the remaining rules."""
 
-from skillpin_plugins.planner.outline import texts
-from skillpin_plugins.prompt.models import Json
+from skillpin_plugins.planner.model import Json, strings_schema
 
 TASK = """\
 You write a skillpin flow as JSON. Split each stage of the outline into steps, each of which uses exactly one of the \
@@ -26,7 +25,7 @@ sum tojson trim unique upper.
 
 _OBJECT = {"type": "object", "additionalProperties": True}
 _STEP = {**_OBJECT, "properties": {"uses": {"type": "string"}, "with": _OBJECT}, "required": ["uses"]}
-# No other keys: with a trigger, a serving process would run the flow without a yes.
+# Other keys are refused. If a draft had `on`, a serving process could run it before the user has agreed.
 _FLOW: Json = {
     "type": ["object", "null"],
     "properties": {
@@ -46,7 +45,7 @@ _FLOW: Json = {
 FLOW_KEYS = [*_FLOW["properties"]]
 SCHEMA = {
     "type": "object",
-    "properties": {"flow": _FLOW, "assumptions": texts(12), "missing": {"type": "string"}},
+    "properties": {"flow": _FLOW, "assumptions": strings_schema(12), "missing": {"type": "string"}},
     "required": ["flow"],
     "additionalProperties": False,
 }

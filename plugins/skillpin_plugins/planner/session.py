@@ -1,4 +1,7 @@
-"""Takes a plan from its questions to its file and its run, with a person at hand or at the end of a pipe."""
+"""A session of `plan`: it asks its questions, saves the draft, runs it, and offers to repair a failure.
+
+Answers are lines of stdin, be that a terminal or a pipe.
+"""
 
 import itertools
 import os
@@ -10,148 +13,187 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import skillpin
-from skillpin_plugins.authoring.scaffolds import scaffold
 from skillpin_plugins.planner.drafting import Draft, Planner
 from skillpin_plugins.planner.failure import Failure, read_failure
-from skillpin_plugins.planner.model import Adviser, clip, compact
-from skillpin_plugins.sdk.foreground import Foreground, go_back, report
+from skillpin_plugins.planner.model import PlanningModel, compact_json, shorten
+from skillpin_plugins.sdk.foreground import Foreground, enter_run_folder
 from skillpin_plugins.sdk.inputs import read_inputs
 from skillpin_plugins.sdk.logs import LogFormat
+from skillpin_plugins.sdk.outcomes import show_outcome
+from skillpin_plugins.sdk.scaffolding import scaffold
 from skillpin_plugins.sdk.terminal import Terminal, pluralize
 from skillpin_plugins.sdk.typed_values import convert
 
-_MOST_OFFERS = 3  # `yes | skillpin plan --run` must end.
+_MAX_REPAIR_OFFERS = 3  # `yes | skillpin plan --run` must end.
 
 
-@dataclass(frozen=True)
-class Wishes:
-    """The arguments of `plan`."""
+@dataclass(frozen=True, kw_only=True)
+class PlanOptions:
+    """The arguments of `plan`. The defaults are those of a repair that the session offers."""
 
     request: str
-    failed: str | None
+    failed_run: str | None
     out: Path | None = None
     force: bool = False
     run: bool = True
     yes: bool = False
     pairs: list[str] | None = None
-    inputs: str | None = None
+    inputs_file: str | None = None
 
 
-class Desk:
-    def __init__(self, terminal: Terminal, model: str) -> None:
+class PlanSession:
+    """One use of `plan`, with any repairs that follow."""
+
+    def __init__(self, terminal: Terminal, model_name: str) -> None:
         with terminal.open_project() as project:
             self._root = project.root
-            self._adviser = Adviser(project.settings, model)
+            self._model = PlanningModel(project.settings, model_name)
         self._terminal = terminal
         self._faults: list[skillpin.Fault] = []
-        self._draft: Draft | None = None
-        self._file: str | None = None
-        self._run: skillpin.Run | None = None
+        self._last_draft: Draft | None = None
+        self._saved_file: str | None = None
+        self._last_run: skillpin.Run | None = None
 
-    def serve(self, wishes: Wishes) -> NoReturn:
+    def run(self, options: PlanOptions) -> NoReturn:
+        """Plan, and end the command with a report of the last draft and the last run."""
         try:
-            code = self._round(wishes)
-            for _ in range(_MOST_OFFERS):
-                if not self._run or self._run.status != "failed":
-                    break
-                if not self._agrees("Draft a repair?"):
-                    self._terminal.message(f"To draft one later: skillpin plan --from {shlex.quote(self._run.id)}")
-                    break
-                code = self._round(Wishes(wishes.request, self._run.id))
+            exit_code = self._plan_and_repair(options)
         except skillpin.CheckError as error:
             self._faults += error.faults
-            code = 1 if self._run else 2  # 2 says that nothing ran.
+            exit_code = 1 if self._last_run else 2  # 2 says that nothing ran.
         except skillpin.SkillError as error:
             self._faults.append(skillpin.Fault(error.code, error.message, "See `models` in skillpin.yaml."))
-            code = 1
+            exit_code = 1
+        draft = self._last_draft
         document = {
-            "file": self._file,
-            "text": self._draft and self._draft.text,
-            "assumptions": self._draft.assumptions if self._draft else [],
-            "tokens": self._adviser.tokens,
-            "cost": self._adviser.cost,
-            "run": self._run and self._run.to_json(),
+            "file": self._saved_file,
+            "text": draft.text if draft else None,
+            "assumptions": draft.assumptions if draft else [],
+            "tokens": self._model.tokens,
+            "cost": self._model.cost,
+            "run": self._last_run.to_json() if self._last_run else None,
         }
-        self._terminal.finish(document, self._faults, exit_code=code)
+        self._terminal.finish(document, self._faults, exit_code=exit_code)
 
-    def _round(self, wishes: Wishes) -> int:
-        """One plan, and its run. Gives the exit code."""
-        terminal, foreground = self._terminal, Foreground(self._terminal, LogFormat.TEXT)
+    def _plan_and_repair(self, options: PlanOptions) -> int:
+        """Make the plan, and offer a repair whenever its run fails. Return the exit code."""
+        exit_code = self._plan_once(options)
+        for _ in range(_MAX_REPAIR_OFFERS):
+            if not self._last_run or self._last_run.status != "failed":
+                break
+            if not self._confirm("Draft a repair?"):
+                self._terminal.message(f"To draft one later: skillpin plan --from {shlex.quote(self._last_run.id)}")
+                break
+            exit_code = self._plan_once(PlanOptions(request=options.request, failed_run=self._last_run.id))
+        return exit_code
+
+    def _plan_once(self, options: PlanOptions) -> int:
+        """Make one plan, and run it if that is asked for. Return the exit code."""
+        foreground = Foreground(self._terminal, LogFormat.TEXT)
         with skillpin.Project(self._root, plugins=foreground.plugins, mask_all_logs=True) as project:
-            failure = read_failure(project, wishes.failed) if wishes.failed else None
-            # Before any token is spent, and before stdin is read for answers. No flow is there yet to convert them by.
-            given = read_inputs(skillpin.Fields({"properties": {}, "required": []}), wishes.pairs, wishes.inputs)
-            draft, path = self._plan(project, wishes, failure, given)
-            if wishes.run or not path:
-                (terminal.message if wishes.run else terminal.result)(draft.text.removesuffix("\n"))
-            if failure and (changes := failure.changes(draft.text)):
-                terminal.message(changes)
-            self._faults += failure.warnings() if failure else []
-            terminal.show_faults(self._faults)
-            if path:
-                (terminal.message if wishes.run else terminal.result)(f"saved {self._file}")
-            if not path or not wishes.run:
+            failure = read_failure(project, options.failed_run) if options.failed_run else None
+            # The inputs are read before any token is spent, and before stdin is read for answers. There is no flow
+            # yet to convert the pairs by, so they are read again below.
+            no_fields = skillpin.Fields({"properties": {}, "required": []})
+            given = read_inputs(no_fields, options.pairs, options.inputs_file)
+            draft, path = self._draft_and_save(project, options, failure, given)
+            self._show_draft(draft, options, failure)
+            if not path or not options.run:
                 return 0
-            flow, earlier = project.flow(path), (failure and failure.run.inputs) or {}
-            inputs = {name: value for name, value in earlier.items() if name in flow.inputs.names}
-            inputs |= given | read_inputs(flow.inputs, wishes.pairs, None)
-            self._consent(project, flow, inputs, wishes.yes)
+
+            flow = project.flow(path)
+            inputs = _inputs_to_reuse(failure, flow) | given | read_inputs(flow.inputs, options.pairs, None)
+            if not options.yes:  # With --yes nothing is asked, and the run refuses a missing input itself.
+                self._ask_for_missing_inputs(flow, inputs)
+                self._confirm_run(project, inputs)
             if failure:
-                go_back(terminal, failure.run, None)
-            self._run, signalled = foreground.run(project, project.run(flow, inputs))
-        return report(terminal, self._run, signalled)
+                enter_run_folder(failure.run)
+            outcome = foreground.run(project, project.run(flow, inputs))
+            self._last_run = outcome.run
+        show_outcome(self._terminal, outcome)
+        return outcome.exit_code
 
-    def _plan(
-        self, project: skillpin.Project, wishes: Wishes, failure: Failure | None, given: dict[str, Any]
+    def _draft_and_save(
+        self, project: skillpin.Project, options: PlanOptions, failure: Failure | None, inputs: dict[str, Any]
     ) -> tuple[Draft, Path | None]:
-        """A sound draft, and its file if one is wished. Whatever stops it, the last draft is shown."""
-        planner, path = Planner(project, self._adviser, self._ask, self._terminal.message), wishes.out
+        """Return a valid draft, and its file if it is to be saved. Whatever stops this, the last draft is shown."""
+        planner = Planner(project, self._model, ask=self._ask, report=self._terminal.message)
+        path = options.out
 
-        def rename(name: str) -> str:
+        def name_after_file(proposed: str) -> str:
             nonlocal path
-            if wishes.run and not wishes.out:
-                path = _free_path(project.folder_for("flows"), failure.file.stem if failure and failure.file else name)
-            return path.stem if path else name
+            if options.run and not options.out:
+                stem = failure.file.stem if failure and failure.file else proposed
+                path = _unused_path(project.folder_for("flows"), stem)
+            return path.stem if path else proposed
 
-        self._file = None
+        self._saved_file = None
         try:
-            draft = planner.plan(wishes.request, failure, given, rename)
+            draft = planner.plan(options.request, failure=failure, inputs=inputs, rename=name_after_file)
             if path:
-                (self._file,) = scaffold(project, {path: draft.text}, force=wishes.force and bool(wishes.out))
+                may_replace = options.force and bool(options.out)
+                (self._saved_file,) = scaffold(project, {path: draft.text}, force=may_replace)
             return draft, path
         except (skillpin.SkillpinError, KeyboardInterrupt):
-            if planner.last:
-                self._terminal.message(f"The last draft:\n{planner.last.text}")
+            if planner.last_draft:
+                self._terminal.message(f"The last draft:\n{planner.last_draft.text}")
             raise
         finally:
-            self._draft = planner.last
-            self._faults += planner.last.faults if planner.last else []
-            tokens, cost = self._adviser.tokens, self._adviser.cost
-            used, price = pluralize(sum(tokens.values()), "token"), "" if cost is None else f", at a cost of {cost:.4f}"
-            self._terminal.message(
-                f"Planning has used {used} ({tokens['input']:,} in, {tokens['output']:,} out){price}."
-            )
+            self._last_draft = planner.last_draft
+            if planner.last_draft:
+                self._faults += planner.last_draft.faults
+            self._show_usage()
 
-    def _consent(self, project: skillpin.Project, flow: skillpin.Flow, inputs: dict[str, Any], yes: bool) -> None:
-        """Ask for what `inputs` lacks, and for a yes. With `yes` nothing is asked, and the run refuses a lack."""
-        if yes:
-            return
-        later = f"The flow is saved. To run it: skillpin run {shlex.quote(self._file or '')}"
-        for name in (name for name in flow.inputs.required if name not in inputs):
-            if not (typed := self._ask(f"Input {name}, {flow.inputs.describe(name)}:")):
-                hint = f"{later} -i {name}=VALUE"
+    def _show_draft(self, draft: Draft, options: PlanOptions, failure: Failure | None) -> None:
+        """Show the draft, how it differs from the flow that failed, its faults, and where it is saved."""
+        # With --run the result is the run's outputs, so all else is a message.
+        show = self._terminal.message if options.run else self._terminal.result
+        if options.run or not self._saved_file:
+            show(draft.text.removesuffix("\n"))
+        if failure:
+            changes = failure.diff(draft.text)
+            if changes:
+                self._terminal.message(changes)
+            self._faults += failure.warnings()
+        self._terminal.show_faults(self._faults)
+        if self._saved_file:
+            show(f"saved {self._saved_file}")
+
+    def _show_usage(self) -> None:
+        tokens = self._model.tokens
+        total = pluralize(tokens["input"] + tokens["output"], "token")
+        text = f"Planning has used {total} ({tokens['input']:,} in, {tokens['output']:,} out)"
+        if self._model.cost is not None:
+            text += f", at a cost of {self._model.cost:.4f}"
+        self._terminal.message(f"{text}.")
+
+    def _ask_for_missing_inputs(self, flow: skillpin.Flow, inputs: dict[str, Any]) -> None:
+        """Ask for each required input that `inputs` lacks, and add it."""
+        for name in flow.inputs.required:
+            if name in inputs:
+                continue
+            typed = self._ask(f"Input {name}, {flow.inputs.describe(name)}:")
+            if not typed:
+                hint = f"{self._how_to_run()} -i {name}=VALUE"
                 raise skillpin.CheckError(skillpin.Fault("missing-input", f'input "{name}" is missing', hint))
             inputs[name] = convert(typed, partial(flow.inputs.accepts, name), f'input "{name}"')
-        if inputs:
-            self._terminal.message(f"Inputs: {clip(compact(project.mask(inputs)), 2000)}")
-        if not self._agrees("Run it?"):
-            raise skillpin.CheckError(skillpin.Fault("not-confirmed", "the flow is not run without a yes", later))
 
-    def _agrees(self, question: str) -> bool:
+    def _confirm_run(self, project: skillpin.Project, inputs: dict[str, Any]) -> None:
+        """Show the inputs, and raise `CheckError` unless the user agrees to the run."""
+        if inputs:
+            self._terminal.message(f"Inputs: {shorten(compact_json(project.mask(inputs)), 2000)}")
+        if not self._confirm("Run it?"):
+            fault = skillpin.Fault("not-confirmed", "the flow is not run without a yes", self._how_to_run())
+            raise skillpin.CheckError(fault)
+
+    def _how_to_run(self) -> str:
+        return f"The flow is saved. To run it: skillpin run {shlex.quote(self._saved_file or '')}"
+
+    def _confirm(self, question: str) -> bool:
         return self._ask(f"{question} [y/N]").lower() in ("y", "yes")
 
     def _ask(self, question: str) -> str:
-        """One line of stdin, or "" at its end."""
+        """Show a question, and return the next line of stdin, or "" at its end."""
         self._terminal.message(" ".join(question.split()), colour="cyan")
         if not sys.stdin:
             return ""
@@ -160,6 +202,17 @@ class Desk:
         return sys.stdin.buffer.readline().decode("utf-8-sig", "replace").strip()
 
 
-def _free_path(folder: Path, name: str) -> Path:
-    names = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
-    return next(path for each in names if not os.path.lexists(path := folder / f"{each}.yaml"))
+def _inputs_to_reuse(failure: Failure | None, flow: skillpin.Flow) -> dict[str, Any]:
+    """Return those inputs of the failed run that the repair still has."""
+    if not failure or not failure.run.inputs:
+        return {}
+    return {name: value for name, value in failure.run.inputs.items() if name in flow.inputs.names}
+
+
+def _unused_path(folder: Path, stem: str) -> Path:
+    """Return the first of `stem.yaml`, `stem-2.yaml` and so on that does not exist."""
+    path = folder / f"{stem}.yaml"
+    numbers = itertools.count(2)
+    while os.path.lexists(path):
+        path = folder / f"{stem}-{next(numbers)}.yaml"
+    return path

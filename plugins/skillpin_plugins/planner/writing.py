@@ -1,32 +1,44 @@
-"""A draft as the text of a flow file."""
+"""Writes a draft as the text of a flow file."""
 
 import textwrap
 from collections.abc import Iterable
 
 from skillpin_plugins.planner.guide import FLOW_KEYS
-from skillpin_plugins.prompt.models import Json
+from skillpin_plugins.planner.model import Json
 from skillpin_plugins.sdk.yaml_text import dump
+
+_LINE_WIDTH = 120
 
 
 def flow_text(flow: Json) -> str:
-    """In the order that people write it: the name first, and in a step the pin."""
-    steps = {
-        name: dict(sorted(step.items(), key=lambda pair: (pair[0] != "uses", pair[0] == "checks")))
-        for name, step in flow["steps"].items()
-    }
-    return dump({key: steps if key == "steps" else flow[key] for key in FLOW_KEYS if flow.get(key) or key == "steps"})
+    """Return a flow as YAML, with its keys in the order that people write them. Empty keys are left out."""
+    ordered: Json = {}
+    for key in FLOW_KEYS:
+        if key == "steps":
+            ordered[key] = {name: _order_step(step) for name, step in flow["steps"].items()}
+        elif flow.get(key):
+            ordered[key] = flow[key]
+    return dump(ordered)
 
 
 def comments(notes: Iterable[tuple[str, str]]) -> str:
-    """A labelled comment for each note that says anything. Nothing in it can end the comment."""
+    """Return a YAML comment for each label and text, unless the text is empty. No text can break out of its comment."""
     lines = []
     for label, text in notes:
-        if words := "".join(each if each.isprintable() else " " for each in text).split():
+        printable = "".join(character if character.isprintable() else " " for character in text)
+        words = printable.split()
+        if words:
             lines += textwrap.wrap(
                 f"{label}: {' '.join(words)}",
-                120,
+                width=_LINE_WIDTH,
                 initial_indent="# ",
                 subsequent_indent="#   ",
                 break_on_hyphens=False,
             )
     return "".join(f"{line}\n" for line in lines)
+
+
+def _order_step(step: Json) -> Json:
+    """Put `uses` first and `checks` last."""
+    keys = sorted(step, key=lambda key: (key != "uses", key == "checks"))
+    return {key: step[key] for key in keys}

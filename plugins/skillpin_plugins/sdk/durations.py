@@ -1,4 +1,4 @@
-"""A length of time in skillpin.yaml, as a JSON Schema, and as text for people."""
+"""Lengths of time: the JSON Schema of one in skillpin.yaml, and how one is shown to people."""
 
 from typing import Any
 
@@ -14,4 +14,9 @@ DURATION: dict[str, Any] = {
 
 
 def format_duration(seconds: float | None) -> str:
-    return "" if seconds is None else f"{seconds * 1000:.0f} ms" if seconds < 1 else f"{seconds:,.1f} s"
+    """Return a text such as "250 ms" or "1.5 s", or "" for None."""
+    if seconds is None:
+        return ""
+    if seconds < 1:
+        return f"{seconds * 1000:.0f} ms"
+    return f"{seconds:,.1f} s"

@@ -1,8 +1,9 @@
-"""Stays with a run: shows its progress, puts its questions to whoever is at the terminal, and stops it on a signal."""
+"""Runs a flow in the foreground: shows its progress, asks its questions at the terminal, and stops it on a signal."""
+
+from __future__ import annotations
 
 import asyncio
 import os
-import shlex
 import signal
 import sys
 import threading
@@ -11,25 +12,33 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from types import FrameType
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import skillpin
 from skillpin_plugins.sdk.inputs import read_answer
 from skillpin_plugins.sdk.logs import LogFormat, LogHandler
-from skillpin_plugins.sdk.outcomes import format_error, format_question, format_values, format_warning, what_next
+from skillpin_plugins.sdk.outcomes import Outcome, format_question, format_status
 from skillpin_plugins.sdk.progress import Progress
 from skillpin_plugins.sdk.terminal import Terminal
 from skillpin_plugins.sdk.typed_values import fits
 
-Running = Coroutine[Any, Any, skillpin.Run]
-_GRACE = 3
-_EXIT_CODES = {"succeeded": 0, "running": 0, "paused": 3}
+if TYPE_CHECKING:
+    from skillpin.state import Question
+
+    RunCoroutine = Coroutine[Any, Any, skillpin.Run]
+
+_STOP_TIMEOUT = 3  # Seconds for a run to stop after a signal.
+_MAX_ANSWER_BYTES = 65536
 
 
 class DaemonExecutor(ThreadPoolExecutor):
-    """For a skill's own `asyncio.to_thread`, which after a timeout would keep the command from exiting."""
+    """An executor that runs each function on a new daemon thread.
+
+    It serves a skill's own `asyncio.to_thread`. The usual threads would keep the command from exiting after a timeout.
+    """
 
     def submit(self, function: Callable[..., Any], /, *arguments: Any, **options: Any) -> Future[Any]:
+        """Start the function, and return its future."""
         future: Future[Any] = Future()
 
         def work() -> None:
@@ -44,167 +53,183 @@ class DaemonExecutor(ThreadPoolExecutor):
 
 
 class Foreground:
-    """Give `plugins` to the project, and then call `attend`."""
+    """Stays with one run until it ends, pauses or is stopped.
+
+    Open the project with `plugins`, and then call `run`.
+    """
 
     def __init__(self, terminal: Terminal, log_format: LogFormat) -> None:
         self._terminal = terminal
         self._signals: list[int] = []
-        self._questions: asyncio.Queue[tuple[str, dict[str, Any]]] = asyncio.Queue()
-        log, is_text = LogHandler(terminal, log_format), log_format is LogFormat.TEXT
-        self._progress = Progress(terminal.is_interactive and is_text)
-        self._asks = terminal.is_interactive and is_text and sys.stdin.isatty()
-        self.plugins = [*self._progress.plugins, *([self] if self._asks else []), *([] if is_text else [log])]
+        self._questions: asyncio.Queue[tuple[str, Question]] = asyncio.Queue()  # Each with the id of its run.
+        log_handler = LogHandler(terminal, log_format)
+        is_watched = terminal.is_interactive and log_format is LogFormat.TEXT
+        self._progress = Progress(enabled=is_watched)
+        self._asks_questions = is_watched and sys.stdin.isatty()
+
+        self.plugins: list[object] = []
+        if is_watched:
+            self.plugins.append(self._progress)
+        if self._asks_questions:
+            self.plugins.append(self)
+        if log_format is LogFormat.JSON:
+            self.plugins.append(log_handler)
 
     @skillpin.hookimpl
     def skillpin_observe(self, event: skillpin.Event) -> None:
+        """Pass a question from the observer's thread to the event loop."""
         if event.type == "question" and event.run_id:
-            with suppress(RuntimeError):  # The run is over.
-                self._loop.call_soon_threadsafe(self._questions.put_nowait, (event.run_id, event.data))
+            question = cast("Question", event.data)
+            with suppress(RuntimeError):  # The loop is closed, so the run is over.
+                self._loop.call_soon_threadsafe(self._questions.put_nowait, (event.run_id, question))
 
-    def run(self, project: skillpin.Project, running: Running) -> tuple[skillpin.Run | None, int]:
-        """The run as it ended, and the exit code for the signal that stopped it, or 0."""
+    def run(self, project: skillpin.Project, coroutine: RunCoroutine) -> Outcome:
+        """Await a coroutine such as `project.run(...)` on a new event loop, and return how the run ended."""
+        run = asyncio.run(self._supervise(project, coroutine))
+        has_ended = run is not None and run.status not in ("interrupted", "paused", "running")
+        if self._signals and not has_ended:
+            return Outcome(run, stopped_by=self._signals[0])
+        return Outcome(run)
 
-        async def supervise() -> skillpin.Run | None:
-            self._loop = asyncio.get_running_loop()
-            self._loop.set_default_executor(DaemonExecutor())
-            with cancel_on_signals(self._terminal, project) as self._signals, self._progress:
-                try:
-                    return await (self._asking(project, running) if self._asks else _outcome(running))
-                except asyncio.CancelledError as stop:
-                    return getattr(stop, "run", None)
+    async def _supervise(self, project: skillpin.Project, coroutine: RunCoroutine) -> skillpin.Run | None:
+        self._loop = asyncio.get_running_loop()
+        self._loop.set_default_executor(DaemonExecutor())
+        with cancel_on_signals(self._terminal, project) as self._signals, self._progress:
+            try:
+                if self._asks_questions:
+                    return await self._run_with_questions(project, coroutine)
+                return await _run_even_if_failed(coroutine)
+            except asyncio.CancelledError as cancellation:
+                return getattr(cancellation, "run", None)
 
-        run = asyncio.run(supervise())
-        return run, 128 + self._signals[0] if self._signals and (
-            not run or run.status in ("interrupted", "paused", "running")
-        ) else 0
-
-    async def _asking(self, project: skillpin.Project, running: Running) -> skillpin.Run:
-        """A question is put at once, while the run's other steps go on."""
-        current, asked = asyncio.create_task(_outcome(running)), set()
+    async def _run_with_questions(self, project: skillpin.Project, coroutine: RunCoroutine) -> skillpin.Run:
+        """Ask each question as soon as it comes, while the run's other steps continue."""
+        running = asyncio.create_task(_run_even_if_failed(coroutine))
+        asked: set[str] = set()
         try:
             while True:
-                coming = asyncio.create_task(self._questions.get())
-                await asyncio.wait([current, coming], return_when=asyncio.FIRST_COMPLETED)
-                coming.cancel()
-                if current.done() and (run := current.result()).status != "paused":
-                    return run
-                run_id, question = (run.id, run.questions[0]) if current.done() else coming.result()
-                if question["id"] not in asked or current.done():
-                    asked.add(question["id"])
-                    value = await self._prompt(question)
-                    current = asyncio.create_task(
-                        _latest(current, project.answer(run_id, value, question=question["id"]))
-                    )
-        except EOFError:
-            return await current
+                next_question = asyncio.create_task(self._questions.get())
+                await asyncio.wait([running, next_question], return_when=asyncio.FIRST_COMPLETED)
+                next_question.cancel()
+                if running.done():
+                    run = running.result()
+                    if run.status != "paused":
+                        return run
+                    run_id = run.id
+                    question = run.questions[0]
+                else:
+                    run_id, question = next_question.result()
+                    if question["id"] in asked:
+                        continue
+                asked.add(question["id"])
+                value = await self._prompt(question)
+                answering = project.answer(run_id, value, question=question["id"])
+                running = asyncio.create_task(_run_after_answer(running, answering))
+        except EOFError:  # Ctrl-D leaves the question for later.
+            return await running
         except asyncio.CancelledError:
-            current.cancel()
-            return await current
+            running.cancel()
+            return await running
 
-    async def _prompt(self, question: dict[str, Any]) -> Any:
+    async def _prompt(self, question: Question) -> Any:
+        """Ask until the answer fits the question's schema. Raises `EOFError` at the end of stdin."""
+        retry_hint = "Try again, or press Ctrl-D to answer later."
         with self._progress.hidden():
             self._terminal.message(format_question(question), colour="cyan")
             while True:
                 print("> ", end="", file=sys.stderr, flush=True)
-                # Not sys.stdin, whose lock a waiting thread would still hold when the process exits.
-                if not (typed := await asyncio.to_thread(os.read, 0, 65536)):
+                # This reads the descriptor. A thread that waits in sys.stdin would hold its lock as the process exits.
+                typed = await asyncio.to_thread(os.read, 0, _MAX_ANSWER_BYTES)
+                if not typed:
                     raise EOFError
                 try:
                     value = read_answer(typed.decode(errors="replace").rstrip("\r\n"), question["schema"])
                 except skillpin.CheckError as error:
-                    self._terminal.message(f"{error}\nTry again, or press Ctrl-D to answer later.", colour="yellow")
+                    self._terminal.message(f"{error}\n{retry_hint}", colour="yellow")
                     continue
                 if fits(question["schema"], value):
                     return value
-                self._terminal.message(
-                    "That does not fit. Try again, or press Ctrl-D to answer later.", colour="yellow"
-                )
+                self._terminal.message(f"That does not fit. {retry_hint}", colour="yellow")
 
 
 @contextmanager
 def cancel_on_signals(terminal: Terminal, project: skillpin.Project) -> Iterator[list[int]]:
-    """Ctrl-C and SIGTERM cancel the current task. Gives the signals that have come."""
-    task, owner = asyncio.current_task(), os.getpid()
-    signals: list[int] = []
-    assert task
+    """Make Ctrl-C and SIGTERM cancel the current task, and yield the list of the signals that have come.
 
-    def leave(number: int) -> None:
-        """For a skill that blocks the loop or ignores its cancellation. The journal is whole at every moment."""
+    A skill may block the loop or ignore its cancellation. So the process exits at a second signal, or a few seconds
+    after the first. That is safe, because the journal is consistent at every moment.
+    """
+    task = asyncio.current_task()
+    assert task
+    own_pid = os.getpid()
+    signals: list[int] = []
+
+    def exit_now(number: int) -> None:
         try:
-            for run_id in project.running()[:1]:
-                terminal.message(what_next(run := replace(project.get_run(run_id, whole=False), status="interrupted")))
+            run_ids = project.running()
+            if run_ids:
+                run = replace(project.get_run(run_ids[0], whole=False), status="interrupted")
+                terminal.message(format_status(run))
                 terminal.write_outcome(run.to_json())
         finally:
             os._exit(128 + number)
 
-    def stop(number: int, frame: FrameType | None) -> None:
-        if os.getpid() != owner:  # A skill's forked child.
+    def on_signal(number: int, frame: FrameType | None) -> None:
+        if os.getpid() != own_pid:  # This is a child that a skill has forked.
             os._exit(128 + number)
         if signals:
-            leave(number)
+            exit_now(number)
         signals.append(number)
         task.get_loop().call_soon_threadsafe(task.cancel)
-        last_resort = threading.Timer(_GRACE, leave, [number])
-        last_resort.daemon = True
-        last_resort.start()
+        timer = threading.Timer(_STOP_TIMEOUT, exit_now, [number])
+        timer.daemon = True
+        timer.start()
 
-    before = {number: signal.signal(number, stop) for number in (signal.SIGINT, signal.SIGTERM)}
+    previous_handlers = {number: signal.signal(number, on_signal) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
         yield signals
     finally:
-        for number, handler in before.items():
+        for number, handler in previous_handlers.items():
             signal.signal(number, handler)
 
 
-async def _outcome(running: Running) -> skillpin.Run:
-    try:
-        return await running
-    except skillpin.RunError as error:
-        return error.run
+def enter_run_folder(run: skillpin.Run) -> None:
+    """Change to the folder where a run was started, since the paths in its inputs count from there.
 
-
-async def _latest(earlier: asyncio.Task[skillpin.Run], answering: Running) -> skillpin.Run:
-    """An answer goes on with a run that has paused, and is only handed to one that has not."""
-    try:
-        run = await _outcome(answering)
-    except skillpin.CheckError as error:
-        if error.faults[0].code != "unknown-question":  # It was answered elsewhere, or the run has ended.
-            raise
-        run = await earlier
-        if run.status == "paused":
-            raise
-    return await earlier if run.status == "running" else run
-
-
-def go_back(terminal: Terminal, run: skillpin.Run, code: str | None = "its original") -> None:
-    """Paths in a run's inputs count from the folder where it was started."""
+    A run that has succeeded or was cancelled runs no more steps, and needs no folder.
+    """
     if run.status in ("succeeded", "cancelled"):
         return
     try:
         os.chdir(run.folder or ".")
     except OSError as error:
         message = f"cannot go back to the folder where run {run.id} was started: {error.strerror}"
-        raise skillpin.CheckError(
-            skillpin.Fault("missing-folder", message, "Restore it, or link to it.", run.folder)
-        ) from None
-    if code and run.status != "running":
-        terminal.message(f"Resuming run {run.id} on {code} flow and code.")
+        fault = skillpin.Fault("missing-folder", message, "Restore it, or link to it.", run.folder)
+        raise skillpin.CheckError(fault) from None
 
 
-def report(terminal: Terminal, run: skillpin.Run | None, signalled: int) -> int:
-    """Tell people how a run ended. Gives the exit code."""
-    if run and run.outputs:
-        terminal.result(format_values(run.outputs))
-    if run and (not terminal.as_json or run.status == "interrupted"):
-        for warning in run.warnings:
-            terminal.message(format_warning(warning), colour="yellow")
-        if run.status == "failed" and run.error:
-            terminal.message(format_error(run.error), colour="red")
-        for question in run.questions if run.status == "paused" else ():
-            terminal.message(
-                f"{format_question(question)}\n  skillpin answer {shlex.quote(run.id)} VALUE --question "
-                f"{question['id']}"
-            )
-        if run.status != "succeeded" or terminal.is_interactive:
-            terminal.message(what_next(run))
-    return signalled or _EXIT_CODES.get(run.status if run else "", 1)
+async def _run_even_if_failed(coroutine: RunCoroutine) -> skillpin.Run:
+    """Return the run, also if it has failed or was cancelled."""
+    try:
+        return await coroutine
+    except skillpin.RunError as error:
+        return error.run
+
+
+async def _run_after_answer(running: asyncio.Task[skillpin.Run], answering: RunCoroutine) -> skillpin.Run:
+    """Give an answer, and return the run when it next ends or pauses.
+
+    If the run has paused, `answering` resumes it. Otherwise it only delivers the answer, and `running` keeps the run.
+    """
+    try:
+        run = await _run_even_if_failed(answering)
+    except skillpin.CheckError as error:
+        if error.faults[0].code != "unknown-question":
+            raise
+        # The question was answered elsewhere, or the run has ended.
+        run = await running
+        if run.status == "paused":
+            raise
+    if run.status == "running":
+        return await running
+    return run

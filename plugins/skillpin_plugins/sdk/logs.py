@@ -1,4 +1,6 @@
-"""Where skills' logging goes, and `--log-format json`: one line on stderr for each event."""
+"""Shows logging on stderr, as text or, with `--log-format json`, as one line of JSON for each event."""
+
+from __future__ import annotations
 
 import json
 import logging
@@ -6,18 +8,23 @@ import os
 import sys
 import threading
 import time
+from collections.abc import Mapping
 from datetime import UTC, datetime
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import typer
 
 import skillpin
 from skillpin_plugins.sdk.terminal import Terminal
 
+_STDOUT, _STDERR = 1, 2
+
 
 class LogFormat(StrEnum):
+    """The values of `--log-format`."""
+
     TEXT = "text"
     JSON = "json"
 
@@ -25,56 +32,71 @@ class LogFormat(StrEnum):
 LogOption = Annotated[LogFormat, typer.Option("--log-format", help="json writes one line on stderr for each event.")]
 
 
-class LogHandler(logging.Handler):
-    """As text, it shows `ctx.log` and everyone's warnings.
+class _Origin(NamedTuple):
+    """The run and the step that a line is about, if any."""
 
-    As JSON, it also shows the run's events and all of a skill's logging, and stderr holds nothing else.
+    run_id: str | None = None
+    step: str | None = None
+    pin: str | None = None
+
+
+class LogHandler(logging.Handler):
+    """A logging handler that adds itself to the root logger.
+
+    As text, it shows `ctx.log` and the warnings of every logger.
+
+    As JSON, it shows all of a skill's logging, and stderr holds nothing but JSON. Give it to the project as a plugin,
+    and it shows the events of runs too.
     """
 
-    def __init__(self, terminal: Terminal, form: LogFormat) -> None:
+    def __init__(self, terminal: Terminal, log_format: LogFormat) -> None:
         super().__init__()
         self._terminal = terminal
-        self._is_json = form is LogFormat.JSON
-        logging.getLogger().addHandler(self)
-        logging.getLogger(None if self._is_json else "skillpin.skills").setLevel(logging.INFO)
+        self._is_json = log_format is LogFormat.JSON
+        root_logger = logging.getLogger()
+        root_logger.addHandler(self)
         if self._is_json:
-            terminal.redirect = lambda text: self._write(time.time(), "message", (None, None, None), {"message": text})
+            root_logger.setLevel(logging.INFO)
+            terminal.redirect = self._write_message
             self._take_stderr()
-
-    def _take_stderr(self) -> None:
-        """What packs and their children print goes through the relay, which ends when they all have."""
-        from skillpin_plugins.sdk.system import start_apart
-
-        self._terminal.take_stdout()
-        self._stream = open(os.dup(2), "w", encoding="utf-8", buffering=1)  # noqa: SIM115
-        self._writing = threading.RLock()
-        reading, writing = os.pipe()
-        command = [sys.executable, "-I", "-S", str(Path(__file__).with_name("relay.py"))]
-        self._relay = start_apart(command, stdin=reading, stdout=self._stream)
-        for descriptor in (1, 2):
-            os.dup2(writing, descriptor)
-        os.close(reading)
-        os.close(writing)
+        else:
+            logging.getLogger("skillpin.skills").setLevel(logging.INFO)
 
     def emit(self, record: logging.LogRecord) -> None:
-        run_id, step, pin = getattr(record, "skillpin", None) or (None, None, None)
+        """Show a record."""
+        origin = _Origin(*(getattr(record, "skillpin", None) or ()))
         level = record.levelname.lower()
+        message = self.format(record)
         if self._is_json:
-            self._write(
-                record.created,
-                "log",
-                (run_id, step, pin),
-                {"level": level, "logger": record.name, "message": self.format(record)},
-            )
+            self._write(record.created, "log", origin, {"level": level, "logger": record.name, "message": message})
         else:
-            self._terminal.message(f"{level} {step or record.name}: {self.format(record)}")
+            self._terminal.message(f"{level} {origin.step or record.name}: {message}")
 
     @skillpin.hookimpl
     def skillpin_observe(self, event: skillpin.Event) -> None:
-        self._write(event.time, event.type, (event.run_id, event.step, event.pin), event.data)
+        """Write an event as a line of JSON."""
+        self._write(event.time, event.type, _Origin(event.run_id, event.step, event.pin), event.data)
 
-    def _write(self, when: float, event: str, place: tuple[str | None, ...], data: dict[str, Any]) -> None:
-        line = {"time": datetime.fromtimestamp(when, UTC).isoformat(timespec="milliseconds"), "event": event}
-        text = json.dumps({**line, **dict(zip(("run_id", "step", "pin"), place, strict=True)), **data}, default=str)
-        with self._writing:
-            self._stream.write(text + "\n")
+    def _take_stderr(self) -> None:
+        """Send what packs and their child processes print through the relay, which ends when they all have ended."""
+        from skillpin_plugins.sdk.system import start_apart
+
+        self._terminal.take_stdout()
+        self._stream = open(os.dup(_STDERR), "w", encoding="utf-8", buffering=1)  # noqa: SIM115
+        self._stream_lock = threading.RLock()
+        read_end, write_end = os.pipe()
+        command = [sys.executable, "-I", "-S", str(Path(__file__).with_name("relay.py"))]
+        self._relay = start_apart(command, stdin=read_end, stdout=self._stream)
+        os.dup2(write_end, _STDOUT)
+        os.dup2(write_end, _STDERR)
+        os.close(read_end)
+        os.close(write_end)
+
+    def _write_message(self, text: str) -> None:
+        self._write(time.time(), "message", _Origin(), {"message": text})
+
+    def _write(self, when: float, event: str, origin: _Origin, data: Mapping[str, Any]) -> None:
+        timestamp = datetime.fromtimestamp(when, UTC).isoformat(timespec="milliseconds")
+        line = json.dumps({"time": timestamp, "event": event, **origin._asdict(), **data}, default=str)
+        with self._stream_lock:
+            self._stream.write(line + "\n")

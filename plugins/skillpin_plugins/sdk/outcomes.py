@@ -1,78 +1,160 @@
-"""A run's results, errors, warnings and questions, as people read them."""
+"""Shows people how a run ended: its outputs, error, warnings and questions."""
+
+from __future__ import annotations
 
 import json
 import shlex
-from typing import Any
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import skillpin
 
-Json = dict[str, Any]
+if TYPE_CHECKING:
+    from skillpin.state import Error, Question, RunWarning
+    from skillpin_plugins.sdk.terminal import Terminal
 
-_LONG = 80
+_EXIT_CODES = {"succeeded": 0, "running": 0, "paused": 3}  # Any other status gives 1.
+_LONG_TEXT = 80
 
 
-def format_values(values: Json) -> str:
-    """One text is printed as it is. Otherwise each value has its name, and texts of several lines come last."""
+@dataclass(frozen=True)
+class Outcome:
+    """How a run in the foreground ended.
+
+    Attributes:
+        run: The run, or None if it was stopped before it began.
+        stopped_by: The number of the signal that stopped it, if one did.
+    """
+
+    run: skillpin.Run | None
+    stopped_by: int | None = None
+
+    @property
+    def exit_code(self) -> int:
+        """The exit code of a command that was to finish the run."""
+        if self.stopped_by:
+            return 128 + self.stopped_by
+        if not self.run:
+            return 1
+        return _EXIT_CODES.get(self.run.status, 1)
+
+    def to_json(self) -> dict[str, Any]:
+        """Return the run as `--json` prints it."""
+        return self.run.to_json() if self.run else {}
+
+
+def show_outcome(terminal: Terminal, outcome: Outcome) -> None:
+    """Print the outputs of a run as the result, and the rest as messages."""
+    run = outcome.run
+    if not run:
+        return
+    if run.outputs:
+        terminal.result(format_values(run.outputs))
+    if terminal.as_json and run.status != "interrupted":
+        return
+    for warning in run.warnings:
+        terminal.message(format_warning(warning), colour="yellow")
+    if run.status == "failed" and run.error:
+        terminal.message(format_error(run.error), colour="red")
+    if run.status == "paused":
+        for question in run.questions:
+            command = f"skillpin answer {shlex.quote(run.id)} VALUE --question {question['id']}"
+            terminal.message(f"{format_question(question)}\n  {command}")
+    if run.status != "succeeded" or terminal.is_interactive:
+        terminal.message(format_status(run))
+
+
+def format_status(run: skillpin.Run) -> str:
+    """Say what state a run is in, and what can be done next."""
+    quoted_id = shlex.quote(run.id)
+    resume = f"skillpin resume {quoted_id}"
+    if run.status == "succeeded":
+        return f"Run {run.id} succeeded."
+    if run.status == "failed":
+        return f"Run {run.id} failed. See `skillpin runs {quoted_id}`, or try again with `{resume}`."
+    if run.status == "interrupted":
+        return f"Run {run.id} is interrupted. Go on with: {resume}"
+    if run.status != "running":
+        return f"Run {run.id} is {run.status}."
+    if run.folder:  # A run on an engine has none.
+        return f"Run {run.id} goes on in the process that has it."
+    cancel = f"skillpin cancel {quoted_id}"
+    return f"Run {run.id} goes on without you. Wait for it with `{resume}`, or end it with `{cancel}`."
+
+
+def format_values(values: Mapping[str, Any]) -> str:
+    """Format the outputs of a run.
+
+    A sole text is given as it is. Otherwise each value follows its name, and texts of several lines come last.
+    """
     first = next(iter(values.values()))
     if len(values) == 1 and isinstance(first, str):
         return first.removesuffix("\n")
-    texts = {name: value for name, value in values.items() if isinstance(value, str) and "\n" in value}
-    lines = [
-        f"{name}: {value if isinstance(value, str) else _json(value)}"
-        for name, value in values.items()
-        if name not in texts
-    ]
-    return "\n".join([*lines, *(f"{name}:\n\n{text.rstrip()}\n" for name, text in texts.items())]).rstrip("\n")
+    lines = []
+    blocks = []
+    for name, value in values.items():
+        if not isinstance(value, str):
+            lines.append(f"{name}: {_json(value)}")
+        elif "\n" in value:
+            blocks.append(f"{name}:\n\n{value.rstrip()}\n")
+        else:
+            lines.append(f"{name}: {value}")
+    return "\n".join(lines + blocks).rstrip("\n")
 
 
-def format_error(error: Json) -> str:
+def format_error(error: Error) -> str:
+    """Format an error, with its traceback or else its data below it."""
     data = error["data"]
-    trace = data.get("traceback") if isinstance(data, dict) else None
-    detail = trace or ("" if data is None else f"data: {_json(data):.2000}")
-    return "\n  ".join([f"error[{error['code']}] {_place(error)}{error['message']}", *str(detail).splitlines()])
+    if isinstance(data, dict) and data.get("traceback"):
+        detail = str(data["traceback"])
+    elif data is not None:
+        detail = f"data: {_json(data):.2000}"
+    else:
+        detail = ""
+    heading = f"error[{error['code']}] {_step_prefix(error)}{error['message']}"
+    return "\n  ".join([heading, *detail.splitlines()])
 
 
-def format_warning(warning: Json) -> str:
-    return f"warning[{warning['code']}] {_place(warning)}{warning['message']}"
+def format_warning(warning: RunWarning) -> str:
+    """Format a warning of a run on one line."""
+    return f"warning[{warning['code']}] {_step_prefix(warning)}{warning['message']}"
 
 
-def format_question(question: Json) -> str:
-    inputs = [f"with {_approved(question['inputs'], question['question'])}"] if "inputs" in question else []
-    schema = question["schema"]
-    wanted = "yes or no" if schema == {"type": "boolean"} else "text" if schema == {"type": "string"} else _json(schema)
-    return "\n  ".join([f"{_place(question)}{question['question']}", *inputs, f"answer: {wanted}"])
+def format_question(question: Question) -> str:
+    """Format a question, with the inputs that an approval is about, and the kind of answer that it wants."""
+    lines = [f"{_step_prefix(question)}{question['question']}"]
+    if "inputs" in question:
+        lines.append(f"with {_format_approval_inputs(question['inputs'], question['question'])}")
+    lines.append(f"answer: {_describe_answer(question['schema'])}")
+    return "\n  ".join(lines)
 
 
-def _approved(inputs: Any, question: str) -> str:
-    """As JSON, but for a long text that the question has shown whole."""
+def _describe_answer(schema: Any) -> str:
+    if schema == {"type": "boolean"}:
+        return "yes or no"
+    if schema == {"type": "string"}:
+        return "text"
+    return _json(schema)
 
-    def shown(value: Any) -> str:
-        if isinstance(value, str) and len(value.strip()) > _LONG and value.strip() in question:
+
+def _format_approval_inputs(inputs: Any, question: str) -> str:
+    """Format the inputs as JSON, without repeating a long text that the question has shown in full."""
+
+    def format_value(value: Any) -> str:
+        if isinstance(value, str) and len(value.strip()) > _LONG_TEXT and value.strip() in question:
             return f"<{len(value):,} characters, as above, from {_json(value.strip()[:20])}>"
         return _json(value)
 
     if not isinstance(inputs, dict):
         return _json(inputs)
-    return "{" + ", ".join(f"{_json(name)}: {shown(value)}" for name, value in inputs.items()) + "}"
+    return "{" + ", ".join(f"{_json(name)}: {format_value(value)}" for name, value in inputs.items()) + "}"
 
 
-def _place(about: Json) -> str:
-    return f'step "{about["step"]}": ' if about.get("step") else ""
+def _step_prefix(subject: Error | RunWarning | Question) -> str:
+    step = subject.get("step")
+    return f'step "{step}": ' if step else ""
 
 
 def _json(value: Any) -> str:
     return json.dumps(value, ensure_ascii=False)
-
-
-def what_next(run: skillpin.Run) -> str:
-    name = shlex.quote(run.id)
-    on_engine = (
-        f"goes on without you. Wait for it with `skillpin resume {name}`, or end it with `skillpin cancel {name}`."
-    )
-    endings = {
-        "succeeded": "succeeded.",
-        "failed": f"failed. See `skillpin runs {name}`, or try again with `skillpin resume {name}`.",
-        "interrupted": f"is interrupted. Go on with: skillpin resume {name}",
-        "running": "goes on in the process that has it." if run.folder else on_engine,
-    }
-    return f"Run {run.id} {endings.get(run.status, f'is {run.status}.')}"

@@ -7,21 +7,28 @@ from contextlib import closing
 
 _UNSPACED = r"\u3040-\u30ff\u3400-\u9fff\u0e00-\u0e7f"  # Scripts that put no space between words.
 _WORD = re.compile(rf"(?=([{_UNSPACED}]{{2}}))|((?:[^\W_{_UNSPACED}])+)")
-_MOST_WORDS = 200
+_MAX_QUERY_WORDS = 200
+_CREATE = "CREATE VIRTUAL TABLE texts USING fts5(key UNINDEXED, name, about, tokenize = 'porter unicode61')"
+# A match in the name counts three times as much as one in the description.
+_SEARCH = "SELECT key FROM texts(?) ORDER BY bm25(texts, 0, 3, 1), key"
 
 
 def rank(query: str, texts: Mapping[str, tuple[str, str]]) -> list[str]:
-    """The keys whose name or description shares a word with `query`, the best first."""
-    wanted = " OR ".join(f'"{word}"' for word in list(dict.fromkeys(_words(query)))[:_MOST_WORDS])
+    """Return the keys whose name or description shares a word with the query, the best first.
+
+    Args:
+        query: Any text.
+        texts: A name and a description for each key.
+    """
+    query_words = list(dict.fromkeys(_words(query)))[:_MAX_QUERY_WORDS]
+    expression = " OR ".join(f'"{word}"' for word in query_words) or '""'
+    rows = [(key, " ".join(_words(name)), " ".join(_words(about))) for key, (name, about) in texts.items()]
     with closing(sqlite3.connect(":memory:")) as index:
-        index.execute(
-            "CREATE VIRTUAL TABLE texts USING fts5(key UNINDEXED, name, about, tokenize = 'porter unicode61')"
-        )
-        rows = ((key, *(" ".join(_words(text)) for text in pair)) for key, pair in texts.items())
+        index.execute(_CREATE)
         index.executemany("INSERT INTO texts VALUES (?, ?, ?)", rows)
-        found = index.execute("SELECT key FROM texts(?) ORDER BY bm25(texts, 0, 3, 1), key", (wanted or '""',))
-        return [key for (key,) in found]
+        return [key for (key,) in index.execute(_SEARCH, (expression,))]
 
 
 def _words(text: str) -> list[str]:
+    """Split a text into words. In a script without spaces, each two neighbouring characters count as one."""
     return [pair or word for pair, word in _WORD.findall(text)]

@@ -1,7 +1,8 @@
-"""JSON and YAML that people type as data: read strictly, and refused with the place of a mistake."""
+"""Reads JSON and YAML that people type as data. It is strict, and names the place of a mistake."""
 
 import json
 import re
+from dataclasses import dataclass
 from typing import Any
 
 import yaml
@@ -19,7 +20,7 @@ def load_json(content: bytes, name: str) -> Any:
         return json.loads(content)
     except json.JSONDecodeError as error:
         message = f"not valid JSON: {error.msg}"
-        fault = skillpin.Fault("json-syntax", message, _JSON_HINT, name, error.lineno, error.colno)
+        fault = skillpin.Fault("json-syntax", message, _JSON_HINT, file=name, line=error.lineno, column=error.colno)
     except UnicodeDecodeError:
         fault = why_not_text(content, name)
     except RecursionError:
@@ -35,11 +36,14 @@ def load_yaml(content: bytes, name: str) -> Any:
     YAML takes `{a:1}` for `{"a:1": null}`, and `{price: 1,5}` for `{"price": 1, "5": null}`. Nobody means that.
     """
     data = skillpin.load_yaml(content, name)
-    if key := _key_without_value(content.decode("utf-8-sig")):
-        message = f"the key {json.dumps(getattr(key, 'value', '')[:60], ensure_ascii=False)} has no value"
-        line, column = key.start_mark.line + 1, key.start_mark.column + 1
-        raise skillpin.CheckError(skillpin.Fault("no-value", message, _NO_VALUE_HINT, name, line, column))
-    return data
+    key = _key_without_value(content.decode("utf-8-sig"))
+    if not key:
+        return data
+    quoted_key = json.dumps(getattr(key, "value", "")[:60], ensure_ascii=False)
+    message = f"the key {quoted_key} has no value"
+    line = key.start_mark.line + 1
+    column = key.start_mark.column + 1
+    raise skillpin.CheckError(skillpin.Fault("no-value", message, _NO_VALUE_HINT, file=name, line=line, column=column))
 
 
 def load_either(content: bytes, name: str) -> Any:
@@ -57,7 +61,7 @@ def load_yaml_or_blame_json(content: bytes, name: str) -> Any:
     except skillpin.CheckError as not_yaml:
         is_json = _looks_like_json(content[:4096].decode("utf-8-sig", "replace"))
         if is_json and not_yaml.faults[0].code in ("yaml-syntax", "limit"):
-            load_json(content, name)
+            load_json(content, name)  # This raises, unless it is valid JSON.
         raise
 
 
@@ -81,21 +85,30 @@ def _looks_like_json(text: str) -> bool:
     return bool(_JSON_OBJECT.match(text))
 
 
+@dataclass
+class _OpenCollection:
+    """A list or a mapping that the parser is in. `key` is the event of the key that waits for its value."""
+
+    is_in_braces: bool = False
+    key: yaml.NodeEvent | None = None
+
+
 def _key_without_value(text: str) -> Any:
-    """Find the parser's event for the first such key."""
-    # For each open collection: whether it is a `{...}`, and the key that waits for its value.
-    in_braces: list[bool] = [False]
-    keys: list[Any] = [None]
+    """Return the parser's event for the first key in a `{...}` that has no value, or None."""
+    stack = [_OpenCollection()]
     for event in yaml.parse(text, yaml.CSafeLoader):
-        if isinstance(event, yaml.NodeEvent) and in_braces[-1]:
-            is_missing = isinstance(event, yaml.ScalarEvent) and not (event.value or event.style or event.tag)
-            if keys[-1] and is_missing:
-                return keys[-1]
-            keys[-1] = None if keys[-1] else event
+        current = stack[-1]
+        if isinstance(event, yaml.NodeEvent) and current.is_in_braces:
+            is_empty = isinstance(event, yaml.ScalarEvent) and not (event.value or event.style or event.tag)
+            if current.key is None:
+                current.key = event
+            elif is_empty:
+                return current.key
+            else:
+                current.key = None
         if isinstance(event, yaml.CollectionStartEvent):
-            in_braces.append(isinstance(event, yaml.MappingStartEvent) and bool(event.flow_style))
-            keys.append(None)
+            is_in_braces = isinstance(event, yaml.MappingStartEvent) and bool(event.flow_style)
+            stack.append(_OpenCollection(is_in_braces))
         elif isinstance(event, yaml.CollectionEndEvent):
-            in_braces.pop()
-            keys.pop()
+            stack.pop()
     return None

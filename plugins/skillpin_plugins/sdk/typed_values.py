@@ -1,4 +1,4 @@
-"""Values as people type them."""
+"""Converts text that people type into values that fit a schema."""
 
 import json
 from collections.abc import Callable
@@ -15,20 +15,34 @@ def convert(text: str, accepts: Callable[[Any], bool], label: str, *, may_be_pro
     Mistyped data raises `CheckError`, with `label` and the place of the mistake. With `may_be_prose`, only a text that
     was plainly meant as data does.
     """
-    spelt = text
-    with suppress(ValueError, RecursionError):
+    as_json = _read_json(text)
+    with suppress(ValueError):  # The text is not valid Unicode.
+        if accepts(as_json):
+            return as_json
+        if accepts(text):
+            return text
+        if text.strip() and as_json is text:
+            as_yaml = _read_yaml(text, label, may_be_prose=may_be_prose)
+            if accepts(as_yaml):
+                return as_yaml
+    return as_json
+
+
+def fits(schema: Any, value: Any) -> bool:
+    """Tell whether a value is valid by a JSON Schema."""
+    return skillpin.compile_schema(schema).is_valid(value)
+
+
+def _read_json(text: str) -> Any:
+    """Return the value that a text spells in JSON. If that is none, or a string, return the text with its quotes."""
+    try:
         value = json.loads(text, parse_constant=int)  # int("NaN") raises: JSON has no such value.
-        spelt = text if isinstance(value, str) else value
-    with suppress(ValueError):  # The text is not Unicode.
-        for value in (spelt, text):
-            if accepts(value):
-                return value
-        if text.strip() and spelt is text and accepts(value := _read_data(text, label, may_be_prose)):
-            return value
-    return spelt
+    except (ValueError, RecursionError):
+        return text
+    return text if isinstance(value, str) else value
 
 
-def _read_data(text: str, label: str, may_be_prose: bool) -> Any:
+def _read_yaml(text: str, label: str, *, may_be_prose: bool) -> Any:
     """Read a text that is not JSON as YAML. One that is neither, and does not look like data, stays a text."""
     try:
         return load_yaml_or_blame_json(text.encode(), label)
@@ -39,7 +53,3 @@ def _read_data(text: str, label: str, may_be_prose: bool) -> Any:
         fault = error.faults[0]
         place = f", line {fault.line}, column {fault.column}" if fault.line and fault.column else ""
         raise skillpin.CheckError(skillpin.Fault("bad-input", f"{label}{place}: {fault.message}", fault.hint)) from None
-
-
-def fits(schema: Any, value: Any) -> bool:
-    return skillpin.compile_schema(schema).is_valid(value)

@@ -1,4 +1,4 @@
-"""What a process that runs for long does now and then."""
+"""Drops old runs now and then, in a process that runs for long."""
 
 import asyncio
 import logging
@@ -6,14 +6,15 @@ import logging
 import skillpin
 
 _LOG = logging.getLogger("skillpin.upkeep")
-_EVERY = 3600
+_INTERVAL = 3600  # Seconds.
 
 
 async def upkeep(project: skillpin.Project) -> None:
+    """Apply the project's `retention`, if it has one, every hour until this task is cancelled."""
     while True:
         if project.settings.get("retention") is not None:
             try:
                 await asyncio.to_thread(project.gc)
             except skillpin.SkillpinError as error:
                 _LOG.warning("Old runs could not be dropped: %s", error)
-        await asyncio.sleep(_EVERY)
+        await asyncio.sleep(_INTERVAL)

@@ -1,4 +1,4 @@
-"""Data as YAML that skillpin reads back the same."""
+"""Writes data as YAML that skillpin reads back the same."""
 
 import re
 from typing import Any
@@ -7,18 +7,24 @@ import yaml
 
 
 class _Dumper(yaml.SafeDumper):
+    """Writes YAML as a person would."""
+
     def ignore_aliases(self, data: Any) -> bool:
+        """Write a repeated value out again, without an anchor."""
         return True
 
     def represent_text(self, text: str) -> yaml.Node:
-        style = "|" if "\n" in text else None
-        if re.search("[\x85\u2028\u2029]", text):  # Line breaks to YAML, which survive only as escapes.
+        """Write a text of several lines as a block."""
+        style = None
+        if re.search("[\x85\u2028\u2029]", text):  # YAML takes these for line breaks. They survive only as escapes.
             style = '"'
+        elif "\n" in text:
+            style = "|"
         return self.represent_scalar("tag:yaml.org,2002:str", text, style)
 
 
 _Dumper.add_representer(str, _Dumper.represent_text)
-# PyYAML quotes what YAML 1.1 would take for a number. These are numbers to 1.2.
+# PyYAML quotes what YAML 1.1 would take for a number. This makes it quote the numbers of YAML 1.2 too.
 _Dumper.add_implicit_resolver(
     "tag:yaml.org,2002:float",
     re.compile(r"(0o[0-7]+|[-+]?(\.[0-9]+|[0-9]+(\.[0-9]*)?)([eE][-+]?[0-9]+)?)$"),
@@ -27,4 +33,5 @@ _Dumper.add_implicit_resolver(
 
 
 def dump(document: Any) -> str:
+    """Return the data as YAML, with the keys in their order."""
     return yaml.dump(document, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120)

@@ -1,4 +1,4 @@
-"""Runs the `examples` of skills and flows, for `skillpin test`, `skillpin dev` and pytest."""
+"""Runs the `examples` of skills and flows, with `skillpin test` and with pytest."""
 
 from __future__ import annotations
 

@@ -1,6 +1,6 @@
-"""Collects examples as tests, and offers the fixture `skillpin_run`.
+"""A pytest plugin that collects examples as tests, and offers the fixture `skillpin_run`.
 
-It imports skillpin's core only when one is used.
+Every start of pytest imports this module, so it imports skillpin's core only once either is used.
 """
 
 from __future__ import annotations
@@ -17,85 +17,111 @@ import skillpin
 if TYPE_CHECKING:
     from skillpin_plugins.sdk.examples import Case
 
+# The open projects, by their root and the folder of their extra pack.
 _PROJECTS = pytest.StashKey[dict[tuple[Path, Path | None], "skillpin.Project"]]()
 
 
-def _project(config: pytest.Config, near: Path) -> skillpin.Project:
-    """The project around a file. A pack around the file, or a pack's distribution, is one of its working packs."""
-    folders = [near, *near.parents]
-    root = next(
-        (each for each in folders if any(each.glob("skillpin.y*ml")) or (each / "skillpin.lock").exists()),
-        config.rootpath,
-    )
-    around = next((each for each in folders if any(each.glob("pack.y*ml")) or any(each.glob("src/*/pack.y*ml"))), None)
-    projects = config.stash.setdefault(_PROJECTS, {})
-    if (root, around) not in projects:
-        projects[root, around] = skillpin.Project(root, packs=[around] if around else [], in_place=True)
-        config.add_cleanup(projects[root, around].close)
-    return projects[root, around]
-
-
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
-    if file_path.suffix not in (".yaml", ".yml") or b"examples" not in file_path.read_bytes():
+    """Collect the file if it is a skill or a flow that has examples."""
+    if file_path.suffix not in (".yaml", ".yml"):
         return None
-    is_skill = file_path.stem == "skill" and any(any(folder.glob("pack.y*ml")) for folder in file_path.parents)
-    if is_skill or (
-        b"uses" in file_path.read_bytes() and file_path in _project(parent.config, file_path.parent).flows()
-    ):
+    content = file_path.read_bytes()
+    if b"examples" not in content:
+        return None
+    if file_path.stem == "skill" and _nearest(file_path.parent, "pack.y*ml"):
+        return _Examples.from_parent(parent, path=file_path)
+    if b"uses" in content and file_path in _project_around(file_path.parent, parent.config).flows():
         return _Examples.from_parent(parent, path=file_path)
     return None
 
 
+@pytest.fixture
+def skillpin_run(request: pytest.FixtureRequest) -> Callable[..., skillpin.Run]:
+    """Return a function that runs a flow or a pin without a record: `skillpin_run(target, inputs, mock=...)`.
+
+    A failed run raises `RunError`.
+    """
+    project = _project_around(request.path.parent, request.config)
+    # This imports the working packs now, so that a test can patch one that is not installed.
+    project.check(*(pack.source.folder for pack in project.packs() if pack.source.origin == "working"))
+
+    def run(target: str | Path, inputs: Mapping[str, Any] | None = None, **options: Any) -> skillpin.Run:
+        __tracebackhide__ = True
+        trial = asyncio.run(project.trial(target, inputs, **options))
+        if not trial.error:
+            return trial
+        error = skillpin.RunError(trial)
+        data = trial.error["data"]
+        if isinstance(data, dict) and "traceback" in data:
+            error.add_note(str(data["traceback"]))
+        raise error
+
+    return run
+
+
 class _Examples(pytest.File):
+    """The file of a skill or a flow."""
+
     def collect(self) -> Iterator[pytest.Item]:
+        """Yield a test for each example."""
         from skillpin_plugins.sdk.examples import cases_of
 
-        project, file = _project(self.config, self.path.parent), self.path.resolve()
+        project = _project_around(self.path.parent, self.config)
+        file = self.path.resolve()
         pins = [str(skill.pin) for skill in project.skills() if skill.pack.source.folder / skill.file == file]
         if not pins and file.stem == "skill":
-            if faults := [fault for fault in project.check(file) if fault.severity == "error"]:
-                raise self.CollectError(str(skillpin.CheckError(faults)))
-            return  # It is switched off.
+            errors = [fault for fault in project.check(file) if fault.severity == "error"]
+            if errors:
+                raise self.CollectError(str(skillpin.CheckError(errors)))
+            return  # The skill is switched off.
         try:
             flow = project.flow(pins[0] if pins else file, check=False)
         except skillpin.CheckError as error:
             raise self.CollectError(str(error)) from None
-        yield from (_Example.from_parent(self, name=case.name, case=case, project=project) for case in cases_of(flow))
+        for case in cases_of(flow):
+            yield _Example.from_parent(self, name=case.name, case=case, project=project)
 
 
 class _Example(pytest.Item):
+    """One example as a test."""
+
     def __init__(self, *, case: Case, project: skillpin.Project, **options: Any) -> None:
         super().__init__(**options)
         self._case = case
         self._project = project
 
     def runtest(self) -> None:
+        """Run the example, and fail with its problems."""
         try:
-            problems = asyncio.run(self._case.problems(self._project))
+            problems = asyncio.run(self._case.run(self._project))
         except skillpin.CheckError as error:
             problems = [str(error)]
         if problems:
             pytest.fail("\n".join(problems), pytrace=False)
 
     def reportinfo(self) -> tuple[Path, int, str]:
-        return self.path, self._case.line - 1, f"{self._case.flow.name}: {self.name}"
+        """Return the example's file, its line counted from 0, and its title."""
+        return self.path, self._case.example.line - 1, f"{self._case.flow.name}: {self.name}"
 
 
-@pytest.fixture
-def skillpin_run(request: pytest.FixtureRequest) -> Callable[..., skillpin.Run]:
-    """`skillpin_run(flow or pin, inputs, mock=...)` runs it without a record. A failed run raises `RunError`."""
-    project = _project(request.config, request.path.parent)
-    # Now, so that a test can patch a pack that is not installed.
-    project.check(*(pack.source.folder for pack in project.packs() if pack.source.origin == "working"))
+def _project_around(folder: Path, config: pytest.Config) -> skillpin.Project:
+    """Return the project that holds the folder, which stays open until pytest ends.
 
-    def run(target: str | Path, inputs: Mapping[str, Any] | None = None, **options: Any) -> skillpin.Run:
-        __tracebackhide__ = True
-        outcome = asyncio.run(project.trial(target, inputs, **options))
-        if outcome.error:
-            error = skillpin.RunError(outcome)
-            if isinstance(outcome.error["data"], dict) and "traceback" in outcome.error["data"]:
-                error.add_note(str(outcome.error["data"]["traceback"]))
-            raise error
-        return outcome
+    If the folder is in a pack, or in a pack's distribution, that is one of the project's working packs.
+    """
+    root = _nearest(folder, "skillpin.y*ml", "skillpin.lock") or config.rootpath
+    pack = _nearest(folder, "pack.y*ml", "src/*/pack.y*ml")
+    projects = config.stash.setdefault(_PROJECTS, {})
+    if (root, pack) not in projects:
+        project = skillpin.Project(root, packs=[pack] if pack else [], in_place=True)
+        config.add_cleanup(project.close)
+        projects[root, pack] = project
+    return projects[root, pack]
 
-    return run
+
+def _nearest(start: Path, *patterns: str) -> Path | None:
+    """Return the nearest folder upwards that has a file which matches one of the patterns."""
+    for folder in (start, *start.parents):
+        if any(any(folder.glob(pattern)) for pattern in patterns):
+            return folder
+    return None

@@ -1,4 +1,4 @@
-"""The command `worker`, which runs the tasks that other plugins give it."""
+"""The command `worker`, which runs the tasks that plugins give it."""
 
 from __future__ import annotations
 
@@ -8,6 +8,8 @@ import skillpin
 
 if TYPE_CHECKING:
     import typer
+
+    from skillpin_plugins.worker.hooks import WorkerTask
 
 
 @skillpin.hookimpl
@@ -24,3 +26,11 @@ def skillpin_hookspecs() -> list[object]:
     from skillpin_plugins.worker import hooks
 
     return [hooks]
+
+
+@skillpin.hookimpl(tryfirst=True)
+def skillpin_worker_tasks() -> list[WorkerTask]:
+    """Return the task that drops old runs."""
+    from skillpin_plugins.sdk.upkeep import upkeep
+
+    return [upkeep]

@@ -5,7 +5,7 @@ from typing import Any
 
 import skillpin
 
-WorkerTask = Callable[[skillpin.Project], Coroutine[Any, Any, None]]
+WorkerTask = Callable[["skillpin.Project"], Coroutine[Any, Any, None]]
 
 
 @skillpin.hookspec

@@ -13,7 +13,7 @@ import skillpin
 from kit import add_flow_skill, add_work, finish, wait_for, work
 from skillpin_plugins.planner.drafting import Planner
 from skillpin_plugins.planner.failure import read_failure
-from skillpin_plugins.planner.model import Adviser
+from skillpin_plugins.planner.model import PlanningModel
 from skillpin_plugins.planner.writing import comments, flow_text
 
 
@@ -43,9 +43,9 @@ def planned(project, request="greet", answers=(), inputs=None):
         return next(answers, "")
 
     with skillpin.Project(project.root) as opened:
-        planner = Planner(opened, Adviser(opened.settings, "default"), ask, print)
+        planner = Planner(opened, PlanningModel(opened.settings, "default"), ask=ask, report=print)
         try:
-            return planner.plan(request, None, inputs or {}, str), asked
+            return planner.plan(request, failure=None, inputs=inputs or {}, rename=str), asked
         except skillpin.CheckError as error:
             return error.faults[0], asked
 
@@ -278,8 +278,8 @@ def test_a_failure_deep_in_a_loop_is_told_briefly(project):
     run = project.run("demo/inner", text="x" * 100_000)
     with skillpin.Project(project.root) as opened:
         failure = read_failure(opened, run.id)
-    assert len(failure.words) < 10_000
-    assert re.search(r'uses demo/inner@1.0.0.*\nIts inputs: [^\n]*"fails":9.*is down', failure.words, re.DOTALL)
+    assert len(failure.prompt) < 10_000
+    assert re.search(r'uses demo/inner@1.0.0.*\nIts inputs: [^\n]*"fails":9.*is down', failure.prompt, re.DOTALL)
     assert [fault.code for fault in failure.warnings()] == ["runs-again"]
 
 
