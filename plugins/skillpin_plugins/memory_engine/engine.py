@@ -30,8 +30,16 @@ class MemoryEngine(skillpin.Engine):
         self._thread.start()
 
     def close(self) -> None:
-        """Abort the runs that have not ended, and end the thread."""
-        if self._thread.is_alive():
+        """Abort the runs that have not ended, have the project copy every run, and end the thread.
+
+        The copies are all that a later project has. From a stale one, a resume would repeat finished steps.
+        """
+        if not self._thread.is_alive():
+            return
+        try:
+            for run_id in asyncio.run_coroutine_threadsafe(self._abort_all(), self._loop).result():
+                self._project.get_run(run_id, whole=False)
+        finally:
             self._loop.call_soon_threadsafe(self._closing.set)
             self._thread.join()
 
@@ -53,13 +61,14 @@ class MemoryEngine(skillpin.Engine):
 
     def _serve(self) -> None:
         with asyncio.Runner(loop_factory=lambda: self._loop) as runner:
-            runner.run(self._until_closed())
+            runner.run(self._closing.wait())
 
-    async def _until_closed(self) -> None:
-        await self._closing.wait()
+    async def _abort_all(self) -> list[str]:
+        """End every driver, and return the ids of all runs."""
         for workflow in self._workflows.values():
             workflow.abort()
         await asyncio.gather(*(workflow.task for workflow in self._workflows.values()), return_exceptions=True)
+        return list(self._workflows)
 
     async def _on_own_loop(self, work: Coroutine[Any, Any, _Result]) -> _Result:
         """Run a coroutine on the engine's loop. Like a remote worker, it has none of the caller's context."""
