@@ -1,4 +1,4 @@
-"""The kind `prompt: prompt.md`, and the section `models`."""
+"""The kind `prompt: prompt.md`, the section `models`, and the commands `feedback` and `improve`."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 @skillpin.hookimpl
 def skillpin_sections() -> dict[str, dict[str, Any]]:
+    """Add the section `models` to skillpin.yaml."""
     from skillpin_plugins.prompt.models import SECTION
 
     return {"models": SECTION}
@@ -20,6 +21,7 @@ def skillpin_sections() -> dict[str, dict[str, Any]]:
 
 @skillpin.hookimpl
 def skillpin_kinds(settings: Mapping[str, Any]) -> list[skillpin.Kind]:
+    """Add the kind `prompt`."""
     from skillpin_plugins.prompt.kind import PromptKind
 
     return [PromptKind(settings)]

@@ -2,104 +2,178 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import semver
 import yaml
 
 import skillpin
+from skillpin_plugins.prompt.messages import dumps, system_message, user_message
 from skillpin_plugins.prompt.models import Json, Model, json_in
 from skillpin_plugins.prompt.templates import Prompt
-from skillpin_plugins.prompt.toolbox import dumps
 from skillpin_plugins.sdk.yaml_text import dump
 
-MOST_EXAMPLES = 20
-_MOST_TAGS = 10
-_SHOWN = 5
-_RULE = {"type": "object", "properties": {"rule": {"type": "string", "maxLength": 400}}, "required": ["rule"]}
-_ORDER = (
+Verdict = Mapping[str, Any]  # As `Project.verdicts` returns it.
+
+MAX_EXAMPLES = 20
+_MAX_TAGS = 10
+_MAX_VERDICTS_SHOWN = 5  # To the model, for each tag.
+_RULE_SCHEMA = {"type": "object", "properties": {"rule": {"type": "string", "maxLength": 400}}, "required": ["rule"]}
+_INSTRUCTIONS = (
     "You improve a prompt. People have marked some of its results as {tag}. Write one general rule, in a sentence or "
     'two, that would have led to what they wanted. Answer as JSON: {{"rule": "..."}}. If nothing was wrong, give "".'
 )
 
 
+class Correction(NamedTuple):
+    """The outputs that people say these inputs should have given."""
+
+    tag: str
+    inputs: Json
+    outputs: Json
+
+
 @dataclass(frozen=True)
 class Draft:
+    """A new version of a skill: its pin, the folder for it, and the text of its files by name."""
+
     pin: str
     folder: Path
     files: dict[str, str]
 
+    def write(self) -> None:
+        """Create the folder with its files. Raises `CheckError`."""
+        try:
+            self.folder.mkdir()
+            for name, text in self.files.items():
+                (self.folder / name).write_bytes(text.encode())
+        except OSError as error:
+            message = f"cannot write: {error.strerror}"
+            fault = skillpin.Fault("unwritable", message, "Make the pack writable.", str(self.folder))
+            raise skillpin.CheckError(fault) from None
 
-def grouped(verdicts: list[Json]) -> dict[str, list[Json]]:
-    """By tag, the commonest first."""
+
+def group_by_tag(verdicts: Sequence[Verdict]) -> dict[str, list[Verdict]]:
+    """Group verdicts by their tag, the commonest first."""
     groups = defaultdict(list)
     for verdict in verdicts:
         groups[verdict["tag"]].append(verdict)
-    return dict(sorted(groups.items(), key=lambda pair: -len(pair[1])))
+    return dict(sorted(groups.items(), key=lambda group: -len(group[1])))
 
 
-def corrections(verdicts: list[Json]) -> list[Json]:
-    """As examples, the oldest first. Fixes of the same inputs are joined, and the later one wins."""
-    examples: list[Json] = []
-    for verdict in (each for each in verdicts if each["fix"]):
-        earlier = next((each for each in examples if each["with"] == verdict["inputs"]), None)
-        examples = [each for each in examples if each is not earlier]
-        outputs = {**(earlier["outputs"] if earlier else {}), **verdict["fix"]}
-        examples.append({"name": verdict["tag"], "with": verdict["inputs"], "outputs": outputs})
-    return examples
+def corrections_in(verdicts: Sequence[Verdict]) -> list[Correction]:
+    """Return the verdicts' fixes, the oldest first. Fixes of the same inputs are merged, and the later one wins."""
+    corrections: list[Correction] = []
+    for verdict in verdicts:
+        if not verdict["fix"]:
+            continue
+        outputs = dict(verdict["fix"])
+        earlier = next((correction for correction in corrections if correction.inputs == verdict["inputs"]), None)
+        if earlier:
+            corrections.remove(earlier)
+            outputs = earlier.outputs | outputs
+        corrections.append(Correction(verdict["tag"], verdict["inputs"], outputs))
+    return corrections
 
 
-async def rules_for(prompt: Prompt, groups: dict[str, list[Json]], model: Model) -> dict[str, str]:
-    """What the model would add for each tag. It is not let rewrite the template, which it could break."""
+async def rules_for(prompt: Prompt, groups: dict[str, list[Verdict]], model: Model) -> dict[str, str]:
+    """Ask the model for one rule for each tag. It may only add rules, since rewriting the template could break it."""
     rules = {}
-    for tag, verdicts in list(groups.items())[:_MOST_TAGS]:
-        facts = ("inputs", "outputs", "fix", "note")
-        cases = ["\n".join(f"{key}: {dumps(each[key]):.600}" for key in facts if each[key]) for each in verdicts]
-        told = "\n\n".join([f"The prompt:\n{prompt.text:.4000}", *cases[-_SHOWN:]])
-        messages = [{"role": "system", "text": _ORDER.format(tag=dumps(tag))}, {"role": "user", "text": told}]
-        rule = (json_in((await model.reply(messages, _RULE))["text"]) or {}).get("rule")
+    for tag, verdicts in list(groups.items())[:_MAX_TAGS]:
+        cases = [_describe_verdict(verdict) for verdict in verdicts[-_MAX_VERDICTS_SHOWN:]]
+        evidence = "\n\n".join([f"The prompt:\n{prompt.text:.4000}", *cases])
+        messages = [system_message(_INSTRUCTIONS.format(tag=dumps(tag))), user_message(evidence)]
+        reply = await model.reply(messages, _RULE_SCHEMA)
+        rule = (json_in(reply["text"]) or {}).get("rule")
         if isinstance(rule, str) and rule.strip():
             rules[tag] = " ".join(rule.split())
     return rules
 
 
-def draft(skill: skillpin.Skill, prompt: Prompt, rules: list[str], examples: list[Json]) -> Draft:
-    """A pre-release beside the old version, so that nothing which takes the newest stable one moves."""
-    own = skill.pack.source.folder / skill.file
+def _describe_verdict(verdict: Verdict) -> str:
+    keys = ("inputs", "outputs", "fix", "note")
+    return "\n".join(f"{key}: {dumps(verdict[key]):.600}" for key in keys if verdict[key])
+
+
+def make_draft(skill: skillpin.Skill, prompt: Prompt, rules: list[str], examples: list[Correction]) -> Draft:
+    """Draft a version with more rules and examples.
+
+    It is a pre-release beside the old version, so that nothing which takes the newest stable version moves.
+    """
+    version = _free_version(skill)
+    definition = skill.pack.read(skill.file).decode("utf-8-sig")
+    changes = {"version": version, "prompt": "prompt.md", "examples": _merged_examples(skill, definition, examples)}
+    files = {"skill.yaml": _with_keys(definition, changes), "prompt.md": _with_rules(prompt.text, rules)}
+    return Draft(f"{skill.pin.name}@{version}", _folder_for(skill, version), files)
+
+
+def _free_version(skill: skillpin.Skill) -> str:
+    """Return the first release candidate of the next version that neither the pack nor a folder has taken."""
     versions = [semver.Version.parse(pin.version) for pin in skill.pack.skills if pin.name == skill.pin.name]
-    release = str(max(versions).finalize_version() if max(versions).prerelease else max(versions).bump_minor())
-    for number in count(1):
-        version, home = f"{release}-rc.{number}", own.parent.parent if "/" in skill.file else own.parent
-        folder = home / f"{skill.pin.skill}_v{re.sub(r'[.-]', '_', version)}"
-        if version not in map(str, versions) and not folder.exists():
-            break
-    text = skill.pack.read(skill.file).decode("utf-8-sig")
-    known = skillpin.load_yaml(text.encode(), str(own)).get("examples") or []
-    fixed = [each["with"] for each in examples]
-    kept = [each for each in known if {**skill.inputs.defaults, **(each.get("with") or {})} not in fixed]
-    definition = _with_keys(text, {"version": version, "prompt": "prompt.md", "examples": [*kept, *examples]})
-    # A model's words must stay text in the template.
-    added = "".join("\n- " + re.sub(r"\{(?=[{%#])", "{{ '{' }}", rule) for rule in dict.fromkeys(rules))
-    template = f"{prompt.text.rstrip()}\n\nKeep to these rules:{added}\n" if rules else prompt.text
-    return Draft(f"{skill.pin.name}@{version}", folder, {"skill.yaml": definition, "prompt.md": template})
+    newest = max(versions)
+    release = newest.finalize_version() if newest.prerelease else newest.bump_minor()
+    taken = set(map(str, versions))
+    candidates = (f"{release}-rc.{number}" for number in count(1))
+    return next(version for version in candidates if version not in taken and not _folder_for(skill, version).exists())
+
+
+def _folder_for(skill: skillpin.Skill, version: str) -> Path:
+    """Return the folder for another version: beside the skill's own, unless that is the pack's folder."""
+    own_folder = (skill.pack.source.folder / skill.file).parent
+    parent = own_folder.parent if "/" in skill.file else own_folder
+    return parent / f"{skill.pin.skill}_v{re.sub(r'[.-]', '_', version)}"
+
+
+def _merged_examples(skill: skillpin.Skill, definition: str, corrections: list[Correction]) -> list[Json]:
+    """Return the skill's examples followed by the corrections, which replace any example with the same inputs."""
+    path = skill.pack.source.folder / skill.file
+    existing = skillpin.load_yaml(definition.encode(), str(path)).get("examples") or []
+    corrected_inputs = [correction.inputs for correction in corrections]
+    examples = []
+    for example in existing:
+        inputs = {**skill.inputs.defaults, **(example.get("with") or {})}
+        if inputs not in corrected_inputs:
+            examples.append(example)
+    return examples + [{"name": tag, "with": inputs, "outputs": outputs} for tag, inputs, outputs in corrections]
+
+
+def _with_rules(template: str, rules: list[str]) -> str:
+    if not rules:
+        return template
+    # A model's words must stay text, so each brace that would open a tag of Jinja2 is escaped.
+    escaped = [re.sub(r"\{(?=[{%#])", "{{ '{' }}", rule) for rule in dict.fromkeys(rules)]
+    lines = "".join(f"- {rule}\n" for rule in escaped)
+    return f"{template.rstrip()}\n\nKeep to these rules:\n{lines}"
 
 
 def _with_keys(text: str, values: Json) -> str:
-    """Comments and layout are kept, where replacing lines gives the right data."""
+    """Set top-level keys in YAML text. Comments and layout are kept, provided that this gives the right data."""
     wanted = {**skillpin.load_yaml(text.encode(), "skill.yaml"), **values}
-    lines, root = (text.rstrip() + "\n").splitlines(keepends=True), yaml.compose(text, yaml.CSafeLoader)
-    keys = root.value if root else []
-    starts = [key.start_mark.line for key, _ in keys]
-    for (key, _), start, end in reversed(list(zip(keys, starts, [*starts[1:], len(lines)], strict=True))):
-        while end - 1 > start and re.match(r"#|\s*$", lines[end - 1]):
-            end -= 1
-        if key.value in values:
-            lines[start:end] = [dump({key.value: values[key.value]})]
-    named = {key.value for key, _ in keys}
-    edited = "".join([*lines, *(dump({key: value}) for key, value in values.items() if key not in named)])
+    edited = _replace_lines(text, values)
     try:
-        return edited if skillpin.load_yaml(edited.encode(), "skill.yaml") == wanted else dump(wanted)
+        is_right = skillpin.load_yaml(edited.encode(), "skill.yaml") == wanted
     except skillpin.CheckError:
-        return dump(wanted)
+        is_right = False
+    return edited if is_right else dump(wanted)
+
+
+def _replace_lines(text: str, values: Json) -> str:
+    """Replace the lines of the top-level keys that are in `values`, and append the keys that the text lacks."""
+    lines = (text.rstrip() + "\n").splitlines(keepends=True)
+    root = yaml.compose(text, yaml.CSafeLoader)
+    keys = [key for key, _ in root.value] if root else []
+    end = len(lines)
+    for key in reversed(keys):  # From the bottom up, so that the line numbers above stay valid.
+        start = key.start_mark.line
+        if key.value in values:
+            while end - 1 > start and re.match(r"#|\s*$", lines[end - 1]):  # Comments here belong to the next key.
+                end -= 1
+            lines[start:end] = [dump({key.value: values[key.value]})]
+        end = start
+    present = {key.value for key in keys}
+    lines += [dump({key: value}) for key, value in values.items() if key not in present]
+    return "".join(lines)

@@ -12,6 +12,8 @@ Json = dict[str, Any]
 
 
 class PromptKind(skillpin.Kind):
+    """Runs a prompt against a model. With `tools`, the skill is an agent."""
+
     key = "prompt"
     schema: ClassVar[Json] = {
         "type": "string",
@@ -26,27 +28,30 @@ class PromptKind(skillpin.Kind):
     pin_options = ("tools",)
 
     def __init__(self, settings: Mapping[str, Any]) -> None:
-        self._model = cache(partial(choose, settings))  # One object for each, since it counts the calls at once.
+        # All skills share one object for each model, since that object enforces its concurrency and its rate.
+        self._model_named = cache(partial(choose, settings))
 
     def reach(self, skill: skillpin.Skill) -> dict[str, bool]:
+        """Return the files that the model can be shown."""
         from skillpin_plugins.prompt.templates import Prompt
 
         return dict.fromkeys(Prompt(skill).names_in_pack(), True)
 
     def load(self, skill: skillpin.Skill) -> skillpin.Implementation:
+        """Check the prompt, and find its model."""
         from skillpin_plugins.prompt.conversation import Conversation
         from skillpin_plugins.prompt.templates import Prompt
 
         prompt = Prompt(skill)
         if skill.isolation:
             hint = "Remove it. A prompt runs none of the pack's code."
-            raise skillpin.CheckError(skill.fault("bad-value", "a prompt cannot be isolated", hint, ["isolation"]))
+            raise skillpin.CheckError(skill.fault("bad-value", "a prompt cannot be isolated", hint, at=["isolation"]))
         try:
-            model = self._model(skill.option("model", "default"))
+            model = self._model_named(skill.option("model", "default"))
         except skillpin.CheckError as error:
             return unconfigured(error.faults)
 
         async def call(inputs: Json, attempt: skillpin.Attempt) -> Json:
-            return await Conversation(skill, prompt, model, attempt).hold(inputs)
+            return await Conversation(skill, prompt, model, attempt).run(inputs)
 
         return skillpin.Implementation(call, keeps_work=bool(skill.option("tools")))

@@ -1,8 +1,4 @@
-"""The models of skillpin.yaml. A conversation with one is plain JSON, so that it can be journaled.
-
-A message is `{role: system | user, text}`, `{role: tool, id, name, text}`, or a reply: `{role: assistant, text,
-thinking, calls: [{id, name, arguments}], is_cut, model, tokens: {input, output}, cost, raw}`.
-"""
+"""The models that skillpin.yaml configures."""
 
 import asyncio
 import json
@@ -14,6 +10,7 @@ from importlib.util import find_spec
 from typing import Any
 
 import skillpin
+from skillpin_plugins.prompt.messages import Message, Reply, Tool
 from skillpin_plugins.sdk.remote.gate import Gate
 from skillpin_plugins.sdk.remote.settings import SHARED, mapping, text
 
@@ -38,13 +35,15 @@ SECTION = {
         price=mapping("As {input: 1.25, output: 10}.", ("input", "output"), input=_PRICE, output=_PRICE),
     ),
 }
-_LINES = """Add one to skillpin.yaml, for a provider or for any OpenAI-compatible server:
+_HOW_TO_ADD = """Add one to skillpin.yaml, for a provider or for any OpenAI-compatible server:
   models:
     NAME: {model: "openai:gpt-5", api_key: "${{ env.OPENAI_API_KEY }}"}
     # NAME: {model: llama3.2, base_url: "http://localhost:11434/v1"}"""
 
 
 class Model:
+    """One entry under `models`, with its limits on concurrency and rate."""
+
     def __init__(self, name: str, settings: Mapping[str, Any]) -> None:
         self.name = name
         self.settings = settings
@@ -52,27 +51,36 @@ class Model:
 
     async def reply(
         self,
-        messages: Sequence[Json],
+        messages: Sequence[Message],
         schema: Json | None = None,
-        tools: Sequence[Json] = (),
+        tools: Sequence[Tool] = (),
         tokens_left: int | None = None,
-    ) -> Json:
-        """The next message, or `SkillError`. A tool is `{name, description, schema}`.
+    ) -> Reply:
+        """Ask the model for its next message. Raises `SkillError`.
 
-        With a `schema`, which has an object at its root, the `text` is meant to be JSON. Nothing is validated.
+        Args:
+            messages: The conversation so far.
+            schema: The JSON Schema of an object that the reply's `text` should be. The reply is not validated.
+            tools: The tools that the model may call.
+            tokens_left: What remains of a budget, which then limits the reply's length.
         """
-        # The import takes seconds, which other steps need not wait for.
+        # This import takes seconds, so a thread does it and other steps need not wait.
         provider = await asyncio.to_thread(import_module, "skillpin_plugins.prompt.provider")
         async with self._gate.hold():
-            return await provider.request(self, messages, schema, tools, tokens_left)  # type: ignore[no-any-return]
+            reply: Reply = await provider.request(self, messages, schema=schema, tools=tools, tokens_left=tokens_left)
+        return reply
 
 
 def choose(settings: Mapping[str, Any], name: str = "default") -> Model:
-    """From the content of skillpin.yaml. Raises `CheckError`, with the lines to add."""
+    """Return the model with this name, given the content of skillpin.yaml.
+
+    Raises:
+        CheckError: There is no such model, or the extra `llm` is missing. The hint says what to add.
+    """
     known = {key: value for key, value in (settings.get("models") or {}).items() if not key.startswith("x-")}
     if name not in known:
         message = f'there is no model "{name}", only {", ".join(known)}' if known else "no model is configured"
-        raise skillpin.CheckError(skillpin.Fault("no-model", message, _LINES.replace("NAME", name)))
+        raise skillpin.CheckError(skillpin.Fault("no-model", message, _HOW_TO_ADD.replace("NAME", name)))
     if not find_spec("pydantic_ai"):
         hint = "Install it with `pip install 'skillpin[llm]'`."
         raise skillpin.CheckError(skillpin.Fault("missing-extra", "calling a model needs the extra `llm`", hint))
@@ -80,10 +88,13 @@ def choose(settings: Mapping[str, Any], name: str = "default") -> Model:
 
 
 def json_in(reply: str) -> Json | None:
-    """The object that a reply is, or holds in a code fence or among other words."""
-    fenced = re.search(r"```(?:json)?\n(.*)```", reply, re.DOTALL)
-    for each in (reply, fenced[1] if fenced else "", reply[reply.find("{") : reply.rfind("}") + 1]):
+    """Return the JSON object that a reply is, or that it holds in a code fence or among other words."""
+    fence = re.search(r"```(?:json)?\n(.*)```", reply, re.DOTALL)
+    in_fence = fence[1] if fence else ""
+    in_braces = reply[reply.find("{") : reply.rfind("}") + 1]
+    for candidate in (reply, in_fence, in_braces):
         with suppress(ValueError, RecursionError):
-            if isinstance(value := json.loads(each, strict=False), dict):
+            value = json.loads(candidate, strict=False)
+            if isinstance(value, dict):
                 return value
     return None

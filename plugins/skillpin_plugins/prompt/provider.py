@@ -4,47 +4,56 @@ import asyncio
 import json
 import os
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from itertools import groupby
 from typing import Any
 
 from pydantic_ai import exceptions, models
-from pydantic_ai import messages as parts
+from pydantic_ai import messages as ai_messages
 from pydantic_ai.direct import model_request
 from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.providers import infer_provider_class
 from pydantic_ai.tools import ToolDefinition
 
 import skillpin
+from skillpin.state import Tokens
+from skillpin_plugins.prompt.messages import Message, Reply, Tool, ToolCall
 from skillpin_plugins.prompt.models import Json, Model
 
-_ANSWER = "final_result"
+_ANSWER_TOOL = "final_result"  # With `output: tool`, the model gives its answer by calling this.
 _LONG_REPLY = 8192  # A provider refuses a `max_tokens` over its own limit, so a larger budget is not passed on.
-_CHARACTERS_A_TOKEN = 4
+_CHARACTERS_PER_TOKEN = 4
+_RETRYABLE_STATUSES = (408, 409, 429)  # And every status from 500 on.
+_MAX_WAIT = 600  # Seconds.
+_MAX_ERROR_LENGTH = 2000
+_MIN_KEY_LENGTH = 8  # A shorter key is a placeholder, and masking it would garble the message.
 
 
 async def request(
-    model: Model, messages: Sequence[Json], schema: Json | None, tools: Sequence[Json], tokens_left: int | None
-) -> Json:
+    model: Model, messages: Sequence[Message], *, schema: Json | None, tools: Sequence[Tool], tokens_left: int | None
+) -> Reply:
+    """Send one request, as `Model.reply` describes."""
     options: Any = {key: model.settings[key] for key in ("max_tokens", "temperature") if key in model.settings}
     if tokens_left is not None and tokens_left < options.get("max_tokens", _LONG_REPLY):
         options["max_tokens"] = tokens_left
     try:
         async with await asyncio.to_thread(_connect, model.settings) as client:
-            is_native = client.profile.get("supports_json_schema_output") and not tools
-            parameters = _parameters(schema, tools, model.settings.get("output") or ("native" if is_native else "tool"))
+            can_be_native = client.profile.get("supports_json_schema_output") and not tools
+            default_mode = "native" if can_be_native else "tool"
+            parameters = _request_parameters(schema, tools, model.settings.get("output") or default_mode)
             response = await model_request(
                 client, _history(messages), model_settings=options, model_request_parameters=parameters
             )
     except (exceptions.AgentRunError, exceptions.UserError, ImportError) as error:
-        raise _failure(model, error) from None
-    return _reply(response, model.settings, len(json.dumps([each["text"] for each in messages])))
+        raise _model_error(model, error) from None
+    return _reply(response, model.settings, messages)
 
 
 def _connect(settings: Mapping[str, Any]) -> models.Model:
-    name, options = settings["model"], {key: settings[key] for key in ("base_url", "api_key") if key in settings}
+    """Create pydantic-ai's client for a model."""
+    name = settings["model"]
+    options = {key: settings[key] for key in ("base_url", "api_key") if key in settings}
     if "base_url" in options:
-        options.setdefault("api_key", "none")  # Else the provider's own key would be sent to another server.
+        options.setdefault("api_key", "none")  # Otherwise the provider's own key would be sent to another server.
         if name.startswith("openai:") or not _has_provider(name):  # That prefix would mean the Responses API.
             name = f"openai-chat:{name.removeprefix('openai:')}"
     if not options:
@@ -58,76 +67,115 @@ def _connect(settings: Mapping[str, Any]) -> models.Model:
 
 
 def _has_provider(name: str) -> bool:
-    with suppress(ValueError):
-        return ":" in name and bool(infer_provider_class(name.partition(":")[0]))
-    return False
+    """Return whether a model's name starts with that of a known provider."""
+    provider, colon, _ = name.partition(":")
+    if not colon:
+        return False
+    try:
+        infer_provider_class(provider)
+    except ValueError:
+        return False
+    return True
 
 
-def _parameters(schema: Json | None, tools: Sequence[Json], mode: Any) -> models.ModelRequestParameters:
-    def define(name: str, description: str, schema: Json, kind: Any = "function") -> ToolDefinition:
-        return ToolDefinition(name=name, description=description, parameters_json_schema=schema, kind=kind)
-
-    parameters = models.ModelRequestParameters(function_tools=[define(**tool) for tool in tools])
+def _request_parameters(schema: Json | None, tools: Sequence[Tool], output_mode: Any) -> models.ModelRequestParameters:
+    function_tools = [
+        ToolDefinition(name=tool["name"], description=tool["description"], parameters_json_schema=tool["schema"])
+        for tool in tools
+    ]
+    parameters = models.ModelRequestParameters(function_tools=function_tools)
     if schema:
-        parameters.output_mode, parameters.prompted_output_template = mode, False  # The messages give the schema.
+        parameters.output_mode = output_mode
+        parameters.prompted_output_template = False  # The messages already give the schema.
         parameters.output_object = OutputObjectDefinition(schema, "result")
-        parameters.output_tools = [define(_ANSWER, "Give the answer, and end.", schema, "output")]
+        answer_tool = ToolDefinition(
+            name=_ANSWER_TOOL, description="Give the answer, and end.", parameters_json_schema=schema, kind="output"
+        )
+        parameters.output_tools = [answer_tool]
     return parameters
 
 
-def _history(messages: Sequence[Json]) -> list[parts.ModelMessage]:
-    history: list[parts.ModelMessage] = []
+def _history(messages: Sequence[Message]) -> list[ai_messages.ModelMessage]:
+    """Convert messages to pydantic-ai's, in which all that lies between two replies is one request."""
+    history: list[ai_messages.ModelMessage] = []
     for is_reply, group in groupby(messages, lambda message: message["role"] == "assistant"):
-        if is_reply:  # As the provider gave it: some sign their thinking, and want it back.
-            history += parts.ModelMessagesTypeAdapter.validate_python([message["raw"] for message in group])
+        if is_reply:
+            # A reply goes back as the provider gave it, since some providers sign their thinking and want it back.
+            raw_replies = [message.get("raw") for message in group]
+            history += ai_messages.ModelMessagesTypeAdapter.validate_python(raw_replies)
         else:
-            history.append(parts.ModelRequest([_part(message) for message in group]))
+            history.append(ai_messages.ModelRequest([_request_part(message) for message in group]))
     return history
 
 
-def _part(message: Json) -> parts.ModelRequestPart:
+def _request_part(message: Message) -> ai_messages.ModelRequestPart:
     if message["role"] == "tool":
-        return parts.ToolReturnPart(message["name"], message["text"], message["id"])
-    return (parts.SystemPromptPart if message["role"] == "system" else parts.UserPromptPart)(message["text"])
+        return ai_messages.ToolReturnPart(message["name"], message["text"], message["id"])
+    if message["role"] == "system":
+        return ai_messages.SystemPromptPart(message["text"])
+    return ai_messages.UserPromptPart(message["text"])
 
 
-def _reply(response: parts.ModelResponse, settings: Mapping[str, Any], sent: int) -> Json:
-    text, calls = response.text or "", [call for call in response.tool_calls if call.tool_name != _ANSWER]
-    if answers := [call for call in response.tool_calls if call.tool_name == _ANSWER]:
-        text = text if calls else answers[0].args_as_json_str()  # Beside other calls, an answer comes too early.
-        response.parts = [part for part in response.parts if part not in answers]
-        response.parts += [] if calls else [parts.TextPart(text)]
-    tokens = {"input": response.usage.input_tokens, "output": response.usage.output_tokens}
+def _reply(response: ai_messages.ModelResponse, settings: Mapping[str, Any], sent: Sequence[Message]) -> Reply:
+    """Convert a response. A call of the answer tool becomes the reply's text."""
+    text = response.text or ""
+    calls = [call for call in response.tool_calls if call.tool_name != _ANSWER_TOOL]
+    answers = [call for call in response.tool_calls if call.tool_name == _ANSWER_TOOL]
+    if answers:
+        parts = [part for part in response.parts if part not in answers]
+        if not calls:  # An answer beside other calls comes too early, and is dropped.
+            text = answers[0].args_as_json_str()
+            parts.append(ai_messages.TextPart(text))
+        response.parts = parts
+    tokens = Tokens(input=response.usage.input_tokens, output=response.usage.output_tokens)
     if not any(tokens.values()):  # A budget must hold even if the server does not count.
-        given = len(text) + sum(len(call.args_as_json_str()) for call in calls)
-        tokens = {"input": sent // _CHARACTERS_A_TOKEN + 1, "output": given // _CHARACTERS_A_TOKEN + 1}
-    return {
-        "role": "assistant",
-        "text": text,
-        "thinking": response.thinking,
-        "calls": [{"id": each.tool_call_id, "name": each.tool_name, "arguments": each.args} for each in calls],
-        "is_cut": response.finish_reason == "length",
-        "model": response.model_name or settings["model"],
-        "tokens": tokens,
-        "cost": _cost(response, settings, tokens),
-        "raw": parts.ModelMessagesTypeAdapter.dump_python([response], mode="json", exclude_none=True)[0],
-    }
+        sent_length = len(json.dumps([message["text"] for message in sent]))
+        reply_length = len(text) + sum(len(call.args_as_json_str()) for call in calls)
+        tokens = Tokens(input=_estimate_tokens(sent_length), output=_estimate_tokens(reply_length))
+    return Reply(
+        role="assistant",
+        text=text,
+        thinking=response.thinking,
+        calls=[ToolCall(id=call.tool_call_id, name=call.tool_name, arguments=call.args) for call in calls],
+        is_cut=response.finish_reason == "length",
+        model=response.model_name or settings["model"],
+        tokens=tokens,
+        cost=_cost(response, settings, tokens),
+        raw=ai_messages.ModelMessagesTypeAdapter.dump_python([response], mode="json", exclude_none=True)[0],
+    )
 
 
-def _cost(response: parts.ModelResponse, settings: Mapping[str, Any], tokens: dict[str, int]) -> float | None:
+def _estimate_tokens(characters: int) -> int:
+    return characters // _CHARACTERS_PER_TOKEN + 1
+
+
+def _cost(response: ai_messages.ModelResponse, settings: Mapping[str, Any], tokens: Tokens) -> float | None:
+    """Return the cost by the configured price, or else by the provider's list price if that is known."""
     if "price" in settings:
-        return float(sum(settings["price"][side] * count for side, count in tokens.items()) / 1e6)
-    with suppress(LookupError, ValueError):
-        return None if "base_url" in settings else float(response.cost().total_price)
-    return None
+        price = settings["price"]
+        return float((price["input"] * tokens["input"] + price["output"] * tokens["output"]) / 1e6)
+    if "base_url" in settings:
+        return None
+    try:
+        return float(response.cost().total_price)
+    except (LookupError, ValueError):
+        return None
 
 
-def _failure(model: Model, error: Exception) -> skillpin.SkillError:
+def _model_error(model: Model, error: Exception) -> skillpin.SkillError:
+    message = _without_keys(f'model "{model.name}": {error}', model)[:_MAX_ERROR_LENGTH]
+    wait = min(getattr(error, "retry_after", None) or 0, _MAX_WAIT)
     status = getattr(error, "status_code", None)
-    message = f'model "{model.name}": {error}'
-    # A provider may quote the key that it refuses, and may have taken it from the environment itself.
-    for key in (model.settings.get("api_key"), *(os.environ[name] for name in os.environ if name.endswith("_API_KEY"))):
-        message = message.replace(key, "***") if key and len(key) >= 8 else message
-    is_passing = status in (408, 409, 429) or status >= 500 if status else isinstance(error, exceptions.AgentRunError)
-    wait = min(getattr(error, "retry_after", None) or 0, 600)
-    return skillpin.SkillError(message[:2000], "model-error", status and {"status": status}, is_passing, wait)
+    if status:
+        is_retryable = status in _RETRYABLE_STATUSES or status >= 500
+        return skillpin.SkillError(message, "model-error", {"status": status}, retry=is_retryable, wait=wait)
+    return skillpin.SkillError(message, "model-error", retry=isinstance(error, exceptions.AgentRunError), wait=wait)
+
+
+def _without_keys(message: str, model: Model) -> str:
+    """Mask API keys. A provider may quote the key that it refuses, and may have taken it from the environment."""
+    keys_in_environment = [value for name, value in os.environ.items() if name.endswith("_API_KEY")]
+    for key in (model.settings.get("api_key"), *keys_in_environment):
+        if key and len(key) >= _MIN_KEY_LENGTH:
+            message = message.replace(key, "***")
+    return message

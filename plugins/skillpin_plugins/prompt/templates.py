@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from collections.abc import Callable
 from functools import cached_property, partial
 from typing import Any
 
@@ -9,11 +10,17 @@ import skillpin
 from skillpin_plugins.prompt.jinja import as_text, compile_prompt
 from skillpin_plugins.sdk.skill_md.document import Document, decode, is_skill_file
 
-_DEFINITION = re.compile(r"(^|/)(SKILL\.md|(?i:skill\.ya?ml))$")
+_SKILL_DEFINITION = re.compile(r"(^|/)(SKILL\.md|(?i:skill\.ya?ml))$")
 
 
 class Prompt:
-    """Raises `CheckError`. `text` is the whole file, and `document` its parts if it is a SKILL.md."""
+    """The prompt of a skill. Creating one checks it, and may raise `CheckError`.
+
+    Attributes:
+        text: The whole file.
+        is_agent_skill: Whether the file is a SKILL.md, and so no template.
+        document: The parts of a SKILL.md.
+    """
 
     def __init__(self, skill: skillpin.Skill) -> None:
         self._pack = skill.pack
@@ -21,42 +28,54 @@ class Prompt:
         path = str(skill.pack.source.folder / self._file)
         self.text = decode(skill.pack.read(self._file), path)
         self.is_agent_skill = is_skill_file(self._file)
-        self.document = Document(self.text, path) if self.is_agent_skill else None
-        self._render = (
-            partial(_with_task, self.document.body) if self.document else compile_prompt(self.text, path, skill)
-        )
+        self.document: Document | None = None
+        self._render: Callable[[dict[str, Any]], str]
+        if self.is_agent_skill:
+            self.document = Document(self.text, path)
+            self._render = partial(_with_task, self.document.body)
+        else:
+            self._render = compile_prompt(self.text, path, skill)
 
     def render(self, inputs: dict[str, Any]) -> str:
-        """For valid inputs, with their defaults. Raises `SkillError`."""
+        """Return the text for the model, given valid inputs with their defaults. Raises `SkillError`."""
         return self._render(inputs)
 
     def files(self) -> list[str]:
-        """Of a SKILL.md: the paths in its folder, without the skills inside it. It is itself always `SKILL.md`."""
+        """Return the paths in the folder of a SKILL.md, without those of other skills inside it.
+
+        The file itself comes first, and is always called `SKILL.md`. A template has no files.
+        """
         return list(self._files)
 
     def names_in_pack(self) -> list[str]:
-        """The files of the pack that a model can be shown: the prompt's own, and those of `files()`."""
+        """Return the paths in the pack of all that a model can be shown: the prompt itself, and its `files()`."""
         return [self._file, *self._files.values()]
 
     def read(self, path: str) -> bytes:
-        """One of `files()`, or `SkillError`."""
+        """Return the content of one of `files()`. Raises `SkillError`."""
         if path not in self._files:
             raise skillpin.SkillError(f'the skill has no file "{path}"', "missing-file", retry=False)
         return self._pack.read(self._files[path])
 
     @cached_property
     def _files(self) -> dict[str, str]:
+        """For each of `files()`, its path in the pack."""
         if not self.is_agent_skill:
             return {}
         folder = self._file.removesuffix(posixpath.basename(self._file))
-        below = {name.removeprefix(folder): name for name in self._pack.files if name.startswith(folder)}
-        marks = {path for path in below if _DEFINITION.search(path) or below[path] == self._file}
-        nested = tuple(posixpath.dirname(path) + "/" for path in marks)
-        own = (path for path in below if path not in marks and not path.startswith(nested))
-        others = {path: below[path] for path in own if below[path] not in ("pack.yaml", "pack.yml")}
-        return {"SKILL.md": self._file, **others}
+        in_folder = {name.removeprefix(folder): name for name in self._pack.files if name.startswith(folder)}
+        definitions = {path for path, name in in_folder.items() if _SKILL_DEFINITION.search(path) or name == self._file}
+        nested_skills = tuple(posixpath.dirname(path) + "/" for path in definitions)
+        files = {"SKILL.md": self._file}
+        for path, name in in_folder.items():
+            if path not in definitions and not path.startswith(nested_skills) and name not in ("pack.yaml", "pack.yml"):
+                files[path] = name
+        return files
 
 
 def _with_task(body: str, inputs: dict[str, Any]) -> str:
-    task = as_text(inputs["task"] if inputs.keys() == {"task"} else inputs or "")
+    """Add the inputs to the body of a SKILL.md. A lone input `task` is given as it is, and any others as JSON."""
+    if not inputs:
+        return body
+    task = as_text(inputs["task"] if inputs.keys() == {"task"} else inputs)
     return f"{body}\n\n## Task\n\n{task}" if task else body

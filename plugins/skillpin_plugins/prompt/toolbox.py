@@ -4,101 +4,141 @@ import json
 import posixpath
 from collections import Counter
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import jsonschema_rs
 
 import skillpin
+from skillpin_plugins.prompt.messages import Tool, ToolCall, dumps
 from skillpin_plugins.prompt.models import Json, json_in
 from skillpin_plugins.prompt.templates import Prompt
 from skillpin_plugins.sdk.schemas import inline
 from skillpin_plugins.sdk.tool_names import tool_name
 
-_READ = "read_file"
-_MOST_LISTED = 200
+_READ_FILE = "read_file"
+_READ_FILE_SCHEMA = {"type": "object", "properties": {"path": {"type": "string"}}, "required": ["path"]}
+_MAX_LISTED_FILES = 200
+_MAX_REPORTED_ERRORS = 5
+
+
+class _CallKey(NamedTuple):
+    """What makes two calls the same: the tool's name, and its arguments with their defaults as JSON."""
+
+    tool: str
+    arguments: str
 
 
 class Toolbox:
+    """The tools of one attempt.
+
+    Attributes:
+        definitions: The tools, as the model sees them.
+    """
+
     def __init__(self, skill: skillpin.Skill, prompt: Prompt, attempt: skillpin.Attempt) -> None:
         self._prompt = prompt
         self._attempt = attempt
-        self._results: dict[tuple[str, str], str] = {}  # By tool and arguments.
-        self._kept: dict[tuple[str, str], str] = {}
-        allowed = [attempt.skills[pin] for pin in dict.fromkeys(each.strip() for each in skill.option("tools", []))]
-        versions = Counter(each.pin.name for each in allowed)
-        self._skills = {
-            tool_name(each.pin.pack, each.pin.skill, owner=each.pin.version * (versions[each.pin.name] > 1)): each
-            for each in allowed
-        }
-        self._schemas = {name: each.inputs.schema for name, each in self._skills.items()}
-        about = {
-            name: f"{each.description} {each.when}".strip() or str(each.pin) for name, each in self._skills.items()
-        }
-        if files := prompt.files()[1:]:
-            about[_READ] = f"Read a file of this skill. They are: {', '.join(files[:_MOST_LISTED])}"
-            self._schemas[_READ] = {"type": "object", "properties": {"path": {"type": "string"}}, "required": ["path"]}
-        self.definitions = [
-            {"name": name, "description": about[name], "schema": inline(schema)}
-            for name, schema in self._schemas.items()
-        ]
+        self._skills = _skills_by_tool_name(skill, attempt)
+        self._results: dict[_CallKey, str] = {}  # Of the calls that have succeeded.
+        self._reusable_results: dict[_CallKey, str] = {}  # Of those that came before the last rejected answer.
+        self._schemas: dict[str, Json] = {}
+        self.definitions: list[Tool] = []
+        for name, tool in self._skills.items():
+            self._define(name, f"{tool.description} {tool.when}".strip() or str(tool.pin), tool.inputs.schema)
+        other_files = prompt.files()[1:]
+        if other_files:
+            listing = ", ".join(other_files[:_MAX_LISTED_FILES])
+            self._define(_READ_FILE, f"Read a file of this skill. They are: {listing}", _READ_FILE_SCHEMA)
 
-    def complaints(self, calls: list[Json]) -> list[str | None]:
-        """For each call of a turn, why it may not run. None may, if any is wrong."""
-        found = [self._complaint(call["name"], _arguments(call)) for call in calls]
-        others = "Not run, since another call of this turn was wrong. Ask again." if any(found) else None
-        return [each or others for each in found]
+    def refusals(self, calls: list[ToolCall]) -> list[str | None]:
+        """Return, for each call of a turn, why it may not run. If any call is wrong, then none may run."""
+        refusals = [self._refusal(call["name"], _arguments(call)) for call in calls]
+        if not any(refusals):
+            return refusals
+        return [refusal or "Not run, since another call of this turn was wrong. Ask again." for refusal in refusals]
 
-    def _complaint(self, name: str, arguments: Any) -> str | None:
+    def reuse_results(self) -> None:
+        """From now on, answer a call that has already succeeded with its result, and do not make it again."""
+        self._reusable_results = dict(self._results)
+
+    async def run(self, call: ToolCall) -> str:
+        """Run a valid call, and return its result or its failure as text for the model."""
+        try:
+            if call["name"] == _READ_FILE:
+                return await self._read_file(_arguments(call))
+            return await self._call_skill(call["name"], _arguments(call))
+        except skillpin.SkillError as error:
+            if error.code == "limit":  # Agents that call each other in a circle would try again at every level.
+                raise
+            failure = f"It failed: [{error.code}] {error.message}"
+            if error.data is not None and error.code != "exception":
+                failure += f"\n{dumps(error.data)}"
+            return failure
+
+    def _define(self, name: str, description: str, schema: Json) -> None:
+        self._schemas[name] = schema
+        self.definitions.append(Tool(name=name, description=description, schema=inline(schema)))
+
+    def _refusal(self, name: str, arguments: Any) -> str | None:
         if name not in self._schemas:
             return f'There is no tool "{name:.100}". The tools are: {", ".join(self._schemas) or "none"}.'
-        validator = jsonschema_rs.Draft202012Validator(self._schemas[name], validate_formats=True, offline=True)
-        errors = islice(validator.iter_errors(arguments), 5)
-        flaws = [f"{'.'.join(map(str, each.instance_path)) or 'arguments'}: {each.message:.200}" for each in errors]
-        schema = dumps(inline(self._schemas[name]))
-        return f"Not run. {'; '.join(flaws)}. The arguments must fit {schema}" if flaws else None
+        schema = self._schemas[name]
+        validator = jsonschema_rs.Draft202012Validator(schema, validate_formats=True, offline=True)
+        problems = []
+        for error in islice(validator.iter_errors(arguments), _MAX_REPORTED_ERRORS):
+            path = ".".join(map(str, error.instance_path)) or "arguments"
+            problems.append(f"{path}: {error.message:.200}")
+        if not problems:
+            return None
+        return f"Not run. {'; '.join(problems)}. The arguments must fit {dumps(inline(schema))}"
 
-    def keep_results(self) -> None:
-        """From now on, answer a call that has succeeded so far with its result, and do not make it again."""
-        self._kept = dict(self._results)
-
-    async def run(self, call: Json) -> str:
-        """The result or the failure, for the model."""
-        name, arguments = call["name"], _arguments(call)
-
+    async def _read_file(self, arguments: Json) -> str:
         async def read() -> Json:
             content = self._prompt.read(posixpath.normpath(arguments["path"]))
-            return {"text": "This is not a text file." if b"\0" in content else content.decode("utf-8-sig", "replace")}
+            if b"\0" in content:
+                return {"text": "This is not a text file."}
+            return {"text": content.decode("utf-8-sig", "replace")}
 
-        try:
-            if name == _READ:
-                return str((await self._attempt.record("read", arguments, read))["text"])
-            return await self._call(name, arguments)
-        except skillpin.SkillError as error:
-            if error.code == "limit":  # Agents that call each other in a ring would try again at every level.
-                raise
-            data = "" if error.data is None or error.code == "exception" else f"\n{dumps(error.data)}"
-            return f"It failed: [{error.code}] {error.message}{data}"
+        recorded = await self._attempt.record("read", arguments, read)
+        return str(recorded["text"])
 
-    async def _call(self, name: str, arguments: Json) -> str:
+    async def _call_skill(self, name: str, arguments: Json) -> str:
         skill = self._skills[name]
-        key = name, json.dumps({**skill.inputs.defaults, **arguments}, sort_keys=True)
-        if key in self._kept:
-            return f"Not run again, since this very call has been made. It gave: {self._kept[key]}"
-        if any(tool == name for tool, _ in self._kept):
-            again = f"the model called {skill.pin} again after its answer was rejected"
-            if not skill.option("at_most_once"):
-                self._attempt.warn("ran-again", f"{again}, with other arguments")
-            elif not await self._attempt.ask(f"{again.capitalize()}, with {dumps(arguments)}. Run it?", "boolean"):
-                return "Not run: a person did not allow a second call of this tool. Answer with what you have."
+        key = _CallKey(name, json.dumps({**skill.inputs.defaults, **arguments}, sort_keys=True))
+        if key in self._reusable_results:
+            return f"Not run again, since this very call has been made. It gave: {self._reusable_results[key]}"
+        ran_before_rejection = any(earlier.tool == name for earlier in self._reusable_results)
+        if ran_before_rejection and not await self._may_run_again(skill, arguments):
+            return "Not run: a person did not allow a second call of this tool. Answer with what you have."
         self._results[key] = dumps(await self._attempt.call(str(skill.pin), arguments))
         return self._results[key]
 
+    async def _may_run_again(self, skill: skillpin.Skill, arguments: Json) -> bool:
+        """Decide on a second call of a tool after a rejection: ask a person if it is `at_most_once`, or else warn."""
+        what_happened = f"the model called {skill.pin} again after its answer was rejected"
+        if skill.option("at_most_once"):
+            question = f"{what_happened.capitalize()}, with {dumps(arguments)}. Run it?"
+            return bool(await self._attempt.ask(question, "boolean"))
+        self._attempt.warn("ran-again", f"{what_happened}, with other arguments")
+        return True
 
-def _arguments(call: Json) -> Any:
-    given = call["arguments"] or {}
-    value = json_in(given) if isinstance(given, str) else given
-    return given if value is None else value
+
+def _skills_by_tool_name(skill: skillpin.Skill, attempt: skillpin.Attempt) -> dict[str, skillpin.Skill]:
+    """Name the skills under `tools`. Several versions of one skill get names that tell them apart."""
+    pins = dict.fromkeys(pin.strip() for pin in skill.option("tools", []))
+    tools = [attempt.skills[pin] for pin in pins]
+    version_counts = Counter(tool.pin.name for tool in tools)
+    by_name = {}
+    for tool in tools:
+        owner = tool.pin.version if version_counts[tool.pin.name] > 1 else ""
+        by_name[tool_name(tool.pin.pack, tool.pin.skill, owner=owner)] = tool
+    return by_name
 
 
-def dumps(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)
+def _arguments(call: ToolCall) -> Any:
+    """Return a call's arguments as data. Text that holds no JSON object stays text, and so fails validation."""
+    arguments = call["arguments"] or {}
+    if not isinstance(arguments, str):
+        return arguments
+    parsed = json_in(arguments)
+    return arguments if parsed is None else parsed

@@ -1,0 +1,84 @@
+"""Tells a model in which form to answer, and reads its answer as a skill's outputs."""
+
+import skillpin
+from skillpin_plugins.prompt.messages import Reply, dumps
+from skillpin_plugins.prompt.models import Json, json_in
+from skillpin_plugins.sdk.schemas import inline
+
+_MAX_QUOTED = 2000  # Characters of a bad reply in its error's data.
+
+
+class AnswerFormat:
+    """The form of a skill's answers: plain text if its only output is free text, and otherwise a JSON object.
+
+    Attributes:
+        schema: The JSON Schema to hold the model to. None if the answer is plain text or the skill has no outputs.
+    """
+
+    def __init__(self, skill: skillpin.Skill) -> None:
+        self._skill = skill
+        self._outputs_schema = inline(skill.outputs.schema)
+        fields = list(self._outputs_schema["properties"].values())
+        # A model writes better text outside JSON.
+        is_text = len(fields) == 1 and fields[0].get("type") == "string" and not {"enum", "const"} & fields[0].keys()
+        self._text_output = skill.outputs.names[0] if is_text else None
+        self.schema: Json | None = None
+        if skill.outputs.names and not self._text_output:
+            self.schema = self._outputs_schema
+
+    def instructions(self) -> list[str]:
+        """Return the paragraphs of the system message that describe the answer and give examples of it."""
+        paragraphs = []
+        if self._text_output:
+            paragraphs.append(self._text_instruction(self._text_output))
+        elif self.schema:
+            paragraphs.append(f"Answer with one JSON object that fits this schema:\n{dumps(self.schema)}")
+        for example in self._skill.examples:
+            # An example with a mock tests the checks, and may be wrong on purpose.
+            if example.outputs and not example.mock:
+                paragraphs.append(self._example(example.inputs, example.outputs))
+        return paragraphs
+
+    def outputs(self, reply: Reply) -> Json:
+        """Return the outputs that a reply gives. Raises `SkillError`."""
+        if not self._skill.outputs.names:
+            return {}
+        text = reply["text"].strip()
+        if reply["is_cut"]:
+            raise _bad_reply("was cut off at the limit of tokens. It must be shorter", text)
+        if not text:
+            raise _bad_reply("is empty", text)
+        value = json_in(text)
+        if self._text_output:
+            if value and value.keys() == {self._text_output} and text.startswith("{"):
+                return value  # The model answered in JSON after all.
+            return {self._text_output: text}
+        if value is None:
+            raise _bad_reply("is not a JSON object", text)
+        return self._without_placeholder_nulls(value)
+
+    def _text_instruction(self, name: str) -> str:
+        rules = {key: rule for key, rule in self._outputs_schema["properties"][name].items() if key != "type"}
+        description = rules.pop("description", "")
+        constraints = dumps(rules) if rules else ""
+        return f"Reply with the {name} alone. {description} {constraints}"
+
+    def _example(self, inputs: Json, outputs: Json) -> str:
+        heading = f"Example, for {dumps(inputs)}"
+        if not outputs.keys() >= set(self._skill.outputs.required):
+            heading += ", in part"
+        answer = outputs[self._text_output] if self._text_output else dumps(outputs)
+        return f"{heading}:\n{answer}"
+
+    def _without_placeholder_nulls(self, answer: Json) -> Json:
+        """Drop each null that an optional output cannot be. Some providers make a model give null for what it omits."""
+        outputs = self._skill.outputs
+        return {
+            name: value
+            for name, value in answer.items()
+            if value is not None or name in outputs.required or outputs.accepts(name, value)
+        }
+
+
+def _bad_reply(cause: str, text: str) -> skillpin.SkillError:
+    return skillpin.SkillError(f"the model's reply {cause}", "bad-output", {"reply": text[:_MAX_QUOTED]})

@@ -1,0 +1,166 @@
+"""The work of `skillpin improve`: drafts a version, tries it against the old one, and reports the outcome."""
+
+import asyncio
+import shutil
+from dataclasses import dataclass
+from typing import Any, TypedDict
+
+import skillpin
+from skillpin_plugins.prompt import drafting, models
+from skillpin_plugins.prompt.drafting import Correction, Draft, Verdict
+from skillpin_plugins.prompt.templates import Prompt
+from skillpin_plugins.sdk.examples import differences
+from skillpin_plugins.sdk.terminal import Terminal, display_path, has_errors, pluralize, table
+
+Json = dict[str, Any]
+
+_MAX_NOTE = 80  # Characters in a cell of a table.
+_MAX_MISSES = 70
+
+
+class Trial(TypedDict):
+    """Both versions, run on the inputs of one correction. `--json` prints this.
+
+    Attributes:
+        is_example: Whether the draft has this correction among its examples.
+        old: How the old version's result differs from the correction. It is empty if the result is right.
+        new: The same for the draft.
+    """
+
+    tag: str
+    inputs: Json
+    is_example: bool
+    old: list[str]
+    new: list[str]
+
+
+@dataclass(frozen=True)
+class _Proposal:
+    """A draft, with the skill and the evidence that it was made from. `examples` are the newest `corrections`."""
+
+    skill: skillpin.Skill
+    draft: Draft
+    rules: dict[str, str]
+    corrections: list[Correction]
+    examples: list[Correction]
+
+
+class Improvement:
+    """One run of the command. Where it cannot continue, it exits through `Terminal.finish`."""
+
+    def __init__(self, terminal: Terminal) -> None:
+        self._terminal = terminal
+        self._document: Json = {}  # What `--json` prints. It grows as the work advances.
+
+    def run(self, pin: str, *, model: str | None, run_tools: bool) -> None:
+        """Draft the next version of a prompt skill, try it, and finish the command."""
+        with self._terminal.open_project() as project:
+            proposal = self._propose(project, project.skill(pin), model)
+        draft = proposal.draft
+        draft.write()
+        with self._terminal.open_project() as project:  # Opened anew, so that it finds the draft.
+            faults = project.check(draft.pin)
+            if has_errors(faults):
+                shutil.rmtree(draft.folder)
+                self._terminal.finish(self._document, faults, exit_code=2)
+            trials = []
+            if run_tools or not proposal.skill.option("tools"):
+                trials = asyncio.run(_try_both(project, proposal))
+        self._terminal.result(_report(proposal, trials))
+        outcome = {"draft": draft.pin, "folder": display_path(draft.folder), "rules": proposal.rules, "trials": trials}
+        self._terminal.finish(self._document | outcome)
+
+    def _propose(self, project: skillpin.Project, skill: skillpin.Skill, model: str | None) -> _Proposal:
+        verdicts = project.verdicts(str(skill.pin))
+        groups = drafting.group_by_tag(verdicts)
+        self._show_groups(skill, groups)
+        prompt = self._template_to_improve(skill, has_verdicts=bool(verdicts))
+        drafter = models.choose(project.settings, model or skill.option("model", "default"))
+        try:
+            rules = asyncio.run(drafting.rules_for(prompt, groups, drafter))
+        except skillpin.SkillError as error:
+            fault = skillpin.Fault(error.code, project.mask(error.message), "Nothing was written.")
+            self._terminal.finish(self._document, [fault], exit_code=1)
+        corrections = drafting.corrections_in(verdicts)
+        examples = corrections[-drafting.MAX_EXAMPLES :]
+        if not rules and not examples:
+            hint = "Record some with --fix, or say more with --note."
+            fault = skillpin.Fault("no-verdicts", "the verdicts give nothing to add", hint)
+            self._terminal.finish(self._document, [fault], exit_code=1)
+        draft = drafting.make_draft(skill, prompt, list(rules.values()), examples)
+        return _Proposal(skill, draft, rules=rules, corrections=corrections, examples=examples)
+
+    def _show_groups(self, skill: skillpin.Skill, groups: dict[str, list[Verdict]]) -> None:
+        rows = [(tag, pluralize(len(group), "verdict"), group[-1]["note"][:_MAX_NOTE]) for tag, group in groups.items()]
+        self._terminal.result(table(rows))
+        self._document = {"pin": str(skill.pin), "groups": {tag: len(group) for tag, group in groups.items()}}
+
+    def _template_to_improve(self, skill: skillpin.Skill, *, has_verdicts: bool) -> Prompt:
+        """Return the skill's prompt, or finish the command with the reason why it cannot be improved."""
+        prompt = Prompt(skill) if skill.kind == "prompt" else None
+        if not has_verdicts:
+            hint = "Record some with `skillpin feedback RUN --step ID --tag TAG --fix FILE`."
+            fault = skillpin.Fault("no-verdicts", f"there is no verdict on {skill.pin}", hint)
+        elif not prompt or prompt.is_agent_skill:
+            hint = "Mend it by hand, by the verdicts."
+            fault = skillpin.Fault("not-a-prompt", f"{skill.pin} has no prompt template", hint)
+        elif skill.pack.source.origin != "working":
+            message = f"{skill.pin} is not in a working pack, so no draft can go beside it"
+            hint = "Install the pack's source with `pip install -e`, or put it in skill_packs/."
+            fault = skillpin.Fault("not-working", message, hint)
+        else:
+            return prompt
+        self._terminal.finish(self._document, [fault], exit_code=2)
+
+
+async def _try_both(project: skillpin.Project, proposal: _Proposal) -> list[Trial]:
+    """Run the old version and the draft on every correction."""
+    first_example = len(proposal.corrections) - len(proposal.examples)
+    trials = []
+    for index, correction in enumerate(proposal.corrections):
+        trial = Trial(
+            tag=correction.tag,
+            inputs=correction.inputs,
+            is_example=index >= first_example,
+            old=await _misses(project, str(proposal.skill.pin), correction),
+            new=await _misses(project, proposal.draft.pin, correction),
+        )
+        trials.append(trial)
+    return trials
+
+
+async def _misses(project: skillpin.Project, pin: str, correction: Correction) -> list[str]:
+    """Run a version on a correction's inputs, and return how its result differs from the correction."""
+    run = await project.trial(pin, correction.inputs)
+    if run.outputs is not None:
+        return list(differences(correction.outputs, run.outputs, ""))
+    if run.error:
+        return [f"[{run.error['code']}] {run.error['message']}"]
+    return [f"it is {run.status}"]
+
+
+def _report(proposal: _Proposal, trials: list[Trial]) -> str:
+    draft = proposal.draft
+    added = f"{pluralize(len(proposal.rules), 'rule')} and {pluralize(len(proposal.examples), 'example')}"
+    lines = [f"\nDrafted {draft.pin} in {display_path(draft.folder)}, with {added} more."]
+    lines += [f"  {tag}: {rule}" for tag, rule in proposal.rules.items()]
+    if trials:
+        caveat = "The draft has these corrections as examples, so this does not show how it does on other inputs."
+        lines += ["", _score_table(trials, str(proposal.skill.pin), draft.pin), "", caveat]
+    elif proposal.corrections:
+        lines.append("It was not tried, since its tools would run. --run-tools allows that.")
+    lines.append("No pin has moved. To adopt the draft, drop the -rc from its version, and `upgrade`.")
+    return "\n".join(lines)
+
+
+def _score_table(trials: list[Trial], old_pin: str, new_pin: str) -> str:
+    rows = [("CORRECTION", old_pin, new_pin)]
+    rows += [(trial["tag"], _cell(trial["old"]), _cell(trial["new"])) for trial in trials]
+    old_right = sum(not trial["old"] for trial in trials)
+    new_right = sum(not trial["new"] for trial in trials)
+    rows.append(("", f"{old_right} of {len(trials)} right", f"{new_right} of {len(trials)} right"))
+    return table(rows)
+
+
+def _cell(misses: list[str]) -> str:
+    return "; ".join(misses)[:_MAX_MISSES] or "right"

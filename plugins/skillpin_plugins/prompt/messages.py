@@ -1,0 +1,84 @@
+"""The messages of a conversation with a model.
+
+They are plain JSON, so that they can be journaled. Their keys are stored in journals, so none may be renamed.
+"""
+
+import json
+from typing import Any, Literal, NotRequired, TypedDict
+
+from skillpin.state import Tokens
+
+
+class TextMessage(TypedDict):
+    """Instructions for the model, or what the user says."""
+
+    role: Literal["system", "user"]
+    text: str
+
+
+class ToolCall(TypedDict):
+    """A model's request to run a tool. Its `arguments` are a dict or JSON text, as the provider gave them."""
+
+    id: str
+    name: str
+    arguments: Any
+
+
+class ToolResult(TypedDict):
+    """The outcome of the `ToolCall` with this id."""
+
+    role: Literal["tool"]
+    id: str
+    name: str
+    text: str
+
+
+class Reply(TypedDict):
+    """What a model says.
+
+    Attributes:
+        thinking: Its reasoning, if the provider shows that.
+        calls: The tools that it asks to run.
+        is_cut: Whether it was cut off at the limit of tokens.
+        model: The model's name, as the provider reports it.
+        cost: The price of this request, if it is known.
+        raw: The provider's own form of the reply, which is sent back in later turns.
+        reason: Why it calls the tools. A conversation adds this for the journal.
+    """
+
+    role: Literal["assistant"]
+    text: str
+    thinking: str | None
+    calls: list[ToolCall]
+    is_cut: bool
+    model: str
+    tokens: Tokens
+    cost: float | None
+    raw: Any
+    reason: NotRequired[str | None]
+
+
+Message = TextMessage | ToolResult | Reply
+
+
+class Tool(TypedDict):
+    """A tool as a model sees it. `schema` is the JSON Schema of its arguments."""
+
+    name: str
+    description: str
+    schema: dict[str, Any]
+
+
+def system_message(text: str) -> TextMessage:
+    """Make a message with instructions."""
+    return TextMessage(role="system", text=text)
+
+
+def user_message(text: str) -> TextMessage:
+    """Make a message from the user."""
+    return TextMessage(role="user", text=text)
+
+
+def dumps(value: Any) -> str:
+    """Write a value as JSON for a model to read, with no escapes for letters outside ASCII."""
+    return json.dumps(value, ensure_ascii=False)
