@@ -74,7 +74,9 @@ class Improvement:
         verdicts = project.verdicts(str(skill.pin))
         groups = drafting.group_by_tag(verdicts)
         self._show_groups(skill, groups)
-        prompt = self._template_to_improve(skill, has_verdicts=bool(verdicts))
+        prompt = _template_or_obstacle(skill, has_verdicts=bool(verdicts))
+        if isinstance(prompt, skillpin.Fault):
+            self._terminal.finish(self._document, [prompt], exit_code=2)
         drafter = models.choose(project.settings, model or skill.option("model", "default"))
         try:
             rules = asyncio.run(drafting.rules_for(prompt, groups, drafter))
@@ -95,22 +97,21 @@ class Improvement:
         self._terminal.result(table(rows))
         self._document = {"pin": str(skill.pin), "groups": {tag: len(group) for tag, group in groups.items()}}
 
-    def _template_to_improve(self, skill: skillpin.Skill, *, has_verdicts: bool) -> Prompt:
-        """Return the skill's prompt, or finish the command with the reason why it cannot be improved."""
-        prompt = Prompt(skill) if skill.kind == "prompt" else None
-        if not has_verdicts:
-            hint = "Record some with `skillpin feedback RUN --step ID --tag TAG --fix FILE`."
-            fault = skillpin.Fault("no-verdicts", f"there is no verdict on {skill.pin}", hint)
-        elif not prompt or prompt.is_agent_skill:
-            hint = "Mend it by hand, by the verdicts."
-            fault = skillpin.Fault("not-a-prompt", f"{skill.pin} has no prompt template", hint)
-        elif skill.pack.source.origin != "working":
-            message = f"{skill.pin} is not in a working pack, so no draft can go beside it"
-            hint = "Install the pack's source with `pip install -e`, or put it in skill_packs/."
-            fault = skillpin.Fault("not-working", message, hint)
-        else:
-            return prompt
-        self._terminal.finish(self._document, [fault], exit_code=2)
+
+def _template_or_obstacle(skill: skillpin.Skill, *, has_verdicts: bool) -> Prompt | skillpin.Fault:
+    """Return the skill's prompt, or the reason why it cannot be improved."""
+    prompt = Prompt(skill) if skill.kind == "prompt" else None
+    if not has_verdicts:
+        hint = "Record some with `skillpin feedback RUN --step ID --tag TAG --fix FILE`."
+        return skillpin.Fault("no-verdicts", f"there is no verdict on {skill.pin}", hint)
+    if not prompt or prompt.is_agent_skill:
+        hint = "Mend it by hand, by the verdicts."
+        return skillpin.Fault("not-a-prompt", f"{skill.pin} has no prompt template", hint)
+    if skill.pack.source.origin != "working":
+        message = f"{skill.pin} is not in a working pack, so no draft can go beside it"
+        hint = "Install the pack's source with `pip install -e`, or put it in skill_packs/."
+        return skillpin.Fault("not-working", message, hint)
+    return prompt
 
 
 async def _try_both(project: skillpin.Project, proposal: _Proposal) -> list[Trial]:

@@ -3,17 +3,19 @@
 import hashlib
 import re
 
-_LONGEST = 64
+_MAX_LENGTH = 64
+_PLAIN_PART = re.compile(r"[a-zA-Z0-9-]+(_[a-zA-Z0-9-]+)*")
 
 
 def tool_name(*parts: str, owner: str = "") -> str:
-    """`pack__skill`. A name that could stand for other parts too ends in a hash, so no other name decides it.
+    """Join parts to a tool's name, such as `pack__skill`.
 
-    `owner` tells apart things whose parts are the same.
+    A name that could also stand for other parts ends in a hash. So names are unique, and yet none depends on which
+    other tools exist. `owner` tells apart things whose parts are the same.
     """
     name = "__".join(parts)
-    is_plain = all(re.fullmatch(r"[a-zA-Z0-9-]+(_[a-zA-Z0-9-]+)*", part) for part in parts)
-    if is_plain and len(name) <= _LONGEST and not owner:
+    if all(map(_PLAIN_PART.fullmatch, parts)) and len(name) <= _MAX_LENGTH and not owner:
         return name
-    hashed = hashlib.sha256("/".join([*parts, owner]).encode(errors="replace")).hexdigest()[:8]
-    return f"{re.sub(r'[^a-zA-Z0-9_-]+', '_', name)[: _LONGEST - 11]}___{hashed}"
+    suffix = "___" + hashlib.sha256("/".join([*parts, owner]).encode(errors="replace")).hexdigest()[:8]
+    readable = re.sub(r"[^a-zA-Z0-9_-]+", "_", name)
+    return readable[: _MAX_LENGTH - len(suffix)] + suffix

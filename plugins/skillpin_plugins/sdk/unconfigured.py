@@ -6,7 +6,10 @@ import skillpin
 
 
 def unconfigured(faults: list[skillpin.Fault]) -> skillpin.Implementation:
-    """The skill is sound, and can be served as a prompt or mocked. Only a run of it is refused."""
+    """Return an implementation that refuses every run with these faults.
+
+    The skill itself is valid, so it can still be served as a prompt, or mocked.
+    """
 
     async def probe() -> list[skillpin.Fault]:
         return faults

@@ -16,26 +16,29 @@ from pathlib import Path
 from typing import Any
 
 if sys.platform == "win32":
-    _LINK = "SKILLPIN_LINK"
-    _APART: dict[str, Any] = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
+    _LINK_VARIABLE = "SKILLPIN_LINK"
+    _OWN_GROUP: dict[str, Any] = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
 else:
-    _APART: dict[str, Any] = {"start_new_session": True}
+    _OWN_GROUP: dict[str, Any] = {"start_new_session": True}
 
 
 def start_apart(command: list[str], **options: Any) -> subprocess.Popen[bytes]:
-    """A process that our Ctrl-C does not reach, and that `kill_with_children` can end."""
-    return subprocess.Popen(command, **_APART, **options)
+    """Start a process in a group of its own. Our Ctrl-C does not reach it, and `kill_with_children` can end it."""
+    return subprocess.Popen(command, **_OWN_GROUP, **options)
 
 
 def start_linked(command: list[str], variables: Mapping[str, str]) -> tuple[subprocess.Popen[bytes], socket.socket]:
-    """As `start_apart`, with a socket whose other end the process gets from `take_link`. It prints to our stderr."""
+    """Start a process as `start_apart` does, and return it with a socket whose other end it gets from `take_link`.
+
+    `variables` are its whole environment. What it prints goes to our stderr.
+    """
     ours, theirs = socket.socketpair()
     with theirs:
         if sys.platform == "win32":  # A socket is a handle there, which cannot be a stdin.
             theirs.set_inheritable(True)
             options = {
                 "stdin": subprocess.DEVNULL,
-                "env": {**variables, _LINK: str(theirs.fileno())},
+                "env": {**variables, _LINK_VARIABLE: str(theirs.fileno())},
                 "startupinfo": subprocess.STARTUPINFO(lpAttributeList={"handle_list": [theirs.fileno()]}),
             }
         else:
@@ -44,9 +47,9 @@ def start_linked(command: list[str], variables: Mapping[str, str]) -> tuple[subp
 
 
 def take_link() -> socket.socket:
-    """The socket of `start_linked`. This process's own children cannot reach it."""
+    """Return the socket that `start_linked` gave this process, and hide it from this process's own children."""
     if sys.platform == "win32":
-        link = socket.socket(fileno=int(os.environ.pop(_LINK)))
+        link = socket.socket(fileno=int(os.environ.pop(_LINK_VARIABLE)))
         link.set_inheritable(False)
     else:
         link = socket.socket(fileno=os.dup(0))
@@ -55,7 +58,7 @@ def take_link() -> socket.socket:
 
 
 def kill_with_children(pid: int) -> None:
-    """End a process that was started apart, and what it has started. It may be this one, or be gone already."""
+    """Kill a process from `start_apart`, with all that it has started. It may be this one, or be gone already."""
     if sys.platform == "win32":
         subprocess.run(["taskkill", "/F", "/T", "/PID", str(pid)], capture_output=True)
     else:
@@ -64,23 +67,26 @@ def kill_with_children(pid: int) -> None:
 
 
 def how_it_ended(code: int) -> str:
+    """Put a return code in words that follow "the process"."""
     if code >= 0:
         return f"exited with code {code}"
     names = {number.value: number.name for number in signal.Signals}
-    return f"was killed by {names.get(-code, f'signal {-code}')}"
+    name = names.get(-code, f"signal {-code}")
+    return f"was killed by {name}"
 
 
 def kept(command: list[str]) -> list[str]:
-    """The command of an MCP server, so that none of its processes outlives us."""
+    """Wrap the command of an MCP server, so that none of its processes outlives this one."""
     if sys.platform == "win32":  # The MCP SDK puts it in a job object, which ends when we do.
         return command
     return [sys.executable, "-I", "-S", str(Path(__file__).with_name("keeper.py")), *command]
 
 
 def split_command(line: str) -> list[str]:
-    """Raises `ValueError` for a quote that is never closed."""
+    """Split a command line into words. Raises `ValueError` for a quote that is never closed."""
     words = shlex.shlex(line, posix=True)
-    words.whitespace_split, words.commenters = True, ""
+    words.whitespace_split = True
+    words.commenters = ""
     if sys.platform == "win32":  # A backslash is part of a path there.
         words.escape = ""
     return list(words)
