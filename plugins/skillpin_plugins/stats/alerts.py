@@ -1,12 +1,10 @@
-"""The thresholds under `alerts`, and the figures that are over them."""
+"""Reads the thresholds under `alerts` in skillpin.yaml, and finds the figures that are over them."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any
+from typing import Any, TypedDict
 
 import skillpin
 from skillpin_plugins.sdk.durations import DURATION, format_duration
-
-Json = dict[str, Any]
 
 _SHARE = {
     "type": ["number", "string"],
@@ -17,6 +15,7 @@ _SHARE = {
 }
 _RATES = ("failure_rate", "retry_rate", "fallback_rate", "rejection_rate")
 _TIMES = ("p50", "p95")
+_TOTALS = ("tokens", "cost")  # They count however few the calls are.
 SECTION = {
     "type": ["object", "null"],
     "description": "The most that any flow or skill version may show in `stats`, such as {failure_rate: 5%, p95: 15s}.",
@@ -32,42 +31,61 @@ SECTION = {
 }
 
 
-def thresholds(settings: Mapping[str, Any]) -> dict[str, float]:
-    """From the content of skillpin.yaml, with shares from 0 to 1 and times in seconds."""
-    given = settings.get("alerts") or {}
-    return {name: _number(name, value) for name, value in given.items() if not name.startswith("x-")}
+class Breach(TypedDict):
+    """A figure that is over its threshold. `kind` is "flow" or "skill", and `name` says which."""
+
+    kind: str
+    name: str
+    figure: str
+    value: float
+    threshold: float
+    message: str
 
 
-def _number(name: str, value: str | float) -> float:
-    if not isinstance(value, str):
-        return value
-    if name in _TIMES:
-        return skillpin.parse_duration(value) or 0
-    return round(float(value[:-1]) / 100, 12) if value.endswith("%") else float(value)
+def read_thresholds(settings: Mapping[str, Any]) -> dict[str, float]:
+    """Return the thresholds in the content of skillpin.yaml, with shares from 0 to 1 and times in seconds."""
+    written = settings.get("alerts") or {}
+    return {figure: _to_number(figure, value) for figure, value in written.items() if not figure.startswith("x-")}
 
 
-def breaches(kind: str, figures: Json, limits: Mapping[str, float]) -> Iterator[Json]:
-    """Of one flow or skill. A figure that equals its threshold is no breach."""
-    values = {**figures, "tokens": sum(figures["tokens"].values())}
-    is_judged = figures["calls"] >= limits.get("min_calls", 0)
-    for name, limit in limits.items():
-        value = values.get(name)
-        if value is not None and value > limit and (is_judged or name in ("tokens", "cost")):
-            message = f"{kind} {figures['name']}: {name} is {shown(name, value)}, over {shown(name, limit)}"
-            yield {
-                "kind": kind,
-                "name": figures["name"],
-                "figure": name,
-                "value": value,
-                "threshold": limit,
-                "message": message,
-            }
+def find_breaches(kind: str, figures: Mapping[str, Any], thresholds: Mapping[str, float]) -> Iterator[Breach]:
+    """Yield the breaches of one flow or skill. A figure that equals its threshold is none."""
+    name = figures["name"]
+    values = with_total_tokens(figures)
+    has_enough_calls = figures["calls"] >= thresholds.get("min_calls", 0)
+    for figure, threshold in thresholds.items():
+        value = values.get(figure)
+        if value is None or value <= threshold:
+            continue
+        if has_enough_calls or figure in _TOTALS:
+            comparison = f"{format_figure(figure, value)}, over {format_figure(figure, threshold)}"
+            message = f"{kind} {name}: {figure} is {comparison}"
+            yield Breach(kind=kind, name=name, figure=figure, value=value, threshold=threshold, message=message)
 
 
-def shown(name: str, value: float | None) -> str:
-    """A figure, for people."""
+def with_total_tokens(figures: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the figures with `tokens` as one number."""
+    return {**figures, "tokens": figures["tokens"]["input"] + figures["tokens"]["output"]}
+
+
+def format_figure(figure: str, value: float | None) -> str:
+    """Format the value of the figure with that name for people."""
     if value is None:
         return "-"
-    if name in _RATES:
+    if figure in _RATES:
         return f"{value * 100:.3g}%"
-    return format_duration(value) if name in _TIMES else f"{value:,.4f}" if name == "cost" else f"{value:,}"
+    if figure in _TIMES:
+        return format_duration(value)
+    if figure == "cost":
+        return f"{value:,.4f}"
+    return f"{value:,}"
+
+
+def _to_number(figure: str, value: str | float) -> float:
+    if not isinstance(value, str):
+        return value
+    if figure in _TIMES:
+        return skillpin.parse_duration(value) or 0
+    if value.endswith("%"):
+        return round(float(value[:-1]) / 100, 12)
+    return float(value)

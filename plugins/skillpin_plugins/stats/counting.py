@@ -1,4 +1,4 @@
-"""What one run adds to the figures: its calls, checks, questions and tokens."""
+"""Adds one run to the figures: its calls, checks, questions and tokens."""
 
 import re
 from collections import defaultdict
@@ -7,104 +7,183 @@ from datetime import datetime
 from typing import Any
 
 import skillpin
+from skillpin.state import Question, StepReport
 from skillpin_plugins.stats.figures import Call, Figures
 
-Json = dict[str, Any]
-Span = tuple[float, float]
+Attempt = dict[str, Any]  # An entry of a step's `timeline`.
+Span = tuple[float, float]  # A start and an end, in seconds since 1970.
 
-# What differs between the paths of the same step: an item's index, a take, and the fingerprint of a call's inputs.
-_PARTICULAR = re.compile(r"\[\d+\]|(?<=\.)\d+/|-[^.]*")
+# What differs between paths of the same step: an item's index, a generation, and the fingerprint of a call's inputs.
+_VARYING_PART = re.compile(r"\[\d+\]|(?<=\.)\d+/|-[^.]*")
 
 
-def count_run(run: skillpin.Run, whole: list[Figures], of_skill: Callable[[str], list[Figures]]) -> None:
-    """Add a run from `Project.scan` to each of `whole`, and its steps to the figures that their pins give."""
-    rows = run.steps
-    below: dict[str, list[str]] = defaultdict(list)
-    for path in rows:
-        for above in _above(path):
-            below[above].append(path)
-    spans = {path: [] if "total" in row else list(_spans(row["timeline"])) for path, row in rows.items()}
+def count_run(run: skillpin.Run, run_figures: list[Figures], skill_figures: Callable[[str], list[Figures]]) -> None:
+    """Add a run from `Project.scan`, whose `steps` are all its steps by path.
 
-    def owners(path: str) -> list[Figures]:
-        """A skill's figures cover all that happens below it."""
-        # A model's turn names its skill itself, since the row above it may have moved on to another version.
-        outer = _above(path)[: -1 if "role" in rows[path] else None]
-        pins = {rows[each]["uses"] for each in (path, *outer) if each in rows}
-        return [*whole, *(figures for pin in pins for figures in of_skill(pin))]
+    Args:
+        run: The run.
+        run_figures: The figures to which the run as a whole is added.
+        skill_figures: Returns the figures to which a step with that pin is added.
+    """
+    _RunCounter(run, run_figures, skill_figures).count()
 
-    is_retried = is_covered = False
-    for path, row in rows.items():
-        if "tokens" in row:
-            for figures in owners(path):
-                figures.add_tokens(row["tokens"], row.get("cost"))
-        if "role" in row or "total" in row or row["status"] == "skipped":
-            continue
-        inner = below.get(path, [])
-        for pin, call in _calls(row, [span for each in inner for span in spans[each]], _way(rows, inner, path)):
-            is_retried, is_covered = is_retried or call.is_retried, is_covered or call.is_covered
-            for figures in of_skill(pin):
+
+class _RunCounter:
+    """The state of `count_run`."""
+
+    def __init__(
+        self, run: skillpin.Run, run_figures: list[Figures], skill_figures: Callable[[str], list[Figures]]
+    ) -> None:
+        self._run = run
+        self._steps = run.steps
+        self._run_figures = run_figures
+        self._skill_figures = skill_figures
+        self._any_was_retried = False
+        self._any_fell_back = False
+        self._descendants: dict[str, list[str]] = defaultdict(list)
+        self._spans: dict[str, list[Span]] = {}
+        for path, step in self._steps.items():
+            for ancestor in _ancestors(path):
+                self._descendants[ancestor].append(path)
+            self._spans[path] = [] if _is_loop(step) else list(_spans(step["timeline"]))
+
+    def count(self) -> None:
+        """Count the run's steps, its questions and, if it has ended, the run itself."""
+        for path, step in self._steps.items():
+            if "tokens" in step:
+                for figures in self._figures_covering(path):
+                    figures.add_tokens(step["tokens"], step.get("cost"))
+            if not _is_recorded_work(step) and not _is_loop(step) and step["status"] != "skipped":
+                self._count_calls(path, step)
+                self._count_failed_checks(step)
+        for question in self._run.questions:
+            self._count_question(question, is_answered=False, is_refused=False)
+        for answer in self._run.answers:
+            self._count_question(answer, is_answered=True, is_refused=answer["answer"] is False)
+        if self._run.status in ("succeeded", "failed"):
+            self._count_whole_run()
+
+    def _count_calls(self, path: str, step: StepReport) -> None:
+        descendants = self._descendants.get(path, [])
+        inner_spans = [span for descendant in descendants for span in self._spans[descendant]]
+        for pin, call in _calls(step, inner_spans, self._hash_way(descendants, prefix=path)):
+            self._any_was_retried |= call.was_retried
+            self._any_fell_back |= call.fell_back
+            for figures in self._skill_figures(pin):
                 figures.add_call(call)
-        for attempt in row["timeline"]:
-            for figures in (*whole, *of_skill(attempt["uses"])) if "failed_checks" in attempt else ():
-                figures.checks.update(attempt["failed_checks"])
-    for asked in (*run.questions, *run.answers):
-        row = rows.get(asked["step"], {})
-        is_approval = "inputs" in asked or (row.get("error") or {}).get("code") == "rejected"
-        for figures in owners(asked["step"]) if row else whole:
-            figures.add_question("answer" in asked, is_approval and asked.get("answer") is False)
-    if run.status in ("succeeded", "failed"):
-        seconds = _length(span for each in spans.values() for span in each)
-        call = Call(seconds, run.error["code"] if run.error else None, is_retried, is_covered, _way(rows, rows, ""))
-        for figures in whole:
+
+    def _count_failed_checks(self, step: StepReport) -> None:
+        for attempt in step["timeline"]:
+            if "failed_checks" in attempt:
+                for figures in (*self._run_figures, *self._skill_figures(attempt["uses"])):
+                    figures.add_failed_checks(attempt["failed_checks"])
+
+    def _count_question(self, question: Question, *, is_answered: bool, is_refused: bool) -> None:
+        is_approval = "inputs" in question
+        owners = self._run_figures
+        step = self._steps.get(question["step"])
+        if step:
+            error = step.get("error")
+            if error and error["code"] == "rejected":
+                is_approval = True
+            owners = self._figures_covering(question["step"])
+        for figures in owners:
+            figures.add_question(is_answered=is_answered, is_rejected=is_approval and is_refused)
+
+    def _count_whole_run(self) -> None:
+        call = Call(
+            seconds=_busy_seconds(span for spans in self._spans.values() for span in spans),
+            error=self._run.error["code"] if self._run.error else None,
+            was_retried=self._any_was_retried,
+            fell_back=self._any_fell_back,
+            path=self._hash_way(self._steps, prefix=""),
+        )
+        for figures in self._run_figures:
             figures.add_call(call)
 
+    def _figures_covering(self, path: str) -> list[Figures]:
+        """Return the figures of the run, of the step's skill and of the skills above it, which cover all below them."""
+        ancestors = _ancestors(path)
+        if _is_recorded_work(self._steps[path]):
+            # A model's turn names its skill itself. The step above it may have moved to another version since.
+            ancestors = ancestors[:-1]
+        pins = {self._steps[step]["uses"] for step in (path, *ancestors) if step in self._steps}
+        return [*self._run_figures, *(figures for pin in pins for figures in self._skill_figures(pin))]
 
-def _above(path: str) -> list[str]:
-    """The paths of the steps and items that it lies below, the nearest last."""
+    def _hash_way(self, paths: Iterable[str], *, prefix: str) -> int:
+        """Hash which steps ran, with which skills and statuses. The number of items and calls makes no difference."""
+        way = set()
+        for path in paths:
+            step = self._steps[path]
+            if not _is_recorded_work(step):
+                skill_name = step["uses"].partition("@")[0]
+                way.add((_VARYING_PART.sub("", path[len(prefix) :]), skill_name, step["status"]))
+        return hash(frozenset(way))
+
+
+def _is_loop(step: StepReport) -> bool:
+    return "total" in step
+
+
+def _is_recorded_work(step: StepReport) -> bool:
+    """Tell whether it is work that a kind has journaled, such as a model's turn, and not a call of a skill."""
+    return "role" in step
+
+
+def _ancestors(path: str) -> list[str]:
+    """Return the paths of the steps and items above a step, the nearest last."""
     return [path[: dot.start()] for dot in re.finditer(r"\.", path)]
 
 
-def _calls(row: Json, inner: list[Span], way: int) -> Iterator[tuple[str, Call]]:
-    """A call is the attempts of one version up to a result, or to giving up. A resume or a round makes another."""
-    timeline, first, since = row["timeline"], 0, 0.0
-    for index, last in enumerate(timeline, 1):
-        following = timeline[index] if index < len(timeline) else None
-        is_moved = following and following["uses"] != last["uses"]
-        has_ended = last["status"] in ("succeeded", "failed") and (last["wait"] is None or is_moved)
+def _calls(step: StepReport, inner_spans: list[Span], way: int) -> Iterator[tuple[str, Call]]:
+    """Yield the pin and the call for each call that a step has made.
+
+    A call is the attempts of one version up to a result, or up to giving up. A resume or a round makes another.
+    """
+    timeline = step["timeline"]
+    attempts: list[Attempt] = []  # Of the current call.
+    previous_end = 0.0
+    for number, attempt in enumerate(timeline, start=1):
+        attempts.append(attempt)
+        is_last = number == len(timeline)
+        version_changes = not is_last and timeline[number]["uses"] != attempt["uses"]
+        is_retried_next = attempt["wait"] is not None and not version_changes
+        has_ended = attempt["status"] in ("succeeded", "failed") and not is_retried_next
         if has_ended:
-            own = list(_spans(timeline[first:index]))
+            spans = list(_spans(attempts))
+            end = spans[-1][1]
             # The work that it did before a pause or a crash shows only in the steps below it.
-            spans, since = [*own, *(span for span in inner if since <= span[0] < own[-1][1])], own[-1][1]
-            is_covered = not following and row["status"] == "degraded"
-            error = (last["error"] or row["error"])["code"] if last["status"] == "failed" and not is_covered else None
-            is_retried = any(each["wait"] is not None for each in timeline[first:index])
-            yield last["uses"], Call(_length(spans), error, is_retried, is_covered, way)
-        if has_ended or is_moved:
-            first = index
+            spans += [span for span in inner_spans if previous_end <= span[0] < end]
+            previous_end = end
+            fell_back = is_last and step["status"] == "degraded"
+            error = None
+            if attempt["status"] == "failed" and not fell_back:
+                error = attempt["error"] or step["error"]
+            call = Call(
+                seconds=_busy_seconds(spans),
+                error=error["code"] if error else None,
+                was_retried=any(made["wait"] is not None for made in attempts),
+                fell_back=fell_back,
+                path=way,
+            )
+            yield attempt["uses"], call
+        if has_ended or version_changes:
+            attempts = []
 
 
-def _spans(attempts: list[Json]) -> Iterator[Span]:
+def _spans(attempts: list[Attempt]) -> Iterator[Span]:
+    """Yield the span of each attempt that has ended, with the wait after it."""
     for attempt in attempts:
         if attempt["seconds"] is not None:
             started = datetime.fromisoformat(attempt["started_at"]).timestamp()
             yield started, started + attempt["seconds"] + (attempt["wait"] or 0)
 
 
-def _length(spans: Iterable[Span]) -> float:
-    """How long at least one of them was under way."""
-    total = reached = 0.0
+def _busy_seconds(spans: Iterable[Span]) -> float:
+    """Return the length of time that at least one of the spans covers."""
+    total = 0.0
+    covered_until = 0.0
     for started, ended in sorted(spans):
-        total += max(ended - max(started, reached), 0)
-        reached = max(reached, ended)
+        total += max(ended - max(started, covered_until), 0)
+        covered_until = max(covered_until, ended)
     return total
-
-
-def _way(rows: dict[str, Json], paths: Iterable[str], prefix: str) -> int:
-    """The same for the same steps and skills with the same ends, however many items and calls there were."""
-    return hash(
-        frozenset(
-            (_PARTICULAR.sub("", path[len(prefix) :]), rows[path]["uses"].partition("@")[0], rows[path]["status"])
-            for path in paths
-            if "role" not in rows[path]
-        )
-    )

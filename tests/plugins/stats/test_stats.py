@@ -144,7 +144,9 @@ def test_percentiles_are_within_a_hundredth_in_memory_that_does_not_grow():
     tracemalloc.start()
     for turn in range(2):
         for number in range(1, 10_001):
-            tally.add_call(Call(number / 100, f"E{turn}-{number}", False, False, turn * 10_000 + number))
+            tally.add_call(
+                Call(number / 100, f"E{turn}-{number}", was_retried=False, fell_back=False, path=turn * 10_000 + number)
+            )
         sizes.append(tracemalloc.get_traced_memory()[0])
     tracemalloc.stop()
     assert sizes[1] < sizes[0] * 1.1
