@@ -7,8 +7,8 @@ from contextlib import contextmanager, suppress
 
 import skillpin
 from kit import add_work, finish, wait_for
-from skillpin_plugins.events.consumer import listen
-from skillpin_plugins.events.dead_letters import events_aside
+from skillpin_plugins.events.consumer import consume
+from skillpin_plugins.events.dead_letters import list_dead_letters
 
 SHIP = """
 on: {event: order.paid}
@@ -41,7 +41,7 @@ def listening(project):
     """A worker on a thread of this process. Gives its open project."""
     with skillpin.Project(project.root, watch=True) as opened, asyncio.Runner() as runner:
         loop = runner.get_loop()
-        task = loop.create_task(listen(opened))
+        task = loop.create_task(consume(opened))
 
         def work():
             with suppress(asyncio.CancelledError):
@@ -77,9 +77,9 @@ def check_foreign_events(project, publish):
         publish(body if isinstance(body, bytes) else json.dumps(body).encode())
     with listening(project) as opened:
         wait_for(
-            lambda: statuses(opened) == ["failed"] + ["succeeded"] * 4 and len(events_aside(opened)) == 5, 60, 0.05
+            lambda: statuses(opened) == ["failed"] + ["succeeded"] * 4 and len(list_dead_letters(opened)) == 5, 60, 0.05
         )
-        assert sorted((each["code"], each["reason"]) for each in events_aside(opened)) == [
+        assert sorted((each["code"], each["reason"]) for each in list_dead_letters(opened)) == [
             ("bad-input", 'input "name": expected a string, got an integer: 7'),
             ("malformed", "it is not an object with `event_type` and `payload`"),
             ("malformed", "it is not an object with `event_type` and `payload`"),
@@ -94,7 +94,7 @@ def check_a_ring_stops(project):
         project.flow(f"on: {{event: {hears}}}\nsteps: {{say: {{uses: std/emit@1.0.0, with: {{type: {says}}}}}}}", name)
     project.run("flows/ping.yaml")
     with listening(project) as opened:
-        (entry,) = wait_for(lambda: events_aside(opened), 60, 0.05)
+        (entry,) = wait_for(lambda: list_dead_letters(opened), 60, 0.05)
         assert (entry["code"], entry["reason"]) == ("ring", "flows start each other in a ring: ping -> pong -> ping")
         wait_for(lambda: statuses(opened, "pong") == ["succeeded"])
         assert statuses(opened, "ping") == ["succeeded"]

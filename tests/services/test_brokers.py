@@ -16,7 +16,7 @@ import debian
 import skillpin
 from eventkit import check_a_ring_stops, check_foreign_events, emit, listening, paid, shop, statuses, worker
 from kit import wait_for
-from skillpin_plugins.events.dead_letters import events_aside
+from skillpin_plugins.events.dead_letters import list_dead_letters
 
 pytestmark = pytest.mark.services
 
@@ -177,7 +177,7 @@ def test_events_of_other_producers_on_kafka_are_committed(project, kafka):
     publish(json.dumps(paid("new")).encode())
     with listening(project) as opened:
         wait_for(lambda: "new" in project.lines(), 60)
-        assert [each["body"] for each in events_aside(opened)] == [""]
+        assert [each["body"] for each in list_dead_letters(opened)] == [""]
 
 
 def test_a_ring_stops_on_kafka(project, kafka):

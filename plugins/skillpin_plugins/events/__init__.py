@@ -15,17 +15,19 @@ if TYPE_CHECKING:
 
 @skillpin.hookimpl
 def skillpin_sections() -> dict[str, Any]:
+    """Add the section `events`."""
     return {"events": SECTION}
 
 
 @skillpin.hookimpl
 def skillpin_kinds(settings: Mapping[str, Any], topics: skillpin.Topics) -> list[skillpin.Kind]:
+    """Add the kind of `std/emit`."""
     return [EmitKind(settings, topics)]
 
 
 @skillpin.hookimpl
 def skillpin_commands(app: typer.Typer) -> None:
-    """Add this plugin's commands."""
+    """Add the command `events`."""
     from skillpin_plugins.events import commands
 
     app.command(rich_help_panel="Run")(commands.events)
@@ -34,6 +36,6 @@ def skillpin_commands(app: typer.Typer) -> None:
 @skillpin.hookimpl(optionalhook=True)
 def skillpin_worker_tasks() -> list[object]:
     """Have the worker start the flows that wait for events."""
-    from skillpin_plugins.events.consumer import listen
+    from skillpin_plugins.events.consumer import consume
 
-    return [listen]
+    return [consume]

@@ -6,6 +6,7 @@ from skillpin_plugins.events.settings import Broker
 
 
 def bus_for(broker: Broker | None, topics: skillpin.Topics) -> Bus:
+    """Return a new bus to the broker, not yet connected. Without a broker, the journal carries the events."""
     if not broker:
         return JournalBus(topics)
     if broker.scheme == "nats":

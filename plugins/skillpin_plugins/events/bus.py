@@ -1,4 +1,4 @@
-"""What carries events: a broker, or else the journal."""
+"""The interface of what carries events, and the bus that does so through the journal."""
 
 import asyncio
 import json
@@ -7,21 +7,24 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
 import skillpin
-from skillpin_plugins.events.envelope import Json
+from skillpin_plugins.events.envelope import Envelope
 
-_POLL = 0.1
+_POLL_SECONDS = 0.1
 
 
 @dataclass(frozen=True)
 class Delivery:
-    """`place` is the same whenever this message is delivered, and no other has it. Until `acknowledge` it may be."""
+    """A message from a bus. It may be delivered again until `acknowledge` has been awaited.
+
+    `place` says where the bus has the message. It is the same in each delivery, and no other message has it.
+    """
 
     body: bytes
     place: str
     acknowledge: Callable[[], Awaitable[object]]
 
 
-# Gives the next delivery, or None if there is none for about a second.
+# Returns the next delivery, or None if there is none for about a second.
 Receive = Callable[[], Awaitable[Delivery | None]]
 
 
@@ -29,46 +32,52 @@ class Bus(ABC):
     """One connection, on one event loop. After a failure it is closed, and another is made."""
 
     async def connect(self) -> None:  # noqa: B027
-        """Before anything else."""
+        """Open the connection. This is called before anything else."""
 
     @abstractmethod
-    async def publish(self, event: Json) -> None:
-        """Returns once the event is stored."""
+    async def publish(self, event: Envelope) -> None:
+        """Send an event, and return once it is stored."""
 
     @abstractmethod
-    async def subscribe(self, event_type: str, reader: str) -> Receive:
-        """Those who give the same `reader` share the events, from the oldest that none of them has acknowledged."""
+    async def subscribe(self, event_type: str, group: str) -> Receive:
+        """Return a function that receives the events of a type.
+
+        Subscribers of one `group` share the events, from the oldest that none of them has acknowledged.
+        """
 
     async def close(self) -> None:  # noqa: B027
-        """Never raises, even if `connect` has."""
+        """Close the connection. This never raises, even if `connect` has."""
 
 
 class JournalBus(Bus):
-    """Two workers may be given the same event. The run's id decides which of them runs it."""
+    """Carries events in the journal. Two workers may get the same event; the run's id decides which of them runs it."""
 
     def __init__(self, topics: skillpin.Topics) -> None:
         self._topics = topics
 
-    async def publish(self, event: Json) -> None:
+    async def publish(self, event: Envelope) -> None:
+        """Append the event to the topic of its type."""
         self._topics.append(f"events/{event['event_type']}", event["id"], event)
 
-    async def subscribe(self, event_type: str, reader: str) -> Receive:
+    async def subscribe(self, event_type: str, group: str) -> Receive:
+        """Return a function that polls the topic of that type."""
         topic = f"events/{event_type}"
 
         async def receive() -> Delivery | None:
-            if not (found := self._topics.read(topic, reader, 1)):
-                await asyncio.sleep(_POLL)
+            entries = self._topics.read(topic, group, 1)
+            if not entries:
+                await asyncio.sleep(_POLL_SECONDS)
                 return None
-            position = found[0]["position"]
+            position = entries[0]["position"]
 
             async def acknowledge() -> None:
-                self._topics.acknowledge(topic, reader, position)
+                self._topics.acknowledge(topic, group, position)
 
-            return Delivery(json.dumps(found[0]["content"]).encode(), f"journal:{position}", acknowledge)
+            return Delivery(json.dumps(entries[0]["content"]).encode(), f"journal:{position}", acknowledge)
 
         return receive
 
 
-def cause_of(error: Exception) -> str:
-    """What a client library's exception says, on one line."""
+def describe_error(error: Exception) -> str:
+    """Return what a client library's exception says, on one line."""
     return " ".join(str(error).split()) or type(error).__name__

@@ -1,4 +1,4 @@
-"""`events`."""
+"""The command `events`."""
 
 import asyncio
 import os
@@ -16,30 +16,31 @@ def events(
     as_json: JsonOption = False,
 ) -> None:
     """List the events that were set aside, each with its reason."""
-    from skillpin_plugins.events.dead_letters import events_aside
+    from skillpin_plugins.events.dead_letters import list_dead_letters
 
     terminal = get_terminal(context)
     with terminal.open_project() as project:
         runs = asyncio.run(_retry(terminal, project)) if retry else []
-        aside = events_aside(project)
-    if aside:
-        rows = [(each["flow"], each["event_type"], each["code"], each["reason"][:300]) for each in aside]
+        letters = list_dead_letters(project)
+    if letters:
+        rows = [(letter["flow"], letter["event_type"], letter["code"], letter["reason"][:300]) for letter in letters]
         terminal.result(table([("FLOW", "EVENT", "CODE", "REASON"), *rows]))
     elif not as_json:
         terminal.message("No event is set aside.")
-    document = {"set_aside": aside, "runs": [{"id": run.id, "status": run.status} for run in runs]}
+    document = {"set_aside": letters, "runs": [{"id": run.id, "status": run.status} for run in runs]}
     terminal.finish(document, exit_code=int(any(run.error for run in runs)))
 
 
 async def _retry(terminal: Terminal, project: skillpin.Project) -> list[skillpin.Run]:
-    from skillpin_plugins.events.dead_letters import try_again
-    from skillpin_plugins.events.triggers import waiting_flows
+    """Run the dead letters that fit their flows now, and show how each run ends."""
+    from skillpin_plugins.events.dead_letters import retry_dead_letters
+    from skillpin_plugins.events.triggers import subscribed_flows
 
     os.chdir(project.root)  # As a worker does.
-    flows, faults = waiting_flows(project)
+    flows, faults = subscribed_flows(project)
     terminal.show_faults(faults)
     runs = []
-    async for run in try_again(project, flows):
+    async for run in retry_dead_letters(project, flows):
         terminal.result(f"Run {run.id} {run.status}.")
         runs.append(run)
     return runs

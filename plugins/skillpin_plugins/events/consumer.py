@@ -1,4 +1,4 @@
-"""The worker's part: a run for each event that a flow waits for, and an end to the runs that were cut off."""
+"""The worker's task: it starts a run for each event that a flow waits for, and resumes those that were interrupted."""
 
 import asyncio
 import logging
@@ -10,53 +10,63 @@ from typing import Any
 
 import skillpin
 from skillpin_plugins.events.brokers import bus_for
-from skillpin_plugins.events.bus import Delivery, Receive, cause_of
-from skillpin_plugins.events.dead_letters import set_aside
-from skillpin_plugins.events.envelope import UnfitError
-from skillpin_plugins.events.settings import AT_ONCE, Broker
-from skillpin_plugins.events.triggers import Reader, run_for, waiting_flows
+from skillpin_plugins.events.bus import Delivery, Receive, describe_error
+from skillpin_plugins.events.dead_letters import add_dead_letter
+from skillpin_plugins.events.envelope import InvalidEventError
+from skillpin_plugins.events.settings import DEFAULT_CONCURRENCY, Broker
+from skillpin_plugins.events.triggers import Subscription, run_event, subscribed_flows
 
 _LOG = logging.getLogger("skillpin.events")
-_LOOK_EVERY = 0.2
-_SWEEP_EVERY = 5
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.5, 30
+_REFRESH_SECONDS = 0.2
+_RECOVERY_SECONDS = 5
+_FIRST_BACKOFF = 0.5
+_MAX_BACKOFF = 30
 
 
-async def listen(project: skillpin.Project) -> None:
-    """Until it is cancelled, which leaves its runs interrupted. Raises `CheckError` if the settings cannot be used."""
-    Broker.of(project.settings)
-    listener = _Listener(project)
+async def consume(project: skillpin.Project) -> None:
+    """Consume events until this is cancelled, which leaves its runs interrupted.
+
+    Raises:
+        CheckError: The section `events` cannot be used.
+    """
+    Broker.from_settings(project.settings)
+    consumer = _Consumer(project)
     try:
-        await listener.work()
+        await consumer.run()
     finally:
-        for task in listener.tasks:
+        for task in consumer.tasks:
             task.cancel()
-        await asyncio.gather(*listener.tasks, return_exceptions=True)
+        await asyncio.gather(*consumer.tasks, return_exceptions=True)
 
 
-class _Listener:
+class _Consumer:
+    """Keeps one reading task for each flow that waits for events, through reloads and lost connections."""
+
     def __init__(self, project: skillpin.Project) -> None:
         self.tasks: set[asyncio.Task[Any]] = set()
         self._project = project
-        self._generation = -1
-        self._refreshing = asyncio.Lock()
+        self._generation = -1  # The reload after which the flows were found.
+        self._refresh_lock = asyncio.Lock()
         self._section: dict[str, Any] = {}
-        self._flows: dict[Reader, skillpin.Flow] = {}
+        self._flows: dict[Subscription, skillpin.Flow] = {}
         self._faults: list[skillpin.Fault] = []
-        self._readers: dict[Reader, asyncio.Task[None]] = {}
-        self._slots: dict[str, asyncio.Semaphore] = defaultdict(
-            lambda: asyncio.Semaphore(self._section.get("concurrency", AT_ONCE))
-        )
+        self._readers: dict[Subscription, asyncio.Task[None]] = {}
+        self._slots: dict[str, asyncio.Semaphore] = defaultdict(self._new_slots)  # By the flow's name.
         self._resuming: set[str] = set()
 
-    async def work(self) -> None:
-        due = 0.0
+    async def run(self) -> None:
+        """Follow reloads and look for interrupted runs, without end."""
+        next_recovery = 0.0
         while True:
             await self._refresh()
-            if time.monotonic() >= due and "engine" not in self._project.settings:  # An engine goes on by itself.
-                self._sweep()
-                due = time.monotonic() + _SWEEP_EVERY
-            await asyncio.sleep(_LOOK_EVERY)
+            has_engine = "engine" in self._project.settings  # An engine resumes its runs by itself.
+            if time.monotonic() >= next_recovery and not has_engine:
+                self._recover()
+                next_recovery = time.monotonic() + _RECOVERY_SECONDS
+            await asyncio.sleep(_REFRESH_SECONDS)
+
+    def _new_slots(self) -> asyncio.Semaphore:
+        return asyncio.Semaphore(self._section.get("concurrency", DEFAULT_CONCURRENCY))
 
     def _spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
         task = asyncio.create_task(work)
@@ -66,121 +76,145 @@ class _Listener:
 
     async def _refresh(self) -> None:
         """After a reload, have one reader for each flow that can run. Runs under way are left alone."""
-        async with self._refreshing:
+        async with self._refresh_lock:
             generation = await self._project.settled()
             if generation == self._generation:
                 return
-            self._flows, faults = await asyncio.to_thread(waiting_flows, self._project)
-            if fresh := [str(fault) for fault in faults if fault not in self._faults]:
-                _LOG.warning("A flow cannot run. Any events for it wait until it can.\n%s", "\n".join(fresh))
-            section = self._project.settings.get("events") or {}
-            if section != self._section:
-                self._slots.clear()
-            for reader in list(self._readers):
-                if reader not in self._flows or section != self._section:
-                    self._readers.pop(reader).cancel()
-            self._generation, self._section, self._faults = generation, section, faults
-            for reader in self._flows.keys() - self._readers.keys():
-                self._readers[reader] = self._spawn(self._read(reader))
+            self._flows, faults = await asyncio.to_thread(subscribed_flows, self._project)
+            new_faults = [str(fault) for fault in faults if fault not in self._faults]
+            if new_faults:
+                _LOG.warning("A flow cannot run. Any events for it wait until it can.\n%s", "\n".join(new_faults))
 
-    async def _read(self, reader: Reader) -> None:
-        """Whatever fails, the event in hand is not acknowledged, and so comes again."""
-        pause, said = _FIRST_PAUSE, ""
+            section = self._project.settings.get("events") or {}
+            has_section_changed = section != self._section
+            if has_section_changed:
+                self._slots.clear()
+            for subscription in list(self._readers):
+                if subscription not in self._flows or has_section_changed:
+                    self._readers.pop(subscription).cancel()
+            self._generation = generation
+            self._section = section
+            self._faults = faults
+            for subscription in self._flows.keys() - self._readers.keys():
+                self._readers[subscription] = self._spawn(self._read(subscription))
+
+    async def _read(self, subscription: Subscription) -> None:
+        """Take a flow's events, and connect again after any failure.
+
+        An event whose handling fails is not acknowledged, and so comes again.
+        """
+        flow = subscription.flow
+        backoff = _FIRST_BACKOFF
+        logged_cause = ""
         while True:
-            bus, where, began = None, "skillpin.yaml", time.monotonic()
+            bus = None
+            source = "skillpin.yaml"
+            started = time.monotonic()
             try:
-                broker = Broker.of(self._project.settings)
-                bus, where = bus_for(broker, self._project.topics), str(broker or "the journal")
+                broker = Broker.from_settings(self._project.settings)
+                bus = bus_for(broker, self._project.topics)
+                source = str(broker or "the journal")
                 await bus.connect()
-                receive = await bus.subscribe(reader.event_type, reader.name)
-                _LOG.info("%s waits for %s from %s.", reader.flow, reader.event_type, where)
+                receive = await bus.subscribe(subscription.event_type, subscription.group)
+                _LOG.info("%s waits for %s from %s.", flow, subscription.event_type, source)
                 while True:
-                    await self._take(reader, receive)
+                    await self._take_one(subscription, receive)
             except Exception as error:
-                if time.monotonic() - began > _LONGEST_PAUSE:  # It had recovered.
-                    pause, said = _FIRST_PAUSE, ""
-                if said != (said := cause_of(error)):
-                    _LOG.warning("%s cannot take events from %s, and keeps trying: %s", reader.flow, where, said)
+                if time.monotonic() - started > _MAX_BACKOFF:  # It had recovered from the last failure.
+                    backoff = _FIRST_BACKOFF
+                    logged_cause = ""
+                cause = describe_error(error)
+                if cause != logged_cause:
+                    logged_cause = cause
+                    _LOG.warning("%s cannot take events from %s, and keeps trying: %s", flow, source, cause)
             finally:
                 if bus:
                     await bus.close()
-            await asyncio.sleep(pause)
-            pause = min(pause * 2, _LONGEST_PAUSE)
+            await asyncio.sleep(backoff)
+            backoff = min(backoff * 2, _MAX_BACKOFF)
 
-    async def _take(self, reader: Reader, receive: Receive) -> None:
-        """The slot comes first, so that a worker with no room leaves the event to the others."""
-        slots, run = self._slots[reader.flow], None
+    async def _take_one(self, subscription: Subscription, receive: Receive) -> None:
+        """Start the run of the next event, and acknowledge the event once the journal has it.
+
+        The slot is taken first, so that a worker with no room leaves the event to the others.
+        """
+        slots = self._slots[subscription.flow]
+        task = None
         await slots.acquire()
         try:
-            if not (delivery := await receive()):
+            delivery = await receive()
+            if not delivery:
                 return
             await self._refresh()
-            if reader not in self._flows:
+            if subscription not in self._flows:
                 return
-            is_safe: asyncio.Future[None] = asyncio.get_running_loop().create_future()
-            run = self._spawn(self._run(reader, self._flows[reader], delivery, is_safe))
-            run.add_done_callback(lambda _: slots.release())
+            stored: asyncio.Future[None] = asyncio.get_running_loop().create_future()
+            task = self._spawn(self._handle(subscription, self._flows[subscription], delivery, stored))
+            task.add_done_callback(lambda _: slots.release())
         finally:
-            if not run:
+            if not task:
                 slots.release()
-        await is_safe
+        await stored
         await delivery.acknowledge()
 
-    async def _run(
-        self, reader: Reader, flow: skillpin.Flow, delivery: Delivery, is_safe: asyncio.Future[None]
+    async def _handle(
+        self, subscription: Subscription, flow: skillpin.Flow, delivery: Delivery, stored: asyncio.Future[None]
     ) -> None:
-        """`is_safe` is set once the journal has the event: as a run, or set aside."""
+        """Run a flow for an event. `stored` is set once the journal has the event, as a run or as a dead letter."""
 
-        def settle() -> None:
-            if not is_safe.done():
-                is_safe.set_result(None)
+        def set_stored() -> None:
+            if not stored.done():
+                stored.set_result(None)
 
-        def follow(event: skillpin.Event) -> None:
+        def on_event(event: skillpin.Event) -> None:
             if event.type == "run":
-                is_safe.get_loop().call_soon_threadsafe(settle)
+                stored.get_loop().call_soon_threadsafe(set_stored)
 
         try:
             try:
-                with self._project.following(follow):
-                    _tell(await run_for(self._project, flow, delivery.body, delivery.place))
-            except UnfitError as error:
-                set_aside(self._project, reader, delivery, error)
-                _LOG.warning("An event for %s was set aside: %s. See `skillpin events`.", reader.flow, error)
-            settle()
+                with self._project.following(on_event):
+                    _log_outcome(await run_event(self._project, flow, delivery.body, delivery.place))
+            except InvalidEventError as error:
+                add_dead_letter(self._project, subscription, delivery, error)
+                _LOG.warning("An event for %s was set aside: %s. See `skillpin events`.", subscription.flow, error)
+            set_stored()
         except Exception as error:
-            if is_safe.done():
-                _LOG.warning("A run of %s was interrupted: %s", reader.flow, error)
+            if stored.done():
+                _LOG.warning("A run of %s was interrupted: %s", subscription.flow, error)
             else:
-                is_safe.set_exception(error)
+                stored.set_exception(error)
 
-    def _sweep(self) -> None:
-        """The broker will not send the events of these runs again."""
+    def _recover(self) -> None:
+        """Resume the interrupted runs that events began. The broker will not send those events again."""
         try:
             interrupted = self._project.runs(sys.maxsize, status="interrupted")
         except skillpin.SkillpinError as error:
             _LOG.warning("Cannot look for interrupted runs: %s", error)
             return
         for run in reversed(interrupted):
-            if (run.caller or {}).get("via") == "event" and run.id not in self._resuming:
+            is_from_event = (run.caller or {}).get("via") == "event"
+            if is_from_event and run.id not in self._resuming:
                 self._resuming.add(run.id)
                 self._spawn(self._resume(run))
 
     async def _resume(self, run: skillpin.Run) -> None:
         try:
             async with self._slots[run.flow]:
-                if self._project.get_run(run.id, whole=False).status == "interrupted":  # Another may have been first.
-                    _tell(await self._project.resume(run.id))
+                current = self._project.get_run(run.id, whole=False)
+                if current.status == "interrupted":  # Another worker may have been first.
+                    _log_outcome(await self._project.resume(run.id))
         except skillpin.RunError as error:
-            _tell(error.run)
+            _log_outcome(error.run)
         except skillpin.SkillpinError as error:
-            if not isinstance(error, skillpin.CheckError) or error.faults[0].code != "run-busy":
+            is_taken = isinstance(error, skillpin.CheckError) and error.faults[0].code == "run-busy"
+            if not is_taken:
                 _LOG.warning("Run %s cannot go on yet: %s", run.id, error)
-                await asyncio.sleep(_LONGEST_PAUSE)
+                await asyncio.sleep(_MAX_BACKOFF)
         finally:
             self._resuming.discard(run.id)
 
 
-def _tell(run: skillpin.Run | None) -> None:
+def _log_outcome(run: skillpin.Run | None) -> None:
     if run and run.error:
         _LOG.warning("Run %s %s: [%s] %s", run.id, run.status, run.error["code"], run.error["message"])
     elif run:

@@ -11,40 +11,43 @@ from nats.js.errors import NoStreamResponseError, NotFoundError, ServiceUnavaila
 from pydantic_core import to_json
 
 from skillpin_plugins.events.bus import Bus, Delivery, Receive
-from skillpin_plugins.events.envelope import Json
+from skillpin_plugins.events.envelope import Envelope
 from skillpin_plugins.events.settings import Broker
 
-_ACK_WAIT = 10  # How long a killed worker keeps an event from the others.
-_PATIENCE = 5
+_ACK_WAIT = 10  # For how many seconds a killed worker keeps an event from the others.
+_PUBLISH_TIMEOUT = 5
 
 
 class JetStreamBus(Bus):
+    """A connection to NATS JetStream."""
+
     def __init__(self, broker: Broker) -> None:
         self._broker = broker
         self._connection: Client | None = None
         self._stream = broker.prefix
-        self._trouble: Exception | None = None
+        self._last_error: Exception | None = None
         self._client = NatsBroker(
             [f"nats://{server}" for server in broker.servers],
             security=_security(broker),
-            error_cb=self._note,
-            # The first connection is tried twice on each server. Whoever holds the bus sees to any later ones.
+            error_cb=self._on_error,
+            # The first connection is tried twice on each server. After that, the bus's owner makes a new bus.
             max_reconnect_attempts=1,
             reconnect_time_wait=0,
             ping_interval=_ACK_WAIT,
             logger=None,
         )
 
-    async def _note(self, error: Exception) -> None:
-        self._trouble = error
+    async def _on_error(self, error: Exception) -> None:
+        self._last_error = error
 
     async def connect(self) -> None:
-        """A stream that already has the subjects is used as it is."""
+        """Connect, and create the stream. A stream that already has the subjects is used as it is."""
         try:
             self._connection = await self._client.connect()
-        except Exception as error:  # It says only that no server is left.
-            raise self._trouble or error from None
-        streams, subjects = self._connection.jetstream(), self._broker.topic(">")
+        except Exception as error:  # This error says only that no server is left. The last one has the cause.
+            raise self._last_error or error from None
+        streams = self._connection.jetstream()
+        subjects = self._broker.topic(">")
         try:
             self._stream = await streams.find_stream_name_by_subject(subjects)
         except NotFoundError:
@@ -52,18 +55,21 @@ class JetStreamBus(Bus):
         except ServiceUnavailableError:
             raise ConnectionError("JetStream does not answer; start nats-server with -js") from None
 
-    async def publish(self, event: Json) -> None:
-        subject, headers = self._broker.topic(event["event_type"]), {"Nats-Msg-Id": event["id"]}
+    async def publish(self, event: Envelope) -> None:
+        """Publish an event under its id, by which JetStream drops a repeat."""
+        subject = self._broker.topic(event["event_type"])
+        headers = {"Nats-Msg-Id": event["id"]}
         try:
-            await self._client.publish(to_json(event), subject, headers, stream=self._stream, timeout=_PATIENCE)
+            await self._client.publish(to_json(event), subject, headers, stream=self._stream, timeout=_PUBLISH_TIMEOUT)
         except NoStreamResponseError:
             raise ConnectionError(f"no stream takes the subject {subject}") from None
 
-    async def subscribe(self, event_type: str, reader: str) -> Receive:
+    async def subscribe(self, event_type: str, group: str) -> Receive:
+        """Return a function that pulls from the durable consumer named `group`."""
         subscriber = self._client.subscriber(
             self._broker.topic(event_type),
             stream=JStream(self._stream, declare=False),
-            durable=reader,
+            durable=group,
             pull_sub=True,
             config=ConsumerConfig(ack_wait=_ACK_WAIT),
             ack_policy=AckPolicy.MANUAL,
@@ -73,23 +79,28 @@ class JetStreamBus(Bus):
         async def receive() -> Delivery | None:
             if not self._connection or self._connection.is_closed:
                 raise ConnectionError("the connection was lost")
-            if not (message := await subscriber.get_one(timeout=1)):
+            message = await subscriber.get_one(timeout=1)
+            if not message:
                 return None
             # A stream that is made anew counts from 1 again, so the time is part of the place.
-            facts = message.raw_message.metadata
-            place = f"{facts.stream}:{facts.sequence.stream}:{facts.timestamp.isoformat()}"
+            metadata = message.raw_message.metadata
+            place = f"{metadata.stream}:{metadata.sequence.stream}:{metadata.timestamp.isoformat()}"
             return Delivery(message.body, place, message.ack)
 
         return receive
 
     async def close(self) -> None:
+        """Close the connection, if there is one."""
         if self._connection:
             with suppress(Exception):
                 await self._connection.close()
 
 
 def _security(broker: Broker) -> NatsSecurity:
+    """Return the credentials for NATS. A user without a password is a token."""
     context = ssl.create_default_context() if broker.tls else None
     if broker.password:
         return NatsUserPassword(broker.user, broker.password, ssl_context=context)
-    return NatsToken(broker.user, ssl_context=context) if broker.user else NatsSecurity(ssl_context=context)
+    if broker.user:
+        return NatsToken(broker.user, ssl_context=context)
+    return NatsSecurity(ssl_context=context)

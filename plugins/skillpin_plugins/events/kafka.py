@@ -10,38 +10,40 @@ from faststream.security import BaseSecurity, SASLPlaintext, SASLScram256, SASLS
 from pydantic_core import to_json
 
 from skillpin_plugins.events.bus import Bus, Delivery, Receive
-from skillpin_plugins.events.envelope import Json
+from skillpin_plugins.events.envelope import Envelope
 from skillpin_plugins.events.settings import Broker
 
 _SASL = {"plain": SASLPlaintext, "scram-sha-256": SASLScram256, "scram-sha-512": SASLScram512}
-_NEW_TOPICS_MS = 10_000
+_METADATA_MAX_AGE_MS = 10_000  # How soon a new topic is noticed.
 
 
 class KafkaBus(Bus):
+    """A connection to Kafka."""
+
     def __init__(self, broker: Broker) -> None:
         self._broker = broker
-        context = ssl.create_default_context() if broker.tls else None
         self._client = KafkaBroker(
             broker.servers,
-            security=_SASL[broker.sasl](broker.user, broker.password, context)
-            if broker.user
-            else BaseSecurity(context),
+            security=_security(broker),
             acks="all",
-            metadata_max_age_ms=_NEW_TOPICS_MS,
+            metadata_max_age_ms=_METADATA_MAX_AGE_MS,
             allow_auto_create_topics=False,  # The cluster's own settings decide that, and with how many replicas.
             logger=None,
         )
 
     async def connect(self) -> None:
+        """Connect to the cluster."""
         await self._client.connect()
 
-    async def publish(self, event: Json) -> None:
+    async def publish(self, event: Envelope) -> None:
+        """Publish an event, with its id as the key."""
         await self._client.publish(to_json(event), self._broker.topic(event["event_type"]), key=event["id"].encode())
 
-    async def subscribe(self, event_type: str, reader: str) -> Receive:
+    async def subscribe(self, event_type: str, group: str) -> Receive:
+        """Return a function that reads as a member of the consumer group."""
         subscriber = self._client.subscriber(
             self._broker.topic(event_type),
-            group_id=self._broker.topic(reader),
+            group_id=self._broker.topic(group),
             auto_offset_reset="earliest",
             isolation_level="read_committed",
             ack_policy=AckPolicy.MANUAL,
@@ -52,9 +54,10 @@ class KafkaBus(Bus):
         assert consumer
 
         async def receive() -> Delivery | None:
-            if not (found := await consumer.getmany(timeout_ms=1000, max_records=1)):
+            batch = await consumer.getmany(timeout_ms=1000, max_records=1)
+            if not batch:
                 return None
-            ((partition, (record,)),) = found.items()
+            ((partition, (record,)),) = batch.items()
 
             async def acknowledge() -> None:
                 with suppress(CommitFailedError, IllegalStateError):  # The partition has gone to another worker.
@@ -66,5 +69,13 @@ class KafkaBus(Bus):
         return receive
 
     async def close(self) -> None:
+        """Close the connection."""
         with suppress(Exception):
             await self._client.stop()
+
+
+def _security(broker: Broker) -> BaseSecurity:
+    context = ssl.create_default_context() if broker.tls else None
+    if broker.user:
+        return _SASL[broker.sasl](broker.user, broker.password, context)
+    return BaseSecurity(context)

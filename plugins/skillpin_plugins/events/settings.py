@@ -10,7 +10,7 @@ from urllib.parse import unquote
 import skillpin
 from skillpin_plugins.sdk.remote.settings import mapping, text
 
-AT_ONCE = 16
+DEFAULT_CONCURRENCY = 16
 SECTION = {
     **mapping(
         "How events travel, as {url: nats://host:4222}. Without a `url` they pass through the journal.",
@@ -25,12 +25,15 @@ SECTION = {
 }
 _SERVER = r"(?:\[[0-9a-f:.]+\]|[\w.-]+)(?::[0-9]{1,5})?"
 _URL = re.compile(rf"(nats|kafka)://(?:([^:]*)(?::(.*))?@)?({_SERVER}(?:,{_SERVER})*)/?", re.IGNORECASE)
-_CLIENTS = {"nats": "nats", "kafka": "aiokafka"}
+_CLIENT_LIBRARIES = {"nats": "nats", "kafka": "aiokafka"}
 
 
 @dataclass(frozen=True)
 class Broker:
-    """The credentials are kept apart from the `servers`, so that no library has a URL with them to log."""
+    """How to reach a broker.
+
+    The credentials are kept apart from the `servers`, so that no library has a URL with them to log.
+    """
 
     scheme: str
     servers: list[str]
@@ -45,29 +48,31 @@ class Broker:
         return f"{self.scheme}://{','.join(self.servers)}"
 
     def topic(self, event_type: str) -> str:
+        """Return the subject or the topic of a type of event."""
         return f"{self.prefix}.{event_type}"
 
     @classmethod
-    def of(cls, settings: Mapping[str, Any]) -> Self | None:
-        """None if there is none. Raises `CheckError` if it cannot be used."""
+    def from_settings(cls, settings: Mapping[str, Any]) -> Self | None:
+        """Return the broker that skillpin.yaml names, or None. Raise `CheckError` if it cannot be used."""
         section = settings.get("events") or {}
         if not section.get("url"):
             return None
-        if not (found := _URL.fullmatch(section["url"].strip())):
+        found = _URL.fullmatch(section["url"].strip())
+        if not found:
             hint = "Write nats://host:4222 or kafka://host:9092, with user:password@ before the host if need be."
             message = "`events.url` in skillpin.yaml is not the address of a broker"
             raise skillpin.CheckError(skillpin.Fault("bad-value", message, hint))
         scheme, user, password, servers = found.groups("")
-        if not all(map(find_spec, ("faststream", _CLIENTS[scheme.lower()]))):
+        if not all(map(find_spec, ("faststream", _CLIENT_LIBRARIES[scheme.lower()]))):
             hint = "pip install 'skillpin[events]'"
             raise skillpin.CheckError(skillpin.Fault("missing-extra", "a broker for events needs an extra", hint))
         return cls(
-            scheme.lower(),
-            servers.split(","),
-            unquote(user),
-            unquote(password),
-            section.get("prefix", "skillpin"),
-            section.get("tls", False),
-            section.get("sasl", "plain"),
-            skillpin.parse_duration(settings.get("retention", "")),
+            scheme=scheme.lower(),
+            servers=servers.split(","),
+            user=unquote(user),
+            password=unquote(password),
+            prefix=section.get("prefix", "skillpin"),
+            tls=section.get("tls", False),
+            sasl=section.get("sasl", "plain"),
+            retention=skillpin.parse_duration(settings.get("retention", "")),
         )

@@ -13,140 +13,169 @@ import skillpin
 from skillpin_plugins.sdk.typed_values import convert
 from skillpin_plugins.server.service import RefusalError, Service
 from skillpin_plugins.web import child_process
+from skillpin_plugins.web.child_process import Action, OnStarted
 from skillpin_plugins.web.forms import form_of, value_of
-from skillpin_plugins.web.replies import refusal_of
+from skillpin_plugins.web.replies import Json, refusal_of
 
-Json = dict[str, Any]
-Begun = Callable[[str], None]
-Name = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=100, pattern=r"^\P{Cc}*$")]
+PersonName = Annotated[
+    str, StringConstraints(strip_whitespace=True, min_length=1, max_length=100, pattern=r"^\P{Cc}*$")
+]
 
 _LOG = logging.getLogger("skillpin.serve")
 
 
-class Choice(BaseModel):
+class ToolQuery(BaseModel):
+    """The tool whose form the page wants, if one is chosen."""
+
     name: str | None = None
 
 
-class Start(BaseModel):
+class StartRequest(BaseModel):
+    """A tool to run, and its filled form."""
+
     name: str
-    filled: Json
+    filled: dict[str, Any]
 
 
-class Target(BaseModel):
+class RunRequest(BaseModel):
+    """The run to act on."""
+
     id: str
 
 
-class Resume(Target):
+class ResumeRequest(RunRequest):
+    """A run to resume, with `latest` on today's code."""
+
     latest: bool = False
 
 
-class Answer(Target):
+class AnswerRequest(RunRequest):
+    """The filled form of a question, and who filled it."""
+
     question: str
     filled: Any
-    by: Name
+    by: PersonName
 
 
-class Verdict(Target):
+class FeedbackRequest(RunRequest):
+    """A verdict on a step. `fix` is the right outputs, as typed."""
+
     step: str
     tag: str
     note: str = ""
     fix: str = ""
-    by: Name
+    by: PersonName
 
 
 class Actions:
-    """Each replies as soon as its run is under way. `on_change` is called then."""
+    """The handlers that change runs. Each replies as soon as its run is under way, and calls `on_change` then."""
 
-    def __init__(self, service: Service, locked: bool, on_change: Callable[[], None]) -> None:
+    def __init__(self, service: Service, *, locked: bool, on_change: Callable[[], None]) -> None:
         self._service = service
         self._project = service.project
         self._locked = locked
         self._on_change = on_change
 
-    async def offers(self, asked: Choice) -> Json:
-        offers = await self._service.tools()
-        chosen = offers.get(asked.name or "")
+    async def tools(self, query: ToolQuery) -> Json:
+        """Return what can be started, and the form of the chosen tool."""
+        tools = await self._service.tools()
+        chosen = tools.get(query.name or "")
         return {
             "offers": [
-                {"name": each.name, "title": each.title, "about": each.source.description, "is_flow": not each.skill}
-                for each in offers.values()
+                {"name": tool.name, "title": tool.title, "about": tool.source.description, "is_flow": not tool.skill}
+                for tool in tools.values()
             ],
-            "form": chosen and form_of(chosen.inputs),
+            "form": form_of(chosen.inputs) if chosen else None,
         }
 
-    async def start(self, asked: Start) -> Json:
-        if not (offer := (await self._service.tools(asked.name)).get(asked.name)):
-            raise RefusalError("unknown-tool", f'This server does not offer "{asked.name}".')
-        inputs = await asyncio.to_thread(value_of, offer.inputs, asked.filled)
-        return await self._begin(lambda begun: self._service.run(offer, inputs, {"via": "web"}))
+    async def start(self, request: StartRequest) -> Json:
+        """Start a run of an exposed tool."""
+        tools = await self._service.tools(request.name)
+        tool = tools.get(request.name)
+        if not tool:
+            raise RefusalError("unknown-tool", f'This server does not offer "{request.name}".')
+        inputs = await asyncio.to_thread(value_of, tool.inputs, request.filled)
+        return await self._launch(lambda on_started: self._service.run(tool, inputs, {"via": "web"}))
 
-    async def answer(self, asked: Answer) -> Json:
-        run = await self._run(asked)
-        if not (question := next((each for each in run.questions if each["id"] == asked.question), None)):
+    async def answer(self, request: AnswerRequest) -> Json:
+        """Answer an open question, or give an approval."""
+        run = await self._get_run(request)
+        question = next((question for question in run.questions if question["id"] == request.question), None)
+        if not question:
             raise RefusalError("unknown-question", "This question has been answered, or its run has ended.")
-        value = await asyncio.to_thread(value_of, question["schema"], asked.filled)
-        return await self._go_on(run, "answer", value=value, question=asked.question, by=f"web:{asked.by}")
+        value = await asyncio.to_thread(value_of, question["schema"], request.filled)
+        return await self._act(run, "answer", value=value, question=request.question, by=f"web:{request.by}")
 
-    async def resume(self, asked: Resume) -> Json:
-        return await self._go_on(await self._run(asked), "resume", latest=asked.latest)
+    async def resume(self, request: ResumeRequest) -> Json:
+        """Resume a run."""
+        return await self._act(await self._get_run(request), "resume", latest=request.latest)
 
-    async def cancel(self, asked: Target) -> Json:
-        return await self._go_on(await self._run(asked), "cancel")
+    async def cancel(self, request: RunRequest) -> Json:
+        """Cancel a run."""
+        return await self._act(await self._get_run(request), "cancel")
 
-    def feedback(self, asked: Verdict) -> Json:
+    def feedback(self, request: FeedbackRequest) -> Json:
+        """Record a verdict on a step."""
         fix = None
-        if asked.fix.strip():
-            fix = convert(asked.fix, lambda value: isinstance(value, dict), "the fix", may_be_prose=True)
-        self._project.feedback(asked.id, asked.step, asked.tag, fix=fix, note=asked.note, by=f"web:{asked.by}")
-        return {"id": asked.id}
+        if request.fix.strip():
+            fix = convert(request.fix, lambda value: isinstance(value, dict), "the fix", may_be_prose=True)
+        by = f"web:{request.by}"
+        self._project.feedback(request.id, request.step, request.tag, fix=fix, note=request.note, by=by)
+        return {"id": request.id}
 
-    async def _run(self, asked: Target) -> skillpin.Run:
-        return await asyncio.to_thread(self._project.get_run, asked.id, whole=False)
+    async def _get_run(self, request: RunRequest) -> skillpin.Run:
+        return await asyncio.to_thread(self._project.get_run, request.id, whole=False)
 
-    async def _go_on(self, run: skillpin.Run, method: str, **options: Any) -> Json:
-        """Paths in a run's inputs count from the folder where it was started, and this process cannot go there."""
+    async def _act(self, run: skillpin.Run, action: Action, **options: Any) -> Json:
+        """Call the project's method `action` on a run, in the folder where the run was started.
+
+        Paths in a run's inputs count from that folder. This process cannot go there, so it may take a child process.
+        """
         folder = run.folder or "."  # An engine's run has none.
         is_gone = not os.path.isdir(folder)
-        if is_gone and method != "cancel":
+        if is_gone and action != "cancel":
             raise RefusalError("missing-folder", f"The run was started in {run.folder}, which is gone. Restore it.")
 
-        async def work(begun: Begun) -> skillpin.Run:
+        async def work(on_started: OnStarted) -> skillpin.Run:
             try:
                 if is_gone or os.path.samefile(folder, "."):
-                    return await getattr(self._project, method)(run.id, **options)  # type: ignore[no-any-return]
-                await child_process.go_on(self._project, self._locked, run, method, options, begun)
+                    outcome: skillpin.Run = await getattr(self._project, action)(run.id, **options)
+                    return outcome
+                await child_process.act(self._project, run, action, options, locked=self._locked, on_started=on_started)
             except skillpin.CheckError as error:
                 raise refusal_of(error) from None
             return run
 
-        if method == "cancel":  # However busy the server is.
-            return await self._begin(work)
-        return await self._begin(lambda begun: self._service.track(work(begun)))
+        if action == "cancel":  # It does not count as a call, so it works however busy the server is.
+            return await self._launch(work)
+        return await self._launch(lambda on_started: self._service.track(work(on_started)))
 
-    async def _begin(self, work: Callable[[Begun], Awaitable[skillpin.Run]]) -> Json:
+    async def _launch(self, work: Callable[[OnStarted], Awaitable[skillpin.Run]]) -> Json:
+        """Do `work` in a task that outlives the request, and reply with the run's id once the run is under way."""
         loop = asyncio.get_running_loop()
-        outcome: asyncio.Future[str] = loop.create_future()
+        started: asyncio.Future[str] = loop.create_future()
 
-        def begun(run_id: str) -> None:
-            if not outcome.done():
-                outcome.set_result(run_id)
+        def on_started(run_id: str) -> None:
+            if not started.done():
+                started.set_result(run_id)
 
-        def hear(event: skillpin.Event) -> None:
-            if event.type == "run" and event.run_id and not outcome.done():
+        def on_event(event: skillpin.Event) -> None:
+            if event.type == "run" and event.run_id and not started.done():
                 with suppress(RuntimeError):  # The loop has closed.
-                    loop.call_soon_threadsafe(begun, event.run_id)
+                    loop.call_soon_threadsafe(on_started, event.run_id)
 
         async def drive() -> None:
             try:
-                with self._project.following(hear):
-                    begun((await work(begun)).id)
+                with self._project.following(on_event):
+                    run = await work(on_started)
+                    on_started(run.id)
             except Exception as error:
-                if not outcome.done():
-                    outcome.set_exception(error)
+                if not started.done():
+                    started.set_exception(error)
                 elif not isinstance(error, RefusalError):
                     _LOG.exception("A run from the web view broke off.")
 
         self._service.spawn(drive())
-        run_id = await asyncio.shield(outcome)
+        run_id = await asyncio.shield(started)
         self._on_change()
         return {"id": run_id}

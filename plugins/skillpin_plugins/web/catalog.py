@@ -1,18 +1,39 @@
-"""The skills at hand, their versions, the flows that pin them, and what is wrong. It imports no pack."""
+"""The available skills, their versions, the flows that pin them, and what is wrong. It imports no pack."""
 
 import os
 from collections import defaultdict
-from contextlib import suppress
-from typing import Any
+from typing import NamedTuple, TypedDict
 
 import skillpin
+from skillpin_plugins.web.replies import Json
 
-Json = dict[str, Any]
+
+class Catalog(TypedDict):
+    """Each skill with its versions, the newest first, and the faults of the project and its flows."""
+
+    skills: list[Json]
+    faults: list[Json]
 
 
-def catalogue(project: skillpin.Project) -> Json:
+class _Usage(TypedDict):
+    """A flow that uses a skill, and the steps that do so directly."""
+
+    flow: str
+    file: str
+    steps: list[str]
+
+
+class _Code(NamedTuple):
+    """A pin with its pack's digest. One pin can stand for both the working code and the locked code."""
+
+    pin: str
+    digest: str
+
+
+def read_catalog(project: skillpin.Project) -> Catalog:
+    """Return the catalog of a project."""
     faults = project.faults()
-    users: dict[tuple[str, str], list[Json]] = defaultdict(list)
+    usages: dict[_Code, list[_Usage]] = defaultdict(list)
     for path in project.flows():
         try:
             flow = project.flow(path, check=False)
@@ -20,40 +41,50 @@ def catalogue(project: skillpin.Project) -> Json:
             faults += error.faults
             continue
         faults += flow.faults
-        graph, file = flow.graph(), os.path.relpath(path, project.root)
-        for pin, digest in dict.fromkeys((str(skill.pin), skill.pack.digest) for skill in flow.skills):
-            steps = [name for name, step in graph.items() if step["uses"] == pin]
-            users[pin, digest].append({"flow": flow.name, "file": file, "steps": steps})
-    versions: dict[str, list[Json]] = defaultdict(list)
+        graph = flow.graph()
+        file = os.path.relpath(path, project.root)
+        for code in dict.fromkeys(map(_code_of, flow.skills)):
+            steps = [name for name, step in graph.items() if step["uses"] == code.pin]
+            usages[code].append({"flow": flow.name, "file": file, "steps": steps})
+
+    versions_by_name: dict[str, list[Json]] = defaultdict(list)
     for skill in project.skills():
-        earlier = versions[skill.pin.name]
-        older = next((each["pin"] for each in earlier if each["pin"] != str(skill.pin)), None)
-        used_by = users[str(skill.pin), skill.pack.digest]
-        earlier.insert(0, {**_described(skill), "used_by": used_by, "changes": _changes(project, older, skill)})
+        versions = versions_by_name[skill.pin.name]
+        previous = next((version["pin"] for version in versions if version["pin"] != str(skill.pin)), None)
+        changes = _changes(project, previous, skill) if previous else None
+        versions.insert(0, {**_describe(skill), "used_by": usages[_code_of(skill)], "changes": changes})
     return {
-        "skills": [{"name": name, "versions": each} for name, each in versions.items()],
-        "faults": [fault_of(fault) for fault in dict.fromkeys(faults)],
+        "skills": [{"name": name, "versions": versions} for name, versions in versions_by_name.items()],
+        "faults": [describe_fault(fault) for fault in dict.fromkeys(faults)],
     }
 
 
-def fault_of(fault: skillpin.Fault) -> Json:
+def describe_fault(fault: skillpin.Fault) -> Json:
+    """Return a fault as JSON, with the line that it is about."""
     return {**fault.to_json(), "excerpt": fault.excerpt}
 
 
-def _described(skill: skillpin.Skill) -> Json:
+def _code_of(skill: skillpin.Skill) -> _Code:
+    return _Code(str(skill.pin), skill.pack.digest)
+
+
+def _describe(skill: skillpin.Skill) -> Json:
     return {
-        **{key: getattr(skill, key) for key in ("kind", "description", "when", "deprecated")},
+        "kind": skill.kind,
+        "description": skill.description,
+        "when": skill.when,
+        "deprecated": skill.deprecated,
         "pin": str(skill.pin),
         "version": skill.pin.version,
         "pack": f"{skill.pack.name} {skill.pack.version}",
         "origin": skill.pack.source.origin,
         "digest": skill.pack.digest,
-        "inputs": _fields(skill.inputs),
-        "outputs": _fields(skill.outputs),
+        "inputs": _describe_fields(skill.inputs),
+        "outputs": _describe_fields(skill.outputs),
     }
 
 
-def _fields(fields: skillpin.Fields) -> list[Json]:
+def _describe_fields(fields: skillpin.Fields) -> list[Json]:
     return [
         {
             "name": name,
@@ -65,8 +96,9 @@ def _fields(fields: skillpin.Fields) -> list[Json]:
     ]
 
 
-def _changes(project: skillpin.Project, older: str | None, skill: skillpin.Skill) -> Json | None:
-    with suppress(skillpin.CheckError):  # One of them is broken, which the faults tell.
-        if older:
-            return {"since": older.partition("@")[2], **project.diff(older, str(skill.pin)).data}
-    return None
+def _changes(project: skillpin.Project, previous: str, skill: skillpin.Skill) -> Json | None:
+    """Return how a skill differs from the pin before it, or None if one of them is broken, which the faults show."""
+    try:
+        return {"since": previous.partition("@")[2], **project.diff(previous, str(skill.pin)).data}
+    except skillpin.CheckError:
+        return None

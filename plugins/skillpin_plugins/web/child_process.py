@@ -1,4 +1,8 @@
-"""Goes on with a run in the folder where it was started, which takes a process of its own. This is both ends."""
+"""Answers, resumes or cancels a run in a child process, which can go to the folder where the run was started.
+
+This module is both ends. The parent writes a `_Request` to the child's stdin. The child writes one line to stdout:
+`null` once the action has taken effect, or else the code and the message of its refusal.
+"""
 
 import asyncio
 import json
@@ -7,32 +11,64 @@ import os
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
+from typing import Any, Literal, TypedDict
 
 import skillpin
 from skillpin_plugins.server.service import RefusalError
 from skillpin_plugins.web.replies import refusal_of
 
-Json = dict[str, Any]
+Action = Literal["answer", "resume", "cancel"]  # A method of `Project`.
+OnStarted = Callable[[str], None]  # It is given the run's id.
 
 
-async def go_on(
-    project: skillpin.Project, locked: bool, run: skillpin.Run, method: str, options: Json, begun: Callable[[str], None]
+class _Request(TypedDict):
+    """The project that the child opens, and what it does there."""
+
+    root: str
+    home: str | None
+    locked: bool
+    folder: str
+    id: str
+    method: Action
+    options: dict[str, Any]
+
+
+async def act(
+    project: skillpin.Project,
+    run: skillpin.Run,
+    action: Action,
+    options: dict[str, Any],
+    *,
+    locked: bool,
+    on_started: OnStarted,
 ) -> None:
-    """Calls `begun` once the project's `method` has taken effect, or raises `RefusalError`. Then waits for its end."""
+    """Have a child act on a run, and wait for its end.
+
+    This calls `on_started` once the action has taken effect, or raises `RefusalError`.
+    """
     home = os.environ.get("SKILLPIN_HOME")
-    order = {"root": str(project.root), "home": home and os.path.abspath(home), "locked": locked, "folder": run.folder}
+    request: _Request = {
+        "root": str(project.root),
+        "home": os.path.abspath(home) if home else None,
+        "locked": locked,
+        "folder": run.folder or ".",
+        "id": run.id,
+        "method": action,
+        "options": options,
+    }
     pipe = asyncio.subprocess.PIPE
     child = await asyncio.create_subprocess_exec(sys.executable, "-P", "-m", __name__, stdin=pipe, stdout=pipe)
     assert child.stdin and child.stdout
     try:
-        child.stdin.write(json.dumps({**order, "id": run.id, "method": method, "options": options}).encode())
+        child.stdin.write(json.dumps(request).encode())
         child.stdin.close()
-        if not (line := await child.stdout.readline()):
+        line = await child.stdout.readline()
+        if not line:
             raise RefusalError("crashed", "The process that was to go on with the run has ended. See the server's log.")
-        if refusal := json.loads(line):
+        refusal = json.loads(line)
+        if refusal:
             raise RefusalError(*refusal)
-        begun(run.id)
+        on_started(run.id)
         await child.wait()
     finally:
         with suppress(ProcessLookupError):  # A run that is still under way is left interrupted.
@@ -40,27 +76,28 @@ async def go_on(
 
 
 def _main() -> None:
-    order, parent = json.load(sys.stdin), os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)
+    """Carry out the parent's request."""
+    request: _Request = json.load(sys.stdin)
+    parent = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)  # What skills print must not reach the parent.
     logging.getLogger("skillpin").setLevel(logging.INFO)  # As in `serve`, so that a step keeps the same lines.
 
-    def tell(refusal: list[str] | None) -> None:
+    def reply_once(refusal: list[str] | None) -> None:
         if not parent.closed:
             with parent:
                 print(json.dumps(refusal), file=parent)
 
-    def hear(event: skillpin.Event) -> None:
-        tell(None)
-
     try:
-        with skillpin.Project(order["root"], locked=order["locked"], home=order["home"], mask_all_logs=True) as project:
-            os.chdir(order["folder"])
-            with project.following(hear), suppress(skillpin.RunError, KeyboardInterrupt):
-                asyncio.run(getattr(project, order["method"])(order["id"], **order["options"]))
+        project = skillpin.Project(request["root"], locked=request["locked"], home=request["home"], mask_all_logs=True)
+        with project:
+            os.chdir(request["folder"])
+            method = getattr(project, request["method"])
+            with project.following(lambda event: reply_once(None)), suppress(skillpin.RunError, KeyboardInterrupt):
+                asyncio.run(method(request["id"], **request["options"]))
     except skillpin.SkillpinError as error:
         refusal = refusal_of(error)
-        tell([refusal.code, str(refusal)[:4000]])
-    tell(None)
+        reply_once([refusal.code, str(refusal)[:4000]])
+    reply_once(None)
 
 
 if __name__ == "__main__":

@@ -1,31 +1,50 @@
-"""Data of any size, cut to what a page can show."""
+"""Cuts data of any size to what a page can show."""
 
-from typing import Any
+from typing import Any, TypedDict
 
-MOST_CHARACTERS = 100_000
-MOST_PARTS = 2000
+MAX_CHARACTERS = 100_000
+MAX_NODES = 2000
 
 
-def preview(value: Any) -> dict[str, Any]:
-    """Its start as `value`, and whether that `is_cut`."""
-    characters, parts, is_cut = MOST_CHARACTERS, MOST_PARTS, False
+class Preview(TypedDict):
+    """The start of a value, and whether there is more."""
 
-    def start_of(node: Any) -> Any:
-        nonlocal characters, parts, is_cut
-        parts -= 1
+    value: Any
+    is_cut: bool
+
+
+def preview(value: Any) -> Preview:
+    """Return as much of a value as fits `MAX_CHARACTERS` and `MAX_NODES`."""
+    cutter = _Cutter()
+    start = cutter.cut(value)
+    return {"value": start, "is_cut": cutter.is_cut}
+
+
+class _Cutter:
+    """Copies a value until its budget of characters or of nodes is spent."""
+
+    def __init__(self) -> None:
+        self.is_cut = False
+        self._characters_left = MAX_CHARACTERS
+        self._nodes_left = MAX_NODES
+
+    def cut(self, node: Any) -> Any:
+        """Return the part of a value that the budget still allows."""
+        self._nodes_left -= 1
         if isinstance(node, str):
-            kept = node[:characters]
-            characters -= len(kept)
-            is_cut = is_cut or len(kept) < len(node)
-            return kept
+            start = node[: self._characters_left]
+            self._characters_left -= len(start)
+            if len(start) < len(node):
+                self.is_cut = True
+            return start
         if not isinstance(node, dict | list):
             return node
+        entries = node.items() if isinstance(node, dict) else enumerate(node)
         pairs = []
-        for key, part in node.items() if isinstance(node, dict) else enumerate(node):
-            if parts <= 0 or not characters:
-                is_cut = True
+        for key, part in entries:
+            if self._nodes_left <= 0 or not self._characters_left:
+                self.is_cut = True
                 break
-            pairs.append((start_of(key) if isinstance(key, str) else key, start_of(part)))
+            cut_key = self.cut(key) if isinstance(key, str) else key
+            pairs.append((cut_key, self.cut(part)))
         return dict(pairs) if isinstance(node, dict) else [part for _, part in pairs]
-
-    return {"value": start_of(value), "is_cut": is_cut}

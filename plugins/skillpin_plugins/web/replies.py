@@ -1,4 +1,4 @@
-"""Between HTTP and the handlers: what was asked, and the reply or the refusal as JSON."""
+"""Connects HTTP to the handlers: it parses what was asked, and sends the reply or the refusal as JSON."""
 
 import asyncio
 import inspect
@@ -14,7 +14,7 @@ from starlette.responses import Response
 import skillpin
 from skillpin_plugins.server.service import RefusalError, without_tracebacks
 
-Json = dict[str, Any]
+Json = dict[str, Any]  # An object for the page's scripts. No Python code depends on its keys.
 
 HEADERS = {
     "Content-Security-Policy": (
@@ -28,53 +28,63 @@ HEADERS = {
     "Cache-Control": "no-store",
 }
 _STATUSES = {"unknown-run": 404, "unknown-step": 404, "unknown-tool": 404, "busy": 503, "journal": 503}
+_HINTS_FOR_THE_TERMINAL = ("bad-answer", "unknown-question")
 _LOG = logging.getLogger("skillpin.serve")
 
 
 def reply(document: Any, status: int = 200) -> Response:
+    """Return a JSON response with the page's security headers."""
     return Response(json.dumps(document), status, HEADERS, "application/json")
 
 
 def refuse(status: int, code: str, message: str) -> Response:
+    """Return the response to a request that is refused."""
     return reply({"error": {"code": code, "message": message}}, status)
 
 
 def refusal_of(error: skillpin.SkillpinError) -> RefusalError:
-    """With each fault's place and remedy, since the page is the owner's."""
+    """Return an error as a refusal. It keeps each fault's place and remedy, since the page is the owner's."""
     faults = [fault for fault in getattr(error, "faults", ()) if fault.severity == "error"]
     lines = []
     for fault in faults:
         place = f"{fault.file}:{fault.line}: " if fault.line else ""
-        hint = "" if fault.code in ("bad-answer", "unknown-question") else fault.hint  # Those are for the terminal.
+        hint = "" if fault.code in _HINTS_FOR_THE_TERMINAL else fault.hint
         lines.append(f"{place}{fault.message}. {hint}".strip())
-    return RefusalError(faults[0].code if faults else "failed", without_tracebacks("\n".join(lines) or str(error)))
+    code = faults[0].code if faults else "failed"
+    return RefusalError(code, without_tracebacks("\n".join(lines) or str(error)))
 
 
 def endpoint(project: skillpin.Project, handler: Callable[[Any], Any]) -> Callable[[Request], Awaitable[Response]]:
-    """`handler` takes a model of the query or of the body, and gives JSON. A plain function runs in a thread."""
+    """Return a Starlette endpoint that calls `handler`, and masks the project's secrets in what it returns.
+
+    The handler's one parameter is annotated with a model of the query, or of a POST's body. A plain function runs in
+    a thread.
+    """
     (parameter,) = inspect.signature(handler).parameters.values()
     model: type[BaseModel] = parameter.annotation
 
     async def handle(request: Request) -> Any:
         if request.method == "POST":
-            asked = model.model_validate_json(await request.body())
+            argument = model.model_validate_json(await request.body())
         else:
-            asked = model.model_validate({name: text for name, text in request.query_params.items() if text})
+            argument = model.model_validate({name: text for name, text in request.query_params.items() if text})
         try:
-            return await (handler(asked) if inspect.iscoroutinefunction(handler) else asyncio.to_thread(handler, asked))
+            if inspect.iscoroutinefunction(handler):
+                return await handler(argument)
+            return await asyncio.to_thread(handler, argument)
         except skillpin.SkillpinError as error:
             raise refusal_of(error) from None
 
     async def respond(request: Request) -> Response:
-        # No form of another site can send this type, even from a browser that tells no Origin.
-        if request.method == "POST" and request.headers.get("content-type", "").split(";")[0] != "application/json":
+        # No form of another site can send this type, even from a browser that sends no Origin.
+        media_type = request.headers.get("content-type", "").split(";")[0]
+        if request.method == "POST" and media_type != "application/json":
             return refuse(415, "bad-request", "The body must be sent as application/json.")
         try:
             document = await handle(request)
             return await asyncio.to_thread(lambda: reply(project.mask(document)))
         except ValidationError as error:
-            flaws = (f"{'.'.join(map(str, each['loc'])) or 'body'}: {each['msg']}" for each in error.errors())
-            return refuse(400, "bad-request", "; ".join(flaws))
+            return refuse(400, "bad-request", _describe_invalid(error))
         except RefusalError as error:
             return refuse(_STATUSES.get(error.code, 400), error.code, project.mask(str(error)))
         except Exception:
@@ -82,3 +92,11 @@ def endpoint(project: skillpin.Project, handler: Callable[[Any], Any]) -> Callab
             return refuse(500, "internal", "Something went wrong in the server. Its log has the cause.")
 
     return respond
+
+
+def _describe_invalid(error: ValidationError) -> str:
+    problems = []
+    for problem in error.errors():
+        place = ".".join(map(str, problem["loc"])) or "body"
+        problems.append(f"{place}: {problem['msg']}")
+    return "; ".join(problems)

@@ -1,33 +1,38 @@
-"""The journal as the page shows it: a list of runs, and one run with one level of its steps and one step."""
+"""The journal as the page shows it: a list of runs, and one run with one level of its steps and one open step."""
 
 import re
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
 import skillpin
-from skillpin_plugins.server.service import RefusalError, without_tracebacks
+from skillpin.state import Answer, ErrorDetails, StepReport
+from skillpin_plugins.server.service import RefusalError, is_approval, without_tracebacks
 from skillpin_plugins.web import questions
-from skillpin_plugins.web.previews import preview
+from skillpin_plugins.web.previews import Preview, preview
+from skillpin_plugins.web.replies import Json
 
-Json = dict[str, Any]
-
-PAGE = 50
-_MOST_LISTED = 200  # Of a run's warnings and answers, and of a step's attempts and calls.
-_BRIEF = ("status", "uses", "digest", "attempts", "started_at", "seconds", "total", "index", "role", "model", "tokens")
+PAGE_SIZE = 50
+_MAX_LISTED = 200  # Of a run's warnings and answers, and of a step's attempts and calls.
+_SUMMARY_KEYS = "status uses digest attempts started_at seconds total index role model tokens".split()
 
 
-class Filters(BaseModel):
+class RunsQuery(BaseModel):
+    """The filters of the list of runs, as `Project.runs` takes them."""
+
     flow: str | None = None
     status: str | None = None
     since: str | None = None
     before: str | None = None
 
 
-class Place(BaseModel):
-    """`inside` is the nested flow to draw, or "." for the run's own. `status` and `offset` pick a loop's items."""
+class RunQuery(BaseModel):
+    """A run, and the step that is open.
+
+    `inside` is the nested flow to draw, or "." for the run's own. `status` and `offset` pick a loop's items.
+    """
 
     id: str
     step: str | None = None
@@ -36,149 +41,210 @@ class Place(BaseModel):
     offset: int = Field(0, ge=0, le=10**9)
 
 
-class Part(BaseModel):
+class DataQuery(BaseModel):
+    """A part of a run or of a step, or the inputs of an approval."""
+
     id: str
     step: str | None = None
     question: str | None = None
     part: Literal["inputs", "outputs", "error"]
 
 
-def listing(project: skillpin.Project, asked: Filters) -> Json:
-    found = project.runs(PAGE + 1, **asked.model_dump())
-    return {"runs": [_brief_run(run) for run in found[:PAGE]], "more": len(found) > PAGE, "names": project.run_names()}
-
-
-def one(project: skillpin.Project, asked: Place) -> Json:
-    """Unless a step is asked for, it opens on the one that failed or that waits."""
-    run, graphs = project.get_run(asked.id, whole=False), project.get_graphs(asked.id)
-    troubled = (run.error or next(iter(run.questions), {})).get("step")
-    path = asked.step or (None if asked.inside else troubled)
-    inside = "" if asked.inside == "." else asked.inside or _flow_around(project, run, graphs, path)
-    cause = _found(project, run.id, run.error["step"]) if run.error and run.error["step"] else None
-    answers = [
-        {**{key: each[key] for key in ("step", "question", "by", "at")}, "answer": preview(each["answer"])}
-        | {"is_approval": "inputs" in each}
-        for each in run.answers[-_MOST_LISTED:]
-    ]
+def list_runs(project: skillpin.Project, query: RunsQuery) -> Json:
+    """Return a page of runs, whether there are more, and the names by which they can be filtered."""
+    runs = project.runs(PAGE_SIZE + 1, **query.model_dump())
     return {
-        **_brief_run(run),
-        "now": datetime.now(UTC).isoformat(timespec="milliseconds"),
-        "cause": cause and _brief_step(cause),
-        "inputs": preview(run.inputs),
-        "outputs": None if run.outputs is None else preview(run.outputs),
-        "warnings": without_tracebacks(run.warnings[:_MOST_LISTED]),
-        "questions": [questions.described(run, each) for each in run.questions[: questions.PAGE]],
-        "answers": answers,
-        "inside": inside,
-        "nodes": _nodes(project, run, graphs, inside),
-        "step": path and _opened(project, run, graphs, path, asked),
+        "runs": [_summarize_run(run) for run in runs[:PAGE_SIZE]],
+        "more": len(runs) > PAGE_SIZE,
+        "names": project.run_names(),
     }
 
 
-def data(project: skillpin.Project, asked: Part) -> Any:
-    """The whole of what a preview has cut."""
-    if asked.question:
-        found = [each for each in project.get_run(asked.id, whole=False).questions if each["id"] == asked.question]
-        if not found:
-            raise RefusalError("unknown-question", "That question is no longer open.")
-        return found[0].get("inputs")
-    if asked.step:
-        value = project.get_step(asked.id, asked.step, limit=0)[asked.part]
+def show_run(project: skillpin.Project, query: RunQuery) -> Json:
+    """Return the page of one run. Unless the query names a step, it opens on the one that failed or that waits."""
+    return _RunPage(project, query).to_json()
+
+
+def whole_data(project: skillpin.Project, query: DataQuery) -> Any:
+    """Return the whole of what a preview has cut."""
+    if query.question:
+        for question in project.get_run(query.id, whole=False).questions:
+            if question["id"] == query.question:
+                return question.get("inputs")
+        raise RefusalError("unknown-question", "That question is no longer open.")
+    if query.step:
+        value = project.get_step(query.id, query.step, limit=0)[query.part]
     else:
-        value = getattr(project.get_run(asked.id, whole=False), asked.part)
-    return without_tracebacks(value) if asked.part == "error" else value
+        value = getattr(project.get_run(query.id, whole=False), query.part)
+    return without_tracebacks(value) if query.part == "error" else value
 
 
-def _brief_run(run: skillpin.Run) -> Json:
-    caller = run.caller or {}  # The rest of it lets a remote caller back into its run.
+class _RunPage:
+    """Reads from the journal only the steps that the page of a run shows."""
+
+    def __init__(self, project: skillpin.Project, query: RunQuery) -> None:
+        self._project = project
+        self._query = query
+        self._run = project.get_run(query.id, whole=False)
+        self._graphs = project.get_graphs(query.id)
+
+    def to_json(self) -> Json:
+        """Return the run, the nodes of the flow that is drawn, and the open step."""
+        run = self._run
+        path = self._open_path()
+        inside = self._drawn_flow(path)
+        cause = self._find_step(run.error["step"]) if run.error and run.error["step"] else None
+        return {
+            **_summarize_run(run),
+            "now": datetime.now(UTC).isoformat(timespec="milliseconds"),
+            "cause": _summarize_step(cause) if cause else None,
+            "inputs": preview(run.inputs),
+            "outputs": _preview_if_any(run.outputs),
+            "warnings": without_tracebacks(run.warnings[:_MAX_LISTED]),
+            "questions": [questions.describe(run, question) for question in run.questions[: questions.PAGE_SIZE]],
+            "answers": [_describe_answer(answer) for answer in run.answers[-_MAX_LISTED:]],
+            "inside": inside,
+            "nodes": self._nodes(inside),
+            "step": self._open_step(path) if path else None,
+        }
+
+    def _open_path(self) -> str | None:
+        """Return the path of the step to open."""
+        if self._query.step:
+            return self._query.step
+        if self._query.inside:
+            return None
+        if self._run.error:
+            return self._run.error.get("step")
+        return self._run.questions[0]["step"] if self._run.questions else None
+
+    def _drawn_flow(self, open_path: str | None) -> str:
+        """Return the path of the nested flow to draw, or "" for the run's own.
+
+        By default it is the nearest that holds the open step. A run of one `flow:` skill is drawn as that flow.
+        """
+        if self._query.inside:
+            return "" if self._query.inside == "." else self._query.inside
+        candidates = []
+        if open_path:
+            candidates = [open_path[: dot.start()] for dot in re.finditer(r"\.", open_path)]
+            candidates.reverse()
+        if self._run.flow in self._graphs:
+            candidates += self._run.steps
+        return next((path for path in candidates if self._is_flow(self._find_step(path))), "")
+
+    def _find_step(self, path: str, *, status: str | None = None, limit: int = 0, offset: int = 0) -> StepReport | None:
+        """Return a step, or None if it has not begun and so has no record."""
+        try:
+            return self._project.get_step(self._run.id, path, status=status, limit=limit, offset=offset)
+        except skillpin.CheckError:
+            return None
+
+    def _is_flow(self, step: StepReport | None) -> bool:
+        """Return whether a step runs a `flow:` skill once, and not in a loop."""
+        return bool(step and step["uses"] in self._graphs and "total" not in step)
+
+    def _nodes(self, inside: str) -> list[Json]:
+        """Return the planned steps of the flow that is drawn, each with its state."""
+        graph = self._graphs[""]
+        steps = self._run.steps
+        prefix = ""
+        if inside:
+            outer = self._project.get_step(self._run.id, inside, limit=0)
+            graph = self._graphs.get(outer["uses"], {})
+            steps = outer.get("steps", {})
+            # A flow that was begun afresh has its latest steps under names such as 2/read.
+            generation = max((int(name.partition("/")[0]) for name in steps if "/" in name), default=0)
+            prefix = f"{generation}/" if generation else ""
+        nodes = []
+        for name, planned in graph.items():
+            path = f"{inside}.{prefix}{name}" if inside else name
+            step = steps.get(prefix + name, StepReport(status="pending"))
+            is_flow = planned["uses"] in self._graphs
+            node = {**planned, **_summarize_step(step), "name": name, "path": path, "is_flow": is_flow}
+            if step["status"] in ("succeeded", "degraded") and "succeeded" in step:
+                node["counts"] = {"succeeded": step["succeeded"], "failed": step["failed"]}
+            elif "total" in step:
+                node["counts"] = self._project.get_step(self._run.id, path, limit=0)["counts"]
+            nodes.append(node)
+        return nodes
+
+    def _open_step(self, path: str) -> Json:
+        """Return all that the page shows of one step."""
+        step = self._find_step(path, status=self._query.status, limit=PAGE_SIZE, offset=self._query.offset)
+        if not step:
+            return {"path": path, "status": "pending"}
+        children = list(step.get("steps", {}).items())
+        model_calls = [call for call in _with_descendants(step) if "tokens" in call]
+        tokens = {
+            "input": sum(call["tokens"]["input"] for call in model_calls),
+            "output": sum(call["tokens"]["output"] for call in model_calls),
+        }
+        error = without_tracebacks(step["error"])
+        attempts = step["timeline"][-_MAX_LISTED:]
+        verdicts = [verdict for verdict in self._project.verdicts(run_id=self._run.id) if verdict["step"] == path]
+        return {
+            **_summarize_step(step),
+            "inputs": _preview_if_any(step["inputs"]),
+            "outputs": _preview_if_any(step["outputs"]),
+            "warnings": without_tracebacks(step["warnings"][-_MAX_LISTED:]),
+            "logs": without_tracebacks(step["logs"][-_MAX_LISTED:]),
+            "path": path,
+            "is_flow": bool(children) and self._is_flow(step),
+            "evidence": preview(error["data"]) if error and error["data"] else None,
+            "timeline": [{**attempt, "error": _summarize_error(attempt["error"])} for attempt in attempts],
+            "below": [{**_summarize_step(child), "name": name} for name, child in children[-_MAX_LISTED:]],
+            "more_below": max(len(children) - _MAX_LISTED, 0),
+            "items": [_summarize_step(item) for item in step.get("items", ())],
+            "counts": step.get("counts"),
+            "tokens": tokens if model_calls else None,
+            "cost": sum(call.get("cost") or 0 for call in model_calls) or None,
+            "verdicts": [_pick(verdict, ["tag", "note", "by", "at"]) for verdict in verdicts],
+        }
+
+
+def _summarize_run(run: skillpin.Run) -> Json:
     return {
-        **{key: getattr(run, key) for key in ("id", "flow", "status", "started_at", "ended_at")},
-        "via": caller.get("via"),
-        "error": _brief_error(run.error),
+        "id": run.id,
+        "flow": run.flow,
+        "status": run.status,
+        "started_at": run.started_at,
+        "ended_at": run.ended_at,
+        "via": (run.caller or {}).get("via"),  # The rest of `caller` would let anyone into a remote caller's run.
+        "error": _summarize_error(run.error),
         "waiting": len(run.questions),
         "warned": len(run.warnings),
     }
 
 
-def _brief_error(error: Json | None) -> Json | None:
-    return error and {
-        "code": error["code"],
-        "message": without_tracebacks(error["message"])[:4000],
-        "step": error.get("step"),
-    }
+def _summarize_error(error: ErrorDetails | None) -> Json | None:
+    if not error:
+        return None
+    return {"code": error["code"], "message": without_tracebacks(error["message"])[:4000], "step": error.get("step")}
 
 
-def _brief_step(step: Json) -> Json:
-    return {**{key: step[key] for key in _BRIEF if key in step}, "error": _brief_error(step.get("error"))}
+def _summarize_step(step: StepReport) -> Json:
+    return {**_pick(step, _SUMMARY_KEYS), "error": _summarize_error(step.get("error"))}
 
 
-def _found(project: skillpin.Project, run_id: str, path: str, **page: Any) -> Json | None:
-    """A step that has not begun has no record."""
-    with suppress(skillpin.CheckError):
-        return project.get_step(run_id, path, **{"limit": 0, **page})
-    return None
-
-
-def _is_flow(step: Json | None, graphs: dict[str, Json]) -> bool:
-    return bool(step and step["uses"] in graphs and "total" not in step)
-
-
-def _flow_around(project: skillpin.Project, run: skillpin.Run, graphs: dict[str, Json], path: str | None) -> str:
-    """The nearest nested flow that holds a step. A run of one `flow:` skill is drawn as that flow."""
-    above = [path[: dot.start()] for dot in re.finditer(r"\.", path)] if path else []
-    sole = list(run.steps) if run.flow in graphs else []
-    return next((each for each in (*reversed(above), *sole) if _is_flow(_found(project, run.id, each), graphs)), "")
-
-
-def _nodes(project: skillpin.Project, run: skillpin.Run, graphs: dict[str, Json], inside: str) -> list[Json]:
-    graph, steps, prefix = graphs[""], run.steps, ""
-    if inside:
-        outer = project.get_step(run.id, inside, limit=0)
-        graph, steps = graphs.get(outer["uses"], {}), outer.get("steps", {})
-        # A flow that was begun afresh has its latest steps under names such as 2/read.
-        take = max((int(name.partition("/")[0]) for name in steps if "/" in name), default=0)
-        prefix = f"{take}/" if take else ""
-    nodes = []
-    for name, planned in graph.items():
-        path = f"{inside}.{prefix}{name}" if inside else name
-        step = steps.get(prefix + name, {"status": "pending"})
-        node = {**planned, **_brief_step(step), "name": name, "path": path, "is_flow": planned["uses"] in graphs}
-        if step["status"] in ("succeeded", "degraded") and "succeeded" in step:
-            node["counts"] = {"succeeded": step["succeeded"], "failed": step["failed"]}
-        elif "total" in step:
-            node["counts"] = project.get_step(run.id, path, limit=0)["counts"]
-        nodes.append(node)
-    return nodes
-
-
-def _opened(project: skillpin.Project, run: skillpin.Run, graphs: dict[str, Json], path: str, asked: Place) -> Json:
-    step = _found(project, run.id, path, status=asked.status, limit=PAGE, offset=asked.offset)
-    if not step:
-        return {"path": path, "status": "pending"}
-    below = list(step.get("steps", {}).items())
-    used = [each for each in (step, *_all_below(step)) if "tokens" in each]
-    error = without_tracebacks(step["error"])
+def _describe_answer(answer: Answer) -> Json:
     return {
-        **_brief_step(step),
-        **{key: None if step[key] is None else preview(step[key]) for key in ("inputs", "outputs")},
-        **{key: without_tracebacks(step[key][-_MOST_LISTED:]) for key in ("warnings", "logs")},
-        "path": path,
-        "is_flow": bool(below) and _is_flow(step, graphs),
-        "evidence": preview(error["data"]) if error and error["data"] else None,
-        "timeline": [{**each, "error": _brief_error(each["error"])} for each in step["timeline"][-_MOST_LISTED:]],
-        "below": [{**_brief_step(each), "name": name} for name, each in below[-_MOST_LISTED:]],
-        "more_below": max(len(below) - _MOST_LISTED, 0),
-        "items": [_brief_step(each) for each in step.get("items", ())],
-        "counts": step.get("counts"),
-        "tokens": {way: sum(each["tokens"][way] for each in used) for way in ("input", "output")} if used else None,
-        "cost": sum(each.get("cost") or 0 for each in used) or None,
-        "verdicts": [
-            {key: each[key] for key in ("tag", "note", "by", "at")}
-            for each in project.verdicts(run_id=run.id)
-            if each["step"] == path
-        ],
+        **_pick(answer, ["step", "question", "by", "at"]),
+        "answer": preview(answer["answer"]),
+        "is_approval": is_approval(answer),
     }
 
 
-def _all_below(step: Json) -> list[Json]:
-    return [each for inner in step.get("steps", {}).values() for each in (inner, *_all_below(inner))]
+def _pick(record: Mapping[str, Any], keys: list[str]) -> Json:
+    """Return those of the keys that the record has, with their values."""
+    return {key: record[key] for key in keys if key in record}
+
+
+def _preview_if_any(value: Any) -> Preview | None:
+    return None if value is None else preview(value)
+
+
+def _with_descendants(step: StepReport) -> Iterator[StepReport]:
+    yield step
+    for child in step.get("steps", {}).values():
+        yield from _with_descendants(child)

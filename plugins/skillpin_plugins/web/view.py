@@ -39,7 +39,7 @@ class WebView:
         server = self._server
         project = server.project
         overviews = Overviews(server.service, self._reloads, has_token=server.needs_token)
-        actions = Actions(server.service, locked=server.options.locked, on_change=overviews.forget_questions)
+        actions = Actions(server.service, locked=server.options.locked, on_change=overviews.invalidate_questions)
 
         def json_route(method: str, name: str, handler: Callable[[Any], Any]) -> Route:
             return Route(f"/ui/{name}", endpoint(project, handler), methods=[method])
@@ -52,10 +52,10 @@ class WebView:
             json_route("GET", "inbox", overviews.inbox),
             json_route("GET", "skills", overviews.skills),
             json_route("GET", "health", overviews.health),
-            json_route("GET", "runs", partial(runs.listing, project)),
-            json_route("GET", "run", partial(runs.one, project)),
-            json_route("GET", "data", partial(runs.data, project)),
-            json_route("GET", "offers", actions.offers),
+            json_route("GET", "runs", partial(runs.list_runs, project)),
+            json_route("GET", "run", partial(runs.show_run, project)),
+            json_route("GET", "data", partial(runs.whole_data, project)),
+            json_route("GET", "offers", actions.tools),
             json_route("POST", "start", actions.start),
             json_route("POST", "answer", actions.answer),
             json_route("POST", "resume", actions.resume),
@@ -69,7 +69,7 @@ class WebView:
         if path == "/ui/session" or path.startswith("/ui/static/"):
             return Access.ANONYMOUS
         is_web_view = path == "/" or path.startswith("/ui/")
-        if is_web_view and self._sessions.admits(request):
+        if is_web_view and self._sessions.is_signed_in(request):
             return Access.AUTHENTICATED
         if path == "/" and request.scope["method"] == "GET":
             return files.page(401)  # The page then asks for the token.

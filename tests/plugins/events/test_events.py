@@ -10,8 +10,8 @@ import pytest
 import skillpin
 from eventkit import SHIP, check_a_ring_stops, check_foreign_events, emit, listening, paid, shop, statuses, worker
 from kit import add_work, wait_for
-from skillpin_plugins.events.dead_letters import events_aside
-from skillpin_plugins.events.envelope import UnfitError, read_event
+from skillpin_plugins.events.dead_letters import list_dead_letters
+from skillpin_plugins.events.envelope import InvalidEventError, read_event
 
 TOPIC = "events/order.paid"
 TILL = "steps: {tell: {uses: std/emit@1.0.0, with: {type: order.paid, payload: {name: a}}, %s}}"
@@ -57,7 +57,7 @@ def test_a_ring_is_stopped(project):
 
 @pytest.mark.parametrize("body", [b"", b"\xff", b"{", b"[" * 100_000, b'{"event_type": "a", "payload": NaN}', b'{"event_type": "a", "payload": 1, "id": true}', b'{"event_type": "a", "payload": "\\ud800"}'], ids=range(7))  # fmt: skip
 def test_what_is_no_event_is_malformed(body):
-    with pytest.raises(UnfitError) as refused:
+    with pytest.raises(InvalidEventError) as refused:
         read_event(body, "here", "a")
     assert refused.value.code == "malformed"
 
@@ -79,7 +79,7 @@ def test_a_broken_flow_keeps_its_events_and_holds_up_no_other(project, caplog):
         wait_for(lambda: statuses(opened, "wrap") == ["succeeded"])
         project.flow(SHIP, "late")
         wait_for(lambda: statuses(opened, "late") == ["succeeded"])
-        assert events_aside(opened) == []
+        assert list_dead_letters(opened) == []
 
 
 def test_an_event_waits_while_its_flow_is_refused(project, caplog):
@@ -130,7 +130,7 @@ def test_what_was_set_aside_is_listed_and_runs_once_its_flow_is_corrected(projec
     with listening(project) as opened:
         opened.topics.append(TOPIC, "1", paid("a"))
         opened.topics.append(TOPIC, "2", [])
-        wait_for(lambda: len(events_aside(opened)) == 2)
+        wait_for(lambda: len(list_dead_letters(opened)) == 2)
     assert 'ship  order.paid  bad-input  input "name": in `event.payload.nmae`' in project("events").out
     project.flow(SHIP, "ship")
     retried = project("events", "--retry", "--json").json

@@ -97,7 +97,7 @@ def test_a_cookie_ends_with_its_time_or_its_token(page, monkeypatch):
 
     def admits(token, cookie):
         headers = [(b"host", page.base_url.netloc), (b"cookie", f"{name}={cookie}".encode())]
-        return sessions.Sessions(token).admits(HTTPConnection({"type": "http", "path": "/", "headers": headers}))
+        return sessions.Sessions(token).is_signed_in(HTTPConnection({"type": "http", "path": "/", "headers": headers}))
 
     assert admits(TOKEN, value)
     assert not admits(f"{TOKEN}2", value)
@@ -196,7 +196,7 @@ def test_an_exception_is_shown_without_its_traceback(page):
 
 
 def test_a_long_value_is_cut_and_can_be_fetched_whole(page):
-    text = "é" * (previews.MOST_CHARACTERS + 1)
+    text = "é" * (previews.MAX_CHARACTERS + 1)
     run_id = page.act("start", name="demo__work", filled={"name": text})["id"]
     shown = page.until(run_id, "succeeded", step="work")["step"]["outputs"]
     assert shown["is_cut"]
@@ -299,8 +299,8 @@ def test_the_list_and_the_inbox_cost_the_same_however_many_runs_there_are(tmp_pa
         benchmark["write_journal"](tmp_path / str(size), size)
         with monkeypatch.context() as patch, skillpin.Project(tmp_path / str(size)) as project:
             patch.setattr(sqlite3, "connect", counting)
-            assert runs.listing(project, runs.Filters())["runs"][0]["id"] == f"run-{size - 1:06}"
-            lists = [cost(runs.listing, project, runs.Filters(**filters)) for filters in every]
+            assert runs.list_runs(project, runs.RunsQuery())["runs"][0]["id"] == f"run-{size - 1:06}"
+            lists = [cost(runs.list_runs, project, runs.RunsQuery(**filters)) for filters in every]
             costs.append([*lists, cost(questions.open_questions, project)])
     assert all(costs[0])
     assert costs[1] == costs[0]
