@@ -64,6 +64,7 @@ class RunRecorder(StepRecorder):
         self._now = now
         self._script = script
         self._passes = 0
+        self._has_asked = False
         self._open_keys: set[str] = set()  # The questions that this pass has asked, and found without an answer.
         self._answers_seen = 0  # How many answers there were at the last poll.
         self._answers_before_pass = 0
@@ -91,6 +92,7 @@ class RunRecorder(StepRecorder):
     async def ask(self, key: str, record: StepRecord, question: QuestionText) -> Any:
         """Return the answer to the question with this key. If it has none, record it as open and raise `Paused`."""
         masked: QuestionText = self._writer.secrets.mask(question)
+        self._has_asked = True
         row = await retry(self._find_or_add_question, key, record.path, masked)
         if row.answer is not None:
             return from_json(row.answer)
@@ -149,8 +151,10 @@ class RunRecorder(StepRecorder):
         unfinished = ["running", "retrying"]
         if status == "cancelled":
             unfinished.append("paused")
-        self._journal.replace_step_status(self.run_id, unfinished, "cancelled")
-        self._withdraw_questions(keep=set())
+        if self._is_resumed or not set(self._recorded.values()).isdisjoint(unfinished):
+            self._journal.replace_step_status(self.run_id, unfinished, "cancelled")
+        if self._is_resumed or self._has_asked:
+            self._withdraw_questions(keep=set())
 
     def _withdraw_questions(self, keep: set[str]) -> None:
         """Delete the open questions, except those with these keys."""

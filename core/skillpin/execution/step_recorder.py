@@ -34,7 +34,7 @@ class StepRecorder(ABC):
         self._writer = writer
         self._journal = writer.journal
         self._is_resumed = is_resumed
-        self._recorded: set[str] = set()  # The paths that have been noted or saved here.
+        self._recorded: dict[str, str] = {}  # By path, the status of each step that has been noted or saved here.
         self._parents: set[str] = set()  # The paths that have one of those below them.
         self._tokens: dict[str, int] = {}  # By prefix.
         self._listeners: dict[Callable[[], None], None] = {}  # A set that keeps its order, for replays.
@@ -45,15 +45,14 @@ class StepRecorder(ABC):
 
     def note(self, record: StepRecord, is_news: bool = True) -> None:
         """Record that a step is under way. This may be written late, or never."""
-        self._track(record.path)
+        self._track(record)
         self._writer.note(self.run_id, record)
         if is_news and self.events.is_observed:
             self.events.step_changed(record)
 
     async def save(self, record: StepRecord) -> None:
         """Record a step, and return once that is durable."""
-        if record.path not in self._recorded:
-            self._track(record.path)
+        self._track(record)
         await self._writer.save(self.run_id, record)
         if self._writer.lost:
             self._writer.raise_if_lost(self.run_id)
@@ -112,8 +111,9 @@ class StepRecorder(ABC):
         """Emit an event that is not recorded. It may be called from any thread."""
         self.events.emit(event, record, data)
 
-    def _track(self, path: str) -> None:
-        self._recorded.add(path)
+    def _track(self, record: StepRecord) -> None:
+        path = record.path
+        self._recorded[path] = record.status
         while "." in path:
             path = path.rpartition(".")[0]
             self._parents.add(path)
