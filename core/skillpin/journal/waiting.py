@@ -37,21 +37,23 @@ class Backoff:
 
 async def retry(work: Callable[_Arguments, _Result], *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
     """Call `work` until the journal is not busy. Unless it is busy, no other task runs meanwhile."""
-    backoff = Backoff()
+    backoff = None
     while True:
         try:
             return work(*args, **kwargs)
         except JournalBusyError as busy:
+            backoff = backoff or Backoff()
             delay = backoff.next_delay(busy)
         await asyncio.sleep(delay)
 
 
 def retry_blocking(work: Callable[_Arguments, _Result], *args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
     """Call `work` until the journal is not busy, and block this thread between tries."""
-    backoff = Backoff()
+    backoff = None
     while True:
         try:
             return work(*args, **kwargs)
         except JournalBusyError as busy:
+            backoff = backoff or Backoff()
             delay = backoff.next_delay(busy)
         time.sleep(delay)

@@ -8,6 +8,7 @@ from collections import deque
 from collections.abc import Callable, Container
 from dataclasses import dataclass
 
+from skillpin.journal.grouping import Grouping
 from skillpin.journal.interface import Journal, JournalBusyError, JournalError
 from skillpin.journal.rows import StepRow
 from skillpin.journal.step_rows import encode_step
@@ -33,11 +34,12 @@ class RunWrites:
 class Batch:
     """What goes into one commit. Once `is_done`, `error` says whether that failed."""
 
-    __slots__ = ("backoff", "changes", "error", "is_done", "runs")
+    __slots__ = ("backoff", "changes", "error", "is_done", "runs", "waiters")
 
     def __init__(self) -> None:
         self.runs: dict[str, RunWrites] = {}
         self.changes: list[Change] = []
+        self.waiters = 0  # How many tasks wait for it.
         self.backoff: Backoff | None = None  # Set when it first finds the journal busy.
         self.is_done = False
         self.error: Exception | None = None
@@ -148,6 +150,7 @@ class _ThreadState(threading.local):
 
     def __init__(self) -> None:
         self.batch = Batch()
+        self.grouping = Grouping()
         self.notes: dict[str, dict[str, StepRecord]] = {}  # By run, and then by path.
         self.timer_loop: asyncio.AbstractEventLoop | None = None  # The loop on which a timer will write the notes.
 
@@ -181,13 +184,17 @@ class BatchingWriter(Writer):
 
     async def commit(self, change: Change | None = None) -> None:
         """Add the change to the next commit, and wait for that. Other tasks that are ready get to join it first."""
-        batch = self._local.batch
+        local = self._local
+        batch = local.batch
+        batch.waiters += 1
         if change:
             batch.changes.append(change)
         try:
-            await asyncio.sleep(0)
+            if local.grouping.should_yield():
+                await asyncio.sleep(0)
         finally:  # Even if this is cancelled: the step has had its effect.
-            if batch is self._local.batch:
+            if batch is local.batch:
+                local.grouping.count_batch(batch.waiters)
                 self._flush()
         while not batch.is_done:
             await asyncio.sleep(self._next_try - time.monotonic())

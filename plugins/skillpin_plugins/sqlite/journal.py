@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
+from functools import cache
 from heapq import merge
 from itertools import islice
 from typing import Any
@@ -108,11 +109,7 @@ class SQLiteJournal(Journal):
 
     def update_run(self, run_id: str, /, **fields: Any) -> None:
         """Set some fields of a run."""
-        unknown = fields.keys() - RunRow._fields
-        if unknown:
-            raise ValueError(f"a run has no fields {sorted(unknown)}")
-        assignments = ", ".join(f"{name} = ?" for name in fields)
-        self._database.write(f"UPDATE runs SET {assignments} WHERE id = ?", (*fields.values(), run_id))
+        self._database.write(_update_run_statement(*fields), (*fields.values(), run_id))
 
     def delete_run(self, run_id: str) -> None:
         """Delete a run and what belongs to it."""
@@ -274,6 +271,15 @@ class SQLiteJournal(Journal):
     def acknowledge(self, topic: str, reader: str, position: int) -> None:
         """Move a reader forward."""
         self._database.write(_ACKNOWLEDGE, (topic, reader, position))
+
+
+@cache
+def _update_run_statement(*names: str) -> str:
+    unknown = set(names).difference(RunRow._fields)
+    if unknown:
+        raise ValueError(f"a run has no fields {sorted(unknown)}")
+    assignments = ", ".join(f"{name} = ?" for name in names)
+    return f"UPDATE runs SET {assignments} WHERE id = ?"
 
 
 def _select_runs(
