@@ -84,7 +84,9 @@ class Pool:
             warn(attempt, answer["outside_imports"])
             if "error" in answer:
                 raise skillpin.SkillError(**answer["error"])
-            return restore_foreign(answer["result"]) if answer["has_foreign"] else answer["result"]
+            if answer["has_foreign"]:
+                return restore_foreign(answer["result"])
+            return answer["result"]
 
         return call
 

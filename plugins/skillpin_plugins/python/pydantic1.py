@@ -79,7 +79,9 @@ def as_json(value: Any, fallback: Callable[[Any], Any] | None) -> Any:
 
     def encode(part: Any) -> Any:
         try:
-            return part.dict(by_alias=True) if isinstance(part, pydantic.BaseModel) else encoder(part)
+            if isinstance(part, pydantic.BaseModel):
+                return part.dict(by_alias=True)
+            return encoder(part)
         except TypeError as error:
             if fallback:
                 return fallback(part)

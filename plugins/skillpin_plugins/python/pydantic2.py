@@ -128,7 +128,9 @@ def read_field(hint: Any, default: Any, _: FieldInfo) -> FieldSettings:
             value = field.get_default(call_default_factory=True, validated_data=arguments)
         else:
             value = field.get_default(call_default_factory=True)
-        return _type_adapter(hint).validate_python(value) if field.validate_default else value
+        if field.validate_default:
+            return _type_adapter(hint).validate_python(value)
+        return value
 
     alias = field.validation_alias or field.alias
     aliases = tuple(choice for choice in getattr(alias, "choices", [alias]) if isinstance(choice, str))

@@ -48,7 +48,9 @@ class StandIns:
         """Return the stand-in for `function`, which the pack's code imported under the dotted `name`."""
         if name == "addHandler":
             is_logger = getattr(function, "__qualname__", "") == "Logger.addHandler" and hasattr(function, "__self__")
-            return partial(self._registrations.add_handler, function) if is_logger else function
+            if is_logger:
+                return partial(self._registrations.add_handler, function)
+            return function
         if not _is_from_library(name, function):  # A variable hides the import, or a test has put a mock in.
             return function
         if name in METRIC_CLASSES:
