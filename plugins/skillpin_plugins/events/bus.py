@@ -4,12 +4,15 @@ import asyncio
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import skillpin
 from skillpin_plugins.events.envelope import Envelope
 
 _POLL_SECONDS = 0.1
+# Threads of their own, so that many writes that wait for a lock leave the shared threads to those who only read.
+_WRITERS = ThreadPoolExecutor(4, thread_name_prefix="skillpin-events")
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,11 @@ class Bus(ABC):
         """Close the connection. This never raises, even if `connect` has."""
 
 
+async def write_off_loop(write: Callable[..., None], *arguments: object) -> None:
+    """Call a function that writes to the journal, and so blocks while another process has that locked."""
+    await asyncio.get_running_loop().run_in_executor(_WRITERS, write, *arguments)
+
+
 class JournalBus(Bus):
     """Carries events in the journal. Two workers may get the same event; the run's id decides which of them runs it."""
 
@@ -57,21 +65,21 @@ class JournalBus(Bus):
 
     async def publish(self, event: Envelope) -> None:
         """Append the event to the topic of its type."""
-        self._topics.append(f"events/{event['event_type']}", event["id"], event)
+        await write_off_loop(self._topics.append, f"events/{event['event_type']}", event["id"], event)
 
     async def subscribe(self, event_type: str, group: str) -> Receive:
         """Return a function that polls the topic of that type."""
         topic = f"events/{event_type}"
 
         async def receive() -> Delivery | None:
-            entries = self._topics.read(topic, group, 1)
+            entries = await asyncio.to_thread(self._topics.read, topic, group, 1)
             if not entries:
                 await asyncio.sleep(_POLL_SECONDS)
                 return None
             position = entries[0]["position"]
 
             async def acknowledge() -> None:
-                self._topics.acknowledge(topic, group, position)
+                await write_off_loop(self._topics.acknowledge, topic, group, position)
 
             return Delivery(json.dumps(entries[0]["content"]).encode(), f"journal:{position}", acknowledge)
 

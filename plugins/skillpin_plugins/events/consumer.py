@@ -10,7 +10,7 @@ from typing import Any
 
 import skillpin
 from skillpin_plugins.events.brokers import bus_for
-from skillpin_plugins.events.bus import Delivery, Receive, describe_error
+from skillpin_plugins.events.bus import Delivery, Receive, describe_error, write_off_loop
 from skillpin_plugins.events.dead_letters import add_dead_letter
 from skillpin_plugins.events.envelope import InvalidEventError
 from skillpin_plugins.events.settings import DEFAULT_CONCURRENCY, Broker
@@ -61,7 +61,7 @@ class _Consumer:
             await self._refresh()
             has_engine = "engine" in self._project.settings  # An engine resumes its runs by itself.
             if time.monotonic() >= next_recovery and not has_engine:
-                self._recover()
+                await self._recover()
                 next_recovery = time.monotonic() + _RECOVERY_SECONDS
             await asyncio.sleep(_REFRESH_SECONDS)
 
@@ -175,7 +175,7 @@ class _Consumer:
                 with self._project.following(on_event):
                     _log_outcome(await run_event(self._project, flow, delivery.body, delivery.place))
             except InvalidEventError as error:
-                add_dead_letter(self._project, subscription, delivery, error)
+                await write_off_loop(add_dead_letter, self._project, subscription, delivery, error)
                 _LOG.warning("An event for %s was set aside: %s. See `skillpin events`.", subscription.flow, error)
             set_stored()
         except Exception as error:
@@ -184,10 +184,10 @@ class _Consumer:
             else:
                 stored.set_exception(error)
 
-    def _recover(self) -> None:
+    async def _recover(self) -> None:
         """Resume the interrupted runs that events began. The broker will not send those events again."""
         try:
-            interrupted = self._project.runs(sys.maxsize, status="interrupted")
+            interrupted = await asyncio.to_thread(self._project.runs, sys.maxsize, status="interrupted")
         except skillpin.SkillpinError as error:
             _LOG.warning("Cannot look for interrupted runs: %s", error)
             return
@@ -200,7 +200,7 @@ class _Consumer:
     async def _resume(self, run: skillpin.Run) -> None:
         try:
             async with self._slots[run.flow]:
-                current = self._project.get_run(run.id, whole=False)
+                current = await asyncio.to_thread(self._project.get_run, run.id, whole=False)
                 if current.status == "interrupted":  # Another worker may have been first.
                     _log_outcome(await self._project.resume(run.id))
         except skillpin.RunError as error:

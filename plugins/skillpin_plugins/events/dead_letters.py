@@ -1,5 +1,6 @@
 """Dead letters: the events that started no run, kept in the journal with the reason. Users see them as "set aside"."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from typing import NotRequired, TypedDict, cast
@@ -50,7 +51,7 @@ async def retry_dead_letters(
     project: skillpin.Project, flows: dict[Subscription, skillpin.Flow]
 ) -> AsyncIterator[skillpin.Run]:
     """Run the dead letters that fit their flows now, one at a time, and yield each run."""
-    for letter in list_dead_letters(project):
+    for letter in await asyncio.to_thread(list_dead_letters, project):
         flow = flows.get(_subscription(letter))
         if not flow:
             continue
