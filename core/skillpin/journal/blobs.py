@@ -61,12 +61,12 @@ def require_blob(journal: Journal, run_id: str, blob_hash: str) -> bytes:
 
 
 def changed_while_read(run_id: str) -> JournalBusyError:
-    """Return the error for a row that refers to something that is gone.
+    """Return the error for two reads of a run that do not agree.
 
-    `gc` or `record: summary` has got in between two reads, so reading again from the start will do.
+    A writer, such as `gc`, has got in between them, so reading again from the start will do.
     """
     hint = "If this happens again, the journal is damaged. Move it aside to start a new one."
-    return JournalBusyError(Fault("journal", f"a part of run {run_id} is gone from the journal", hint), timeout=0.1)
+    return JournalBusyError(Fault("journal", f"a part of run {run_id} is gone from the journal", hint), timeout=0.5)
 
 
 class ValueDecoder:

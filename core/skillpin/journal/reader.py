@@ -173,10 +173,17 @@ class RunReader:
         program: Json = from_json(content)
         return program
 
+    def _status(self, row: RunRow) -> str:
+        """Return a run's status, which is `interrupted` if it is stored as running and has no live owner."""
+        if row.status != "running" or self._is_owned(row):
+            return row.status
+        current = self._journal.get_run(row.id)
+        if not current or (current.status, current.owner) != (row.status, row.owner):
+            raise changed_while_read(row.id)  # Its owner let go of it only because it has just ended or paused.
+        return "interrupted"
+
     def _to_run(self, row: RunRow, steps: Callable[[], dict[str, StepReport]]) -> Run:
-        status = row.status
-        if status == "running" and not self._is_owned(row):
-            status = "interrupted"
+        status = self._status(row)
         questions, answers = self._questions_and_answers(row.id)
         decoder = ValueDecoder.for_run(self._journal, row.id)
         return Run(
