@@ -100,7 +100,7 @@ class Project(RunQueries):
 
         environment_host = EnvironmentHost(self.root, self._state_folder)
         store = Store(self._state_folder, partial(load_environments, self.plugins, environment_host))
-        workspace = Workspace.open(self.root, self.plugins, settings, store, self.topics, locked)
+        workspace = Workspace.open(self.root, self.plugins, settings, store, self.topics, is_strict=locked)
         workspace.registry.reader.in_place = in_place
         pack_folders = [folder for pack in packs for folder in checking.contents_of(pack)[0]]
         if pack_folders:

@@ -106,7 +106,7 @@ class RunQueries:
         """Record a verdict on a step's result, and return it. `fix` is the right outputs, or some of them."""
         journal = self._runner.journal
         given = Feedback(tag=tag, fix=fix, note=note, by=by)
-        verdict = retry_blocking(build_verdict, journal.reader, self._runner.secrets, run_id, step, given)
+        verdict = retry_blocking(build_verdict, journal.reader, self._runner.secrets, run_id, path=step, feedback=given)
         retry_blocking(journal.storage.add_verdict, run_id, verdict["uses"], dumps(verdict))
         return verdict
 

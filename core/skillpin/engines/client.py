@@ -42,7 +42,7 @@ class EngineClient:
         """Hand a new run to the engine and, unless `detach`, follow it. Raises `BusyError` if its id is taken."""
         run = replace(new.run, folder="")  # Its paths count from the folder of whichever worker has the step.
         draft = InMemoryJournal()
-        ownership.create(draft, run, Manifest.of(new.flow), new.inputs_text, bundles.DRIVER_OWNER)
+        ownership.create(draft, run, Manifest.of(new.flow), new.inputs_text, owner=bundles.DRIVER_OWNER)
         bundle: StartBundle = {
             **bundles.export_run(draft, run.id),
             "summarises": self._runner.journal.summarises,

@@ -55,7 +55,7 @@ class GivenAnswer(TypedDict):
     by: str
 
 
-def create(journal: Journal, run: StoredRun, flow: Program, inputs_text: bytes, owner: str) -> None:
+def create(journal: Journal, run: StoredRun, flow: Program, inputs_text: bytes, *, owner: str) -> None:
     """Add a run that is starting. Call it in a transaction. Raises `BusyError` if the id is taken."""
     blobs: dict[str, bytes] = {}
     row = RunRow(

@@ -214,7 +214,7 @@ class _ActiveRun:
 
 async def _create(journal: ProjectJournal, new: NewRun) -> None:
     """Record a new run as this project's."""
-    create = partial(ownership.create, journal.storage, new.run, new.flow, new.inputs_text, journal.owner)
+    create = partial(ownership.create, journal.storage, new.run, new.flow, new.inputs_text, owner=journal.owner)
 
     def create_alone() -> None:
         with journal.storage.transaction():

@@ -27,7 +27,7 @@ class Feedback(TypedDict):
     by: str | None
 
 
-def build_verdict(reader: RunReader, secrets: Secrets, run_id: str, path: str | None, feedback: Feedback) -> Json:
+def build_verdict(reader: RunReader, secrets: Secrets, run_id: str, *, path: str | None, feedback: Feedback) -> Json:
     """Validate feedback on the step at `path`, and return the verdict to store. A run of one step needs no `path`.
 
     The verdict has its own copy of the step's inputs and outputs, since it outlasts the run.

@@ -28,6 +28,8 @@ class _Contents:
 
 
 class _Verdict(NamedTuple):
+    """A verdict, with the run and the pin by which it is found."""
+
     run_id: str
     uses: str
     content: str

@@ -194,7 +194,8 @@ class SQLiteJournal(Journal):
             f"SELECT {_STEP_WITHOUT_VALUES} FROM steps WHERE {_ITEMS} AND (?3 ISNULL OR status = ?3) "
             "ORDER BY length(path), path LIMIT ?4 OFFSET ?5"
         )
-        return list(map(StepRow._make, self._database.select(query, run_id, f"{loop}[", status, limit, offset)))
+        parameters = run_id, f"{loop}[", status, limit, offset
+        return list(map(StepRow._make, self._database.select(query, *parameters)))
 
     def count_items(self, run_id: str, loop: str) -> dict[str, int]:
         """Count a loop's items by status."""
