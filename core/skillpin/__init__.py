@@ -1,7 +1,7 @@
 """Versioned skill packs: pip install a pack, edit a skill while it serves, pin versions per flow.
 
-These names are the whole public API. Each is imported on first use, so a pack that needs only `Context` or
-`SkillError` pays for nothing else.
+These names, and those of `skillpin.journal` and `skillpin.state`, are the whole public API of the core.
+Each is imported on first use, so a pack that needs only `Context` or `SkillError` pays for nothing else.
 """
 
 from importlib import import_module

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Coroutine, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -30,15 +30,18 @@ def run(flow: str | os.PathLike[str], inputs: Mapping[str, Any] | None = None) -
         running = project.run(project.flow(flow), inputs)
         if not _has_running_loop():
             return asyncio.run(running)
-        # A notebook's own loop is running in this thread, and cannot be entered again.
-        loop = stack.enter_context(closing(asyncio.new_event_loop()))
+        return _run_on_another_thread(running)
+
+
+def _run_on_another_thread(running: Coroutine[Any, Any, Run]) -> Run:
+    """Wait for a run on a loop of its own. A notebook's loop is running in this thread, and cannot be entered again."""
+    with closing(asyncio.new_event_loop()) as loop, ThreadPoolExecutor(1) as thread:
         task = loop.create_task(running)
-        with ThreadPoolExecutor(1) as thread:
-            try:
-                return thread.submit(loop.run_until_complete, task).result()
-            except KeyboardInterrupt:
-                loop.call_soon_threadsafe(task.cancel)
-                raise
+        try:
+            return thread.submit(loop.run_until_complete, task).result()
+        except KeyboardInterrupt:
+            loop.call_soon_threadsafe(task.cancel)
+            raise
 
 
 def _has_running_loop() -> bool:

@@ -1,4 +1,7 @@
-"""What a skill can know and do beyond its inputs."""
+"""What a skill can know and do beyond its inputs.
+
+Isolated workers import this module too, so it may need nothing but the standard library.
+"""
 
 import logging
 import os
@@ -14,29 +17,36 @@ class Paused(BaseException):
     """Unwinds a skill whose question has no answer yet. It is no `Exception`, so that `except Exception` lets it by."""
 
 
-class Host(Protocol):
-    """The attempt that a `Context` speaks for."""
+class Backend(Protocol):
+    """Carries out what a `Context` is asked to do, in this process or in an isolated worker."""
 
-    def progress(self, done: float, total: float | None, message: str) -> None: ...
+    def progress(self, done: float, total: float | None, message: str) -> None:
+        """Send a progress event."""
 
-    def secret(self, name: str) -> None: ...
+    def secret(self, name: str) -> None:
+        """Mask the value of this environment variable from now on."""
 
-    def call(self, pin: str, inputs: Mapping[str, Any]) -> Awaitable[dict[str, Any]]: ...
+    def call(self, pin: str, inputs: Mapping[str, Any]) -> Awaitable[dict[str, Any]]:
+        """Call another skill."""
 
-    def ask(self, question: str, schema: Any) -> Awaitable[Any]: ...
+    def ask(self, question: str, schema: Any) -> Awaitable[Any]:
+        """Ask a person."""
 
 
 class Context:
-    """Given to a parameter that is annotated with this class. skillpin makes it; a skill only uses it.
+    """A skill's link to its run. A function gets one through a parameter that is annotated with this class.
 
-    `attempt` counts from 1. `feedback` says why the last attempt was rejected. `idempotency_key` is the same for
-    every attempt of a step, across resumes too.
+    Attributes:
+        pin: The skill's own pin.
+        attempt: The number of this attempt, from 1.
+        idempotency_key: A key that is the same for every attempt of a step, across resumes too.
+        feedback: Why the last attempt failed, or None in the first.
     """
 
-    __slots__ = ("_host", "attempt", "feedback", "idempotency_key", "pin")
+    __slots__ = ("_backend", "attempt", "feedback", "idempotency_key", "pin")
 
-    def __init__(self, host: Host, pin: str, attempt: int, idempotency_key: str, feedback: str | None) -> None:
-        self._host = host
+    def __init__(self, backend: Backend, pin: str, attempt: int, idempotency_key: str, feedback: str | None) -> None:
+        self._backend = backend
         self.pin = pin
         self.attempt = attempt
         self.idempotency_key = idempotency_key
@@ -48,23 +58,26 @@ class Context:
         return logging.getLogger(f"skillpin.skills.{self.pin.partition('@')[0].replace('/', '.')}")
 
     def progress(self, done: float, total: float | None = None, message: str = "") -> None:
-        """Tell whoever is watching how far the work is."""
-        self._host.progress(done, total, message)
+        """Report how far the work is to whoever is watching."""
+        self._backend.progress(done, total, message)
 
     def secret(self, name: str) -> str:
-        """An environment variable, which is from now on masked wherever skillpin records or prints."""
+        """Return an environment variable, and from now on mask it wherever skillpin records or prints."""
         if name not in os.environ:
             raise SkillError(f"the environment variable {name} is not set", "missing-secret", retry=False)
-        self._host.secret(name)
+        self._backend.secret(name)
         return os.environ[name]
 
     async def call(self, pin: str, inputs: Mapping[str, Any] | None = None) -> dict[str, Any]:
-        """The outputs of a skill listed under `requires`, or its `SkillError`. The call is journaled."""
-        return await self._host.call(pin, inputs or {})
+        """Call a skill that is listed under `requires`. Return its outputs, or raise its `SkillError`.
+
+        The call is journaled, so it is not made again when this function is.
+        """
+        return await self._backend.call(pin, inputs or {})
 
     async def ask(self, question: str, schema: Any = "string") -> Any:
-        """A person's answer, which fits `schema`: a JSON Schema, or a type's name.
+        """Ask a person, and return an answer that fits `schema`: a JSON Schema, or a type's name.
 
-        Until there is one the run pauses. The function is then run again from its start.
+        Until there is an answer the run pauses. The function is then run again from its start.
         """
-        return await self._host.ask(question, schema)
+        return await self._backend.ask(question, schema)

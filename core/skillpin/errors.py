@@ -10,11 +10,15 @@ from skillpin.faults import Fault, in_order
 
 
 class SkillpinError(Exception):
-    """The root of skillpin's exceptions."""
+    """The base class of skillpin's exceptions."""
 
 
 class CheckError(SkillpinError):
-    """Refused before anything ran. `faults` holds every reason."""
+    """Something was refused before anything ran.
+
+    Attributes:
+        faults: Every reason.
+    """
 
     def __init__(self, faults: Fault | Iterable[Fault]) -> None:
         self.faults = [faults] if isinstance(faults, Fault) else in_order(faults)
@@ -25,11 +29,15 @@ class CheckError(SkillpinError):
 
 
 class FaultList(list[Fault]):
-    """Gathers faults. A file with errors without end would take minutes to explain, so it then raises `CheckError`."""
+    """A list of faults that raises `CheckError` once it has too many errors.
+
+    Without that limit, a file with endless errors would take minutes to explain.
+    """
 
     _errors = 0
 
     def append(self, fault: Fault) -> None:
+        """Add a fault, or raise `CheckError` if that is one error too many."""
         self._errors += fault.severity == "error"
         if self._errors > limits.ERRORS:
             message = f"there are over {limits.ERRORS:,} errors, so the rest was not checked"
@@ -43,9 +51,14 @@ class FaultList(list[Fault]):
 
 
 class SkillError(SkillpinError):
-    """Fails an attempt with a code of the author's own and, in `data`, any partial evidence.
+    """Raised by a skill to fail its attempt with a code of its own.
 
-    `retry=False` says that another attempt would be no use, and `wait` that it should not come for so many seconds.
+    Attributes:
+        message: The cause.
+        code: A name for the sort of failure, which `retry` and callers can match.
+        data: Any JSON that helps, such as a partial result.
+        retry: False if another attempt would be of no use.
+        wait: The least seconds before another attempt.
     """
 
     def __init__(
@@ -60,7 +73,7 @@ class SkillError(SkillpinError):
 
     @classmethod
     def from_exception(cls, error: BaseException) -> "SkillError":
-        """What a step records for an exception: its type, its text and the frames of the code that raised it.
+        """Return what a step records for an exception: its type, its text, and the frames of the code that raised it.
 
         Leading frames are left out if they are importlib's or asyncio's, or their module sets `__tracebackhide__`.
         """

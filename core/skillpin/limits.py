@@ -1,4 +1,4 @@
-"""Past these sizes skillpin refuses at once. docs/limits.md lists them for users."""
+"""The sizes past which skillpin refuses at once. docs/limits.md lists them for users."""
 
 MB = 1024 * 1024
 

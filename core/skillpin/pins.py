@@ -9,7 +9,13 @@ NAME = re.compile(r"[a-z0-9_][a-z0-9_-]*")
 
 
 class Pin(NamedTuple):
-    """`pack/skill@version`. As read from a user the version may be empty or no version at all: see `is_version`."""
+    """The name of one version of a skill, written `pack/skill@version`.
+
+    Attributes:
+        pack: The pack's name.
+        skill: The skill's name in that pack.
+        version: The skill's version. In a pin that a user has typed it may be empty, or not valid.
+    """
 
     pack: str
     skill: str
@@ -20,18 +26,19 @@ class Pin(NamedTuple):
 
     @property
     def name(self) -> str:
+        """The pin without its version: `pack/skill`."""
         return f"{self.pack}/{self.skill}"
 
     @classmethod
     def parse(cls, text: str) -> Self | None:
-        """The pin that `text` spells, or None unless it has the shape `pack/skill[@anything]`."""
+        """Return the pin that `text` spells, or None unless it has the form `pack/skill[@anything]`."""
         name, _, version = text.strip().partition("@")
         pack, _, skill = name.partition("/")
         return cls(pack, skill, version) if NAME.fullmatch(pack) and NAME.fullmatch(skill) else None
 
 
 def is_version(text: str) -> bool:
-    """Whether `text` is SemVer without build metadata."""
+    """Return whether `text` is SemVer without build metadata."""
     return (
         len(text) <= 256
         and text.isascii()
@@ -42,9 +49,10 @@ def is_version(text: str) -> bool:
 
 
 def version_key(text: str) -> semver.Version:
+    """Return what sorts versions by SemVer's rules."""
     return semver.Version.parse(text)
 
 
 def newest(versions: list[str]) -> str:
-    """The newest stable version, or the newest of all if none is stable."""
+    """Return the newest stable version, or the newest of all if none is stable."""
     return max(versions, key=lambda text: (version_key(text).prerelease is None, version_key(text)))

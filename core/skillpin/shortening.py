@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 
-# What masks the secrets of each open project. Values are quoted far from any run, so this is the process's own.
+# A function for each open project, which masks its secrets. This is global, since values are quoted far from any run.
 maskers: set[Callable[[str], str]] = set()
 
 
-def shorten(text: str, most: int) -> str:
-    """Mask the known secrets in `text`, and then cut it to `most` characters."""
+def shorten(text: str, limit: int) -> str:
+    """Mask the known secrets in `text`, and then cut it to `limit` characters."""
     for mask in maskers.copy():
         text = mask(text)
-    return text if len(text) <= most else text[: most - 1] + "…"
+    return text if len(text) <= limit else text[: limit - 1] + "…"

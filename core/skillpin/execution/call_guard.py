@@ -1,7 +1,7 @@
 """Watches a skill's call, so that it cannot end the event loop that it shares, or hold it in silence.
 
 asyncio lets `SystemExit` and `KeyboardInterrupt` out of any task or callback end the loop. So the loop gets a task
-factory, which watches the tasks that a skill starts as the skill itself is watched, and a net for its callbacks.
+factory, which watches the tasks that a skill starts as the skill itself is watched, and a handler for its callbacks.
 Tasks and callbacks of the host program pass through both unchanged.
 """
 
@@ -20,19 +20,27 @@ from skillpin.packs.surroundings import FOLDER_REMEDY, Guest, current_guest, gue
 
 __tracebackhide__ = True
 
-_LONG_TURN = 0.1
+_LONG_TURN_SECONDS = 0.1
 _LOG = logging.getLogger("skillpin")
 
 
-class Call(Guest):
-    """One call of a skill. `exit` is what one of its tasks or callbacks raised to end the program."""
+class GuardedCall(Guest):
+    """One call of a skill, while it runs.
+
+    A turn is the stretch in which a coroutine holds the loop: from one wait to the next.
+
+    Attributes:
+        exit: What one of its tasks or callbacks raised to end the program.
+        task: Its task, which is known once it has had to wait.
+        excused_until: A long turn that began before this time was caused by another skill, which this one called.
+    """
 
     exit: BaseException | None = None
     loop: asyncio.AbstractEventLoop | None = None
-    task: asyncio.Task[Any] | None = None  # Known once it has had to wait.
+    task: asyncio.Task[Any] | None = None
     has_blocked = False
     _has_cancelled = False
-    excused_until = 0.0  # A long turn that began before this has been put down to a skill that it called.
+    excused_until = 0.0
 
     def __init__(self, pin: str, attempt: Attempt) -> None:
         self.pin = pin
@@ -40,6 +48,7 @@ class Call(Guest):
         self.deadlines = enclosing_deadlines()
 
     def moved(self, folder: str) -> None:
+        """Note that the skill changed the current folder, and warn the first time."""
         is_over = self not in guests
         if not self.folder and not is_over:
             message = f"{self.pin} changed the current folder, which all skills share. It is put back after the call"
@@ -50,7 +59,7 @@ class Call(Guest):
                 self.loop.call_soon_threadsafe(self.go_home)
 
     def run_plain(self, function: Callable[..., Any], *arguments: Any) -> Any:
-        """On the function's thread, which may outlive the attempt."""
+        """Call a plain function, and then restore the current folder. Its thread may outlive the attempt."""
         try:
             return function(*arguments)
         finally:
@@ -59,7 +68,7 @@ class Call(Guest):
 
     @types.coroutine
     def watch(self, coroutine: Any) -> Generator[Any, Any, Any]:
-        """Await `coroutine`, and look at each of its turns: the stretch from one wait to the next."""
+        """Await `coroutine`. Around each of its turns, switch the current folder and measure the time."""
         resume, value = coroutine.send, None
         while True:
             if self.folder:
@@ -73,8 +82,8 @@ class Call(Guest):
                 value = None
                 if self.home:
                     self.go_home()
-                if monotonic() - began > _LONG_TURN:
-                    self._blocked(began)
+                if monotonic() - began > _LONG_TURN_SECONDS:
+                    self._after_long_turn(began)
             self.task = self.task or asyncio.current_task()
             try:
                 resume, value = coroutine.send, (yield awaited)
@@ -85,6 +94,7 @@ class Call(Guest):
                 resume, value = coroutine.throw, error
 
     async def watch_task(self, coroutine: Coroutine[Any, Any, Any]) -> Any:
+        """Await a task that the skill started. If it tries to exit the program, end the call instead."""
         try:
             return await self.watch(coroutine)
         except (SystemExit, KeyboardInterrupt) as error:
@@ -109,18 +119,20 @@ class Call(Guest):
             self._has_cancelled = False
             self.task.uncancel()
 
-    def _blocked(self, began: float) -> None:
+    def _after_long_turn(self, began: float) -> None:
         """Give the other calls back the time that this one took, and warn if a timeout fell due in it."""
         if began < self.excused_until or not self.loop:
             return
-        seconds, now = monotonic() - began, self.loop.time()
-        others = [each for each in list(guests) if isinstance(each, Call) and each.loop is self.loop]
+        seconds = monotonic() - began
+        now = self.loop.time()
+        others = [call for call in list(guests) if isinstance(call, GuardedCall) and call.loop is self.loop]
         for other in others:
             other.excused_until = began + seconds
         theirs = {other.deadlines[-1] for other in others if other.deadlines}.difference(self.deadlines)
         is_late = False
         for deadline in (*self.deadlines, *theirs):
-            if (due := deadline.when()) is not None and not deadline.expired():
+            due = deadline.when()
+            if due is not None and not deadline.expired():
                 is_late |= due <= now
                 if deadline in theirs:
                     deadline.reschedule(due + seconds)
@@ -144,12 +156,15 @@ def guard_loop(loop: Any) -> None:
             loop._run_once = _catching_exits(loop._run_once)
 
 
-def _call_on(loop: asyncio.AbstractEventLoop) -> Call | None:
+def _call_on(loop: asyncio.AbstractEventLoop) -> GuardedCall | None:
+    """Return the skill's call that the current code belongs to, if that call runs on `loop`."""
     guest = current_guest.get()
-    return guest if isinstance(guest, Call) and guest.loop is loop else None
+    return guest if isinstance(guest, GuardedCall) and guest.loop is loop else None
 
 
 class _TaskFactory:
+    """Makes tasks as the factory `inner` would, but watches those that a skill starts."""
+
     def __init__(self, inner: Callable[..., asyncio.Task[Any]] | None) -> None:
         self._inner = inner
 
@@ -169,6 +184,8 @@ class _TaskFactory:
 
 
 def _refusing_skills(loop: asyncio.AbstractEventLoop, stop: Callable[[], None]) -> Callable[[], None]:
+    """Wrap `loop.stop`, so that a skill cannot call it."""
+
     def stop_unless_skill() -> None:
         if _call_on(loop):
             raise RuntimeError("a skill may not stop the event loop, which other runs share")
@@ -178,11 +195,13 @@ def _refusing_skills(loop: asyncio.AbstractEventLoop, stop: Callable[[], None]) 
 
 
 def _catching_exits(run_once: Callable[[], None]) -> Callable[[], None]:
+    """Wrap one iteration of a loop, so that an exit from a skill's callback ends only that skill's call."""
+
     def run_once_catching() -> None:
         try:
             run_once()
         except (SystemExit, KeyboardInterrupt) as error:
-            call = _scheduler_of(error)
+            call = _call_that_scheduled(error)
             if not call or is_from_signal(error):
                 raise
             call.abort(error)
@@ -190,12 +209,12 @@ def _catching_exits(run_once: Callable[[], None]) -> Callable[[], None]:
     return run_once_catching
 
 
-def _scheduler_of(error: BaseException) -> Call | None:
-    """The call that scheduled the callback which raised `error`."""
+def _call_that_scheduled(error: BaseException) -> GuardedCall | None:
+    """Return the call that scheduled the callback which raised `error`."""
     entry = error.__traceback__
     while entry:
         if isinstance(handle := entry.tb_frame.f_locals.get("self"), asyncio.Handle):
             guest = handle._context.get(current_guest)  # type: ignore[attr-defined]
-            return guest if isinstance(guest, Call) else None
+            return guest if isinstance(guest, GuardedCall) else None
         entry = entry.tb_next
     return None

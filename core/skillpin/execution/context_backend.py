@@ -1,4 +1,8 @@
-"""What one attempt can start below itself: questions, and calls of other skills. Both are journaled, and replayed."""
+"""What stands behind a skill's `Context` during one attempt.
+
+Through it the skill asks questions, calls other skills and records work of its own. All three are journaled as steps
+below the skill's step, so they are recalled when the skill runs again.
+"""
 
 from __future__ import annotations
 
@@ -9,7 +13,7 @@ from collections import Counter
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from contextlib import suppress
 from types import MappingProxyType
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from skillpin import limits
 from skillpin.context import Paused
@@ -18,6 +22,7 @@ from skillpin.execution import divergence
 from skillpin.execution.contract import refuse_secrets
 from skillpin.execution.deadlines import is_past_deadline
 from skillpin.execution.ports import Budget, Frame, Ports
+from skillpin.execution.questions import approval
 from skillpin.execution.rejected import RejectedWork, prefix_of
 from skillpin.expressions.templates import Constant, Scope, Template
 from skillpin.faults import listed
@@ -26,190 +31,267 @@ from skillpin.packs.controls import Policy
 from skillpin.packs.pack import Skill
 from skillpin.records import Json, StepError, StepRecord
 from skillpin.schemas.validation import compile_schema
+from skillpin.state import EventData, FlowState, QuestionText
 from skillpin.values import NotJsonError, fingerprint, freeze
 
 __tracebackhide__ = True
 
-_MOST_LINES = 100
-_LONGEST_LINE = 2000
+T = TypeVar("T")
+_MAX_LOG_LINES = 100
+_MAX_LINE_LENGTH = 2000
 
 
-class StepRunner(Protocol):
+class Steps(Protocol):
+    """The part of `StepRunner` that an attempt needs, to run steps below itself."""
+
     ports: Ports
     run: dict[str, str]
-    run_flow: Callable[[Plan, Json, Frame, Json], Awaitable[Json]]
+    run_flow: Callable[[Plan, Json, Frame, FlowState], Awaitable[Json]]
 
-    def run_step(self, planned: PlannedStep, scope: Scope, path: str, frame: Frame) -> Awaitable[StepRecord]: ...
+    def run_step(self, planned: PlannedStep, scope: Scope, path: str, frame: Frame) -> Awaitable[StepRecord]:
+        """Recall or run a step."""
 
-    def end(self, record: StepRecord, frame: Frame, problem: BaseException | None = None) -> Awaitable[None]: ...
+    def end(self, record: StepRecord, frame: Frame, problem: BaseException | None = None) -> Awaitable[None]:
+        """Set a step's status, and make its record durable."""
 
 
 def frame_below(record: StepRecord, frame: Frame, bound: Bound, rejected: RejectedWork | None = None) -> Frame:
-    """A further attempt finds its inner steps as it left them. A new `take` starts them afresh, under new paths."""
-    take, tokens = record.state and record.state.get("take"), bound.skill.budget
-    budgets = (*frame.budgets, Budget(f"{record.path}.", tokens, bound.pin)) if tokens else frame.budgets
-    prefix = prefix_of(record.path, take or 0)
-    return Frame(prefix, record.attempts, frame.depth + 1, record.warnings, budgets=budgets, rejected=rejected)
+    """Return the frame of the steps below a step.
+
+    A further attempt finds those steps as the last one left them. A new generation starts them anew, under new paths.
+    """
+    budgets = frame.budgets
+    if bound.skill.budget:
+        budgets = (*budgets, Budget(f"{record.path}.", bound.skill.budget, bound.pin))
+    return Frame(
+        prefix=prefix_of(record.path, generation=record.saved.get("take", 0)),
+        parent_attempt=record.attempts,
+        depth=frame.depth + 1,
+        warnings=record.warnings,
+        budgets=budgets,
+        rejected=rejected,
+    )
 
 
-class AttemptHost:
-    # What few attempts need is left to these defaults.
+class ContextBackend:
+    """Carries out what a skill asks of its `Context`, or a kind of its `Attempt`. Those classes describe each method.
+
+    Attributes:
+        is_paused: A question of this attempt has no answer yet.
+        is_over: The attempt has ended, although an abandoned function may still be running.
+        stopped_by: An error that fails the attempt, even if the skill catches it.
+        rejected: What had finished below the step in attempts that a check rejected.
+        step_options: The values of the step's keys that plugins add.
+    """
+
+    # Few attempts need these, so they are class defaults and cost nothing to set up.
     rejected: RejectedWork | None = None
+    stopped_by: SkillError | None = None
     step_options: Mapping[str, Any] = MappingProxyType({})
-    stopped_by: SkillError | None = None  # Fails the attempt, even if the skill catches it.
-    _earlier: divergence.EarlierCalls | None = None
+    _earlier_calls: divergence.EarlierCalls | None = None
+    _names_used: Counter[str] | None = None
     _records_work = False
 
-    def __init__(self, steps: StepRunner, bound: Bound, record: StepRecord, frame: Frame) -> None:
+    def __init__(self, steps: Steps, bound: Bound, record: StepRecord, frame: Frame) -> None:
         self._steps = steps
+        self._ports = steps.ports
         self._bound = bound
         self._record = record
         self._frame = frame
         self._loop = asyncio.get_running_loop()
-        self._seen: Counter[str] | None = None
-        self.is_paused = self.is_over = False
+        self.is_paused = False
+        self.is_over = False
 
     @property
     def _below(self) -> Frame:
         return frame_below(self._record, self._frame, self._bound, self.rejected)
 
+    # Facts about the attempt
+
     def skills(self) -> dict[str, Skill]:
+        """Return the skills that this one may call, by pin."""
         return {pin: bound.skill for pin, bound in self._bound.requires.items()}
 
     def caller(self) -> Mapping[str, Any]:
-        return self._steps.ports.caller
+        """Return who asked for the run."""
+        return self._ports.caller
 
     def run(self) -> Mapping[str, Any]:
-        ports = self._steps.ports
-        return {"id": ports.run_id, "flow": ports.flow, "is_trial": ports.is_trial}
+        """Describe the run."""
+        return {"id": self._ports.run_id, "flow": self._ports.flow, "is_trial": self._ports.is_trial}
 
     def place(self) -> Json:
+        """Return what names this attempt in events."""
         return {"run": dict(self._steps.run), "step": self._record.path, "started": self._record.began}
 
-    def rejections(self) -> list[str]:
-        errors = [each["error"] for each in (self._record.state or {}).get("tries", ())]
-        return [error["message"] for error in errors if error and error["code"] in ("bad-output", "check-failed")]
-
     def options(self) -> Mapping[str, Any]:
+        """Return the values of the step's keys that plugins add."""
         return self.step_options
 
-    def warn(self, code: str, message: str) -> None:
-        self._record.warn(code, self._steps.ports.secrets.mask(message))
+    def rejections(self) -> list[str]:
+        """Return why the results of earlier attempts failed the schema or a check."""
+        errors = [attempt["error"] for attempt in self._record.saved.get("tries", ())]
+        return [error["message"] for error in errors if error and error["code"] in ("bad-output", "check-failed")]
 
     def is_given_up(self) -> bool:
+        """Return whether a timeout or a cancel is stopping the attempt."""
         return is_past_deadline()
 
     def tokens_left(self) -> int | None:
-        spent = self._steps.ports.journal.tokens
+        """Return what is left of the tightest budget, or None if there is no budget."""
+        spent = self._ports.journal.tokens
         return min((budget.tokens - spent(budget.prefix) for budget in self._below.budgets), default=None)
 
+    # Warnings, progress, logs and secrets
+
+    def warn(self, code: str, message: str) -> None:
+        """Add a warning to the step."""
+        self._record.warn(code, self._ports.secrets.mask(message))
+
     def progress(self, done: float, total: float | None, message: str) -> None:
-        data = {"done": done, "total": total, "message": self._steps.ports.secrets.mask(message)}
-        self._steps.ports.journal.report("progress", self._record, data)
+        """Send a progress event."""
+        data: EventData = {"done": done, "total": total, "message": self._ports.secrets.mask(message)}
+        self._ports.journal.report("progress", self._record, data)
 
     def log(self, line: logging.LogRecord) -> None:
-        """From any thread. The step's last lines are kept with it."""
+        """Keep a log line with the step. May be called from any thread. Lines are written about once a second."""
         if self.is_over or line.levelno < logging.INFO:
             return
         with suppress(TypeError, ValueError, RuntimeError):  # A line that cannot be formatted; a loop that has closed.
-            text = logging.Formatter().format(line)[:_LONGEST_LINE].encode(errors="backslashreplace").decode()
+            text = logging.Formatter().format(line)[:_MAX_LINE_LENGTH].encode(errors="backslashreplace").decode()
             lines = self._record.remember().setdefault("logs", [])
-            is_due = not lines or int(lines[-1]["at"]) != int(line.created)
+            is_first_this_second = not lines or int(lines[-1]["at"]) != int(line.created)
             lines.append({"at": line.created, "level": line.levelname.lower(), "message": text})
-            del lines[:-_MOST_LINES]
-            if is_due:
+            del lines[:-_MAX_LOG_LINES]
+            if is_first_this_second:
                 self._loop.call_soon_threadsafe(self._loop.call_later, 1, self._write_logs)
 
     def _write_logs(self) -> None:
         if not self.is_over:
-            self._steps.ports.journal.note(self._record, is_news=False)
+            self._ports.journal.note(self._record, is_news=False)
 
     def secret(self, name: str) -> None:
-        self._steps.ports.secrets.add(os.environ[name])
+        """Mask the value of this environment variable from now on."""
+        self._ports.secrets.add(os.environ[name])
 
-    def call(self, pin: str, inputs: Mapping[str, Any]) -> Awaitable[Json]:
-        meant = [bound for bound in self._bound.requires.values() if pin in (bound.pin, bound.skill.pin.name)]
-        if len(meant) != 1:
-            message = (
-                f"{self._bound.pin} may call only what it lists under `requires`, which is "
-                f"{listed(self._bound.requires)}"
-            )
-            raise SkillError(f"cannot call {pin}: {message}", "not-required", retry=False)
-        return self._for_skill(self.invoke("call", meant[0], inputs))
+    # Questions
 
     def ask(self, question: str, schema: Any) -> Awaitable[Any]:
+        """Return the answer to a question, or pause until there is one."""
+        if isinstance(schema, str):
+            schema = {"type": schema}
         try:
-            asked = freeze(
-                {"question": str(question), "schema": {"type": schema} if isinstance(schema, str) else schema}
-            )[0]
+            asked: QuestionText = freeze({"question": str(question), "schema": schema})[0]
             compile_schema(asked["schema"])
         except ValueError as error:
             message = f"the schema of the question is not valid: {getattr(error, 'message', error)}"
             raise SkillError(message, "bad-input", retry=False) from None
-        return self._for_skill(self._ask(asked))
+        return self._on_scheduler_loop(self._ask(asked))
 
-    async def _ask(self, asked: Json) -> Any:
-        key = self._below.prefix + self._unique(fingerprint(asked))
-        answer = await self._steps.ports.journal.ask(key, self._record, asked)
-        is_restarted = (self._record.state or {}).get("starts", 0) > 1 and not self._records_work
-        if is_restarted and all(warning["code"] != "ran-again" for warning in self._record.warnings):
+    async def _ask(self, question: QuestionText) -> Any:
+        record = self._record
+        key = self._below.prefix + self._unique(fingerprint(question))
+        answer = await self._ports.journal.ask(key, record, question)
+        has_restarted = record.saved.get("starts", 0) > 1 and not self._records_work
+        if has_restarted and all(warning["code"] != "ran-again" for warning in record.warnings):
             message = "it is `at_most_once`, but ran again from its start to take an answer"
             self.warn("ran-again", f"{message}. Ask before any side effect, or put the side effect in a `ctx.call`")
         return answer
 
+    # Work that a kind records
+
     def record(self, role: str, inputs: Json, work: Callable[[], Awaitable[Json]]) -> Awaitable[Json]:
-        return self._for_skill(self._recorded(role, inputs, work))
+        """Do `work` as a step below this one, or recall its result."""
+        return self._on_scheduler_loop(self._record_work(role, inputs, work))
 
     def recall(self, role: str, inputs: Json) -> Awaitable[Json | None]:
-        async def recalled() -> Json | None:
-            record = self._recall(f"{self._below.prefix}{role}-{fingerprint(freeze(inputs)[0])}")
+        """Return the recorded result of such work, or None."""
+
+        async def find() -> Json | None:
+            record = self._finished_work(f"{self._below.prefix}{role}-{fingerprint(freeze(inputs)[0])}")
             return record.value if record else None
 
-        return self._for_skill(recalled())
+        return self._on_scheduler_loop(find())
 
-    def _recall(self, path: str) -> StepRecord | None:
-        journal, self._records_work = self._steps.ports.journal, True
+    def _finished_work(self, path: str) -> StepRecord | None:
+        self._records_work = True
         if self._record.attempts > 1:
-            journal.expect_recalls()
-        record = journal.recall(path)
+            self._ports.journal.expect_recalls()
+        record = self._ports.journal.recall(path)
         return record if record and record.status == "succeeded" else None
 
-    async def _recorded(self, role: str, inputs: Json, work: Callable[[], Awaitable[Json]]) -> Json:
-        frame, ports, (given, text) = self._below, self._steps.ports, freeze(inputs)
+    async def _record_work(self, role: str, inputs: Json, work: Callable[[], Awaitable[Json]]) -> Json:
+        frame, ports = self._below, self._ports
+        given, given_text = freeze(inputs)
         path = frame.prefix + self._unique(f"{role}-{fingerprint(given)}")
-        if record := self._recall(path):
-            self._hold_to_budgets(frame, 0)
-            return record.value  # type: ignore[no-any-return]
-        self._hold_to_budgets(frame, 1)
-        record = StepRecord(path, self._record.uses, self._record.digest, ports.clock.now(), "running", 1)
-        record.given, record.inputs, record.state = given, text, {"role": role}
+        if finished := self._finished_work(path):
+            self._enforce_budgets(frame)
+            recalled: Json = finished.value
+            return recalled
+
+        self._enforce_budgets(frame, needed=1)
+        record = StepRecord(
+            path,
+            uses=self._record.uses,
+            digest=self._record.digest,
+            started=ports.clock.now(),
+            status="running",
+            attempts=1,
+            inputs=given_text,
+            given=given,
+            state={"role": role},
+        )
         ports.journal.note(record)
         try:
             value, text = freeze(await work())
             refuse_secrets(self._bound, text, ports.secrets)
-        except (Exception, Paused) as error:
-            await self._steps.end(
-                record, frame, error if isinstance(error, Paused) else SkillError.from_exception(error)
-            )
+        except Paused as pause:
+            await self._steps.end(record, frame, pause)
             raise
-        record.value, record.outputs = value, text
-        record.remember(
-            **{key: value[key] for key in ("tokens", "model", "cost") if "tokens" in value and key in value}
-        )
-        for prefix in dict.fromkeys(budget.prefix for budget in frame.budgets):
-            ports.journal.tokens(prefix, sum(value.get("tokens", {}).values()))
-        await self._steps.end(record, frame)
-        self._hold_to_budgets(frame, 0)
-        return freeze(value)[0]  # type: ignore[no-any-return]
+        except Exception as error:
+            await self._steps.end(record, frame, SkillError.from_exception(error))
+            raise
 
-    def _hold_to_budgets(self, frame: Frame, needed: int) -> None:
-        for prefix, tokens, owner in frame.budgets:
-            if (spent := self._steps.ports.journal.tokens(prefix)) + needed > tokens:
-                message = f"{owner} has used {spent:,} tokens, and its budget is {tokens:,}"
-                raise SkillError(message, "budget", {"tokens": spent, "budget": tokens}, retry=False)
+        record.value, record.outputs = value, text
+        self._count_usage(record, frame)
+        await self._steps.end(record, frame)
+        self._enforce_budgets(frame)
+        return _copy(value)
+
+    def _count_usage(self, record: StepRecord, frame: Frame) -> None:
+        """Keep the `tokens`, `model` and `cost` of recorded work in its state, and count them against the budgets."""
+        value, state = record.value, record.remember()
+        if "tokens" in value:
+            for key in ("tokens", "model", "cost"):
+                if key in value:
+                    state[key] = value[key]
+        for prefix in dict.fromkeys(budget.prefix for budget in frame.budgets):
+            self._ports.journal.tokens(prefix, sum(value.get("tokens", {}).values()))
+
+    def _enforce_budgets(self, frame: Frame, needed: int = 0) -> None:
+        """Raise `SkillError` if a budget is exceeded, or has no room for `needed` more tokens."""
+        for budget in frame.budgets:
+            spent = self._ports.journal.tokens(budget.prefix)
+            if spent + needed > budget.tokens:
+                message = f"{budget.owner} has used {spent:,} tokens, and its budget is {budget.tokens:,}"
+                raise SkillError(message, "budget", {"tokens": spent, "budget": budget.tokens}, retry=False)
+
+    # Calls of other skills
+
+    def call(self, pin: str, inputs: Mapping[str, Any]) -> Awaitable[Json]:
+        """Call one of the skills that this one requires."""
+        required = self._bound.requires
+        matches = [bound for bound in required.values() if pin in (bound.pin, bound.skill.pin.name)]
+        if len(matches) != 1:
+            rule = f"{self._bound.pin} may call only what it lists under `requires`, which is {listed(required)}"
+            raise SkillError(f"cannot call {pin}: {rule}", "not-required", retry=False)
+        return self._on_scheduler_loop(self.invoke("call", matches[0], inputs))
 
     async def invoke(self, role: str, bound: Bound, inputs: Mapping[str, Any], policy: Policy | None = None) -> Json:
-        """Run a skill as a step below this one. It goes by its inputs, so the order of calls does not matter."""
+        """Run a skill as a step below this one, and return its outputs.
+
+        The step's path is made from the `role`, the pin and the inputs, so the order of calls does not matter.
+        """
         frame = self._below
         if frame.depth > limits.NESTING:
             message = f"calls are nested more than {limits.NESTING} levels deep. Use a loop, or end the recursion."
@@ -218,58 +300,71 @@ class AttemptHost:
             given = freeze(inputs)[0]
         except NotJsonError as error:
             raise SkillError(f"the inputs of {bound.pin} are not JSON: {error}", "bad-input", retry=False) from None
+
         constants: dict[str, Template] = {name: Constant(bound.skill.node, value) for name, value in given.items()}
-        name = self._unique(f"{role}-{fingerprint([bound.pin, given])}")
+        path = frame.prefix + self._unique(f"{role}-{fingerprint([bound.pin, given])}")
         if role == "call":
-            await self._guard_against_repeat(bound, frame.prefix, name)
-        record = await self._steps.run_step(PlannedStep.alone(bound, constants, policy), {}, frame.prefix + name, frame)
+            await self._guard_against_repeat(bound, frame.prefix, path)
+        record = await self._steps.run_step(PlannedStep.alone(bound, constants, policy), {}, path, frame)
         if record.status == "paused":
             raise Paused
         frame.warnings.extend(record.warnings)
         if record.error:
             raise StepError(record.error)
-        return freeze(record.value)[0]  # type: ignore[no-any-return]
+        return _copy(record.value)
 
-    async def _guard_against_repeat(self, bound: Bound, prefix: str, name: str) -> None:
+    async def _guard_against_repeat(self, bound: Bound, prefix: str, path: str) -> None:
         """Stop a new call that may be a finished one with other inputs, or ask a person about it."""
         if self.stopped_by:
             raise self.stopped_by
-        journal, record = self._steps.ports.journal, self._record
-        if not self._earlier:
-            self._earlier = divergence.EarlierCalls(record, prefix, journal.recall_below(f"{prefix}call-"))
-        earlier = self._earlier
-        if earlier.match(prefix + name, bound.pin):
+        if not self._earlier_calls:
+            records = self._ports.journal.recall_below(f"{prefix}call-")
+            self._earlier_calls = divergence.EarlierCalls(self._record, prefix, records)
+        earlier = self._earlier_calls
+        if earlier.match(path, bound.pin):
             return
+
         if earlier.has_unmatched(bound.pin):
             await asyncio.sleep(0)  # The calls that were started together with this one get to match first.
         if replaced := earlier.replaced_by(bound.pin):
-            what = f"has already called {replaced.uses}, and would now call it with other inputs"
-            if bound.reaches_at_most_once or earlier.was_stopped:
-                text = f'Step "{record.path}" {what}. Call it again? The earlier call was:'
-                question = {"question": text, "schema": {"type": "boolean"}}
-                key = f"{replaced.path} replace {(record.state or {}).get('base', 0)}"
-                if not await journal.ask(key, record, {**question, "inputs": replaced.given}):
-                    self.stopped_by = SkillError(f"it {what}, which was not approved", "rejected")
-            elif earlier.is_proof(replaced):
-                message = f"{self._bound.pin} ran again after an answer. It {what}. {divergence.REMEDY}"
-                self.stopped_by = SkillError(message, divergence.CODE, retry=False)
+            await self._judge_replacement(bound, earlier, replaced)
         if self.stopped_by:
             raise self.stopped_by
         earlier.note_new(bound.pin)
 
-    def warn_of_divergence(self, is_complete: bool) -> None:
+    async def _judge_replacement(
+        self, bound: Bound, earlier: divergence.EarlierCalls, replaced: divergence.EarlierCall
+    ) -> None:
+        """Set `stopped_by` if a new call may not take the place of an earlier one."""
+        record = self._record
+        what = f"has already called {replaced.uses}, and would now call it with other inputs"
+        if bound.reaches_at_most_once or earlier.was_stopped:
+            question = approval(f'Step "{record.path}" {what}. Call it again? The earlier call was:', replaced.given)
+            key = f"{replaced.path} replace {record.saved.get('base', 0)}"
+            if not await self._ports.journal.ask(key, record, question):
+                self.stopped_by = SkillError(f"it {what}, which was not approved", "rejected")
+        elif earlier.is_proof(replaced):
+            message = f"{self._bound.pin} ran again after an answer. It {what}. {divergence.REMEDY}"
+            self.stopped_by = SkillError(message, divergence.CODE, retry=False)
+
+    def warn_of_divergence(self, *, is_complete: bool) -> None:
         """Warn if this pass of the function left out finished calls, and made others."""
-        if self._earlier and (pins := self._earlier.abandoned(is_complete)):
+        if self._earlier_calls and (pins := self._earlier_calls.abandoned(is_complete=is_complete)):
             message = f"it ran again, and made other calls in place of its finished calls of {listed(pins, 5)}"
             self.warn(divergence.CODE, f"{message}, so a side effect may have happened twice. {divergence.REMEDY}")
 
     def _unique(self, name: str) -> str:
-        self._seen = self._seen or Counter()
-        self._seen[name] += 1
-        return name if self._seen[name] == 1 else f"{name}-{self._seen[name]}"
+        """Return `name`, with a number added from its second use in this attempt."""
+        self._names_used = self._names_used or Counter()
+        self._names_used[name] += 1
+        uses = self._names_used[name]
+        return name if uses == 1 else f"{name}-{uses}"
 
-    async def _for_skill(self, work: Coroutine[Any, Any, Any]) -> Any:
-        """A plain function may run a loop of its own to ask or to call, and may have been abandoned meanwhile."""
+    async def _on_scheduler_loop(self, work: Coroutine[Any, Any, T]) -> T:
+        """Await `work` on the scheduler's event loop.
+
+        A plain function may run a loop of its own to ask or to call, and may have been abandoned meanwhile.
+        """
         if self.is_over:
             work.close()
             raise SkillError("this attempt is over", "timeout")
@@ -280,3 +375,12 @@ class AttemptHost:
         except Paused:
             self.is_paused = True  # Even if the skill catches it.
             raise
+
+
+def _copy(outputs: Json) -> Json:
+    """Return a copy that the skill may change without changing the record."""
+    copy: Json = freeze(outputs)[0]
+    return copy
+
+
+AttemptHost = ContextBackend  # ALIAS

@@ -1,4 +1,4 @@
-"""Holds the data that enters and leaves a skill to its contract."""
+"""Validates the data that enters and leaves a skill against its contract."""
 
 from typing import Any
 
@@ -15,9 +15,12 @@ from skillpin.records import Json
 from skillpin.schemas.fields import Fields, in_words
 from skillpin.values import NotJsonError, freeze
 
+# Valid outputs: as data, and as JSON text. A plain tuple, since each step makes one.
+Outputs = tuple[Json, bytes]
+
 
 def render_inputs(call: Call, scope: Scope) -> Json:
-    """Raises `AbsentError` or `ExpressionError`."""
+    """Evaluate the expressions of a call's inputs. Raise `AbsentError` or `ExpressionError` if one has no value."""
     inputs = {}
     for name, template in call.use.inputs.items():
         try:
@@ -28,8 +31,8 @@ def render_inputs(call: Call, scope: Scope) -> Json:
     return inputs
 
 
-def admit_inputs(bound: Bound, inputs: Json) -> tuple[Json, bytes]:
-    """The inputs with their defaults, and as JSON text."""
+def validate_inputs(bound: Bound, inputs: Json) -> tuple[Json, bytes]:
+    """Return the inputs with their defaults, as data and as JSON text. Raise `SkillError` if they are not valid."""
     fields = bound.skill.inputs
     if fields.defaults:
         inputs = {**fields.defaults, **inputs}
@@ -38,39 +41,40 @@ def admit_inputs(bound: Bound, inputs: Json) -> tuple[Json, bytes]:
     except ValueError as error:
         raise SkillError(f"the inputs of {bound.pin} are not JSON: {error}", "bad-input", retry=False) from None
     if not fields.validator.is_valid(inputs):
-        raise SkillError(_complaint(bound, "input", fields, inputs), "bad-input", retry=False)
+        raise SkillError(_describe_problems(bound, "input", fields, inputs), "bad-input", retry=False)
     return inputs, text
 
 
-def admit_outputs(bound: Bound, result: Any, secrets: Secrets) -> tuple[Json, bytes]:
-    """The declared outputs as the next step will see them, and as JSON text."""
+def validate_outputs(bound: Bound, result: Any, secrets: Secrets) -> Outputs:
+    """Return the declared outputs as the next step will see them. Raise `SkillError` if they are not valid."""
     fields = bound.skill.outputs
     if result is None:
         result = {}
     if not isinstance(result, dict):
         raise SkillError(f"{bound.pin} must give its outputs by name, but gave a {type(result).__name__}", "bad-output")
+
     declared = {name: result[name] for name in fields.names if name in result}
     if bound.plan:  # A flow gives null for what is absent.
         declared = {name: value for name, value in declared.items() if value is not None or _keeps_null(fields, name)}
+    if fields.defaults:
+        declared = {**fields.defaults, **declared}
     try:
-        outputs, text = freeze({**fields.defaults, **declared} if fields.defaults else declared)
+        outputs, text = freeze(declared)
     except NotJsonError as error:
         raise SkillError(f"the result of {bound.pin} is not JSON: {error}", "bad-output", retry=False) from None
+
     if len(text) > limits.RESULT_BYTES:
         message = f"the result of {bound.pin} is over {limits.RESULT_BYTES // limits.MB} MB. Return a file's path."
         raise SkillError(message, "limit", retry=False)
     if secrets.barred:
         refuse_secrets(bound, text, secrets)
     if not fields.validator.is_valid(outputs):
-        others = [str(name) for name in result if name not in fields.names]
-        came = (
-            f" (it gave the undeclared {listed(others, 5)})" if others and set(fields.required) - outputs.keys() else ""
-        )
-        raise SkillError(_complaint(bound, "output", fields, outputs) + came, "bad-output")
+        raise SkillError(_describe_bad_outputs(bound, result, outputs), "bad-output")
     return outputs, text
 
 
 def refuse_secrets(bound: Bound, result: bytes, secrets: Secrets) -> None:
+    """Raise `SkillError` if a result, given as JSON text, holds a secret."""
     if secrets.are_in(result):
         message = f"the result of {bound.pin} holds a secret, which may not be recorded"
         raise SkillError(message, "secret-in-result", retry=False)
@@ -80,5 +84,19 @@ def _keeps_null(fields: Fields, name: str) -> bool:
     return name in fields.required or fields.accepts(name, None)
 
 
-def _complaint(bound: Bound, side: str, fields: Fields, values: Json) -> str:
+def _describe_bad_outputs(bound: Bound, result: Json, outputs: Json) -> str:
+    """Say what is wrong. If an output is missing, name the undeclared ones too: one may be a slip for it."""
+    fields = bound.skill.outputs
+    message = _describe_problems(bound, "output", fields, outputs)
+    undeclared = [str(name) for name in result if name not in fields.names]
+    missing = set(fields.required) - outputs.keys()
+    if undeclared and missing:
+        message += f" (it gave the undeclared {listed(undeclared, 5)})"
+    return message
+
+
+def _describe_problems(bound: Bound, side: str, fields: Fields, values: Json) -> str:
     return f"{bound.pin}: " + "; ".join(in_words(side, problem) for problem in fields.problems(values))
+
+
+admit_outputs = validate_outputs  # ALIAS

@@ -1,4 +1,7 @@
-"""Tells a timeout or a cancel from an interruption. To the code that is stopped, each is a `CancelledError`."""
+"""Timeouts that the work below them can ask about.
+
+A timeout, a cancel and an interruption all reach that work as `CancelledError`. Only the first two end it for good.
+"""
 
 import asyncio
 from contextvars import ContextVar
@@ -10,25 +13,26 @@ _ENCLOSING: ContextVar[tuple[asyncio.Timeout, ...]] = ContextVar("skillpin_deadl
 
 
 class Deadline:
-    """`asyncio.timeout`, which the work below it can ask about."""
+    """An `asyncio.timeout` that `enclosing_deadlines` lists while it is entered."""
 
     def __init__(self, seconds: float | None) -> None:
         self._limit = asyncio.timeout(seconds)
 
     async def __aenter__(self) -> asyncio.Timeout:
-        self._before = _ENCLOSING.set((*_ENCLOSING.get(), self._limit))
+        self._token = _ENCLOSING.set((*_ENCLOSING.get(), self._limit))
         return await self._limit.__aenter__()
 
     async def __aexit__(self, kind: type[BaseException] | None, *more: Any) -> None:
-        if kind is not GeneratorExit:  # Then its task is gone, with its context.
-            _ENCLOSING.reset(self._before)
+        if kind is not GeneratorExit:  # After GeneratorExit the task is gone, and its context with it.
+            _ENCLOSING.reset(self._token)
             await self._limit.__aexit__(kind, *more)
 
 
 def enclosing_deadlines() -> tuple[asyncio.Timeout, ...]:
-    """Those over the current work, the innermost last."""
+    """Return the deadlines over the current work, the innermost last."""
     return _ENCLOSING.get()
 
 
 def is_past_deadline() -> bool:
+    """Return whether a timeout or a cancel is stopping the current work."""
     return any(limit.expired() for limit in _ENCLOSING.get())

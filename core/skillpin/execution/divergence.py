@@ -1,7 +1,7 @@
 """Notices a function that runs again and does not repeat the calls that it has already made.
 
 A function runs again after an answer, a crash or a failed attempt. Its calls are found in the journal by their
-inputs, so one whose inputs differ each time, such as by a `uuid4()`, would have its side effect twice.
+inputs, so one whose inputs differ other time, such as by a `uuid4()`, would have its side effect twice.
 """
 
 from collections import defaultdict
@@ -13,10 +13,10 @@ from skillpin.execution.rejected import may_have_had_effect
 from skillpin.records import StepRecord
 
 CODE = "replay-diverged"
-REMEDY = "Give a call the same inputs each time: take a key from `ctx.idempotency_key`, or from another call"
+REMEDY = "Give a call the same inputs other time: take a key from `ctx.idempotency_key`, or from another call"
 
 
-class Call(NamedTuple):
+class EarlierCall(NamedTuple):
     """A call that an earlier pass of the function made."""
 
     path: str
@@ -31,25 +31,35 @@ class EarlierCalls:
     """Matches the calls of one pass of a function with those in the journal."""
 
     def __init__(self, step: StepRecord, prefix: str, records: Iterable[StepRecord]) -> None:
-        self._state = step.state or {}
+        self._state = step.saved
         self._is_answered = self._state.get("paused") == step.attempts
-        self._calls: dict[str, Call] = {}
-        self._unmatched: dict[str, dict[str, Call]] = defaultdict(dict)  # By skill, and then by path.
+        self._calls: dict[str, EarlierCall] = {}
+        self._unmatched: dict[str, dict[str, EarlierCall]] = defaultdict(dict)  # By skill, and then by path.
         self._replaced: set[str] = set()
-        self._latest: dict[str, float] = {}  # By skill, when the latest call of this pass was first made.
+        self._latest: dict[str, float] = {}  # By skill: when the latest call of this pass was first made.
         for record in sorted(records, key=lambda record: record.started):
-            if "." not in record.path.removeprefix(prefix):
-                is_finished = record.status == "succeeded"
-                call = Call(record.path, record.uses, record.started, record.ended, is_finished, record.given)
-                self._calls[call.path] = call
-                if may_have_had_effect(record):
-                    self._unmatched[_skill(call.uses)][call.path] = call
+            is_direct_call = "." not in record.path.removeprefix(prefix)
+            if is_direct_call:
+                self._add(record)
+
+    def _add(self, record: StepRecord) -> None:
+        call = EarlierCall(
+            record.path,
+            record.uses,
+            started=record.started,
+            ended=record.ended,
+            is_finished=record.status == "succeeded",
+            given=record.given,
+        )
+        self._calls[call.path] = call
+        if may_have_had_effect(record):
+            self._unmatched[_skill_name(call.uses)][call.path] = call
 
     def match(self, path: str, uses: str) -> bool:
-        """Note that this pass makes a call, and say whether the journal has it."""
+        """Note that this pass makes a call, and return whether the journal has it."""
         call = self._calls.get(path)
         if call:
-            self._unmatched[_skill(call.uses)].pop(path, None)
+            self._unmatched[_skill_name(call.uses)].pop(path, None)
             self._note(uses, call.started)
         return call is not None
 
@@ -58,26 +68,27 @@ class EarlierCalls:
         self._note(uses, float("inf"))
 
     def _note(self, uses: str, started: float) -> None:
-        self._latest[_skill(uses)] = max(started, self._latest.get(_skill(uses), 0))
+        self._latest[_skill_name(uses)] = max(started, self._latest.get(_skill_name(uses), 0))
 
     def has_unmatched(self, uses: str) -> bool:
-        """Whether the journal has a call of the same skill that this pass has not made."""
-        return bool(self._unmatched[_skill(uses)])
+        """Return whether the journal has a call of the same skill that this pass has not made."""
+        return bool(self._unmatched[_skill_name(uses)])
 
-    def replaced_by(self, uses: str) -> Call | None:
+    def replaced_by(self, uses: str) -> EarlierCall | None:
         """Take an earlier call of the same skill that this pass has not made, and that a new call may be repeating."""
-        found = next((call for path, call in self._unmatched[_skill(uses)].items() if path not in self._replaced), None)
-        if found:
-            self._replaced.add(found.path)
-        return found
+        for path, call in self._unmatched[_skill_name(uses)].items():
+            if path not in self._replaced:
+                self._replaced.add(path)
+                return call
+        return None
 
-    def is_proof(self, call: Call) -> bool:
-        """Whether this pass should have made `call` before any new one.
+    def is_proof(self, call: EarlierCall) -> bool:
+        """Return whether this pass should have made `call` before any new one.
 
         It should if the attempt made its calls one after another, and then asked a question.
         """
         ends = [attempt["ended"] for attempt in self._state.get("tries", ()) if attempt["ended"]]
-        own = [each for each in self._calls.values() if each.started >= max(ends, default=0)]
+        own = [other for other in self._calls.values() if other.started >= max(ends, default=0)]
         is_sequential = all(first.ended and first.ended <= second.started for first, second in pairwise(own))
         return self._is_answered and call.is_finished and call in own and is_sequential
 
@@ -86,8 +97,8 @@ class EarlierCalls:
         """Whether an attempt has failed for this already, so that someone has chosen to go on."""
         return any(attempt["error"]["code"] == CODE for attempt in self._state.get("tries", ()) if attempt["error"])
 
-    def abandoned(self, is_complete: bool) -> list[str]:
-        """The pins of the finished calls that this pass left out, while it made later ones.
+    def abandoned(self, *, is_complete: bool) -> list[str]:
+        """Return the pins of the finished calls that this pass left out, while it made later ones.
 
         A pass that is not complete may yet come to them, so there only a later call of the same skill counts.
         """
@@ -98,5 +109,5 @@ class EarlierCalls:
         return list(dict.fromkeys(pins))
 
 
-def _skill(pin: str) -> str:
+def _skill_name(pin: str) -> str:
     return pin.partition("@")[0]

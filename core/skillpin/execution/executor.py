@@ -1,4 +1,4 @@
-"""Makes attempts in this process."""
+"""Runs the code of skills in this process: async ones on the event loop, and plain ones on threads."""
 
 import asyncio
 import inspect
@@ -10,13 +10,13 @@ from typing import Any
 
 from skillpin.context import Paused
 from skillpin.errors import SkillError
-from skillpin.execution.call_guard import Call, guard_loop
-from skillpin.execution.contract import admit_inputs
-from skillpin.execution.limiters import Guard
+from skillpin.execution.call_guard import GuardedCall, guard_loop
+from skillpin.execution.contract import validate_inputs
+from skillpin.execution.limiters import Limiter
 from skillpin.execution.middleware import call_through
-from skillpin.execution.threads import Job, Threads
+from skillpin.execution.threads import Job, ThreadPool
 from skillpin.flows.plan import Bound
-from skillpin.masking.secrets import current_log, current_step
+from skillpin.masking.outlets import current_log, current_step
 from skillpin.packs.extensions import SkillCall
 from skillpin.packs.interrupts import is_from_signal
 from skillpin.packs.kinds import Attempt
@@ -27,39 +27,51 @@ __tracebackhide__ = True
 
 
 class LocalClock:
+    """The real time, and real randomness."""
+
     now = staticmethod(time.time)
     random = staticmethod(random.SystemRandom().random)  # Not the shared generator, which a skill may have seeded.
 
 
 class LocalExecutor:
+    """The `Executor` of a project. All its runs share it, and so the limits of its skills."""
+
     def __init__(self, now: Callable[[], float] = time.monotonic) -> None:
         self._now = now
-        self._threads = Threads()
-        self._guards: dict[object, Guard] = {}
-        self._abandoned: dict[str, Job] = {}
-        self._guarded: asyncio.AbstractEventLoop | None = None
+        self._threads = ThreadPool()
+        self._limiters: dict[object, Limiter] = {}
+        self._abandoned: dict[str, Job] = {}  # By idempotency key.
+        self._guarded_loop: asyncio.AbstractEventLoop | None = None
 
     def guard(self, bound: Bound) -> AbstractAsyncContextManager[None] | None:
-        skill, given = bound.skill, bound.implementation
-        concurrency, gate = skill.concurrency or (given and given.concurrency), given.gate if given else None
-        if not concurrency and not skill.breaker:
+        """Return what an attempt must hold, if the skill has a `concurrency`, a `breaker` or a gate."""
+        concurrency, breaker, gate = bound.skill.concurrency, bound.skill.breaker, None
+        if bound.implementation:
+            concurrency = concurrency or bound.implementation.concurrency
+            gate = bound.implementation.gate
+        if not concurrency and not breaker:
             return gate() if gate else None
-        key = bound.pin, concurrency or None, skill.breaker  # So that it outlasts a reload.
-        self._guards[key] = self._guards.get(key) or Guard(*key, self._now)
-        return self._guards[key].hold(gate or nullcontext)
+
+        key = bound.pin, concurrency or None, breaker  # By value, so that the limiter outlasts a reload.
+        if key not in self._limiters:
+            self._limiters[key] = Limiter(bound.pin, concurrency, breaker, self._now)
+        return self._limiters[key].hold(gate or nullcontext)
 
     def is_abandoned(self, idempotency_key: str) -> bool:
+        """Return whether a plain function that was given up on is still running."""
         job = self._abandoned.get(idempotency_key)
         return job is not None and not job.is_finished
 
     def execute(self, bound: Bound, inputs: bytes, context: Attempt, step: str) -> Awaitable[Any]:
+        """Make one attempt, on inputs given as JSON text. Whatever goes wrong is raised as `SkillError`."""
         if bound.middleware:
             return self._call_through_middleware(bound, inputs, context, step)
         return self._call_skill(bound, inputs, context, step)
 
     async def _call_through_middleware(self, bound: Bound, inputs: bytes, context: Attempt, step: str) -> Any:
         def call_skill(call: SkillCall) -> Awaitable[Any]:
-            return self._call_skill(bound, admit_inputs(bound, call.inputs)[1], context, step)
+            _, text = validate_inputs(bound, call.inputs)
+            return self._call_skill(bound, text, context, step)
 
         try:
             return await call_through(bound.middleware, SkillCall(bound.skill, from_json(inputs), context), call_skill)
@@ -67,32 +79,34 @@ class LocalExecutor:
             raise SkillError.from_exception(error) from None
 
     async def _call_skill(self, bound: Bound, inputs: bytes, context: Attempt, step: str) -> Any:
-        implementation, job = bound.implementation, None
+        """Call the implementation, and keep what it does to the process from reaching other runs."""
+        implementation = bound.implementation
         assert implementation
-        before = current_step.set((context.idempotency_key.partition("/")[0], step, bound.pin))
-        keeping = current_log.set(context._host.log)
-        call = Call(bound.pin, context)
-        hosting = current_guest.set(call)
+        run_id = context.idempotency_key.partition("/")[0]
+        call = GuardedCall(bound.pin, context)
+        step_token = current_step.set((run_id, step, bound.pin))
+        log_token = current_log.set(context._backend.log)
+        guest_token = current_guest.set(call)
         guests.add(call)
+        job = None
         try:
-            # Parsed afresh, so that nothing a skill does to its inputs can reach another step.
+            arguments = from_json(inputs)  # Parsed afresh, so that nothing a skill does to it can reach another step.
             if implementation.is_async:
-                result = await self._on_loop(call, implementation.call(from_json(inputs), context))
+                result = await self._watch(call, implementation.call(arguments, context))
             else:
-                job = Job(call.run_plain, implementation.call, from_json(inputs), context)
+                job = Job(call.run_plain, implementation.call, arguments, context)
                 await self._threads.run(bound.pin, job)
                 if job.error:
                     raise job.error
                 result = job.value
                 if type(result) is not dict and inspect.isawaitable(result):
-                    result = await self._on_loop(call, result.__await__())
+                    result = await self._watch(call, result.__await__())
             if call.exit:  # The skill has swallowed the cancel that was to end it.
                 raise call.exit
             return result
         except BaseException as error:
             if job and not job.is_finished:
-                self._abandoned = {key: each for key, each in self._abandoned.items() if not each.is_finished}
-                self._abandoned[context.idempotency_key] = job
+                self._abandon(context.idempotency_key, job)
             call.withdraw_cancel()
             if _is_for_the_run(error, job):
                 raise
@@ -102,23 +116,29 @@ class LocalExecutor:
             if call.home and call.loop:
                 call.go_home()
             reopen_streams()
-            current_guest.reset(hosting)
-            current_step.reset(before)
-            current_log.reset(keeping)
+            current_guest.reset(guest_token)
+            current_step.reset(step_token)
+            current_log.reset(log_token)
 
-    def _on_loop(self, call: Call, coroutine: Any) -> Awaitable[Any]:
+    def _abandon(self, idempotency_key: str, job: Job) -> None:
+        self._abandoned = {key: other for key, other in self._abandoned.items() if not other.is_finished}
+        self._abandoned[idempotency_key] = job
+
+    def _watch(self, call: GuardedCall, coroutine: Any) -> Awaitable[Any]:
+        """Return an awaitable that runs a skill's coroutine under the guard of `call`."""
         call.loop = asyncio.get_running_loop()
-        if call.loop is not self._guarded:
+        if call.loop is not self._guarded_loop:
             guard_loop(call.loop)
-            self._guarded = call.loop
+            self._guarded_loop = call.loop
         return call.watch(coroutine)
 
     def close(self) -> None:
+        """End the idle threads."""
         self._threads.close()
 
 
 def _is_for_the_run(error: BaseException, job: Job | None) -> bool:
-    """Whether `error` pauses or stops the run from outside. Any other is the skill's own failure."""
+    """Return whether `error` pauses the run, or stops it from outside. Any other error is the skill's own failure."""
     if isinstance(error, Paused):
         return True
     if job and error is job.error:
@@ -126,6 +146,6 @@ def _is_for_the_run(error: BaseException, job: Job | None) -> bool:
     if isinstance(error, asyncio.CancelledError):
         task = asyncio.current_task()
         return bool(task and task.cancelling())
-    if isinstance(error, GeneratorExit):  # When a coroutine is closed, it comes out of no deeper frame.
+    if isinstance(error, GeneratorExit):  # When a coroutine is closed, the error comes out of no deeper frame.
         return not (error.__traceback__ and error.__traceback__.tb_next)
     return not isinstance(error, Exception) and is_from_signal(error)

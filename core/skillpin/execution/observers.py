@@ -9,46 +9,62 @@ from queue import SimpleQueue
 
 from skillpin.records import Event
 
-_BACKLOG = 100_000
-_LAST_WAIT = 2
-_BRISK = 2000  # One that takes so many events in that wait is merely behind, and is waited for again.
-_REST = 0.005  # Waking a thread for each event would cost a quick run more than its steps do.
+Observer = Callable[[Event], object]
+
+_BACKLOG = 100_000  # An observer that is this many events behind misses the next ones.
+_CLOSE_TIMEOUT = 2
+_MIN_PROGRESS = 2000  # An observer that takes this many events within that timeout is only behind, and gets more time.
+_IDLE_SECONDS = 0.005  # Waking a thread for each event would cost a quick run more than its steps do.
 _LOG = logging.getLogger("skillpin")
 
 
 class Observers:
-    """`follower` is called at once, with the events of the runs that are taken up while it is set."""
+    """The observers of a project.
 
-    def __init__(self, observers: Sequence[Callable[[Event], object]]) -> None:
+    Attributes:
+        are_watching: Whether there is any.
+        follower: A callback that is called at once, with the events of the runs that start while it is set.
+    """
+
+    def __init__(self, observers: Sequence[Observer]) -> None:
         self.are_watching = bool(observers)
-        self.follower: ContextVar[Callable[[Event], object] | None] = ContextVar("skillpin_follower", default=None)
+        self.follower: ContextVar[Observer | None] = ContextVar("skillpin_follower", default=None)
         self._observers = observers
-        self._lanes: list[_Lane] = []
+        self._threads: list[_ObserverThread] = []
         self._lock = threading.Lock()
 
-    def tell(self, event: Event) -> None:
+    def emit(self, event: Event) -> None:
+        """Queue an event for every observer. The threads start with the first event."""
         with self._lock:
-            self._lanes = self._lanes or [_Lane(observer) for observer in self._observers]
-            for lane in self._lanes:
-                if lane.queue.qsize() < _BACKLOG:
-                    lane.queue.put(event)
+            if not self._threads:
+                self._threads = [_ObserverThread(observer) for observer in self._observers]
+            for thread in self._threads:
+                if thread.queue.qsize() < _BACKLOG:
+                    thread.queue.put(event)
                 else:
-                    lane.has_missed = True
+                    thread.has_missed = True
+
+    tell = emit  # ALIAS
 
     def close(self) -> None:
+        """Wait for the observers to take their last events, for as long as they make good progress."""
         with self._lock:
-            lanes, self._lanes = self._lanes, []
-        for lane in lanes:
-            lane.queue.put(None)
-        while lanes:
-            until, behind = time.monotonic() + _LAST_WAIT, {lane: lane.queue.qsize() for lane in lanes}
-            for lane in lanes:
-                lane.join(max(until - time.monotonic(), 0))
-            lanes = [lane for lane in lanes if lane.is_alive() and behind[lane] - lane.queue.qsize() >= _BRISK]
+            threads, self._threads = self._threads, []
+        for thread in threads:
+            thread.queue.put(None)
+        while threads:
+            deadline = time.monotonic() + _CLOSE_TIMEOUT
+            backlogs = {thread: thread.queue.qsize() for thread in threads}
+            for thread in threads:
+                thread.join(max(deadline - time.monotonic(), 0))
+            busy = [thread for thread in threads if thread.is_alive()]
+            threads = [thread for thread in busy if backlogs[thread] - thread.queue.qsize() >= _MIN_PROGRESS]
 
 
-class _Lane(threading.Thread):
-    def __init__(self, observer: Callable[[Event], object]) -> None:
+class _ObserverThread(threading.Thread):
+    """Passes queued events to one observer, until it gets None."""
+
+    def __init__(self, observer: Observer) -> None:
         super().__init__(name="skillpin-observer", daemon=True)
         self.queue: SimpleQueue[Event | None] = SimpleQueue()
         self.has_missed = False
@@ -56,6 +72,7 @@ class _Lane(threading.Thread):
         self.start()
 
     def run(self) -> None:
+        """Deliver the events. Log the first failure, and the first time that events were missed."""
         has_failed = has_warned = False
         while event := self.queue.get():
             try:
@@ -68,4 +85,4 @@ class _Lane(threading.Thread):
                 has_warned = True
                 _LOG.warning("An observer was too slow, and has missed events.")
             if self.queue.empty():
-                time.sleep(_REST)
+                time.sleep(_IDLE_SECONDS)

@@ -1,4 +1,4 @@
-"""What the scheduler is handed. It touches the world through these alone, so that it can be replayed."""
+"""What the scheduler is given. It touches the world only through these, so that an engine can replay it."""
 
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager
@@ -10,94 +10,80 @@ from skillpin.flows.plan import Bound, PlannedStep
 from skillpin.masking.secrets import Secrets
 from skillpin.packs.kinds import Attempt
 from skillpin.records import Json, StepRecord
+from skillpin.state import Error, EventData, QuestionText, RunWarning
 
-# Raised with each change to which attempts the scheduler makes. A run that an engine replays keeps the number that it
-# began with. Since 2, an `at_most_once` step is not repeated after a rejected result, and lost workers are counted.
+# The version of the scheduler's rules. Raise it with each change to which attempts the scheduler makes: a run that an
+# engine replays keeps the number that it began with.
+# Since 2, an `at_most_once` step is not repeated after a rejected result, and lost workers are counted.
 RULES = 2
 
 
-class CutOffError(Exception):
+class WorkerLostError(Exception):
     """The process that was making an attempt has gone."""
 
 
 class Clock(Protocol):
+    """The scheduler's source of time and of randomness."""
+
     def now(self) -> float:
-        """Seconds since 1970."""
+        """Return the seconds since 1970."""
 
     def random(self) -> float:
-        """From 0 up to 1."""
+        """Return a number from 0 up to 1."""
 
 
 class Executor(Protocol):
+    """Runs the code of skills."""
+
     def execute(self, bound: Bound, inputs: bytes, context: Attempt, step: str) -> Awaitable[Any]:
-        """Make one attempt on inputs given as JSON text. Whatever goes wrong is raised as `SkillError`."""
+        """Make one attempt, on inputs given as JSON text. Whatever goes wrong is raised as `SkillError`."""
 
     def guard(self, bound: Bound) -> AbstractAsyncContextManager[None] | None:
-        """What an attempt must hold, if the skill has a `concurrency` or a `breaker`."""
+        """Return what an attempt must hold, if the skill has a `concurrency`, a `breaker` or a gate."""
 
     def is_abandoned(self, idempotency_key: str) -> bool:
-        """Whether an attempt that was given up on is still running."""
+        """Return whether an attempt that was given up on is still running."""
 
 
 class Recorder(Protocol):
-    """The journal of one run."""
+    """Writes one run to the journal, and reads back what the run has already done."""
 
     def note(self, record: StepRecord, is_news: bool = True) -> None:
-        """A step is under way. This may be written late, or never."""
+        """Note that a step is under way. This may be written late, or never. With `is_news`, observers are told."""
 
     def save(self, record: StepRecord) -> Awaitable[None]:
-        """Completes once the record is durable."""
+        """Write a step's record. The result completes once the record is durable."""
 
     def recall(self, path: str) -> StepRecord | None:
-        """What is recorded of a step that is entered again."""
+        """Return the record of a step that is entered again, or None for a new step."""
 
     def recall_items(self, path: str) -> Iterable[tuple[int, StepRecord]]:
-        """The same for the items of a loop, with their indexes, in no particular order."""
+        """Return the recorded items of a loop, with their indexes, in no particular order."""
 
     def recall_below(self, prefix: str) -> Iterable[StepRecord]:
-        """The same for the steps whose paths start with `prefix`, in no particular order."""
+        """Return the recorded steps whose paths start with `prefix`, in no particular order."""
 
     def expect_recalls(self) -> None:
         """Steps will be entered again. Until this is called, a new run has nothing to recall."""
 
-    def ask(self, key: str, record: StepRecord, question: Json) -> Awaitable[Any]:
-        """The answer to the question that goes by `key`.
-
-        If there is none it is recorded as open, and raises `Paused`.
-        """
+    def ask(self, key: str, record: StepRecord, question: QuestionText) -> Awaitable[Any]:
+        """Return the answer to the question with this `key`. If it has none, record it as open and raise `Paused`."""
 
     def listen(self, callback: Callable[[], None]) -> Callable[[], None]:
-        """Call back when an answer comes. Returns what ends that."""
+        """Call `callback` whenever an answer arrives. Return a function that stops this."""
 
     def tokens(self, prefix: str, more: int = 0) -> int:
-        """How many the steps whose paths start so have used. `more` are those of a record that is about to be saved."""
+        """Return the tokens used by the steps whose paths start with `prefix`.
 
-    def report(self, event: str, record: StepRecord, data: Json) -> None:
-        """Tell observers of something that is not recorded. May be called from any thread."""
+        `more` adds those of a record that is about to be saved.
+        """
 
-
-@dataclass(frozen=True, slots=True)
-class Ports:
-    """`mock` is for examples: by a step's path, the `outputs` or the `error` to take instead of running it."""
-
-    run_id: str
-    started_at: str
-    clock: Clock
-    executor: Executor
-    journal: Recorder
-    secrets: Secrets
-    mock: Mapping[str, Any] = field(default_factory=dict)
-    is_moved: bool = False  # Whether finished steps may be those of another version of the flow.
-    caller: Mapping[str, Any] = field(default_factory=dict)
-    flow: str = ""  # The name of the run's flow.
-    is_trial: bool = False
-    # Has an attempt made elsewhere, and gives its outputs. It raises `SkillError`, `Paused` or `CutOffError`.
-    delegate: "Callable[[PlannedStep, StepRecord, Frame], Awaitable[Json]] | None" = None
-    rules: int = RULES
+    def report(self, event: str, record: StepRecord, data: EventData) -> None:
+        """Send observers an event that is not recorded. May be called from any thread."""
 
 
 class Budget(NamedTuple):
-    """The steps whose paths start with `prefix` may use so many `tokens`, says the flow or skill `owner`."""
+    """A limit on the `tokens` of the steps whose paths start with `prefix`. The flow or skill `owner` sets it."""
 
     prefix: str
     tokens: int
@@ -106,17 +92,58 @@ class Budget(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Frame:
-    """Where the steps of one flow, loop or function are: `prefix` starts their paths, and `warnings` gathers theirs.
+    """What the steps of one flow, loop or function share. Frames nest, as those of a call stack do.
 
-    `epoch` is the number of their owner's attempt. A step that failed in an earlier one gets fresh attempts.
-    `stop` is the error of a cancel or a timeout: nothing but `always` steps may then run.
-    `rejected` is what had finished in this place before a check rejected the result of an enclosing step.
+    Attributes:
+        prefix: The start of the steps' paths.
+        parent_attempt: The number of the enclosing attempt. A step that failed in an earlier one gets fresh attempts.
+        depth: How many frames enclose this one.
+        warnings: Collects the steps' warnings.
+        stop: The error of a cancel or a timeout. While it is set, only `always` steps may run.
+        budgets: The token budgets that hold here.
+        rejected: What had finished in this place before a check rejected the result of an enclosing step.
     """
 
     prefix: str
-    epoch: int
+    parent_attempt: int
     depth: int
-    warnings: list[Json]
-    stop: Json | None = None
+    warnings: list[RunWarning]
+    stop: Error | None = None
     budgets: tuple[Budget, ...] = ()
     rejected: RejectedWork | None = None
+
+
+Delegate = Callable[[PlannedStep, StepRecord, Frame], Awaitable[Json]]
+
+
+@dataclass(frozen=True, slots=True)
+class Ports:
+    """Everything outside the scheduler that one run needs.
+
+    Attributes:
+        mock: For examples: by a step's path, the `outputs` or the `error` to take instead of running it.
+        is_moved: Whether finished steps may be those of another version of the flow.
+        caller: What was given to `Project.run` as `caller`.
+        flow: The name of the run's flow.
+        is_trial: Whether the run is an example or a test, which leaves no record.
+        delegate: For engines: has an attempt made on a worker, and gives its outputs. It raises `SkillError`, `Paused`
+            or `WorkerLostError`.
+        rules: The value of `RULES` when the run began.
+    """
+
+    run_id: str
+    started_at: str
+    clock: Clock
+    executor: Executor
+    journal: Recorder
+    secrets: Secrets
+    mock: Mapping[str, Any] = field(default_factory=dict)
+    is_moved: bool = False
+    caller: Mapping[str, Any] = field(default_factory=dict)
+    flow: str = ""
+    is_trial: bool = False
+    delegate: Delegate | None = None
+    rules: int = RULES
+
+
+CutOffError = WorkerLostError  # ALIAS

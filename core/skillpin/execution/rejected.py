@@ -18,23 +18,23 @@ from skillpin.values import fingerprint
 _VARYING = re.compile(r"(?<=\.)\d+/|\[\d+\]|(?<=call)-[0-9a-f]{16}(-\d+)?")
 
 
-def prefix_of(path: str, take: int) -> str:
-    """What starts the paths of the steps below `path`, once they have been started anew `take` times."""
-    return f"{path}.{take + 1}/" if take else f"{path}."
+def prefix_of(path: str, generation: int) -> str:
+    """Return the start of the paths below `path`, once those steps have been started anew `generation` times."""
+    return f"{path}.{generation + 1}/" if generation else f"{path}."
 
 
 def rejected_prefixes(record: StepRecord) -> list[str]:
-    """The prefixes of the inner steps whose result a check rejected, in this round of `repeat`."""
-    state = record.state or {}
-    this_round = takewhile(lambda attempt: attempt["status"] != "succeeded", reversed(state.get("tries", [])))
+    """Return the prefixes of the inner steps whose result a check rejected, in this round of `repeat`."""
+    attempts = reversed(record.saved.get("tries", []))
+    this_round = takewhile(lambda attempt: attempt["status"] != "succeeded", attempts)
     rejections = sum(attempt["error"]["code"] == "check-failed" for attempt in this_round if attempt["error"])
-    take = state.get("take", 0)
-    return [prefix_of(record.path, earlier) for earlier in range(max(0, take - rejections), take)]
+    generation = record.saved.get("take", 0)
+    return [prefix_of(record.path, earlier) for earlier in range(max(0, generation - rejections), generation)]
 
 
 def may_have_had_effect(record: StepRecord) -> bool:
-    """Whether the step succeeded, or was cut off half way."""
-    is_in_doubt = record.status in ("running", "cancelled") or bool((record.state or {}).get("doubt"))
+    """Return whether the step succeeded, or was cut off half way."""
+    is_in_doubt = record.status in ("running", "cancelled") or record.saved.get("doubt", False)
     return record.attempts > 0 and (record.status == "succeeded" or is_in_doubt)
 
 
@@ -50,15 +50,16 @@ class RejectedWork:
         self._by_place: dict[tuple[str, str], dict[str, list[StepRecord]]] = defaultdict(dict)
 
     def add(self, prefix: str, records: Iterable[StepRecord]) -> None:
-        """Take in the steps of one rejected attempt, whose paths start with `prefix`."""
+        """Add the steps of one rejected attempt, whose paths start with `prefix`."""
         for record in records:
-            name, state = record.path.removeprefix(prefix), record.state or {}
-            is_own = not re.match(r"\d+/|check-|fallback-", name) and "role" not in state and "total" not in state
-            if not is_own or not may_have_had_effect(record):
+            name = record.path.removeprefix(prefix)
+            if not _is_skill_call(name, record) or not may_have_had_effect(record):
                 continue
             self._by_place[_place(record)].setdefault(fingerprint(record.given), []).append(record)
-            if "." not in name and "starts" not in state:
-                self.restarted[record.uses if name.startswith("call-") else name.partition("[")[0]] = None
+            is_at_most_once = "starts" in record.saved
+            if "." not in name and not is_at_most_once:
+                shown = record.uses if name.startswith("call-") else name.partition("[")[0]
+                self.restarted[shown] = None
 
     def counterpart(self, record: StepRecord) -> StepRecord | None:
         """Take the earlier step in the same place: one with the same inputs if there is one."""
@@ -75,5 +76,16 @@ class RejectedWork:
         return found
 
 
+def _is_skill_call(name: str, record: StepRecord) -> bool:
+    """Return whether a record is a step, an item or a call of this generation.
+
+    A check, a fallback, a kind's recorded work and a loop as a whole are not.
+    """
+    if re.match(r"\d+/|check-|fallback-", name):
+        return False
+    return "role" not in record.saved and "total" not in record.saved
+
+
 def _place(record: StepRecord) -> tuple[str, str]:
+    """Return what counterparts have in common: the path without what varies, and the name of the skill."""
     return _VARYING.sub("", record.path), record.uses.partition("@")[0]

@@ -1,4 +1,4 @@
-"""The life of one step, or one item of a loop, in the journal: recalled, or run and recorded."""
+"""The life of one step, or of one item of a loop: it is recalled from the journal, or it is run and recorded."""
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -7,110 +7,135 @@ from typing import Any
 
 from skillpin.context import Paused
 from skillpin.errors import SkillError
-from skillpin.execution.attempts import Attempts
+from skillpin.execution.attempts import StepExecution
 from skillpin.execution.context_backend import frame_below
 from skillpin.execution.ports import Frame, Ports
+from skillpin.execution.questions import approval
 from skillpin.expressions.outcomes import AbsentError, ExpressionError
 from skillpin.expressions.templates import Scope, as_text, holds
 from skillpin.flows.plan import Plan, PlannedStep
 from skillpin.records import Json, StepRecord, error_record
+from skillpin.state import FlowState
 from skillpin.values import fingerprint
 
-RunFlow = Callable[[Plan, Json, Frame, Json], Awaitable[Json]]
-# The ways in which a step can end without a result.
-ENDINGS = (AbsentError, ExpressionError, SkillError, Paused)
+RunFlow = Callable[[Plan, Json, Frame, FlowState], Awaitable[Json]]
+# The exceptions by which a step ends without a result: it is skipped, it fails, or it pauses.
+STEP_ENDINGS = (AbsentError, ExpressionError, SkillError, Paused)
 
 
-class Steps:
+class StepRunner:
+    """Runs the steps of one run, at any depth.
+
+    Attributes:
+        run: What expressions know as `run`.
+        run_flow: Runs the flow of a `flow:` skill.
+    """
+
     def __init__(self, ports: Ports, run_flow: RunFlow) -> None:
         self.ports = ports
         self.run = {"id": ports.run_id, "started_at": ports.started_at}
         self.run_flow = run_flow
 
-    def recall(self, planned: PlannedStep, path: str, frame: Frame, keeps_failure: bool) -> StepRecord:
-        """The step's record. It has `ended` if the step is finished and must not run again."""
-        bound, record = planned.call.bound, self.ports.journal.recall(path)
-        if not record or record.status == "skipped":  # A skip follows from other steps, which may have run since.
-            return StepRecord(path, bound.pin, bound.skill.pack.digest, self.ports.clock.now())
-        if record.status in ("succeeded", "degraded"):
-            return record
-        state = record.state = record.state or {}
-        if record.status == "failed":
-            if keeps_failure or state["epoch"] >= frame.epoch:
-                return record
-            record.status, record.error, state["base"] = "pending", None, record.attempts
-            record.forget("gave_up", "due", "spent", "lost")
-        elif record.status == "paused" and bound.requires and "doubt" not in state:
-            state["paused"] = record.attempts
-        elif (
-            record.status in ("running", "cancelled")
-            and record.attempts > state.get("closed", 0)
-            and "unchecked" not in state
-        ):
-            record.log_attempt(None, "interrupted", None)
-            state["doubt"] = True
-        record.uses, record.digest, record.ended = bound.pin, bound.skill.pack.digest, None
-        return record
-
-    def end(self, record: StepRecord, frame: Frame, problem: BaseException | None = None) -> Awaitable[None]:
-        """Settle the step's status by what was raised, if anything, and make it durable."""
-        if isinstance(problem, Paused):
-            record.status = "paused"
-            record.remember().setdefault("began", record.started)  # So that going on sets it anew.
-            return self.ports.journal.save(record)
-        if isinstance(problem, AbsentError):
-            record.status = "skipped"
-        elif problem:
-            error = problem if isinstance(problem, SkillError) else SkillError(str(problem), "expression")
-            record.status, record.error = "failed", error_record(error, record.path, self.ports.secrets)
-            record.remember(epoch=frame.epoch)
-        elif record.status != "degraded":
-            record.status = "succeeded"
-        record.ended = self.ports.clock.now()
-        return self.ports.journal.save(record)
-
     async def run_step(
-        self, planned: PlannedStep, scope: Scope, path: str, frame: Frame, is_whole: bool = False
+        self, planned: PlannedStep, scope: Scope, path: str, frame: Frame, *, is_flow_step: bool = False
     ) -> StepRecord:
-        """Only a step that `is_whole`, and not an item or a call, has a condition and an approval."""
+        """Recall or run a step, and return its record once that is durable.
+
+        Only a step that `is_flow_step`, and so is no item and no call, has a condition and an approval.
+        """
         step = planned.step
-        record = self.recall(planned, path, frame, is_whole and step.continues)
+        record = self.recall(planned, path, frame, keep_failure=is_flow_step and step.continues)
         if record.ended is not None:
             return record
         try:
-            if is_whole and step.condition and not holds(step.condition, scope):
+            if is_flow_step and step.condition and not holds(step.condition, scope):
                 raise AbsentError
-            attempts = Attempts(self, planned, scope, record, frame)
-            if is_whole and step.approve and not (record.state or {}).get("round"):
-                await self.approve(planned, scope, record, attempts.admit()[1])
-            await attempts.run()
-        except ENDINGS as problem:
+            execution = StepExecution(self, planned, scope, record, frame)
+            if is_flow_step and step.approve and not record.saved.get("round"):
+                _, inputs = execution.prepare_round()
+                await self.approve(planned, scope, record, inputs)
+            await execution.run()
+        except STEP_ENDINGS as problem:
             await self.end(record, frame, problem)
         else:
             await self.end(record, frame)
         return record
 
-    async def approve(self, planned: PlannedStep, scope: Scope, record: StepRecord, inputs: Any) -> None:
-        """A yes holds for exactly these inputs. After a no, a resume asks anew."""
-        assert planned.step.approve
-        refusals = (record.state or {}).get("refusals", 0)
-        question = {
-            "question": as_text(planned.step.approve.render(scope)),
-            "schema": {"type": "boolean"},
-            "inputs": inputs,
-        }
-        if not await self.ports.journal.ask(
-            f"{record.path} approve {refusals} {fingerprint(inputs)}", record, question
-        ):
-            record.remember(refusals=refusals + 1)
-            raise SkillError(f"it was not approved: {question['question']}", "rejected")
+    def recall(self, planned: PlannedStep, path: str, frame: Frame, *, keep_failure: bool) -> StepRecord:
+        """Return the step's record, from the journal or new. If it has `ended`, the step must not run again.
 
-    async def pass_over(self, planned: PlannedStep, record: StepRecord, frame: Frame) -> StepRecord:
-        """For a step that may not start. If it is a flow that was cut off, that flow's `always` steps still run."""
-        plan = planned.call.bound.plan
-        if frame.stop and plan and record.ended is None and record.attempts and record.given is not None:
-            with suppress(SkillError, Paused):
-                await self.run_flow(
-                    plan, record.given, replace(frame_below(record, frame, planned.call.bound), stop=frame.stop), {}
-                )
+        With `keep_failure`, a step that failed stays failed even when its run is resumed.
+        """
+        bound = planned.call.bound
+        record = self.ports.journal.recall(path)
+        if not record or record.status == "skipped":  # A skip follows from other steps, which may have run since.
+            return StepRecord(path, bound.pin, bound.skill.pack.digest, self.ports.clock.now())
+        if record.status in ("succeeded", "degraded"):
+            return record
+
+        state = record.remember()
+        if record.status == "failed":
+            if keep_failure or state["epoch"] >= frame.parent_attempt:
+                return record
+            _give_fresh_attempts(record)
+        elif record.status == "paused" and bound.requires and "doubt" not in state:
+            state["paused"] = record.attempts
+        elif _was_interrupted(record):
+            record.log_attempt(None, "interrupted", None)
+            state["doubt"] = True
+        record.uses = bound.pin
+        record.digest = bound.skill.pack.digest
+        record.ended = None
         return record
+
+    def end(self, record: StepRecord, frame: Frame, problem: BaseException | None = None) -> Awaitable[None]:
+        """Set the step's status by what was raised, if anything, and make the record durable."""
+        if isinstance(problem, Paused):
+            record.status = "paused"
+            record.remember().setdefault("began", record.started)  # With a state, a resume sets `began` anew.
+            return self.ports.journal.save(record)
+
+        if isinstance(problem, AbsentError):
+            record.status = "skipped"
+        elif problem:
+            error = problem if isinstance(problem, SkillError) else SkillError(str(problem), "expression")
+            record.status = "failed"
+            record.error = error_record(error, record.path, self.ports.secrets)
+            record.remember(epoch=frame.parent_attempt)
+        elif record.status != "degraded":
+            record.status = "succeeded"
+        record.ended = self.ports.clock.now()
+        return self.ports.journal.save(record)
+
+    async def approve(self, planned: PlannedStep, scope: Scope, record: StepRecord, inputs: Any) -> None:
+        """Ask a person to approve the step. A yes holds for exactly these inputs. After a no, a resume asks anew."""
+        assert planned.step.approve
+        refusals = record.saved.get("refusals", 0)
+        text = as_text(planned.step.approve.render(scope))
+        key = f"{record.path} approve {refusals} {fingerprint(inputs)}"
+        if not await self.ports.journal.ask(key, record, approval(text, inputs)):
+            record.remember(refusals=refusals + 1)
+            raise SkillError(f"it was not approved: {text}", "rejected")
+
+    async def pass_over(self, planned: PlannedStep, record: StepRecord, frame: Frame) -> None:
+        """Leave out a step that may not start. If it is a flow that was stopped half way, run its `always` steps."""
+        bound = planned.call.bound
+        was_under_way = record.ended is None and record.attempts and record.given is not None
+        if frame.stop and bound.plan and was_under_way:
+            stopped = replace(frame_below(record, frame, bound), stop=frame.stop)
+            with suppress(SkillError, Paused):
+                await self.run_flow(bound.plan, record.given, stopped, {})
+
+
+def _give_fresh_attempts(record: StepRecord) -> None:
+    """Let a failed step start again. Its earlier attempts no longer count against `retry`."""
+    record.status = "pending"
+    record.error = None
+    record.remember(base=record.attempts)
+    record.forget("gave_up", "due", "spent", "lost")
+
+
+def _was_interrupted(record: StepRecord) -> bool:
+    """Return whether the step was stopped in an attempt, before that had given a result."""
+    is_unfinished = record.status in ("running", "cancelled")
+    return is_unfinished and record.has_open_attempt and "unchecked" not in record.saved

@@ -1,37 +1,43 @@
-"""A bounded group of workers that starts and cancels them in a fixed order, which asyncio's TaskGroup does not."""
+"""A bounded pool of tasks that starts and cancels them in a fixed order, which asyncio's TaskGroup does not."""
 
 import asyncio
 from collections.abc import Callable, Coroutine
 from typing import Any
 
 
-class Crew:
-    """Runs copies of `work`, each of which returns when it finds nothing left to do."""
+class WorkerPool:
+    """Runs up to `size` copies of `work` at once. Each copy returns when it finds nothing left to do."""
 
-    def __init__(self, work: Callable[[], Coroutine[Any, Any, None]], most: int) -> None:
+    def __init__(self, work: Callable[[], Coroutine[Any, Any, None]], size: int) -> None:
         self._work = work
-        self._most = most
-        self._tasks: dict[asyncio.Task[None], None] = {}
+        self._size = size
+        self._tasks: dict[asyncio.Task[None], None] = {}  # A set that keeps its order.
         self._done: asyncio.Future[None] = asyncio.get_running_loop().create_future()
 
     @property
     def is_working(self) -> bool:
+        """Whether the pool has not finished yet."""
         return not self._done.done()
 
-    def hire(self, count: int) -> None:
-        for _ in range(min(count, self._most - len(self._tasks))):
+    def spawn(self, count: int) -> None:
+        """Start up to `count` more workers, as far as there is room."""
+        for _ in range(min(count, self._size - len(self._tasks))):
             self._tasks[asyncio.create_task(self._worker())] = None
 
     async def run(self, count: int) -> None:
-        """Wait until every worker has returned. If one raises, or this is cancelled, the others are cancelled first."""
-        self.hire(count)
+        """Start `count` workers, and wait until every worker has returned.
+
+        If one raises, or this call is cancelled, the others are cancelled first.
+        """
+        self.spawn(count)
         try:
             if self._tasks:
                 await self._done
-        except GeneratorExit:  # Its loop is gone, as when an engine's worker stops.
+        except GeneratorExit:  # The loop is gone, as when an engine's worker stops, so nothing can be awaited.
             raise
         except BaseException:
-            self._most, tasks = 0, list(self._tasks)
+            self._size = 0
+            tasks = list(self._tasks)
             for task in tasks:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)

@@ -1,4 +1,4 @@
-"""What keeps an expression from blowing up: bounds on each value, and an allowance for one evaluation."""
+"""Keeps an expression from using too much time or memory: it bounds each value, and the work of one evaluation."""
 
 from contextvars import ContextVar
 from typing import Any, TypeVar
@@ -9,26 +9,32 @@ from skillpin.values import measure
 
 T = TypeVar("T")
 
-MOST_BITS = 4096
-MOST_ELEMENTS = 16_000_000
+MAX_BITS = 4096
+MAX_ELEMENTS = 16_000_000
+_ELEMENT_COST = 32
 _HINT = "Do that work in a skill."
 
 
 class Allowance:
-    """Elements and characters that may still be made, and looked at. A character is a 32nd of an element."""
+    """How much one evaluation may still make and read.
+
+    What it makes is counted in characters, and an element of a list counts as 32 of them.
+    """
 
     def __init__(self) -> None:
-        self._to_make = 24_000_000 * 32
+        self._to_make = 24_000_000 * _ELEMENT_COST
         self._to_read = 1_000_000_000
 
     def read(self, *values: Any) -> None:
+        """Count one pass over these values. Raise `ExpressionError` if the allowance is used up."""
         self._to_read -= 100 + sum(len(value) for value in values if isinstance(value, str | list | dict))
         if self._to_read < 0:
             raise ExpressionError(f"it goes over its data too many times. {_HINT}")
 
     def made(self, value: Any) -> Any:
+        """Count a new value, and return it. Raise `ExpressionError` if the allowance is used up."""
         if isinstance(value, str | list | tuple):
-            self._to_make -= len(value) * (1 if isinstance(value, str) else 32)
+            self._to_make -= len(value) * (1 if isinstance(value, str) else _ELEMENT_COST)
             if self._to_make < 0:
                 raise ExpressionError(f"it makes too much data. {_HINT}")
         elif isinstance(value, int):
@@ -40,22 +46,25 @@ ALLOWANCE: ContextVar[Allowance] = ContextVar("allowance")
 
 
 def refuse_bits(bits: int) -> None:
-    if bits > MOST_BITS:
-        raise ExpressionError(f"the number would be over {MOST_BITS:,} bits", _HINT)
+    """Raise `ExpressionError` if a number of this many bits is too large."""
+    if bits > MAX_BITS:
+        raise ExpressionError(f"the number would be over {MAX_BITS:,} bits", _HINT)
 
 
 def refuse_elements(count: int) -> None:
-    if count > MOST_ELEMENTS:
-        raise ExpressionError(f"it would take text apart into over {MOST_ELEMENTS:,} pieces. {_HINT}")
+    """Raise `ExpressionError` if text would be split into too many pieces."""
+    if count > MAX_ELEMENTS:
+        raise ExpressionError(f"it would take text apart into over {MAX_ELEMENTS:,} pieces. {_HINT}")
 
 
 def refuse_length(length: int) -> None:
+    """Raise `ExpressionError` if a value of this length is too large."""
     if length > limits.RESULT_BYTES:
         raise ExpressionError(f"the value would be over {limits.RESULT_BYTES // limits.MB} MB. Pass a file's path.")
 
 
 def within_bounds(value: T) -> T:
-    """The value, unless it would be too large or too deep once its shared parts are written out."""
+    """Return the value. Raise `ExpressionError` if, with its shared parts written out, it is too large or deep."""
     if isinstance(value, dict | list | tuple):
         size, levels = measure(value, {})
         refuse_length(size)

@@ -11,7 +11,7 @@ from jinja2.utils import missing as nothing
 
 from skillpin.expressions.bounds import (
     ALLOWANCE,
-    MOST_ELEMENTS,
+    MAX_ELEMENTS,
     refuse_bits,
     refuse_elements,
     refuse_length,
@@ -31,13 +31,13 @@ _TESTS = (
     "eq equalto ne gt greaterthan ge lt lessthan le == != > >= < <="
 ).split()
 _TAKE_TEXT = "capitalize lower replace split title trim truncate upper wordcount".split()
-_GIVING = {
+_FILTERS_BY_RESULT = {
     "integer": "count int length wordcount",
     "string": "capitalize join lower replace string title tojson trim truncate upper urlencode",
     "array": "dictsort items list map reject rejectattr select selectattr sort split unique",
 }
-RESULT_TYPES = {name: kind for kind, names in _GIVING.items() for name in names.split()}
-_TAKE_APART = "join list map max min reject rejectattr select selectattr sort title unique wordcount".split()
+RESULT_TYPES = {name: kind for kind, names in _FILTERS_BY_RESULT.items() for name in names.split()}
+_SPLIT_TEXT = "join list map max min reject rejectattr select selectattr sort title unique wordcount".split()
 SLICE = "[:]"
 
 
@@ -57,6 +57,7 @@ class Missing(StrictUndefined):
         return f"there is no {brief(self._undefined_name)} in {brief(self._undefined_obj)}"
 
     def fail(self) -> NoReturn:
+        """Raise the error that using this value causes."""
         self._fail_with_undefined_error()
 
 
@@ -68,7 +69,7 @@ class Absent(Missing):
 
 
 def plain(value: Any) -> Any:
-    """An expression's result as JSON data. Raises for any part of it that is not there."""
+    """Return an expression's result as JSON data. Raise if any part of it is missing or absent."""
     if value is None or type(value) in (str, bool, int):
         return value
     if isinstance(value, Missing):
@@ -88,7 +89,8 @@ def plain(value: Any) -> Any:
     raise ExpressionError(f"JSON cannot hold a {type(value).__name__}")
 
 
-def refuse_blow_up(operator: str, left: Any, right: Any) -> None:
+def check_operands(operator: str, left: Any, right: Any) -> None:
+    """Raise `ExpressionError` if an operator could make a huge value of these operands."""
     if operator == "+" and isinstance(left, str) and isinstance(right, str):
         refuse_length(len(left) + len(right))
     if operator not in ("*", "**", "%"):
@@ -100,23 +102,44 @@ def refuse_blow_up(operator: str, left: Any, right: Any) -> None:
 
 
 def allowed_filters(jinja: Functions) -> Functions:
-    own: Functions = {"int": _int, "float": float, "join": _join, "replace": _replace, "split": _split}
-    own |= {"string": _text, "tojson": _tojson, "round": _rounding(jinja["round"])}
-    own["urlencode"] = wraps(jinja["urlencode"])(lambda value: jinja["urlencode"](_short(value)))
-    own |= {"sum": _summing(jinja["sum"]), SLICE: lambda value, *ends: value[slice(*ends)]}
-    chosen = {**{name: jinja[name] for name in _FROM_JINJA}, **own}
-    chosen |= {name: _on_text(name, chosen[name]) for name in _TAKE_TEXT}
-    chosen |= {name: _on_short_text(chosen[name]) for name in _TAKE_APART}
-    return {name: _passing_on(function) for name, function in chosen.items()} | {"default": _default, "d": _default}
+    """Return the filters of expressions: some of Jinja2's own, and replacements for those that are lax or unbounded."""
+    chosen: Functions = {name: jinja[name] for name in _FROM_JINJA}
+    chosen |= {
+        "float": float,
+        "int": _int,
+        "join": _join,
+        "replace": _replace,
+        "round": _rounding(jinja["round"]),
+        "split": _split,
+        "string": _text,
+        "sum": _summing(jinja["sum"]),
+        "tojson": _tojson,
+        "urlencode": wraps(jinja["urlencode"])(lambda value: jinja["urlencode"](_small_enough(value))),
+        SLICE: lambda value, *ends: value[slice(*ends)],
+    }
+    chosen |= {name: _requiring_text(name, chosen[name]) for name in _TAKE_TEXT}
+    chosen |= {name: _requiring_short_text(chosen[name]) for name in _SPLIT_TEXT}
+    wrapped = {name: _passing_missing(function) for name, function in chosen.items()}
+    return {**wrapped, "default": _default, "d": _default}
 
 
 def allowed_tests(jinja: Mapping[str, Any]) -> dict[str, Any]:
-    chosen = {**{name: jinja[name] for name in _TESTS}, "null": jinja["none"]}
-    return {name: _passing_on(test) for name, test in chosen.items()} | {n: jinja[n] for n in ("defined", "undefined")}
+    """Return the tests of expressions, chosen from Jinja2's own."""
+    chosen = {name: _passing_missing(jinja[name]) for name in _TESTS}
+    chosen["null"] = _passing_missing(jinja["none"])
+    return {**chosen, "defined": jinja["defined"], "undefined": jinja["undefined"]}
 
 
-def _passing_on(function: Callable[..., Any]) -> Callable[..., Any]:
-    """What is not there passes through, so that a `default` further on can replace it. Lazy results become lists."""
+def _filtered_value(function: Callable[..., Any], args: tuple[Any, ...]) -> Any:
+    """Return the value that a filter is applied to. Jinja2 passes some filters their environment first."""
+    return args[1] if hasattr(function, "jinja_pass_arg") else args[0]
+
+
+def _passing_missing(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap a filter or a test, so that it counts against the allowance and gives lists in place of iterators.
+
+    A missing argument is returned as it is, so that a `default` further on can replace it.
+    """
 
     @wraps(function)
     def passing(*args: Any, **kwargs: Any) -> Any:
@@ -131,12 +154,12 @@ def _passing_on(function: Callable[..., Any]) -> Callable[..., Any]:
     return passing
 
 
-def _on_text(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
-    """Jinja2 would spell any other value as Python does, and null as None."""
+def _requiring_text(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap a filter that works on text. Jinja2 would spell any other value as Python does, and null as None."""
 
     @wraps(function)
     def checked(*args: Any, **kwargs: Any) -> Any:
-        value = args[hasattr(function, "jinja_pass_arg")]
+        value = _filtered_value(function, args)
         if not isinstance(value, str):
             raise ExpressionError(f"`{name}` needs text, but got {brief(value)}")
         return function(*args, **kwargs)
@@ -144,19 +167,21 @@ def _on_text(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
     return checked
 
 
-def _on_short_text(function: Callable[..., Any]) -> Callable[..., Any]:
-    """It holds an object for each character or word of a text."""
+def _requiring_short_text(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap a filter that makes an object for each character or word of a text, to refuse a huge one."""
 
     @wraps(function)
     def checked(*args: Any, **kwargs: Any) -> Any:
-        value = args[hasattr(function, "jinja_pass_arg")]
-        refuse_elements(len(value) if isinstance(value, str) else 0)
+        value = _filtered_value(function, args)
+        if isinstance(value, str):
+            refuse_elements(len(value))
         return function(*args, **kwargs)
 
     return checked
 
 
 def _default(value: Any, default_value: Any = "") -> Any:
+    """Return `default_value` for null and for what is missing. Jinja2's own filter keeps null."""
     return default_value if value is None or isinstance(value, Missing) else value
 
 
@@ -172,7 +197,7 @@ def _tojson(value: Any, indent: int | None = None) -> str:
 
 
 def _int(value: Any, default: Any = nothing) -> Any:
-    """Unlike Jinja2's, it does not turn what is no number into 0."""
+    """Convert to an integer. Unlike Jinja2's filter, this does not turn what is no number into 0."""
     try:
         return int(float(value) if isinstance(value, str) and "." in value else value)
     except (TypeError, ValueError):
@@ -195,18 +220,18 @@ def _replace(text: str, old: str, new: str, count: int = -1) -> str:
 
 
 def _split(text: str, separator: str | None = None) -> list[str]:
-    parts = text.split(separator, MOST_ELEMENTS)
+    parts = text.split(separator, MAX_ELEMENTS)
     refuse_elements(len(parts))
     return parts
 
 
-def _short(value: Any) -> Any:
+def _small_enough(value: Any) -> Any:
     refuse_elements(measure(value, {})[0])
     return value
 
 
 class _Joined(list[Any]):
-    """Adds lists in place. Python's `sum` would copy all that it has for each."""
+    """A list that adds others in place. Python's `sum` would copy all that it has for each."""
 
     def __add__(self, other: list[Any]) -> "_Joined":
         if not isinstance(other, list):
@@ -216,6 +241,8 @@ class _Joined(list[Any]):
 
 
 def _summing(jinja_sum: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap `sum`, so that it adds only numbers or lists, and lists in linear time."""
+
     @wraps(jinja_sum)
     def summed(environment: Any, values: Any, attribute: Any = None, start: Any = 0) -> Any:
         if isinstance(start, list):
@@ -228,4 +255,5 @@ def _summing(jinja_sum: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _rounding(jinja_round: Callable[..., Any]) -> Callable[..., Any]:
+    """Wrap `round`, so that a huge precision cannot make a huge number."""
     return lambda value, precision=0, method="common": jinja_round(value, max(-300, min(precision, 300)), method)

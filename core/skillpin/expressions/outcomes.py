@@ -14,7 +14,7 @@ ABSENT = _Absent()
 
 
 class AbsentError(Exception):
-    """An absent value was used."""
+    """An expression used the outputs of a step that was skipped or failed."""
 
 
 class ExpressionError(Exception):

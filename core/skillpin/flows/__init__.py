@@ -1,1 +1,1 @@
-"""Reading a flow, and checking it into a plan that can run."""
+"""Reads a flow file (`definition`), and compiles it (`compiler`) into a plan that can run (`plan`)."""

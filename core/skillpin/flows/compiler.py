@@ -1,16 +1,20 @@
-"""Resolves a flow's pins and checks it. All faults are gathered in one pass."""
+"""Compiles a flow into a plan: resolves its pins, loads their skills and checks its types.
 
-from collections.abc import Iterable
+Compiling goes on after a fault, so that one pass finds them all.
+"""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 from skillpin import limits
 from skillpin.errors import CheckError, FaultList
-from skillpin.expressions.templates import expressions_of, passing_on
+from skillpin.expressions.templates import expressions_of, input_reference, names_read
 from skillpin.faults import Fault, has_errors
+from skillpin.flows import typecheck
 from skillpin.flows.definition import Definition, Step, read_flow
-from skillpin.flows.names import ANY, EVENT, RUN, Known, Names, Typed, outputs_of
+from skillpin.flows.names import ANY, EVENT, RUN, Inferred, Names, Variable, outputs_of
 from skillpin.flows.order import read_order
 from skillpin.flows.plan import Bound, Call, Plan, PlannedCheck, PlannedStep, steps_read
-from skillpin.flows.typecheck import wire_condition, wire_examples, wire_fields, wire_loop, wire_results
 from skillpin.packs.controls import Check, Use
 from skillpin.packs.extensions import ALREADY_CHECKED, Extensions
 from skillpin.packs.pack import Pack, Skill
@@ -21,47 +25,75 @@ from skillpin.schemas.schema import Schema
 from skillpin.yaml.loader import parse_yaml
 from skillpin.yaml.nodes import Node
 
-_VERDICT = {"type": "object", "properties": {"ok": {"type": "boolean"}}, "required": ["ok"]}
+# What a skill must give to serve as a check.
+_CHECK_RESULT = {"type": "object", "properties": {"ok": {"type": "boolean"}}, "required": ["ok"]}
 
 
-class Planner:
-    """A plan can run only if `faults` then holds no error. With `load=False` no pack is imported, and none can run."""
+class Compiler:
+    """Makes plans from flows and skills. A plan can run only if `faults` then holds no error.
+
+    Args:
+        registry: Resolves the pins.
+        load: If false, no pack is imported, and the plans can be looked at but not run.
+        extensions: The keys and the middleware that plugins add.
+
+    Attributes:
+        resolved: The skill of each pin that is used from outside its own pack.
+        bound: Every skill that has been bound so far.
+    """
 
     def __init__(self, registry: Registry, *, load: bool = True, extensions: Extensions = ALREADY_CHECKED) -> None:
-        self._extensions = extensions
         self.faults: list[Fault] = FaultList()
         self.registry = registry
-        self.resolved: dict[Pin, Skill] = {}  # The pins that are used from outside their own pack.
-        self._load = load
+        self.resolved: dict[Pin, Skill] = {}
         self.bound: dict[Skill, Bound] = {}
-        self._nesting: list[Skill] = []
+        self._load = load
+        self._extensions = extensions
+        self._enclosing: list[Skill] = []  # The skills whose flow or checks are being compiled, the outermost first.
 
     def plan_flow(self, node: Node) -> Plan:
-        plan = self._plan(read_flow(node, self._extensions.flow_shape, self.faults), None)
-        wire_examples(plan.definition.examples, plan, self.faults)
-        if (on := plan.definition.on) and on.given is not None:
-            wire_fields(on.given, on.node, "with", on.fields, "the flow", Names({"event": EVENT}, None, self.faults))
+        """Return the plan of a flow file."""
+        flow = read_flow(node, self._extensions.flow_schema, self.faults)
+        plan = self._plan(flow, owner=None)
+        typecheck.check_examples(flow.examples, plan, self.faults)
+        trigger = flow.on
+        if trigger and trigger.given is not None:
+            names = Names({"event": EVENT}, steps=None, faults=self.faults)
+            typecheck.check_inputs(trigger.given, trigger.node, typecheck.Contract("the flow", trigger.fields), names)
         return plan
 
     def plan_skill(self, skill: Skill) -> Plan:
-        """A plan of one step, which runs the skill on the run's inputs."""
-        planned = PlannedStep.alone(
-            self.bind(skill), {field: passing_on(skill.node, field) for field in skill.inputs.names}
+        """Return a plan of one step, which runs the skill on the run's inputs."""
+        inputs = {field: input_reference(skill.node, field) for field in skill.inputs.names}
+        planned = PlannedStep.alone(self.bind(skill), inputs)
+        name = planned.step.id
+        flow = Definition(
+            skill.node,
+            name=str(skill.pin),
+            description=skill.description,
+            inputs=skill.inputs,
+            steps={name: planned.step},
+            outputs={},
+            concurrency=1,
+            examples=skill.examples,
         )
-        name, steps = planned.step.id, {planned.step.id: planned.step}
-        flow = Definition(skill.node, str(skill.pin), skill.description, skill.inputs, steps, {}, 1, skill.examples)
         return Plan(flow, {name: planned}, sole=name)
 
-    def resolve(self, text: str, blame: Blame, within: Pack | None = None) -> Skill | None:
+    def resolve(self, text: str, make_fault: Blame, within: Pack | None = None) -> Skill | None:
+        """Return the skill that a pin names, or add a fault and return None.
+
+        A pin that is written `within` a pack, and names that same pack, stays in that snapshot.
+        """
         pin = Pin.parse(text)
         if not pin:
             hint = "Write pack/skill@1.2.0, in lower case. `skillpin list` shows what is at hand."
-            self.faults.append(blame("bad-pin", f'"{text}" is not a pin', hint))
+            self.faults.append(make_fault("bad-pin", f'"{text}" is not a pin', hint))
             return None
         try:
             if within and within.name == pin.pack:
-                return self.registry.resolve(pin, blame, self.faults, within)
-            self.resolved[pin] = self.resolved.get(pin) or self.registry.resolve(pin, blame, self.faults)
+                return self.registry.resolve(pin, make_fault, self.faults, within)
+            if pin not in self.resolved:
+                self.resolved[pin] = self.registry.resolve(pin, make_fault, self.faults)
         except CheckError as error:
             self.faults += error.faults
         return self.resolved.get(pin)
@@ -71,69 +103,81 @@ class Planner:
         if skill in self.bound:
             return self.bound[skill]
         bound = self.bound[skill] = Bound(skill, str(skill.pin))
-        self.faults += [*skill.faults, *(fault for fault in skill.pack.faults if fault.code == "pack-version")]
+        self.faults += skill.faults
+        self.faults += [fault for fault in skill.pack.faults if fault.code == "pack-version"]
+
         scope = {"inputs": _inputs_of(skill), "outputs": outputs_of(skill, "the skill"), "run": RUN}
-        self._nesting.append(skill)
-        bound.checks = self._plan_checks(skill.checks, skill, Names(scope, None, self.faults))
-        self._nesting.pop()
-        self._bind_requires(bound)
+        with self._inside([*self._enclosing, skill]):
+            bound.checks = self._plan_checks(skill.checks, skill, Names(scope, steps=None, faults=self.faults))
+        self._bind_required_skills(bound)
         try:
             if skill.kind == "flow" and skill.spec:
-                bound.plan = self._plan_nested(skill)
+                bound.plan = self._plan_nested_flow(skill)
             elif self._load and not has_errors(skill.faults):
                 bound.implementation = skill.pack.implementation(skill)
                 self.faults += bound.implementation.warnings
                 bound.middleware = self._extensions.middleware_for(skill, self.faults)
-            wire_examples(skill.examples, bound.plan or skill, self.faults)
+            typecheck.check_examples(skill.examples, bound.plan or skill, self.faults)
         except CheckError as error:
             self.faults += [with_owner(fault, skill.pack.source) for fault in error.faults]
         return bound
 
-    def _bind_requires(self, bound: Bound) -> None:
-        """Functions decide when to call, so these may form a ring. Its depth is limited when it runs."""
-        around, self._nesting = self._nesting, []
-        for node in bound.skill.required:
-            if required := self.resolve(node.text, node.fault, bound.skill.pack):
-                bound.requires[str(required.pin)] = self.bind(required)
-        self._nesting = around
+    @contextmanager
+    def _inside(self, enclosing: list[Skill]) -> Iterator[None]:
+        before, self._enclosing = self._enclosing, enclosing
+        try:
+            yield
+        finally:
+            self._enclosing = before
 
-    def _plan_nested(self, skill: Skill) -> Plan:
-        too_deep = f"flows are nested more than {limits.NESTING} levels deep"
-        if len(self._nesting) >= limits.NESTING:
-            raise CheckError(skill.fault("limit", too_deep, "Flatten some of them."))
+    def _bind_required_skills(self, bound: Bound) -> None:
+        """Bind what a skill `requires`. A cycle is allowed here, since a function decides when to call."""
+        with self._inside([]):
+            for node in bound.skill.required:
+                if required := self.resolve(node.text, node.fault, bound.skill.pack):
+                    bound.requires[str(required.pin)] = self.bind(required)
+
+    def _plan_nested_flow(self, skill: Skill) -> Plan:
+        _refuse_deep_nesting(skill, len(self._enclosing))
         file = skill.find(skill.spec)
         node = parse_yaml(skill.pack.read(file), skill.pack.source.folder / file, self.faults)
-        self._nesting.append(skill)
-        try:
-            plan = self._plan(read_flow(node, self._extensions.flow_shape, self.faults, skill.inputs), skill)
-        finally:
-            self._nesting.pop()
-        if plan.levels >= limits.NESTING:
-            raise CheckError(skill.fault("limit", too_deep, "Flatten some of them."))
+        with self._inside([*self._enclosing, skill]):
+            plan = self._plan(read_flow(node, self._extensions.flow_schema, self.faults, skill.inputs), skill)
+        _refuse_deep_nesting(skill, plan.levels)  # The flows below it may have been bound before.
         return plan
 
     def _plan(self, flow: Definition, owner: Skill | None) -> Plan:
+        """Return the plan of a flow. `owner` is the skill that it implements, if any."""
         bound = {name: self._bind_use(step.use, owner) for name, step in flow.steps.items()}
-        inputs = _inputs_of(owner) if owner else Known(flow.inputs.filled, "the flow", "input", "The flow takes")
+        if owner:
+            inputs = _inputs_of(owner)
+            contract = typecheck.Contract(str(owner.pin), owner.outputs)
+        else:
+            inputs = Variable(flow.inputs.filled, owner="the flow", noun="input", hint_lead="The flow takes")
+            contract = typecheck.Contract("the flow", None)
         results = {name: _results_of(step, bound[name]) for name, step in flow.steps.items()}
         names = Names({"inputs": inputs, "run": RUN}, results, self.faults)
+
         order = read_order(flow, self.faults)
-        planned = [self._plan_step(step, bound[name], order[name], owner, names) for name, step in flow.steps.items()]
-        contract, pin = (owner.outputs, str(owner.pin)) if owner else (None, "the flow")
-        typed = wire_fields(flow.outputs, flow.node, "outputs", contract, pin, names)
-        gives = {name: each.schema for name, each in typed.items()}
-        return Plan(flow, {each.step.id: each for each in planned if each}, _optional(typed), gives=gives)
+        steps = {}
+        for name, step in flow.steps.items():
+            if planned := self._plan_step(step, bound[name], order[name], owner, names):
+                steps[name] = planned
+        outputs = typecheck.check_outputs(flow.outputs, flow.node, contract, names)
+        return Plan(flow, steps, omissible=_optional(outputs), output_types=_schemas(outputs))
 
     def _bind_use(self, use: Use, owner: Skill | None) -> Bound | None:
+        """Resolve and bind the pin under `uses`. Return None after a fault."""
         node = use.pin
-        skill = self.resolve(node.text, node.fault, owner.pack if owner else None) if node else None
-        if not node or not skill:
+        if not node:
             return None
-        if skill in self._nesting:
-            ring = " -> ".join(str(each.pin) for each in (*self._nesting[self._nesting.index(skill) :], skill))
-            self.faults.append(
-                node.fault("cycle", f"flows form a cycle: {ring}", "A flow cannot use itself. Remove one use.")
-            )
+        skill = self.resolve(node.text, node.fault, owner.pack if owner else None)
+        if not skill:
+            return None
+        if skill in self._enclosing:
+            cycle = [*self._enclosing[self._enclosing.index(skill) :], skill]
+            message = "flows form a cycle: " + " -> ".join(str(member.pin) for member in cycle)
+            self.faults.append(node.fault("cycle", message, "A flow cannot use itself. Remove one use."))
             return None
         if skill.deprecated:
             self.faults.append(node.fault("deprecated", f"{skill.pin} is deprecated", skill.deprecated, "warning"))
@@ -142,84 +186,119 @@ class Planner:
     def _plan_step(
         self, step: Step, bound: Bound | None, after: tuple[str, ...], owner: Skill | None, names: Names
     ) -> PlannedStep | None:
+        """Check each key of a step. Without a `bound` skill all that can be checked still is, and None is returned."""
         for expression in expressions_of(step.approve):
             names.check(expression)
         if step.for_each:
-            names = names.plus(item=Known(wire_loop(step.for_each, names)), index=Known(Schema({"type": "integer"})))
+            item = Variable(typecheck.check_for_each(step.for_each, names))
+            names = names.plus(item=item, index=Variable(Schema({"type": "integer"})))
         if step.condition:
-            wire_condition(step.condition, "if", names)
-        results = outputs_of(bound.skill, "the step") if bound else Known(ANY)
-        if step.repeat:  # In the first round there is no `previous`, so all of it is optional.
-            names = names.plus(
-                previous=results._replace(
-                    schema=results.schema.at({**results.schema.node, "required": [], "type": ["object", "null"]})
-                )
-            )
-            wire_condition(step.repeat.until, "until", names.plus(outputs=results))
-        call = _wire_call(step.use, bound, names)
-        checks = self._plan_checks(step.checks, owner, _names_of_attempt(bound, names)) if step.checks else ()
+            typecheck.check_condition(step.condition, "if", names)
+        if step.repeat:
+            outputs = outputs_of(bound.skill, "the step") if bound else Variable(ANY)
+            names = names.plus(previous=_previous_round(outputs))
+            typecheck.check_condition(step.repeat.until, "until", names.plus(outputs=outputs))
+
+        call = _plan_call(step.use, bound, names)
+        checks = self._plan_checks(step.checks, owner, _names_in_checks(bound, names)) if step.checks else ()
         fallback = self._plan_fallback(step, bound, owner, names)
         if not call:
             return None
-        roots = {read.path[0] for expression in expressions_of(step.condition) for read in expression.reads}
-        policy, reads = step.policy.over(call.bound.policy), steps_read(step.expressions())
-        return PlannedStep(step, call, policy, after, reads, bool(roots & {"item", "index"}), checks, fallback)
+        return PlannedStep(
+            step,
+            call,
+            policy=step.policy.over(call.bound.policy),
+            after=after,
+            reads=steps_read(step.expressions()),
+            filters_items=bool(names_read(step.condition) & {"item", "index"}),
+            checks=checks,
+            fallback=fallback,
+        )
 
     def _plan_checks(self, checks: Iterable[Check], owner: Skill | None, names: Names) -> tuple[PlannedCheck, ...]:
         planned = []
         for check in checks:
             if check.that:
-                wire_condition(check.that, "that", names)
+                typecheck.check_condition(check.that, "that", names)
             for expression in expressions_of(check.message):
                 names.check(expression)
-            call = _wire_call(check.use, self._bind_use(check.use, owner), names) if check.use else None
-            if call and call.use.pin:
-                wire_results(call.bound.skill, _VERDICT, "a check", call.use.pin, self.faults)
-            planned.append((check, call))
+            call = None
+            if check.use:
+                call = _plan_call(check.use, self._bind_use(check.use, owner), names)
+            if call:
+                typecheck.check_can_serve(call, _CHECK_RESULT, "a check", self.faults)
+            planned.append(PlannedCheck(check, call))
         return tuple(planned)
 
     def _plan_fallback(self, step: Step, bound: Bound | None, owner: Skill | None, names: Names) -> Call | None:
+        """Check a step's fallback. Return its call, if it uses a skill."""
         fallback = step.fallback
-        if fallback and fallback.outputs is not None:
-            contract, pin = (bound.skill.outputs, bound.pin) if bound else (None, "")
-            wire_fields(fallback.outputs, fallback.node, "outputs", contract, pin, names)
-        call = (
-            _wire_call(fallback.use, self._bind_use(fallback.use, owner), names) if fallback and fallback.use else None
-        )
-        if call and call.use.pin and bound:
-            wire_results(call.bound.skill, bound.skill.outputs.schema, "the fallback", call.use.pin, self.faults)
+        if not fallback:
+            return None
+        if fallback.outputs is not None:
+            contract = typecheck.Contract(bound.pin, bound.skill.outputs) if bound else typecheck.UNKNOWN
+            typecheck.check_outputs(fallback.outputs, fallback.node, contract, names)
+        if not fallback.use:
+            return None
+        call = _plan_call(fallback.use, self._bind_use(fallback.use, owner), names)
+        if call and bound:
+            typecheck.check_can_serve(call, bound.skill.outputs.schema, "the fallback", self.faults)
         return call
 
 
-def _wire_call(use: Use, bound: Bound | None, names: Names) -> Call | None:
-    contract, pin = (bound.skill.inputs, bound.pin) if bound else (None, "")
-    typed = wire_fields(use.inputs, use.node, "with", contract, pin, names)
-    given = {name: each.schema for name, each in typed.items()}
-    return Call(bound, use, _optional(typed), given) if bound else None
+def _refuse_deep_nesting(skill: Skill, levels: int) -> None:
+    if levels >= limits.NESTING:
+        message = f"flows are nested more than {limits.NESTING} levels deep"
+        raise CheckError(skill.fault("limit", message, "Flatten some of them."))
 
 
-def _optional(typed: dict[str, Typed]) -> frozenset[str]:
-    return frozenset(name for name, each in typed.items() if each.optional)
-
-
-def _inputs_of(skill: Skill) -> Known:
-    return Known(skill.inputs.filled, "the skill", "input", f"{skill.pin} takes")
-
-
-def _results_of(step: Step, bound: Bound | None) -> Known:
-    known = outputs_of(bound.skill, f'step "{step.id}"') if bound else Known(ANY)
-    return (
-        known._replace(schema=known.schema.at({"type": "array", "items": known.schema.node}))
-        if step.for_each
-        else known
-    )
-
-
-def _names_of_attempt(bound: Bound | None, names: Names) -> Names:
-    """In a step's checks, `inputs` holds the attempt's inputs and, under any other name, the flow's."""
+def _plan_call(use: Use, bound: Bound | None, names: Names) -> Call | None:
+    """Check the inputs under `with`, and return the call if its skill is known."""
+    contract = typecheck.Contract(bound.pin, bound.skill.inputs) if bound else typecheck.UNKNOWN
+    inputs = typecheck.check_inputs(use.inputs, use.node, contract, names)
     if not bound:
-        return names.plus(inputs=Known(ANY), outputs=Known(ANY))
+        return None
+    return Call(bound, use, omissible=_optional(inputs), input_types=_schemas(inputs))
+
+
+def _optional(values: dict[str, Inferred]) -> frozenset[str]:
+    return frozenset(name for name, value in values.items() if value.optional)
+
+
+def _schemas(values: dict[str, Inferred]) -> dict[str, Schema]:
+    return {name: value.schema for name, value in values.items()}
+
+
+def _inputs_of(skill: Skill) -> Variable:
+    return Variable(skill.inputs.filled, owner="the skill", noun="input", hint_lead=f"{skill.pin} takes")
+
+
+def _results_of(step: Step, bound: Bound | None) -> Variable:
+    """Return what `steps.NAME.outputs` is: the skill's outputs or, for a loop, a list of them."""
+    outputs = outputs_of(bound.skill, f'step "{step.id}"') if bound else Variable(ANY)
+    if not step.for_each:
+        return outputs
+    return outputs._replace(schema=outputs.schema.at({"type": "array", "items": outputs.schema.node}))
+
+
+def _previous_round(outputs: Variable) -> Variable:
+    """Return what `previous` is. The first round has none, so all of it is optional."""
+    optional = {**outputs.schema.node, "required": [], "type": ["object", "null"]}
+    return outputs._replace(schema=outputs.schema.at(optional))
+
+
+def _names_in_checks(bound: Bound | None, names: Names) -> Names:
+    """Return the names in a step's checks.
+
+    There, `inputs.path` is the step's input `path`. If the step has no input of that name, it is the flow's.
+    """
+    if not bound:
+        return names.plus(inputs=Variable(ANY), outputs=Variable(ANY))
     own = bound.skill.inputs.filled
-    properties = {**{name: {} for name in names.values["inputs"].schema.properties}, **own.properties}
-    inputs = Known(own.at({**own.node, "properties": properties}), "the step", "input", "The step and the flow take")
+    of_flow: dict[str, object] = {name: {} for name in names.values["inputs"].schema.properties}
+    schema = own.at({**own.node, "properties": {**of_flow, **own.properties}})
+    inputs = Variable(schema, owner="the step", noun="input", hint_lead="The step and the flow take")
     return names.plus(inputs=inputs, outputs=outputs_of(bound.skill, "the step"))
+
+
+Planner = Compiler  # ALIAS

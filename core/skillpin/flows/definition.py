@@ -4,7 +4,14 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from skillpin.expressions.templates import Expression, Template, expressions_of, read_condition, read_template
+from skillpin.expressions.templates import (
+    Expression,
+    Template,
+    expressions_of,
+    read_condition,
+    read_template,
+    read_templates,
+)
 from skillpin.faults import Fault
 from skillpin.flows.trigger import Trigger, read_trigger
 from skillpin.packs.controls import (
@@ -23,38 +30,51 @@ from skillpin.yaml import file_schemas
 from skillpin.yaml.durations import read_duration
 from skillpin.yaml.fields import read_fields
 from skillpin.yaml.nodes import Node
-from skillpin.yaml.validation import Shape
+from skillpin.yaml.validation import FileSchema
 
-AT_ONCE = 16
+DEFAULT_CONCURRENCY = 16
 
 
 @dataclass(frozen=True)
 class Repeat:
+    """A step's `repeat`: run it again `until` a condition holds, for at most `max_rounds`."""
+
     until: Template
-    most: int
+    max_rounds: int
 
 
 @dataclass(frozen=True)
 class Fallback:
-    """Another skill to `use`, or fixed `outputs`; with neither it `keeps` the last result."""
+    """A step's `fallback`: another skill to `use`, or fixed `outputs`, or with neither the last result."""
 
     node: Node
-    use: Use | None
-    outputs: dict[str, Template] | None
+    use: Use | None = None
+    outputs: dict[str, Template] | None = None
 
     @property
     def keeps(self) -> bool:
+        """Whether it is `fallback: keep`."""
         return not self.use and self.outputs is None
 
 
 @dataclass(frozen=True, slots=True)
 class Step:
+    """One step of a flow. Most attributes are the keys of the same names, which docs/flows.md describes.
+
+    Attributes:
+        use: Its `uses` and `with`.
+        condition: Its `if`.
+        continues: Whether it has `on_failure: continue`.
+        policy: Its `retry`, `timeout` and `at_most_once`.
+        options: The values of the keys that plugins add.
+    """
+
     id: str
     use: Use
     needs: tuple[Node, ...] = ()
     condition: Template | None = None
     for_each: Template | None = None
-    concurrency: int = AT_ONCE
+    concurrency: int = DEFAULT_CONCURRENCY
     min_success: float = 1
     checks: tuple[Check, ...] = ()
     continues: bool = False
@@ -66,41 +86,47 @@ class Step:
     options: Mapping[str, Any] = field(default_factory=dict)
 
     def uses(self) -> Iterator[Use]:
-        yield from filter(None, (self.use, self.fallback and self.fallback.use, *(check.use for check in self.checks)))
+        """Yield each use of a skill: the step's own, its fallback's and those of its checks."""
+        yield self.use
+        if self.fallback and self.fallback.use:
+            yield self.fallback.use
+        yield from (check.use for check in self.checks if check.use)
 
     def expressions(self) -> Iterator[Expression]:
+        """Yield every expression of the step. The order of steps is worked out from these."""
         templates = [*self.use.inputs.values(), self.condition, self.for_each, self.approve]
-        templates += [template for check in self.checks for template in check.templates()]
-        templates += [self.repeat.until] if self.repeat else []
-        templates += (self.fallback.outputs or {}).values() if self.fallback else ()
-        return (expression for template in templates for expression in expressions_of(template))
+        for check in self.checks:
+            templates += check.templates()
+        if self.repeat:
+            templates.append(self.repeat.until)
+        if self.fallback and self.fallback.outputs:
+            templates += self.fallback.outputs.values()
+        for template in templates:
+            yield from expressions_of(template)
 
 
 @dataclass(frozen=True)
 class Definition:
+    """A whole flow. `node` is its file, and the other attributes are the keys of the same names."""
+
     node: Node
     name: str
     description: str
     inputs: Fields
     steps: dict[str, Step]
     outputs: dict[str, Template]
-    concurrency: int = AT_ONCE
+    concurrency: int = DEFAULT_CONCURRENCY
     examples: tuple[Example, ...] = ()
     timeout: float | None = None
     budget: int | None = None
     on: Trigger | None = None
 
 
-def read_flow(node: Node, shape: Shape, faults: list[Fault], skill_inputs: Fields | None = None) -> Definition:
-    """`skill_inputs` are those of the skill that this flow implements, if it does."""
-    shape.conform(node, faults)
-    for own in ("inputs", "examples") if skill_inputs else ():
-        if node.plain(own):
-            message = f"a skill's flow takes its {own} from skill.yaml"
-            faults.append(node.key(own).fault("unknown-key", message, f"Move `{own}` there."))
-    if skill_inputs and node.get("on"):
-        hint = "Move `on` to a flow of the project that uses this skill."
-        faults.append(node.key("on").fault("unknown-key", "an event cannot start a skill's flow", hint))
+def read_flow(node: Node, schema: FileSchema, faults: list[Fault], skill_inputs: Fields | None = None) -> Definition:
+    """Validate a flow file and read it. If the flow implements a skill, `skill_inputs` are that skill's."""
+    schema.validate(node, faults)
+    if skill_inputs:
+        _refuse_keys_of_a_project_flow(node, faults)
     inputs = skill_inputs or read_fields(node, "inputs", {}, faults)
     for key, _ in (*node.entries("steps"), *node.entries("outputs")):
         if not key.text.isidentifier():
@@ -111,9 +137,9 @@ def read_flow(node: Node, shape: Shape, faults: list[Fault], skill_inputs: Field
         name=node.plain("name", node.document.path.stem),
         description=node.plain("description", ""),
         inputs=inputs,
-        steps={key.text: _step(key.text, step, faults) for key, step in node.entries("steps")},
-        outputs={key.text: read_template(value, faults) for key, value in node.entries("outputs")},
-        concurrency=int(node.plain("concurrency", AT_ONCE)),
+        steps={key.text: _read_step(key.text, step, faults) for key, step in node.entries("steps")},
+        outputs=read_templates(node, "outputs", faults),
+        concurrency=int(node.plain("concurrency", DEFAULT_CONCURRENCY)),
         examples=read_examples(node, inputs, None, faults),
         timeout=read_duration(node, "timeout", faults),
         budget=read_budget(node),
@@ -121,47 +147,66 @@ def read_flow(node: Node, shape: Shape, faults: list[Fault], skill_inputs: Field
     )
 
 
-def _step(name: str, node: Node, faults: list[Fault]) -> Step:
-    condition, for_each = node.get("if"), node.get("for_each")
+def _refuse_keys_of_a_project_flow(node: Node, faults: list[Fault]) -> None:
+    for key in ("inputs", "examples"):
+        if node.plain(key):
+            message = f"a skill's flow takes its {key} from skill.yaml"
+            faults.append(node.key(key).fault("unknown-key", message, f"Move `{key}` there."))
+    if node.get("on"):
+        hint = "Move `on` to a flow of the project that uses this skill."
+        faults.append(node.key("on").fault("unknown-key", "an event cannot start a skill's flow", hint))
+
+
+def _read_step(name: str, node: Node, faults: list[Fault]) -> Step:
     for key in ("concurrency", "min_success"):
         if node.get(key) and "for_each" not in (node.keys or ()):
             faults.append(node.key(key).fault("bad-value", f"`{key}` means nothing without `for_each`", "Remove it."))
-    use, approve, repeat = read_use(node, faults), node.get("approve"), node.get("repeat")
-    until = repeat and repeat.get("until")
+    use = read_use(node, faults)
+    condition = node.get("if")
+    for_each = node.get("for_each")
+    approve = node.get("approve")
     return Step(
         name,
         use,
         needs=tuple(node.elements("needs")),
         condition=read_condition(condition, faults) if condition else None,
         for_each=read_template(for_each, faults) if for_each else None,
-        concurrency=int(node.plain("concurrency", AT_ONCE)),
+        concurrency=int(node.plain("concurrency", DEFAULT_CONCURRENCY)),
         min_success=node.plain("min_success", 1),
         checks=read_checks(node, faults),
         continues=node.plain("on_failure") == "continue",
         policy=read_policy(node, faults),
-        repeat=Repeat(read_condition(until, faults), int(repeat.plain("max", 3))) if repeat and until else None,
-        fallback=_fallback(node.get("fallback"), use, faults),
+        repeat=_read_repeat(node.get("repeat"), faults),
+        fallback=_read_fallback(node.get("fallback"), use, faults),
         always=node.plain("always", False),
         approve=read_template(approve, faults) if approve else None,
-        options=_options(node),
+        options=_read_options(node),
     )
 
 
-def _options(step: Node) -> dict[str, Any]:
+def _read_options(step: Node) -> dict[str, Any]:
     """Return the values of the keys that plugins add to a step."""
     own = file_schemas.STEP["properties"]
     return {key: step.plain(key) for key in step.keys or () if key not in own and not key.startswith("x-")}
 
 
-def _fallback(node: Node | None, use: Use, faults: list[Fault]) -> Fallback | None:
-    if not node or node.value == "keep":
-        return Fallback(node, None, None) if node else None
+def _read_repeat(node: Node | None, faults: list[Fault]) -> Repeat | None:
+    if not node or not (until := node.get("until")):
+        return None
+    return Repeat(read_condition(until, faults), max_rounds=int(node.plain("max", 3)))
+
+
+def _read_fallback(node: Node | None, use: Use, faults: list[Fault]) -> Fallback | None:
+    """Read a step's fallback. A skill that stands in is given the inputs of the step's own `use`."""
+    if not node:
+        return None
+    if node.value == "keep":
+        return Fallback(node)
     pin, outputs = node.get("uses"), node.get("outputs")
     if bool(pin) == bool(outputs):
-        faults.append(
-            node.fault("bad-value", "a fallback is {uses: pin}, {outputs: {...}} or keep", "Give one of the three.")
-        )
+        message = "a fallback is {uses: pin}, {outputs: {...}} or keep"
+        faults.append(node.fault("bad-value", message, "Give one of the three."))
         return None
     if pin:
-        return Fallback(node, Use(use.node, pin, use.inputs), None)
-    return Fallback(node, None, {key.text: read_template(value, faults) for key, value in node.entries("outputs")})
+        return Fallback(node, use=Use(use.node, pin, use.inputs))
+    return Fallback(node, outputs=read_templates(node, "outputs", faults))

@@ -7,24 +7,36 @@ from pathlib import Path
 from typing import Any
 
 from skillpin.faults import in_order
-from skillpin.flows.compiler import Planner
+from skillpin.flows.compiler import Compiler
 from skillpin.flows.plan import Plan
 from skillpin.packs.discovery import installed_libraries
 from skillpin.packs.lock import Lock
 from skillpin.packs.pack import Skill
+from skillpin.schemas.schema import Schema
 
 
 class Flow:
-    """Made by `Project.flow`. `path` is the flow's file, or None if it runs one skill, which is then `skill`."""
+    """A flow file, or one skill, that has been resolved and checked. `Project.flow` makes it.
 
-    def __init__(self, plan: Plan, target: str, path: Path | None, planner: Planner, *, is_checked: bool) -> None:
+    Attributes:
+        name: The flow's name in the journal, or the skill's pin.
+        description: Its description.
+        path: The flow's file, or None for a skill.
+        skill: The skill, or None for a flow file.
+        inputs: The inputs that it takes.
+        on: The events that start it, or None.
+        examples: Its examples.
+        faults: Its warnings and, if it was made with `check=False`, its errors.
+    """
+
+    def __init__(self, plan: Plan, target: str, path: Path | None, compiler: Compiler, *, is_checked: bool) -> None:
         self.is_checked = is_checked
         self.plan = plan
         self.target = target
         self.path = path
-        self.faults = in_order(planner.faults)
-        self.resolved = list(planner.resolved.values())
-        self.registry = planner.registry
+        self.faults = in_order(compiler.faults)
+        self.resolved = list(compiler.resolved.values())
+        self.registry = compiler.registry
         self.name = plan.definition.name
         self.description = plan.definition.description
         self.inputs = plan.definition.inputs
@@ -40,10 +52,7 @@ class Flow:
         """The JSON Schema of each output, as far as it is known. Any output of a flow may be null."""
         if self.skill:
             return {name: self.skill.outputs.field(name) for name in self.skill.outputs.names}
-        return {
-            name: each.at({"anyOf": [each.node, {"type": "null"}]}).document if each.node else {}
-            for name, each in self.plan.gives.items()
-        }
+        return {name: _or_null(schema) for name, schema in self.plan.output_types.items()}
 
     @property
     def skills(self) -> list[Skill]:
@@ -53,8 +62,8 @@ class Flow:
     @cached_property
     def steps(self) -> dict[str, dict[str, Any]]:
         """For each step, the pin that it `uses` and that pack's `digest`."""
-        bound = {name: planned.call.bound for name, planned in self.plan.steps.items()}
-        return {name: {"uses": each.pin, "digest": each.skill.pack.digest} for name, each in bound.items()}
+        skills = {name: planned.call.bound for name, planned in self.plan.steps.items()}
+        return {name: {"uses": bound.pin, "digest": bound.skill.pack.digest} for name, bound in skills.items()}
 
     def option(self, key: str, default: Any = None, *, step: str | None = None) -> Any:
         """Return the value of a key that a plugin adds to flows or, with `step`, to steps."""
@@ -72,33 +81,43 @@ class Flow:
         return nested or self.plan
 
     def graph(self) -> dict[str, dict[str, Any]]:
-        """For each step: what it `uses`, the steps that it comes `after`, and whether it `loops` or is `conditional`.
+        """Describe each step: what it `uses`, the steps that it comes `after`, and whether it `loops` or is `conditional`.
 
         For a `flow:` skill these are the steps of its flow.
         """
         return _graph(self._written_plan)
 
     def prepare(self) -> None:
-        """Work out now what each run would need."""
+        """Compute now what every run needs, and put the snapshots of its packs in the store."""
         _ = self.program, self.plan.followers, self.plan.readers
 
     @cached_property
     def program_hash(self) -> str:
+        """The key of `program` in the journal."""
         return hashlib.sha256(self.program.encode()).hexdigest()
 
     @cached_property
     def program(self) -> str:
-        """What the journal keeps of the flow, as JSON: enough to run the same code again, which is put in the store."""
-        source = self.plan.definition.node.document.text if self.path else None
+        """What the journal keeps of the flow, as JSON text: its source, and a lock that names its code."""
         for skill in self.skills:
-            _ = skill.pack.folder
-        lock = Lock().plus([*self.skills, *self.resolved], self.registry.lock).to_json()
-        facts: dict[str, Any] = {"lock": lock, "libraries": installed_libraries(), "defaults": self.inputs.defaults}
-        facts["graphs"] = {
-            "": _graph(self.plan),
-            **{each.pin: _graph(each.plan) for each in self.plan.bound if each.plan},
+            skill.pack.store_snapshot()  # A resume needs the code that the lock names.
+        graphs = {bound.pin: _graph(bound.plan) for bound in self.plan.bound if bound.plan}
+        program = {
+            "file": str(self.path) if self.path else None,
+            "source": self.plan.definition.node.document.text if self.path else None,
+            "steps": self.steps,
+            "lock": Lock().plus([*self.skills, *self.resolved], self.registry.lock).to_json(),
+            "libraries": installed_libraries(),
+            "defaults": self.inputs.defaults,
+            "graphs": {"": _graph(self.plan), **graphs},
         }
-        return json.dumps({"file": self.path and str(self.path), "source": source, "steps": self.steps, **facts})
+        return json.dumps(program)
+
+
+def _or_null(schema: Schema) -> dict[str, Any]:
+    if not schema.node:
+        return {}
+    return schema.at({"anyOf": [schema.node, {"type": "null"}]}).document
 
 
 def _graph(plan: Plan) -> dict[str, dict[str, Any]]:

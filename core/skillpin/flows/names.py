@@ -1,4 +1,4 @@
-"""What the names in an expression stand for before a run, and the faults of those that stand for nothing."""
+"""Infers the type of an expression from the names in scope, and reports the names and fields that do not exist."""
 
 from __future__ import annotations
 
@@ -29,7 +29,7 @@ _STEP_FIELDS = {
     "warnings": {"type": "array", "items": _record(step=_STRING, code=_STRING, message=_STRING)},
     "failures": {"type": "array", "items": _record(index={"type": "integer"}, item={}, error=_ERROR)},
 }
-_ELSEWHERE = {
+_OUT_OF_SCOPE_HINTS = {
     "item": "`item` exists only in a step with `for_each`.",
     "index": "`index` exists only in a step with `for_each`.",
     "outputs": "`outputs` exists only in checks and in `until`. Elsewhere write steps.<id>.outputs.",
@@ -39,17 +39,23 @@ _ELSEWHERE = {
 }
 
 
-class Known(NamedTuple):
-    """A value in scope. The words are for faults: `step "read"` has no `output` ...; `std/glob@1.0.0 gives`: ..."""
+class Variable(NamedTuple):
+    """A name in scope, with its type and the words for it in faults.
+
+    Attributes:
+        owner: Whose value it is, such as `step "read"`.
+        noun: What its fields are called: `field`, `input` or `output`.
+        hint_lead: What comes before the list of its fields in a hint, such as `std/glob@1.0.0 gives`.
+    """
 
     schema: Schema
     owner: str = ""
     noun: str = "field"
-    offer: str = ""
+    hint_lead: str = ""
 
 
-RUN = Known(Schema(_record(id=_STRING, started_at={"type": "string", "format": "date-time"})))
-EVENT = Known(
+RUN = Variable(Schema(_record(id=_STRING, started_at={"type": "string", "format": "date-time"})))
+EVENT = Variable(
     Schema(
         _record(
             id=_STRING,
@@ -63,114 +69,155 @@ EVENT = Known(
 )
 
 
-class Typed(NamedTuple):
-    """What an expression gives. `optional` says that a contract allows it to be omitted."""
+class Inferred(NamedTuple):
+    """The type of an expression's value. It is `optional` if it passes on a field that may be left out."""
 
     schema: Schema
     optional: bool = False
 
 
-def outputs_of(skill: Skill, owner: str) -> Known:
-    return Known(skill.outputs.filled, owner, "output", f"{skill.pin} gives")
+def outputs_of(skill: Skill, owner: str) -> Variable:
+    """Return a skill's outputs as a variable. `owner` names it in faults."""
+    return Variable(skill.outputs.filled, owner, "output", f"{skill.pin} gives")
 
 
 @dataclass(frozen=True)
 class Names:
-    """`steps` gives each step's outputs, `values` every other name in scope."""
+    """The names that are in scope at one place in a flow.
 
-    values: Mapping[str, Known]
-    steps: Mapping[str, Known] | None
+    Attributes:
+        values: Every name but `steps`.
+        steps: The outputs of each step, or None where `steps` is not in scope.
+        faults: Where faults are added.
+    """
+
+    values: Mapping[str, Variable]
+    steps: Mapping[str, Variable] | None
     faults: list[Fault] = field(repr=False)
 
-    def plus(self, **values: Known) -> Names:
+    def plus(self, **values: Variable) -> Names:
+        """Return this scope with more names."""
         return replace(self, values={**self.values, **values})
 
-    def check(self, expression: Expression) -> Typed:
-        """Add the faults of every name in the expression, and say what it gives."""
+    def check(self, expression: Expression) -> Inferred:
+        """Add the faults of every name in the expression, and return the type of its value."""
         found = {read: self._follow(read, expression) for read in expression.reads}
-        for read, (schema, _) in found.items():
-            if read.equals is not None and schema.node and not compile_schema(schema.document).is_valid(read.equals):
-                message = f"{dotted(read.path)} is {schema}, so it never equals {brief(read.equals)}"
-                self._refuse(expression, "never-equal", message, "Correct the value, or its quotes.", "warning")
-        gives = expression.gives
-        if not isinstance(gives, Read):
-            return Typed(Schema({"type": gives}) if gives else ANY)
-        typed = found.get(gives) or self._follow(gives, expression)
-        return Typed(typed.schema.at({"type": "array", "items": typed.schema.node})) if gives.lists else typed
+        for read, inferred in found.items():
+            if read.equals is not None:
+                self._check_comparison(read, inferred.schema, expression)
 
-    def _follow(self, read: Read, expression: Expression) -> Typed:
+        gives = expression.gives
+        if not gives:
+            return Inferred(ANY)
+        if not isinstance(gives, Read):
+            return Inferred(Schema({"type": gives}))
+        inferred = found.get(gives) or self._follow(gives, expression)
+        if gives.lists:
+            return Inferred(inferred.schema.at({"type": "array", "items": inferred.schema.node}))
+        return inferred
+
+    def _check_comparison(self, read: Read, schema: Schema, expression: Expression) -> None:
+        """Warn if a value is compared with a constant that its schema rules out."""
+        if schema.node and not compile_schema(schema.document).is_valid(read.equals):
+            message = f"{dotted(read.path)} is {schema}, so it never equals {brief(read.equals)}"
+            self._fault(expression, "never-equal", message, "Correct the value, or its quotes.", "warning")
+
+    def _follow(self, read: Read, expression: Expression) -> Inferred:
+        """Return the type at the end of a path."""
         root = str(read.path[0])
         if root == "steps" and self.steps is not None:
-            known, start = self._step(read, expression, self.steps), 3
+            variable = self._step(read, expression, self.steps)
+            start = 3  # After steps.NAME.PART
         elif root in self.values:
-            known, start = self.values[root], 1
+            variable = self.values[root]
+            start = 1
         else:
-            in_scope = [*self.values, *(["steps"] if self.steps is not None else [])]
-            hint = _ELSEWHERE.get(root) or choices("Names here", root, in_scope)
-            if root in (self.steps or ()) or root in self.values.get("inputs", Known(ANY)).schema.properties:
-                hint = f"Write steps.{root}.outputs." if root in (self.steps or ()) else f"Write inputs.{root}."
-            return self._refuse(expression, "unknown-name", f'unknown name "{root}"', hint)
-        typed = Typed(known.schema)
-        for position in range(start, len(read.path)):
-            typed = self._part(typed, read.path[: position + 1], known, expression)
-            if isinstance(read.path[position], str):
-                known = Known(typed.schema)
-        return typed
+            return self._fault(expression, "unknown-name", f'unknown name "{root}"', self._hint_for_unknown(root))
 
-    def _step(self, read: Read, expression: Expression, steps: Mapping[str, Known]) -> Known:
+        inferred = Inferred(variable.schema)
+        for position in range(start, len(read.path)):
+            inferred = self._part(inferred, read.path[: position + 1], variable, expression)
+            if isinstance(read.path[position], str):
+                variable = Variable(inferred.schema)  # Further down, parts are plain fields.
+        return inferred
+
+    def _hint_for_unknown(self, name: str) -> str:
+        if self.steps and name in self.steps:
+            return f"Write steps.{name}.outputs."
+        if "inputs" in self.values and name in self.values["inputs"].schema.properties:
+            return f"Write inputs.{name}."
+        in_scope = list(self.values)
+        if self.steps is not None:
+            in_scope.append("steps")
+        return _OUT_OF_SCOPE_HINTS.get(name) or choices("Names here", name, in_scope)
+
+    def _step(self, read: Read, expression: Expression, steps: Mapping[str, Variable]) -> Variable:
+        """Return what `steps.NAME.PART` stands for."""
         name, part = (*read.path[1:], None, None)[:2]
         if isinstance(name, str) and name not in steps:
-            self._refuse(
-                expression, "unknown-step", f'there is no step "{name}"', choices("The steps are", name, steps)
-            )
+            hint = choices("The steps are", name, steps)
+            self._fault(expression, "unknown-step", f'there is no step "{name}"', hint)
         elif not isinstance(name, str) or not isinstance(part, str):
-            hint = "Write steps.<id>.outputs, with the id spelt out, so that the order of the steps is known."
-            self._refuse(expression, "unknown-name", "an expression must name one step and one part of it", hint)
+            hint = "Write steps.<id>.outputs, with the id spelt out, so that the order of the steps is variable."
+            self._fault(expression, "unknown-name", "an expression must name one step and one part of it", hint)
         elif part == "outputs":
             return steps[name]
         elif part in _STEP_FIELDS:
-            return Known(Schema(_STEP_FIELDS[part]))
+            return Variable(Schema(_STEP_FIELDS[part]))
         else:
             hint = choices("A step has", part, ["outputs", *_STEP_FIELDS])
             if part in steps[name].schema.properties:
                 hint = f"Write steps.{name}.outputs.{part}."
-            self._refuse(expression, "unknown-name", f'a step has no "{part}"', hint)
-        return Known(ANY)
+            self._fault(expression, "unknown-name", f'a step has no "{part}"', hint)
+        return Variable(ANY)
 
-    def _part(self, typed: Typed, path: tuple[str | int | None, ...], known: Known, expression: Expression) -> Typed:
-        key, branches = path[-1], typed.schema.branches()
+    def _part(
+        self, whole: Inferred, path: tuple[str | int | None, ...], variable: Variable, expression: Expression
+    ) -> Inferred:
+        """Return the type of the field or the element that the last key of `path` names in `whole`."""
+        key, branches = path[-1], whole.schema.branches()
         if not branches or any(branch.type is None for branch in branches):
-            return Typed(ANY, typed.optional)
-        fitting = [branch for branch in branches if branch.type == ("object" if isinstance(key, str) else "array")]
+            return Inferred(ANY, whole.optional)
         if not isinstance(key, str):
-            is_sure = len(fitting) == len([branch for branch in branches if branch.type != "null"])
-            return Typed(_either([branch.part(key) for branch in fitting]) if is_sure else ANY, typed.optional)
-        whole = dotted(0 if part is None else part for part in path[:-1])
-        if not fitting:
-            is_list = any(branch.type == "array" for branch in branches)
-            hint = (
-                f"For that field of every element write `{whole} | map(attribute='{key}')`." if is_list else "Drop it."
-            )
-            return self._refuse(expression, "unknown-field", f'{whole} is {typed.schema}, which has no "{key}"', hint)
-        declared = [name for branch in fitting for name in branch.properties]
-        is_closed = all(branch.is_closed for branch in fitting)
-        is_listed = declared and not any({"additionalProperties", "patternProperties"} & set(b.node) for b in fitting)
-        if key not in declared and (is_closed or is_listed):
-            message = f'{known.owner or whole} has no {known.noun} "{key}"'
-            hint = choices(known.offer or "It has", key, declared)
-            # An object that is not closed may hold more than it declares, so there it is only a doubt.
-            return self._refuse(expression, f"unknown-{known.noun}", message, hint, "error" if is_closed else "warning")
-        optional = key in declared and any(key not in branch.node.get("required", ()) for branch in fitting)
-        return Typed(_either([branch.part(key) for branch in fitting]), typed.optional or optional)
+            return Inferred(_element_type(branches, key), whole.optional)
 
-    def _refuse(
+        shown = dotted(0 if part is None else part for part in path[:-1])
+        objects = [branch for branch in branches if branch.type == "object"]
+        if not objects:
+            hint = "Drop it."
+            if any(branch.type == "array" for branch in branches):
+                hint = f"For that field of every element write `{shown} | map(attribute='{key}')`."
+            return self._fault(expression, "unknown-field", f'{shown} is {whole.schema}, which has no "{key}"', hint)
+
+        declared = [name for branch in objects for name in branch.properties]
+        is_closed = all(branch.is_closed for branch in objects)
+        describes_more = any({"additionalProperties", "patternProperties"} & set(branch.node) for branch in objects)
+        if key not in declared and (is_closed or (declared and not describes_more)):
+            message = f'{variable.owner or shown} has no {variable.noun} "{key}"'
+            hint = choices(variable.hint_lead or "It has", key, declared)
+            severity: Severity = "error" if is_closed else "warning"  # An open object may hold more than it declares.
+            return self._fault(expression, f"unknown-{variable.noun}", message, hint, severity)
+        is_optional = key in declared and any(key not in branch.node.get("required", ()) for branch in objects)
+        return Inferred(_any_of([branch.part(key) for branch in objects]), whole.optional or is_optional)
+
+    def _fault(
         self, expression: Expression, code: str, message: str, hint: str, severity: Severity = "error"
-    ) -> Typed:
+    ) -> Inferred:
+        """Add a fault at the expression. Return an unknown type, so that checking can go on."""
         self.faults.append(expression.node.fault(code, message, hint, severity, near=expression.source))
-        return Typed(ANY)
+        return Inferred(ANY)
 
 
-def _either(schemas: list[Schema]) -> Schema:
-    if len(schemas) < 2:
-        return schemas[0] if schemas else ANY
+def _element_type(branches: list[Schema], index: int | None) -> Schema:
+    """Return the type of a list's element. It is unknown if the value may be anything but a list or null."""
+    if any(branch.type not in ("array", "null") for branch in branches):
+        return ANY
+    return _any_of([branch.part(index) for branch in branches if branch.type == "array"])
+
+
+def _any_of(schemas: list[Schema]) -> Schema:
+    if not schemas:
+        return ANY
+    if len(schemas) == 1:
+        return schemas[0]
     return schemas[0].at({"anyOf": [schema.node for schema in schemas]})

@@ -1,4 +1,4 @@
-"""Which steps wait for which, and the cycles that would make them wait for ever."""
+"""Works out which steps wait for which, and finds the cycles that would make them wait for ever."""
 
 from collections.abc import Iterator
 
@@ -8,7 +8,7 @@ from skillpin.yaml.nodes import Node
 
 
 def read_order(flow: Definition, faults: list[Fault]) -> dict[str, tuple[str, ...]]:
-    """For each step, the steps that it refers to or `needs`."""
+    """Return, for each step, the steps that it refers to or `needs`. Add a fault for each cycle."""
     edges = {name: dict(_references(step, flow, faults)) for name, step in flow.steps.items()}
     for cycle in _cycles(edges):
         hint = "Each step waits for the next. Remove one of these references."
@@ -19,6 +19,7 @@ def read_order(flow: Definition, faults: list[Fault]) -> dict[str, tuple[str, ..
 
 
 def _references(step: Step, flow: Definition, faults: list[Fault]) -> Iterator[tuple[str, Node]]:
+    """Yield each step that `step` waits for, with the place that says so."""
     for node in step.needs:
         if node.text in flow.steps:
             yield node.text, node
@@ -32,13 +33,19 @@ def _references(step: Step, flow: Definition, faults: list[Fault]) -> Iterator[t
 
 
 def _cycles(edges: dict[str, dict[str, Node]]) -> Iterator[list[str]]:
-    """Cycles that share no step, each as a path that ends where it starts. Not recursive: chains can be long."""
+    """Yield cycles that share no step, each as a path that ends where it starts.
+
+    This is a depth-first search with its own stack, `trail`, since a chain of steps can be too long for recursion.
+    """
     seen: set[str] = set()
     for start in edges:
-        trail = {} if start in seen else {start: iter(edges[start])}
+        if start in seen:
+            continue
+        trail = {start: iter(edges[start])}  # The steps on the current path, each with the edges left to follow.
         seen.add(start)
         while trail:
-            target = next(trail[next(reversed(trail))], None)
+            current = next(reversed(trail))
+            target = next(trail[current], None)
             if target is None:
                 trail.popitem()
             elif target in trail:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 from skillpin.expressions.templates import Expression, Template, expressions_of
 from skillpin.flows.definition import Definition, Step
@@ -18,7 +19,16 @@ from skillpin.schemas.schema import Schema
 
 @dataclass(eq=False)
 class Bound:
-    """A skill, ready to run: a `flow:` skill has a plan, any other an implementation."""
+    """A skill that is ready to run.
+
+    Attributes:
+        pin: The skill's pin, as text.
+        implementation: What runs it, unless it is a `flow:` skill or was not loaded.
+        plan: The plan of a `flow:` skill.
+        checks: The checks in its skill.yaml.
+        requires: The skills that it may call, by pin.
+        middleware: What plugins put around its calls, the outermost first.
+    """
 
     skill: Skill
     pin: str
@@ -30,9 +40,10 @@ class Bound:
 
     @property
     def policy(self) -> Policy:
-        """The skill's own over its implementation's."""
-        given = self.implementation
-        return self.skill.policy.over(Policy(retry_of(given.retry), given.timeout)) if given else self.skill.policy
+        """Its retry, timeout and `at_most_once`: from skill.yaml, or else its implementation's defaults."""
+        if not self.implementation:
+            return self.skill.policy
+        return self.skill.policy.over(Policy(retry_of(self.implementation.retry), self.implementation.timeout))
 
     @cached_property
     def reaches_at_most_once(self) -> bool:
@@ -54,33 +65,51 @@ class Bound:
         return bool(self.implementation and self.implementation.keeps_work)
 
     def reaches(self) -> Iterator[Bound]:
-        yield from self.plan.reaches() if self.plan else ()
-        yield from (call.bound for _, call in self.checks if call)
+        """Yield the skills that it may run directly."""
+        if self.plan:
+            yield from self.plan.reaches()
+        yield from (check.call.bound for check in self.checks if check.call)
         yield from self.requires.values()
 
 
 @dataclass(frozen=True, slots=True)
 class Call:
-    """A skill with its inputs. Those in `omissible` pass on an optional field, and are left out when it is.
+    """A skill with the inputs that are given to it.
 
-    `given` is what is known of the type of each input's value.
+    Attributes:
+        omissible: The inputs that pass on an optional field. Each is left out when that field is.
+        input_types: What is known of the type of each input's value.
     """
 
     bound: Bound
     use: Use
     omissible: frozenset[str] = frozenset()
-    given: dict[str, Schema] = field(default_factory=dict)
+    input_types: dict[str, Schema] = field(default_factory=dict)
 
 
-# A check, with its call if a skill makes it.
-PlannedCheck = tuple[Check, Call | None]
+class PlannedCheck(NamedTuple):
+    """A check, with its call if a skill makes it."""
+
+    check: Check
+    call: Call | None
+
+    @property
+    def name(self) -> str:
+        """What it is called in messages: its skill's pin, or its condition."""
+        if self.call:
+            return self.call.bound.pin
+        return self.check.that.node.text.strip() if self.check.that else ""
 
 
 @dataclass(frozen=True, slots=True)
 class PlannedStep:
-    """`after` names the steps that must end first, and `reads` those whose outputs it uses.
+    """A step with its skill bound and its place in the order known.
 
-    `policy` is the step's own over the skill's. `picks` says that the condition is about each item.
+    Attributes:
+        policy: The step's retry, timeout and `at_most_once`, or else its skill's.
+        after: The steps that must end first.
+        reads: The steps whose outputs it uses.
+        filters_items: Whether its condition is about each item, and not about the whole loop.
     """
 
     step: Step
@@ -88,34 +117,42 @@ class PlannedStep:
     policy: Policy
     after: tuple[str, ...] = ()
     reads: tuple[str, ...] = ()
-    picks: bool = False
+    filters_items: bool = False
     checks: tuple[PlannedCheck, ...] = ()
     fallback: Call | None = None
 
     @classmethod
     def alone(cls, bound: Bound, inputs: dict[str, Template], policy: Policy | None = None) -> PlannedStep:
-        """A step that no flow states, and that passes on what it is given."""
+        """Return a step that no flow states, and that passes on the inputs that it is given."""
         use = Use(bound.skill.node, None, inputs)
         return cls(Step(bound.skill.pin.skill, use), Call(bound, use, frozenset(inputs)), policy or bound.policy)
 
     def calls(self) -> Iterator[Call]:
-        yield from filter(None, (self.call, self.fallback, *(call for _, call in self.checks)))
+        """Yield each call that the step may make: its own, its fallback's and those of its checks."""
+        yield self.call
+        if self.fallback:
+            yield self.fallback
+        yield from (check.call for check in self.checks if check.call)
 
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """`sole` is set when the plan only runs one skill, whose outputs are then the plan's.
+    """A flow that is ready for the scheduler.
 
-    `gives` is what is known of the type of each output.
+    Attributes:
+        omissible: The outputs that pass on an optional field. Each is null when that field is left out.
+        sole: The id of the only step, if the plan just runs one skill. That skill's outputs are then the plan's.
+        output_types: What is known of the type of each output.
     """
 
     definition: Definition
     steps: dict[str, PlannedStep]
     omissible: frozenset[str] = field(default_factory=frozenset)
     sole: str | None = None
-    gives: dict[str, Schema] = field(default_factory=dict)
+    output_types: dict[str, Schema] = field(default_factory=dict)
 
     def reaches(self) -> Iterator[Bound]:
+        """Yield the skills that its steps may run directly."""
         for planned in self.steps.values():
             yield from (call.bound for call in planned.calls())
 
@@ -132,7 +169,8 @@ class Plan:
 
     @cached_property
     def has_probes(self) -> bool:
-        return any(each.implementation and each.implementation.probe for each in self.bound)
+        """Whether any of its skills asks the outside world before a run."""
+        return any(bound.implementation and bound.implementation.probe for bound in self.bound)
 
     @cached_property
     def levels(self) -> int:
@@ -141,7 +179,7 @@ class Plan:
 
     @cached_property
     def followers(self) -> dict[str, list[PlannedStep]]:
-        """For each step, those that wait for it."""
+        """For bound step, those that wait for it."""
         followers: dict[str, list[PlannedStep]] = {name: [] for name in self.steps}
         for planned in self.steps.values():
             for name in planned.after:
@@ -150,13 +188,16 @@ class Plan:
 
     @cached_property
     def readers(self) -> dict[str, int]:
-        """For each step, how many use its outputs. The flow's own outputs count as one."""
-        last = steps_read(each for template in self.definition.outputs.values() for each in expressions_of(template))
-        counts = Counter([*last, self.sole, *(name for planned in self.steps.values() for name in planned.reads)])
+        """For bound step, how many use its outputs. The flow's own outputs count as one."""
+        counts = Counter(name for planned in self.steps.values() for name in planned.reads)
+        outputs = self.definition.outputs.values()
+        counts.update(steps_read(expression for template in outputs for expression in expressions_of(template)))
+        if self.sole:
+            counts[self.sole] += 1
         return {name: counts[name] for name in self.steps}
 
 
 def steps_read(expressions: Iterable[Expression]) -> tuple[str, ...]:
-    """The steps whose outputs these expressions use."""
+    """Return the steps whose outputs these expressions use."""
     paths = (read.path for expression in expressions for read in expression.reads)
     return tuple(dict.fromkeys(str(path[1]) for path in paths if path[0] == "steps" and path[2:3] == ("outputs",)))

@@ -1,4 +1,4 @@
-"""Asks the outside world whether it still fits the skills that stand for it."""
+"""Asks the remotes behind skills whether they still fit those skills' contracts."""
 
 import asyncio
 from collections.abc import Iterable
@@ -8,15 +8,17 @@ from skillpin.faults import Fault, in_order
 from skillpin.flows.plan import Bound
 
 
-async def probe(bound: Iterable[Bound]) -> list[Fault]:
-    probes = [each.implementation.probe for each in bound if each.implementation and each.implementation.probe]
-    answers = await asyncio.gather(*(each() for each in probes))
-    return in_order(fault for faults in answers for fault in faults)
+async def probe(skills: Iterable[Bound]) -> list[Fault]:
+    """Run the probes of these skills side by side, and return their faults."""
+    implementations = [bound.implementation for bound in skills if bound.implementation]
+    probes = [implementation.probe() for implementation in implementations if implementation.probe]
+    return in_order(fault for faults in await asyncio.gather(*probes) for fault in faults)
 
 
-def probe_now(bound: Iterable[Bound]) -> list[Fault]:
-    """On a thread, since the caller's may be running a loop."""
-    if probed := [each for each in bound if each.implementation and each.implementation.probe]:
-        with ThreadPoolExecutor(1) as thread:
-            return thread.submit(asyncio.run, probe(probed)).result()
-    return []
+def probe_now(skills: Iterable[Bound]) -> list[Fault]:
+    """Run `probe` and wait for it. It runs on another thread, since this one may be running an event loop."""
+    with_probes = [bound for bound in skills if bound.implementation and bound.implementation.probe]
+    if not with_probes:
+        return []
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(asyncio.run, probe(with_probes)).result()

@@ -6,7 +6,7 @@ from typing import Any
 
 from skillpin.errors import CheckError
 from skillpin.expressions.outcomes import ExpressionError, MissingError
-from skillpin.expressions.templates import Template, read_template
+from skillpin.expressions.templates import Template, read_templates
 from skillpin.faults import Fault
 from skillpin.schemas.fields import Fields
 from skillpin.yaml.nodes import Node
@@ -14,7 +14,13 @@ from skillpin.yaml.nodes import Node
 
 @dataclass(frozen=True)
 class Trigger:
-    """`event` is the type that it waits for. `given` is its `with`, if it has one."""
+    """A flow's `on:`.
+
+    Attributes:
+        event: The type of event that starts the flow.
+        fields: The flow's inputs.
+        given: Its `with`, or None if it has none.
+    """
 
     node: Node
     event: str
@@ -22,7 +28,11 @@ class Trigger:
     given: dict[str, Template] | None
 
     def inputs(self, event: Mapping[str, Any]) -> dict[str, Any]:
-        """Raises `CheckError` if an expression has no value. An input that may be omitted is, if its field is."""
+        """Return the flow's inputs for an event. An optional input is left out if the event lacks the field that it reads.
+
+        Raises:
+            CheckError: An expression has no value.
+        """
         if self.given is None:
             payload = event["payload"] if isinstance(event["payload"], dict) else {}
             return {name: payload[name] for name in self.fields.names if name in payload}
@@ -39,8 +49,9 @@ class Trigger:
 
 
 def read_trigger(flow: Node, fields: Fields, faults: list[Fault]) -> Trigger | None:
+    """Read the `on:` of a flow whose inputs are `fields`. Return None if it has none."""
     node = flow.get("on")
     if not node or not node.get("event"):
         return None
-    given = {key.text: read_template(value, faults) for key, value in node.entries("with")}
-    return Trigger(node, node.plain("event"), fields, given if node.get("with") else None)
+    given = read_templates(node, "with", faults) if node.get("with") else None
+    return Trigger(node, node.plain("event"), fields, given)

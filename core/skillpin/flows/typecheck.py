@@ -1,12 +1,15 @@
-"""Whether what a flow gives to an input, a condition or an output can fit there."""
+"""Checks that what a flow gives to an input, a condition or an output can fit there.
+
+Only what can never fit is a fault. What may or may not fit is validated when the data passes.
+"""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 from skillpin.expressions.templates import Constant, Expression, ListOf, MapOf, Template, expressions_of
 from skillpin.faults import Fault, choices
-from skillpin.flows.names import ANY, Names, Typed
-from skillpin.flows.plan import Plan
+from skillpin.flows.names import ANY, Inferred, Names
+from skillpin.flows.plan import Call, Plan
 from skillpin.packs.controls import Example, example_faults
 from skillpin.packs.pack import Skill
 from skillpin.schemas.compatibility import misfits
@@ -18,133 +21,179 @@ from skillpin.yaml.nodes import Node
 
 _BOOLEAN = Schema({"type": "boolean"})
 _LIST = Schema({"type": "array"})
+_CONVERT = "Wire another value, or convert this one with a filter such as `| int`, `| string` or `| join`."
 
 
-def wire_fields(
-    given: dict[str, Template], owner: Node, key: str, fields: Fields | None, pin: str, names: Names
-) -> dict[str, Typed]:
-    """Check `with` or `outputs`, as `key` says, against a contract if that is known.
+class Contract(NamedTuple):
+    """The inputs or the outputs that values must fit. `owner` names whose they are, for faults."""
 
-    Returns what is known of each value.
-    """
-    side, verb = ("input", "takes") if key == "with" else ("output", "declares")
-    typed = {}
+    owner: str
+    fields: Fields | None
+
+
+UNKNOWN = Contract("", None)
+
+
+class _Side(NamedTuple):
+    """The key under which values are given, and the words for them in faults."""
+
+    key: str
+    noun: str
+    verb: str
+
+
+def check_inputs(given: dict[str, Template], node: Node, contract: Contract, names: Names) -> dict[str, Inferred]:
+    """Check the values under `with` in the mapping `node`. Return what is known of each."""
+    return _check_fields(given, node, _Side("with", "input", "takes"), contract, names)
+
+
+def check_outputs(given: dict[str, Template], node: Node, contract: Contract, names: Names) -> dict[str, Inferred]:
+    """Check the values under `outputs` in the mapping `node`. Return what is known of each."""
+    return _check_fields(given, node, _Side("outputs", "output", "declares"), contract, names)
+
+
+def _check_fields(
+    given: dict[str, Template], node: Node, side: _Side, contract: Contract, names: Names
+) -> dict[str, Inferred]:
+    owner, fields = contract
+    inferred = {}
     for name, template in given.items():
-        wanted = Schema.of(fields.schema).part(name) if fields and name in fields.names else ANY
-        if fields and name not in fields.names:
-            hint = choices(f"{pin} {verb}", name, fields.names)
-            names.faults.append(
-                owner.descend((key,)).key(name).fault(f"unknown-{side}", f'{pin} has no {side} "{name}"', hint)
-            )
-        typed[name] = wire(template, wanted, f'{side} "{name}" of {pin}', names)
-    for name in fields.required if fields else ():
-        if fields and name not in given:
-            hint = f"Add it under `{key}`. It is {fields.describe(name)}."
-            place = owner.key(key if owner.get(key) else "uses")
-            names.faults.append(place.fault(f"missing-{side}", f'{pin} needs the {side} "{name}"', hint))
-    return typed
+        wanted = ANY
+        if fields and name in fields.names:
+            wanted = Schema.of(fields.schema).part(name)
+        elif fields:
+            place = node.descend((side.key,)).key(name)
+            hint = choices(f"{owner} {side.verb}", name, fields.names)
+            names.faults.append(place.fault(f"unknown-{side.noun}", f'{owner} has no {side.noun} "{name}"', hint))
+        inferred[name] = _check_value(template, wanted, f'{side.noun} "{name}" of {owner}', names)
+    if not fields:
+        return inferred
+
+    place = node.key(side.key if node.get(side.key) else "uses")
+    for name in fields.required:
+        if name not in given:
+            hint = f"Add it under `{side.key}`. It is {fields.describe(name)}."
+            names.faults.append(place.fault(f"missing-{side.noun}", f'{owner} needs the {side.noun} "{name}"', hint))
+    return inferred
 
 
-def wire_examples(examples: Iterable[Example], owner: Plan | Skill, faults: list[Fault]) -> None:
-    """Check that examples mock steps and expect outputs that the flow has. Any other skill is its own one step."""
-    if isinstance(owner, Plan):
-        plan, skills = owner, {name: step.call.bound.skill for name, step in owner.steps.items()}
-    else:
-        plan, skills = None, {owner.pin.skill: owner}
-    steps = plan.definition.steps if plan else skills
-    for example in examples:
-        for key, node in example.node.entries("mock"):
-            if key.text not in steps:
-                faults.append(
-                    key.fault(
-                        "unknown-step",
-                        f'there is no step "{key.text}" to mock',
-                        choices("The steps are", key.text, steps),
-                    )
-                )
-            elif key.text in skills:
-                faults += example_faults(node, "outputs", skills[key.text].outputs, node.plain("outputs", {}))
-        for key, _ in example.node.entries("outputs") if plan and examples is plan.definition.examples else ():
-            if plan and key.text not in plan.definition.outputs:
-                hint = choices("The outputs are", key.text, plan.definition.outputs)
-                faults.append(key.fault("bad-example", f'the flow has no output "{key.text}"', hint))
+def check_condition(condition: Template, key: str, names: Names) -> None:
+    """Check that the value under `key` can be true or false."""
+    hint = "Compare it, as in `x > 0` or `x != ''`, within one expression."
+    _check_value(condition, _BOOLEAN, f"`{key}`", names, hint)
 
 
-def wire_condition(condition: Template, key: str, names: Names) -> None:
-    wire(condition, _BOOLEAN, f"`{key}`", names, "Compare it, as in `x > 0` or `x != ''`, within one expression.")
+def check_for_each(items: Template, names: Names) -> Schema:
+    """Check that `for_each` can be a list, and return the schema of an item."""
+    hint = "Give a list, or one expression inside ${{ }} that gives one."
+    given = _check_value(items, _LIST, "`for_each`", names, hint).schema
+    branches = [branch for branch in given.branches() if branch.type != "null"]
+    if len(branches) == 1 and branches[0].type == "array":
+        return branches[0].part(None)
+    return ANY
 
 
-def wire_results(given: Skill, wanted: dict[str, Any], role: str, place: Node, faults: list[Fault]) -> None:
-    """Check that a skill's outputs can serve as those that the schema `wanted` describes."""
-    for misfit in misfits(given.outputs.filled.document, {**wanted, "additionalProperties": True}):
+def check_can_serve(call: Call, wanted: dict[str, Any], role: str, faults: list[Fault]) -> None:
+    """Check that the outputs of a call's skill fit the schema `wanted`, so that it can serve in that `role`."""
+    skill, place = call.bound.skill, call.use.pin
+    assert place
+    for misfit in misfits(skill.outputs.filled.document, {**wanted, "additionalProperties": True}):
         if misfit.extent == "always":
-            message = (
-                f'as {role}, {given.pin} must give "{misfit.path[1:]}" as {misfit.wanted}, but it is {misfit.given}'
-            )
+            need = f'{skill.pin} must give "{misfit.path[1:]}" as {misfit.wanted}'
+            message = f"as {role}, {need}, but it is {misfit.given}"
             faults.append(place.fault("type-mismatch", message, "Use a skill that gives those outputs."))
 
 
-def wire_loop(items: Template, names: Names) -> Schema:
-    """Check `for_each`, and return the schema of an item."""
-    given = wire(
-        items, _LIST, "`for_each`", names, "Give a list, or one expression inside ${{ }} that gives one."
-    ).schema
-    lists = [branch for branch in given.branches() if branch.type != "null"]
-    return lists[0].part(None) if len(lists) == 1 and lists[0].type == "array" else ANY
+def check_examples(examples: Iterable[Example], owner: Plan | Skill, faults: list[Fault]) -> None:
+    """Check that examples mock only steps that exist, and that a flow's own expect only outputs that it has."""
+    for example in examples:
+        _check_mocks(example, owner, faults)
+        if isinstance(owner, Plan) and examples is owner.definition.examples:
+            outputs = owner.definition.outputs
+            for key, _ in example.node.entries("outputs"):
+                if key.text not in outputs:
+                    hint = choices("The outputs are", key.text, outputs)
+                    faults.append(key.fault("bad-example", f'the flow has no output "{key.text}"', hint))
 
 
-def wire(template: Template, wanted: Schema, label: str, names: Names, hint: str = "") -> Typed:
-    """Add a fault for each part of `template` that can never fit. What may fit is left to the run."""
+def _check_mocks(example: Example, owner: Plan | Skill, faults: list[Fault]) -> None:
+    if isinstance(owner, Plan):
+        steps = list(owner.definition.steps)
+        skills = {name: planned.call.bound.skill for name, planned in owner.steps.items()}
+    else:  # A skill that is no flow is its own one step.
+        steps = [owner.pin.skill]
+        skills = {owner.pin.skill: owner}
+    for key, node in example.node.entries("mock"):
+        if key.text in skills:
+            faults += example_faults(node, "outputs", skills[key.text].outputs, node.plain("outputs", {}))
+        elif key.text not in steps:
+            hint = choices("The steps are", key.text, steps)
+            faults.append(key.fault("unknown-step", f'there is no step "{key.text}" to mock', hint))
+
+
+def _check_value(template: Template, wanted: Schema, label: str, names: Names, hint: str = "") -> Inferred:
+    """Add a fault for each part of `template` that can never fit `wanted`. `label` names the value in faults."""
     if isinstance(template, Constant):
-        _wire_constant(template, wanted, label, names, hint)
-        return Typed(ANY)
+        _check_constant(template, wanted, label, names, hint)
+        return Inferred(ANY)
+
     if isinstance(template, Expression):
-        typed, source = names.check(template), template.source
-    elif isinstance(template, ListOf | MapOf):
-        typed, source = Typed(Schema({"type": _wire_parts(template, wanted, label, names)})), "the value"
+        inferred, source = names.check(template), template.source
+    elif isinstance(template, ListOf):
+        _check_list(template, wanted, label, names)
+        inferred, source = Inferred(Schema({"type": "array"})), "the value"
+    elif isinstance(template, MapOf):
+        _check_mapping(template, wanted, label, names)
+        inferred, source = Inferred(Schema({"type": "object"})), "the value"
     else:
         for expression in expressions_of(template):
             names.check(expression)
-        typed, source = Typed(Schema({"type": "string"})), "text around an expression"
-    for misfit in misfits(typed.schema.document, wanted.document) if typed.schema.node and wanted.node else ():
-        if misfit.extent == "always":
-            where = f" at {misfit.path.removeprefix('.')}" if misfit.path else ""
-            message = f"{label}{where} must be {misfit.wanted}, but {source}{misfit.path} is {misfit.given}"
-            advice = (
-                hint or "Wire another value, or convert this one with a filter such as `| int`, `| string` or `| join`."
-            )
-            names.faults.append(template.node.fault("type-mismatch", message, advice, near=source))
-    return typed
+        inferred, source = Inferred(Schema({"type": "string"})), "text around an expression"
+
+    if inferred.schema.node and wanted.node:
+        for misfit in misfits(inferred.schema.document, wanted.document):
+            if misfit.extent == "always":
+                where = f" at {misfit.path.removeprefix('.')}" if misfit.path else ""
+                message = f"{label}{where} must be {misfit.wanted}, but {source}{misfit.path} is {misfit.given}"
+                names.faults.append(template.node.fault("type-mismatch", message, hint or _CONVERT, near=source))
+    return inferred
 
 
-def _wire_constant(constant: Constant, wanted: Schema, label: str, names: Names, hint: str) -> None:
-    for problem in problems(compile_schema(wanted.document), constant.value, 5) if wanted.node else ():
+def _check_constant(constant: Constant, wanted: Schema, label: str, names: Names, hint: str) -> None:
+    if not wanted.node:
+        return
+    for problem in problems(compile_schema(wanted.document), constant.value, 5):
         node = constant.node.descend(problem.path)
-        advice = hint or "Change the value."
         if problem.text.startswith("expected a string") and node.text:
             advice = f'If it is text, quote it: "{node.text}".'
         elif "{{" in node.text:
             advice = "An expression is written ${{ ... }}."
-        message = f"{label}{f' at {dotted(problem.path)}' if problem.path else ''}: {problem.text}"
-        names.faults.append(node.fault("type-mismatch", message, advice))
+        else:
+            advice = hint or "Change the value."
+        where = f" at {dotted(problem.path)}" if problem.path else ""
+        names.faults.append(node.fault("type-mismatch", f"{label}{where}: {problem.text}", advice))
 
 
-def _wire_parts(template: ListOf | MapOf, wanted: Schema, label: str, names: Names) -> str:
-    """Check what a list or a mapping holds, and return its JSON type."""
-    kind = "array" if isinstance(template, ListOf) else "object"
-    alike = [branch for branch in wanted.branches() if branch.type in (kind, None)]
-    target = alike[0] if len(alike) == 1 else ANY
-    if isinstance(template, ListOf):
-        for index, part in enumerate(template.parts):
-            wire(part, target.part(index), f"item {index} of {label}", names)
-        return kind
+def _check_list(template: ListOf, wanted: Schema, label: str, names: Names) -> None:
+    target = _only_branch(wanted, "array")
+    for index, part in enumerate(template.parts):
+        _check_value(part, target.part(index), f"item {index} of {label}", names)
+
+
+def _check_mapping(template: MapOf, wanted: Schema, label: str, names: Names) -> None:
+    target = _only_branch(wanted, "object")
     for key, part in template.parts.items():
         is_unknown = target.is_closed and key not in target.properties
         if is_unknown:
             hint = choices("It has", key, target.properties)
             names.faults.append(template.node.key(key).fault("unknown-field", f'{label} has no field "{key}"', hint))
-        wire(part, ANY if is_unknown else target.part(key), f'field "{key}" of {label}', names)
+        _check_value(part, ANY if is_unknown else target.part(key), f'field "{key}" of {label}', names)
     for key in target.node.get("required", ()):
         if key not in template.parts:
             names.faults.append(template.node.fault("type-mismatch", f'{label} needs the field "{key}"', "Add it."))
-    return kind
+
+
+def _only_branch(schema: Schema, json_type: str) -> Schema:
+    """Return the one alternative of `schema` that can be of this type, or `ANY` if there are none or several."""
+    branches = [branch for branch in schema.branches() if branch.type in (json_type, None)]
+    return branches[0] if len(branches) == 1 else ANY

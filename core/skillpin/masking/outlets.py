@@ -16,6 +16,7 @@ from typing import Any, Protocol
 
 # The run's id, the step's path and the pin, while a skill's code runs.
 current_step: ContextVar[tuple[str, str, str] | None] = ContextVar("skillpin_step", default=None)
+# Keeps a log record with the current step.
 current_log: ContextVar[Callable[[logging.LogRecord], None] | None] = ContextVar("skillpin_log", default=None)
 
 # The modules of packs, and of the plugins whose threads call libraries for them.
@@ -23,10 +24,13 @@ _OUR_MODULES = ("_pack_", "skillpin_plugins.", "skillpin_std.")
 
 
 class Masker(Protocol):
+    """The part of `Secrets` that this module needs."""
+
     spellings: tuple[str, ...]
     masks_all_logs: bool
 
-    def mask(self, value: Any) -> Any: ...
+    def mask(self, value: Any) -> Any:
+        """Return the value with its secrets masked."""
 
 
 class _Outlets:
@@ -35,7 +39,7 @@ class _Outlets:
     def __init__(self) -> None:
         self._maskers: tuple[Masker, ...] = ()
         self._lock = threading.Lock()
-        self._outer: dict[str, Any] = {}
+        self._originals: dict[str, Any] = {}
         self._hooks = (
             (threading, "excepthook", self._thread_exception),
             (sys, "unraisablehook", self._unraisable_exception),
@@ -43,32 +47,33 @@ class _Outlets:
         )
 
     def watch(self, masker: Masker) -> None:
+        """Mask this masker's secrets from now on. The first call installs the hooks."""
         if masker in self._maskers:
             return
         with self._lock:
             self._maskers = (*self._maskers, masker)
-            if "factory" not in self._outer:  # It sees every record, whatever handlers the program has.
-                self._outer["factory"] = logging.getLogRecordFactory()
+            if "factory" not in self._originals:  # It sees every record, whatever handlers the program has.
+                self._originals["factory"] = logging.getLogRecordFactory()
                 logging.setLogRecordFactory(self._make_record)
             for module, name, hook in self._hooks:
-                if name not in self._outer:
-                    self._outer[name] = getattr(module, name)
+                if name not in self._originals:
+                    self._originals[name] = getattr(module, name)
                     setattr(module, name, hook)
 
     def forget(self, masker: Masker) -> None:
-        """After the last one, put back each hook that nobody has wrapped in turn."""
+        """Stop masking its secrets. After the last masker, restore each hook that nobody has wrapped in turn."""
         with self._lock:
-            self._maskers = tuple(each for each in self._maskers if each is not masker)
+            self._maskers = tuple(other for other in self._maskers if other is not masker)
             if self._maskers:
                 return
             if logging.getLogRecordFactory() == self._make_record:
-                logging.setLogRecordFactory(self._outer.pop("factory"))
+                logging.setLogRecordFactory(self._originals.pop("factory"))
             for module, name, hook in self._hooks:
                 if getattr(module, name) == hook:
-                    setattr(module, name, self._outer.pop(name))
+                    setattr(module, name, self._originals.pop(name))
 
     def _applies(self, frames: TracebackType | None = None, logger: str = "") -> bool:
-        """Whether there is a secret to mask, and what is on its way out comes from skillpin or from a skill."""
+        """Return whether there is a secret to mask, and the text on its way out is from skillpin or a skill."""
         if not any(masker.spellings for masker in self._maskers):
             return False
         if any(masker.masks_all_logs for masker in self._maskers):
@@ -84,7 +89,7 @@ class _Outlets:
         return text
 
     def _make_record(self, *arguments: Any, **options: Any) -> logging.LogRecord:
-        record: logging.LogRecord = self._outer.get("factory", logging.LogRecord)(*arguments, **options)
+        record: logging.LogRecord = self._originals.get("factory", logging.LogRecord)(*arguments, **options)
         record.skillpin = current_step.get()
         if self._applies(record.exc_info[2] if record.exc_info else None, record.name or ""):
             self._mask_record(record)
@@ -93,7 +98,7 @@ class _Outlets:
         return record
 
     def _mask_record(self, record: logging.LogRecord) -> None:
-        """Leave only text in the record: its arguments and its exception may hold a secret anywhere."""
+        """Replace a record's arguments and exception by masked text, since they may hold a secret anywhere."""
         try:
             message = record.getMessage()
         except (TypeError, ValueError, KeyError):
@@ -106,23 +111,23 @@ class _Outlets:
             record.stack_info = self._mask(record.stack_info)
 
     def _format_warning(self, *arguments: Any, **options: Any) -> str:
-        text: str = self._outer["formatwarning"](*arguments, **options)
+        text: str = self._originals["formatwarning"](*arguments, **options)
         return self._mask(text) if self._applies() else text
 
-    def _thread_exception(self, news: Any) -> None:
-        name = news.thread.name if news.thread else threading.get_ident()
-        if news.exc_type is SystemExit or not self._print_masked(f"Exception in thread {name}:", news):
-            self._outer["excepthook"](news)
+    def _thread_exception(self, args: Any) -> None:
+        name = args.thread.name if args.thread else threading.get_ident()
+        if args.exc_type is SystemExit or not self._print_masked(f"Exception in thread {name}:", args):
+            self._originals["excepthook"](args)
 
-    def _unraisable_exception(self, news: Any) -> None:
-        if not self._print_masked(f"{news.err_msg or 'Exception ignored'}:", news):
-            self._outer["unraisablehook"](news)
+    def _unraisable_exception(self, args: Any) -> None:
+        if not self._print_masked(f"{args.err_msg or 'Exception ignored'}:", args):
+            self._originals["unraisablehook"](args)
 
-    def _print_masked(self, heading: str, news: Any) -> bool:
-        """Print an exception that holds a secret. False for any other, which is left to the hook that was there."""
-        if not self._applies(news.exc_traceback):
+    def _print_masked(self, heading: str, args: Any) -> bool:
+        """Print an exception masked, if it holds a secret. Return whether it did."""
+        if not self._applies(args.exc_traceback):
             return False
-        text = heading + "\n" + "".join(traceback.format_exception(news.exc_type, news.exc_value, news.exc_traceback))
+        text = heading + "\n" + "".join(traceback.format_exception(args.exc_type, args.exc_value, args.exc_traceback))
         masked = self._mask(text)
         if masked != text:
             print(masked, end="", file=sys.stderr, flush=True)

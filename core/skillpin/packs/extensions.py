@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from skillpin.faults import Fault
 from skillpin.yaml import file_schemas
-from skillpin.yaml.validation import Shape
+from skillpin.yaml.validation import FileSchema
 
 if TYPE_CHECKING:
     from skillpin.packs.kinds import Attempt
@@ -68,10 +68,10 @@ class Extensions:
     middleware_for: Callable[[Skill, list[Fault]], Sequence[Middleware]]
 
     @cached_property
-    def flow_shape(self) -> Shape:
+    def flow_schema(self) -> FileSchema:
         """The schema of a flow file."""
         step = self.extend("step", file_schemas.STEP)
-        return Shape(self.extend("flow", file_schemas.flow(step)))
+        return FileSchema(self.extend("flow", file_schemas.flow(step)))
 
     def extend(self, place: Place, schema: dict[str, Any]) -> dict[str, Any]:
         """Return a mapping's schema with the keys that plugins add in that place."""

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
-from skillpin.context import Context, Host
+from skillpin.context import Backend, Context
 from skillpin.errors import CheckError
 from skillpin.faults import Fault
 
@@ -24,81 +24,95 @@ __tracebackhide__ = True
 Json = dict[str, Any]
 
 
-class KindHost(Host, Protocol):
-    def skills(self) -> dict[str, Skill]: ...
+class AttemptBackend(Backend, Protocol):
+    """Carries out what an `Attempt` is asked to do."""
 
-    def caller(self) -> Mapping[str, Any]: ...
+    def skills(self) -> dict[str, Skill]:
+        """See `Attempt.skills`."""
 
-    def run(self) -> Mapping[str, Any]: ...
+    def caller(self) -> Mapping[str, Any]:
+        """See `Attempt.caller`."""
 
-    def place(self) -> Json: ...
+    def run(self) -> Mapping[str, Any]:
+        """See `Attempt.run`."""
 
-    def rejections(self) -> list[str]: ...
+    def place(self) -> Json:
+        """See `Attempt.place`."""
 
-    def options(self) -> Mapping[str, Any]: ...
+    def rejections(self) -> list[str]:
+        """See `Attempt.rejections`."""
 
-    def log(self, line: logging.LogRecord) -> None: ...
+    def options(self) -> Mapping[str, Any]:
+        """Return the values of the step's keys that plugins add."""
 
-    def warn(self, code: str, message: str) -> None: ...
+    def log(self, line: logging.LogRecord) -> None:
+        """Keep a log line with the step."""
 
-    def is_given_up(self) -> bool: ...
+    def warn(self, code: str, message: str) -> None:
+        """See `Attempt.warn`."""
 
-    def tokens_left(self) -> int | None: ...
+    def is_given_up(self) -> bool:
+        """See `Attempt.is_given_up`."""
 
-    def record(self, role: str, inputs: Json, work: Callable[[], Awaitable[Json]]) -> Awaitable[Json]: ...
+    def tokens_left(self) -> int | None:
+        """See `Attempt.tokens_left`."""
 
-    def recall(self, role: str, inputs: Json) -> Awaitable[Json | None]: ...
+    def record(self, role: str, inputs: Json, work: Callable[[], Awaitable[Json]]) -> Awaitable[Json]:
+        """See `Attempt.record`."""
+
+    def recall(self, role: str, inputs: Json) -> Awaitable[Json | None]:
+        """See `Attempt.recall`."""
 
 
 class Attempt(Context):
-    """The `Context` that a kind is given, with what only a kind needs."""
+    """The `Context` that kinds and middleware are given. It adds what only they need."""
 
     __slots__ = ()
-    _host: KindHost
+    _backend: AttemptBackend
 
     @property
     def skills(self) -> dict[str, Skill]:
-        """Those that `call` accepts, by pin."""
-        return self._host.skills()
+        """The skills that `call` accepts, by pin."""
+        return self._backend.skills()
 
     @property
     def caller(self) -> Mapping[str, Any]:
         """What was given to `Project.run` as `caller`."""
-        return self._host.caller()
+        return self._backend.caller()
 
     @property
     def run(self) -> Mapping[str, Any]:
         """The run's `id`, its `flow`, and whether it `is_trial`: an example or a test, which leaves no record."""
-        return self._host.run()
+        return self._backend.run()
 
     @property
     def place(self) -> Json:
-        """What names it in events: the `run`'s `id` and `started_at`, the `step`'s path, and when it `started`."""
-        return self._host.place()
+        """What names this attempt in events: `{run: {id, started_at}, step, started}`."""
+        return self._backend.place()
 
     @property
     def rejections(self) -> list[str]:
-        """For each earlier attempt whose result failed the schema or a check, why."""
-        return self._host.rejections()
+        """Why the results of earlier attempts failed the schema or a check, the oldest first."""
+        return self._backend.rejections()
 
     @property
     def is_given_up(self) -> bool:
         """Whether a timeout or a cancel is stopping this attempt. One that is merely interrupted will be resumed."""
-        return self._host.is_given_up()
+        return self._backend.is_given_up()
 
     @property
     def tokens_left(self) -> int | None:
-        """Of the tightest `budget` over this attempt, if there is one."""
-        return self._host.tokens_left()
+        """What is left of the tightest `budget` over this attempt, or None if there is no budget."""
+        return self._backend.tokens_left()
 
     def option(self, key: str, default: Any = None) -> Any:
         """Return the value that this attempt's step gives to a key which a plugin adds to steps."""
-        value = self._host.options().get(key)
+        value = self._backend.options().get(key)
         return default if value is None else copy.deepcopy(value)
 
     def warn(self, code: str, message: str) -> None:
         """Put a warning on the step, and so on its run. May be called from any thread."""
-        self._host.warn(code, message)
+        self._backend.warn(code, message)
 
     async def record(self, role: str, inputs: Json, work: Callable[[], Awaitable[Json]]) -> Json:
         """Do `work` as a journaled step below this one, or recall its result for this `role` and these `inputs`.
@@ -106,24 +120,30 @@ class Attempt(Context):
         A result is recalled after a pause or a crash and in later attempts, until a check rejects the step's own.
         If it has `tokens: {input, output}` they count against budgets, and are recorded with its `model` and `cost`.
         """
-        return await self._host.record(role, inputs, work)
+        return await self._backend.record(role, inputs, work)
 
     async def recall(self, role: str, inputs: Json) -> Json | None:
-        """What the first `record` with this `role` and these `inputs` would recall, or None. It journals nothing."""
-        return await self._host.recall(role, inputs)
+        """Return what the first `record` with this `role` and these `inputs` would recall, or None."""
+        return await self._backend.recall(role, inputs)
 
 
 @dataclass(frozen=True)
 class Implementation:
-    """What runs a skill.
+    """What runs a skill. `Kind.load` returns it.
 
-    `call(inputs, attempt)` returns the outputs as a dict. It may be async; a plain one runs in a thread. The inputs
-    are valid, have their defaults filled in, and are its own to change. `warnings` are shown by `check` and `run`.
-    `concurrency`, `timeout` (seconds) and `retry` (as in a step) hold unless the skill or the step sets its own.
-    `gate()` is held around each attempt, outside its timeout. `probe()` gives the faults that only asking the outside
-    world can show; `check` awaits it, and so does each run before its first step. `codes` gives other names to
-    the error codes of failed attempts, such as skillpin's own `timeout`. With `keeps_work`, what an attempt has
-    recorded or called is still recalled after a check has rejected its result, so the next one goes on from there.
+    Attributes:
+        call: Takes the inputs and an `Attempt`, and returns the outputs as a dict or raises `SkillError`. It may be
+            async; a plain function runs in a thread. The inputs are valid, have their defaults, and are its own copy.
+        warnings: Faults that `check` and `run` show.
+        concurrency: How many calls may run at once, unless the skill sets its own limit.
+        timeout: The seconds for one attempt, unless the skill or the step sets its own.
+        retry: A value as in a step, unless the skill or the step sets its own.
+        gate: Gives an async context manager that is held around each attempt, outside its timeout.
+        probe: Gives the faults that only the outside world can show. `check` awaits it, and so does each run before
+            its first step.
+        codes: Other names for the codes of failed attempts, such as `{"timeout": "MES_SLOW"}`.
+        keeps_work: What an attempt has recorded or called is still recalled after a check has rejected its result, so
+            that the next attempt continues from there, as an agent does.
     """
 
     call: Callable[[Json, Attempt], Any]
@@ -138,14 +158,18 @@ class Implementation:
 
     @cached_property
     def is_async(self) -> bool:
+        """Whether `call` is a coroutine function."""
         return inspect.iscoroutinefunction(self.call)
 
 
 class Kind(ABC):
-    """A way to implement skills. `key` selects it in skill.yaml, and `schema` is the JSON Schema of its value.
+    """A way to implement skills, such as `python` or `prompt`. A plugin subclasses this.
 
-    `options` are further keys of skill.yaml, with their schemas. Those among them in `pin_options` list pins that the
-    skill may call, as `requires` does.
+    Attributes:
+        key: The key in skill.yaml that selects the kind.
+        schema: The JSON Schema of that key's value.
+        options: Further keys of skill.yaml that the kind reads, each with its schema.
+        pin_options: Those of the `options` that list pins which the skill may call, as `requires` does.
     """
 
     key: ClassVar[str]
@@ -158,7 +182,7 @@ class Kind(ABC):
         """Make a skill ready to run, or raise `CheckError`. Called once for a snapshot, on first use."""
 
     def check(self, pack: Pack) -> Iterable[Fault]:
-        """Faults of a pack as a whole, for `check`. Called if the pack has a skill of this kind."""
+        """Return the faults of a pack as a whole. `check` calls this if the pack has a skill of this kind."""
         return ()
 
     def reach(self, skill: Skill) -> Mapping[str, bool]:
@@ -175,4 +199,4 @@ class Kind(ABC):
         return files
 
     def close(self) -> None:  # noqa: B027
-        """Let go of connections and processes. Called once no run can use this object any more."""
+        """Release connections and processes. Called once no run can use this object any more."""

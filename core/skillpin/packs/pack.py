@@ -136,12 +136,19 @@ class Pack:
     @property
     def folder(self) -> Path:
         """The snapshot in the store: the files to run, which no edit or upgrade changes."""
+        self.store_snapshot()
+        return self._store.path / self.digest
+
+    def store_snapshot(self) -> None:
+        """Write the snapshot to the store, unless that has been done. It is then no longer held in memory."""
         with self._lock:
             if self._snapshot:
-                lease = self._store.put(self._snapshot)
-                self.on_close(lambda: lease.unlink(missing_ok=True))
+                self._put(self._snapshot)
                 self._snapshot = None
-        return self._store.path / self.digest
+
+    def _put(self, snapshot: Snapshot) -> None:
+        lease = self._store.put(snapshot)
+        self.on_close(lambda: lease.unlink(missing_ok=True))
 
     def restore(self) -> None:
         """Write the snapshot to the store again if it was removed. Raises `CheckError` if its files are gone."""
@@ -153,8 +160,7 @@ class Pack:
                 message = f'the snapshot of pack "{self.name}" was removed from the store while it was in use'
                 hint = "Start again. If it was a locked snapshot, `skillpin sync` fetches it."
                 raise CheckError(Fault("not-synced", message, hint, str(self._store.path)))
-            lease = self._store.put(snapshot)
-            self.on_close(lambda: lease.unlink(missing_ok=True))
+            self._put(snapshot)
 
     def _read_source_again(self) -> Snapshot | None:
         source = self.source

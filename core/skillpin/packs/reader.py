@@ -22,7 +22,7 @@ from skillpin.yaml import file_schemas
 from skillpin.yaml.fields import read_fields, read_types
 from skillpin.yaml.loader import parse_yaml
 from skillpin.yaml.nodes import Node
-from skillpin.yaml.validation import Shape
+from skillpin.yaml.validation import FileSchema
 
 SKILL_FILES = ("skill.yaml", "skill.yml")
 
@@ -35,14 +35,14 @@ class PackReader:
         self.in_place = False
 
     @cached_property
-    def pack_shape(self) -> Shape:
-        return Shape(self.extensions.extend("pack", file_schemas.PACK))
+    def pack_schema(self) -> FileSchema:
+        return FileSchema(self.extensions.extend("pack", file_schemas.PACK))
 
     @cached_property
-    def skill_shape(self) -> Shape:
+    def skill_schema(self) -> FileSchema:
         keys = [{key: kind.schema, **kind.options} for key, kind in self.kinds.items()]
         schema = file_schemas.skill({key: rule for each in keys for key, rule in each.items()})
-        return Shape(self.extensions.extend("skill", schema))
+        return FileSchema(self.extensions.extend("skill", schema))
 
     def read(self, source: PackSource, earlier: Pack | None = None) -> Pack:
         """What has not changed since an `earlier` snapshot of the same source is not parsed again."""
@@ -89,7 +89,7 @@ class PackReader:
         name = next((name for name in PACK_FILES if name in pack.files), None)
         if not name:
             raise CheckError(Fault("missing-pack", "there is no pack.yaml", "Restore it.", str(source.folder)))
-        node = self._conformed(pack, name, self.pack_shape, faults)
+        node = self._conformed(pack, name, self.pack_schema, faults)
         pack.version, pack.description = _version(node, faults), node.plain("description", "")
         pack.node = node
         _check_identity(node, _name(node, faults), pack, faults)
@@ -114,14 +114,14 @@ class PackReader:
             skill = replace(skill, faults=(*twin.faults, *skill.faults, fault))
         skill.pack.skills[skill.pin] = skill
 
-    def _conformed(self, pack: Pack, file: str, shape: Shape, faults: list[Fault]) -> Node:
+    def _conformed(self, pack: Pack, file: str, shape: FileSchema, faults: list[Fault]) -> Node:
         node = parse_yaml(pack.read(file), pack.source.folder / file, faults)
-        shape.conform(node, faults)
+        shape.validate(node, faults)
         return node
 
     def _skill(self, pack: Pack, file: str, types: dict[str, Any]) -> Skill:
         faults: list[Fault] = FaultList()
-        node = self._conformed(pack, file, self.skill_shape, faults)
+        node = self._conformed(pack, file, self.skill_schema, faults)
         pin = Pin(pack.name, _name(node, faults), _version(node, faults))
         inputs, outputs = (read_fields(node, side, types, faults) for side in ("inputs", "outputs"))
         kind = self._kind(node, faults)

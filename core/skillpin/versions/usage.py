@@ -54,7 +54,7 @@ def _reading(plan: Plan, planned: PlannedStep, call: Call, change: Change) -> It
 def _reads(expression: Expression, root: tuple[str, ...], changed: list[str]) -> bool:
     """Whether it reads the changed field, a part of it, or something that holds it."""
     for read in expression.reads:
-        if read.path[: len(root)] == root and not read.is_passage:
+        if read.path[: len(root)] == root and not read.is_traversal:
             names = [key for key in read.path[len(root) :] if isinstance(key, str)]
             if "*" in changed or all(name == part for name, part in zip(names, changed, strict=False)):
                 return True

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from skillpin.errors import CheckError
 from skillpin.faults import Fault, nearest
-from skillpin.flows.compiler import Planner
+from skillpin.flows.compiler import Compiler
 from skillpin.flows.probing import probe_now
 from skillpin.packs.discovery import folder_pack, is_pack, pack_folders
 from skillpin.packs.pack import Pack, Skill
@@ -89,7 +89,7 @@ def contents_of(target: StrPath) -> tuple[list[Path], list[StrPath]]:
     return folders, [*flows]
 
 
-class _UnusedPlanner(Planner):
+class _UnusedSkillCompiler(Compiler):
     """Plans skills that nothing may use, so it is no fault that the project lacks a skill which they need."""
 
     def resolve(self, text: str, blame: Blame, within: Pack | None = None) -> Skill | None:
@@ -112,22 +112,22 @@ def check_packs(
 
     If they `may_be_unused`, leave out what they need and the project lacks. Whatever uses them reports that.
     """
-    planner = (_UnusedPlanner if may_be_unused else Planner)(registry, extensions=registry.reader.extensions)
+    compiler = (_UnusedSkillCompiler if may_be_unused else Compiler)(registry, extensions=registry.reader.extensions)
     try:
         for pack in packs:
-            planner.faults += pack.faults
+            compiler.faults += pack.faults
             for skill in pack.skills.values():
                 if not registry.is_disabled(skill.pin):
-                    planner.bind(skill)
+                    compiler.bind(skill)
             of_kinds = (fault for kind in pack.kinds_in_use() for fault in kind.check(pack))
-            planner.faults += [with_owner(fault, pack.source) for fault in of_kinds]
+            compiler.faults += [with_owner(fault, pack.source) for fault in of_kinds]
     except CheckError as too_many:
         return too_many.faults
     # An error without a place, such as a model that is not configured, is not the pack's. Its flows will tell of it.
-    probed = probe_now(planner.bound.values() if probes else ())
+    probed = probe_now(compiler.bound.values() if probes else ())
     if may_be_unused:
         probed = [fault for fault in probed if fault.code != "unknown-remote"]
-    return [*planner.faults, *(fault for fault in probed if fault.file or fault.severity != "error")]
+    return [*compiler.faults, *(fault for fault in probed if fault.file or fault.severity != "error")]
 
 
 def check_flows(workspace: Workspace, targets: Iterable[StrPath], probes: bool = False) -> Iterator[Fault]:

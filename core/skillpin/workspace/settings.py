@@ -17,7 +17,7 @@ from skillpin.yaml import file_schemas
 from skillpin.yaml.durations import read_duration
 from skillpin.yaml.loader import read_yaml
 from skillpin.yaml.nodes import Node
-from skillpin.yaml.validation import Shape
+from skillpin.yaml.validation import FileSchema
 
 SETTINGS_FILES = ("skillpin.yaml", "skillpin.yml")
 
@@ -62,7 +62,7 @@ def read_settings(root: Path, sections: dict[str, Any]) -> Settings:
     secrets = tuple(_secrets(node, False))
     _fill_from_environment(node, faults)
     if not faults:  # A value that could not be filled in would be a second fault there.
-        Shape(file_schemas.project(sections)).conform(node, faults)
+        FileSchema(file_schemas.project(sections)).validate(node, faults)
     retention = read_duration(node, "retention", faults, may_be_zero=True)
     if has_errors(faults):
         raise CheckError(Secrets(secrets).mask_faults(faults))

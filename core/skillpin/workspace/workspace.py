@@ -11,7 +11,7 @@ from typing import Any, Literal
 
 from skillpin.errors import CheckError
 from skillpin.faults import Fault, Severity, choices, has_errors
-from skillpin.flows.compiler import Planner
+from skillpin.flows.compiler import Compiler
 from skillpin.flows.flow import Flow
 from skillpin.journal.topics import Topics
 from skillpin.packs.discovery import folder_pack, installed_pack, is_pack, pack_folders
@@ -86,38 +86,38 @@ class Workspace:
         if file == "project":
             return file_schemas.project(self.plugins.sections())
         reader = self.registry.reader
-        shapes = {"flow": reader.extensions.flow_shape, "skill": reader.skill_shape, "pack": reader.pack_shape}
+        shapes = {"flow": reader.extensions.flow_schema, "skill": reader.skill_schema, "pack": reader.pack_schema}
         return shapes[file].schema
 
-    def compiler(self, *, load: bool = True) -> Planner:
+    def compiler(self, *, load: bool = True) -> Compiler:
         """Return a new compiler for flows on this workspace's packs. With `load=False` it imports no pack."""
-        return Planner(self.registry, load=load, extensions=self.registry.reader.extensions)
+        return Compiler(self.registry, load=load, extensions=self.registry.reader.extensions)
 
     def flow(self, target: StrPath, *, load: bool = True, content: bytes | None = None) -> Flow:
         """A flow file, or other `content` in its place, or a pin.
 
         Raises `CheckError` only if there is nothing to plan.
         """
-        planner = self.compiler(load=load)
+        compiler = self.compiler(load=load)
         path = Path(target) if content is not None else self.flow_file(target)
         if path:
             content = self.contents.get(path) if content is None else content
-            plan = planner.plan_flow(
-                read_yaml(path, planner.faults) if content is None else parse_yaml(content, path, planner.faults)
+            plan = compiler.plan_flow(
+                read_yaml(path, compiler.faults) if content is None else parse_yaml(content, path, compiler.faults)
             )
         else:
-            plan = planner.plan_skill(self.skill(os.fspath(target), planner))
-        flow = Flow(plan, os.fspath(target), path, planner, is_checked=load)
+            plan = compiler.plan_skill(self.skill(os.fspath(target), compiler))
+        flow = Flow(plan, os.fspath(target), path, compiler, is_checked=load)
         if load and not has_errors(flow.faults):
             answers = self.plugins.call("skillpin_check", flow.faults, flow=flow)
             flow.faults += [fault for answer in answers for fault in answer]
         return flow
 
-    def skill(self, pin: str, planner: Planner | None = None) -> Skill:
-        planner, parsed = planner or self.compiler(), Pin.parse(pin)
-        skill = planner.resolve(str(self.registry.newest(parsed)) if parsed else pin, Fault)
+    def skill(self, pin: str, compiler: Compiler | None = None) -> Skill:
+        compiler, parsed = compiler or self.compiler(), Pin.parse(pin)
+        skill = compiler.resolve(str(self.registry.newest(parsed)) if parsed else pin, Fault)
         if not skill:
-            raise CheckError(planner.faults)
+            raise CheckError(compiler.faults)
         return skill
 
     def flows(self) -> list[Path]:

@@ -10,14 +10,14 @@ from skillpin.yaml.nodes import Node
 _MOST_FAULTS = 200
 
 
-class Shape:
+class FileSchema:
     """The JSON Schema of one sort of file, written out in full with no `$ref`."""
 
     def __init__(self, schema: dict[str, Any]) -> None:
         self.schema = schema
         self._validator = compile_schema(schema)
 
-    def conform(self, root: Node, faults: list[Fault]) -> None:
+    def validate(self, root: Node, faults: list[Fault]) -> None:
         """Add a fault for each value that does not fit, and remove that value. Required keys may then be missing."""
         if root.value is None:
             root.value, root.keys = {}, {}
