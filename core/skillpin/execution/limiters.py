@@ -59,7 +59,7 @@ class Limiter:
         return self._semaphores[loop]
 
     def _pass_breaker(self) -> bool:
-        """Raise if the breaker is open. Return whether this is the one trial call that it lets through after `reset`."""
+        """Raise if the breaker is open. Return whether this is the one trial call after its `reset`."""
         if not self._breaker or self._failures < self._breaker.failures:
             return False
         seconds_left = self._last_failure + self._breaker.reset - self._now()

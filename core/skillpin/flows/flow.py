@@ -81,7 +81,7 @@ class Flow:
         return nested or self.plan
 
     def graph(self) -> dict[str, dict[str, Any]]:
-        """Describe each step: what it `uses`, the steps that it comes `after`, and whether it `loops` or is `conditional`.
+        """Describe each step: what it `uses`, what it comes `after`, and whether it `loops` or is `conditional`.
 
         For a `flow:` skill these are the steps of its flow.
         """

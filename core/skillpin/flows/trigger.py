@@ -28,7 +28,7 @@ class Trigger:
     given: dict[str, Template] | None
 
     def inputs(self, event: Mapping[str, Any]) -> dict[str, Any]:
-        """Return the flow's inputs for an event. An optional input is left out if the event lacks the field that it reads.
+        """Return the flow's inputs for an event. An optional input is left out if the event lacks its field.
 
         Raises:
             CheckError: An expression has no value.

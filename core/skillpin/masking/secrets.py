@@ -124,7 +124,7 @@ class Secrets:
         return any(spelling in text for spelling in self.barred)
 
     def watch_logging(self) -> None:
-        """Until `close`, mask what skills and skillpin log, and mark log records with the step that made them."""
+        """Until `close`, mask what skills and skillpin log, and mark each log record with its step."""
         outlets.watch(self)
 
     def close(self) -> None:

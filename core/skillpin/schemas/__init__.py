@@ -1,1 +1,1 @@
-"""JSON Schemas: what they admit, whether a value fits one, and whether one fits another."""
+"""JSON Schemas: what they accept, whether a value is valid by one, and whether one fits another."""

@@ -7,11 +7,18 @@ from skillpin.schemas.schema import Schema
 from skillpin.schemas.validation import Problem, Validator, compile_schema, problems
 from skillpin.values import dotted
 
-_MOST_PROBLEMS = 5
+_MAX_PROBLEMS = 5
 
 
 class Fields:
-    """`schema` is a JSON Schema of an object with these fields and no others. Its references all point into `$defs`."""
+    """The inputs or the outputs of a skill or a flow.
+
+    Attributes:
+        schema: The JSON Schema of an object with these fields and no others. Its references all point into `$defs`.
+        names: The names of the fields.
+        required: The names of those that may not be left out.
+        defaults: The default of each field that has one.
+    """
 
     def __init__(self, schema: dict[str, Any]) -> None:
         self.schema = schema
@@ -20,19 +27,20 @@ class Fields:
         self.defaults = {name: rule["default"] for name, rule in schema["properties"].items() if "default" in rule}
 
     def field(self, name: str) -> dict[str, Any]:
-        """The JSON Schema of one field, standing alone."""
+        """Return the JSON Schema of one field, standing alone."""
         return Schema.of(self.schema).part(name).document
 
     def describe(self, name: str) -> str:
-        """The type of one field in words, such as "a list of strings"."""
+        """Return the type of one field in words, such as "a list of strings"."""
         return str(Schema.of(self.schema).part(name))
 
     def accepts(self, name: str, value: Any) -> bool:
-        """Whether a JSON value fits one field."""
+        """Return whether a JSON value is valid for one field."""
         return compile_schema(self.field(name)).is_valid(value)
 
     @cached_property
     def validator(self) -> Validator:
+        """Validates an object with these fields."""
         return compile_schema(self.schema)
 
     @cached_property
@@ -41,10 +49,11 @@ class Fields:
         return Schema.of({**self.schema, "required": [*self.required, *self.defaults]})
 
     def problems(self, values: Any) -> list[Problem]:
-        return [] if self.validator.is_valid(values) else problems(self.validator, values, _MOST_PROBLEMS)
+        """Return the first few things that are wrong with an object."""
+        return [] if self.validator.is_valid(values) else problems(self.validator, values, _MAX_PROBLEMS)
 
 
 def in_words(side: str, problem: Problem) -> str:
-    """`side` is "input" or "output"."""
+    """Describe a problem of a field. `side` is "input" or "output"."""
     separator = " " if problem.keyword in ("required", "additionalProperties") else ": "
     return f'{side} "{dotted(problem.path)}"{separator}{problem.text}'

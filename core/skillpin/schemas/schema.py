@@ -1,4 +1,4 @@
-"""Looking inside a JSON Schema: its alternatives, its parts, and its description in words."""
+"""Looks inside a JSON Schema: at its alternatives and its parts. Also describes it in words."""
 
 from __future__ import annotations
 
@@ -12,12 +12,12 @@ from skillpin.values import brief
 
 TYPES = ("string", "integer", "number", "boolean", "array", "object", "null")
 _NOUNS = {"integer": "an integer", "array": "a list", "object": "an object", "null": "null"}
-_MOST_BRANCHES = 256
-_MOST_HOPS = 32
+_MAX_BRANCHES = 256
+_MAX_HOPS = 32
 
 
 def type_of(value: Any) -> str:
-    """The narrowest JSON Schema type of a JSON value."""
+    """Return the narrowest JSON Schema type of a JSON value."""
     if isinstance(value, float):
         return "integer" if value.is_integer() else "number"
     kinds = ((bool, "boolean"), (int, "integer"), (str, "string"), (list, "array"), (dict, "object"))
@@ -25,6 +25,7 @@ def type_of(value: Any) -> str:
 
 
 def noun(type_name: str) -> str:
+    """Return a type's name as it stands in a sentence, such as "a list"."""
     return _NOUNS.get(type_name, f"a {type_name}")
 
 
@@ -37,7 +38,7 @@ class Schema:
 
     @classmethod
     def of(cls, document: dict[str, Any]) -> Schema:
-        """A whole schema, in which every `$ref` starts with `#/$defs/`."""
+        """Return the root of a whole schema, in which every `$ref` starts with `#/$defs/`."""
         return cls({key: value for key, value in document.items() if key != "$defs"}, document.get("$defs", {}))
 
     @property
@@ -47,56 +48,69 @@ class Schema:
 
     @property
     def type(self) -> str | None:
-        """The type of a branch, or None if it admits any."""
+        """The type of a branch, or None if it accepts any."""
         return self.node.get("type")
 
     @property
     def properties(self) -> dict[str, Any]:
+        """The properties that it names, each with its schema."""
         return self.node.get("properties") or {}
 
     @property
     def is_closed(self) -> bool:
-        """Whether this branch admits only the properties that it names."""
+        """Whether this branch accepts only the properties that it names."""
         return self.node.get("additionalProperties") is False and not self.node.get("patternProperties")
 
     def at(self, node: dict[str, Any] | bool) -> Schema:
-        return Schema(node if isinstance(node, dict) else {} if node else {"enum": []}, self.defs)
+        """Return another node of the same schema. `true` accepts any value, and `false` none."""
+        if isinstance(node, dict):
+            return Schema(node, self.defs)
+        return Schema({} if node else {"enum": []}, self.defs)
 
     def branches(self) -> list[Schema]:
-        """The alternatives, each with at most one type and no reference or combinator at its top.
+        """Return the alternatives, each with at most one type, and with no reference or combinator at its top.
 
-        Together they admit at least what the schema admits, and may admit more.
+        Together they accept at least what the schema accepts, and may accept more.
         """
-        found = list(islice(self._expand(self.node, [_MOST_BRANCHES * _MOST_HOPS], 0), _MOST_BRANCHES + 1))
-        return [self.at(True)] if len(found) > _MOST_BRANCHES else [self.at(node) for node in found]
+        found = list(islice(self._expand(self.node, [_MAX_BRANCHES * _MAX_HOPS], 0), _MAX_BRANCHES + 1))
+        if len(found) > _MAX_BRANCHES:
+            return [self.at(True)]
+        return [self.at(node) for node in found]
 
     def _expand(self, node: dict[str, Any], fuel: list[int], hops: int) -> Iterator[dict[str, Any]]:
+        """Yield the alternatives of a node.
+
+        `hops` counts the references and combinators on the way here. `fuel` is one counter that all calls share, which
+        bounds the whole work. Past either limit, the alternative accepts anything.
+        """
         fuel[0] -= 1
         rest = dict(node)
-        if hops > _MOST_HOPS or fuel[0] < 0:
+        if hops > _MAX_HOPS or fuel[0] < 0:
             yield {}
         elif "$ref" in rest:
             target = self.at(self.target(rest.pop("$ref"))).node
-            yield from self._expand(_both(target, rest), fuel, hops + 1)
+            yield from self._expand(_merge(target, rest), fuel, hops + 1)
         elif "allOf" in rest:
             for part in rest.pop("allOf"):
-                rest = _both(self.at(self.target(part["$ref"]) if _is_reference(part) else part).node, rest)
+                resolved = self.target(part["$ref"]) if _is_reference(part) else part
+                rest = _merge(self.at(resolved).node, rest)
             yield from self._expand(rest, fuel, hops + 1)
         elif key := next((key for key in ("anyOf", "oneOf") if key in rest), None):
             for part in rest.pop(key):
-                yield from self._expand(_both(rest, self.at(part).node), fuel, hops + 1)
+                yield from self._expand(_merge(rest, self.at(part).node), fuel, hops + 1)
         else:
-            yield from _by_type(rest)
+            yield from _split_by_type(rest)
 
     def target(self, reference: str) -> Any:
-        """The node that a `$ref` points at."""
+        """Return the node that a `$ref` points at."""
         node: Any = {"$defs": self.defs}
         for part in unquote(reference).split("/")[1:]:
-            node = node[int(part) if isinstance(node, list) else part.replace("~1", "/").replace("~0", "~")]
+            key = int(part) if isinstance(node, list) else part.replace("~1", "/").replace("~0", "~")
+            node = node[key]
         return node
 
     def part(self, key: str | int | None) -> Schema:
-        """Of a branch, the schema of one property, of one element, or (None) of any element."""
+        """Return the schema of one property or one element of this branch. None stands for any element."""
         if isinstance(key, str):
             others = True if self.node.get("patternProperties") else self.node.get("additionalProperties", True)
             return self.at(self.properties.get(key, others))
@@ -110,9 +124,9 @@ class Schema:
         return self.at({"anyOf": leading if is_tuple else [*leading, rest]})
 
     def __str__(self) -> str:
-        return " or ".join(dict.fromkeys(branch._words() for branch in self.branches())) or "nothing"
+        return " or ".join(dict.fromkeys(branch._describe_branch() for branch in self.branches())) or "nothing"
 
-    def _words(self) -> str:
+    def _describe_branch(self) -> str:
         if self.type != "null" and "enum" in self.node:
             return " or ".join(brief(value) for value in self.node["enum"][:12])
         if self.type == "array":
@@ -125,20 +139,24 @@ class Schema:
 
 
 def points_into_defs(node: Any) -> bool:
-    """Whether every `$ref` in a schema is as `Schema.of` needs it."""
+    """Return whether every `$ref` in a schema starts with `#/$defs/`, as `Schema.of` needs."""
+    if isinstance(node, list):
+        return all(map(points_into_defs, node))
     if not isinstance(node, dict):
-        return not isinstance(node, list) or all(map(points_into_defs, node))
-    if isinstance(reference := node.get("$ref"), str) and not reference.startswith("#/$defs/"):
+        return True
+    reference = node.get("$ref")
+    if isinstance(reference, str) and not reference.startswith("#/$defs/"):
         return False
-    return all(points_into_defs(node[key]) for key in node.keys() - {"const", "default", "enum", "examples"})
+    schema_keys = node.keys() - {"const", "default", "enum", "examples"}  # These hold data, not schemas.
+    return all(points_into_defs(node[key]) for key in schema_keys)
 
 
 def _is_reference(node: Any) -> bool:
     return isinstance(node, dict) and node.keys() == {"$ref"}
 
 
-def _both(first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:
-    """A node that admits at least the values that both admit."""
+def _merge(first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:
+    """Return a node that accepts at least the values that both nodes accept."""
     merged = {**first, **second}
     if "properties" in first and "properties" in second:
         merged["properties"] = {**first["properties"], **second["properties"]}
@@ -147,7 +165,8 @@ def _both(first: dict[str, Any], second: dict[str, Any]) -> dict[str, Any]:
     return merged
 
 
-def _by_type(node: dict[str, Any]) -> Iterator[dict[str, Any]]:
+def _split_by_type(node: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    """Yield a copy of the node for each type that it accepts."""
     declared = node.get("type")
     names = [declared] if isinstance(declared, str) else declared
     if "const" in node:

@@ -1,4 +1,4 @@
-"""Whether a value fits a schema and, if not, which part does not, what was expected and what came."""
+"""Validates a value by a schema, and says which part is wrong, what was expected and what came."""
 
 import re
 from collections.abc import Iterator
@@ -14,21 +14,21 @@ from skillpin.values import Path, brief
 Validator = jsonschema_rs.Draft202012Validator
 
 # What each keyword asks for, in words. `{}` stands for its value.
-DEMANDS = {
+CONSTRAINTS = {
     "minimum": "at least {}",
-    "maximum": "at most {}",
+    "maximum": "at limit {}",
     "exclusiveMinimum": "more than {}",
     "exclusiveMaximum": "less than {}",
     "multipleOf": "a multiple of {}",
     "minLength": "at least {} characters",
-    "maxLength": "at most {} characters",
+    "maxLength": "at limit {} characters",
     "pattern": "text matching {}",
     "format": "the format {}",
     "minItems": "at least {} items",
-    "maxItems": "at most {} items",
+    "maxItems": "at limit {} items",
     "uniqueItems": "items that all differ",
     "minProperties": "at least {} fields",
-    "maxProperties": "at most {} fields",
+    "maxProperties": "at limit {} fields",
     "const": "{}",
 }
 
@@ -42,7 +42,14 @@ _WITHOUT_ZONE = {"date-time": re.compile(rf"[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}}T{_C
 
 
 class Problem(NamedTuple):
-    """`path` leads to the value that is wrong, or to the field that is missing or unknown."""
+    """One way in which a value is not valid.
+
+    Attributes:
+        path: The way to the value that is wrong, or to the field that is missing or unknown.
+        keyword: The JSON Schema keyword that refuses it.
+        text: What is wrong, in words.
+        schema_path: The way to that keyword in the schema.
+    """
 
     path: Path
     keyword: str
@@ -51,9 +58,12 @@ class Problem(NamedTuple):
 
 
 def compile_schema(document: dict[str, Any]) -> Validator:
-    """Make a validator for a JSON Schema, by the rules that every contract is held to.
+    """Return a `jsonschema_rs` validator for a JSON Schema, by the rules that every contract is held to.
 
-    Raises `jsonschema_rs.ValidationError` if it is no schema.
+    Formats are enforced, and no reference is fetched.
+
+    Raises:
+        jsonschema_rs.ValidationError: The document is no schema.
     """
     # Without `offline` the library would fetch http: and file: references.
     return Validator(document, validate_formats=True, formats={"duration": _is_duration}, offline=True)
@@ -63,10 +73,10 @@ def _is_duration(text: str) -> bool:
     return _DURATION.fullmatch(text) is not None
 
 
-def problems(validator: Validator, value: Any, most: int | None = None) -> list[Problem]:
-    """Why `value` does not fit; empty if it does."""
+def problems(validator: Validator, value: Any, limit: int | None = None) -> list[Problem]:
+    """Return why `value` is not valid, up to `limit` reasons. The list is empty if it is valid."""
     found = (problem for error in validator.iter_errors(value) for problem in _explain(error))
-    return list(islice(found, most))
+    return list(islice(found, limit))
 
 
 def _explain(error: jsonschema_rs.ValidationError) -> Iterator[Problem]:
@@ -77,8 +87,8 @@ def _explain(error: jsonschema_rs.ValidationError) -> Iterator[Problem]:
     elif keyword == "additionalProperties":
         for name in detail["unexpected"]:
             yield Problem((*path, name), keyword, "is not a known field", where)
-    elif "context" in detail and (alike := _alternatives_of_its_type(error, detail["context"])):
-        for inner in min(alike, key=len):
+    elif "context" in detail and (likely := _likely_alternatives(error, detail["context"])):
+        for inner in min(likely, key=len):
             yield from _explain(inner)
     else:
         expected = _expected(error)
@@ -92,7 +102,7 @@ def _explain(error: jsonschema_rs.ValidationError) -> Iterator[Problem]:
 
 
 def _format_advice(name: str, text: str) -> str:
-    """The cause and the remedy, for text that looks as if it had the format `name`."""
+    """Return the cause and the remedy, for text that only nearly has the format `name`."""
     if name in _WITHOUT_ZONE and _WITHOUT_ZONE[name].fullmatch(text):
         return (
             ", which has no time zone. Add one, such as Z or +02:00 (in Python, `tzinfo=datetime.UTC`), "
@@ -103,10 +113,10 @@ def _format_advice(name: str, text: str) -> str:
     return ""
 
 
-def _alternatives_of_its_type(
+def _likely_alternatives(
     error: jsonschema_rs.ValidationError, alternatives: list[list[jsonschema_rs.ValidationError]]
 ) -> list[list[jsonschema_rs.ValidationError]]:
-    """Of a union's alternatives, the errors of those that the value was probably meant to fit."""
+    """Return the errors of those alternatives of a union that have the value's own type."""
     if not all(alternatives):  # It fits more than one alternative of a oneOf.
         return []
     return [
@@ -117,6 +127,7 @@ def _alternatives_of_its_type(
 
 
 def _expected(error: jsonschema_rs.ValidationError) -> str | None:
+    """Return what the schema asks for, in words, or None if there are no words for that keyword."""
     keyword, detail = error.kind.name, error.kind.as_dict()
     if keyword == "type":
         return " or ".join(noun(name) for name in sorted(detail["types"], key=lambda name: name == "null"))
@@ -124,6 +135,6 @@ def _expected(error: jsonschema_rs.ValidationError) -> str | None:
         return "one of " + brief(detail["options"], 200).removeprefix("[").removesuffix("]")
     if "context" in detail and all(detail["context"]):
         return " or ".join(_expected(errors[0]) or "something else" for errors in detail["context"])
-    if keyword in DEMANDS:
-        return DEMANDS[keyword].format(brief(next(iter(detail.values()), None)))
+    if keyword in CONSTRAINTS:
+        return CONSTRAINTS[keyword].format(brief(next(iter(detail.values()), None)))
     return None

@@ -32,7 +32,7 @@ def _giving(call: Call, new: Skill, change: Change) -> Iterator[Node]:
         yield from [call.use.pin or call.use.node] if not template or name in call.omissible else []
     elif isinstance(template, Constant):
         yield from [] if new.inputs.accepts(name, template.value) else [template.node]
-    elif template and misfits(call.given[name].document, new.inputs.field(name)):
+    elif template and misfits(call.input_types[name].document, new.inputs.field(name)):
         yield template.node
 
 

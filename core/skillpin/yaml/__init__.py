@@ -1,1 +1,1 @@
-"""Reading YAML files, with the place of every value."""
+"""Reads YAML files, and keeps the place of every value for faults."""

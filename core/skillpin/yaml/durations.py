@@ -12,7 +12,7 @@ _PART = re.compile(rf"({_NUMBER}) ?(ms|[smhdw]) ?")
 
 
 def parse_duration(value: str | float) -> float | None:
-    """Seconds, or None if it is no duration."""
+    """Return the seconds of a length of time such as `500ms`, `1h30m` or `90`, or None if it is none."""
     text = str(value).strip()
     if re.fullmatch(_NUMBER, text):
         return float(text)
@@ -21,11 +21,12 @@ def parse_duration(value: str | float) -> float | None:
     return sum(float(number) * _UNITS[unit] for number, unit in _PART.findall(text))
 
 
-def read_duration(owner: Node | None, key: str, faults: list[Fault], may_be_zero: bool = False) -> float | None:
-    node = owner and owner.get(key)
+def read_duration(owner: Node | None, key: str, faults: list[Fault], *, may_be_zero: bool = False) -> float | None:
+    """Return the seconds under `key` in the mapping `owner`, if it has that key. Add a fault for a wrong value."""
+    node = owner.get(key) if owner else None
     if not node:
         return None
     seconds = parse_duration(node.value)
-    if seconds is None or not (seconds or may_be_zero):
+    if seconds is None or (seconds == 0 and not may_be_zero):
         faults.append(node.fault("bad-duration", f'"{node.value}" is not a length of time', HINT))
     return seconds

@@ -1,4 +1,7 @@
-"""The keys of each file that users write, as JSON Schemas. The descriptions serve editors and hints alike."""
+"""The JSON Schemas of the files that users write: pack.yaml, skill.yaml, flows, skillpin.yaml and the lock.
+
+A new key starts here. Each description is shown by editors, and is also the hint for a wrong value.
+"""
 
 from typing import Any
 
@@ -6,6 +9,10 @@ Json = dict[str, Any]
 
 
 def mapping(description: str, required: tuple[str, ...] = (), /, **properties: Json) -> Json:
+    """Return the schema of a mapping with these keys and no others, but for `x-` keys.
+
+    A key that is a Python keyword is written with a trailing underscore: `with_`.
+    """
     return {
         "type": "object",
         "description": description,
@@ -16,28 +23,29 @@ def mapping(description: str, required: tuple[str, ...] = (), /, **properties: J
     }
 
 
-def _of(kind: str | list[str], description: str, **more: Any) -> Json:
+def _typed(kind: str | list[str], description: str, **more: Any) -> Json:
     return {"type": kind, "description": description, **more}
 
 
-def _names(description: str, value: Json | None = None) -> Json:
-    return _of(["object", "null"], description, patternProperties={"^x-": {}}, additionalProperties=value or {})
+def _by_name(description: str, value: Json | None = None) -> Json:
+    """Return the schema of a mapping whose keys the user chooses."""
+    return _typed(["object", "null"], description, patternProperties={"^x-": {}}, additionalProperties=value or {})
 
 
-def _list(description: str, item: Json) -> Json:
-    return _of(["array", "null"], description, items=item)
+def _list_of(description: str, item: Json) -> Json:
+    return _typed(["array", "null"], description, items=item)
 
 
 def _one_or_more(description: str) -> Json:
-    return _of(["array", "string", "null"], description, items=_of("string", description))
+    return _typed(["array", "string", "null"], description, items=_typed("string", description))
 
 
-_NAME = _of(["string", "integer"], "Lower-case letters, digits, _ and -.")
-_VERSION = _of(["string", "number"], "SemVer without build metadata, such as 1.2.0.")
-_TEXT = _of(["string", "null"], "Text for people and models to read.")
-_PIN = _of("string", "A pin: pack/skill@1.2.0.")
-_CONDITION = _of(["string", "boolean"], "An expression that is true or false; ${{ }} is optional.")
-_FIELD = _of(
+_NAME = _typed(["string", "integer"], "Lower-case letters, digits, _ and -.")
+_VERSION = _typed(["string", "number"], "SemVer without build metadata, such as 1.2.0.")
+_TEXT = _typed(["string", "null"], "Text for people and models to read.")
+_PIN = _typed("string", "A pin: pack/skill@1.2.0.")
+_CONDITION = _typed(["string", "boolean"], "An expression that is true or false; ${{ }} is optional.")
+_FIELD = _typed(
     ["string", "object", "null"],
     "A type's name (string), a list of one (string[]), or a JSON Schema.",
     examples=["string", "integer", "number", "boolean", "object", "string[]"],
@@ -48,17 +56,17 @@ _FIELD = _of(
         "description": {"description": "What the field means."},
     },
 )
-_WITH = _names("Inputs by name.")
-_DURATION = _of(["string", "number"], "A length of time, such as 500ms, 30s, 5m or 1h30m.")
-_COUNT = _of("integer", "A whole number from 1.", minimum=1)
-_CHECKS = _list(
+_WITH = _by_name("Inputs by name.")
+_DURATION = _typed(["string", "number"], "A length of time, such as 500ms, 30s, 5m or 1h30m.")
+_COUNT = _typed("integer", "A whole number from 1.", minimum=1)
+_CHECKS = _list_of(
     "Conditions that every result must meet, as a list.",
     mapping(
         "A check: `that: outputs.words >= 0`, or `uses` and `with` for a skill that returns `ok` and `message`.",
         that=_CONDITION,
         uses=_PIN,
         with_=_WITH,
-        message=_of("string", "What to say when the check fails; may hold expressions."),
+        message=_typed("string", "What to say when the check fails; may hold expressions."),
         severity={"enum": ["error", "warn"], "description": "error fails the attempt; warn lets the run go on."},
     ),
 )
@@ -72,20 +80,24 @@ _RETRY = mapping(
 _POLICY = {
     "retry": {**_RETRY, "type": ["integer", "object"], "minimum": 1},
     "timeout": {**_DURATION, "description": "The most time for one attempt, such as 30s."},
-    "at_most_once": _of("boolean", "true: after a crash, ask before running it again."),
+    "at_most_once": _typed("boolean", "true: after a crash, ask before running it again."),
 }
 _BUDGET = mapping("The most that models may use in one run of it, as {tokens: 20000}.", ("tokens",), tokens=_COUNT)
-_FALLBACK = mapping("{uses: pin}, {outputs: {...}} or keep.", uses=_PIN, outputs=_names("Outputs by name."))
+_FALLBACK = mapping("{uses: pin}, {outputs: {...}} or keep.", uses=_PIN, outputs=_by_name("Outputs by name."))
 _EXAMPLE = {
     "name": _TEXT,
     "with": _WITH,
-    "outputs": _names("The outputs to expect; may be partial."),
-    "error": _of("string", "The error code to expect."),
-    "answers": _of(["object", "array"], "Answers to questions: by step, or a list in the order that they are asked."),
-    "mock": _names(
+    "outputs": _by_name("The outputs to expect; may be partial."),
+    "error": _typed("string", "The error code to expect."),
+    "answers": _typed(
+        ["object", "array"], "Answers to questions: by step, or a list in the order that they are asked."
+    ),
+    "mock": _by_name(
         "Steps that are not run, each with the `outputs` or the `error` to take instead.",
         mapping(
-            "Either `outputs` or `error`.", outputs=_names("Outputs by name."), error=_of("string", "An error code.")
+            "Either `outputs` or `error`.",
+            outputs=_by_name("Outputs by name."),
+            error=_typed("string", "An error code."),
         ),
     ),
 }
@@ -96,7 +108,7 @@ PACK = mapping(
     name=_NAME,
     version=_VERSION,
     description=_TEXT,
-    types=_names("Schemas by name, for every skill of the pack.", _FIELD),
+    types=_by_name("Schemas by name, for every skill of the pack.", _FIELD),
 )
 
 STEP = mapping(
@@ -107,16 +119,20 @@ STEP = mapping(
     description=_TEXT,
     needs=_one_or_more("Steps that must end first, although no data comes from them."),
     if_=_CONDITION,
-    for_each=_of(["string", "array"], "A list, or an expression that gives one. The step runs once for each `item`."),
-    concurrency=_of("integer", "How many items run at once; 16 by default.", minimum=1),
-    min_success=_of("number", "The share of items that must succeed, from 0 to 1; 1 by default.", minimum=0, maximum=1),
+    for_each=_typed(
+        ["string", "array"], "A list, or an expression that gives one. The step runs once for each `item`."
+    ),
+    concurrency=_typed("integer", "How many items run at once; 16 by default.", minimum=1),
+    min_success=_typed(
+        "number", "The share of items that must succeed, from 0 to 1; 1 by default.", minimum=0, maximum=1
+    ),
     checks=_CHECKS,
     repeat=mapping(
         "Run again, with `previous` in scope, until a condition holds.", ("until",), until=_CONDITION, max=_COUNT
     ),
     fallback={**_FALLBACK, "type": ["string", "object"]},
-    always=_of("boolean", "true: runs even when the run is failing or cancelled."),
-    approve=_of("string", "A question that a person must say yes to before the step runs."),
+    always=_typed("boolean", "true: runs even when the run is failing or cancelled."),
+    approve=_typed("string", "A question that a person must say yes to before the step runs."),
     **_POLICY,
     on_failure={"enum": ["fail", "continue"], "description": "fail ends the run; continue goes on with a warning."},
 )
@@ -127,30 +143,31 @@ def flow(step: Json = STEP) -> Json:
     return mapping(
         "A flow: `steps` and, if you like, `name`, `inputs` and `outputs`.",
         ("steps",),
-        name=_of("string", "The flow's name in the journal; its file's name by default."),
+        name=_typed("string", "The flow's name in the journal; its file's name by default."),
         description=_TEXT,
-        inputs=_names("Fields by name.", _FIELD),
+        inputs=_by_name("Fields by name.", _FIELD),
         on=mapping(
             "The events for which `skillpin worker` starts the flow, as {event: type, with: {...}}.",
             ("event",),
-            event=_of(
+            event=_typed(
                 "string",
                 "An event's type: words of letters, digits, _ and -, joined by dots, such as order.paid.",
                 pattern=r"^[A-Za-z0-9_-]+(\.[A-Za-z0-9_-]+)*$",
                 maxLength=200,
             ),
-            with_=_names("The flow's inputs, from `event`. By default, the payload's fields of the same names."),
+            with_=_by_name("The flow's inputs, from `event`. By default, the payload's fields of the same names."),
         ),
-        steps={**_names("Steps by id, each with `uses`.", step), "type": "object", "minProperties": 1},
-        outputs=_names("The flow's results by name, usually expressions."),
+        steps={**_by_name("Steps by id, each with `uses`.", step), "type": "object", "minProperties": 1},
+        outputs=_by_name("The flow's results by name, usually expressions."),
         timeout={**_DURATION, "description": "The most time for the whole flow, pauses aside."},
         budget=_BUDGET,
-        concurrency=_of("integer", "How many steps run at once; 16 by default.", minimum=1),
-        examples=_list("Inputs with the results to expect, as a list.", mapping("An example.", **_EXAMPLE)),
+        concurrency=_typed("integer", "How many steps run at once; 16 by default.", minimum=1),
+        examples=_list_of("Inputs with the results to expect, as a list.", mapping("An example.", **_EXAMPLE)),
     )
 
 
 def _record(**properties: Json) -> Json:
+    """Return the schema of a mapping that has exactly these keys."""
     return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
 
 
@@ -188,18 +205,18 @@ LOCK = _record(
 
 
 def skill(kinds: dict[str, Json]) -> Json:
-    """The shape of skill.yaml, given the key and the schema of each kind."""
-    shape = mapping(
+    """Return the schema of skill.yaml, given the keys that kinds add, each with its schema."""
+    schema = mapping(
         "A skill: `name`, `version`, one kind key such as `python`, `inputs` and `outputs`.",
         ("name", "version"),
         name=_NAME,
         version=_VERSION,
         description=_TEXT,
-        when=_of("string", "When to use the skill; shown to planners and clients."),
-        inputs=_names("Fields by name.", _FIELD),
-        outputs=_names("Fields by name.", _FIELD),
+        when=_typed("string", "When to use the skill; shown to planners and clients."),
+        inputs=_by_name("Fields by name.", _FIELD),
+        outputs=_by_name("Fields by name.", _FIELD),
         checks=_CHECKS,
-        examples=_list("Inputs with the results to expect, as a list.", mapping("An example.", **_EXAMPLE)),
+        examples=_list_of("Inputs with the results to expect, as a list.", mapping("An example.", **_EXAMPLE)),
         requires=_one_or_more("The pins that it may call through its Context."),
         isolation={
             "enum": ["process"],
@@ -211,22 +228,24 @@ def skill(kinds: dict[str, Json]) -> Json:
         ),
         **_POLICY,
         budget=_BUDGET,
-        deprecated=_of("string", "Why the skill should no longer be used, and what to use instead."),
-        flow=_of("string", "A flow file, by a path from the skill's folder."),
+        deprecated=_typed("string", "Why the skill should no longer be used, and what to use instead."),
+        flow=_typed("string", "A flow file, by a path from the skill's folder."),
     )
-    return {**shape, "properties": {**shape["properties"], **kinds}}
+    return {**schema, "properties": {**schema["properties"], **kinds}}
 
 
 def project(sections: dict[str, Json]) -> Json:
-    """The shape of skillpin.yaml, given the key and the schema of each plugin's section."""
-    shape = mapping(
+    """Return the schema of skillpin.yaml, given the sections that plugins add, each with its schema."""
+    schema = mapping(
         "A project's settings, all optional.",
         packs=_one_or_more("Folders that are, or hold, working packs; skill_packs by default."),
         flows=_one_or_more("Flow files, or folders that hold them; flows by default."),
         durability={"enum": ["full", "normal"], "description": "full survives power loss; normal, a killed process."},
         record={"enum": ["full", "summary"], "description": "summary drops the steps' data once a run has succeeded."},
         retention={**_DURATION, "description": "gc drops finished runs that are older than this, such as 7d."},
-        isolate=_names("Packs that run in an environment of their own.", _of("string", "A requirement or a path.")),
+        isolate=_by_name(
+            "Packs that run in an environment of their own.", _typed("string", "A requirement or a path.")
+        ),
         disable=_one_or_more("Packs (mes), skills (mes/query) or pins that are switched off."),
     )
-    return {**shape, "properties": {**shape["properties"], **sections}}
+    return {**schema, "properties": {**schema["properties"], **sections}}

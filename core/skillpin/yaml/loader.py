@@ -26,8 +26,8 @@ _NUMBER = re.compile(
 )
 _TAG = "tag:yaml.org,2002:"
 _TAGS = {None, "!", *(_TAG + name for name in ("str", "int", "float", "bool", "null", "map", "seq"))}
-# How files begin that are given by mistake, and that no change of encoding would mend.
-_NO_TEXT = {
+# How files begin that are given by mistake, and that no change of encoding would fix.
+_BINARY_SIGNATURES = {
     b"PK\x03\x04": "a zip archive, such as a wheel or an Office file",
     b"\x1f\x8b": "a gzip archive",
     b"%PDF-": "a PDF document",
@@ -37,11 +37,15 @@ _NO_TEXT = {
     b"SQLite format 3\x00": "a database",
 }
 # A long text weighs as several nodes, so that aliases cannot multiply it past the size of a result.
-_CHARACTERS_A_NODE = limits.RESULT_BYTES // limits.YAML_NODES
+_CHARACTERS_PER_NODE = limits.RESULT_BYTES // limits.YAML_NODES
 
 
 def load_yaml(content: bytes, name: str) -> Any:
-    """Plain data, read by the same rules as skillpin's own files. Raises `CheckError`, whose faults are in `name`."""
+    """Parse YAML or JSON into plain data, by the same rules as skillpin's own files.
+
+    Raises:
+        CheckError: The content is not valid. Its faults give `name` as their file.
+    """
     faults: list[Fault] = FaultList()
     node = parse_yaml(content, Path(name), faults)
     if faults:
@@ -50,7 +54,7 @@ def load_yaml(content: bytes, name: str) -> Any:
 
 
 def yaml_bytes(path: Path) -> bytes:
-    """The file's content, or enough of it to show that it is too large."""
+    """Return a file's content, or enough of it to show that it is too large."""
     with path.open("rb") as file:
         return file.read(limits.YAML_BYTES + 1)
 
@@ -65,8 +69,8 @@ def read_yaml(path: Path, faults: list[Fault]) -> Node:
 
 
 def parse_yaml(content: bytes, path: Path, faults: list[Fault]) -> Node:
-    """As `read_yaml`, for a file that was already read."""
-    for start, what in _NO_TEXT.items():
+    """Parse the content of a file. Raises `CheckError` if that is impossible; lesser faults are added to `faults`."""
+    for start, what in _BINARY_SIGNATURES.items():
         if content.startswith(start):
             raise CheckError(Fault("wrong-format", f"this is {what}, not YAML or JSON", "Check the path.", str(path)))
     if len(content) > limits.YAML_BYTES:
@@ -76,9 +80,8 @@ def parse_yaml(content: bytes, path: Path, faults: list[Fault]) -> Node:
         document = Document(path, content.decode("utf-8-sig"))
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
-        raise CheckError(
-            Fault("encoding", "the file is not UTF-8 text", "Save it as UTF-8.", str(path), line)
-        ) from None
+        fault = Fault("encoding", "the file is not UTF-8 text", "Save it as UTF-8.", str(path), line)
+        raise CheckError(fault) from None
     try:
         return _Builder(document, faults).root()
     except yaml.YAMLError as error:
@@ -86,24 +89,32 @@ def parse_yaml(content: bytes, path: Path, faults: list[Fault]) -> Node:
 
 
 class _Anchored(NamedTuple):
+    """A node with an anchor, and the nodes and levels that each alias of it adds to the file's count."""
+
     node: Node
     nodes: int
     levels: int
 
 
 class _Builder:
+    """Builds the tree of nodes from the parser's events, and counts them against the limits."""
+
     def __init__(self, document: Document, faults: list[Fault]) -> None:
         self._document = document
         self._faults = faults
-        self._next: Any = yaml.CSafeLoader(document.text).get_event
+        self._next_event: Any = yaml.CSafeLoader(document.text).get_event
         self._anchors: dict[str, _Anchored] = {}
         self._nodes = 0
         self._deepest = 0
 
     def root(self) -> Node:
+        """Return the root of the file's only document. An empty file gives a node whose value is None."""
         roots = []
-        while not isinstance(event := self._next(), yaml.StreamEndEvent):
-            if isinstance(event, yaml.NodeEvent) and (node := self._node(event, 0)).value is not None:
+        while not isinstance(event := self._next_event(), yaml.StreamEndEvent):
+            if not isinstance(event, yaml.NodeEvent):
+                continue
+            node = self._node(event, 0)
+            if node.value is not None:
                 roots.append(node)
             if len(roots) > 1:
                 hint = "Remove the `---` above it, or move it to a file of its own."
@@ -111,19 +122,22 @@ class _Builder:
         return roots[0] if roots else Node(self._document, 1, 1, 0, None)
 
     def _node(self, event: Any, level: int) -> Node:
+        """Read the value that starts with `event`, `level` levels below the root."""
         mark = event.start_mark
         node = Node(self._document, mark.line + 1, mark.column + 1, mark.index, None)
         if isinstance(event, yaml.AliasEvent):
             return self._alias(str(event.anchor), node, level)
         if event.tag not in _TAGS:
             tag = event.tag.replace(_TAG, "!!")
-            raise CheckError(
-                node.fault("yaml-syntax", f"the tag {tag} is not supported", "Quote the value, or drop the tag.")
-            )
-        before, deepest, self._deepest = self._nodes, self._deepest, level
+            hint = "Quote the value, or drop the tag."
+            raise CheckError(node.fault("yaml-syntax", f"the tag {tag} is not supported", hint))
+        nodes_before = self._nodes
+        deepest_before = self._deepest
+        self._deepest = level  # From here it measures this value alone, in case it has an anchor.
         if isinstance(event, yaml.ScalarEvent):
-            self._count(node, 1 + len(event.value) // _CHARACTERS_A_NODE, level)
-            node.text, node.end = event.value, _end(event)
+            self._count(node, 1 + len(event.value) // _CHARACTERS_PER_NODE, level)
+            node.text = event.value
+            node.end = _end(event)
             is_text = event.tag in ("!", _TAG + "str") or (event.style and event.tag is None)
             node.value = node.text if is_text else self._scalar(node)
         else:
@@ -131,8 +145,8 @@ class _Builder:
             fill = self._sequence if isinstance(event, yaml.SequenceStartEvent) else self._mapping
             fill(node, level + 1)
         if event.anchor:
-            self._anchors[event.anchor] = _Anchored(node, self._nodes - before, self._deepest - level)
-        self._deepest = max(deepest, self._deepest)
+            self._anchors[event.anchor] = _Anchored(node, self._nodes - nodes_before, self._deepest - level)
+        self._deepest = max(deepest_before, self._deepest)
         return node
 
     def _alias(self, name: str, place: Node, level: int) -> Node:
@@ -153,6 +167,7 @@ class _Builder:
             raise CheckError(node.fault("limit", message, "Keep large data in a file of its own, and pass its path."))
 
     def _scalar(self, node: Node) -> Any:
+        """Return the value of an unquoted scalar, by the core schema of YAML 1.2."""
         if node.text in _WORDS:
             return _WORDS[node.text]
         number = _NUMBER.fullmatch(node.text)
@@ -168,15 +183,16 @@ class _Builder:
 
     def _sequence(self, node: Node, level: int) -> None:
         node.value = []
-        while not isinstance(event := self._next(), yaml.SequenceEndEvent):
+        while not isinstance(event := self._next_event(), yaml.SequenceEndEvent):
             node.value.append(self._node(event, level))
         node.end = _end(event)
 
     def _mapping(self, node: Node, level: int) -> None:
         node.value, node.keys = {}, {}
         merged: list[Node] = []
-        while not isinstance(event := self._next(), yaml.MappingEndEvent):
-            key, value = self._node(event, level), self._node(self._next(), level)
+        while not isinstance(event := self._next_event(), yaml.MappingEndEvent):
+            key = self._node(event, level)
+            value = self._node(self._next_event(), level)
             if isinstance(key.value, dict | list):
                 hint = "An expression is written ${{ ... }}. Quote the value if it is text that starts with a bracket."
                 raise CheckError(key.fault("yaml-syntax", "a key must be plain text", hint))
@@ -186,7 +202,8 @@ class _Builder:
                 message = f'"{key.text}" is given twice, on lines {node.keys[key.text].line} and {key.line}'
                 self._faults.append(key.fault("duplicate-key", message, "Rename or remove one of them."))
             else:
-                node.keys[key.text], node.value[key.text] = key, value
+                node.keys[key.text] = key
+                node.value[key.text] = value
         node.end = _end(event)
         for source in merged:
             if not isinstance(source.value, dict):

@@ -17,49 +17,57 @@ _FLOW_VALUE = re.compile(
     r"(?:\$\{\{(?:(?!\$\{\{).)*?\}\}[^,\[\]{}]*?)+|\w+(?:\[\])+)(?=\s*(?:[,\]}]|$))"
 )
 _ODD_SPACE = re.compile(r"(?<=[:-])[^\S \t]|(?<!\S)[^\S \t]")
-_LONGEST_LINE = 500
+_MAX_LINE_LENGTH = 500
 TOO_DEEP = f"the file nests more than {limits.YAML_LEVELS} levels"
 
 
 def syntax_fault(document: Document, error: yaml.YAMLError) -> Fault:
+    """Return the fault for an error of the parser."""
     if isinstance(error, yaml.reader.ReaderError):
         line = document.text.encode().count(b"\n", 0, error.position) + 1
         hint = "Remove it, or write it as an escape in double quotes. If the file is UTF-16, save it as UTF-8."
         return document.fault(line, 1, "yaml-syntax", "the file holds a control character", hint)
+
     assert isinstance(error, yaml.MarkedYAMLError)
-    assert error.problem_mark
-    mark, opened = error.problem_mark, error.context_mark
+    mark = error.problem_mark
+    assert mark
     if error.problem == "exceeded maximum nesting depth":  # libyaml looks ahead, and so meets its own limit first.
         return document.fault(mark.line + 1, mark.column + 1, "limit", TOO_DEEP, "Flatten it.")
-    text = document.lines[mark.line] if mark.line < len(document.lines) else ""
-    message, hint = f"not valid YAML: {error.problem}", "Check the indentation, the quotes and the brackets here."
-    if "\t" in text[: len(text) - len(text.lstrip())]:
-        message, hint = "not valid YAML: this line is indented with a tab", "Indent with spaces."
-    elif text.startswith("```"):
-        message, hint = "not valid YAML: this line is a Markdown code fence", "Remove it, and the one at the other end."
-    elif odd := next(
-        filter(None, (_ODD_SPACE.search(line) for line in document.lines[max(0, mark.line - 1) : mark.line + 1])), None
-    ):
-        hint = (
-            f"YAML takes only plain spaces, and `{odd.string.strip()[:60]}` holds the space U+{ord(odd[0]):04X}. "
-            "Retype it."
-        )
-    elif quoted := _quoted(text):
-        hint = f"YAML needs quotes around this value: {quoted}"
-    elif opened and opened.line != mark.line:
+    cause, hint = _explain(document, error, mark.line)
+    return document.fault(mark.line + 1, mark.column + 1, "yaml-syntax", f"not valid YAML: {cause}", hint)
+
+
+def _explain(document: Document, error: yaml.MarkedYAMLError, index: int) -> tuple[str | None, str]:
+    """Return the likely cause and its remedy, for an error in the line with this index."""
+    line = document.lines[index] if index < len(document.lines) else ""
+    indentation = line[: len(line) - len(line.lstrip())]
+    if "\t" in indentation:
+        return "this line is indented with a tab", "Indent with spaces."
+    if line.startswith("```"):
+        return "this line is a Markdown code fence", "Remove it, and the one at the other end."
+    for near in document.lines[max(0, index - 1) : index + 1]:
+        if odd := _ODD_SPACE.search(near):
+            holds = f"`{near.strip()[:60]}` holds the space U+{ord(odd[0]):04X}"
+            return error.problem, f"YAML takes only plain spaces, and {holds}. Retype it."
+    if quoted := _quoted(line):
+        return error.problem, f"YAML needs quotes around this value: {quoted}"
+
+    hint = "Check the indentation, the quotes and the brackets here."
+    opened = error.context_mark
+    if opened and opened.line != index:
         hint = f"This came {error.context} that starts on line {opened.line + 1}. {hint}"
-    return document.fault(mark.line + 1, mark.column + 1, "yaml-syntax", message, hint)
+    return error.problem, hint
 
 
 def _quoted(line: str) -> str | None:
-    """The line with quotes around the value that needs them, if that makes it valid."""
-    if len(line) > _LONGEST_LINE or _is_valid(line):
+    """Return the line with quotes around the value that needs them, or None if that is not what it lacks."""
+    if len(line) > _MAX_LINE_LENGTH or _is_valid(line):
         return None
     if block := _BLOCK_VALUE.match(line):
-        mended = block[1] + _quote(block[2])
+        fixed = block[1] + _quote(block[2])
     else:
-        mended = _FLOW_VALUE.sub(lambda found: _quote(found["bare"]) if found["bare"] else found[0], line)
-    return mended.strip() if mended != line else None
+        fixed = _FLOW_VALUE.sub(lambda found: _quote(found["bare"]) if found["bare"] else found[0], line)
+    return fixed.strip() if fixed != line else None
 
 
 def _quote(value: str) -> str:
