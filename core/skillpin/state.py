@@ -258,6 +258,7 @@ class EventData(TypedDict, total=False):
 
     # "reload"
     files: list[str]
+    packs: list[str]
     held: list[str]
     added: list[str]
     removed: list[str]

@@ -16,7 +16,7 @@ from typing import Any
 from skillpin.execution.deadlines import enclosing_deadlines
 from skillpin.packs.interrupts import is_from_signal
 from skillpin.packs.kinds import Attempt
-from skillpin.packs.surroundings import FOLDER_REMEDY, Guest, current_guest, guests
+from skillpin.packs.surroundings import FOLDER_REMEDY, SkillCode, current_code, running_code
 
 __tracebackhide__ = True
 
@@ -24,7 +24,7 @@ _LONG_TURN_SECONDS = 0.1
 _LOG = logging.getLogger("skillpin")
 
 
-class GuardedCall(Guest):
+class GuardedCall(SkillCode):
     """One call of a skill, while it runs.
 
     A turn is the stretch in which a coroutine holds the loop: from one wait to the next.
@@ -49,22 +49,22 @@ class GuardedCall(Guest):
 
     def moved(self, folder: str) -> None:
         """Note that the skill changed the current folder, and warn the first time."""
-        is_over = self not in guests
+        is_over = self not in running_code
         if not self.folder and not is_over:
             message = f"{self.pin} changed the current folder, which all skills share. It is put back after the call"
             self.attempt.warn("changed-folder", f"{message}. {FOLDER_REMEDY}")
         self.folder = folder
         if is_over and self.loop:  # A callback or a thread that it left behind has no turn that ends.
             with suppress(RuntimeError):
-                self.loop.call_soon_threadsafe(self.go_home)
+                self.loop.call_soon_threadsafe(self.restore_folder)
 
     def run_plain(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Call a plain function, and then restore the current folder. Its thread may outlive the attempt."""
         try:
             return function(*arguments)
         finally:
-            if self.home:
-                self.go_home()
+            if self.outer_folder:
+                self.restore_folder()
 
     @types.coroutine
     def watch(self, coroutine: Any) -> Generator[Any, Any, Any]:
@@ -72,7 +72,7 @@ class GuardedCall(Guest):
         resume, value = coroutine.send, None
         while True:
             if self.folder:
-                self.go_back()
+                self.reenter_folder()
             began = monotonic()
             try:
                 awaited = resume(value)
@@ -80,8 +80,8 @@ class GuardedCall(Guest):
                 return stop.value
             finally:
                 value = None
-                if self.home:
-                    self.go_home()
+                if self.outer_folder:
+                    self.restore_folder()
                 if monotonic() - began > _LONG_TURN_SECONDS:
                     self._after_long_turn(began)
             self.task = self.task or asyncio.current_task()
@@ -105,7 +105,7 @@ class GuardedCall(Guest):
 
     def abort(self, error: BaseException) -> None:
         """End this call, where `error` would have ended the program."""
-        if self not in guests:
+        if self not in running_code:
             _LOG.warning("Work that %s left behind raised %r, which is ignored.", self.pin, error)
         elif not self.exit:
             self.exit = error
@@ -125,7 +125,7 @@ class GuardedCall(Guest):
             return
         seconds = monotonic() - began
         now = self.loop.time()
-        others = [call for call in list(guests) if isinstance(call, GuardedCall) and call.loop is self.loop]
+        others = [call for call in list(running_code) if isinstance(call, GuardedCall) and call.loop is self.loop]
         for other in others:
             other.excused_until = began + seconds
         theirs = {other.deadlines[-1] for other in others if other.deadlines}.difference(self.deadlines)
@@ -136,7 +136,7 @@ class GuardedCall(Guest):
                 is_late |= due <= now
                 if deadline in theirs:
                     deadline.reschedule(due + seconds)
-        if is_late and not self.has_blocked and self in guests:
+        if is_late and not self.has_blocked and self in running_code:
             self.has_blocked = True
             self.attempt.warn(
                 "blocked-loop",
@@ -158,8 +158,8 @@ def guard_loop(loop: Any) -> None:
 
 def _call_on(loop: asyncio.AbstractEventLoop) -> GuardedCall | None:
     """Return the skill's call that the current code belongs to, if that call runs on `loop`."""
-    guest = current_guest.get()
-    return guest if isinstance(guest, GuardedCall) and guest.loop is loop else None
+    code = current_code.get()
+    return code if isinstance(code, GuardedCall) and code.loop is loop else None
 
 
 class _TaskFactory:
@@ -214,7 +214,7 @@ def _call_that_scheduled(error: BaseException) -> GuardedCall | None:
     entry = error.__traceback__
     while entry:
         if isinstance(handle := entry.tb_frame.f_locals.get("self"), asyncio.Handle):
-            guest = handle._context.get(current_guest)  # type: ignore[attr-defined]
-            return guest if isinstance(guest, GuardedCall) else None
+            code = handle._context.get(current_code)  # type: ignore[attr-defined]
+            return code if isinstance(code, GuardedCall) else None
         entry = entry.tb_next
     return None

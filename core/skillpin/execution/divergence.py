@@ -1,7 +1,7 @@
 """Notices a function that runs again and does not repeat the calls that it has already made.
 
 A function runs again after an answer, a crash or a failed attempt. Its calls are found in the journal by their
-inputs, so one whose inputs differ other time, such as by a `uuid4()`, would have its side effect twice.
+inputs, so one whose inputs differ each time, such as by a `uuid4()`, would have its side effect twice.
 """
 
 from collections import defaultdict
@@ -13,7 +13,7 @@ from skillpin.execution.rejected import may_have_had_effect
 from skillpin.records import StepRecord
 
 CODE = "replay-diverged"
-REMEDY = "Give a call the same inputs other time: take a key from `ctx.idempotency_key`, or from another call"
+REMEDY = "Give a call the same inputs each time: take a key from `ctx.idempotency_key`, or from another call"
 
 
 class EarlierCall(NamedTuple):

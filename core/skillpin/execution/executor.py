@@ -20,7 +20,7 @@ from skillpin.masking.outlets import current_log, current_step
 from skillpin.packs.extensions import SkillCall
 from skillpin.packs.interrupts import is_from_signal
 from skillpin.packs.kinds import Attempt
-from skillpin.packs.surroundings import current_guest, guests, reopen_streams
+from skillpin.packs.surroundings import current_code, reopen_streams, running_code
 from skillpin.values import from_json
 
 __tracebackhide__ = True
@@ -86,8 +86,8 @@ class LocalExecutor:
         call = GuardedCall(bound.pin, context)
         step_token = current_step.set((run_id, step, bound.pin))
         log_token = current_log.set(context._backend.log)
-        guest_token = current_guest.set(call)
-        guests.add(call)
+        code_token = current_code.set(call)
+        running_code.add(call)
         job = None
         try:
             arguments = from_json(inputs)  # Parsed afresh, so that nothing a skill does to it can reach another step.
@@ -112,11 +112,11 @@ class LocalExecutor:
                 raise
             raise SkillError.from_exception(call.exit or error) from None
         finally:
-            guests.discard(call)
-            if call.home and call.loop:
-                call.go_home()
+            running_code.discard(call)
+            if call.outer_folder and call.loop:
+                call.restore_folder()
             reopen_streams()
-            current_guest.reset(guest_token)
+            current_code.reset(code_token)
             current_step.reset(step_token)
             current_log.reset(log_token)
 

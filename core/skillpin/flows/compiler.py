@@ -19,7 +19,7 @@ from skillpin.packs.controls import Check, Use
 from skillpin.packs.extensions import ALREADY_CHECKED, Extensions
 from skillpin.packs.pack import Pack, Skill
 from skillpin.packs.reader import with_owner
-from skillpin.packs.registry import Blame, Registry
+from skillpin.packs.registry import FaultFactory, Registry
 from skillpin.pins import Pin
 from skillpin.schemas.schema import Schema
 from skillpin.yaml.loader import parse_yaml
@@ -79,7 +79,7 @@ class Compiler:
         )
         return Plan(flow, {name: planned}, sole=name)
 
-    def resolve(self, text: str, make_fault: Blame, within: Pack | None = None) -> Skill | None:
+    def resolve(self, text: str, make_fault: FaultFactory, within: Pack | None = None) -> Skill | None:
         """Return the skill that a pin names, or add a fault and return None.
 
         A pin that is written `within` a pack, and names that same pack, stays in that snapshot.

@@ -158,7 +158,7 @@ class Names:
             hint = choices("The steps are", name, steps)
             self._fault(expression, "unknown-step", f'there is no step "{name}"', hint)
         elif not isinstance(name, str) or not isinstance(part, str):
-            hint = "Write steps.<id>.outputs, with the id spelt out, so that the order of the steps is variable."
+            hint = "Write steps.<id>.outputs, with the id spelt out, so that the order of the steps is known."
             self._fault(expression, "unknown-name", "an expression must name one step and one part of it", hint)
         elif part == "outputs":
             return steps[name]

@@ -96,7 +96,7 @@ class Secrets:
     def _find_pieces(self, text: str) -> Iterator[Span]:
         """Yield each span of the text that is a long piece of a secret.
 
-        Any such piece covers a whole aligned block of half its length, so only around matching blocks is there a search.
+        Any such piece covers a whole aligned block of half its length, so only matching blocks are searched around.
         """
         for block in range(0, len(text) - _PROBE + 1, _PROBE):
             if text[block : block + _PROBE] in self._probes:

@@ -1,1 +1,4 @@
-"""Finding packs, freezing them, and resolving a pin to one of their skills."""
+"""Finds packs, freezes their files, and resolves a pin to one of their skills.
+
+In the order that data moves: `discovery`, `snapshot`, `store`, `reader`, `pack`, `registry`.
+"""

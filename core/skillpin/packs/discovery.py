@@ -21,12 +21,13 @@ from skillpin.yaml.loader import read_yaml, yaml_bytes
 PACK_FILES = ("pack.yaml", "pack.yml")
 # In a checkout of skillpin, `skill_packs` holds the source of `std`, whose installed copy is the one that runs.
 _NOT_SEARCHED = {"__pycache__", "node_modules", "build", "dist", "site-packages", "skillpin.vendor", "skillpin_std"}
-_DEEPEST = 4
+_MAX_DEPTH = 4
 
 
 def entry_points() -> list[EntryPoint]:
-    """skillpin's entry points, from the first copy on the path of each distribution."""
-    found, seen = [], set()
+    """Return skillpin's entry points, from the first copy on the path of each distribution."""
+    found = []
+    seen = set()
     for distribution in distributions():
         # The folder's name spares reading each distribution's metadata. pip puts `~` before one that it is removing.
         folder = getattr(distribution, "_path", None)
@@ -40,17 +41,19 @@ def entry_points() -> list[EntryPoint]:
 
 
 def installed_libraries() -> dict[str, str]:
-    """The version of each distribution on the path, from the names of their folders."""
+    """Return the version of each distribution on the path, from the names of their folders."""
     found: dict[str, str] = {}
     for entry in sys.path:
         with suppress(OSError):
-            for info in (name for name in sorted(os.listdir(entry)) if name.endswith(".dist-info") and name[0] != "~"):
-                name, _, version = info.removesuffix(".dist-info").partition("-")
-                found.setdefault(name.lower(), version)
+            for folder in sorted(os.listdir(entry)):
+                if folder.endswith(".dist-info") and not folder.startswith("~"):
+                    name, _, version = folder.removesuffix(".dist-info").partition("-")
+                    found.setdefault(name.lower(), version)
     return found
 
 
 def _metadata(point: EntryPoint, key: str) -> list[str]:
+    """Return the values of one header of a distribution's metadata."""
     assert point.dist
     # Parsing the whole as an email would cost a slow import.
     text = point.dist.read_text("METADATA") or point.dist.read_text("PKG-INFO") or ""
@@ -58,12 +61,14 @@ def _metadata(point: EntryPoint, key: str) -> list[str]:
 
 
 def owner_of(point: EntryPoint) -> tuple[str, str]:
-    """The name and the version of the distribution that declares an entry point."""
-    return (_metadata(point, "Name") or ["an unknown distribution"])[0], (_metadata(point, "Version") or [""])[0]
+    """Return the name and the version of the distribution that declares an entry point."""
+    names = _metadata(point, "Name") or ["an unknown distribution"]
+    versions = _metadata(point, "Version") or [""]
+    return names[0], versions[0]
 
 
 def package_of(point: EntryPoint) -> str:
-    """The dotted name of the package that an entry point leads to."""
+    """Return the dotted name of the package that an entry point leads to."""
     return point.value.partition(":")[0].strip()
 
 
@@ -72,31 +77,48 @@ def installed_pack(point: EntryPoint, locations: Iterable[str] | None = None) ->
     assert point.dist
     distribution, version = owner_of(point)
     package = package_of(point)
-    folders = map(Path, locating.package_folders(package) if locations is None else locations)
-    folder = next((folder.resolve() for folder in folders if is_pack(folder)), None)
+    if locations is None:
+        locations = locating.package_folders(package)
+    folder = next((path.resolve() for path in map(Path, locations) if is_pack(path)), None)
+
+    faults: tuple[Fault, ...] = ()
+    if not folder:
+        message = f'pack "{point.name}" of {distribution}: its package "{package}" is not there, or has no pack.yaml'
+        hint = f"Reinstall or uninstall {distribution}. If you build it, see that the wheel includes its YAML files."
+        faults = (Fault("missing-pack", message, hint),)
+
     is_editable = _is_editable(point)
+    # `setup.py develop` leaves an .egg-info beside the source, and no METADATA.
     is_develop = point.dist.read_text("METADATA") is None and folder and not folder.parent.name.endswith("-packages")
-    message = f'pack "{point.name}" of {distribution}: its package "{package}" is not there, or has no pack.yaml'
-    hint = f"Reinstall or uninstall {distribution}. If you build it, see that the wheel includes its YAML files."
+    is_working = (is_editable or is_develop) and point.name != "std"
+    record = None
+    if not is_editable:
+        record = _read_record(point.dist.read_text("RECORD") or "", package.replace(".", "/") + "/")
     return PackSource(
         point.name,
         folder or Path(package),
-        "working" if (is_editable or is_develop) and point.name != "std" else "released",
-        package,
-        distribution,
-        version,
-        record=None if is_editable else _record(point.dist.read_text("RECORD") or "", package.replace(".", "/") + "/"),
-        faults=() if folder else (Fault("missing-pack", message, hint),),
+        origin="working" if is_working else "released",
+        package=package,
+        distribution=distribution,
+        version=version,
+        record=record,
+        faults=faults,
         is_direct=bool(point.dist.read_text("direct_url.json")),
-        # Without addresses, which may be private, and without extras.
-        requires=tuple(
-            each.partition("@")[0].strip() for each in _metadata(point, "Requires-Dist") if "extra ==" not in each
-        ),
+        requires=_requirements(point),
     )
 
 
+def _requirements(point: EntryPoint) -> tuple[str, ...]:
+    """Return what a distribution requires: without its extras, and without URLs, which may be private."""
+    lines = _metadata(point, "Requires-Dist")
+    return tuple(line.partition("@")[0].strip() for line in lines if "extra ==" not in line)
+
+
 def current_locations(points: Iterable[EntryPoint], python: str | Path = sys.executable) -> dict[str, list[str]]:
-    """For each editable pack, where a new process finds its package: this one reads no new .pth file."""
+    """Return, for each editable pack, where a new process finds its package.
+
+    It takes a new process, since this one does not read a .pth file that was installed after it started.
+    """
     import subprocess
 
     editable = [point for point in points if point.group == "skillpin.packs" and _is_editable(point)]
@@ -111,7 +133,8 @@ def _is_editable(point: EntryPoint) -> bool:
     return bool(point.dist and re.search(r'"editable": *true', point.dist.read_text("direct_url.json") or ""))
 
 
-def _record(text: str, prefix: str) -> dict[str, str] | None:
+def _read_record(text: str, prefix: str) -> dict[str, str] | None:
+    """Return the SHA-256 of each file below `prefix` that a wheel's RECORD lists, if pack.yaml is among them."""
     rows = (row for row in csv.reader(text.splitlines()) if len(row) == 3 and row[0].startswith(prefix))
     record = {
         path.removeprefix(prefix): base64.urlsafe_b64decode(hashed.removeprefix("sha256=") + "==").hex()
@@ -122,15 +145,16 @@ def _record(text: str, prefix: str) -> dict[str, str] | None:
 
 
 def is_pack(folder: Path) -> bool:
+    """Return whether the folder holds a pack.yaml."""
     return any(os.path.isfile(folder / name) for name in PACK_FILES)
 
 
 def pack_folders(folders: Iterable[Path], depth: int = 0) -> Iterator[Path]:
-    """The folders that are packs, and the packs that the others hold."""
+    """Yield those of the folders that are packs, and the packs below the others."""
     for folder in folders:
         if is_pack(folder):
             yield folder.resolve()
-        elif depth < _DEEPEST and not os.path.exists(folder / "pyvenv.cfg"):
+        elif depth < _MAX_DEPTH and not os.path.exists(folder / "pyvenv.cfg"):
             with suppress(OSError):
                 children = [Path(entry) for entry in os.scandir(folder) if entry.is_dir()]
                 wanted = (child for child in children if child.name[0] != "." and child.name not in _NOT_SEARCHED)
@@ -138,19 +162,26 @@ def pack_folders(folders: Iterable[Path], depth: int = 0) -> Iterator[Path]:
 
 
 def folder_pack(folder: Path) -> PackSource:
-    """A working pack. One with a broken pack.yaml keeps its name if that shows, so that no other runs in its place."""
-    name, path = folder.name, next((folder / file for file in PACK_FILES if (folder / file).is_file()), folder)
+    """Describe the working pack in a folder."""
+    package = folder.name if _is_own_name(folder) else None
+    return PackSource(_declared_name(folder) or folder.name, folder, package=package)
+
+
+def _declared_name(folder: Path) -> str | None:
+    """Return the name in a folder's pack.yaml, even if that is broken, so that no other pack runs in its place."""
+    path = next((folder / file for file in PACK_FILES if (folder / file).is_file()), folder)
     try:
         node = read_yaml(path, FaultList()).get("name")
-        name = node.text if node and node.text else name
+        return node.text if node else None
     except CheckError:
-        with suppress(OSError, TypeError):
-            name = re.search(rb"\bname: *[\"']?([a-z0-9_-]+)", yaml_bytes(path))[1].decode()  # type: ignore[index]
-    return PackSource(name, folder, package=folder.name if _is_own_name(folder) else None)
+        with suppress(OSError):
+            if found := re.search(rb"\bname: *[\"']?([a-z0-9_-]+)", yaml_bytes(path)):
+                return found[1].decode()
+        return None
 
 
 def _is_own_name(folder: Path) -> bool:
-    """Whether `import <folder's name>` means this pack. In a pack called `csv` or `yaml` it means the library."""
+    """Return whether `import <folder's name>` means this pack. In a pack called `csv` it means the library."""
     if not folder.name.isidentifier() or folder.name in sys.stdlib_module_names:
         return False
     spec = PathFinder.find_spec(folder.name)

@@ -7,7 +7,7 @@ from types import FrameType, TracebackType
 
 
 def is_from_signal(error: BaseException) -> bool:
-    """Whether `error` is meant for the whole program, and so must not be taken for the failure of a skill."""
+    """Return whether `error` is meant for the whole program, and so is not the failure of a skill."""
     if threading.current_thread() is not threading.main_thread():
         return False
     entry = error.__traceback__
@@ -21,7 +21,7 @@ def is_from_signal(error: BaseException) -> bool:
 
 
 def _is_handler(frame: FrameType, interrupted: FrameType) -> bool:
-    """A signal's handler is given the frame that it interrupts, by name or in `*args`."""
+    """Return whether `frame` is a signal's handler. That is given the frame which it interrupts as an argument."""
     values = list(frame.f_locals.values())
     values += [part for value in values if type(value) is tuple for part in value[:3]]
     return any(value is interrupted for value in values)

@@ -14,7 +14,7 @@ from importlib.util import find_spec
 
 
 def package_folders(package: str) -> list[str]:
-    """The places that `import package` would look in for its modules."""
+    """Return the folders in which `import package` would look for its modules."""
     top, *rest = package.split(".")
     try:
         folders = _folders(find_spec(top))  # A dotted name would run the parent.
@@ -28,7 +28,7 @@ def package_folders(package: str) -> list[str]:
 
 
 def _mapped_folders(name: str) -> Iterator[str]:
-    """An editable install may map a dotted name straight to a folder, through a finder of its own."""
+    """Yield the folders that an editable install maps a dotted name to, through a finder of its own."""
     finders = [(finder, [name, []]) for finder in sys.meta_path if finder is not PathFinder]
     # For a folder without __init__.py, setuptools puts a made-up entry on the path, with a finder for it.
     made_up = [entry for entry in sys.path if entry and not os.path.exists(entry)]
@@ -42,7 +42,9 @@ def _mapped_folders(name: str) -> Iterator[str]:
 
 
 def _folders(spec: ModuleSpec | None) -> list[str]:
-    return list((spec and spec.submodule_search_locations) or ())
+    if not spec:
+        return []
+    return list(spec.submodule_search_locations or ())
 
 
 if __name__ == "__main__":

@@ -1,9 +1,12 @@
-"""skillpin.lock: for each pin, the code that it runs. JSON, so that a file cut short can never pass for whole."""
+"""skillpin.lock: for each pin, the code that it runs.
+
+It is JSON, so that a file which was cut short can never pass for a whole one. docs/formats.md describes it.
+"""
 
 import json
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Self
 
@@ -27,13 +30,15 @@ _RESTORE = (
 
 
 @dataclass(frozen=True)
-class Kept:
-    """A snapshot that must stay at hand, and how to get it again.
+class LockedSnapshot:
+    """A snapshot that must stay available, and how to get it again. The attributes are keys of the lock.
 
-    `origin` is "working", "released", or "direct" for a release from a path or a URL. `files` has short hashes,
-    enough to name a file that differs. `libraries` is set if the pack is isolated. `requires` are the
-    distribution's requirements. If it is a post-release or a local build, the last of them pins the distribution
-    itself, since `version` is the pack's and cannot say so.
+    Attributes:
+        origin: "working", "released", or "direct" for a release from a path or a URL.
+        requires: The distribution's requirements. For a post-release or a local build, the last of them pins the
+            distribution itself, since `version` is the pack's and cannot say so.
+        libraries: The versions in its own environment, if the pack is isolated.
+        files: A short hash of each file, enough to name one that differs.
     """
 
     digest: str
@@ -48,13 +53,23 @@ class Kept:
 
     @classmethod
     def of(cls, pack: Pack) -> Self:
+        """Return what the lock keeps of a pack."""
         source = pack.source
         origin = "direct" if source.is_direct and source.origin == "released" else source.origin
         requires = list(source.requires)
         if source.origin != "working" and re.search(r"post|\+", source.version or ""):
             requires.append(f"{source.distribution}=={source.version}")
-        facts = source.package, source.distribution, requires, source.libraries
-        return cls(pack.digest, pack.name, pack.version, origin, *facts, short_hashes(pack.files))
+        return cls(
+            digest=pack.digest,
+            pack=pack.name,
+            version=pack.version,
+            origin=origin,
+            package=source.package,
+            distribution=source.distribution,
+            requires=requires,
+            libraries=source.libraries,
+            files=short_hashes(pack.files),
+        )
 
     @property
     def release(self) -> str:
@@ -65,12 +80,12 @@ class Kept:
     @property
     def dependencies(self) -> tuple[str, ...]:
         """What the distribution requires of others."""
-        return tuple(each for each in self.requires if each != f"{self.distribution}=={self.release}")
+        return tuple(line for line in self.requires if line != f"{self.distribution}=={self.release}")
 
 
 @dataclass(frozen=True)
-class Entry:
-    """`std` has no digest: it is locked by contract alone."""
+class LockedPin:
+    """The snapshot and the contract of one pin. `std` has no digest: it is locked by contract alone."""
 
     digest: str | None
     contract: Contract
@@ -78,56 +93,74 @@ class Entry:
 
 @dataclass(frozen=True)
 class Lock:
-    pins: Mapping[Pin, Entry] = field(default_factory=dict)
-    snapshots: Mapping[str, Kept] = field(default_factory=dict)
+    """The content of a lock: its pins, and their snapshots by digest."""
+
+    pins: Mapping[Pin, LockedPin] = field(default_factory=dict)
+    snapshots: Mapping[str, LockedSnapshot] = field(default_factory=dict)
 
     def plus(self, skills: Iterable[Skill], before: "Lock") -> "Lock":
-        """This lock with these skills too. What `before` says of where a snapshot came from stands."""
+        """Return this lock with these skills too. A snapshot from the store keeps its entry in `before`."""
         pins, snapshots = dict(self.pins), dict(self.snapshots)
         for skill in skills:
             pack = skill.pack
-            pins[skill.pin] = Entry(None if pack.name == "std" else pack.digest, contract_of(skill))
-            if pack.name != "std" and pack.digest not in snapshots:
-                snapshots[pack.digest] = (
-                    before.snapshots[pack.digest] if pack.source.origin == "locked" else Kept.of(pack)
-                )
-        used = {entry.digest for entry in pins.values()}
-        return Lock(pins, {digest: kept for digest, kept in snapshots.items() if digest in used})
+            if pack.name == "std":
+                pins[skill.pin] = LockedPin(None, contract_of(skill))
+                continue
+            pins[skill.pin] = LockedPin(pack.digest, contract_of(skill))
+            if pack.digest not in snapshots:
+                is_from_store = pack.source.origin == "locked"
+                snapshots[pack.digest] = before.snapshots[pack.digest] if is_from_store else LockedSnapshot.of(pack)
+        return _without_unused(pins, snapshots)
 
     def without(self, pins: Iterable[Pin]) -> "Lock":
+        """Return this lock without these pins, and without the snapshots that only they used."""
         dropped = set(pins)
-        return replace(self, pins={pin: entry for pin, entry in self.pins.items() if pin not in dropped}).plus((), self)
+        return _without_unused({pin: entry for pin, entry in self.pins.items() if pin not in dropped}, self.snapshots)
 
     def to_json(self) -> dict[str, Any]:
+        """Return the lock as JSON data."""
         pins = {}
         for pin, entry in self.pins.items():
-            kept = self.snapshots.get(entry.digest or "")
-            facts = {"pack_version": kept and kept.version, "distribution": kept.distribution if kept else "skillpin"}
-            pins[str(pin)] = {"digest": entry.digest, "contract": entry.contract, **facts}
-        snapshots = {
-            digest: {k: v for k, v in asdict(kept).items() if k != "digest"} for digest, kept in self.snapshots.items()
-        }
+            locked = self.snapshots.get(entry.digest or "")
+            pins[str(pin)] = {
+                "digest": entry.digest,
+                "contract": entry.contract,
+                "pack_version": locked.version if locked else None,
+                "distribution": locked.distribution if locked else "skillpin",
+            }
+        snapshots = {digest: asdict(locked) for digest, locked in self.snapshots.items()}
+        for snapshot in snapshots.values():
+            del snapshot["digest"]
         return {"format": FORMAT, "pins": pins, "snapshots": snapshots}
 
     def text(self) -> str:
+        """Return the content of skillpin.lock."""
         return json.dumps(self.to_json(), indent=2, sort_keys=True, ensure_ascii=False) + "\n"
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Self:
-        pins = {
-            Pin.parse(pin) or Pin("", "", ""): Entry(each["digest"], each["contract"])
-            for pin, each in data["pins"].items()
-        }
-        return cls(pins, {digest: Kept(digest, **each) for digest, each in data["snapshots"].items()})
+        """Return the lock that valid JSON data stands for."""
+        pins = {}
+        for text, entry in data["pins"].items():
+            pin = Pin.parse(text) or Pin("", "", "")
+            pins[pin] = LockedPin(entry["digest"], entry["contract"])
+        snapshots = {digest: LockedSnapshot(digest, **snapshot) for digest, snapshot in data["snapshots"].items()}
+        return cls(pins, snapshots)
+
+
+def _without_unused(pins: Mapping[Pin, LockedPin], snapshots: Mapping[str, LockedSnapshot]) -> Lock:
+    used = {entry.digest for entry in pins.values()}
+    return Lock(pins, {digest: locked for digest, locked in snapshots.items() if digest in used})
 
 
 def short_hashes(files: Mapping[str, str]) -> dict[str, str]:
+    """Return the hashes of a pack's files as the lock keeps them."""
     # A name that is not UTF-8 could not be written in the lock.
     return {name.encode(errors="backslashreplace").decode(): hashed[:12] for name, hashed in files.items()}
 
 
 def read_lock(root: Path) -> Lock:
-    """An empty lock if there is none. Raises `CheckError` for one that cannot be trusted."""
+    """Return a project's lock, which is empty if it has none. Raise `CheckError` for one that cannot be trusted."""
     path = root / LOCK_FILE
     try:
         text = path.read_text(encoding="utf-8-sig")
@@ -138,18 +171,24 @@ def read_lock(root: Path) -> Lock:
         raise CheckError(_unparsable(path, error)) from None
     except (OSError, ValueError, RecursionError) as error:
         raise CheckError(Fault("bad-lock", f"cannot read the lock: {error}", _RESTORE, str(path))) from None
-    number = data.get("format") if isinstance(data, dict) else None
-    digest = max((int(found[1]) for found in DIGEST.finditer(text)), default=0)
-    for what, has, reads in (("lock", number, FORMAT), ("lock's digests", digest, DIGEST_FORMAT)):
-        if isinstance(has, int) and has > reads:
-            message = f"the format of the {what} is {has}, and this skillpin reads up to format {reads}"
-            raise CheckError(Fault("newer-format", message, "A newer skillpin wrote it. Upgrade skillpin.", str(path)))
-    if flaw := _flaw(data):
-        raise CheckError(Fault("bad-lock", f"the lock is damaged: {flaw}", _RESTORE, str(path)))
+
+    if isinstance(data, dict):
+        _refuse_newer(path, "lock", data.get("format"), FORMAT)
+    digest_format = max((int(found[1]) for found in DIGEST.finditer(text)), default=0)
+    _refuse_newer(path, "lock's digests", digest_format, DIGEST_FORMAT)
+    if damage := _find_damage(data):
+        raise CheckError(Fault("bad-lock", f"the lock is damaged: {damage}", _RESTORE, str(path)))
     return Lock.from_json(data)
 
 
+def _refuse_newer(path: Path, what: str, found: object, supported: int) -> None:
+    if isinstance(found, int) and found > supported:
+        message = f"the format of the {what} is {found}, and this skillpin reads up to format {supported}"
+        raise CheckError(Fault("newer-format", message, "A newer skillpin wrote it. Upgrade skillpin.", str(path)))
+
+
 def _unparsable(path: Path, error: json.JSONDecodeError) -> Fault:
+    """Return the fault of a lock that is not JSON."""
     if mark := re.search(r"^(<{7}|={7}|>{7})", error.doc, re.MULTILINE):
         hint = (
             "Keep one side, as with `git checkout --ours skillpin.lock`, then run `skillpin lock` to add what the "
@@ -162,14 +201,18 @@ def _unparsable(path: Path, error: json.JSONDecodeError) -> Fault:
     return Fault("bad-lock", f"the lock is damaged: {cause}", _RESTORE, str(path), error.lineno)
 
 
-def _flaw(data: Any) -> str | None:
-    for problem in problems(compile_schema(file_schemas.LOCK), data, 1):
-        return f"{dotted(problem.path)} {problem.text}"
+def _find_damage(data: Any) -> str | None:
+    """Return what is wrong with the content of a lock, or None."""
+    if found := problems(compile_schema(file_schemas.LOCK), data, 1):
+        return f"{dotted(found[0].path)} {found[0].text}"
     for text, entry in data["pins"].items():
-        pin, kept = Pin.parse(text), data["snapshots"].get(entry["digest"])
+        pin = Pin.parse(text)
         if not pin or not is_version(pin.version):
             return f'"{text}" is not a pin'
-        if pin.pack != (kept["pack"] if kept else "std") or (kept and not is_version(kept["version"])):
+        locked = data["snapshots"].get(entry["digest"])
+        has_snapshot = locked and locked["pack"] == pin.pack and is_version(locked["version"])
+        is_std = not locked and pin.pack == "std"
+        if not has_snapshot and not is_std:
             return f"it has no snapshot of {text}"
         if not all(map(_is_schema, entry["contract"].values())):
             return f"the contract of {text} is not a valid schema"
@@ -182,3 +225,7 @@ def _is_schema(document: dict[str, Any]) -> bool:
     except ValueError:
         return False
     return points_into_defs(document)
+
+
+Kept = LockedSnapshot  # ALIAS
+Entry = LockedPin  # ALIAS

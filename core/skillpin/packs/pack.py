@@ -14,12 +14,12 @@ from typing import Any
 
 from skillpin.errors import CheckError, FaultList, SkillError
 from skillpin.expressions.outcomes import ExpressionError
-from skillpin.expressions.templates import expressions_of, read_template
+from skillpin.expressions.templates import expressions_of, names_read, read_template
 from skillpin.faults import Fault, Severity, choices
 from skillpin.packs.controls import Breaker, Check, Example, Policy
 from skillpin.packs.interrupts import is_from_signal
 from skillpin.packs.kinds import Implementation, Kind
-from skillpin.packs.snapshot import Snapshot, libraries_beside, snapshot_of, take_snapshot
+from skillpin.packs.snapshot import Snapshot, read_source
 from skillpin.packs.source import PackSource
 from skillpin.packs.store import Store
 from skillpin.packs.surroundings import FOLDER_REMEDY, importing
@@ -30,7 +30,23 @@ from skillpin.yaml.nodes import Node
 
 @dataclass(frozen=True, eq=False)
 class Skill:
-    """One version of a skill. `spec` is the value of its kind key, and `file` the path of skill.yaml in the pack."""
+    """One version of a skill, as its skill.yaml states it.
+
+    Attributes:
+        pack: The snapshot that it is in.
+        pin: Its pin.
+        file: The path of its skill.yaml in the pack.
+        kind: Its kind key, such as `python`.
+        spec: The value of that key.
+        description: What it does.
+        when: When to use it.
+        deprecated: Why it should no longer be used, or None.
+        inputs: What it takes.
+        outputs: What it gives.
+        isolation: `process`, or None.
+        examples: Its examples.
+        faults: The faults of its skill.yaml.
+    """
 
     pack: Pack = field(repr=False)
     pin: Pin
@@ -55,26 +71,34 @@ class Skill:
     def fault(
         self, code: str, message: str, hint: str = "", at: Sequence[str | int] = (), severity: Severity = "error"
     ) -> Fault:
-        """A fault in skill.yaml, `at` a path of keys such as `("inputs", "text")`; by default at the kind key."""
-        *above, last = at or [self.kind]
-        owner = self.node.descend(tuple(above))
-        place = owner.key(last) if at and isinstance(last, str) else owner.descend((last,))
+        """Return a fault in skill.yaml, `at` a path of keys such as `("inputs", "text")`, or at its kind key."""
+        if not at:
+            place = self.node.descend((self.kind,))
+        elif isinstance(at[-1], str):
+            place = self.node.descend(tuple(at[:-1])).key(at[-1])
+        else:
+            place = self.node.descend(tuple(at[:-1])).descend((at[-1],))
         return place.fault(code, message, hint, severity)
 
     def option(self, key: str, default: Any = None) -> Any:
-        """The value of one of its kind's `options`."""
+        """Return the value of a key that its kind, or another plugin, adds to skill.yaml."""
         return self.node.plain(key, default)
 
     def template(self, at: Sequence[str], name: str) -> Callable[[Any], Any]:
-        """What renders the value `at` a path of keys, given what its expressions know as `name`.
+        """Compile the value `at` a path of keys in skill.yaml, whose expressions may use only `name`.
 
-        Raises `CheckError`, and the function `SkillError`.
+        Returns:
+            A function that renders it, given the value of `name`. That function raises `SkillError`.
+
+        Raises:
+            CheckError: An expression has a fault.
         """
         faults: list[Fault] = FaultList()
         template = read_template(self.node.descend(tuple(at)), faults)
-        for each in expressions_of(template):
-            for root in {read.path[0] for read in each.reads} - {name}:
-                faults.append(each.node.fault("unknown-name", f'unknown name "{root}"', f"Only `{name}` exists here."))
+        for expression in expressions_of(template):
+            for unknown in names_read(expression) - {name}:
+                hint = f"Only `{name}` exists here."
+                faults.append(expression.node.fault("unknown-name", f'unknown name "{unknown}"', hint))
         if faults:
             raise CheckError(faults)
 
@@ -88,31 +112,38 @@ class Skill:
 
     @property
     def required(self) -> list[Node]:
-        """The pins that it may call."""
+        """The nodes of the pins that it may call."""
         kind = self.pack.kinds.get(self.kind)
-        return [node for key in ("requires", *(kind.pin_options if kind else ())) for node in self.node.elements(key)]
+        pin_options = kind.pin_options if kind else ()
+        return [node for key in ("requires", *pin_options) for node in self.node.elements(key)]
 
     def find(self, path: str) -> str:
-        """The name in the pack of a file given by a path from the skill's folder, or `CheckError`."""
+        """Return the name in the pack of a file, given its path from the skill's folder. May raise `CheckError`."""
         folder = posixpath.dirname(self.file)
         name = posixpath.normpath(posixpath.join(folder, path.replace("\\", "/")))
         if name.startswith(("../", "/")):
-            raise CheckError(
-                self.fault("outside-pack", f'"{path}" leaves the pack', "Keep the file below the folder of pack.yaml.")
-            )
+            hint = "Keep the file below the folder of pack.yaml."
+            raise CheckError(self.fault("outside-pack", f'"{path}" leaves the pack', hint))
         if name not in self.pack.files:
             here = [posixpath.relpath(file, folder or ".") for file in self.pack.files if file.startswith(folder)]
-            raise CheckError(
-                self.fault("missing-file", f'there is no file "{path}"', choices("The folder holds", path, here))
-            )
+            hint = choices("The folder holds", path, here)
+            raise CheckError(self.fault("missing-file", f'there is no file "{path}"', hint))
         return name
 
 
 class Pack:
-    """One snapshot of a pack. `files` maps each of its paths to a hash of the content.
+    """One snapshot of a pack.
 
-    `faults` are those of pack.yaml and of skill files too broken to give a pin; each skill holds its own.
-    `in_place` asks kinds to run the files in `source.folder` instead of the snapshot, as tests want.
+    Attributes:
+        name: The pack's name.
+        version: The version in its pack.yaml.
+        description: The description there.
+        digest: The hash that names this snapshot.
+        source: Where it was found.
+        files: A hash of each file's content, by the file's path in the pack.
+        skills: Its skills, by pin.
+        faults: Those of pack.yaml, and of skill files too broken to give a pin. Each skill holds its own.
+        in_place: Asks kinds to run the files in `source.folder` and not the snapshot, as tests want.
     """
 
     def __init__(self, source: PackSource, snapshot: Snapshot | None, store: Store, kinds: Mapping[str, Kind]) -> None:
@@ -163,12 +194,8 @@ class Pack:
             self._put(snapshot)
 
     def _read_source_again(self) -> Snapshot | None:
-        source = self.source
         try:
-            if source.build:
-                return snapshot_of(source.build()[0])
-            beside = libraries_beside(source.folder, source.package, source.distribution)
-            return take_snapshot(source.folder, source.record, beside)
+            return read_source(self.source)[0]
         except CheckError:
             return None
 
@@ -195,16 +222,16 @@ class Pack:
         return self.node.plain(key, default) if self.node else default
 
     def read(self, name: str) -> bytes:
-        """The content of one of `files`."""
+        """Return the content of one of its `files`."""
         snapshot = self._snapshot
         return snapshot.contents[name] if snapshot else (self.folder / name).read_bytes()
 
     def on_close(self, callback: Callable[[], object]) -> None:
-        """Call this when nothing uses the snapshot any more."""
+        """Have `callback` called when nothing uses the snapshot any more."""
         self._cleanup.callback(callback)
 
     def implementation(self, skill: Skill) -> Implementation:
-        """Raises `CheckError`. A skill is loaded once, even if that fails."""
+        """Return what runs a skill, or raise `CheckError`. A skill is loaded once, even if that fails."""
         with self._lock:
             if skill.pin not in self._loaded:
                 try:
@@ -218,7 +245,7 @@ class Pack:
 
     def _load(self, skill: Skill) -> Implementation:
         try:
-            with importing() as guest:
+            with importing() as code:
                 loaded = self.kinds[skill.kind].load(skill)
         except BaseException as error:
             if isinstance(error, Exception) or is_from_signal(error):
@@ -226,25 +253,29 @@ class Pack:
             message = f'pack "{self.name}" cannot be imported: it raises {error!r}'
             hint = "Code at the top of a module runs on import. Mend it, or move it into the function."
             raise CheckError(skill.fault("import-failed", message, hint)) from None
-        if not guest.folder:
+        if not code.folder:
             return loaded
         message = f"importing {skill.pin} changed the current folder, which all skills share. It was put back"
         warning = skill.fault("changed-folder", message, f"{FOLDER_REMEDY}.", severity="warning")
         return replace(loaded, warnings=[*loaded.warnings, warning])
 
     def errors(self) -> list[Fault]:
-        """Those of its files, and of the skills that have been loaded so far."""
-        failed = [
-            fault for each in list(self._loaded.values()) if isinstance(each, CheckError) for fault in each.faults
-        ]
-        every = (*self.faults, *(fault for skill in self.skills.values() for fault in skill.faults), *failed)
-        return [fault for fault in every if fault.severity == "error"]
+        """Return the errors of its files, and of the skills that have been loaded so far."""
+        faults = list(self.faults)
+        for skill in self.skills.values():
+            faults += skill.faults
+        for loaded in list(self._loaded.values()):
+            if isinstance(loaded, CheckError):
+                faults += loaded.faults
+        return [fault for fault in faults if fault.severity == "error"]
 
     def kinds_in_use(self) -> Collection[Kind]:
+        """Return the kinds of its skills."""
         used = {skill.kind for skill in self.skills.values()}
         return [kind for key, kind in self.kinds.items() if key in used]
 
     def close(self) -> None:
+        """Unload its skills, and run what `on_close` was given."""
         self._loaded.clear()
         self._snapshot = None
         self._cleanup.close()

@@ -30,12 +30,12 @@ def files_of(skill: Skill) -> dict[str, bool]:
     except (CheckError, KeyError):  # The skill names a file that is missing, or its kind is not installed.
         reached = dict.fromkeys(pack.files, False)
     # Definitions change with every release, and are compared by what they say.
-    definitions = {*PACK_FILES, *(each.file for each in pack.skills.values())}
+    definitions = {*PACK_FILES, *(other.file for other in pack.skills.values())}
     return {file: is_known for file, is_known in reached.items() if is_known or file not in definitions}
 
 
 def keys_of(skill: Skill) -> dict[str, Any]:
-    """Give the keys of its skill.yaml that bear on a call, such as the kind key, `checks` and `retry`."""
+    """Return the keys of its skill.yaml that bear on a call, such as the kind key, `checks` and `retry`."""
     keys = skill.node.data()
     return {key: value for key, value in keys.items() if key not in _PASSIVE_KEYS and not key.startswith("x-")}
 
@@ -66,7 +66,7 @@ def _pins_named_by(skill: Skill) -> Iterator[str]:
 
 
 def _uses_in(data: Any) -> Iterator[str]:
-    """Give the value of every `uses`: of steps, of their checks and of their fallbacks."""
+    """Yield the value of every `uses`: of steps, of their checks and of their fallbacks."""
     if isinstance(data, dict):
         if isinstance(data.get("uses"), str):
             yield data["uses"]

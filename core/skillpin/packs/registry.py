@@ -1,4 +1,4 @@
-"""The packs at hand, and the skill that a pin names."""
+"""The packs that are available, and the skill that a pin names."""
 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -10,7 +10,7 @@ from pathlib import Path
 from skillpin.errors import CheckError
 from skillpin.faults import Fault, choices, has_errors, listed
 from skillpin.packs.changes import bump_of, changes, contract_of, version_after
-from skillpin.packs.lock import Entry, Kept, Lock, short_hashes
+from skillpin.packs.lock import Lock, LockedPin, LockedSnapshot, short_hashes
 from skillpin.packs.pack import Pack, Skill
 from skillpin.packs.reader import PackReader
 from skillpin.packs.snapshot import differences
@@ -18,17 +18,19 @@ from skillpin.packs.source import PackSource
 from skillpin.pins import Pin, is_version, newest, version_key
 
 # Makes a fault, from its code, message and hint, at the place where a pin was written.
-Blame = Callable[[str, str, str], Fault]
+FaultFactory = Callable[[str, str, str], Fault]
 
 
-class Found:
-    """A pack that has been found. It is located and read when first needed, and never changes after that.
+class LazyPack:
+    """A pack that has been found. It is located and read when it is first needed, and never changes after that.
 
-    One that `is_remote` is a release that has to be installed to be located.
+    Attributes:
+        is_remote: It is a release that has to be installed before it can be located.
+        loaded: The pack, if it has been read.
     """
 
     def __init__(
-        self, name: str, locate: Callable[[], PackSource], reader: PackReader, is_remote: bool = False
+        self, name: str, locate: Callable[[], PackSource], reader: PackReader, *, is_remote: bool = False
     ) -> None:
         self.name = name
         self.is_remote = is_remote
@@ -38,11 +40,13 @@ class Found:
         self._lock = threading.Lock()
 
     @classmethod
-    def at(cls, source: PackSource, reader: PackReader) -> "Found":
+    def at(cls, source: PackSource, reader: PackReader) -> "LazyPack":
+        """Return a lazy pack whose place is already known."""
         return cls(source.name, lambda: source, reader)
 
     @cached_property
     def source(self) -> PackSource:
+        """Where the pack is. If it cannot be located, this holds the faults."""
         try:
             return self._locate()
         except CheckError as error:
@@ -50,29 +54,33 @@ class Found:
 
     @property
     def pack(self) -> Pack:
+        """The pack, which is read now if it has not been."""
         with self._lock:
             self.loaded = self.loaded or self._reader.read(self.source)
             return self.loaded
 
 
-def distinct(found: Iterable[Found]) -> list[Found]:
-    """An editable install of a folder in the project is one pack, and the first to find it speaks for it."""
-    by_folder: dict[object, Found] = {}
-    for each in found:
-        by_folder.setdefault(each if each.is_remote else each.source.folder, each)
+def distinct(packs: Iterable[LazyPack]) -> list[LazyPack]:
+    """Return one pack for each folder. A folder of the project that is also installed editable is found twice."""
+    by_folder: dict[object, LazyPack] = {}
+    for lazy in packs:
+        by_folder.setdefault(lazy if lazy.is_remote else lazy.source.folder, lazy)
     return list(by_folder.values())
 
 
 @dataclass(frozen=True)
 class Registry:
-    """An immutable value. `found` holds, for each name, every pack that goes by it.
+    """Resolves pins. It is an immutable value: a reload makes a new one.
 
-    If it `is_strict`, only the lock counts. If it `is_replay`, the lock is a run's own, and outranks even working
-    packs.
-    `stored` remembers the snapshots that were read from the store.
+    Attributes:
+        found: For each name, every pack that goes by it.
+        disabled: The packs, skills and pins that are switched off.
+        is_strict: Only what the lock names may run, as with `--locked`.
+        is_replay: The lock is a run's own, and outranks even working packs.
+        stored: A cache of the snapshots that were read from the store.
     """
 
-    found: Mapping[str, Sequence[Found]]
+    found: Mapping[str, Sequence[LazyPack]]
     reader: PackReader
     lock: Lock = field(default_factory=Lock)
     disabled: frozenset[str] = frozenset()
@@ -81,170 +89,198 @@ class Registry:
     stored: dict[str, Pack] = field(default_factory=dict)
 
     def packs(self, name: str | None = None, origin: str | None = None) -> list[Pack]:
-        """The packs of one name, or of every name, working before released."""
+        """Return the packs of one name or of every name, the working ones before the released ones."""
         if name is None:
-            return [pack for each in sorted(self.found.keys() - self.disabled) for pack in self.packs(each)]
-        every = [found for found in self.found.get(name, ()) if not (found.is_remote and origin == "working")]
-        chosen = [found.pack for found in distinct(every) if origin in (None, found.source.origin)]
+            return [pack for enabled in sorted(self.found.keys() - self.disabled) for pack in self.packs(enabled)]
+        found = self.found.get(name, ())
+        if origin == "working":  # So that nothing is installed just to learn its origin.
+            found = [lazy for lazy in found if not lazy.is_remote]
+        chosen = [lazy.pack for lazy in distinct(found) if origin in (None, lazy.source.origin)]
         return sorted(chosen, key=lambda pack: pack.source.origin != "working")
 
     def loaded(self) -> Iterator[Pack]:
+        """Yield the packs that have been read so far."""
         yield from (found.loaded for same_name in self.found.values() for found in same_name if found.loaded)
         yield from list(self.stored.values())
 
     def skills(self) -> list[Skill]:
-        """Those that are installed, working or locked, and not switched off, by name and version."""
+        """Return the installed, working and locked skills that are not switched off, by name and version."""
         every = [skill for pack in self.packs() for skill in pack.skills.values()]
         for pin, entry in self.lock.pins.items():
-            with suppress(CheckError):
-                every += [self._locked(pin, entry, Fault)] if entry.digest and not self.is_disabled(pin) else []
+            if entry.digest and not self.is_disabled(pin):
+                with suppress(CheckError):
+                    every.append(self._locked_skill(pin, entry, Fault))
         enabled = (skill for skill in dict.fromkeys(every) if not self.is_disabled(skill.pin))
         return sorted(enabled, key=lambda skill: (skill.pin.name, version_key(skill.pin.version)))
 
     def is_disabled(self, pin: Pin) -> bool:
+        """Return whether `disable:` names the pin, its skill or its pack."""
         return not self.disabled.isdisjoint((pin.pack, pin.name, str(pin)))
 
-    def clashes(self, name: str, origin: str | None = None) -> list[Fault]:
-        """Two working packs, or two released ones, may not share a name; and none may be called `std`."""
+    def name_clashes(self, name: str, origin: str | None = None) -> list[Fault]:
+        """Return a fault if two working packs, or two released ones, have this name. No second pack may be `std`."""
+        if name == "std":
+            groups = [self.packs(name)]
+        elif origin:
+            groups = [self.packs(name, origin)]
+        else:
+            groups = [self.packs(name, "working"), self.packs(name, "released")]
         faults = []
-        for each in [None] if name == "std" else [origin] if origin else ["working", "released"]:
-            if len(alike := self.packs(name, each)) > 1:
-                message = f'{len(alike)} packs are named "{name}": {" and ".join(str(pack.source) for pack in alike)}'
+        for packs in groups:
+            if len(packs) > 1:
+                message = f'{len(packs)} packs are named "{name}": {" and ".join(str(pack.source) for pack in packs)}'
                 faults.append(Fault("duplicate-pack", message, "Rename, remove or uninstall one of them."))
         return faults
 
     def versions(self, pin: Pin) -> list[str]:
-        """The versions at hand of the skill that `pin` names."""
-        offered = [] if self.is_strict else [each for pack in self.packs(pin.pack) for each in pack.skills]
-        return sorted({each.version for each in (*offered, *self.lock.pins) if each.name == pin.name}, key=version_key)
+        """Return the available versions of the skill that `pin` names, the oldest first."""
+        pins = list(self.lock.pins)
+        if not self.is_strict:
+            pins += [offered for pack in self.packs(pin.pack) for offered in pack.skills]
+        return sorted({other.version for other in pins if other.name == pin.name}, key=version_key)
 
     def newest(self, pin: Pin) -> Pin:
-        """A pin with no version, moved to the newest stable one if there is any."""
-        versions = [] if pin.version else self.versions(pin)
+        """Give a pin that has no version the newest stable one, if there is any. Return any other pin as it is."""
+        if pin.version or not (versions := self.versions(pin)):
+            return pin
         enabled = [version for version in versions if not self.is_disabled(pin._replace(version=version))]
-        return pin._replace(version=newest(enabled or versions)) if versions else pin
+        return pin._replace(version=newest(enabled or versions))
 
-    def resolve(self, pin: Pin, blame: Blame, warnings: list[Fault], within: Pack | None = None) -> Skill:
-        """The one skill that `pin` names, or `CheckError`. A pin `within` its own pack stays in that snapshot."""
+    def resolve(self, pin: Pin, make_fault: FaultFactory, warnings: list[Fault], within: Pack | None = None) -> Skill:
+        """Return the one skill that `pin` names, or raise `CheckError`.
+
+        A working pack comes first, then the lock, and then an installed release. That the lock outranks the release is
+        what lets a pin survive an upgrade. A pin that is written `within` its own pack stays in that snapshot.
+        """
         if self.is_disabled(pin):
-            raise CheckError(blame("disabled", f"{pin} is switched off", "Remove it from `disable:` in skillpin.yaml."))
+            hint = "Remove it from `disable:` in skillpin.yaml."
+            raise CheckError(make_fault("disabled", f"{pin} is switched off", hint))
         if within and within.name == pin.pack:
-            if skill := _offered([within], pin, blame):
+            if skill := _find_skill([within], pin, make_fault):
                 return skill
-            raise CheckError(_unknown(pin, list(within.skills), [], blame))
+            raise CheckError(_unknown_pin(pin, list(within.skills), [], make_fault))
+
         entry = self.lock.pins.get(pin)
         if self.is_replay and entry and entry.digest:
-            return self._locked(pin, entry, blame)
+            return self._locked_skill(pin, entry, make_fault)
         if self.is_strict and not entry:
             hint = f"Run `skillpin lock`, or leave out --locked. Locked versions: {listed(self.versions(pin))}."
-            raise CheckError(blame("not-locked", f"{pin} is not in skillpin.lock", hint))
-        # The lock outranks the installed release: that is what lets a pin survive an upgrade.
-        for origin in ("working", "released"):
-            if entry and entry.digest and origin == "released":
-                skill = self._locked(pin, entry, blame)
-                warnings += self._moved_on(skill, blame)
-                return skill
-            if clashes := self.clashes(pin.pack, origin):
-                raise CheckError(clashes)
-            if skill := _offered(self.packs(pin.pack, origin), pin, blame):
-                warnings += self._against_lock(skill, entry, blame) if entry else []
-                return skill
-        raise CheckError(self._not_at_hand(pin, blame))
+            raise CheckError(make_fault("not-locked", f"{pin} is not in skillpin.lock", hint))
 
-    def _against_lock(self, skill: Skill, entry: Entry, blame: Blame) -> list[Fault]:
-        """For a locked pin that a working pack offers, or `std`."""
+        skill = self._offered_skill(pin, "working", make_fault)
+        if not skill and entry and entry.digest:
+            skill = self._locked_skill(pin, entry, make_fault)
+            warnings += self._warn_if_dropped(skill, make_fault)
+            return skill
+        skill = skill or self._offered_skill(pin, "released", make_fault)
+        if not skill:
+            raise CheckError(self._unavailable(pin, make_fault))
+        if entry:
+            warnings += self._compare_with_lock(skill, entry, make_fault)
+        return skill
+
+    def _offered_skill(self, pin: Pin, origin: str, make_fault: FaultFactory) -> Skill | None:
+        if clashes := self.name_clashes(pin.pack, origin):
+            raise CheckError(clashes)
+        return _find_skill(self.packs(pin.pack, origin), pin, make_fault)
+
+    def _compare_with_lock(self, skill: Skill, entry: LockedPin, make_fault: FaultFactory) -> list[Fault]:
+        """Check a locked pin that a working pack or `std` offers. Return warnings, or raise in strict mode."""
         if self.is_strict and entry.digest and entry.digest != skill.pack.digest:
             changed = listed(differences(self.lock.snapshots[entry.digest].files, short_hashes(skill.pack.files)), 5)
-            hint = "Run `skillpin lock` to lock the edit, or undo it."
-            raise CheckError(
-                blame("lock-mismatch", f'pack "{skill.pack.name}" differs from skillpin.lock in {changed}', hint)
-            )
+            message = f'pack "{skill.pack.name}" differs from skillpin.lock in {changed}'
+            raise CheckError(make_fault("lock-mismatch", message, "Run `skillpin lock` to lock the edit, or undo it."))
         fault = breaking_change(skill, entry)
         if fault and fault.severity == "error" and self.is_strict:
             raise CheckError(fault)
         return [fault.as_warning()] if fault else []
 
-    def _locked(self, pin: Pin, entry: Entry, blame: Blame) -> Skill:
-        pack = self.kept(self.lock.snapshots[entry.digest or ""], blame)
-        if skill := _offered([pack], pin, blame):
+    def _locked_skill(self, pin: Pin, entry: LockedPin, make_fault: FaultFactory) -> Skill:
+        pack = self.locked_pack(self.lock.snapshots[entry.digest or ""], make_fault)
+        if skill := _find_skill([pack], pin, make_fault):
             return skill
         hint = "The lock was edited by hand. Restore it, or remove that pin from it and run `skillpin lock`."
-        raise CheckError(blame("bad-lock", f"the snapshot that {pin} is locked to has no such skill", hint))
+        raise CheckError(make_fault("bad-lock", f"the snapshot that {pin} is locked to has no such skill", hint))
 
-    def kept(self, kept: Kept, blame: Blame) -> Pack:
-        """The pack with that very digest, installed or stored. Never any other."""
-        key = f"{kept.digest} {kept.libraries}"
+    def locked_pack(self, locked: LockedSnapshot, make_fault: FaultFactory) -> Pack:
+        """Return the pack with that very digest, be it installed or stored. Raise `CheckError` if there is none."""
+        key = f"{locked.digest} {locked.libraries}"
         if key in self.stored:
             return self.stored[key]
-        is_stored = (self.reader.store.path / kept.digest).exists()
-        for pack in self.packs(kept.pack, "working" if is_stored and kept.libraries is not None else None):
-            if pack.digest == kept.digest:
-                if kept.libraries in (None, pack.source.libraries):
+        # An isolated release would have to be installed to be compared, which a stored copy makes needless.
+        is_stored_and_isolated = (self.reader.store.path / locked.digest).exists() and locked.libraries is not None
+        for pack in self.packs(locked.pack, "working" if is_stored_and_isolated else None):
+            if pack.digest == locked.digest:
+                if locked.libraries in (None, pack.source.libraries):
                     return pack
-                _ = pack.folder  # The same code, to be run with other libraries.
-        return self.stored.setdefault(key, self.reader.read_kept(kept, blame))
+                pack.store_snapshot()  # The same code, to be run with other libraries.
+        return self.stored.setdefault(key, self.reader.read_locked(locked, make_fault))
 
-    def _moved_on(self, skill: Skill, blame: Blame) -> list[Fault]:
+    kept = locked_pack  # ALIAS
+
+    def _warn_if_dropped(self, skill: Skill, make_fault: FaultFactory) -> list[Fault]:
+        """Return a warning if a pin runs from the lock because its working pack no longer offers it."""
         if self.lock.snapshots[skill.pack.digest].origin != "working" or not self.packs(skill.pin.pack, "working"):
             return []
         message = f'the working pack "{skill.pin.pack}" no longer offers {skill.pin}, which runs from the lock'
         hint = (
             "Move the pin with `skillpin upgrade`, or keep this code for other checkouts with `skillpin lock --vendor`."
         )
-        return [blame("moved-on", message, hint).as_warning()]
+        return [make_fault("moved-on", message, hint).as_warning()]
 
-    def _not_at_hand(self, pin: Pin, blame: Blame) -> Fault:
+    def _unavailable(self, pin: Pin, make_fault: FaultFactory) -> Fault:
         packs = self.packs(pin.pack)
-        offered = [
-            *(each for pack in packs for each in pack.skills),
-            *(each for each in self.lock.pins if each.pack == pin.pack),
-        ]
+        offered = [other for pack in packs for other in pack.skills]
+        offered += [other for other in self.lock.pins if other.pack == pin.pack]
         if packs or offered:
-            return _unknown(pin, offered, packs, blame)
-        hint = (
-            f"{choices('Packs at hand', pin.pack, sorted(self.found))}\nInstall it with pip, or put it in skill_packs/."
-        )
-        return blame("unknown-pack", f'there is no pack "{pin.pack}"', hint)
+            return _unknown_pin(pin, offered, packs, make_fault)
+        known = choices("Packs at hand", pin.pack, sorted(self.found))
+        hint = f"{known}\nInstall it with pip, or put it in skill_packs/."
+        return make_fault("unknown-pack", f'there is no pack "{pin.pack}"', hint)
 
 
-def breaking_change(skill: Skill, entry: Entry) -> Fault | None:
-    """An error if the skill's contract breaks the one that is locked under its version; a warning if it may."""
+def breaking_change(skill: Skill, entry: LockedPin) -> Fault | None:
+    """Return an error if the skill's contract breaks the one that is locked for its version, or a warning if it may."""
     found = [change for change in changes(entry.contract, contract_of(skill)) if change.may_break]
     if not found:
         return None
     is_sure = bump_of(found) == "major"
-    message = f"{skill.pin} is locked, and its contract {'breaks' if is_sure else 'may break'} under the same version: "
+    verb = "breaks" if is_sure else "may break"
+    details = "; ".join(change.message for change in found[:5])
+    message = f"{skill.pin} is locked, and its contract {verb} under the same version: {details}"
     hint = f"Give the changed skill the version {version_after(skill.pin.version, 'major')}."
-    message += "; ".join(change.message for change in found[:5])
-    return skill.fault("breaking-change", message, hint, ["version"], "error" if is_sure else "warning")
+    return skill.fault("breaking-change", message, hint, at=["version"], severity="error" if is_sure else "warning")
 
 
-def _offered(packs: Iterable[Pack], pin: Pin, blame: Blame) -> Skill | None:
+def _find_skill(packs: Iterable[Pack], pin: Pin, make_fault: FaultFactory) -> Skill | None:
+    """Return the skill from the first pack that offers it. Raise `CheckError` at a broken pack."""
     for pack in packs:
         if skill := pack.skills.get(pin):
             return skill
         # What a broken pack would offer is not known, so other code must not run in its place.
         if has_errors(pack.faults):
             hint = "Mend the pack's faults. `skillpin check` lists them."
-            raise CheckError(
-                [*pack.faults, blame("broken-pack", f'cannot use {pin}: pack "{pack.name}" has faults', hint)]
-            )
+            fault = make_fault("broken-pack", f'cannot use {pin}: pack "{pack.name}" has faults', hint)
+            raise CheckError([*pack.faults, fault])
     return None
 
 
-def _unknown(pin: Pin, offered: list[Pin], packs: list[Pack], blame: Blame) -> Fault:
-    versions = sorted({each.version for each in offered if each.skill == pin.skill}, key=version_key)
+def _unknown_pin(pin: Pin, offered: list[Pin], packs: list[Pack], make_fault: FaultFactory) -> Fault:
+    """Return the fault of a pin whose pack exists, but does not offer it."""
+    versions = sorted({other.version for other in offered if other.skill == pin.skill}, key=version_key)
     if not versions:
-        hint = choices(f"{pin.pack} offers", pin.skill, sorted({each.skill for each in offered}))
-        return blame("unknown-skill", f'pack "{pin.pack}" has no skill "{pin.skill}"', hint + _way_back(pin, packs))
-    at_hand = f"Versions at hand: {listed(versions)}."
+        hint = choices(f"{pin.pack} offers", pin.skill, sorted({other.skill for other in offered}))
+        return make_fault(
+            "unknown-skill", f'pack "{pin.pack}" has no skill "{pin.skill}"', hint + _downgrade_hint(pin, packs)
+        )
+    available = f"Versions at hand: {listed(versions)}."
     if not is_version(pin.version):
         message = f'{pin.name} needs one exact version, not "{pin.version}"' if pin.version else f"{pin} has no version"
-        return blame("inexact-pin", message, f"{at_hand} Write {pin.name}@{newest(versions)}.")
-    return blame("unknown-version", f"{pin} is not at hand", at_hand + _way_back(pin, packs))
+        return make_fault("inexact-pin", message, f"{available} Write {pin.name}@{newest(versions)}.")
+    return make_fault("unknown-version", f"{pin} is not at hand", available + _downgrade_hint(pin, packs))
 
 
-def _way_back(pin: Pin, packs: Iterable[Pack]) -> str:
+def _downgrade_hint(pin: Pin, packs: Iterable[Pack]) -> str:
     source = next((pack.source for pack in packs if pack.source.origin == "released"), None)
     if not source or pin.pack == "std":
         return ""

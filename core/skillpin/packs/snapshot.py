@@ -12,6 +12,7 @@ from pathlib import Path
 from skillpin import limits
 from skillpin.errors import CheckError
 from skillpin.faults import Fault, listed
+from skillpin.packs.source import PackSource
 
 DIGEST_FORMAT = 1
 DIGEST = re.compile(r"v([0-9]{1,9})-[0-9a-f]{64}")
@@ -37,8 +38,21 @@ class Snapshot:
 
 
 def is_ignored(name: str) -> bool:
-    """Whether a file or folder of this name is no part of a pack."""
+    """Return whether a file or a folder of this name is no part of a pack."""
     return name.startswith((".", "#")) or name.endswith(("~", ".pyc", ".swp", ".tmp")) or name == "__pycache__"
+
+
+def _is_ignored_path(path: str) -> bool:
+    return any(map(is_ignored, path.split("/")))
+
+
+def read_source(source: PackSource) -> tuple[Snapshot, Iterable[Fault]]:
+    """Return the snapshot of a pack as it is now, and the faults of building it. May raise `CheckError`."""
+    if source.build:
+        files, faults = source.build()
+        return snapshot_of(files), faults
+    beside = libraries_beside(source.folder, source.package, source.distribution)
+    return take_snapshot(source.folder, source.record, beside), ()
 
 
 def take_snapshot(folder: Path, record: Mapping[str, str] | None = None, beside: Iterable[Path] = ()) -> Snapshot:
@@ -46,32 +60,33 @@ def take_snapshot(folder: Path, record: Mapping[str, str] | None = None, beside:
 
     `beside` are its folders of shared libraries that lie outside it.
     """
-    contents, executables, torn = {}, set(), []
+    contents = {}
+    executables = set()
+    mismatched = []
     try:
-        files = _within_limits(folder, record)
+        files = _list_files(folder, record)
         for name, (path, mode) in files.items():
             with open(path, "rb") as file:
                 content = file.read()
             if record and hashlib.sha256(content).hexdigest() != record[name]:
-                torn.append(name)
+                mismatched.append(name)
             contents[name] = content
             if mode & stat.S_IXUSR:
                 executables.add(name)
         native = _native_libraries(folder, files, beside)
     except OSError as error:
         hint = "Check that it exists and that you may read it. A link must lead to a file or a folder."
-        raise CheckError(
-            Fault("unreadable-file", f"cannot read the pack: {error.strerror}", hint, error.filename)
-        ) from None
-    torn += [name for name in record or () if name not in contents and not any(map(is_ignored, name.split("/")))]
-    if torn:
+        message = f"cannot read the pack: {error.strerror}"
+        raise CheckError(Fault("unreadable-file", message, hint, error.filename)) from None
+    mismatched += [name for name in record or () if name not in contents and not _is_ignored_path(name)]
+    if mismatched:
         hint = "If pip is still at work, try again. Otherwise reinstall it; to edit a pack, install it with -e."
-        raise CheckError(Fault("torn-install", f"not as it was installed: {listed(torn, 5)}", hint, str(folder)))
+        raise CheckError(Fault("torn-install", f"not as it was installed: {listed(mismatched, 5)}", hint, str(folder)))
     return replace(snapshot_of(contents, executables), native=native)
 
 
 def libraries_beside(folder: Path, package: str | None, distribution: str | None) -> list[Path]:
-    """The pack's NAME.libs folders, which auditwheel and delvewheel put beside its top-level package."""
+    """Return the pack's NAME.libs folders, which auditwheel and delvewheel put beside its top-level package."""
     if not package or package.count(".") >= len(folder.parents):
         return []
     site = folder.parents[package.count(".")]
@@ -81,61 +96,65 @@ def libraries_beside(folder: Path, package: str | None, distribution: str | None
 
 
 def _native_libraries(folder: Path, files: Iterable[str], beside: Iterable[Path]) -> dict[str, bytes]:
+    """Return the content of each bundled shared library, by its path in the stored snapshot."""
     prefixes = {""}
     for name in files:
         prefixes.update(name[: slash.end()] for slash in re.finditer("/", name))
     inside = (prefix + name for prefix in prefixes for name in _NATIVE_FOLDERS)
-    homes = {name: folder / name for name in inside if os.path.isdir(f"{folder}/{name}")}
-    homes |= {f".beside/{each.name}": each for each in beside}
+    folders = {name: folder / name for name in inside if os.path.isdir(f"{folder}/{name}")}
+    folders |= {f".beside/{path.name}": path for path in beside}
     return {
         f"{prefix}/{name}": Path(path).read_bytes()
-        for prefix, home in homes.items()
-        for name, path, _ in pack_files(home, is_lenient=True)
+        for prefix, library_folder in folders.items()
+        for name, path, _ in pack_files(library_folder, is_lenient=True)
     }
 
 
 def snapshot_of(files: Mapping[str, bytes], executables: Iterable[str] = ()) -> Snapshot:
+    """Return the snapshot of these files. Line ends are normalised, so a digest is the same on any system."""
     contents = {
         name: content.replace(b"\r\n", b"\n") if name.endswith(_TEXT) else content
         for name, content in files.items()
-        if not any(map(is_ignored, name.split("/")))
+        if not _is_ignored_path(name)
     }
-    _hold_to_limits(len(contents), sum(map(len, contents.values())), None)
+    _enforce_limits(len(contents), sum(map(len, contents.values())), None)
     hashes = {name: hashlib.sha256(contents[name]).hexdigest() for name in sorted(contents)}
     listing = "".join(f"{name}\0{hashed}\n" for name, hashed in hashes.items())
     digest = f"v{DIGEST_FORMAT}-{hashlib.sha256(listing.encode(errors='surrogateescape')).hexdigest()}"
     return Snapshot(digest, hashes, contents, frozenset(executables))
 
 
-def _within_limits(folder: Path, record: Mapping[str, str] | None) -> dict[str, tuple[str, int]]:
+def _list_files(folder: Path, record: Mapping[str, str] | None) -> dict[str, tuple[str, int]]:
+    """Return the path and the mode of each file, by name. Stop at once if the pack is too large."""
     files, size = {}, 0
     for name, path, status in pack_files(folder):
         if record is None or name in record:
             files[name] = (path, status.st_mode)
             size += status.st_size
-        _hold_to_limits(len(files), size, folder)
+        _enforce_limits(len(files), size, folder)
     return files
 
 
-def _hold_to_limits(files: int, size: int, folder: Path | None) -> None:
+def _enforce_limits(files: int, size: int, folder: Path | None) -> None:
     if size > limits.PACK_BYTES or files > limits.PACK_FILES:
         message = f"the pack is over {limits.PACK_BYTES // limits.MB} MB or {limits.PACK_FILES:,} files"
         hint = "Move large data and virtual environments out of the folder of pack.yaml."
         raise CheckError(Fault("limit", message, hint, str(folder) if folder else None))
 
 
-def pack_files(folder: Path, is_lenient: bool = False) -> Iterator[tuple[str, str, os.stat_result]]:
-    """The name, path and status of each file of a pack. A link counts as what it points to.
+def pack_files(folder: Path, *, is_lenient: bool = False) -> Iterator[tuple[str, str, os.stat_result]]:
+    """Yield the name, the path and the status of each file of a pack. A link counts as what it points to.
 
-    If it `is_lenient`, what cannot be reached is passed over.
+    If it `is_lenient`, what cannot be reached is left out, and raises nothing.
     """
-    passing = suppress(OSError, CheckError) if is_lenient else nullcontext()
+    tolerance = suppress(OSError, CheckError) if is_lenient else nullcontext()
+    # Each folder that is left: its prefix in the pack, its path, and the real paths from the root down to it.
     pending: list[tuple[str, str, tuple[str, ...]]] = [("", str(folder), (os.path.realpath(folder),))]
     while pending:
         prefix, path, above = pending.pop()
-        with passing, os.scandir(path) as entries:
+        with tolerance, os.scandir(path) as entries:
             for entry in (entry for entry in entries if not is_ignored(entry.name)):
-                with passing:
+                with tolerance:
                     if entry.is_dir():
                         pending.append((f"{prefix}{entry.name}/", entry.path, (*above, _real_folder(entry, above))))
                     elif stat.S_ISREG((status := entry.stat()).st_mode):
@@ -143,15 +162,16 @@ def pack_files(folder: Path, is_lenient: bool = False) -> Iterator[tuple[str, st
 
 
 def _real_folder(entry: os.DirEntry[str], above: tuple[str, ...]) -> str:
+    """Return a folder's real path. Raise `CheckError` if it is a link to one of the folders `above` it."""
     if not entry.is_symlink():
         return os.path.join(above[-1], entry.name)
     real = os.path.realpath(entry)
-    if any(Path(each).is_relative_to(real) for each in above):
+    if any(Path(path).is_relative_to(real) for path in above):
         hint = "Remove the link, or point it elsewhere."
         raise CheckError(Fault("link-loop", "this link leads to a folder that holds it", hint, entry.path))
     return real
 
 
 def differences(old: Mapping[str, str], new: Mapping[str, str]) -> list[str]:
-    """The files that were changed, added or removed, given each side's hashes."""
+    """Return the files that were changed, added or removed, given each side's hashes."""
     return sorted(name for name in old.keys() | new.keys() if old.get(name) != new.get(name))

@@ -10,12 +10,21 @@ from skillpin.faults import Fault
 
 @dataclass(frozen=True)
 class PackSource:
-    """A folder that holds a pack.yaml, and what is known of it without reading it.
+    """Where a pack is, and what is known of it without reading it.
 
-    `package` is the name by which the pack's code imports itself. `version` is the distribution's.
-    `record` maps each file that the installer wrote to its SHA-256, where that is known. `is_direct` says that it
-    came from a path or a URL. `requires` are the distribution's requirements, and `libraries` the versions in its own
-    environment if it is isolated. For a folder that is no pack yet, `build()` gives the files of one, and its faults.
+    Attributes:
+        name: The pack's name.
+        folder: The folder that holds its pack.yaml.
+        origin: `working` for one that may be edited, `released` for an installed one, `locked` for one in the store.
+        package: The name by which the pack's code imports itself.
+        distribution: The name of the distribution that it is installed from.
+        version: That distribution's version.
+        record: The SHA-256 of each file that the installer wrote, where that is known.
+        faults: Why it cannot be read.
+        is_direct: It was installed from a path or a URL.
+        requires: The distribution's requirements.
+        libraries: The versions in its own environment, if it is isolated.
+        build: For a folder that is no pack itself: gives the files of a pack that stands for it, and their faults.
     """
 
     name: str

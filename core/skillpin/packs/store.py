@@ -22,37 +22,40 @@ class Store:
         self.environments_for = environments_for
 
     def put(self, snapshot: Snapshot) -> Path:
-        """Write the snapshot unless a faithful copy is there, and keep `sweep` off it until the lease returned is
-        removed.
+        """Write the snapshot, unless an intact copy is there. A copy that was changed is replaced.
 
-        An entry that was changed is replaced.
+        Returns:
+            A lease: a file that keeps `sweep` from removing the snapshot, until the caller removes the file.
         """
         folder = self.path / snapshot.digest
         with self.home.writing():
             lease = self.home.live / f"{snapshot.digest}.{secrets.token_hex(4)}.lease"
             with self.home.exclusively("store"):
                 lease.touch()
-            if not is_faithful(folder):
-                place_snapshot(snapshot, folder, self.home)
-            else:
+            if is_intact(folder):
                 _write_native(snapshot, folder)
+            else:
+                place_snapshot(snapshot, folder, self.home)
         return lease
 
     def sweep(self, needed: Callable[[], Collection[str]], among: Collection[str] | None = None) -> list[str]:
-        """Remove the snapshots that are neither `needed` nor leased by a live process, and their environments."""
+        """Remove the snapshots that are neither `needed` nor leased by a live process, and return their digests.
+
+        With `among`, only those digests may go. Without it, environments that nothing uses go too.
+        """
         if not self.path.exists():
             return []
         trash = self.home.live / f"trash-{secrets.token_hex(4)}"
         with self.home.exclusively("store"), self.home.writing():
             leases = (lease for lease in self.home.path.glob("live/*/*.lease") if self.home.is_alive(lease.parent.name))
             # Leases first: a process records a run, or writes the lock, before it gives up its lease.
-            kept = {lease.name.partition(".")[0] for lease in leases} | set(needed())
+            keep = {lease.name.partition(".")[0] for lease in leases} | set(needed())
             dropped = [
                 entry
                 for entry in self.path.iterdir()
-                if entry.name not in kept and (among is None or entry.name in among)
+                if entry.name not in keep and (among is None or entry.name in among)
             ]
-            idle = unused_environments(self.home, kept) if among is None else []
+            idle = unused_environments(self.home, keep) if among is None else []
             trash.mkdir()
             for entry in (*dropped, *idle):
                 entry.rename(trash / entry.name)
@@ -60,7 +63,8 @@ class Store:
         return sorted(entry.name for entry in dropped)
 
 
-def is_faithful(folder: Path) -> bool:
+def is_intact(folder: Path) -> bool:
+    """Return whether the files in a snapshot's folder still have the digest that names it."""
     try:
         return take_snapshot(folder).digest == folder.name
     except CheckError:
@@ -80,14 +84,14 @@ def _write_native(snapshot: Snapshot, folder: Path) -> None:
 
 
 def place_snapshot(snapshot: Snapshot, folder: Path, home: StateFolder) -> None:
-    """Make `folder` the snapshot, whole or not at all. What a killed process leaves behind, the next one sweeps."""
+    """Write a snapshot to `folder`, whole or not at all. What a killed process leaves, the next one removes."""
     scratch = home.live if folder.is_relative_to(home.path) else folder.parent
     draft = scratch / f".draft-{secrets.token_hex(4)}"
     try:
         _write(snapshot, draft)
         folder.parent.mkdir(exist_ok=True)
         with home.exclusively("store"):
-            if not is_faithful(folder):
+            if not is_intact(folder):
                 with suppress(FileNotFoundError):
                     folder.rename(draft.with_suffix(".spoilt"))
                 draft.rename(folder)
@@ -100,7 +104,8 @@ def _write(snapshot: Snapshot, draft: Path) -> None:
     for parent in sorted({os.path.dirname(name) for name in snapshot.contents}):
         os.makedirs(os.path.join(draft, parent), exist_ok=True)
     for name, content in snapshot.contents.items():
-        with open(path := os.path.join(draft, name), "wb") as file:
+        path = os.path.join(draft, name)
+        with open(path, "wb") as file:
             file.write(content)
         if name in snapshot.executables:
             os.chmod(path, 0o755)

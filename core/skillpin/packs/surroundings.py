@@ -20,42 +20,49 @@ _CLONE_FS = 0x200
 _chdir = os.chdir
 
 
-class Guest:
-    """A skill's code at work: an import or a call.
+class SkillCode:
+    """A skill's code while it runs: an import or a call.
 
-    `folder` is where it has moved to, if it has. While it is there, `home` is the folder to go back to.
+    Attributes:
+        folder: The folder that it has changed to, if it has.
+        outer_folder: While it is in that folder, the one to restore afterwards.
     """
 
     folder: str | None = None
-    home: str | None = None
+    outer_folder: str | None = None
 
     def moved(self, folder: str) -> None:
+        """Note that it has changed the current folder."""
         self.folder = folder
 
-    def go_home(self) -> None:
-        home, self.home = self.home, None
-        _away.discard(self)
-        if home:
+    def restore_folder(self) -> None:
+        """Change back to the folder that other code expects."""
+        outer_folder = self.outer_folder
+        self.outer_folder = None
+        _moved_process.discard(self)
+        if outer_folder:
             with suppress(OSError):
-                _chdir(home)
+                _chdir(outer_folder)
 
-    def go_back(self) -> None:
-        """Return to its own folder, after other code has had a turn."""
+    def reenter_folder(self) -> None:
+        """Change to its own folder again, after other code has had a turn."""
         if self.folder:
-            self.note_home()
+            self.before_move()
             with suppress(OSError):
                 _chdir(self.folder)
 
-    def note_home(self) -> None:
-        """Call this before it moves."""
-        if self.home:
+    def before_move(self) -> None:
+        """Remember the folder to restore. Where the system allows, keep the move to this one thread."""
+        if self.outer_folder:
             return
         with suppress(OSError):  # The current folder has been deleted.
-            self.home = next((each.home for each in list(_away) if each.home), None) or os.getcwd()
+            # While another skill has moved the process, the current folder is not the one to restore.
+            earlier = (other.outer_folder for other in list(_moved_process) if other.outer_folder)
+            self.outer_folder = next(earlier, None) or os.getcwd()
         if this_thread.is_disposable and not this_thread.has_own_folder:
             this_thread.has_own_folder = _unshare_folder()
         if not this_thread.has_own_folder:
-            _away.add(self)
+            _moved_process.add(self)
 
 
 class _Thread(threading.local):
@@ -66,29 +73,30 @@ class _Thread(threading.local):
 
 
 this_thread = _Thread()
-current_guest: ContextVar[Guest | None] = ContextVar("skillpin_guest", default=None)
-guests: set[Guest] = set()
-_away: set[Guest] = set()  # Those that have moved the whole process.
+current_code: ContextVar[SkillCode | None] = ContextVar("skillpin_guest", default=None)
+running_code: set[SkillCode] = set()
+_moved_process: set[SkillCode] = set()  # Those that have moved the whole process.
 
 
 @contextmanager
-def importing() -> Iterator[Guest]:
-    """Around code that imports a pack."""
+def importing() -> Iterator[SkillCode]:
+    """Guard a block that imports a pack. Afterwards the current folder and the streams are as they were."""
     watch_folder()
-    guest = Guest()
-    before = current_guest.set(guest)
-    guests.add(guest)
+    code = SkillCode()
+    before = current_code.set(code)
+    running_code.add(code)
     try:
-        yield guest
+        yield code
     finally:
-        guests.discard(guest)
-        current_guest.reset(before)
-        guest.go_home()
+        running_code.discard(code)
+        current_code.reset(before)
+        code.restore_folder()
         reopen_streams()
 
 
 @cache
 def watch_folder() -> None:
+    """Wrap `os.chdir` and `os.fchdir`, once."""
     for name in ("chdir", "fchdir"):
         if original := getattr(os, name, None):
             setattr(os, name, _watched(original))
@@ -97,12 +105,12 @@ def watch_folder() -> None:
 def _watched(original: Callable[..., None]) -> Callable[..., None]:
     @wraps(original)
     def change(*arguments: Any, **options: Any) -> None:
-        guest = current_guest.get() or _starter_of_thread()
-        if guest:
-            guest.note_home()
+        code = current_code.get() or _starter_of_thread()
+        if code:
+            code.before_move()
         original(*arguments, **options)
-        if guest:
-            guest.moved(os.getcwd())
+        if code:
+            code.moved(os.getcwd())
 
     change.__module__ = "os"  # So that it can be pickled, as a pool's initializer.
     if original in os.supports_fd:
@@ -110,11 +118,11 @@ def _watched(original: Callable[..., None]) -> Callable[..., None]:
     return change
 
 
-def _starter_of_thread() -> Guest | None:
-    """A thread that a skill starts has no context. If only one skill is at work, the thread is taken for its own."""
-    at_work = list(guests)
+def _starter_of_thread() -> SkillCode | None:
+    """Guess which skill started this thread, which has no context: the only one that is running, if so."""
+    running = list(running_code)
     is_main = threading.current_thread() is threading.main_thread()
-    return at_work[0] if len(at_work) == 1 and not is_main else None
+    return running[0] if len(running) == 1 and not is_main else None
 
 
 def _unshare_folder() -> bool:
@@ -130,7 +138,7 @@ def _unshare_folder() -> bool:
 
 
 def reopen_streams() -> None:
-    """If a skill has closed stdout or stderr, every later `print` would raise."""
+    """Open stdout and stderr again if a skill has closed them, since every later `print` would raise."""
     try:
         if not (sys.stdout.closed or sys.stderr.closed):
             return
@@ -139,5 +147,7 @@ def reopen_streams() -> None:
     for descriptor, name in enumerate(("stdout", "stderr"), 1):
         with suppress(OSError):
             if getattr(sys, name).closed:
-                stream = open(descriptor, "w", 1, "utf-8", "backslashreplace", closefd=False)  # noqa: SIM115
+                stream = open(  # noqa: SIM115
+                    descriptor, "w", buffering=1, encoding="utf-8", errors="backslashreplace", closefd=False
+                )
                 setattr(sys, name, stream)

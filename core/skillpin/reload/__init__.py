@@ -1,1 +1,4 @@
-"""Following edits and installs while a project is open."""
+"""Follows edits and installs while a project is open.
+
+`watcher` notices changes, `reloader` decides when to act on them, and `reload` builds the next workspace.
+"""

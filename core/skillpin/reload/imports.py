@@ -11,13 +11,13 @@ from skillpin.packs.pack import Pack
 from skillpin.packs.snapshot import differences
 from skillpin.packs.surroundings import this_thread
 
-PATIENCE = 3.0
+IMPORT_TIMEOUT = 3.0
 
 Check = Callable[[], list[Fault]]
 
 
 def in_background(check: Check) -> Future[list[Fault]]:
-    """Start a check that may import packs, and wait for it for `PATIENCE` seconds at most."""
+    """Start a check that may import packs, and wait for it for `IMPORT_TIMEOUT` seconds at most."""
     outcome: Future[list[Fault]] = Future()
 
     def work() -> None:
@@ -28,12 +28,14 @@ def in_background(check: Check) -> Future[list[Fault]]:
             outcome.set_exception(error)
 
     threading.Thread(target=work, name="skillpin-import", daemon=True).start()
-    wait([outcome], PATIENCE)
+    wait([outcome], IMPORT_TIMEOUT)
     return outcome
 
 
 @dataclass
 class _Import:
+    """The packs of one name that are being imported, and the faults that this will give."""
+
     packs: list[Pack]
     outcome: Future[list[Fault]]
 
@@ -51,10 +53,11 @@ class SlowImports:
 
     @property
     def packs(self) -> set[Pack]:
-        return {pack for each in self._imports.values() for pack in each.packs}
+        """The packs that are kept."""
+        return {pack for pending in self._imports.values() for pack in pending.packs}
 
     def faults(self, check: Check, name: str = "", packs: Collection[Pack] = ()) -> list[Fault] | None:
-        """What `check` finds, or None if it is still at work. The `packs` called `name` are then kept."""
+        """Run `check` and return its faults, or None if it is still running. The `packs` called `name` are then kept."""
         earlier = self._imports.get(name)
         if earlier and set(earlier.packs) == set(packs) and not earlier.outcome.done():
             return None
@@ -67,22 +70,22 @@ class SlowImports:
         outcome.add_done_callback(lambda _: self._wake())
         return None
 
-    def twin(self, pack: Pack, ignored: Collection[Path], installs: bool) -> Pack | None:
-        """The pack that is kept, if `pack` is the same but for the `ignored` files."""
+    def same_pack(self, pack: Pack, ignored: Collection[Path], has_installs: bool) -> Pack | None:
+        """Return the pack that is kept, if `pack` is the same but for the `ignored` files."""
         earlier = self._imports.get(pack.name)
         for kept in earlier.packs if earlier else ():
             if kept.source != pack.source or kept.kinds is not pack.kinds:
                 continue
-            if installs and kept.errors():  # It may have lacked a library.
+            if has_installs and kept.errors():  # It may have lacked a library.
                 continue
             if all(pack.source.folder / file in ignored for file in differences(kept.files, pack.files)):
                 return kept
         return None
 
     def keep_only(self, wanted: Collection[Pack]) -> None:
-        """Let go of the packs that have gone live, or that a later edit has superseded."""
-        for name, each in list(self._imports.items()):
-            if not all(pack in wanted for pack in each.packs):
+        """Release the packs that have gone live, or that a later edit has superseded."""
+        for name, pending in list(self._imports.items()):
+            if not all(pack in wanted for pack in pending.packs):
                 self._forget(name, keeping=wanted)
 
     def _forget(self, name: str, keeping: Collection[Pack]) -> None:
@@ -93,6 +96,7 @@ class SlowImports:
 
 
 def still_importing(what: str, place: Path) -> Fault:
-    message = f"importing {what} takes over {PATIENCE:g} s, so the edit is not live yet"
+    """Return the fault of an edit whose import has not ended."""
+    message = f"importing {what} takes over {IMPORT_TIMEOUT:g} s, so the edit is not live yet"
     hint = "It goes live when the import ends. If that hangs, move slow work out of the top of the modules, and save."
     return Fault("slow-import", message, hint, str(place))

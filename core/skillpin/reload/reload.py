@@ -8,17 +8,17 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from importlib import invalidate_caches
 from pathlib import Path
-from typing import Any
 
 from skillpin.errors import CheckError
 from skillpin.faults import Fault, has_errors
 from skillpin.packs.discovery import current_locations, entry_points
 from skillpin.packs.lock import LOCK_FILE, read_lock
 from skillpin.packs.pack import Pack
-from skillpin.packs.registry import Found, distinct
+from skillpin.packs.registry import LazyPack, distinct
 from skillpin.packs.snapshot import differences
-from skillpin.pins import NAME
+from skillpin.pins import NAME, Pin
 from skillpin.reload.imports import SlowImports, still_importing
+from skillpin.state import EventData
 from skillpin.workspace.checking import check_flows, check_packs
 from skillpin.workspace.settings import read_settings
 from skillpin.workspace.workspace import Workspace, discover
@@ -27,9 +27,19 @@ from skillpin.yaml.loader import yaml_bytes
 
 @dataclass
 class Reload:
-    """Call `read`, then `check`. `held` maps what is kept at its last good state to the faults of its newest.
+    """Builds the next workspace. Call `read`, and then `check`.
 
-    `changed` are the areas that differ since `old` was read, and `busy` the files that are written all the time.
+    Attributes:
+        old: The workspace that is serving.
+        changed: The watched areas that differ since `old` was read.
+        held: What stays at its last good state (a pack, a flow, the settings or the lock), with its newest faults.
+        busy: The files that are written all the time.
+        new: The next workspace.
+        files: The files that have changed.
+        packs: The names of the packs that have changed.
+        fresh: The packs that were read anew.
+        has_losses: Something has gone or is empty, which may be the first half of a save.
+        is_refused: The settings or the lock have new faults.
     """
 
     old: Workspace
@@ -44,39 +54,45 @@ class Reload:
     has_losses: bool = False
     is_refused: bool = False
 
-    def read(self, installs: bool, other_flows: Mapping[Path, str]) -> None:
-        """Take the snapshots. Nothing is imported yet. `other_flows` lie elsewhere; each has its text at first use."""
+    def read(self, *, has_installs: bool, other_flows: Mapping[Path, str]) -> None:
+        """Take the snapshots. Nothing is imported yet.
+
+        Args:
+            has_installs: Something was installed or removed, so the entry points are read again.
+            other_flows: The flows outside the project's folders, each with its text at first use.
+        """
         old = self.new = self.old
         is_lock_held = LOCK_FILE in self.held
-        with self._holding("skillpin.yaml"):
+        with self._holding_on_fault("skillpin.yaml"):
             settings = read_settings(old.root, old.plugins.sections())
             if settings.data != old.settings.data:
                 self.files.append(old.root / "skillpin.yaml")
                 self.new = old.with_settings(settings)
-        with self._holding(LOCK_FILE):
+        with self._holding_on_fault(LOCK_FILE):
             lock = read_lock(old.root) if is_lock_held or old.root / LOCK_FILE in self.changed else old.registry.lock
             if lock != old.registry.lock:
                 self.files.append(old.root / LOCK_FILE)
                 self.new = self.new.under(lock, old.registry.is_strict)
-        self._read_packs(installs)
+        self._read_packs(has_installs)
         self._read_flows(other_flows)
         self.has_losses |= any(map(_is_gone, self.files))
 
-    def _read_packs(self, installs: bool) -> None:
+    def _read_packs(self, has_installs: bool) -> None:
         before = self.old.registry
-        if installs:
+        if has_installs:
             invalidate_caches()
             points = entry_points()
             self.new = replace(self.new, points=points, locations=current_locations(points))
-        found = self._keeping_names(discover(self.new))
+        found = self._with_old_names(discover(self.new))
         for name in self.held.keys() - found.keys():
             if NAME.fullmatch(name):  # A pack that was removed before it ever went live.
                 del self.held[name]
         for name in sorted(found.keys() | before.found.keys()):
-            earlier, now = before.found.get(name, ()), distinct(found.pop(name, ()))
-            is_retried = name in self.held and not any(each.source.folder in self.changed for each in now)
+            earlier = before.found.get(name, ())
+            now = distinct(found.pop(name, ()))
+            is_retried = name in self.held and not any(lazy.source.folder in self.changed for lazy in now)
             if name not in self.new.settings.disabled:
-                now = [self._current(each, earlier, installs) for each in now]
+                now = [self._current(lazy, earlier, has_installs) for lazy in now]
             self._compare(name, _loaded(earlier), _loaded(now), is_retried)
             if now:
                 found[name] = now
@@ -85,6 +101,7 @@ class Reload:
         self.new = replace(self.new, registry=replace(self.new.registry, found=found, stored=stored))
 
     def _compare(self, name: str, was: set[Pack], now: set[Pack], is_retried: bool) -> None:
+        """Note what differs between the packs of one name."""
         if was != now:
             self.packs.append(name)
             self.fresh += now - was
@@ -94,35 +111,39 @@ class Reload:
             changed = [] if is_retried else differences(_hashes(was), _hashes(now))
             self.files += [Path(file) for file in changed if file not in built or Path(file).exists()]
 
-    def _keeping_names(self, found: dict[str, list[Found]]) -> dict[str, list[Found]]:
-        """A pack whose pack.yaml is too broken to tell its name has not been renamed."""
-        names = {pack.source.folder: pack.name for pack in self.old.registry.loaded() if pack.digest}
-        reader, named = self.new.registry.reader, defaultdict(list)
-        for each in (each for same_name in found.values() for each in same_name):
-            name = each.name if each.is_remote else names.get(each.source.folder, each.name)
-            is_lost = name != each.name and not reader.read(each.source).digest
-            named[name if is_lost else each.name].append(
-                Found.at(replace(each.source, name=name), reader) if is_lost else each
-            )
-        return dict(named)
+    def _with_old_names(self, found: dict[str, list[LazyPack]]) -> dict[str, list[LazyPack]]:
+        """Give a pack its old name back if its pack.yaml is too broken to tell it. Such a pack has not been renamed."""
+        old_names = {pack.source.folder: pack.name for pack in self.old.registry.loaded() if pack.digest}
+        reader = self.new.registry.reader
+        by_name = defaultdict(list)
+        for same_name in found.values():
+            for lazy in same_name:
+                old_name = lazy.name if lazy.is_remote else old_names.get(lazy.source.folder, lazy.name)
+                if old_name != lazy.name and not reader.read(lazy.source).digest:
+                    by_name[old_name].append(LazyPack.at(replace(lazy.source, name=old_name), reader))
+                else:
+                    by_name[lazy.name].append(lazy)
+        return dict(by_name)
 
-    def _current(self, found: Found, earlier: Iterable[Found], installs: bool) -> Found:
-        """The earlier one if nothing about the pack has changed, so that it stays imported."""
+    def _current(self, found: LazyPack, earlier: Iterable[LazyPack], has_installs: bool) -> LazyPack:
+        """Return the earlier pack if nothing about it has changed, so that it stays imported. Otherwise read it anew."""
         is_same_reader = self.new.registry.reader is self.old.registry.reader
         if found.is_remote:
             is_same = self.new.settings.isolated[found.name] == self.old.settings.isolated.get(found.name)
             return next(iter(earlier)) if is_same and is_same_reader else found
-        twin = next((each for each in earlier if each.loaded and each.source == found.source and is_same_reader), None)
-        if installs and twin and twin.pack.errors():  # It may have lacked a library.
-            twin = None
-        # What held an edit back may have been mended elsewhere, so that is always tried again.
-        elif twin and found.source.folder not in self.changed and found.name not in self.held:
-            return twin
+        same = None
+        if is_same_reader:
+            same = next((lazy for lazy in earlier if lazy.loaded and lazy.source == found.source), None)
+        if has_installs and same and same.pack.errors():  # It may have lacked a library.
+            same = None
+        # What held an edit back may have been fixed elsewhere, so that is always tried again.
+        elif same and found.source.folder not in self.changed and found.name not in self.held:
+            return same
         self.held.pop(found.name, None)
-        pack = self.new.registry.reader.read(found.source, twin.loaded if twin else None)
-        if twin and (twin.pack.digest, twin.pack.faults) == (pack.digest, pack.faults):
-            return twin
-        found.loaded = self.imports.twin(pack, self.busy, installs) or pack
+        pack = self.new.registry.reader.read(found.source, same.loaded if same else None)
+        if same and (same.pack.digest, same.pack.faults) == (pack.digest, pack.faults):
+            return same
+        found.loaded = self.imports.same_pack(pack, self.busy, has_installs) or pack
         return found
 
     def _read_flows(self, others: Mapping[Path, str]) -> None:
@@ -138,43 +159,51 @@ class Reload:
         self.new = replace(self.new, contents=contents)
 
     def check(self) -> None:
-        """Import and check what changed.
-
-        Each pack and each flow that an edit broke goes back to its last good state.
-        """
+        """Import and check what changed. Each pack or flow that an edit broke goes back to its last good state."""
         for name in self.packs:
-            self.held.pop(name, None)
-            if faults := self._reasons_to_hold(name):
-                self.held[name] = faults
-                found = {each: same_name for each, same_name in self.new.registry.found.items() if each != name}
-                if name in self.old.registry.found:
-                    found[name] = self.old.registry.found[name]
-                self.new = replace(self.new, registry=replace(self.new.registry, found=found))
+            self._check_pack(name)
         for path, content in self.old.contents.items():
             if self.new.contents.get(path, content) != content:
-                kept = replace(self.new, contents={**self.new.contents, path: content})
-                faults_of_flow = self.imports.faults(partial(_newly_broken, path, self.new, kept))
-                if faults_of_flow is None:
-                    faults_of_flow = [still_importing("the packs of this flow", path)]
-                if faults_of_flow:
-                    self.held[str(path)], self.new = faults_of_flow, kept
+                self._check_flow(path, content)
+
+    def _check_pack(self, name: str) -> None:
+        self.held.pop(name, None)
+        faults = self._reasons_to_hold(name)
+        if not faults:
+            return
+        self.held[name] = faults
+        found = {other: packs for other, packs in self.new.registry.found.items() if other != name}
+        if name in self.old.registry.found:
+            found[name] = self.old.registry.found[name]
+        self.new = replace(self.new, registry=replace(self.new.registry, found=found))
+
+    def _check_flow(self, path: Path, old_content: bytes) -> None:
+        unedited = replace(self.new, contents={**self.new.contents, path: old_content})
+        faults = self.imports.faults(partial(_newly_broken, path, self.new, unedited))
+        if faults is None:
+            faults = [still_importing("the packs of this flow", path)]
+        if faults:
+            self.held[str(path)] = faults
+            self.new = unedited
 
     def _reasons_to_hold(self, name: str) -> list[Fault]:
-        """The faults for which the packs of this name stay as they were. Empty if they can go live."""
+        """Return the faults for which the packs of this name stay as they were. Only new errors count."""
         packs = [pack for pack in self.fresh if pack.name == name]
-        if faults := self._store(packs) or _lost_skills(_loaded(self.old.registry.found.get(name, ())), packs):
+        serving = _loaded(self.old.registry.found.get(name, ()))
+        if faults := self._store(packs) or _lost_skills(serving, packs):
             return faults
         errors = self.imports.faults(partial(_errors, self.new, name, packs), name, packs)
         if errors is None:
             return [still_importing(f'pack "{name}"', packs[0].source.folder if packs else self.new.root)]
         earlier = self.old.registry.packs(name) if errors else []
-        if not any(pack.digest for pack in earlier):
+        if not any(pack.digest for pack in earlier):  # No errors, or no good state to go back to.
             return []
         known = self.imports.faults(partial(_errors, self.old, name, earlier)) or []
         return errors if _keys(errors) - _keys(known) else []
 
     @contextmanager
-    def _holding(self, name: str) -> Iterator[None]:
+    def _holding_on_fault(self, name: str) -> Iterator[None]:
+        """Keep the last good state of the file `name` if the block raises `CheckError`."""
         before = self.held.pop(name, None)
         try:
             yield
@@ -183,34 +212,35 @@ class Reload:
             self.is_refused |= before != error.faults
 
     def store(self) -> None:
-        """Write the snapshots ahead of `check`, which tells of those that cannot be written."""
+        """Write the snapshots ahead of `check`, which reports those that cannot be written."""
         self._store(self.fresh)
 
     def _store(self, packs: Iterable[Pack]) -> list[Fault]:
         try:
             for pack in set(packs) - self.imports.packs:
                 if pack.digest:
-                    _ = pack.folder
+                    pack.store_snapshot()
         except CheckError as error:
             return error.faults
         return []
 
-    def summary(self) -> dict[str, Any]:
-        was, now = (
-            {pin for name in self.packs for pack in side.registry.packs(name) for pin in pack.skills}
-            for side in (self.old, self.new)
-        )
+    def summary(self) -> EventData:
+        """Describe what has changed, for the event of this reload."""
+        before, after = self._pins_in(self.old), self._pins_in(self.new)
         return {
             "files": sorted(map(str, self.files)),
             "packs": [name for name in self.packs if name not in self.held],
-            "added": sorted(map(str, now - was)),
-            "removed": sorted(map(str, was - now)),
+            "added": sorted(map(str, after - before)),
+            "removed": sorted(map(str, before - after)),
             "held": sorted(self.held),
         }
 
+    def _pins_in(self, workspace: Workspace) -> set[Pin]:
+        return {pin for name in self.packs for pack in workspace.registry.packs(name) for pin in pack.skills}
 
-def _loaded(found: Iterable[Found]) -> set[Pack]:
-    return {each.loaded for each in found if each.loaded}
+
+def _loaded(found: Iterable[LazyPack]) -> set[Pack]:
+    return {lazy.loaded for lazy in found if lazy.loaded}
 
 
 def _hashes(packs: Iterable[Pack]) -> dict[str, str]:
@@ -218,7 +248,7 @@ def _hashes(packs: Iterable[Pack]) -> dict[str, str]:
 
 
 def _is_gone(path: Path) -> bool:
-    """An empty file counts, since a save begins by emptying it."""
+    """Return whether a file is missing or empty. A save begins by emptying it."""
     try:
         return not path.stat().st_size
     except OSError:
@@ -227,22 +257,26 @@ def _is_gone(path: Path) -> bool:
 
 def _errors(workspace: Workspace, name: str, packs: list[Pack]) -> list[Fault]:
     faults = check_packs(workspace.registry, packs)
-    return [*workspace.registry.clashes(name), *(fault for fault in faults if fault.severity == "error")]
+    return [*workspace.registry.name_clashes(name), *(fault for fault in faults if fault.severity == "error")]
 
 
 def _newly_broken(flow: Path, edited: Workspace, unedited: Workspace) -> list[Fault]:
-    """The faults of an edited flow, if it has errors and would have none without the edit."""
+    """Return the faults of an edited flow, if it has errors and would have none without the edit."""
     faults = list(check_flows(edited, [flow]))
     return faults if has_errors(faults) and not has_errors(check_flows(unedited, [flow])) else []
 
 
 def _lost_skills(was: Collection[Pack], now: Collection[Pack]) -> list[Fault]:
-    """The warnings by which `build` leaves out the file of a skill that is serving, as errors."""
+    """Return errors if a pack that a plugin builds has lost a skill that is serving.
+
+    `PackSource.build` only warns when it leaves a broken file out. For a serving skill, that must hold the edit back.
+    """
     built = [pack for pack in now if pack.source.build and pack.digest]
-    if not built or {pin for pack in was for pin in pack.skills} <= {pin for pack in now for pin in pack.skills}:
+    lost_pins = {pin for pack in was for pin in pack.skills} - {pin for pack in now for pin in pack.skills}
+    if not built or not lost_pins:
         return []
-    lost = [Path(file) for file in _hashes(was).keys() - _hashes(now).keys()]
-    places = {place for file in lost for place in (file, *file.parents)} - {pack.source.folder for pack in built}
+    lost_files = [Path(file) for file in _hashes(was).keys() - _hashes(now).keys()]
+    places = {place for file in lost_files for place in (file, *file.parents)} - {pack.source.folder for pack in built}
     return [
         replace(fault, severity="error")
         for pack in built

@@ -16,19 +16,19 @@ Validator = jsonschema_rs.Draft202012Validator
 # What each keyword asks for, in words. `{}` stands for its value.
 CONSTRAINTS = {
     "minimum": "at least {}",
-    "maximum": "at limit {}",
+    "maximum": "at most {}",
     "exclusiveMinimum": "more than {}",
     "exclusiveMaximum": "less than {}",
     "multipleOf": "a multiple of {}",
     "minLength": "at least {} characters",
-    "maxLength": "at limit {} characters",
+    "maxLength": "at most {} characters",
     "pattern": "text matching {}",
     "format": "the format {}",
     "minItems": "at least {} items",
-    "maxItems": "at limit {} items",
+    "maxItems": "at most {} items",
     "uniqueItems": "items that all differ",
     "minProperties": "at least {} fields",
-    "maxProperties": "at limit {} fields",
+    "maxProperties": "at most {} fields",
     "const": "{}",
 }
 

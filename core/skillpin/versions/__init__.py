@@ -1,1 +1,1 @@
-"""Locking, syncing, comparing and moving versions."""
+"""The commands on versions: `lock`, `sync`, `diff` and `upgrade`."""

@@ -22,34 +22,37 @@ from skillpin.workspace.workspace import Workspace
 
 
 def diff(workspace: Workspace, old: str, new: str) -> Report:
-    before, after = _side(workspace, old), _side(workspace, new)
+    """Compare two pins, pack folders or wheels."""
+    before, after = _read_side(workspace, old), _read_side(workspace, new)
     found = _Findings()
     if isinstance(before, Pack) and isinstance(after, Pack):
         found.compare_packs(before, after)
     else:
-        first, second = _skill_of(before, after), _skill_of(after, before)
-        found.add(second.pin.name, found.compare_skills(first, second))
+        old_skill, new_skill = _skill_of(before, after), _skill_of(after, before)
+        found.add(new_skill.pin.name, found.compare_skills(old_skill, new_skill))
     rows = [{"skill": name, "bump": change.bump, "message": change.message} for name, change in found.changes]
-    return Report(
-        {"bump": bump_of(change for _, change in found.changes), "changes": rows}, list(dict.fromkeys(found.faults))
-    )
+    bump = bump_of(change for _, change in found.changes)
+    return Report({"bump": bump, "changes": rows}, list(dict.fromkeys(found.faults)))
 
 
 @dataclass
 class _Findings:
+    """The changes that were found, each with the name of its skill, and the faults of the version numbers."""
+
     changes: list[tuple[str | None, Change]] = field(default_factory=list)
     faults: list[Fault] = field(default_factory=list)
 
     def add(self, name: str | None, found: list[Change]) -> None:
+        """Add changes of the skill with this name, or of the pack as a whole, each once."""
         self.changes += [(name, change) for change in found if (name, change) not in self.changes]
 
     def compare_skills(self, old: Skill, new: Skill) -> list[Change]:
+        """Return the changes between two skills, and check that their versions cover them."""
         found = changes(contract_of(old), contract_of(new))
-        # Words and code may be mended under a skill's old version. The pack's version covers that.
+        # Words and code may be fixed under a skill's old version. The pack's version covers that.
         if old.pin.name == new.pin.name:
-            self.enforce(
-                old.pin.name, old.pin.version, new.pin.version, [change for change in found if change.bump != "patch"]
-            )
+            beyond_patch = [change for change in found if change.bump != "patch"]
+            self.enforce(old.pin.name, old.pin.version, new.pin.version, beyond_patch)
         if difference := implementations.compare(old, new):
             subject = f"the code under {new.pin}" if old.pin == new.pin else "the implementation"
             found.append(Change("patch", difference.in_words(subject)))
@@ -60,94 +63,96 @@ class _Findings:
         return found
 
     def compare_packs(self, old: Pack, new: Pack) -> None:
-        for pin, skill in old.skills.items():
-            later = [each for each in _versions(new, pin) if version_key(each) >= version_key(pin.version)]
-            heir = later[0] if later else next(iter(_versions(new, pin)[-1:]), None)
-            if heir:
-                self.add(pin.name, self.compare_skills(skill, new.skills[Pin(new.name, pin.skill, heir)]))
-            else:
-                self.add(pin.name, [Change("major", f"version {pin.version} was removed, and no other replaces it")])
-        for pin, skill in new.skills.items():
-            earlier = [each for each in _versions(old, pin) if version_key(each) <= version_key(pin.version)]
-            if not _versions(old, pin):
-                self.add(pin.name, [Change("minor", f"it is new, at {pin.version}")])
-            elif earlier and earlier[-1] != pin.version:
-                found = self.compare_skills(old.skills[Pin(old.name, pin.skill, earlier[-1])], skill)
-                is_beside = earlier[-1] in _versions(new, pin)
-                self.add(
-                    pin.name,
-                    [Change("minor", f"version {pin.version} is new, beside {earlier[-1]}")] if is_beside else found,
-                )
-        edited = [
-            name for name in differences(old.files, new.files) if Path(name).name not in (*PACK_FILES, *SKILL_FILES)
-        ]
-        if not self.changes and (edited or (old.version == new.version and old.digest != new.digest)):
-            self.add(
-                None,
-                [
-                    Change(
-                        "patch",
-                        f"no contract changed, but {listed(edited or differences(old.files, new.files), 5)} did",
-                    )
-                ],
-            )
+        """Add the changes between two packs, and check that their versions cover them."""
+        for skill in old.skills.values():
+            self.add(skill.pin.name, self._compare_with_successor(skill, new))
+        for skill in new.skills.values():
+            self.add(skill.pin.name, self._compare_with_predecessor(skill, old))
+
+        changed = differences(old.files, new.files)
+        edited = [name for name in changed if Path(name).name not in (*PACK_FILES, *SKILL_FILES)]
+        differs_under_same_version = old.version == new.version and old.digest != new.digest
+        if not self.changes and (edited or differs_under_same_version):
+            self.add(None, [Change("patch", f"no contract changed, but {listed(edited or changed, 5)} did")])
         if old.name == new.name:
             self.enforce(f'pack "{new.name}"', old.version, new.version, [change for _, change in self.changes])
 
+    def _compare_with_successor(self, skill: Skill, new: Pack) -> list[Change]:
+        """Compare an old skill with the same version in the new pack, or else the next one, or else the newest."""
+        pin = skill.pin
+        versions = _versions(new, pin)
+        if not versions:
+            return [Change("major", f"version {pin.version} was removed, and no other replaces it")]
+        later = (version for version in versions if version_key(version) >= version_key(pin.version))
+        return self.compare_skills(skill, new.skills[Pin(new.name, pin.skill, next(later, versions[-1]))])
+
+    def _compare_with_predecessor(self, skill: Skill, old: Pack) -> list[Change]:
+        """Compare a new version of a skill with the one before it in the old pack."""
+        pin = skill.pin
+        versions = _versions(old, pin)
+        if not versions:
+            return [Change("minor", f"it is new, at {pin.version}")]
+        earlier = [version for version in versions if version_key(version) <= version_key(pin.version)]
+        if not earlier or earlier[-1] == pin.version:
+            return []
+        found = self.compare_skills(old.skills[Pin(old.name, pin.skill, earlier[-1])], skill)
+        if earlier[-1] in _versions(skill.pack, pin):  # The old version is still there, so its users lose nothing.
+            return [Change("minor", f"version {pin.version} is new, beside {earlier[-1]}")]
+        return found
+
     def enforce(self, what: str, old: str, new: str, found: list[Change]) -> None:
+        """Add a fault if the step from version `old` to `new` is too small for these changes."""
         sure = bump_of(change for change in found if change.bump != "unknown")
         if not is_enough(old, new, sure):
             message = f"{what} goes from {old} to {new}, which is too small for a {sure} change"
             self.faults.append(Fault("version-too-small", message, f"Use {version_after(old, sure)}."))
         elif bump_of(found) == "unknown" and not is_enough(old, new, "major"):
             message = f"the rules cannot tell whether the change to {what} breaks callers"
-            self.faults.append(
-                Fault("unknown-change", message, f"If it may, use {version_after(old, 'major')}.", severity="warning")
-            )
+            hint = f"If it may, use {version_after(old, 'major')}."
+            self.faults.append(Fault("unknown-change", message, hint, severity="warning"))
 
 
 def _versions(pack: Pack, pin: Pin) -> list[str]:
-    return sorted((each.version for each in pack.skills if each.skill == pin.skill), key=version_key)
+    return sorted((other.version for other in pack.skills if other.skill == pin.skill), key=version_key)
 
 
 def _skill_of(side: Skill | Pack, other: Skill | Pack) -> Skill:
-    """A pack that is compared with a pin stands for its newest version of that skill."""
+    """Return the skill that one side stands for. For a pack, that is its newest version of the other side's skill."""
     if isinstance(side, Skill):
         return side
     assert isinstance(other, Skill)
     if not (versions := _versions(side, other.pin)):
-        raise CheckError(
-            Fault("unknown-skill", f'pack "{side.name}" has no skill "{other.pin.skill}"', "Compare two packs instead.")
-        )
+        message = f'pack "{side.name}" has no skill "{other.pin.skill}"'
+        raise CheckError(Fault("unknown-skill", message, "Compare two packs instead."))
     return side.skills[Pin(side.name, other.pin.skill, newest(versions))]
 
 
-def _side(workspace: Workspace, target: str) -> Skill | Pack:
-    path = Path(target)
-    if not path.exists() and Pin.parse(target):
-        side: Skill | Pack = workspace.skill(target)
+def _read_side(workspace: Workspace, target: str) -> Skill | Pack:
+    """Return the skill or the pack that an argument names. Raise `CheckError` if it has errors."""
+    side: Skill | Pack
+    if not Path(target).exists() and Pin.parse(target):
+        side = workspace.skill(target)
+        faults = list(side.faults)
     else:
-        with unpacked(path) as folder:
-            folders = list(pack_folders([folder]))
-            if len(folders) != 1:
-                hint = "Give a pin, a wheel, or the folder of one pack."
-                raise CheckError(
-                    Fault(
-                        "missing-pack", f"there {'are several packs' if folders else 'is no pack'} here", hint, target
-                    )
-                )
-            side = workspace.registry.reader.read(folder_pack(folders[0]))
-    faults = list(side.faults) + [
-        fault for skill in (side.skills.values() if isinstance(side, Pack) else ()) for fault in skill.faults
-    ]
+        side = _read_pack(workspace, target)
+        faults = [*side.faults, *(fault for skill in side.skills.values() for fault in skill.faults)]
     if has_errors(faults):
         raise CheckError(faults)
     return side
 
 
+def _read_pack(workspace: Workspace, target: str) -> Pack:
+    with unpacked(Path(target)) as folder:
+        folders = list(pack_folders([folder]))
+        if len(folders) != 1:
+            message = "there are several packs here" if folders else "there is no pack here"
+            raise CheckError(Fault("missing-pack", message, "Give a pin, a wheel, or the folder of one pack.", target))
+        return workspace.registry.reader.read(folder_pack(folders[0]))
+
+
 @contextmanager
 def unpacked(path: Path) -> Iterator[Path]:
-    """A wheel's files, or a folder as it is."""
+    """Give a folder as it is, or a wheel unpacked into a temporary one."""
     if not path.is_file():
         yield path
         return
@@ -155,12 +160,10 @@ def unpacked(path: Path) -> Iterator[Path]:
         try:
             with zipfile.ZipFile(path) as wheel:
                 if sum(entry.file_size for entry in wheel.infolist()) > 2 * limits.PACK_BYTES:
-                    raise CheckError(
-                        Fault("limit", "the wheel is too large to hold a pack", "Compare the folders.", str(path))
-                    )
+                    message = "the wheel is too large to hold a pack"
+                    raise CheckError(Fault("limit", message, "Compare the folders.", str(path)))
                 wheel.extractall(folder)
         except (OSError, zipfile.BadZipFile) as error:
-            raise CheckError(
-                Fault("bad-wheel", f"cannot read it as a wheel: {error}", "Give a .whl file.", str(path))
-            ) from None
+            message = f"cannot read it as a wheel: {error}"
+            raise CheckError(Fault("bad-wheel", message, "Give a .whl file.", str(path))) from None
         yield Path(folder)

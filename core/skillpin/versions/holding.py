@@ -1,4 +1,4 @@
-"""Why `upgrade` leaves a pin as it is, when no flow stands in the way."""
+"""Explains why `upgrade` leaves a pin as it is, when no flow stands in the way."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -12,7 +12,7 @@ from skillpin.workspace.workspace import Workspace
 def held_back(
     workspace: Workspace, pins: Iterable[Pin], others: Mapping[Pin, Sequence[Path]]
 ) -> Iterator[tuple[Pin, str]]:
-    """Give a reason for each of these pins that a user may have expected to move.
+    """Yield a reason for each of these pins that a user may have expected to move.
 
     `others` has, for each pin, the flows that use it and were not chosen with `--flow`.
     """
@@ -48,12 +48,14 @@ def _code_reason(registry: Registry, pin: Pin, others: Sequence[Path]) -> str | 
         return None
     if not packs:
         return f'pack "{pin.pack}" is not installed, so only its locked code is at hand'
-    locked, pack = registry.lock.snapshots[entry.digest], packs[0]
-    at_hand = f"the {'working pack' if pack.source.origin == 'working' else 'installed release'}, {pack.version},"
+    locked = registry.lock.snapshots[entry.digest]
+    pack = packs[0]
+    sort = "working pack" if pack.source.origin == "working" else "installed release"
+    available = f"the {sort}, {pack.version},"
     if version_key(pack.version) < version_key(locked.version):
-        return f"{at_hand} is older than the locked {locked.version}"
-    if not any(each.name == pin.name for each in pack.skills):
-        return f"{at_hand} no longer has this skill"
+        return f"{available} is older than the locked {locked.version}"
+    if not any(offered.name == pin.name for offered in pack.skills):
+        return f"{available} no longer has this skill"
     if pin in pack.skills and others:
         users = f"{listed(map(shown_path, others), 5)} {'uses' if len(others) == 1 else 'use'}"
         remedy = f"To move it to pack version {pack.version} for all, leave out --flow"

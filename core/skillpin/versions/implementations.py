@@ -1,4 +1,4 @@
-"""How the implementations of two skills differ, in words."""
+"""Compares the implementations of two skills: their files, their keys, and the skills that they use."""
 
 import posixpath
 from dataclasses import dataclass, field
@@ -11,7 +11,7 @@ from skillpin.packs.snapshot import differences
 from skillpin.pins import Pin
 from skillpin.values import is_same
 
-_MOST_NAMED = 5
+_MAX_NAMED = 5
 
 
 @dataclass
@@ -25,9 +25,10 @@ class Difference:
         return bool(self.known or self.possible)
 
     def in_words(self, subject: str) -> str:
+        """Return a sentence that says how `subject` changed."""
         if self.known:
-            return f"{subject} changed: {listed(self.known, _MOST_NAMED)}"
-        return f"{subject} may have changed, since it may read {listed(self.possible, _MOST_NAMED)}"
+            return f"{subject} changed: {listed(self.known, _MAX_NAMED)}"
+        return f"{subject} may have changed, since it may read {listed(self.possible, _MAX_NAMED)}"
 
 
 def compare(old: Skill, new: Skill) -> Difference:
@@ -46,16 +47,18 @@ def compare(old: Skill, new: Skill) -> Difference:
 
 
 def _compare_used(pin: Pin, old: Skill | None, new: Skill | None) -> Difference:
+    """Compare two versions of a skill that is used. Its contract counts too, and so does its absence."""
     if not old or not new or changes(contract_of(old), contract_of(new)):
         return Difference([str(pin)])
     return _compare_alone(old, new)
 
 
 def _compare_alone(old: Skill, new: Skill) -> Difference:
+    """Compare the files and the keys of two skills, leaving aside the skills that they use."""
     if (old.pack.digest, old.file) == (new.pack.digest, new.file):
         return Difference()
     # A file of the old skill's own folder comes last, so that it wins over the one that it stands for.
-    reached = sorted(files_of(old).items(), key=lambda each: _counterpart(each[0], old, new) != each[0])
+    reached = sorted(files_of(old).items(), key=lambda entry: _counterpart(entry[0], old, new) != entry[0])
     before = {_counterpart(file, old, new): (old.pack.files[file], is_known) for file, is_known in reached}
     after = {file: (new.pack.files[file], is_known) for file, is_known in files_of(new).items()}
     found = Difference()
@@ -63,7 +66,8 @@ def _compare_alone(old: Skill, new: Skill) -> Difference:
         old_hash, was_known = before.get(file) or (old.pack.files.get(_counterpart(file, new, old)), False)
         new_hash, is_known = after.get(file) or (new.pack.files.get(file), False)
         if old_hash != new_hash:
-            (found.known if was_known or is_known else found.possible).append(file)
+            files = found.known if was_known or is_known else found.possible
+            files.append(file)
     old_keys, new_keys = keys_of(old), keys_of(new)
     for key in dict.fromkeys([*old_keys, *new_keys]):
         if not is_same(old_keys.get(key), new_keys.get(key)):

@@ -15,7 +15,7 @@ from skillpin.packs.lock import LOCK_FILE, Lock, read_lock
 from skillpin.packs.pack import Skill
 from skillpin.packs.registry import breaking_change
 from skillpin.packs.snapshot import DIGEST, take_snapshot
-from skillpin.packs.store import is_faithful, place_snapshot
+from skillpin.packs.store import is_intact, place_snapshot
 from skillpin.versions.report import Report
 from skillpin.workspace.workspace import Workspace
 
@@ -25,13 +25,17 @@ _GIT_FILES = {".gitattributes": "* -text\n", ".gitignore": "!*\n.draft-*\n__pyca
 
 
 def lock(workspace: Workspace, force: bool, vendor: bool) -> Report:
+    """Lock every pin of the project's flows.
+
+    `force` accepts a breaking change under a locked version. `vendor` copies the code that no index has into the project.
+    """
     with editing(workspace.store.home):
         old = read_lock(workspace.root)
         workspace = workspace.under(old)
-        flows, faults = plan_all(workspace, {})
-        skills = reached(flows.values())
+        flows, faults = compile_flows(workspace, {})
+        skills = skills_reached(flows.values())
         faults = [fault for fault in faults if fault.code != "breaking-change"]
-        for fault in broken_promises(skills, old):
+        for fault in breaking_changes(skills, old):
             hint = f"{fault.hint} Or accept the change with `skillpin lock --force`."
             faults.append(fault.as_warning() if force else replace(fault, hint=hint))
         if has_errors(faults):
@@ -48,13 +52,13 @@ def lock(workspace: Workspace, force: bool, vendor: bool) -> Report:
         "refreshed": refreshed,
     }
     data = {name: sorted(map(str, pins)) for name, pins in groups.items()}
-    return Report({**data, "vendored": vendored}, in_order([*faults, *_on_no_index(workspace, new)]))
+    return Report({**data, "vendored": vendored}, in_order([*faults, *_warn_of_unpublished(workspace, new)]))
 
 
-def plan_all(
-    workspace: Workspace, contents: Mapping[Path, bytes], load: bool = True
+def compile_flows(
+    workspace: Workspace, contents: Mapping[Path, bytes], *, load: bool = True
 ) -> tuple[dict[Path, Flow], list[Fault]]:
-    """The project's flows that can be read, and all their faults. `contents` stand in for files."""
+    """Return the project's flows that can be read, and all their faults. `contents` stand in for files."""
     flows, faults = {}, []
     for path in dict.fromkeys([*workspace.flows(), *contents]):
         try:
@@ -65,48 +69,54 @@ def plan_all(
     return flows, faults
 
 
-def reached(flows: Iterable[Flow]) -> list[Skill]:
-    """One skill for each pin.
+def skills_reached(flows: Iterable[Flow]) -> list[Skill]:
+    """Return one skill for each pin that these flows reach.
 
     A pin that is used from outside its pack outranks the same pin inside another snapshot.
     """
     every = list(flows)
-    inner = {skill.pin: skill for flow in every for skill in flow.skills}
-    return list({**inner, **{skill.pin: skill for flow in every for skill in flow.resolved}}.values())
+    skills = {skill.pin: skill for flow in every for skill in flow.skills}
+    skills |= {skill.pin: skill for flow in every for skill in flow.resolved}
+    return list(skills.values())
 
 
-def broken_promises(skills: Iterable[Skill], old: Lock) -> Iterator[Fault]:
-    return filter(None, (breaking_change(skill, old.pins[skill.pin]) for skill in skills if skill.pin in old.pins))
+def breaking_changes(skills: Iterable[Skill], old: Lock) -> Iterator[Fault]:
+    """Yield a fault for each skill whose contract breaks, or may break, the one that is locked for its version."""
+    for skill in skills:
+        if skill.pin in old.pins and (fault := breaking_change(skill, old.pins[skill.pin])):
+            yield fault
 
 
 def save(workspace: Workspace, new: Lock, skills: Iterable[Skill], flows: Mapping[Path, bytes]) -> None:
-    """The snapshots are in the store before the lock names them."""
+    """Write the lock and these flow files together. The snapshots are in the store before the lock names them."""
     for skill in skills:
-        _ = skill.pack.folder
-    enrol(workspace)
+        skill.pack.store_snapshot()
+    register_project(workspace)
     rewrite(workspace.store.home, {workspace.root / LOCK_FILE: new.text().encode(), **flows})
 
 
-def enrol(workspace: Workspace) -> None:
-    """Projects may share a SKILLPIN_HOME. Each leaves its address there, so that `gc` respects every lock."""
-    home = workspace.store.home
-    if not home.path.is_relative_to(workspace.root):
-        with home.writing():
-            (home.path / "projects").mkdir(exist_ok=True)
-            (home.path / "projects" / hashlib.sha256(bytes(workspace.root)).hexdigest()[:16]).write_bytes(
-                bytes(workspace.root)
-            )
+def register_project(workspace: Workspace) -> None:
+    """Leave the project's path in a state folder that others may share, so that their `gc` respects its lock."""
+    state = workspace.store.home
+    if state.path.is_relative_to(workspace.root):
+        return
+    root = bytes(workspace.root)
+    folder = state.path / "projects"
+    with state.writing():
+        folder.mkdir(exist_ok=True)
+        (folder / hashlib.sha256(root).hexdigest()[:16]).write_bytes(root)
 
 
 def locked_digests(workspace: Workspace) -> set[str]:
-    """Of this project and of those that share its store, as their files stand now."""
+    """Return the digests that this project locks, and those of the projects that share its store."""
     others = (Path(file.read_text(errors="surrogateescape")) for file in workspace.store.home.path.glob("projects/*"))
     return {digest for root in (workspace.root, *others) for digest in read_lock(root).snapshots}
 
 
 def _vendor(workspace: Workspace, new: Lock, skills: Iterable[Skill]) -> list[str]:
-    folder, home = workspace.root / VENDOR, workspace.store.home
-    wanted = {digest for digest, kept in new.snapshots.items() if kept.origin != "released"}
+    """Copy the snapshots that are on no index into the project, and remove stale copies. Return what is vendored."""
+    folder = workspace.root / VENDOR
+    wanted = {digest for digest, locked in new.snapshots.items() if locked.origin != "released"}
     packs = {skill.pack.digest: skill.pack for skill in skills if skill.pack.digest in wanted}
     try:
         for digest, pack in packs.items():
@@ -114,8 +124,8 @@ def _vendor(workspace: Workspace, new: Lock, skills: Iterable[Skill]) -> list[st
             for name, text in _GIT_FILES.items():
                 with suppress(FileExistsError), (folder / name).open("x") as file:
                     file.write(text)
-            if not is_faithful(folder / digest):
-                place_snapshot(take_snapshot(pack.folder), folder / digest, home)
+            if not is_intact(folder / digest):
+                place_snapshot(take_snapshot(pack.folder), folder / digest, workspace.store.home)
         for entry in folder.glob("*"):
             if entry.name.startswith(".draft-") or (DIGEST.fullmatch(entry.name) and entry.name not in new.snapshots):
                 shutil.rmtree(entry)
@@ -125,20 +135,18 @@ def _vendor(workspace: Workspace, new: Lock, skills: Iterable[Skill]) -> list[st
     return sorted(f"{pack.name} {pack.version}" for pack in packs.values())
 
 
-def _on_no_index(workspace: Workspace, new: Lock) -> Iterator[Fault]:
-    for kept in new.snapshots.values():
-        working = [pack for pack in workspace.registry.packs(kept.pack, "working") if pack.digest == kept.digest]
+def _warn_of_unpublished(workspace: Workspace, new: Lock) -> Iterator[Fault]:
+    """Warn of each locked snapshot that another checkout could not get."""
+    for locked in new.snapshots.values():
+        working = [pack for pack in workspace.registry.packs(locked.pack, "working") if pack.digest == locked.digest]
         is_in_project = any(pack.source.folder.is_relative_to(workspace.root) for pack in working)
-        if kept.origin != "released" and not is_in_project and not (workspace.root / VENDOR / kept.digest).exists():
-            why = (
-                "it was installed from a path or a URL"
-                if kept.origin == "direct" or working
-                else "its working pack has moved on"
-            )
-            hint = f"Other checkouts need it: run `skillpin lock --vendor` and commit {VENDOR}/."
-            yield Fault(
-                "on-no-index",
-                f'no index has the locked code of pack "{kept.pack}" {kept.version}: {why}',
-                hint,
-                severity="warning",
-            )
+        is_vendored = (workspace.root / VENDOR / locked.digest).exists()
+        if locked.origin == "released" or is_in_project or is_vendored:
+            continue
+        if locked.origin == "direct" or working:
+            why = "it was installed from a path or a URL"
+        else:
+            why = "its working pack has moved on"
+        message = f'no index has the locked code of pack "{locked.pack}" {locked.version}: {why}'
+        hint = f"Other checkouts need it: run `skillpin lock --vendor` and commit {VENDOR}/."
+        yield Fault("on-no-index", message, hint, severity="warning")

@@ -8,7 +8,12 @@ from skillpin.faults import Fault
 
 @dataclass(frozen=True)
 class Report:
-    """`data` is the command's `--json` document. An error among `faults` means that some of the work was not done."""
+    """What `lock`, `sync`, `diff`, `upgrade` or `gc` did.
+
+    Attributes:
+        data: The command's `--json` document.
+        faults: Its warnings and errors. An error means that some of the work was not done.
+    """
 
     data: dict[str, Any]
     faults: list[Fault] = field(default_factory=list)

@@ -9,10 +9,10 @@ from pathlib import Path
 from skillpin.errors import CheckError
 from skillpin.faults import Fault, listed
 from skillpin.packs.installers import InstallError, install_commands, run
-from skillpin.packs.lock import LOCK_FILE, Kept, read_lock, short_hashes
+from skillpin.packs.lock import LOCK_FILE, LockedSnapshot, read_lock, short_hashes
 from skillpin.packs.snapshot import Snapshot, differences, libraries_beside, take_snapshot
-from skillpin.packs.store import is_faithful
-from skillpin.versions.locking import VENDOR, enrol
+from skillpin.packs.store import is_intact
+from skillpin.versions.locking import VENDOR, register_project
 from skillpin.versions.report import Report
 from skillpin.workspace.workspace import Workspace
 
@@ -20,21 +20,22 @@ _FROM_INDEX = "The index's"
 
 
 def sync(workspace: Workspace, find_links: Sequence[str]) -> Report:
+    """Get each locked snapshot that the store lacks, and build the environments of isolated packs."""
     if not (workspace.root / LOCK_FILE).exists():
         raise CheckError(Fault("no-lock", f"the project has no {LOCK_FILE}", "Run `skillpin lock` first."))
-    enrol(workspace)
+    register_project(workspace)
     links = [link if "://" in link else os.path.abspath(link) for link in find_links]
     flags = [f"--find-links={link}" for link in links]
     rows, faults = [], []
-    for kept in read_lock(workspace.root).snapshots.values():
-        row = {"pack": kept.pack, "version": kept.version, "digest": kept.digest, "from": "store"}
+    for locked in read_lock(workspace.root).snapshots.values():
+        row = {"pack": locked.pack, "version": locked.version, "digest": locked.digest, "from": "store"}
         rows.append(row)
         try:
-            if not is_faithful(workspace.store.path / kept.digest):
-                row["from"], snapshot = obtain(workspace, kept, flags)
+            if not is_intact(workspace.store.path / locked.digest):
+                row["from"], snapshot = obtain(workspace, locked, flags)
                 workspace.store.put(snapshot)
-            if kept.libraries is not None:
-                pack = workspace.registry.kept(kept, Fault)
+            if locked.libraries is not None:
+                pack = workspace.registry.locked_pack(locked, Fault)
                 environments = workspace.store.environments_for(pack.name)
                 environments.python(pack.source, pack.digest, is_compiled=pack.is_compiled, find_links=links)
         except CheckError as error:
@@ -43,35 +44,45 @@ def sync(workspace: Workspace, find_links: Sequence[str]) -> Report:
     return Report({"snapshots": rows}, faults)
 
 
-def obtain(workspace: Workspace, kept: Kept, flags: list[str]) -> tuple[str, Snapshot]:
+def obtain(workspace: Workspace, locked: LockedSnapshot, flags: list[str]) -> tuple[str, Snapshot]:
+    """Get a locked snapshot: from the vendored copy, an installed pack or the index. `flags` go to the installer.
+
+    Returns:
+        Where it came from, and the snapshot.
+
+    Raises:
+        CheckError: None of them has it. The hint says what was wrong with each.
+    """
     reasons: list[str] = []
-    vendored = workspace.root / VENDOR / kept.digest
-    if vendored.exists() and (snapshot := _verified(vendored, kept, f"The copy in {VENDOR}", reasons)):
+    vendored = workspace.root / VENDOR / locked.digest
+    if vendored.exists() and (snapshot := _verified(vendored, locked, f"The copy in {VENDOR}", reasons)):
         return "vendor", snapshot
-    for found in workspace.registry.found.get(kept.pack, ()):
-        if found.is_remote:
+    for lazy in workspace.registry.found.get(locked.pack, ()):
+        if lazy.is_remote:
             continue
         with suppress(CheckError):
-            beside = libraries_beside(found.source.folder, kept.package, kept.distribution)
-            snapshot = take_snapshot(found.source.folder, found.source.record, beside)
-            if snapshot.digest == kept.digest:
+            beside = libraries_beside(lazy.source.folder, locked.package, locked.distribution)
+            snapshot = take_snapshot(lazy.source.folder, lazy.source.record, beside)
+            if snapshot.digest == locked.digest:
                 return "installed", snapshot
-    if kept.distribution and kept.package and (snapshot := _download(workspace, kept, flags, reasons)):
+    if locked.distribution and locked.package and (snapshot := _download(workspace, locked, flags, reasons)):
         return "index", snapshot
     remedy = "Check your index settings, or name a folder of wheels with --find-links."
-    if kept.origin != "released":
+    if locked.origin != "released":
         remedy = f"It came from no index. Where it is at hand, run `skillpin lock --vendor` and commit {VENDOR}/."
-    name = f'pack "{kept.pack}" {kept.version}' + (f" ({kept.distribution})" if kept.distribution else "")
-    raise CheckError(
-        Fault("sync-failed", f"cannot get the locked code of {name}", "\n".join([*dict.fromkeys(reasons), remedy]))
-    )
+    name = f'pack "{locked.pack}" {locked.version}'
+    if locked.distribution:
+        name += f" ({locked.distribution})"
+    hint = "\n".join([*dict.fromkeys(reasons), remedy])
+    raise CheckError(Fault("sync-failed", f"cannot get the locked code of {name}", hint))
 
 
-def _download(workspace: Workspace, kept: Kept, flags: list[str], reasons: list[str]) -> Snapshot | None:
-    requirement = f"{kept.distribution}=={kept.release}"
+def _download(workspace: Workspace, locked: LockedSnapshot, flags: list[str], reasons: list[str]) -> Snapshot | None:
+    """Return the locked release from the index, or add to `reasons` why not."""
+    requirement = f"{locked.distribution}=={locked.release}"
     # `==1.0.0` prefers a local build such as 1.0.0+corp.1, which may have other code. `===` rules those out.
-    for each in (requirement, requirement.replace("==", "===")):
-        if snapshot := _download_wheel(workspace, kept, each, flags, reasons):
+    for spelling in (requirement, requirement.replace("==", "===")):
+        if snapshot := _download_wheel(workspace, locked, spelling, flags, reasons):
             return snapshot
         if not any(reason.startswith(_FROM_INDEX) for reason in reasons):
             break
@@ -79,7 +90,7 @@ def _download(workspace: Workspace, kept: Kept, flags: list[str], reasons: list[
 
 
 def _download_wheel(
-    workspace: Workspace, kept: Kept, requirement: str, flags: list[str], reasons: list[str]
+    workspace: Workspace, locked: LockedSnapshot, requirement: str, flags: list[str], reasons: list[str]
 ) -> Snapshot | None:
     for command in install_commands():
         with tempfile.TemporaryDirectory(dir=workspace.store.home.live) as target:
@@ -92,19 +103,20 @@ def _download_wheel(
             except InstallError as error:
                 reasons.append(str(error))
                 continue
-            folder = Path(target, *(kept.package or "").split("."))
-            return _verified(folder, kept, f"{_FROM_INDEX} {kept.distribution}=={kept.release}", reasons)
+            folder = Path(target, *(locked.package or "").split("."))
+            return _verified(folder, locked, f"{_FROM_INDEX} {locked.distribution}=={locked.release}", reasons)
     return None
 
 
-def _verified(folder: Path, kept: Kept, what: str, reasons: list[str]) -> Snapshot | None:
+def _verified(folder: Path, locked: LockedSnapshot, what: str, reasons: list[str]) -> Snapshot | None:
+    """Return the snapshot in a folder if it has the locked digest, or add to `reasons` why not."""
     try:
-        snapshot = take_snapshot(folder, None, libraries_beside(folder, kept.package, kept.distribution))
+        snapshot = take_snapshot(folder, None, libraries_beside(folder, locked.package, locked.distribution))
     except CheckError as error:
         reasons.append(f"{what} cannot be used: {error.faults[0].message}.")
         return None
-    if snapshot.digest == kept.digest:
+    if snapshot.digest == locked.digest:
         return snapshot
-    changed = listed(differences(kept.files, short_hashes(snapshot.hashes)), 5)
+    changed = listed(differences(locked.files, short_hashes(snapshot.hashes)), 5)
     reasons.append(f"{what} does not have the locked digest: it differs in {changed}.")
     return None

@@ -1,4 +1,4 @@
-"""Whether a change to a contract matters to one flow, judged by what that flow gives and reads."""
+"""Decides whether a change to a contract matters to one flow, by what that flow gives and reads."""
 
 import re
 from collections.abc import Iterator
@@ -12,37 +12,50 @@ from skillpin.yaml.nodes import Node
 
 
 def obstacles(plan: Plan, new: Skill, version: str) -> Iterator[tuple[Node, str]]:
-    """Where and why the flow could break if its uses of `version` moved to `new`."""
+    """Yield where and why the flow could break if its uses of `version` of that skill moved to `new`."""
+    old_pin = new.pin._replace(version=version)
     for planned in plan.steps.values():
         for call in planned.calls():
-            old = call.bound.skill
-            if old.pin == new.pin._replace(version=version):
-                for change in changes(contract_of(old), contract_of(new)):
-                    places = (
-                        _giving(call, new, change) if change.side == "input" else _reading(plan, planned, call, change)
-                    )
-                    yield from ((node, change.message) for node in places if change.may_break)
+            if call.bound.skill.pin != old_pin:
+                continue
+            for change in changes(contract_of(call.bound.skill), contract_of(new)):
+                if not change.may_break:
+                    continue
+                if change.side == "output":
+                    yield from ((node, change.message) for node in _readers(plan, planned, call, change))
+                elif node := _broken_input(call, new, change):
+                    yield node, change.message
 
 
-def _giving(call: Call, new: Skill, change: Change) -> Iterator[Node]:
-    name, template = change.field, call.use.inputs.get(change.field)
+def _broken_input(call: Call, new: Skill, change: Change) -> Node | None:
+    """Return the place that a change to an input breaks, if it breaks this call."""
+    name = change.field
+    template = call.use.inputs.get(name)
     if name not in new.inputs.names:
-        yield from [template.node] if template else []
-    elif change.about != "type":
-        yield from [call.use.pin or call.use.node] if not template or name in call.omissible else []
-    elif isinstance(template, Constant):
-        yield from [] if new.inputs.accepts(name, template.value) else [template.node]
-    elif template and misfits(call.input_types[name].document, new.inputs.field(name)):
-        yield template.node
+        return template.node if template else None
+    if change.about != "type":  # It is now required, or has another default. That matters if it may be left out.
+        return _place_of(call) if not template or name in call.omissible else None
+    if not template:
+        return None
+    if isinstance(template, Constant):
+        fits = new.inputs.accepts(name, template.value)
+    else:
+        fits = not misfits(call.input_types[name].document, new.inputs.field(name))
+    return None if fits else template.node
 
 
-def _reading(plan: Plan, planned: PlannedStep, call: Call, change: Change) -> Iterator[Node]:
-    if call is not planned.call and call is not planned.fallback:  # A check.
-        yield from [call.use.pin or call.use.node] if change.field in ("ok", "message") else []
+def _readers(plan: Plan, planned: PlannedStep, call: Call, change: Change) -> Iterator[Node]:
+    """Yield the places that read an output which has changed."""
+    is_check = call is not planned.call and call is not planned.fallback
+    if is_check:
+        if change.field in ("ok", "message"):
+            yield _place_of(call)
         return
+
     changed = [change.field, *re.findall(r"\.([^.\[]+)", change.path)]
-    everywhere = [each for step in plan.definition.steps.values() for each in step.expressions()]
-    everywhere += [each for template in plan.definition.outputs.values() for each in expressions_of(template)]
+    everywhere = [expression for step in plan.definition.steps.values() for expression in step.expressions()]
+    for template in plan.definition.outputs.values():
+        everywhere += expressions_of(template)
     for expression in everywhere:
         if _reads(expression, ("steps", planned.step.id, "outputs"), changed):
             yield expression.node
@@ -51,8 +64,12 @@ def _reading(plan: Plan, planned: PlannedStep, call: Call, change: Change) -> It
             yield expression.node
 
 
+def _place_of(call: Call) -> Node:
+    return call.use.pin or call.use.node
+
+
 def _reads(expression: Expression, root: tuple[str, ...], changed: list[str]) -> bool:
-    """Whether it reads the changed field, a part of it, or something that holds it."""
+    """Return whether an expression reads the changed field, a part of it, or something that holds it."""
     for read in expression.reads:
         if read.path[: len(root)] == root and not read.is_traversal:
             names = [key for key in read.path[len(root) :] if isinstance(key, str)]

@@ -1,4 +1,4 @@
-"""`check`: every fault of a project, or of some of its flows and packs."""
+"""Finds every fault of a project, or of some of its flows and packs, for `check`."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -11,29 +11,30 @@ from skillpin.flows.probing import probe_now
 from skillpin.packs.discovery import folder_pack, is_pack, pack_folders
 from skillpin.packs.pack import Pack, Skill
 from skillpin.packs.reader import with_owner
-from skillpin.packs.registry import Blame, Registry
+from skillpin.packs.registry import FaultFactory, Registry
 from skillpin.pins import Pin, is_version
 from skillpin.workspace.settings import SETTINGS_FILES
 from skillpin.workspace.workspace import StrPath, Workspace, flow_files
 
 
-def faults_at_sight(workspace: Workspace) -> Iterator[Fault]:
-    """Those that show without importing a pack."""
+def faults_without_import(workspace: Workspace) -> Iterator[Fault]:
+    """Yield the faults that show without importing a pack."""
     registry = workspace.registry
-    yield from (*workspace.plugins.faults, *workspace.settings.faults, *_idle_switches(workspace))
-    yield from (fault for name in registry.found.keys() - registry.disabled for fault in registry.clashes(name))
+    yield from (*workspace.plugins.faults, *workspace.settings.faults, *_unknown_disabled_names(workspace))
+    yield from (fault for name in registry.found.keys() - registry.disabled for fault in registry.name_clashes(name))
     yield from (fault for pack in registry.packs() for fault in pack.faults)
     yield from (fault for skill in registry.skills() for fault in skill.faults)
 
 
-def _idle_switches(workspace: Workspace) -> Iterator[Fault]:
-    """A misspelt name under `disable:` would leave a skill on."""
+def _unknown_disabled_names(workspace: Workspace) -> Iterator[Fault]:
+    """Warn of each name under `disable:` that names nothing. A slip would leave a skill on."""
     registry = workspace.registry
     for name in sorted(registry.disabled - registry.found.keys()):
         pins = [*registry.lock.pins, *(pin for pack in registry.packs(name.partition("/")[0]) for pin in pack.skills)]
-        known = sorted({*registry.found, *(each for pin in pins for each in (pin.pack, pin.name, str(pin)))})
+        known = sorted({*registry.found, *(text for pin in pins for text in (pin.pack, pin.name, str(pin)))})
         if name not in known:
-            hint = f'Did you mean "{guess}"?' if (guess := nearest(name, known)) else "Correct it, or remove it."
+            guess = nearest(name, known)
+            hint = f'Did you mean "{guess}"?' if guess else "Correct it, or remove it."
             yield Fault(
                 "unknown-skill",
                 f'`disable:` names "{name}", which is not at hand',
@@ -44,7 +45,8 @@ def _idle_switches(workspace: Workspace) -> Iterator[Fault]:
 
 
 def check_project(workspace: Workspace) -> Iterator[Fault]:
-    yield from faults_at_sight(workspace)
+    """Yield the faults of the settings, of every pack and of every flow."""
+    yield from faults_without_import(workspace)
     registry = workspace.registry
     working = [pack for pack in registry.packs() if pack.source.origin == "working"]
     released = [pack for pack in registry.packs() if pack.source.origin != "working"]
@@ -54,6 +56,7 @@ def check_project(workspace: Workspace) -> Iterator[Fault]:
 
 
 def check_path(workspace: Workspace, path: StrPath) -> Iterator[Fault]:
+    """Yield the faults of what one argument of `check` stands for."""
     if Path(path).name in SETTINGS_FILES or _real(path) == workspace.root:
         yield from check_project(workspace)
     folders, flows = contents_of(path)
@@ -73,7 +76,7 @@ def _real(path: StrPath) -> Path:
 
 
 def contents_of(target: StrPath) -> tuple[list[Path], list[StrPath]]:
-    """The pack folders, and the flow files or the pin, that a command's argument stands for."""
+    """Return the pack folders, and the flow files or the pin, that a command's argument stands for."""
     whole = _real(target)
     if not os.path.exists(whole):
         return [], [target]
@@ -81,38 +84,40 @@ def contents_of(target: StrPath) -> tuple[list[Path], list[StrPath]]:
         return [around], []
     if whole.name in SETTINGS_FILES:
         return [], []
-    folders, flows = list(pack_folders([whole])), flow_files(Path(target))
+    folders = list(pack_folders([whole]))
+    flows = flow_files(Path(target))
     if not folders and not flows:
-        raise CheckError(
-            Fault("nothing-there", "this folder holds no pack and no flow", "Check the path.", str(target))
-        )
+        message = "this folder holds no pack and no flow"
+        raise CheckError(Fault("nothing-there", message, "Check the path.", str(target)))
     return folders, [*flows]
 
 
 class _UnusedSkillCompiler(Compiler):
-    """Plans skills that nothing may use, so it is no fault that the project lacks a skill which they need."""
+    """Compiles skills that nothing may use. It is no fault that the project lacks a skill which they need."""
 
-    def resolve(self, text: str, blame: Blame, within: Pack | None = None) -> Skill | None:
+    def resolve(self, text: str, make_fault: FaultFactory, within: Pack | None = None) -> Skill | None:
+        """Return None, with no fault, for a pin that is switched off or is in a pack that is missing."""
         pin = Pin.parse(text)
         if pin and is_version(pin.version):
             if self.registry.is_disabled(pin):
                 return None
             if within and pin.pack not in (within.name, "std"):
                 try:
-                    self.registry.resolve(pin, blame, [])
+                    self.registry.resolve(pin, make_fault, [])
                 except CheckError:
                     return None
-        return super().resolve(text, blame, within)
+        return super().resolve(text, make_fault, within)
 
 
 def check_packs(
-    registry: Registry, packs: Iterable[Pack], probes: bool = False, *, may_be_unused: bool = False
+    registry: Registry, packs: Iterable[Pack], *, probes: bool = False, may_be_unused: bool = False
 ) -> list[Fault]:
-    """Find the faults of these packs.
+    """Return the faults of these packs. With `probes`, ask their remotes too.
 
     If they `may_be_unused`, leave out what they need and the project lacks. Whatever uses them reports that.
     """
-    compiler = (_UnusedSkillCompiler if may_be_unused else Compiler)(registry, extensions=registry.reader.extensions)
+    compiler_class = _UnusedSkillCompiler if may_be_unused else Compiler
+    compiler = compiler_class(registry, extensions=registry.reader.extensions)
     try:
         for pack in packs:
             compiler.faults += pack.faults
@@ -123,17 +128,26 @@ def check_packs(
             compiler.faults += [with_owner(fault, pack.source) for fault in of_kinds]
     except CheckError as too_many:
         return too_many.faults
-    # An error without a place, such as a model that is not configured, is not the pack's. Its flows will tell of it.
-    probed = probe_now(compiler.bound.values() if probes else ())
+    if not probes:
+        return list(compiler.faults)
+
+    probed = probe_now(compiler.bound.values())
     if may_be_unused:
         probed = [fault for fault in probed if fault.code != "unknown-remote"]
+    # An error without a place, such as a model that is not configured, is not the pack's. Its flows report it.
     return [*compiler.faults, *(fault for fault in probed if fault.file or fault.severity != "error")]
 
 
-def check_flows(workspace: Workspace, targets: Iterable[StrPath], probes: bool = False) -> Iterator[Fault]:
+def check_flows(workspace: Workspace, targets: Iterable[StrPath], *, probes: bool = False) -> Iterator[Fault]:
+    """Yield the faults of these flow files and pins. With `probes`, ask their remotes too."""
     for target in targets:
         try:
             flow = workspace.flow(target)
-            yield from (*flow.faults, *probe_now(flow.plan.bound if probes else ()))
+            yield from flow.faults
+            if probes:
+                yield from probe_now(flow.plan.bound)
         except CheckError as error:
             yield from error.faults
+
+
+faults_at_sight = faults_without_import  # ALIAS

@@ -1,4 +1,7 @@
-"""The workspace that is serving, and the older ones that runs still hold. A pack is closed with its last holder."""
+"""Keeps a workspace alive for as long as a run uses it, although a reload has replaced it.
+
+A pack is closed when the last workspace that has it is given back.
+"""
 
 import asyncio
 import threading
@@ -13,7 +16,12 @@ from skillpin.workspace.workspace import Workspace
 
 @dataclass(eq=False)
 class Lease:
-    """`flows` remembers what has been planned in this workspace, and `bound` when a worker began to bind what."""
+    """One workspace, with the count of those who hold it.
+
+    Attributes:
+        flows: A cache of the flows that were compiled in it.
+        bound: A cache of the skills that an engine's worker has bound in it, each with the time when that began.
+    """
 
     workspace: Workspace
     holders: int = 1
@@ -22,7 +30,12 @@ class Lease:
 
 
 class Leases:
-    """`dropped` gathers the digests of the packs that were closed, for the store to be rid of."""
+    """The current workspace, and the older ones that runs still hold.
+
+    Attributes:
+        dropped: The digests of the packs that were closed, whose snapshots the store may remove.
+        swaps: How often the current workspace was replaced.
+    """
 
     def __init__(self, workspace: Workspace) -> None:
         self.dropped: set[str] = set()
@@ -32,27 +45,30 @@ class Leases:
 
     @property
     def current(self) -> Workspace:
+        """The workspace in which new runs start."""
         return self._live[-1].workspace
 
     def take(self) -> Lease:
+        """Hold the current workspace until `give_back`."""
         with self._lock:
             self._live[-1].holders += 1
             return self._live[-1]
 
     def give_back(self, lease: Lease) -> None:
+        """Stop holding a workspace. If nobody else holds it, close what only it used."""
         with self._lock:
             lease.holders -= 1
             if lease.holders:
                 return
             self._live.remove(lease)
             reader = lease.workspace.registry.reader
-            is_last = all(each.workspace.registry.reader is not reader for each in self._live)
+            is_last = all(other.workspace.registry.reader is not reader for other in self._live)
         self.discard(lease.workspace.registry.loaded())
         if is_last:
             reader.close()
 
     def swap(self, workspace: Workspace, read: Iterable[Pack] = ()) -> None:
-        """`read` are packs that were read for it, and may have been left out."""
+        """Make `workspace` the current one. `read` are the packs that were read for it, and may have been left out."""
         with self._lock:
             old = self._live[-1]
             self._live.append(Lease(workspace))
@@ -61,7 +77,7 @@ class Leases:
         self.discard(read)
 
     def discard(self, packs: Iterable[Pack]) -> None:
-        """Close those of them that no live workspace has."""
+        """Close those of the packs that no live workspace has."""
         with self._lock:
             unused = set(packs).difference(*(lease.workspace.registry.loaded() for lease in self._live))
             self.dropped |= {pack.digest for pack in unused}
@@ -69,6 +85,7 @@ class Leases:
             pack.close()
 
     def close(self) -> None:
+        """Close the packs and the kinds of every workspace."""
         for pack in {pack for lease in self._live for pack in lease.workspace.registry.loaded()}:
             pack.close()
         for reader in {lease.workspace.registry.reader for lease in self._live}:

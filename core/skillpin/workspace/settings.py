@@ -1,4 +1,4 @@
-"""skillpin.yaml: where the project is, and what it says."""
+"""Finds a project's root, and reads its skillpin.yaml."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -20,22 +20,29 @@ from skillpin.yaml.nodes import Node
 from skillpin.yaml.validation import FileSchema
 
 SETTINGS_FILES = ("skillpin.yaml", "skillpin.yml")
+_SECRET_KEYS = ("headers", "env", "api_key")  # In any section, a plugin's too.
 
 
 def find_root(start: Path) -> Path | None:
-    """The nearest folder upwards that holds skillpin.yaml or skillpin.lock."""
+    """Return the nearest folder from `start` upwards that holds skillpin.yaml or skillpin.lock."""
     start = start.absolute()
-    marks = (*SETTINGS_FILES, LOCK_FILE)
-    return next(
-        (folder for folder in (start, *start.parents) if any((folder / mark).is_file() for mark in marks)), None
-    )
+    for folder in (start, *start.parents):
+        if any((folder / name).is_file() for name in (*SETTINGS_FILES, LOCK_FILE)):
+            return folder
+    return None
 
 
 @dataclass(frozen=True)
 class Settings:
-    """`data` is the whole file, with the environment's values filled in. `faults` holds only warnings.
+    """The content of skillpin.yaml.
 
-    `secrets` are those of the values that are to be masked.
+    Attributes:
+        data: The whole file, with the environment's values filled in.
+        packs: The folders that are, or hold, working packs.
+        flows: The flow files, and the folders that hold them.
+        faults: Its warnings.
+        retention: In seconds.
+        secrets: The values from the environment that are to be masked.
     """
 
     data: Mapping[str, Any]
@@ -49,30 +56,42 @@ class Settings:
 
     @property
     def isolated(self) -> dict[str, str]:
+        """The requirement or the path of each pack that runs in an environment of its own."""
         return {name: what for name, what in (self.data.get("isolate") or {}).items() if not name.startswith("x-")}
 
 
 def read_settings(root: Path, sections: dict[str, Any]) -> Settings:
-    """Raises `CheckError`: nothing should run on settings that were misread."""
+    """Read a project's settings. Raise `CheckError` for any error: nothing should run on settings that were misread."""
     path = next((root / name for name in SETTINGS_FILES if (root / name).exists()), None)
     if not path:
-        return Settings({}, (root / "skill_packs",), (root / "flows",), "full", frozenset())
+        return Settings(
+            {}, packs=(root / "skill_packs",), flows=(root / "flows",), durability="full", disabled=frozenset()
+        )
     faults: list[Fault] = FaultList()
     node = read_yaml(path, faults)
-    secrets = tuple(_secrets(node, False))
+    secrets = tuple(_secret_values(node, is_secret=False))
     _fill_from_environment(node, faults)
     if not faults:  # A value that could not be filled in would be a second fault there.
         FileSchema(file_schemas.project(sections)).validate(node, faults)
     retention = read_duration(node, "retention", faults, may_be_zero=True)
     if has_errors(faults):
         raise CheckError(Secrets(secrets).mask_faults(faults))
-    packs, flows = _folders(node, "packs", "skill_packs", faults), _folders(node, "flows", "flows", faults)
-    disabled = frozenset(each.value for each in node.elements("disable"))
-    durability = node.plain("durability", "full")
-    return Settings(node.data(), packs, flows, durability, disabled, tuple(faults), retention, secrets)
+    packs = _folders(node, "packs", "skill_packs", faults)
+    flows = _folders(node, "flows", "flows", faults)
+    return Settings(
+        node.data(),
+        packs=packs,
+        flows=flows,
+        durability=node.plain("durability", "full"),
+        disabled=frozenset(entry.value for entry in node.elements("disable")),
+        faults=tuple(faults),
+        retention=retention,
+        secrets=secrets,
+    )
 
 
 def _folders(settings: Node, key: str, default: str, faults: list[Fault]) -> tuple[Path, ...]:
+    """Return the paths under `key`, or the `default` one. Warn of those that do not exist."""
     root = settings.document.path.parent
     folders = []
     for node in settings.elements(key):
@@ -84,19 +103,22 @@ def _folders(settings: Node, key: str, default: str, faults: list[Fault]) -> tup
 
 
 def _variables(template: Template) -> list[str]:
+    """Return the names of the environment variables that a value uses."""
     paths = [read.path for expression in expressions_of(template) for read in expression.reads]
     return [path[1] for path in paths if path[0] == "env" and len(path) > 1 and isinstance(path[1], str)]
 
 
-def _secrets(node: Node, is_secret: bool) -> Iterator[str]:
+def _secret_values(node: Node, *, is_secret: bool) -> Iterator[str]:
+    """Yield the values of the environment variables that are used under one of `_SECRET_KEYS`."""
     if isinstance(node.value, dict):
         for key, child in node.value.items():
-            yield from _secrets(child, is_secret or key in ("headers", "env", "api_key"))
+            yield from _secret_values(child, is_secret=is_secret or key in _SECRET_KEYS)
     elif is_secret:
         yield from (os.environ[name] for name in _variables(read_template(node, [])) if name in os.environ)
 
 
 def _fill_from_environment(node: Node, faults: list[Fault]) -> None:
+    """Replace each `${{ env.NAME }}` at or below `node` by its value."""
     if isinstance(node.value, dict | list):
         for child in node.value.values() if isinstance(node.value, dict) else node.value:
             _fill_from_environment(child, faults)

@@ -18,7 +18,7 @@ from skillpin.packs.discovery import folder_pack, installed_pack, is_pack, pack_
 from skillpin.packs.lock import Lock, read_lock
 from skillpin.packs.pack import Skill
 from skillpin.packs.reader import PackReader
-from skillpin.packs.registry import Found, Registry
+from skillpin.packs.registry import LazyPack, Registry
 from skillpin.packs.source import PackSource
 from skillpin.packs.store import Store
 from skillpin.pins import Pin
@@ -33,52 +33,58 @@ StrPath = str | os.PathLike[str]
 
 @dataclass(frozen=True)
 class Workspace:
+    """A project at one moment. It is an immutable value: a reload makes a new one.
+
+    Attributes:
+        points: The entry points that were installed at that moment.
+        locations: Where editable packages are, if that has changed since this process started.
+        contents: What stands in for flow files: in a watching project, their last good content.
+        chosen: Pack folders that are each the only pack of their name.
+    """
+
     root: Path
     plugins: Plugins
     settings: Settings
     registry: Registry
     points: list[EntryPoint]
     topics: Topics
-    # Where editable packages are, if that has changed since this process started.
     locations: Mapping[str, list[str]] = field(default_factory=dict)
-    # What stands in for flow files: in a watching project, their last good content.
     contents: Mapping[Path, bytes] = field(default_factory=dict)
-    # Pack folders that are each the only pack of their name.
     chosen: tuple[Path, ...] = ()
 
     @classmethod
     def open(
         cls, root: Path, plugins: Plugins, settings: Settings, store: Store, topics: Topics, is_strict: bool
     ) -> "Workspace":
-        registry = Registry(
-            {},
-            _new_reader(root, plugins, settings, store, topics),
-            read_lock(root),
-            settings.disabled,
-            is_strict,
-        )
-        return cls(root, plugins, settings, registry, plugins.entry_points, topics).choosing(())
+        """Return the first workspace of a project. With `is_strict`, only the lock counts."""
+        reader = _new_reader(root, plugins, settings, store, topics)
+        registry = Registry({}, reader, read_lock(root), disabled=settings.disabled, is_strict=is_strict)
+        return cls(root, plugins, settings, registry, points=plugins.entry_points, topics=topics).choosing(())
 
     def choosing(self, folders: Iterable[Path]) -> "Workspace":
+        """Return this workspace with its packs discovered anew, and each of these the only one of its name."""
         new = replace(self, chosen=tuple(dict.fromkeys(folders)))
         return replace(new, registry=replace(self.registry, found=discover(new)))
 
     def with_settings(self, settings: Settings) -> "Workspace":
-        """Packs have to be discovered anew after this. If a plugin's section changed, so have the kinds."""
-        is_same = all(settings.data.get(key) == self.settings.data.get(key) for key in self.plugins.sections())
-        reader = (
-            self.registry.reader if is_same else _new_reader(self.root, self.plugins, settings, self.store, self.topics)
-        )
-        reader.in_place = self.registry.reader.in_place
-        return replace(
-            self, settings=settings, registry=replace(self.registry, reader=reader, disabled=settings.disabled)
-        )
+        """Return this workspace with other settings. Its packs must then be discovered anew.
+
+        If a plugin's section has changed, the plugins are asked for their kinds again.
+        """
+        reader = self.registry.reader
+        if any(settings.data.get(key) != self.settings.data.get(key) for key in self.plugins.sections()):
+            reader = _new_reader(self.root, self.plugins, settings, self.store, self.topics)
+            reader.in_place = self.registry.reader.in_place
+        registry = replace(self.registry, reader=reader, disabled=settings.disabled)
+        return replace(self, settings=settings, registry=registry)
 
     @property
     def store(self) -> Store:
+        """The store of snapshots."""
         return self.registry.reader.store
 
     def under(self, lock: Lock, is_strict: bool = False) -> "Workspace":
+        """Return this workspace with another lock."""
         return replace(self, registry=replace(self.registry, lock=lock, is_strict=is_strict))
 
     def file_schema(self, file: Literal["flow", "skill", "pack", "project"]) -> dict[str, Any]:
@@ -86,45 +92,51 @@ class Workspace:
         if file == "project":
             return file_schemas.project(self.plugins.sections())
         reader = self.registry.reader
-        shapes = {"flow": reader.extensions.flow_schema, "skill": reader.skill_schema, "pack": reader.pack_schema}
-        return shapes[file].schema
+        schemas = {"flow": reader.extensions.flow_schema, "skill": reader.skill_schema, "pack": reader.pack_schema}
+        return schemas[file].schema
 
     def compiler(self, *, load: bool = True) -> Compiler:
         """Return a new compiler for flows on this workspace's packs. With `load=False` it imports no pack."""
         return Compiler(self.registry, load=load, extensions=self.registry.reader.extensions)
 
     def flow(self, target: StrPath, *, load: bool = True, content: bytes | None = None) -> Flow:
-        """A flow file, or other `content` in its place, or a pin.
+        """Compile a flow file or a pin. `content` stands in for the file's own.
 
-        Raises `CheckError` only if there is nothing to plan.
+        Faults are left in the flow's `faults`. `CheckError` is raised only if there is nothing to compile.
         """
         compiler = self.compiler(load=load)
         path = Path(target) if content is not None else self.flow_file(target)
-        if path:
-            content = self.contents.get(path) if content is None else content
-            plan = compiler.plan_flow(
-                read_yaml(path, compiler.faults) if content is None else parse_yaml(content, path, compiler.faults)
-            )
-        else:
+        if path and content is None:
+            content = self.contents.get(path)
+        if not path:
             plan = compiler.plan_skill(self.skill(os.fspath(target), compiler))
+        elif content is None:
+            plan = compiler.plan_flow(read_yaml(path, compiler.faults))
+        else:
+            plan = compiler.plan_flow(parse_yaml(content, path, compiler.faults))
+
         flow = Flow(plan, os.fspath(target), path, compiler, is_checked=load)
         if load and not has_errors(flow.faults):
-            answers = self.plugins.call("skillpin_check", flow.faults, flow=flow)
-            flow.faults += [fault for answer in answers for fault in answer]
+            for faults in self.plugins.call("skillpin_check", flow.faults, flow=flow):
+                flow.faults += faults
         return flow
 
     def skill(self, pin: str, compiler: Compiler | None = None) -> Skill:
-        compiler, parsed = compiler or self.compiler(), Pin.parse(pin)
-        skill = compiler.resolve(str(self.registry.newest(parsed)) if parsed else pin, Fault)
+        """Return the skill that a pin names; without a version, the newest stable one. May raise `CheckError`."""
+        compiler = compiler or self.compiler()
+        if parsed := Pin.parse(pin):
+            pin = str(self.registry.newest(parsed))
+        skill = compiler.resolve(pin, Fault)
         if not skill:
             raise CheckError(compiler.faults)
         return skill
 
     def flows(self) -> list[Path]:
+        """Return the project's flow files."""
         return list(dict.fromkeys(file for path in self.settings.flows for file in flow_files(path)))
 
     def flow_file(self, target: StrPath) -> Path | None:
-        """The file that `target` names, from the current folder or from the root; None if it is meant as a pin."""
+        """Return the file that `target` names, from the current folder or from the root. None means it is a pin."""
         text = os.fspath(target)
         for path in (Path(os.path.abspath(place)) for place in (text, self.root / text)):
             if path in self.contents or os.path.isfile(path):
@@ -136,45 +148,53 @@ class Workspace:
         raise CheckError(Fault("unknown-flow", f'there is no flow file "{text}"', hint))
 
 
-def discover(workspace: Workspace) -> dict[str, list[Found]]:
-    root, settings, reader = workspace.root, workspace.settings, workspace.registry.reader
-    found: dict[str, list[Found]] = defaultdict(list)
+def discover(workspace: Workspace) -> dict[str, list[LazyPack]]:
+    """Find the packs by name: installed ones, those in folders, those of plugins and isolated ones. Import none."""
+    settings, reader = workspace.settings, workspace.registry.reader
+    found: dict[str, list[LazyPack]] = defaultdict(list)
     for point in workspace.points:
         if point.group == "skillpin.packs":
-            found[point.name].append(
-                Found(point.name, partial(installed_pack, point, workspace.locations.get(point.name)), reader)
-            )
-    answers = workspace.plugins.call("skillpin_packs", root=root, settings=settings.data)
+            locate = partial(installed_pack, point, workspace.locations.get(point.name))
+            found[point.name].append(LazyPack(point.name, locate, reader))
     for source in map(folder_pack, pack_folders(settings.packs)):
-        found[source.name].append(Found.at(source, reader))
-    faults = [fault for fault in workspace.plugins.faults if fault.code != "unused-source"]
-    for source in (each for answer in answers for each in answer):
-        if fault := _unused_source(source, found[source.name], settings):
-            faults.append(fault)
-        else:
-            found[source.name].append(Found.at(source, reader))
-    workspace.plugins.faults[:] = faults
+        found[source.name].append(LazyPack.at(source, reader))
+    _add_packs_of_plugins(workspace, found)
+
+    # These two replace any other pack of their name.
     for name, requirement in settings.isolated.items():
         install = partial(_install_isolated, reader.store, name, requirement)
-        found[name] = [
-            Found(name, install, reader, is_remote=not os.path.isdir(root / os.path.expanduser(requirement)))
-        ]
+        is_folder = os.path.isdir(workspace.root / os.path.expanduser(requirement))
+        found[name] = [LazyPack(name, install, reader, is_remote=not is_folder)]
     chosen = [folder_pack(folder) for folder in workspace.chosen]
     for name in {source.name for source in chosen}:
-        known = {each.source.folder: each for each in reversed(found[name]) if not each.is_remote}
-        found[name] = [known.get(source.folder) or Found.at(source, reader) for source in chosen if source.name == name]
+        known = {lazy.source.folder: lazy for lazy in reversed(found[name]) if not lazy.is_remote}
+        sources = [source for source in chosen if source.name == name]
+        found[name] = [known.get(source.folder) or LazyPack.at(source, reader) for source in sources]
     return dict(found)
+
+
+def _add_packs_of_plugins(workspace: Workspace, found: dict[str, list[LazyPack]]) -> None:
+    plugins, settings = workspace.plugins, workspace.settings
+    answers = plugins.call("skillpin_packs", root=workspace.root, settings=settings.data)
+    faults = [fault for fault in plugins.faults if fault.code != "unused-source"]  # Those of the last discovery go.
+    for sources in answers:
+        for source in sources:
+            if fault := _unused_source(source, found[source.name], settings):
+                faults.append(fault)
+            else:
+                found[source.name].append(LazyPack.at(source, workspace.registry.reader))
+    plugins.faults[:] = faults
 
 
 def _install_isolated(store: Store, name: str, requirement: str) -> PackSource:
     return store.environments_for(name).install(name, requirement)
 
 
-def _unused_source(source: PackSource, same_name: Iterable[Found], settings: Settings) -> Fault | None:
-    """Say so if a plugin's pack gives way to another. That is an error if the plugin meant other files to run."""
+def _unused_source(source: PackSource, same_name: Iterable[LazyPack], settings: Settings) -> Fault | None:
+    """Return a fault if a plugin's pack gives way to another. It is an error if other files were meant to run."""
     if source.name in settings.isolated:
         cause = "`isolate:` names that pack too"
-    elif any(each.source.folder == source.folder for each in same_name):
+    elif any(lazy.source.folder == source.folder for lazy in same_name):
         cause = "its folder was already found as that pack"
     else:
         return None
@@ -185,11 +205,13 @@ def _unused_source(source: PackSource, same_name: Iterable[Found], settings: Set
 
 
 def flow_files(path: Path, above: tuple[str, ...] = ()) -> list[Path]:
-    """The flow files at or below `path`. Hidden files, packs and skillpin.yaml are none."""
+    """Return the flow files at or below `path`. Hidden files, packs and skillpin.yaml are left out."""
     if not os.path.isdir(path):
         return [Path(os.path.abspath(path))] if os.path.isfile(path) else []
     real = os.path.realpath(path)  # A link may lead back to a folder `above`.
-    children = [] if real in above or is_pack(path) else sorted(path.iterdir())
+    if real in above or is_pack(path):
+        return []
+    children = sorted(path.iterdir())
     visible = (
         child for child in children if not child.name.startswith((".", "#")) and child.name not in SETTINGS_FILES
     )
