@@ -291,6 +291,7 @@ class WorkflowDriver:
             "answers": {row.key: row.answer for row in questions if row.answer and row.key.startswith(below)},
             "pins": pins,
             "snapshots": {digest: {**lock["snapshots"][digest], "files": {}} for digest in digests},
+            "options": dict(planned.step.options),
         }
 
 

@@ -104,6 +104,7 @@ class _RemoteAttempt:
         self._secrets = runner.secrets
         self._executor = runner.executor
         self._grace = request["grace"]
+        self._options = request.get("options", {})
         self._bound = bound
         self._record = record
         self._recorder = _RelayRecorder(request, runner.secrets, send)
@@ -137,6 +138,7 @@ class _RemoteAttempt:
     async def _perform(self) -> Json:
         async with self._executor.guard(self._bound) or nullcontext():
             host = AttemptHost(self._steps, self._bound, self._record, self._frame)
+            host.step_options = self._options
             result = await self._attempts.perform(host, self._record.given)
             return admit_outputs(self._bound, result, self._secrets)[0]
 

@@ -203,7 +203,6 @@ class StepExecution:
         if not prefixes:
             return outer
 
-        self._ports.journal.expect_recalls()
         work = RejectedWork(outer)
         for prefix in prefixes:
             work.add(prefix, self._ports.journal.recall_below(prefix))
@@ -222,7 +221,6 @@ class StepExecution:
         if not limit.expired():
             return result
 
-        self._ports.journal.expect_recalls()
         message = f"{self._bound.pin} took over {seconds:g} s"
         if self._ports.executor.is_abandoned(self.key()):
             message += " and was abandoned: a plain function can be stopped only with `isolation: process`"
@@ -235,8 +233,6 @@ class StepExecution:
             mock = self._ports.mock.get(re.sub(r"\[\d+\]$", "", record.path))  # A loop's mock is that of each item.
             if mock is not None:
                 return _mocked_result(mock)
-        if record.attempts > 1 and (bound.plan or bound.requires):
-            self._ports.journal.expect_recalls()
         if bound.plan:
             below = frame_below(record, self._frame, bound, backend.rejected)
             return self._steps.run_flow(bound.plan, inputs, below, record.remember())

@@ -215,8 +215,6 @@ class ContextBackend:
 
     def _finished_work(self, path: str) -> StepRecord | None:
         self._records_work = True
-        if self._record.attempts > 1:
-            self._ports.journal.expect_recalls()
         record = self._ports.journal.recall(path)
         return record if record and record.status == "succeeded" else None
 

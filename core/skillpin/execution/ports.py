@@ -63,9 +63,6 @@ class Recorder(Protocol):
     def recall_below(self, prefix: str) -> Iterable[StepRecord]:
         """Return the recorded steps whose paths start with `prefix`, in no particular order."""
 
-    def expect_recalls(self) -> None:
-        """Steps will be entered again. Until this is called, a new run has nothing to recall."""
-
     def ask(self, key: str, record: StepRecord, question: QuestionText) -> Awaitable[Any]:
         """Return the answer to the question with this `key`. If it has none, record it as open and raise `Paused`."""
 

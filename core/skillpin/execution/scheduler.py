@@ -57,7 +57,6 @@ class Scheduler:
             state["spent"] = state.get("spent", 0) + clock.now() - started
 
         # A second pass recalls what has finished, runs the `always` steps, and then raises the timeout.
-        self._ports.journal.expect_recalls()
         frame.warnings.clear()
         message = f"{flow.name} took over {flow.timeout:g} s"
         timeout: Error = {"code": "timeout", "message": message, "data": None, "step": None}

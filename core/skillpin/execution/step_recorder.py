@@ -59,9 +59,6 @@ class StepRecorder(ABC):
         if self.events.is_observed:
             self.events.step_changed(record)
 
-    def expect_recalls(self) -> None:  # noqa: B027
-        """Do nothing: the recorder knows what there is to recall."""
-
     def recall(self, path: str) -> StepRecord | None:
         """Return what is recorded of a step, or None if it has not been entered before."""
         if path in self._recorded:

@@ -1,7 +1,7 @@
 """Compiles Jinja2 expressions, cut down to data: no calls, no attributes, no globals, and no unbounded work."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NoReturn
 
@@ -86,7 +86,7 @@ class _Rewriter(NodeTransformer):
         if not isinstance(node.arg, nodes.Slice):
             return node
         ends = [end or nodes.Const(None) for end in (node.arg.start, node.arg.stop, node.arg.step)]
-        return nodes.Filter(node.node, filters.SLICE, ends, [], None, None)
+        return _filter(node.node, filters.SLICE, ends)
 
     def visit_Call(self, node: nodes.Call) -> NoReturn:
         """Refuse every call."""
@@ -100,7 +100,7 @@ class _Rewriter(NodeTransformer):
 
     def visit_Concat(self, node: nodes.Concat) -> nodes.Node:
         """Turn `~` into `join`, which writes values as JSON, like the text around an expression."""
-        return nodes.Filter(nodes.List([self.visit(part) for part in node.nodes]), "join", [], [], None, None)
+        return _filter(nodes.List([self.visit(part) for part in node.nodes]), "join", [])
 
     def visit_Filter(self, node: nodes.Filter) -> nodes.Node:
         """Refuse an unknown filter."""
@@ -115,6 +115,12 @@ class _Rewriter(NodeTransformer):
             names = sorted(name for name in known if name.isidentifier())
             raise ExpressionError(f'unknown {what} "{node.name}"', choices(f"The {what}s are", node.name, names))
         return self.generic_visit(node)
+
+
+def _filter(operand: nodes.Expr, name: str, arguments: Sequence[nodes.Expr]) -> nodes.Filter:
+    """Return the node of `operand | name(arguments)`. Jinja2's nodes take their fields only by position."""
+    kwargs: list[nodes.Keyword] = []
+    return nodes.Filter(operand, name, list(arguments), kwargs, None, None)
 
 
 _ENVIRONMENT = _DataOnly()

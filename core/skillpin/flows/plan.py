@@ -179,7 +179,7 @@ class Plan:
 
     @cached_property
     def followers(self) -> dict[str, list[PlannedStep]]:
-        """For bound step, those that wait for it."""
+        """For each step, those that wait for it."""
         followers: dict[str, list[PlannedStep]] = {name: [] for name in self.steps}
         for planned in self.steps.values():
             for name in planned.after:
@@ -188,7 +188,7 @@ class Plan:
 
     @cached_property
     def readers(self) -> dict[str, int]:
-        """For bound step, how many use its outputs. The flow's own outputs count as one."""
+        """For each step, how many use its outputs. The flow's own outputs count as one."""
         counts = Counter(name for planned in self.steps.values() for name in planned.reads)
         outputs = self.definition.outputs.values()
         counts.update(steps_read(expression for template in outputs for expression in expressions_of(template)))

@@ -57,7 +57,7 @@ class SlowImports:
         return {pack for pending in self._imports.values() for pack in pending.packs}
 
     def faults(self, check: Check, name: str = "", packs: Collection[Pack] = ()) -> list[Fault] | None:
-        """Run `check` and return its faults, or None if it is still running. The `packs` called `name` are then kept."""
+        """Run `check` and return its faults, or None if it still runs. The `packs` called `name` are then kept."""
         earlier = self._imports.get(name)
         if earlier and set(earlier.packs) == set(packs) and not earlier.outcome.done():
             return None

@@ -126,7 +126,7 @@ class Reload:
         return dict(by_name)
 
     def _current(self, found: LazyPack, earlier: Iterable[LazyPack], has_installs: bool) -> LazyPack:
-        """Return the earlier pack if nothing about it has changed, so that it stays imported. Otherwise read it anew."""
+        """Return the earlier pack if nothing about it has changed, so that it stays imported. Else read it anew."""
         is_same_reader = self.new.registry.reader is self.old.registry.reader
         if found.is_remote:
             is_same = self.new.settings.isolated[found.name] == self.old.settings.isolated.get(found.name)

@@ -27,7 +27,7 @@ _GIT_FILES = {".gitattributes": "* -text\n", ".gitignore": "!*\n.draft-*\n__pyca
 def lock(workspace: Workspace, force: bool, vendor: bool) -> Report:
     """Lock every pin of the project's flows.
 
-    `force` accepts a breaking change under a locked version. `vendor` copies the code that no index has into the project.
+    `force` accepts a breaking change under a locked version. `vendor` copies in the code that no index has.
     """
     with editing(workspace.store.home):
         old = read_lock(workspace.root)
