@@ -16,6 +16,7 @@ from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any
 
+from skillpin.journal.grouping import Grouping
 from skillpin.packs.surroundings import this_thread
 
 __tracebackhide__ = True
@@ -59,6 +60,7 @@ class _NextBatch(threading.local):
 
     def __init__(self) -> None:
         self.jobs: deque[Job] = deque()
+        self.grouping = Grouping()
 
 
 class ThreadPool:
@@ -91,7 +93,8 @@ class ThreadPool:
         batch = self._next_batch.jobs
         batch.append(job)
         try:
-            await asyncio.sleep(0)  # The calls that start at the same time get to join the batch.
+            if self._next_batch.grouping.should_yield():
+                await asyncio.sleep(0)  # The calls that start at the same time get to join the batch.
         except BaseException:
             if batch is self._next_batch.jobs:
                 batch.remove(job)
@@ -99,6 +102,7 @@ class ThreadPool:
             raise
         if batch is self._next_batch.jobs:
             self._next_batch.jobs = deque()
+            self._next_batch.grouping.count_batch(len(batch))
             if not self._dispatch(batch).acquire(timeout=_BATCH_TIMEOUT):
                 for _ in range(len(batch)):
                     self._dispatch(batch)

@@ -3,6 +3,7 @@
 A `Journal` only stores rows. Everything else is written once, above it:
 
 - `step_rows` masks and encodes steps, `blobs` splits off their large values, and `writer` commits them in groups;
+- `grouping` says when it pays to let other steps join such a group;
 - `reader` and `step_tree` turn rows into the `Run` that callers see;
 - `waiting` tries again while the journal is locked, without holding up an event loop;
 - `topics`, `feedback`, `retention` and `archive` are the other things that a project does with it.
