@@ -6,7 +6,7 @@ from semver import Version
 
 import skillpin
 from skillpin_plugins.a2a.agent import Agent, Card
-from skillpin_plugins.sdk.remote.drift import down, drift, drifted
+from skillpin_plugins.sdk.remote.drift import down_warning, drift_fault, find_drift
 from skillpin_plugins.sdk.remote.exchange import Exchange
 from skillpin_plugins.sdk.remote.packs import RemoteSkill
 
@@ -34,7 +34,7 @@ async def compare(agent: Agent, exchange: Exchange) -> list[skillpin.Fault]:
     try:
         card = await agent.card(is_fresh=True)
     except skillpin.SkillError as error:
-        return [down(exchange, error.message)]
+        return [down_warning(exchange, error.message)]
     faults = list(_drift(card, exchange))
     if agent.remote.headers and (origin := agent.elsewhere(card)):
         message = f"the card of {agent.remote} sends calls to {origin}, which will not get its `headers`"
@@ -48,15 +48,15 @@ def _drift(card: Card, exchange: Exchange) -> Iterator[skillpin.Fault]:
     if not card.skill(name):
         names = ", ".join(skill.id for skill in card.plain.skills[:20]) or "none"
         is_sure = not card.plain.capabilities.extended_agent_card  # Such a card need not list them all.
-        yield drifted(exchange, f'it has no skill "{name}". It has: {names}', ("a2a", "skill"), is_sure)
+        yield drift_fault(exchange, f'it has no skill "{name}". It has: {names}', ("a2a", "skill"), is_certain=is_sure)
         return
     now = _version(card, name)
     old, new = _parsed(wanted or ""), _parsed(now)
     if wanted and now != wanted and not (old and old == new):
         message = f"it is at version {now or 'none'}, and this was written for {wanted}"
-        yield drifted(exchange, message, ("a2a", "version"), bool(old and new and _breaks(old, new)))
+        yield drift_fault(exchange, message, ("a2a", "version"), is_certain=bool(old and new and _breaks(old, new)))
     if contract := (card.contracts or {}).get(name):
-        yield from drift(exchange, contract["inputs"], contract["outputs"])
+        yield from find_drift(exchange, contract["inputs"], contract["outputs"])
 
 
 def _version(card: Card, name: str) -> str:

@@ -16,7 +16,7 @@ from skillpin_plugins.sdk.remote.settings import Json, mapping, text
 if TYPE_CHECKING:
     from skillpin_plugins.http.client import Client
 
-_TIMEOUT = 60
+_DEFAULT_TIMEOUT = 60
 _CODE = text("An error code of your own, such as MES_UNAVAILABLE.")
 _ERRORS = {
     **mapping(
@@ -28,6 +28,8 @@ _ERRORS = {
 
 
 class HttpKind(RemoteKind):
+    """Skills that make one request to an HTTP service. All runs share one pool of connections."""
+
     key = "http"
     options: ClassVar[dict[str, Json]] = {**OPTIONS, "errors": _ERRORS}
     schema = mapping(
@@ -46,21 +48,28 @@ class HttpKind(RemoteKind):
 
     def __init__(self, settings: Mapping[str, Any]) -> None:
         super().__init__(settings)
-        self._client: Client | None = None  # Used on the background's thread alone.
+        self._client: Client | None = None  # Used only on the background thread.
         self._background = Background(self._disconnect)
 
     def implement(self, skill: skillpin.Skill, remote: Remote) -> skillpin.Implementation:
+        """Return how to make the skill's request."""
         endpoint = Endpoint(Exchange(skill, remote))
 
         async def call(inputs: Json, attempt: skillpin.Attempt) -> Json:
             return await self._background.run(self._call(endpoint, inputs, attempt))
 
-        # To the author, a connection that was lost is one more that failed. To `at_most_once` it is a call cut off.
-        lost = endpoint.errors.get("connection", "connection")
-        codes = {"timeout": endpoint.errors.get("timeout", "timeout"), "connection": lost, "crashed": lost}
-        return remote.implementation(call, timeout=remote.timeout or _TIMEOUT, codes=codes)
+        # A connection that is lost during a call is raised as `crashed`, since `at_most_once` must know that the call
+        # may have taken effect. The skill's author sees it under the same code as one that could not be made.
+        connection_code = endpoint.errors.get("connection", "connection")
+        codes = {
+            "timeout": endpoint.errors.get("timeout", "timeout"),
+            "connection": connection_code,
+            "crashed": connection_code,
+        }
+        return remote.implementation(call, timeout=remote.timeout or _DEFAULT_TIMEOUT, codes=codes)
 
     def close(self) -> None:
+        """Close the connections."""
         self._background.close()
 
     async def _call(self, endpoint: Endpoint, inputs: Json, attempt: skillpin.Attempt) -> Json:

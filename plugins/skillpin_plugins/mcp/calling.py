@@ -1,4 +1,4 @@
-"""One attempt at a tool: its arguments, the questions that it asks, and its result as outputs."""
+"""One attempt at a remote tool: its arguments, the questions that it asks, and its result as outputs."""
 
 import asyncio
 import re
@@ -17,42 +17,51 @@ from skillpin_plugins.sdk.remote.settings import Json
 
 Reply = types.CallToolResult | types.InputRequiredResult
 
-_MOST_ROUNDS = 100
-_TEXTS = (types.TextContent, types.TextResourceContents)
+_MAX_ROUNDS = 100
 
 
 async def call_tool(connection: Connection, exchange: Exchange, inputs: Json, attempt: skillpin.Attempt) -> Json:
+    """Call a skill's tool and return the skill's outputs, or raise `SkillError`."""
     await connection.prepare()
-    return _outputs(exchange, await _Call(connection, exchange, inputs, attempt).result())
+    result = await _Call(connection, exchange, inputs, attempt).result()
+    return _outputs(exchange, result)
 
 
 class _Call:
+    """One call of a tool, through as many rounds of questions as it takes."""
+
     def __init__(self, connection: Connection, exchange: Exchange, inputs: Json, attempt: skillpin.Attempt) -> None:
         self._connection = connection
         self._exchange = exchange
         self._inputs = inputs
         self._attempt = attempt
         self._task = asyncio.current_task()
-        self._interruption: BaseException | None = None
+        self._interruption: BaseException | None = None  # Why this call has cancelled itself.
 
     async def result(self) -> types.CallToolResult:
-        """Since 2026-07-28 a question is a reply. It is journaled, so that the answer goes on from its state."""
+        """Call the tool until it gives a result.
+
+        Since MCP 2026-07-28 a question is a reply. It is journaled, so that after a pause the call resumes from the
+        state in that reply.
+        """
         answers: types.InputResponses = {}
         state = None
-        for number in range(_MOST_ROUNDS):
+        for number in range(_MAX_ROUNDS):
             key = {"attempt": self._attempt.attempt, "round": number, "inputs": self._inputs}
-            if known := await self._attempt.recall("question", key):
-                reply: Reply = types.InputRequiredResult.model_validate(known)
+            recorded = await self._attempt.recall("question", key)
+            if recorded:
+                reply: Reply = types.InputRequiredResult.model_validate(recorded)
             else:
                 reply = await self._send(answers, state)
             if isinstance(reply, types.CallToolResult):
                 return reply
             await self._attempt.record("question", key, partial(_as_json, reply))
             state = reply.request_state
-            answers = {name: await self._answer(each.params) for name, each in (reply.input_requests or {}).items()}
-            if not answers and not known:  # It only wants to be asked again.
+            questions = reply.input_requests or {}
+            answers = {name: await self._answer(question.params) for name, question in questions.items()}
+            if not answers and not recorded:  # It only wants to be called again.
                 await asyncio.sleep(min(0.05 * 2**number, 1))
-        message = f"{self._exchange.remote} gave no result in {_MOST_ROUNDS} rounds of questions"
+        message = f"{self._exchange.remote} gave no result in {_MAX_ROUNDS} rounds of questions"
         raise skillpin.SkillError(message, "remote-error", retry=False)
 
     async def _send(self, answers: types.InputResponses, state: str | None) -> Reply:
@@ -63,7 +72,7 @@ class _Call:
             return await session.call_tool(
                 self._exchange.skill.spec["tool"],
                 self._exchange.arguments(self._inputs),
-                progress_callback=self._progress,
+                progress_callback=self._on_progress,
                 input_responses=answers or None,
                 request_state=state,
                 meta=meta,
@@ -71,16 +80,19 @@ class _Call:
             )
 
         try:
-            with tracing.within(tracing.carrier_of(self._attempt)):  # The SDK puts it in `_meta`.
-                return await self._connection.send(request, self._answer_meanwhile)
+            with tracing.within(tracing.carrier_of(self._attempt)):  # The SDK puts the trace in `_meta`.
+                return await self._connection.send(request, self._answer_during_call)
         except asyncio.CancelledError as cancelled:
             raise self._interruption or cancelled from None
 
-    async def _progress(self, progress: float, total: float | None, message: str | None) -> None:
+    async def _on_progress(self, progress: float, total: float | None, message: str | None) -> None:
         self._attempt.progress(progress, total, message or "")
 
-    async def _answer_meanwhile(self, params: types.ElicitRequestParams) -> types.ElicitResult | types.ErrorData:
-        """An earlier server asks while its call stays open. That cannot outlast a pause, so the call is cancelled."""
+    async def _answer_during_call(self, params: types.ElicitRequestParams) -> types.ElicitResult | types.ErrorData:
+        """Answer a server from before 2026-07-28, which asks while its call stays open.
+
+        An open call cannot outlast a pause. So if the run must pause, the call is cancelled.
+        """
         try:
             return await self._answer(params, "\n(With your answer, the tool is called again from its start.)")
         except asyncio.CancelledError:
@@ -92,19 +104,20 @@ class _Call:
             return types.ErrorData(code=types.INVALID_REQUEST, message="There is no answer yet.")
 
     async def _answer(self, params: object, note: str = "") -> types.ElicitResult:
-        """A form of one field is asked as that field, and one of none as yes or no."""
+        """Ask the server's question. A form of one field is asked as that field, and one of none as yes or no."""
         if not isinstance(params, types.ElicitRequestFormParams):
             message = f"{self._exchange.remote} asks for a model, a folder or a browser; skillpin answers only forms"
             raise skillpin.SkillError(message, "remote-error", retry=False)
-        question, form = params.message + note, portable(params.requested_schema)
+        question = params.message + note
+        form = portable(params.requested_schema)
         fields = form.get("properties", {})
         if not fields:
-            is_agreed = await self._attempt.ask(question, "boolean")
-            return (
-                types.ElicitResult(action="accept", content={}) if is_agreed else types.ElicitResult(action="decline")
-            )
+            if await self._attempt.ask(question, "boolean"):
+                return types.ElicitResult(action="accept", content={})
+            return types.ElicitResult(action="decline")
         if len(fields) == 1 and form.get("required") == list(fields):
-            content = {name: await self._attempt.ask(question, rule) for name, rule in fields.items()}
+            ((name, schema),) = fields.items()
+            content = {name: await self._attempt.ask(question, schema)}
         else:
             content = await self._attempt.ask(question, {**form, "type": "object", "additionalProperties": False})
         return types.ElicitResult(action="accept", content=content)
@@ -115,33 +128,46 @@ async def _as_json(reply: Reply) -> Json:
 
 
 def _outputs(exchange: Exchange, result: types.CallToolResult) -> Json:
-    texts = [each.text for block in result.content if isinstance(each := getattr(block, "resource", block), _TEXTS)]
-    text, data, fields = "\n".join(texts) if texts else None, result.structured_content, exchange.skill.outputs
+    """Return the skill's outputs for a tool's result, or raise `SkillError`."""
+    texts = _texts(result)
+    text = "\n".join(texts) if texts else None
     if result.is_error:
-        raise _failure(exchange, result, text)
-    if (
-        text is not None
-        and fields.names == ("text",)
-        and not exchange.is_mapped
-        and not _has(data, exchange.names["text"])
-    ):
-        data = None  # A tool with no output schema is imported so, and may still send structured content.
-    if data is None and len(texts) < len(result.content):
+        raise _tool_error(exchange, result, text)
+
+    fields = exchange.skill.outputs
+    data = result.structured_content
+    # A tool with no output schema is imported with the one output `text`, and may still send structured content.
+    wants_only_text = fields.names == ("text",) and not exchange.is_mapped
+    if text is not None and wants_only_text and not _has_text(data, exchange.names["text"]):
+        data = None
+    has_other_blocks = len(texts) < len(result.content)
+    if data is None and has_other_blocks:
         content = [block.model_dump(mode="json", by_alias=True, exclude_none=True) for block in result.content]
         data = {"text": text or "", "content": content}
-    if data is None and text is None and len(fields.defaults) == len(fields.names):
+    all_have_defaults = len(fields.defaults) == len(fields.names)
+    if data is None and text is None and all_have_defaults:
         return {}
     return exchange.outputs(data, text)
 
 
-def _has(data: object, name: str) -> bool:
+def _texts(result: types.CallToolResult) -> list[str]:
+    """Return the text of each block that has one, be it in an embedded resource."""
+    contents = [getattr(block, "resource", block) for block in result.content]
+    return [content.text for content in contents if isinstance(content, types.TextContent | types.TextResourceContents)]
+
+
+def _has_text(data: object, name: str) -> bool:
     return isinstance(data, dict) and isinstance(data.get(name), str)
 
 
-def _failure(exchange: Exchange, result: types.CallToolResult, text: str | None) -> skillpin.SkillError:
-    """Another skillpin tells its skill's own code, which then stays the code here."""
-    code, data, told = "tool-error", result.structured_content, (result.meta or {}).get("skillpin/error")
-    if isinstance(told, dict) and re.fullmatch(r"[\w.-]{1,100}", str(told.get("code", ""))):
-        code, text, data = str(told["code"]), str(told.get("message")), told.get("data")
-    tool, why = exchange.skill.spec["tool"], excerpt(text or "it gave no reason", 2000)
-    return skillpin.SkillError(f'tool "{tool}" of {exchange.remote} failed: {why}', code, data)
+def _tool_error(exchange: Exchange, result: types.CallToolResult, text: str | None) -> skillpin.SkillError:
+    """Return the error of a failed tool. Another skillpin sends its skill's own code, which stays the code here."""
+    code = "tool-error"
+    data = result.structured_content
+    remote_error = (result.meta or {}).get("skillpin/error")
+    if isinstance(remote_error, dict) and re.fullmatch(r"[\w.-]{1,100}", str(remote_error.get("code", ""))):
+        code = str(remote_error["code"])
+        text = str(remote_error.get("message"))
+        data = remote_error.get("data")
+    cause = excerpt(text or "it gave no reason", 2000)
+    return skillpin.SkillError(f'tool "{exchange.skill.spec["tool"]}" of {exchange.remote} failed: {cause}', code, data)

@@ -20,8 +20,12 @@ if TYPE_CHECKING:
     from skillpin_plugins.mcp.connection import Connection
     from skillpin_plugins.sdk.remote.packs import RemoteSkill
 
+_CONFLICTING_KEYS = {"url": ("command", "env", "cwd"), "command": ("headers", "transport")}
+
 
 class McpKind(RemoteKind):
+    """Skills that call a tool of an MCP server. All runs share one connection to each server."""
+
     key = "mcp"
     example = "command: [the-program, an-argument]    # or url: https://example.org/mcp"
     schema = mapping(
@@ -35,55 +39,63 @@ class McpKind(RemoteKind):
     def __init__(self, root: Path, settings: Mapping[str, Any]) -> None:
         super().__init__(settings)
         self._root = root
-        self._connections: dict[Remote, Connection] = {}  # Used on the background's thread alone.
+        self._connections: dict[Remote, Connection] = {}  # Used only on the background thread.
         self._background = Background(self._disconnect)
 
     def implement(self, skill: skillpin.Skill, remote: Remote) -> skillpin.Implementation:
-        exchange, compared = Exchange(skill, self._reachable(remote)), _Compared()
+        """Return how to call the skill's tool, and how to compare the skill with it."""
+        self._validate(remote)
+        exchange = Exchange(skill, remote)
+        drift = _DriftCache(exchange)
 
         async def call(inputs: Json, attempt: skillpin.Attempt) -> Json:
             return await self._background.run(self._call(exchange, inputs, attempt))
 
         async def probe() -> list[skillpin.Fault]:
-            from skillpin_plugins.sdk.remote.drift import down
+            from skillpin_plugins.sdk.remote.drift import down_warning
 
             try:
-                return compared.faults(exchange, await self._background.run(self._tools(remote)))
+                return drift.faults(await self._background.run(self._tools(remote)))
             except skillpin.SkillError as error:
-                return [down(exchange, error.message)]
+                return [down_warning(exchange, error.message)]
 
         return remote.implementation(call, probe=probe)
 
     async def list_skills(self, remote: Remote) -> list[RemoteSkill]:
-        """The server's tools. Raises `SkillError` if it does not list them."""
+        """Return the server's tools, or raise `SkillError` if it does not list them."""
         from skillpin_plugins.sdk.remote.packs import RemoteSkill
 
-        tools = await self._background.run(self._tools(self._reachable(remote)))
+        self._validate(remote)
+        tools = await self._background.run(self._tools(remote))
         return [
             RemoteSkill(
-                name,
-                each.description or each.title or "",
-                {"server": remote.name, "tool": name},
-                each.input_schema,
-                each.output_schema,
+                name=name,
+                description=tool.description or tool.title or "",
+                spec={"server": remote.name, "tool": name},
+                inputs=tool.input_schema,
+                outputs=tool.output_schema,
             )
-            for name, each in tools.items()
+            for name, tool in tools.items()
         ]
 
     def close(self) -> None:
+        """Close the connections, and end the servers that were started."""
         self._background.close()
 
-    def _reachable(self, remote: Remote) -> Remote:
-        way, others = ("url", ("command", "env", "cwd")) if remote.url else ("command", ("headers", "transport"))
-        if way not in remote.settings:
-            cause, hint = "has neither `command` nor `url`", f"Add: {self.example}"
-        elif wrong := next((key for key in others if key in remote.settings), None):
-            cause, hint = f"has `{wrong}`, which does not go with `{way}`", "Remove one of them."
+    def _validate(self, remote: Remote) -> None:
+        """Raise `CheckError` unless a server has a `url` or a `command`, and only the keys that go with it."""
+        key = "url" if remote.url else "command"
+        conflicting = [other for other in _CONFLICTING_KEYS[key] if other in remote.settings]
+        if key not in remote.settings:
+            cause = "has neither `command` nor `url`"
+            hint = f"Add: {self.example}"
+        elif conflicting:
+            cause = f"has `{conflicting[0]}`, which does not go with `{key}`"
+            hint = "Remove one of them."
         else:
-            return remote
-        raise skillpin.CheckError(
-            skillpin.Fault("bad-value", f"{remote} {cause}", hint, str(self._root / "skillpin.yaml"))
-        )
+            return
+        file = str(self._root / "skillpin.yaml")
+        raise skillpin.CheckError(skillpin.Fault("bad-value", f"{remote} {cause}", hint, file))
 
     def _connection(self, remote: Remote) -> Connection:
         from skillpin_plugins.mcp.connection import Connection
@@ -102,23 +114,27 @@ class McpKind(RemoteKind):
 
     async def _disconnect(self) -> None:
         connections, self._connections = self._connections, {}
-        await asyncio.gather(*(each.close() for each in connections.values()))
+        await asyncio.gather(*(connection.close() for connection in connections.values()))
 
 
-class _Compared:
-    """A skill's drift, worked out again only when its tool has changed."""
+class _DriftCache:
+    """A skill's drift, which is worked out again only when its tool has changed."""
 
-    def __init__(self) -> None:
-        self._last: tuple[Tool | None, list[skillpin.Fault]] = None, []
+    def __init__(self, exchange: Exchange) -> None:
+        self._exchange = exchange
+        self._last: tuple[Tool | None, list[skillpin.Fault]] = (None, [])  # One value, since any thread may set it.
 
-    def faults(self, exchange: Exchange, tools: dict[str, Tool]) -> list[skillpin.Fault]:
-        from skillpin_plugins.sdk.remote.drift import drift, drifted
+    def faults(self, tools: dict[str, Tool]) -> list[skillpin.Fault]:
+        """Return where the skill does not fit the server's tools."""
+        from skillpin_plugins.sdk.remote.drift import drift_fault, find_drift
 
-        name, (known, faults) = exchange.skill.spec["tool"], self._last
+        name = self._exchange.skill.spec["tool"]
         if name not in tools:
-            guess = "".join(f', but has "{each}"' for each in get_close_matches(name, tools, n=1))
-            return [drifted(exchange, f'it has no tool "{name}"{guess}', ("mcp", "tool"))]
-        if (tool := tools[name]) is not known and tool != known:
-            faults = drift(exchange, tool.input_schema, tool.output_schema)
-        self._last = tool, faults
+            guess = "".join(f', but has "{close}"' for close in get_close_matches(name, tools, n=1))
+            return [drift_fault(self._exchange, f'it has no tool "{name}"{guess}', ("mcp", "tool"))]
+        tool = tools[name]
+        last_tool, faults = self._last
+        if tool is not last_tool and tool != last_tool:
+            faults = find_drift(self._exchange, tool.input_schema, tool.output_schema)
+        self._last = (tool, faults)
         return faults

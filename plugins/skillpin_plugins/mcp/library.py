@@ -1,11 +1,11 @@
-"""Prompt skills as MCP prompts, as resources and through the Skills extension. None of it needs a model."""
+"""Serves prompt skills as MCP prompts, as resources and through the Skills extension. None of it needs a model."""
 
 import asyncio
 import json
 import logging
 from collections.abc import Mapping
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from mcp import types
 from mcp.extensions.skills.catalog import SkillCatalog
@@ -39,87 +39,108 @@ _LOG = logging.getLogger("skillpin.serve")
 
 
 def install(server: Server[Any], service: Service) -> None:
+    """Add the handlers for prompts, resources and skills to a server."""
     library = _Library(service)
     server.add_request_handler("prompts/list", types.PaginatedRequestParams, library.list_prompts)
     server.add_request_handler("prompts/get", types.GetPromptRequestParams, library.get_prompt)
     apply_extensions(server, [Skills(get_catalog=library.catalog)])  # It answers for resources too.
 
 
-class _Shelf:
-    """The prompts among one generation of offers."""
+class _ExposedPrompt(NamedTuple):
+    """An exposed prompt skill, with its template."""
 
-    def __init__(self, offers: Mapping[str, ExposedTool]) -> None:
-        self.offers = offers
-        self.prompts: dict[str, tuple[ExposedTool, skillpin.Skill, Prompt]] = {}
-        for name, offer in offers.items():
-            if (skill := offer.skill) and skill.kind == "prompt":
+    tool: ExposedTool
+    skill: skillpin.Skill
+    prompt: Prompt
+
+
+class _PromptSet:
+    """The prompts among the tools that are exposed between two reloads."""
+
+    def __init__(self, tools: Mapping[str, ExposedTool]) -> None:
+        self.tools = tools
+        self.prompts: dict[str, _ExposedPrompt] = {}
+        for name, tool in tools.items():
+            skill = tool.skill
+            if skill and skill.kind == "prompt":
                 try:
-                    self.prompts[name] = offer, skill, Prompt(skill)
+                    self.prompts[name] = _ExposedPrompt(tool, skill, Prompt(skill))
                 except skillpin.CheckError as error:
                     _LOG.warning("%s is not offered as a prompt.\n%s", skill.pin, error)
 
     @cached_property
     def catalog(self) -> SkillCatalog:
+        """Return the prompts as Agent Skills: a folder for each, with its SKILL.md and its other files."""
         files: dict[str, str | bytes] = {}
-        for offer, skill, prompt in self.prompts.values():
-            pin, name = skill.pin, strict_name(skill.pin.skill)
+        for tool, skill, prompt in self.prompts.values():
+            pin = skill.pin
+            name = strict_name(pin.skill)
             folder = f"{pin.pack}/{name}"
             if f"{folder}/SKILL.md" in files:  # An older version, or `a_b` beside `a-b`.
                 folder = f"{pin}/{name}"
             files |= {f"{folder}/{path}": prompt.read(path) for path in prompt.files() if is_portable(path)}
-            if document := prompt.document:
-                fields, body = document.fields, document.body
+            if prompt.document:
+                fields = prompt.document.fields
+                body = prompt.document.body
             else:
-                fields, body = {}, _TEMPLATE.format(json.dumps(offer.inputs, ensure_ascii=False), prompt.text.strip())
-            files[f"{folder}/SKILL.md"] = skill_md(name, offer.description, {**fields, "pin": str(pin)}, body)
+                fields = {}
+                body = _TEMPLATE.format(json.dumps(tool.inputs, ensure_ascii=False), prompt.text.strip())
+            files[f"{folder}/SKILL.md"] = skill_md(name, tool.description, {**fields, "pin": str(pin)}, body)
         return SkillCatalog(files)
 
 
 class _Library:
+    """The handlers, which read the prompts again after each reload."""
+
     def __init__(self, service: Service) -> None:
         self._service = service
-        self._shelf = _Shelf({})
-        self._stocking = asyncio.Lock()
+        self._prompt_set = _PromptSet({})
+        self._refresh_lock = asyncio.Lock()
 
     async def list_prompts(self, context: Context, params: object) -> types.ListPromptsResult:
+        """Return all the prompts."""
         prompts = (await self._current()).prompts.values()
-        return types.ListPromptsResult(prompts=[_listed(offer, skill.inputs) for offer, skill, _ in prompts])
+        return types.ListPromptsResult(prompts=[_describe(prompt.tool, prompt.skill.inputs) for prompt in prompts])
 
     async def get_prompt(self, context: Context, params: types.GetPromptRequestParams) -> types.GetPromptResult:
+        """Return a prompt, rendered with the client's arguments."""
         prompts = (await self._current()).prompts
         if params.name not in prompts:
             raise MCPError(types.INVALID_PARAMS, f'there is no prompt "{params.name:.100}"')
-        offer, skill, prompt = prompts[params.name]
+        tool, skill, prompt = prompts[params.name]
         try:
-            text = await asyncio.to_thread(lambda: prompt.render(_inputs(skill.inputs, params.arguments or {})))
+            text = await asyncio.to_thread(lambda: prompt.render(_parse_inputs(skill.inputs, params.arguments or {})))
         except skillpin.SkillError as error:
             raise MCPError(types.INVALID_PARAMS, error.message) from None
         message = types.PromptMessage(role="user", content=types.TextContent(text=text))
-        return types.GetPromptResult(description=offer.description, messages=[message])
+        return types.GetPromptResult(description=tool.description, messages=[message])
 
     async def catalog(self, context: Context) -> SkillCatalog:
-        shelf = await self._current()
-        return await asyncio.to_thread(lambda: shelf.catalog)
+        """Return the files that the Skills extension serves."""
+        prompt_set = await self._current()
+        return await asyncio.to_thread(lambda: prompt_set.catalog)
 
-    async def _current(self) -> _Shelf:
-        async with self._stocking:
-            offers = await self._service.tools()
-            if offers is not self._shelf.offers:
-                self._shelf = await asyncio.to_thread(_Shelf, offers)
-            return self._shelf
+    async def _current(self) -> _PromptSet:
+        async with self._refresh_lock:
+            tools = await self._service.tools()
+            if tools is not self._prompt_set.tools:
+                self._prompt_set = await asyncio.to_thread(_PromptSet, tools)
+            return self._prompt_set
 
 
-def _listed(offer: ExposedTool, fields: skillpin.Fields) -> types.Prompt:
+def _describe(tool: ExposedTool, fields: skillpin.Fields) -> types.Prompt:
+    """Return a prompt as it is listed. Its arguments have no schema, so their descriptions say the types."""
     arguments = []
     for name in fields.names:
-        schema = offer.inputs["properties"][name]
+        schema = tool.inputs["properties"][name]
         default = f"; by default {json.dumps(schema['default'], ensure_ascii=False)}" if "default" in schema else ""
         about = f"{schema.get('description', '')} ({fields.describe(name)}{default})".strip()
         arguments.append(types.PromptArgument(name=name, description=about, required=name in fields.required))
-    return types.Prompt(name=offer.name, title=offer.title, description=offer.description, arguments=arguments)
+    return types.Prompt(name=tool.name, title=tool.title, description=tool.description, arguments=arguments)
 
 
-def _inputs(fields: skillpin.Fields, arguments: Mapping[str, str]) -> dict[str, Any]:
+def _parse_inputs(fields: skillpin.Fields, arguments: Mapping[str, str]) -> dict[str, Any]:
+    """Return the inputs that a client's texts stand for, or raise `SkillError` with every problem."""
     inputs = dict(fields.defaults)
     problems = [f'input "{name}" is missing' for name in fields.required if name not in arguments]
     for name, text in arguments.items():
@@ -133,7 +154,7 @@ def _inputs(fields: skillpin.Fields, arguments: Mapping[str, str]) -> dict[str, 
             continue
         if fields.accepts(name, value):
             inputs[name] = value
-        elif text or name in fields.required:  # A form sends a field that was left blank.
+        elif text or name in fields.required:  # An optional field that was left blank is no problem.
             schema = json.dumps(inline(fields.field(name)), ensure_ascii=False)
             problems.append(f'input "{name}" must be {fields.describe(name)}, and fit {schema}')
     if problems:

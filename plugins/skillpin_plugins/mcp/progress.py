@@ -1,83 +1,112 @@
-"""A run's events as MCP progress, which must only ever rise."""
+"""Reports a run's events to an MCP client as progress, which must only ever rise."""
 
 import asyncio
 import math
 import re
 from collections import Counter, deque
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from mcp.server.context import ServerRequestContext
 
 import skillpin
 from skillpin_plugins.server.exposed import ExposedTool
 
-_BACKLOG = 64
+_MAX_UNSENT = 64  # A slow client misses the oldest reports.
 _ENDED = ("succeeded", "degraded", "skipped", "failed")
+_OWN_STEP = re.compile(r"(?P<name>\w+)(?P<item>\[\d+\])?")  # A flow's own step or an item of it, and nothing below.
+
+
+class _Report(NamedTuple):
+    """One progress notification."""
+
+    done: float
+    total: float | None
+    message: str
 
 
 class Progress:
-    """A skill's own figures are passed on. For a flow they are its steps, and shares of those under way."""
+    """The progress of one call.
 
-    def __init__(self, request: ServerRequestContext[Any], offer: ExposedTool) -> None:
+    A skill's own figures are passed on. For a flow, each step counts as 1, and a step under way as its share of that.
+
+    Attributes:
+        run_id: The id of the call's run, from its first event on.
+    """
+
+    def __init__(self, request: ServerRequestContext[Any], tool: ExposedTool) -> None:
         self.run_id: str | None = None
         self._request = request
-        self._offer = offer
+        self._tool = tool
         self._is_wanted = (request.meta or {}).get("progress_token") is not None
         self._loop = asyncio.get_running_loop()
-        self._stirred = asyncio.Event()
-        self._reports: deque[tuple[float, float | None, str]] = deque(maxlen=_BACKLOG)
-        self._shares: dict[str, float] = {}
-        self._items: Counter[str] = Counter()
-        self._totals: dict[str, int] = {}
-        self._steps = 0
-        self._last = float("-inf")
+        self._wake_up = asyncio.Event()
+        self._unsent: deque[_Report] = deque(maxlen=_MAX_UNSENT)
+        self._shares: dict[str, float] = {}  # How much of each step is done, from 0 to 1.
+        self._ended_items: Counter[str] = Counter()
+        self._total_items: dict[str, float] = {}
+        self._step_count = 0
+        self._done = float("-inf")
 
-    def notice(self, event: skillpin.Event) -> None:
-        """From any thread."""
+    def observe(self, event: skillpin.Event) -> None:
+        """Receive an event of the run, on any thread."""
         self.run_id = self.run_id or event.run_id
         if self._is_wanted and event.step and event.run_id == self.run_id:
             with suppress(RuntimeError):  # The loop has closed.
-                self._loop.call_soon_threadsafe(self._take, event.step, event)
+                self._loop.call_soon_threadsafe(self._on_event, event.step, event)
 
     async def report_until(self, task: asyncio.Task[skillpin.Run]) -> skillpin.Run:
+        """Send the reports until the task is done, and return its run. Cancelling this leaves the task running."""
         if not self._is_wanted:
             return await asyncio.shield(task)
-        task.add_done_callback(lambda _: self._stirred.set())
+        task.add_done_callback(lambda _: self._wake_up.set())
         while True:
-            await self._stirred.wait()
-            self._stirred.clear()
-            while self._reports:
-                done, total, message = self._reports.popleft()
-                await self._request.session.report_progress(done, total, message or None)
-            if task.done() and not self._stirred.is_set():
+            await self._wake_up.wait()
+            self._wake_up.clear()
+            while self._unsent:
+                report = self._unsent.popleft()
+                await self._request.session.report_progress(report.done, report.total, report.message or None)
+            if task.done() and not self._wake_up.is_set():
                 return task.result()
 
-    def _take(self, path: str, event: skillpin.Event) -> None:
-        skill, data = self._offer.skill, event.data
-        if skill and skill.kind != "flow":
-            if event.type == "progress":
-                self._report(data["done"], data["total"], data["message"])
+    def _on_event(self, path: str, event: skillpin.Event) -> None:
+        skill = self._tool.skill
+        if not skill:
+            self._on_flow_event(path, event)
+        elif skill.kind == "flow":  # Its steps are below the one step of the run.
+            self._on_flow_event(path.partition(".")[2], event)
+        elif event.type == "progress":
+            self._report(event.data["done"], event.data["total"], event.data["message"])
+
+    def _on_flow_event(self, path: str, event: skillpin.Event) -> None:
+        step = _OWN_STEP.fullmatch(path)
+        if not step or not self._tool.loaded:
             return
-        found = re.fullmatch(r"(\w+)(\[\d+\])?", path.partition(".")[2] if skill else path)
-        if not found or not self._offer.loaded:
-            return
-        name, has_ended = found[1], data.get("status") in _ENDED
+        name = step["name"]
+        data = event.data
+        has_ended = data.get("status") in _ENDED
         if event.type == "step" and data["total"]:
-            self._totals[name] = data["total"]
-        if found[2]:
-            self._items[name] += has_ended
-            share = self._items[name] / self._totals.get(name, 1)
+            self._total_items[name] = data["total"]
+        if step["item"]:
+            self._ended_items[name] += has_ended
+            share = self._ended_items[name] / self._total_items.get(name, 1)
+        elif event.type == "progress" and data["total"]:
+            share = data["done"] / data["total"]
         else:
-            share = data["done"] / data["total"] if event.type == "progress" and data["total"] else has_ended
-        gain = min(share, 1) - self._shares.get(name, 0)
+            share = int(has_ended)
+        share = min(share, 1)
+        gain = share - self._shares.get(name, 0)
         if gain > 0:
-            self._shares[name], self._steps = min(share, 1), self._steps or len(self._offer.loaded.graph())
-            self._report(max(self._last, 0) + gain, self._steps, data.get("message") or name)
+            self._shares[name] = share
+            self._step_count = self._step_count or len(self._tool.loaded.graph())
+            self._report(max(self._done, 0) + gain, self._step_count, data.get("message") or name)
 
     def _report(self, done: float, total: float | None, message: str) -> None:
-        if done > self._last and math.isfinite(done):
-            self._last = done
-            total = total if total is not None and math.isfinite(total) else None
-            self._reports.append((done, total, str(message or "").encode(errors="replace").decode()))
-            self._stirred.set()
+        """Queue a report if it is a rise. What JSON cannot hold is left out or replaced."""
+        if not math.isfinite(done) or done <= self._done:
+            return
+        self._done = done
+        if total is not None and not math.isfinite(total):
+            total = None
+        self._unsent.append(_Report(done, total, str(message or "").encode(errors="replace").decode()))
+        self._wake_up.set()

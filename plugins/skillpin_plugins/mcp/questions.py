@@ -1,88 +1,91 @@
-"""A run's question as an elicitation form, which may hold only flat, simple fields."""
+"""Turns a run's question into an elicitation form, which may hold only flat, simple fields."""
 
 import json
-from contextlib import suppress
 from typing import Any
 
 from mcp import types
 from mcp.server.context import ServerRequestContext
 
+from skillpin.state import Question
+from skillpin_plugins.sdk.remote.exchange import json_or_text
 from skillpin_plugins.sdk.schemas import inline
+from skillpin_plugins.server.service import is_approval
 
-Json = dict[str, Any]
+JsonSchema = dict[str, Any]
 
-_KEPT = {
-    "type",
-    "title",
-    "description",
-    "default",
-    "minimum",
-    "maximum",
-    "minLength",
-    "maxLength",
-    "minItems",
-    "maxItems",
-}
-_FORMATS = ("date", "date-time", "email", "uri")
+_FORM_KEYWORDS = "type title description default minimum maximum minLength maxLength minItems maxItems".split()
+_FORM_FORMATS = ("date", "date-time", "email", "uri")
+_SIMPLE_TYPES = ("string", "number", "integer", "boolean")
 
 
 def can_ask(request: ServerRequestContext[Any]) -> bool:
-    offered = (request.session.client_capabilities or types.ClientCapabilities()).elicitation
-    return offered is not None and (offered.form is not None or offered.url is None)
+    """Return whether the client shows forms. One that names no mode of elicitation does."""
+    elicitation = (request.session.client_capabilities or types.ClientCapabilities()).elicitation
+    return elicitation is not None and (elicitation.form is not None or elicitation.url is None)
 
 
 class Form:
-    """An object of simple fields is a form as it is. Any other answer is the field `answer`, as JSON if it must be."""
+    """The form for a question.
 
-    def __init__(self, question: Json) -> None:
+    An object of simple fields is a form as it is. Any other answer is the field `answer`, as JSON if it must be.
+    """
+
+    def __init__(self, question: Question) -> None:
         self._question = question
-        self._schema = schema = inline(question["schema"]) if isinstance(question["schema"], dict) else {}
-        fields = {name: _field(each) for name, each in schema.get("properties", {}).items()}
-        self._fields = fields if schema.get("type") == "object" and all(fields.values()) else {}
+        self._schema = inline(question["schema"]) if isinstance(question["schema"], dict) else {}
+        fields = {name: _form_field(schema) for name, schema in self._schema.get("properties", {}).items()}
+        is_flat_object = self._schema.get("type") == "object" and all(fields.values())
+        self._fields = fields if is_flat_object else {}
 
-    def request(self, complaint: str | None) -> types.ElicitRequestFormParams:
-        lines = [self._question["question"], complaint]
-        if "inputs" in self._question:
+    def request(self, rejection: str | None) -> types.ElicitRequestFormParams:
+        """Return the request that shows the form. `rejection` says why the last answer did not fit."""
+        lines = [self._question["question"], rejection]
+        if is_approval(self._question):
             lines.append(f"Inputs: {json.dumps(self._question['inputs'], ensure_ascii=False)}")
-        as_json = {"type": "string", "description": f"JSON that fits {json.dumps(self._schema, ensure_ascii=False)}"}
-        form = {
-            "type": "object",
-            "properties": self._fields or {"answer": _field(self._schema) or as_json},
-            "required": self._schema.get("required", []) if self._fields else ["answer"],
-        }
-        message = "\n".join(filter(None, lines))
-        return types.ElicitRequestFormParams(message=message, requested_schema=form)
+        if self._fields:
+            form = {"type": "object", "properties": self._fields, "required": self._schema.get("required", [])}
+        else:
+            about_json = f"JSON that fits {json.dumps(self._schema, ensure_ascii=False)}"
+            field = _form_field(self._schema) or {"type": "string", "description": about_json}
+            form = {"type": "object", "properties": {"answer": field}, "required": ["answer"]}
+        return types.ElicitRequestFormParams(message="\n".join(filter(None, lines)), requested_schema=form)
 
-    def answer(self, content: Json) -> Any:
+    def answer(self, content: dict[str, Any]) -> Any:
+        """Return the answer that a filled form stands for."""
         if self._fields:
             return content
         value = content.get("answer")
-        if isinstance(value, str) and not _field(self._schema):
-            with suppress(ValueError, RecursionError):
-                return json.loads(value)
+        if isinstance(value, str) and not _form_field(self._schema):
+            return json_or_text(value)
         return value
 
 
-def _field(schema: Any) -> Json | None:
+def _form_field(schema: Any) -> JsonSchema | None:
+    """Return a schema as the field of a form, or None if a form cannot hold it."""
     if not isinstance(schema, dict):
         return None
-    kept = {key: value for key, value in schema.items() if key in _KEPT or (key == "format" and value in _FORMATS)}
+    field = {
+        key: value
+        for key, value in schema.items()
+        if key in _FORM_KEYWORDS or (key == "format" and value in _FORM_FORMATS)
+    }
     if schema.get("type") == "array":
         items = _choices(schema.get("items"), "anyOf")
-        return items and {**kept, "items": items}
-    if choices := _choices(schema, "oneOf"):
-        return {**kept, **choices}
-    return kept if schema.get("type") in ("string", "number", "integer", "boolean") and "enum" not in schema else None
+        return {**field, "items": items} if items else None
+    choices = _choices(schema, "oneOf")
+    if choices:
+        return {**field, **choices}
+    return field if schema.get("type") in _SIMPLE_TYPES and "enum" not in schema else None
 
 
-def _choices(schema: Any, union: str) -> Json | None:
-    """A choice among texts, with or without titles. `union` is the keyword that a form wants for titled ones."""
+def _choices(schema: Any, keyword: str) -> JsonSchema | None:
+    """Return a choice among texts, or None if the schema is none. A form wants titled ones under `keyword`."""
     if not isinstance(schema, dict):
         return None
-    if "enum" in schema and all(isinstance(each, str) for each in schema["enum"]):
+    if "enum" in schema and all(isinstance(value, str) for value in schema["enum"]):
         return {"type": "string", **{key: schema[key] for key in ("enum", "enumNames") if key in schema}}
     options = schema.get("oneOf") or schema.get("anyOf")
-    if options and all(isinstance(each, dict) and isinstance(each.get("const"), str) for each in options):
-        titled = [{"const": each["const"], "title": each.get("title", each["const"])} for each in options]
-        return {"type": "string", union: titled}
+    if options and all(isinstance(option, dict) and isinstance(option.get("const"), str) for option in options):
+        titled = [{"const": option["const"], "title": option.get("title", option["const"])} for option in options]
+        return {"type": "string", keyword: titled}
     return None

@@ -1,4 +1,4 @@
-"""The MCP server: its transports, and telling clients of a reload."""
+"""The MCP server: its two transports, and notifying clients of a reload."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -25,31 +25,36 @@ from starlette.routing import BaseRoute, Route
 
 from skillpin_plugins.mcp import library
 from skillpin_plugins.mcp.catalog import Catalog
-from skillpin_plugins.mcp.stdio import Lines
+from skillpin_plugins.mcp.stdio import StdioStream
 from skillpin_plugins.mcp.tools import Tools
 from skillpin_plugins.server.guard import MAX_BODY_BYTES
 from skillpin_plugins.server.service import Service
 
-_LEGACY_NEWS = {
+_LEGACY_NOTIFICATIONS = {
     ToolsListChanged: types.ToolListChangedNotification,
     PromptsListChanged: types.PromptListChangedNotification,
     ResourcesListChanged: types.ResourceListChangedNotification,
 }
 
 
-class _Server(Server[Any]):
+class _SdkServer(Server[Any]):
+    """The SDK's server, which always declares that its lists can change."""
+
     def create_initialization_options(self, *_: Any, **__: Any) -> InitializationOptions:
-        """The HTTP transport has no other way to be told that lists change."""
-        return super().create_initialization_options(NotificationOptions(True, True, True))
+        """Ignore the arguments, since the HTTP transport has no way to pass these options."""
+        changes = NotificationOptions(prompts_changed=True, resources_changed=True, tools_changed=True)
+        return super().create_initialization_options(changes)
 
 
 class McpServer:
-    def __init__(self, service: Service, catalog: bool) -> None:
+    """Serves the exposed tools over MCP. With `catalog`, three tools stand for all of them."""
+
+    def __init__(self, service: Service, *, catalog: bool) -> None:
         self._service = service
         self._tools = Catalog(service) if catalog else Tools(service)
         self._bus = InMemorySubscriptionBus()
-        self._listed: dict[ServerEvent, object] = {}
-        self._server = _Server(
+        self._lists: dict[ServerEvent, object] = {}  # Each list as it was last, by the event that announces a change.
+        self._server = _SdkServer(
             "skillpin",
             version=version("skillpin"),
             get_tool_input_schema=lambda name: None,  # No input is mirrored in a header.
@@ -58,23 +63,22 @@ class McpServer:
             on_subscriptions_listen=ListenHandler(self._bus),
         )
         library.install(self._server, service)
-        self._server.middleware.clear()  # The SDK's span for each request, which would only wrap the run's own.
-        self._server.add_notification_handler("notifications/initialized", types.NotificationParams, self._keep_told)
+        self._server.middleware.clear()  # This drops the SDK's span for each request, which would only wrap the run's.
+        self._server.add_notification_handler(
+            "notifications/initialized", types.NotificationParams, self._notify_legacy_client
+        )
 
-    async def _start(self) -> None:
-        await self._announce()
-        self._service.reload_listeners.append(lambda: self._service.spawn(self._announce()))
-
-    async def serve_stdio(self, reading: int, writing: int) -> None:
-        """Until stdin ends."""
-        await self._start()
-        lines: Any = Lines(reading, writing, self._service.stop)
-        async with stdio_server(lines, lines) as (incoming, outgoing), outgoing:
-            await self._server.run(incoming, lines, self._server.create_initialization_options())
+    async def serve_stdio(self, stdin: int, stdout: int) -> None:
+        """Serve on these descriptors until stdin ends."""
+        await self._follow_reloads()
+        stream: Any = StdioStream(stdin, stdout, on_end=self._service.stop)
+        async with stdio_server(stream, stream) as (incoming, outgoing), outgoing:
+            await self._server.run(incoming, stream, self._server.create_initialization_options())
 
     @asynccontextmanager
     async def routes(self) -> AsyncIterator[list[BaseRoute]]:
-        await self._start()
+        """Give the route /mcp, and keep its sessions meanwhile."""
+        await self._follow_reloads()
         # The guard checks Host and Origin, for every route.
         unchecked = TransportSecuritySettings(enable_dns_rebinding_protection=False)
         sessions = StreamableHTTPSessionManager(
@@ -83,24 +87,29 @@ class McpServer:
         async with sessions.run():
             yield [Route("/mcp", StreamableHTTPASGIApp(sessions))]
 
-    async def _announce(self) -> None:
-        skills = {name: offer.skill for name, offer in (await self._service.tools()).items()}
-        prompts = [(name, skill.pack.digest) for name, skill in skills.items() if skill and skill.kind == "prompt"]
+    async def _follow_reloads(self) -> None:
+        """Note the lists as they are now, and announce their changes after each reload."""
+        await self._announce_changes()
+        self._service.reload_listeners.append(lambda: self._service.spawn(self._announce_changes()))
+
+    async def _announce_changes(self) -> None:
+        exposed = await self._service.tools()
+        skills = {name: tool.skill for name, tool in exposed.items() if tool.skill}
+        prompts = [(name, skill.pack.digest) for name, skill in skills.items() if skill.kind == "prompt"]
         tools = (await self._tools.list(None, None)).tools
-        before, self._listed = (
-            self._listed,
-            {ToolsListChanged(): tools, PromptsListChanged(): prompts, ResourcesListChanged(): prompts},
-        )
+        before = self._lists
+        self._lists = {ToolsListChanged(): tools, PromptsListChanged(): prompts, ResourcesListChanged(): prompts}
         for event in before:
-            if before[event] != self._listed[event]:
+            if before[event] != self._lists[event]:
                 await self._bus.publish(event)
 
-    async def _keep_told(self, context: ServerRequestContext[Any], params: object) -> None:
-        """A client of the earlier generation does not subscribe. This lasts as long as its connection."""
+    async def _notify_legacy_client(self, context: ServerRequestContext[Any], params: object) -> None:
+        """Send the changes to a client from before 2026-07-28, which does not subscribe, while it is connected."""
         events: asyncio.Queue[ServerEvent] = asyncio.Queue()
         unsubscribe = self._bus.subscribe(events.put_nowait)
         try:
             while True:
-                await context.session.send_notification(_LEGACY_NEWS[type(await events.get())]())
+                event = await events.get()
+                await context.session.send_notification(_LEGACY_NOTIFICATIONS[type(event)]())
         finally:
             unsubscribe()

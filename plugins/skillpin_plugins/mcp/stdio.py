@@ -1,4 +1,4 @@
-"""Two descriptors as the SDK's stdio transport wants them. Its own files cost three trips to a thread for each call."""
+"""Adapts two descriptors to the SDK's stdio transport. The SDK's own files cost three trips to a thread per call."""
 
 import asyncio
 import json
@@ -12,50 +12,54 @@ from typing import Self
 from mcp import types
 from mcp.shared.message import SessionMessage
 
-_GRACE = 5
+_GRACE_SECONDS = 5
 _LOG = logging.getLogger("skillpin.serve")
 
 
-class Lines:
-    """Its thread is a daemon, so that a client which keeps stdin open cannot keep the process alive.
+class StdioStream:
+    """Stands in for the SDK's stdin, its stdout and its stream of outgoing messages.
 
-    That thread never stops reading, so a write can wait only for the client.
+    A thread reads stdin. It is a daemon, so that a client which keeps stdin open cannot keep the process alive. It
+    never stops reading, so a client is never stuck in a write to us while we are stuck in a write to it.
+
+    `on_end` is called when stdin has ended, and the requests were answered or their time is up.
     """
 
-    def __init__(self, reading: int, writing: int, on_end: Callable[[], None]) -> None:
+    def __init__(self, stdin: int, stdout: int, on_end: Callable[[], None]) -> None:
         self._loop = asyncio.get_running_loop()
-        self._writing = writing
+        self._stdout = stdout
         self._on_end = on_end
         self._incoming: asyncio.Queue[str] = asyncio.Queue()
         self._unanswered: set[int | str | None] = set()
-        threading.Thread(target=self._read, args=(reading,), name="skillpin-stdin", daemon=True).start()
+        threading.Thread(target=self._read, args=(stdin,), name="skillpin-stdin", daemon=True).start()
 
     async def __aiter__(self) -> AsyncIterator[str]:
         while line := await self._incoming.get():
             if line.strip():
-                self._note(line)
+                self._track_request(line)
                 yield line
-        # Requests may have been piped in. But the client may as well be gone, so this is not for long.
-        deadline = self._loop.time() + _GRACE
+        # Wait for the replies to requests that were piped in. But not for long, since the client may be gone.
+        deadline = self._loop.time() + _GRACE_SECONDS
         while self._unanswered and self._loop.time() < deadline:
             await asyncio.sleep(0.01)
         self._on_end()
 
     async def send(self, item: SessionMessage) -> None:
-        self._put(item.message.model_dump_json(by_alias=True, exclude_unset=True) + "\n")
+        """Write a message of the server."""
+        self._write_all(item.message.model_dump_json(by_alias=True, exclude_unset=True) + "\n")
         if isinstance(item.message, types.JSONRPCResponse | types.JSONRPCError):
             self._unanswered.discard(item.message.id)
 
     async def write(self, text: str) -> None:
-        """The transport's own refusal of a malformed request."""
-        self._put(text)
+        """Write the transport's own refusal of a malformed request."""
+        self._write_all(text)
         self._unanswered.discard(json.loads(text).get("id"))
 
     async def flush(self) -> None:
-        pass
+        """Do nothing, since nothing is buffered."""
 
     async def aclose(self) -> None:
-        pass
+        """Do nothing, since the descriptors are the process's own."""
 
     async def __aenter__(self) -> Self:
         return self
@@ -63,13 +67,14 @@ class Lines:
     async def __aexit__(self, *exception: object) -> None:
         pass
 
-    def _put(self, text: str) -> None:
-        left = memoryview(text.encode())
+    def _write_all(self, text: str) -> None:
+        unwritten = memoryview(text.encode())
         with suppress(BrokenPipeError):
-            while left:
-                left = left[os.write(self._writing, left) :]
+            while unwritten:
+                unwritten = unwritten[os.write(self._stdout, unwritten) :]
 
-    def _note(self, line: str) -> None:
+    def _track_request(self, line: str) -> None:
+        """Note a request that awaits its reply, and warn of a line that is no message."""
         try:
             message = json.loads(line)
         except (ValueError, RecursionError):
@@ -77,16 +82,17 @@ class Lines:
         match message:
             case {"method": "subscriptions/listen"}:  # It is never answered.
                 pass
-            case {"method": "notifications/cancelled", "params": {"requestId": int() | str() as number}}:
-                self._unanswered.discard(number)
-            case {"method": _, "id": int() | str() as number}:
-                self._unanswered.add(number)
+            case {"method": "notifications/cancelled", "params": {"requestId": int() | str() as request_id}}:
+                self._unanswered.discard(request_id)
+            case {"method": _, "id": int() | str() as request_id}:
+                self._unanswered.add(request_id)
             case {"jsonrpc": "2.0"}:
                 pass
             case _:  # The SDK drops it without a word.
                 _LOG.warning("A line on stdin is not a JSON-RPC message. Each must be one JSON object on one line.")
 
     def _read(self, descriptor: int) -> None:
+        """Pass the lines of stdin to the loop, and then an empty text for its end."""
         with suppress(RuntimeError):  # The loop has closed.
             with suppress(OSError), open(descriptor, encoding="utf-8-sig", errors="replace") as lines:
                 for line in lines:

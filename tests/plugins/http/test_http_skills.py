@@ -209,7 +209,7 @@ def test_a_write_is_neither_dropped_nor_sent_elsewhere_by_a_redirect(project, we
 
 @pytest.mark.parametrize("headers", [{"Content-Length": "1001"}, {"Content-Encoding": "gzip"}])
 def test_a_reply_over_the_limit_is_refused(project, web, monkeypatch, headers):
-    monkeypatch.setattr(client, "MOST_BYTES", 1000)
+    monkeypatch.setattr(client, "MAX_REPLY_BYTES", 1000)
     web.replies = [(200, headers, gzip.compress(b"a" * 1001))]
     define(project, web.url)
     assert project.run("mes/get").error["code"] == "limit"

@@ -149,7 +149,7 @@ def test_an_old_servers_question_is_not_given_to_the_wrong_call(project, web):
 
 
 def test_drift_refuses_a_run_before_its_first_step_and_the_listing_is_kept_until_it_changes(project, web, monkeypatch):
-    monkeypatch.setattr(connection, "_FRESH", 600)
+    monkeypatch.setattr(connection, "_CACHE_SECONDS", 600)
     imported(project, url=f"{web.url}/old")
     web.log.clear()
     with skillpin.Project(".") as opened:
@@ -240,7 +240,7 @@ def test_one_process_serves_all_threads_and_is_replaced_when_it_dies(project, mo
 )
 def test_a_server_that_does_not_start_shows_its_command_and_stderr(project, monkeypatch, server, ending):
     monkeypatch.setenv("KEY", "a-long-secret")
-    monkeypatch.setattr(connection, "PATIENCE", 0.5 if "sleep" in server["command"] else 30)
+    monkeypatch.setattr("skillpin_plugins.mcp.session.START_TIMEOUT", 0.5 if "sleep" in server["command"] else 30)
     configure(project, **server)
     by_hand(project, "count")
     failed = project.run("t/count")

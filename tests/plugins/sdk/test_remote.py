@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import skillpin
 from kit import Folder
-from skillpin_plugins.sdk.remote.drift import drift
+from skillpin_plugins.sdk.remote.drift import find_drift
 from skillpin_plugins.sdk.remote.exchange import Exchange
 from skillpin_plugins.sdk.remote.gate import Gate
 from skillpin_plugins.sdk.remote.kind import Remote
@@ -31,7 +31,7 @@ def write(folder, *offers, **options):
 def drift_of(folder, inputs, outputs):
     with skillpin.Project(folder.root) as project:
         assert project.faults() == []
-        return drift(Exchange(project.skill("crm/find"), REMOTE), inputs, outputs)
+        return find_drift(Exchange(project.skill("crm/find"), REMOTE), inputs, outputs)
 
 
 def obj(required=(), **properties):

@@ -1,109 +1,120 @@
-"""From a skill's inputs to a remote's arguments, and from its reply to the skill's outputs."""
+"""Maps a skill's inputs to a remote's arguments, and the remote's reply to the skill's outputs."""
 
 import json
+from collections.abc import Iterator
 from typing import Any
 
 import skillpin
-from skillpin_plugins.sdk.remote.kind import Remote, place_of
+from skillpin_plugins.sdk.remote.kind import Option, Remote, find_option
 from skillpin_plugins.sdk.remote.settings import Json
 
-MOST_BYTES = 256 * 2**20  # Of a reply, as of any result.
+MAX_REPLY_BYTES = 256 * 2**20  # As for any result.
 
 
 class Exchange:
-    """Raises `CheckError` if the skill's `result` or `rename` does not fit its fields.
+    """The mapping between one skill and its remote, by the skill's options `rename` and `result`.
 
-    `names` holds the remote's name for each input and output. `is_mapped` says that `result` gives the outputs.
+    Attributes:
+        names: The remote's name for each input and output.
+        is_mapped: Whether the skill's `result` gives the outputs.
+
+    Raises:
+        CheckError: `result` or `rename` does not fit the skill's fields.
     """
 
     def __init__(self, skill: skillpin.Skill, remote: Remote) -> None:
         self.skill = skill
         self.remote = remote
-        (rename_at, rename), (result_at, result) = place_of(skill, "rename"), place_of(skill, "result")
+        rename = find_option(skill, "rename")
+        result = find_option(skill, "result")
         self.names: dict[str, str] = {
-            name: rename.get(name, name) for name in (*skill.inputs.names, *skill.outputs.names)
+            name: rename.value.get(name, name) for name in (*skill.inputs.names, *skill.outputs.names)
         }
-        if faults := [*self._rename_faults(rename_at, rename), *self._result_faults(result_at, result)]:
+        faults = [*self._rename_faults(rename), *self._result_faults(result)]
+        if faults:
             raise skillpin.CheckError(faults)
-        self._render = skill.template(result_at, "response") if result else None
-        self.is_mapped = bool(result)
-
-    def _rename_faults(self, at: tuple[str, ...], rename: Json) -> list[skillpin.Fault]:
-        sent = [self.names[name] for name in self.skill.inputs.names]
-        faults = []
-        for name, theirs in rename.items():
-            if name not in self.names:
-                hint = "Write the skill's name on the left, and the remote's on the right."
-                faults.append(self.skill.fault("unknown-name", f'"{name}" is no input or output', hint, (*at, name)))
-            elif name in self.skill.inputs.names and sent.count(theirs) > 1:
-                faults.append(
-                    self.skill.fault("bad-value", f'two inputs would be sent as "{theirs}"', "Keep one.", (*at, name))
-                )
-        return faults
-
-    def _result_faults(self, at: tuple[str, ...], result: Json) -> list[skillpin.Fault]:
-        outputs, fault = self.skill.outputs, self.skill.fault
-        hint = f"The outputs are: {', '.join(outputs.names) or 'nothing'}."
-        unknown = [name for name in result if name not in outputs.names]
-        missing = [name for name in outputs.required if result and name not in result]
-        return [
-            *(fault("unknown-output", f'there is no output "{name}"', hint, (*at, name)) for name in unknown),
-            *(
-                fault("missing-output", f'`result` does not give "{name}"', "Add a line for it.", at)
-                for name in missing
-            ),
-        ]
+        self.is_mapped = bool(result.value)
+        self._render = skill.template(result.at, "response") if self.is_mapped else None
 
     def arguments(self, inputs: Json) -> Json:
+        """Return the inputs under the remote's names."""
         return {self.names[name]: value for name, value in inputs.items()}
 
     def outputs(self, data: Any = None, text: str | None = None) -> Json:
-        """Of a reply that is structured `data` or, where that is None, `text`. With neither it is empty.
+        """Return the outputs for a reply, which is structured `data` or, where that is None, `text`.
 
         Text that holds JSON counts as data, unless it can be the only output as it is.
+
+        Raises:
+            SkillError: The reply is empty, or lacks an output.
         """
         fields = self.skill.outputs
         if not fields.names:
             return {}
         if data is None and text is None:
             raise skillpin.SkillError(f"{self.remote} gave an empty reply to {self.skill.pin}", "empty-reply")
-        only = fields.names[0] if len(fields.names) == 1 else None
+        only_name = fields.names[0] if len(fields.names) == 1 else None
         if data is None and text is not None:
-            if only and not self._render and fields.accepts(only, text):
-                return {only: text}
-            data = _parsed(text)
+            if only_name and not self._render and fields.accepts(only_name, text):
+                return {only_name: text}
+            data = json_or_text(text)
             if self._render and not isinstance(data, dict | list):
                 data = text
         if self._render:
             return dict(self._render(data))
         if isinstance(data, dict):
-            return self._by_name(data)
-        if only:
-            return {only: data}
-        raise self._unusable("is no object", data)
+            return self._outputs_by_name(data)
+        if only_name:
+            return {only_name: data}
+        raise self._bad_reply("is no object", data)
 
-    def _by_name(self, data: Json) -> Json:
-        found = {name: data[self.names[name]] for name in self.skill.outputs.names if self.names[name] in data}
-        if missing := [self.names[name] for name in self.skill.outputs.required if name not in found]:
-            raise self._unusable(f"has no {', '.join(map(json.dumps, missing))}", data)
-        return found
+    def _rename_faults(self, rename: Option) -> Iterator[skillpin.Fault]:
+        sent = [self.names[name] for name in self.skill.inputs.names]
+        for name, remote_name in rename.value.items():
+            at = (*rename.at, name)
+            if name not in self.names:
+                hint = "Write the skill's name on the left, and the remote's on the right."
+                yield self.skill.fault("unknown-name", f'"{name}" is no input or output', hint, at)
+            elif name in self.skill.inputs.names and sent.count(remote_name) > 1:
+                yield self.skill.fault("bad-value", f'two inputs would be sent as "{remote_name}"', "Keep one.", at)
 
-    def _unusable(self, cause: str, data: Any) -> skillpin.SkillError:
-        message = (
-            f"the reply of {self.remote} to {self.skill.pin} {cause}: {excerpt(json.dumps(data, ensure_ascii=False))}"
-        )
+    def _result_faults(self, result: Option) -> Iterator[skillpin.Fault]:
+        if not result.value:
+            return
+        outputs = self.skill.outputs
+        for name in result.value:
+            if name not in outputs.names:
+                hint = f"The outputs are: {', '.join(outputs.names) or 'nothing'}."
+                yield self.skill.fault("unknown-output", f'there is no output "{name}"', hint, (*result.at, name))
+        for name in outputs.required:
+            if name not in result.value:
+                message = f'`result` does not give "{name}"'
+                yield self.skill.fault("missing-output", message, "Add a line for it.", result.at)
+
+    def _outputs_by_name(self, data: Json) -> Json:
+        outputs = {name: data[self.names[name]] for name in self.skill.outputs.names if self.names[name] in data}
+        missing = [self.names[name] for name in self.skill.outputs.required if name not in outputs]
+        if missing:
+            raise self._bad_reply(f"has no {', '.join(map(json.dumps, missing))}", data)
+        return outputs
+
+    def _bad_reply(self, cause: str, data: Any) -> skillpin.SkillError:
+        start = excerpt(json.dumps(data, ensure_ascii=False))
+        message = f"the reply of {self.remote} to {self.skill.pin} {cause}: {start}"
         return skillpin.SkillError(f"{message}. `result` can map a reply to the outputs", "bad-output")
 
 
-def _parsed(text: str) -> Any:
+def json_or_text(text: str) -> Any:
+    """Return the value that a text holds as JSON, or else the text itself."""
     try:
         return json.loads(text)
     except (ValueError, RecursionError):
         return text
 
 
-def excerpt(text: str, most: int = 500) -> str:
-    """The start of a remote's words, on one line. No word is cut, since part of a secret would not be masked."""
-    if len(text) > most:
-        text = text[: max(0, *(text.rfind(mark, 0, most) for mark in ' \n",<'))] + "…"
+def excerpt(text: str, max_length: int = 500) -> str:
+    """Return the start of a remote's text, on one line. No word is cut, since part of a secret would not be masked."""
+    if len(text) > max_length:
+        last_break = max(text.rfind(mark, 0, max_length) for mark in ' \n",<')
+        text = text[: max(last_break, 0)] + "…"
     return " ".join(text.split())

@@ -1,4 +1,4 @@
-"""A remote's `concurrency` and `rate`, which hold over all its skills, threads and event loops."""
+"""Enforces a remote's `concurrency` and `rate`, over all its skills, threads and event loops."""
 
 import asyncio
 import threading
@@ -12,32 +12,33 @@ import skillpin
 
 
 class Gate:
-    """`rate` is as in skillpin.yaml. With `10/s`, no second sees more than ten calls start."""
+    """Limits calls. `rate` is as in skillpin.yaml: with `10/s`, no second sees more than ten calls start."""
 
     def __init__(self, concurrency: int | None, rate: str | None) -> None:
-        self._places = _Places(int(concurrency)) if concurrency else None
+        self._slots = _Semaphore(int(concurrency)) if concurrency else None
         calls, _, period = (rate or "0/s").replace(" ", "").partition("/")
         self._period = skillpin.parse_duration(period) or skillpin.parse_duration(f"1{period}") or 0
-        self._starts: deque[float] = deque(maxlen=int(calls))
-        self._turn = _Places(1)
+        self._starts: deque[float] = deque(maxlen=int(calls))  # When the latest calls started.
+        self._rate_lock = _Semaphore(1)
 
     @asynccontextmanager
     async def hold(self) -> AsyncIterator[None]:
-        async with self._places or nullcontext():
+        """Wait until a call may start, and count it as under way during the block."""
+        async with self._slots or nullcontext():
             if self._starts.maxlen:
-                async with self._turn:
+                async with self._rate_lock:
                     if len(self._starts) == self._starts.maxlen:
                         await asyncio.sleep(self._starts[0] + self._period - time.monotonic())
                     self._starts.append(time.monotonic())
             yield
 
 
-class _Places:
+class _Semaphore:
     """A semaphore that belongs to no one event loop. Who came first is served first."""
 
     def __init__(self, count: int) -> None:
         self._free = count
-        self._waiting: deque[Future[None]] = deque()
+        self._waiters: deque[Future[None]] = deque()
         self._lock = threading.Lock()
 
     async def __aenter__(self) -> None:
@@ -45,19 +46,20 @@ class _Places:
             if self._free:
                 self._free -= 1
                 return
-            turn: Future[None] = Future()
-            self._waiting.append(turn)
+            waiter: Future[None] = Future()
+            self._waiters.append(waiter)
         try:
-            await asyncio.wrap_future(turn)
+            await asyncio.wrap_future(waiter)
         except asyncio.CancelledError:
-            if not turn.cancel():  # The place was handed over just now.
+            if not waiter.cancel():  # It was given a slot just now, which it must pass on.
                 await self.__aexit__()
             raise
 
     async def __aexit__(self, *_: object) -> None:
         with self._lock:
-            while self._waiting:
-                if (turn := self._waiting.popleft()).set_running_or_notify_cancel():
-                    turn.set_result(None)
+            while self._waiters:
+                waiter = self._waiters.popleft()
+                if waiter.set_running_or_notify_cancel():
+                    waiter.set_result(None)
                     return
             self._free += 1

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Mapping
 from difflib import get_close_matches
 from functools import cached_property, partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import skillpin
 from skillpin_plugins.sdk.remote.gate import Gate
@@ -15,7 +15,8 @@ from skillpin_plugins.sdk.unconfigured import unconfigured
 # For each kind, the key of its value that names the remote. That is also the word for such a remote.
 NOUNS = {"mcp": "server", "a2a": "agent", "http": "service"}
 
-# They stand beside the kind key. A kind's `schema` should admit them too, and `place_of` finds them in either place.
+# Options of every remote skill. They stand beside the kind key or inside its value, so a kind's `schema` must allow
+# them too. `find_option` looks in both places.
 OPTIONS: dict[str, Json] = {
     "result": {"type": "object", "description": "Outputs by name, from expressions over `response`."},
     "rename": {
@@ -26,8 +27,15 @@ OPTIONS: dict[str, Json] = {
 }
 
 
+class Option(NamedTuple):
+    """An option in skill.yaml: the path of keys to it, and its value without `x-` keys."""
+
+    at: tuple[str, ...]
+    value: Json
+
+
 class Remote:
-    """One entry of skillpin.yaml. As text it reads `server "time"`."""
+    """A server, an agent or a service, as skillpin.yaml describes it. As text it reads `server "time"`."""
 
     def __init__(self, kind: str, name: str, settings: Mapping[str, Any]) -> None:
         self.kind = kind
@@ -43,71 +51,86 @@ class Remote:
 
     @cached_property
     def origin(self) -> str:
-        """The part of `url` that is fit to show: the rest may hold a key."""
-        return re.split("[/?#]", self.url.partition("://")[2])[0].rpartition("@")[2]
+        """Return the host and the port of `url`, which may be shown. The rest may hold a key."""
+        authority = re.split("[/?#]", self.url.partition("://")[2])[0]
+        return authority.rpartition("@")[2]
 
     def texts(self, key: str) -> dict[str, str]:
+        """Return a mapping in the settings, such as `headers`, with each value as text."""
         return {name: as_text(value) for name, value in (self.settings.get(key) or {}).items()}
 
-    def implementation(self, call: Callable[[Json, skillpin.Attempt], Any], **more: Any) -> skillpin.Implementation:
-        """With the remote's timeout, retry, concurrency and rate, unless `more` says otherwise."""
+    def implementation(
+        self, call: Callable[[Json, skillpin.Attempt], Any], **overrides: Any
+    ) -> skillpin.Implementation:
+        """Return an implementation with the remote's timeout, retry, concurrency and rate, and any `overrides`."""
         is_gated = "concurrency" in self.settings or "rate" in self.settings
-        own = {
+        defaults = {
             "timeout": self.timeout,
             "retry": self.settings.get("retry"),
             "gate": self._gate.hold if is_gated else None,
         }
-        return skillpin.Implementation(call, **{**own, **more})
+        return skillpin.Implementation(call, **{**defaults, **overrides})
 
 
 class RemoteKind(skillpin.Kind):
-    """`key` also names its section of skillpin.yaml. `example` is a line that an entry there might have."""
+    """The base of the kinds that call a remote.
+
+    `key` also names the kind's section of skillpin.yaml. `example` is a line that an entry there might have.
+    """
 
     options: ClassVar[dict[str, Json]] = OPTIONS
     example: ClassVar[str] = "url: https://example.org"
 
     def __init__(self, settings: Mapping[str, Any]) -> None:
         entries = (settings.get(self.key) or {}).items()
-        self.remotes = {name: Remote(self.key, name, each) for name, each in entries if not name.startswith("x-")}
+        self.remotes = {name: Remote(self.key, name, entry) for name, entry in entries if not name.startswith("x-")}
 
     def remote(self, name: str, fault: Callable[[str, str, str], skillpin.Fault] = skillpin.Fault) -> Remote:
-        """The remote of that name, or `CheckError` with the lines to add."""
+        """Return the remote of that name, or raise `CheckError` with the lines to add."""
         if name in self.remotes:
             return self.remotes[name]
-        guess = "".join(f'Did you mean "{each}"? ' for each in get_close_matches(name, self.remotes, n=1))
+        guess = "".join(f'Did you mean "{close}"? ' for close in get_close_matches(name, self.remotes, n=1))
         hint = f"{guess}Add to skillpin.yaml:\n  {self.key}:\n    {name}:\n      {self.example}"
-        raise skillpin.CheckError(
-            fault("unknown-remote", f'there is no {NOUNS[self.key]} "{name}" in skillpin.yaml', hint)
-        )
+        message = f'there is no {NOUNS[self.key]} "{name}" in skillpin.yaml'
+        raise skillpin.CheckError(fault("unknown-remote", message, hint))
 
     def reach(self, skill: skillpin.Skill) -> dict[str, bool]:
+        """Return no files, since a remote skill reads none of its pack."""
         return {}
 
     def load(self, skill: skillpin.Skill) -> skillpin.Implementation:
-        at = self.key, NOUNS[self.key]
+        """Return the skill's implementation, or one that refuses to run if skillpin.yaml lacks its remote."""
+        noun = NOUNS[self.key]
         try:
-            remote = self.remote(skill.spec[at[1]], partial(skill.fault, at=at))
+            remote = self.remote(skill.spec[noun], partial(skill.fault, at=(self.key, noun)))
         except skillpin.CheckError as error:
             return unconfigured(error.faults)
         return self.implement(skill, remote)
 
     def implement(self, skill: skillpin.Skill, remote: Remote) -> skillpin.Implementation:
+        """Return how to call a skill on its remote. Each kind defines this."""
         raise NotImplementedError
 
 
 def remote_name(skill: skillpin.Skill) -> str | None:
-    """The name of the server, agent or service that a skill calls, if it calls one."""
+    """Return the name of the server, agent or service that a skill calls, if it calls one."""
     return skill.spec.get(NOUNS[skill.kind]) if skill.kind in NOUNS and isinstance(skill.spec, dict) else None
 
 
-def place_of(skill: skillpin.Skill, key: str) -> tuple[tuple[str, ...], Json]:
-    """The path of keys to an option in skill.yaml, and its value without `x-` keys."""
+def find_option(skill: skillpin.Skill, key: str) -> Option:
+    """Return an option of a skill, which may stand beside the kind key or inside its value."""
     if key in skill.spec and skill.option(key) is not None:
         hint = f"Keep the one beside `{skill.kind}`."
         raise skillpin.CheckError(skill.fault("duplicate-key", f'"{key}" is given twice', hint, (skill.kind, key)))
-    at, value = ((skill.kind, key), skill.spec[key]) if key in skill.spec else ((key,), skill.option(key, {}))
-    return at, {name: each for name, each in value.items() if not name.startswith("x-")}
+    if key in skill.spec:
+        at: tuple[str, ...] = (skill.kind, key)
+        value = skill.spec[key]
+    else:
+        at = (key,)
+        value = skill.option(key, {})
+    return Option(at, {name: entry for name, entry in value.items() if not name.startswith("x-")})
 
 
 def as_text(value: Any) -> str:
+    """Return a text as it is, and any other value as compact JSON."""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, separators=(",", ":"))

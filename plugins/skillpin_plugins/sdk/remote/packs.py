@@ -1,11 +1,13 @@
-"""Writes a working pack from what a remote offers."""
+"""Writes a working pack with a skill for each one that a remote has."""
 
 import hashlib
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal, TypedDict
 
 import skillpin
 from skillpin_plugins.sdk.remote.fields import Field, fields_of, portable
@@ -13,8 +15,11 @@ from skillpin_plugins.sdk.remote.kind import NOUNS, Remote, remote_name
 from skillpin_plugins.sdk.remote.settings import Json
 from skillpin_plugins.sdk.yaml_text import dump
 
-_MARK = "# Written by `skillpin import`, which replaces this file unless you have edited it. {}\n"
-_LONGEST_NAME = 64
+Status = Literal["created", "updated", "unchanged", "kept"]
+
+# The first line of a skill.yaml. It ends in a hash of the rest, by which an edit is noticed.
+_HEADER = "# Written by `skillpin import`, which replaces this file unless you have edited it. {}\n"
+_MAX_NAME_LENGTH = 64
 
 
 @dataclass(frozen=True)
@@ -29,118 +34,154 @@ class RemoteSkill:
     version: str = "1.0.0"
 
 
+class WrittenSkill(TypedDict):
+    """What became of one skill.yaml."""
+
+    pin: str
+    file: str
+    status: Status
+
+
 @dataclass
-class Written:
-    """`skills` has the `pin`, the `file` and the `status` of each: created, updated, unchanged or kept."""
+class WrittenPack:
+    """What `write_pack` has done, and its warnings."""
 
     pack: str
-    skills: list[dict[str, str]] = field(default_factory=list)
+    skills: list[WrittenSkill] = field(default_factory=list)
     faults: list[skillpin.Fault] = field(default_factory=list)
 
 
 def write_pack(
     project: skillpin.Project,
     remote: Remote,
-    offers: Sequence[RemoteSkill],
+    remote_skills: Sequence[RemoteSkill],
     pack: str | None = None,
+    *,
     force: bool = False,
-) -> Written:
-    """Into the working pack named `pack`, or after the remote. Edited files are kept, unless `force`."""
-    written = Written(pack or _slug(remote.name))
-    known = _existing(project, written.pack)
-    folder = known.source.folder if known else project.folder_for("packs") / written.pack
-    earlier = list(known.skills.values()) if known else []
-    if not known:
-        head = {"name": written.pack, "version": "1.0.0", "description": f"What the {remote} offers."}
-        _write(folder / "pack.yaml", dump(head))
-    names = _legal_names([offer.name for offer in offers], _slug)
-    for offer in {offer.name: offer for offer in offers}.values():
-        name = names[offer.name]
-        namesakes = [folder / skill.file for skill in earlier if skill.pin.skill == name]
-        path = folder / name / "skill.yaml"
-        path = path if path in namesakes or not namesakes else namesakes[-1]
-        status = _put(path, dump(_skill(name, remote.kind, offer)), force)
-        pin = next((each.pin for each in earlier if status == "kept" and folder / each.file == path), None)
-        written.skills.append(
-            {"pin": str(pin or f"{written.pack}/{name}@{offer.version}"), "file": str(path), "status": status}
-        )
+) -> WrittenPack:
+    """Write skills into the working pack named `pack`, or named after the remote.
+
+    Files that were edited are kept, unless `force`.
+    """
+    written = WrittenPack(pack or _slug(remote.name))
+    existing = _working_pack(project, written.pack)
+    if existing:
+        folder = existing.source.folder
+        old_skills = list(existing.skills.values())
+    else:
+        folder = project.folder_for("packs") / written.pack
+        old_skills = []
+        manifest = {"name": written.pack, "version": "1.0.0", "description": f"What the {remote} offers."}
+        _write(folder / "pack.yaml", dump(manifest))
+
+    by_remote_name = {skill.name: skill for skill in remote_skills}
+    names = _valid_names(by_remote_name, _slug)
+    for remote_skill in by_remote_name.values():
+        name = names[remote_skill.name]
+        path = _path_for(name, folder, old_skills)
+        status = _update(path, dump(_skill_yaml(name, remote.kind, remote_skill)), force=force)
+        pin = f"{written.pack}/{name}@{remote_skill.version}"
         if status == "kept":
+            pin = next((str(old.pin) for old in old_skills if folder / old.file == path), pin)
             hint = "`--force` replaces it. `skillpin check` says whether it still fits."
-            written.faults.append(
-                skillpin.Fault("edited", "this file was edited, so it is kept", hint, str(path), severity="warning")
-            )
-    for skill in earlier:
-        is_ours = skill.kind == remote.kind and remote_name(skill) == remote.name
-        if is_ours and skill.pin.skill not in names.values() and not any(_is_for(skill, offer) for offer in offers):
-            message, hint = f"the {remote} no longer offers {skill.pin}", "Delete its folder once no flow uses it."
-            written.faults.append(skill.fault("remote-drift", message, hint, severity="warning"))
+            fault = skillpin.Fault("edited", "this file was edited, so it is kept", hint, str(path), severity="warning")
+            written.faults.append(fault)
+        written.skills.append({"pin": pin, "file": str(path), "status": status})
+
+    for old in old_skills:
+        calls_remote = old.kind == remote.kind and remote_name(old) == remote.name
+        if calls_remote and old.pin.skill not in names.values() and not _calls_any(old, remote_skills):
+            message = f"the {remote} no longer offers {old.pin}"
+            hint = "Delete its folder once no flow uses it."
+            written.faults.append(old.fault("remote-drift", message, hint, severity="warning"))
     return written
 
 
-def _is_for(skill: skillpin.Skill, offer: RemoteSkill) -> bool:
-    return offer.name in (value for key, value in skill.spec.items() if key != NOUNS[skill.kind])
+def _path_for(name: str, folder: Path, old_skills: Sequence[skillpin.Skill]) -> Path:
+    """Return where a skill.yaml goes: in a folder of the skill's name, unless the user has moved it."""
+    usual = folder / name / "skill.yaml"
+    old_paths = [folder / old.file for old in old_skills if old.pin.skill == name]
+    return old_paths[-1] if old_paths and usual not in old_paths else usual
 
 
-def _existing(project: skillpin.Project, name: str) -> skillpin.Pack | None:
+def _calls_any(skill: skillpin.Skill, remote_skills: Sequence[RemoteSkill]) -> bool:
+    """Return whether a skill, perhaps one that the user has renamed, calls one of these."""
+    values = [value for key, value in skill.spec.items() if key != NOUNS[skill.kind]]
+    return any(remote_skill.name in values for remote_skill in remote_skills)
+
+
+def _working_pack(project: skillpin.Project, name: str) -> skillpin.Pack | None:
+    """Return the working pack of that name, or None. Raise `CheckError` if the name is not valid, or is taken."""
     if not re.fullmatch(r"[a-z0-9_][a-z0-9_-]*", name):
-        raise skillpin.CheckError(
-            skillpin.Fault("bad-name", f'"{name}" is not a valid name', "Use lower-case letters, digits, _ and -.")
-        )
-    packs = [each for each in project.packs() if each.name == name and each.source.origin != "locked"]
-    working = next((each for each in packs if each.source.origin == "working" and not each.source.build), None)
+        hint = "Use lower-case letters, digits, _ and -."
+        raise skillpin.CheckError(skillpin.Fault("bad-name", f'"{name}" is not a valid name', hint))
+    packs = [pack for pack in project.packs() if pack.name == name and pack.source.origin != "locked"]
+    working = next((pack for pack in packs if pack.source.origin == "working" and not pack.source.build), None)
     if name == "std" or (packs and not working):
-        raise skillpin.CheckError(
-            skillpin.Fault("exists", f'there is already a pack "{name}"', "Give another name with `--pack`.")
-        )
+        hint = "Give another name with `--pack`."
+        raise skillpin.CheckError(skillpin.Fault("exists", f'there is already a pack "{name}"', hint))
     return working
 
 
-def _skill(name: str, kind: str, offer: RemoteSkill) -> Json:
-    inputs, more = fields_of(offer.inputs), {}
-    if offer.outputs is None:
-        outputs = {"text": Field({"type": "string", "default": ""}, False)}
-    elif not (outputs := fields_of(offer.outputs, formats=False)):
-        whole = {key: rule for key, rule in portable(offer.outputs, formats=False).items() if key != "default"}
-        outputs, more = {"result": Field(whole, True)}, {"result": {"result": "${{ response }}"}}
-    names = _legal_names([*inputs, *outputs], _identifier)
+def _skill_yaml(name: str, kind: str, skill: RemoteSkill) -> Json:
+    """Return the content of a skill.yaml."""
+    inputs = fields_of(skill.inputs)
+    result = None
+    if skill.outputs is None:
+        outputs = {"text": Field({"type": "string", "default": ""}, is_required=False)}
+    else:
+        outputs = fields_of(skill.outputs, formats=False)
+        if not outputs:  # The reply has no known fields, so the whole of it is one output.
+            schema = {key: rule for key, rule in portable(skill.outputs, formats=False).items() if key != "default"}
+            outputs = {"result": Field(schema, is_required=True)}
+            result = {"result": "${{ response }}"}
+    names = _valid_names([*inputs, *outputs], _identifier)
     document = {
         "name": name,
-        "version": offer.version,
-        "description": offer.description.strip(),
-        kind: offer.spec,
-        "inputs": {names[key]: _field(each) for key, each in inputs.items()},
-        "outputs": {names[key]: _field(each) for key, each in outputs.items()},
+        "version": skill.version,
+        "description": skill.description.strip(),
+        kind: skill.spec,
+        "inputs": {names[key]: _field_yaml(given) for key, given in inputs.items()},
+        "outputs": {names[key]: _field_yaml(given) for key, given in outputs.items()},
         "rename": {ours: theirs for theirs, ours in names.items() if ours != theirs},
-        **more,
+        "result": result,
     }
     return {key: value for key, value in document.items() if value}
 
 
-def _field(given: Field) -> Json | str:
-    schema = given.schema if given.is_required or "default" in given.schema else {**given.schema, "optional": True}
-    return schema["type"] if schema.keys() == {"type"} and isinstance(schema["type"], str) else schema
+def _field_yaml(given: Field) -> Json | str:
+    """Return a field as skill.yaml writes it. One with nothing but a type is just that type's name."""
+    schema = given.schema
+    if not given.is_required and "default" not in schema:
+        schema = {**schema, "optional": True}
+    if schema.keys() == {"type"} and isinstance(schema["type"], str):
+        return schema["type"]
+    return schema
 
 
-def _legal_names(names: Iterable[str], legal: Callable[[str], str]) -> dict[str, str]:
-    """A name that is legal stays. Others that would collide end in a hash, so that their order decides nothing."""
-    wanted = {name: legal(name) for name in names}
-    every = list(wanted.values())
-    return {
-        name: new if new == name or every.count(new) == 1 else f"{new}_{_hash(name)}" for name, new in wanted.items()
-    }
+def _valid_names(names: Iterable[str], make_valid: Callable[[str], str]) -> dict[str, str]:
+    """Return a valid name for each of the remote's.
+
+    A name that is valid stays. Others that would collide end in a hash, so that their order decides nothing.
+    """
+    valid = {name: make_valid(name) for name in names}
+    uses = Counter(valid.values())
+    return {name: new if new == name or uses[new] == 1 else f"{new}_{_hash(name)}" for name, new in valid.items()}
 
 
 def _slug(name: str) -> str:
-    plain = (
-        unicodedata.normalize("NFKD", re.sub("(?<=[a-z0-9])(?=[A-Z])", "_", name)).encode("ascii", "ignore").decode()
-    )
-    return re.sub("[^a-z0-9_-]+", "_", plain.lower()).strip("_-")[:_LONGEST_NAME] or f"_{_hash(name)}"
+    """Return a name that is valid for a pack or a skill."""
+    snake_case = re.sub("(?<=[a-z0-9])(?=[A-Z])", "_", name)
+    ascii_only = unicodedata.normalize("NFKD", snake_case).encode("ascii", "ignore").decode()
+    slug = re.sub("[^a-z0-9_-]+", "_", ascii_only.lower()).strip("_-")
+    return slug[:_MAX_NAME_LENGTH] or f"_{_hash(name)}"
 
 
 def _identifier(name: str) -> str:
+    """Return a name that is valid for an input or an output."""
     if name.isidentifier():
         return name
-    word = "".join(each if f"_{each}".isidentifier() else "_" for each in name).strip("_")[:_LONGEST_NAME]
+    word = "".join(letter if f"_{letter}".isidentifier() else "_" for letter in name).strip("_")[:_MAX_NAME_LENGTH]
     return word if word.isidentifier() else f"_{word}"
 
 
@@ -148,17 +189,21 @@ def _hash(text: str) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:8]
 
 
-def _put(path: Path, body: str, force: bool) -> str:
-    text, status = _MARK.format(_hash(body)) + body, "created"
-    if path.is_file():
-        before = path.read_text(encoding="utf-8-sig", errors="replace")
-        if before == text:
-            return "unchanged"
-        if not force and not before.startswith(_MARK.format(_hash(before.partition("\n")[2]))):
-            return "kept"
-        status = "updated"
+def _update(path: Path, body: str, *, force: bool) -> Status:
+    """Write a skill.yaml under its header, unless the file was edited."""
+    text = _HEADER.format(_hash(body)) + body
+    if not path.is_file():
+        _write(path, text)
+        return "created"
+    old_text = path.read_text(encoding="utf-8-sig", errors="replace")
+    if old_text == text:
+        return "unchanged"
+    old_body = old_text.partition("\n")[2]
+    was_edited = not old_text.startswith(_HEADER.format(_hash(old_body)))
+    if was_edited and not force:
+        return "kept"
     _write(path, text)
-    return status
+    return "updated"
 
 
 def _write(path: Path, text: str) -> None:
@@ -167,6 +212,5 @@ def _write(path: Path, text: str) -> None:
         path.write_text(text, encoding="utf-8")
     except OSError as error:
         hint = "Make the folder writable, or give another name with `--pack`."
-        raise skillpin.CheckError(
-            skillpin.Fault("unwritable", f"cannot write: {error.strerror}", hint, str(path))
-        ) from None
+        fault = skillpin.Fault("unwritable", f"cannot write: {error.strerror}", hint, str(path))
+        raise skillpin.CheckError(fault) from None

@@ -13,7 +13,7 @@ _COUNT = {"type": "integer", "minimum": 1, "description": "A whole number from 1
 
 
 def mapping(description: str, required: tuple[str, ...] = (), /, **properties: Json) -> Json:
-    """An object with these keys and, ignored, any `x-` keys."""
+    """Return the schema of an object with these keys. It may also have `x-` keys, which are ignored."""
     return {
         "type": "object",
         "description": description,
@@ -25,17 +25,18 @@ def mapping(description: str, required: tuple[str, ...] = (), /, **properties: J
 
 
 def text(description: str, **more: Any) -> Json:
+    """Return the schema of a text that is not empty."""
     return {"type": "string", "minLength": 1, "description": description, **more}
 
 
 def texts(description: str) -> Json:
-    """Texts by name. Here an `x-` key counts, since many headers are named so."""
+    """Return the schema of texts by name. Here an `x-` key counts, since many headers are named so."""
     value = {"type": ["string", "number", "boolean"], "description": "Text."}
     return {"type": ["object", "null"], "description": description, "additionalProperties": value}
 
 
-_TIMEOUT = "The most time for one attempt, above zero, such as 30s or 1m30s."
-_RATE = "The most calls that start in a length of time, such as 10/s, 100/m or 5/10s."
+_ABOUT_TIMEOUT = "The most time for one attempt, above zero, such as 30s or 1m30s."
+_ABOUT_RATE = "The most calls that start in a length of time, such as 10/s, 100/m or 5/10s."
 _RETRY = mapping(
     "Attempts in all, as a number or as {attempts: 3, backoff: 2s, max_backoff: 60s, on: [codes]}.",
     attempts=_COUNT,
@@ -48,18 +49,18 @@ SHARED = {
     "headers": texts("Headers by name. Take a secret from the environment, as ${{ env.NAME }}."),
     "timeout": {
         **DURATION,
-        "description": _TIMEOUT,
+        "description": _ABOUT_TIMEOUT,
         "exclusiveMinimum": 0,
-        "allOf": [{**_NOT_ZERO, "description": _TIMEOUT}],
+        "allOf": [{**_NOT_ZERO, "description": _ABOUT_TIMEOUT}],
     },
     "retry": {**_RETRY, "type": ["integer", "object"], "minimum": 1},
     "concurrency": {**_COUNT, "description": "How many calls at once, over all its skills."},
-    "rate": text(_RATE, pattern=f"^[1-9][0-9]{{0,8}} ?/ ?([1-9][0-9]{{0,8}} ?)?{UNIT}$"),
+    "rate": text(_ABOUT_RATE, pattern=f"^[1-9][0-9]{{0,8}} ?/ ?([1-9][0-9]{{0,8}} ?)?{UNIT}$"),
 }
 
 
 def section(description: str, required: tuple[str, ...] = ("url",), /, **more: Json) -> Json:
-    """A section of skillpin.yaml: remotes by name, each with the shared keys and `more`."""
+    """Return the schema of a section of skillpin.yaml: remotes by name, each with the shared keys and `more`."""
     return {
         "type": ["object", "null"],
         "description": description,
