@@ -1,4 +1,4 @@
-"""The way to a remote agent: its card, and connections that keep its credentials to its own origin."""
+"""Connects to a remote agent: fetches its card, and keeps its credentials to its own origin."""
 
 import asyncio
 import json
@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from functools import cache
+from typing import Literal
 
 import httpx
 from a2a.client import Client, ClientConfig, ClientFactory
@@ -17,67 +18,80 @@ from a2a.utils.constants import AGENT_CARD_WELL_KNOWN_PATH
 from google.protobuf.json_format import ParseError
 
 import skillpin
-from skillpin_plugins.a2a.extension import OLD_CARD_PATH, URI
+from skillpin_plugins.a2a.extension import OLD_CARD_PATH, URI, Contract
 from skillpin_plugins.sdk.remote.exchange import excerpt
 from skillpin_plugins.sdk.remote.kind import Remote
 from skillpin_plugins.sdk.remote.settings import Json
 
-_PATIENCE = 10  # For a connection, and for a card. A task may take as long as its step allows.
-_LARGEST_CARD = 16 * 1024 * 1024
+_CONNECT_TIMEOUT = 10  # Also for a card. A task may take as long as its step allows.
+_MAX_CARD_BYTES = 16 * 1024 * 1024
 _BINDINGS = ["JSONRPC", "HTTP+JSON"]
-_REFUSALS = (errors.InvalidParamsError, errors.ContentTypeNotSupportedError, errors.VersionNotSupportedError)
+_FINAL_ERRORS = (errors.InvalidParamsError, errors.ContentTypeNotSupportedError, errors.VersionNotSupportedError)
 
 
 @dataclass(frozen=True)
 class Card:
-    """`contracts` are those of skillpin's extension, by skill; None if the card does not have it."""
+    """An agent's card.
 
-    plain: AgentCard
-    contracts: dict[str, Json] | None
+    Attributes:
+        standard: The card as A2A defines it.
+        contracts: What skillpin's extension says of each skill, or None if the card does not have the extension.
+    """
+
+    standard: AgentCard
+    contracts: dict[str, Contract] | None
 
     def skill(self, name: str) -> AgentSkill | None:
-        return next((skill for skill in self.plain.skills if skill.id == name), None)
+        """Return the skill with that id, if the card lists it."""
+        return next((skill for skill in self.standard.skills if skill.id == name), None)
 
-    def allows(self, name: str, side: str, word: str) -> bool:
-        """Whether a skill's media types for that side, "input" or "output", have `word` in them or leave it open."""
-        modes = getattr(self.skill(name), f"{side}_modes", ()) or getattr(self.plain, f"default_{side}_modes")
+    def contract(self, name: str) -> Contract | None:
+        """Return the contract of a skill, if the card has it."""
+        return (self.contracts or {}).get(name)
+
+    def allows(self, name: str, side: Literal["input", "output"], word: str) -> bool:
+        """Return whether a skill's media types for that side have `word` in them, or leave it open."""
+        modes = getattr(self.skill(name), f"{side}_modes", ()) or getattr(self.standard, f"default_{side}_modes")
         return not modes or any(word in mode.lower() or mode == "*/*" for mode in modes)
 
 
 class Agent:
-    """For any thread and event loop. Whatever goes wrong is raised as `SkillError`."""
+    """A remote agent, for any thread and event loop. Whatever goes wrong is raised as `SkillError`."""
 
     def __init__(self, remote: Remote) -> None:
         self.remote = remote
         self._card: Card | None = None
-        self._fetching: dict[asyncio.AbstractEventLoop, asyncio.Task[Card]] = {}
+        self._fetches: dict[asyncio.AbstractEventLoop, asyncio.Task[Card]] = {}  # Callers on one loop share a fetch.
 
-    async def card(self, is_fresh: bool = False) -> Card:
-        if self._card and not is_fresh:
+    async def card(self, *, refresh: bool = False) -> Card:
+        """Return the agent's card, from the cache unless `refresh`."""
+        if self._card and not refresh:
             return self._card
-        if (loop := asyncio.get_running_loop()) not in self._fetching:
-            self._fetching[loop] = loop.create_task(self._fetch())
-            self._fetching[loop].add_done_callback(lambda _: self._fetching.pop(loop))
-        self._card = await asyncio.shield(self._fetching[loop])
+        loop = asyncio.get_running_loop()
+        if loop not in self._fetches:
+            self._fetches[loop] = loop.create_task(self._fetch_card())
+            self._fetches[loop].add_done_callback(lambda _: self._fetches.pop(loop))
+        self._card = await asyncio.shield(self._fetches[loop])
         return self._card
 
-    def elsewhere(self, card: Card) -> str | None:
-        """The origin at which the card says to call, if that is not the agent's own."""
-        origins = [_origin(each.url) for each in card.plain.supported_interfaces]
+    def other_origin(self, card: Card) -> str | None:
+        """Return the origin at which the card says to call, if that is not the agent's own."""
+        origins = [_origin(interface.url) for interface in card.standard.supported_interfaces]
         return origins[0] if origins and _origin(self.remote.url) not in origins else None
 
     @asynccontextmanager
-    async def connect(self, streaming: bool = True) -> AsyncIterator[Client]:
+    async def connect(self, *, streaming: bool = True) -> AsyncIterator[Client]:
+        """Give a client of the SDK. Its errors in the block become `SkillError`."""
         card = await self.card()
-        with self._translating():
-            async with self._http() as http:
+        with self._as_skill_errors():
+            async with self._http_client() as http:
                 config = ClientConfig(streaming=streaming, httpx_client=http, supported_protocol_bindings=_BINDINGS)
-                yield ClientFactory(config).create(card.plain)
+                yield ClientFactory(config).create(card.standard)
 
-    def _http(self) -> httpx.AsyncClient:
+    def _http_client(self) -> httpx.AsyncClient:
         url = httpx.URL(self.remote.url)
 
-        async def keep_secrets(request: httpx.Request) -> None:
+        async def drop_foreign_credentials(request: httpx.Request) -> None:
             if _origin(request.url) != _origin(url):
                 for name in ("authorization", *self.remote.headers):
                     request.headers.pop(name, None)
@@ -85,70 +99,88 @@ class Agent:
         return httpx.AsyncClient(
             auth=(url.username, url.password) if url.userinfo else None,
             headers=self.remote.headers,
-            timeout=httpx.Timeout(None, connect=_PATIENCE),
+            timeout=httpx.Timeout(None, connect=_CONNECT_TIMEOUT),
             follow_redirects=True,
-            event_hooks={"request": [keep_secrets]},
-            verify=_trust(),
+            event_hooks={"request": [drop_foreign_credentials]},
+            verify=_ssl_context(),
         )
 
-    async def _fetch(self) -> Card:
-        with self._translating():
-            async with asyncio.timeout(_PATIENCE), self._http() as http:
-                document = json.loads(await self._card_text(http))
-            contracts, plain = _take_contracts(document), parse_agent_card(document)
-            usable = [each for each in plain.supported_interfaces if each.protocol_binding in _BINDINGS]
-            own = [each for each in usable if _origin(each.url) == _origin(self.remote.url)]
+    async def _fetch_card(self) -> Card:
+        """Fetch the card. Of its addresses keep those that we can call: the agent's own, if there are any."""
+        with self._as_skill_errors():
+            async with asyncio.timeout(_CONNECT_TIMEOUT), self._http_client() as http:
+                document = json.loads(await self._download_card(http))
+            contracts = _pop_contracts(document)
+            card = parse_agent_card(document)
+            usable = [interface for interface in card.supported_interfaces if interface.protocol_binding in _BINDINGS]
+            own = [interface for interface in usable if _origin(interface.url) == _origin(self.remote.url)]
             if not usable:
                 raise ValueError("its card names no address for JSON-RPC or HTTP+JSON")
             chosen = AgentCard(supported_interfaces=own or usable)
-            plain.ClearField("supported_interfaces")
-            plain.MergeFrom(chosen)
-            return Card(plain, contracts)
+            card.ClearField("supported_interfaces")
+            card.MergeFrom(chosen)
+            return Card(card, contracts)
 
-    async def _card_text(self, http: httpx.AsyncClient) -> bytearray:
-        """`url` may be that of the card, of the agent, or of its endpoint."""
+    async def _download_card(self, http: httpx.AsyncClient) -> bytearray:
         url = httpx.URL(self.remote.url)
-        folders, files = (url.path.rstrip("/"), ""), (AGENT_CARD_WELL_KNOWN_PATH, OLD_CARD_PATH)
-        paths = [url.path] if url.path.endswith(".json") else [folder + file for folder in folders for file in files]
-        for path in dict.fromkeys(paths):
+        for path in _card_paths(url):
             async with http.stream("GET", url.copy_with(path=path)) as response:
-                if response.status_code != httpx.codes.NOT_FOUND:
-                    text = bytearray()
-                    async for chunk in response.raise_for_status().aiter_bytes():
-                        text += chunk
-                        if len(text) > _LARGEST_CARD:
-                            raise ValueError(f"its card is over {_LARGEST_CARD >> 20} MB")
-                    return text
+                if response.status_code == httpx.codes.NOT_FOUND:
+                    continue
+                content = bytearray()
+                async for chunk in response.raise_for_status().aiter_bytes():
+                    content += chunk
+                    if len(content) > _MAX_CARD_BYTES:
+                        raise ValueError(f"its card is over {_MAX_CARD_BYTES >> 20} MB")
+                return content
         raise ValueError("there is no agent card at that address")
 
     @contextmanager
-    def _translating(self) -> Iterator[None]:
-        """The libraries' own messages hold whole addresses, which may have keys in them."""
+    def _as_skill_errors(self) -> Iterator[None]:
+        """Replace the libraries' errors, whose messages hold whole addresses, which may have keys in them."""
         try:
             yield
         except (errors.A2AError, httpx.HTTPError, httpx.InvalidURL, ParseError, ValueError, TimeoutError) as error:
-            raise self._failure(error) from None
+            raise self._skill_error(error) from None
 
-    def _failure(self, error: Exception) -> skillpin.SkillError:
-        who, cause = f"{self.remote} at {self.remote.origin}", error.__cause__
-        cause = cause if isinstance(cause, httpx.HTTPError) and not isinstance(error, httpx.HTTPError) else error
+    def _skill_error(self, error: Exception) -> skillpin.SkillError:
+        who = f"{self.remote} at {self.remote.origin}"
+        cause = error
+        if isinstance(error.__cause__, httpx.HTTPError) and not isinstance(error, httpx.HTTPError):
+            cause = error.__cause__  # The SDK has wrapped it.
         if isinstance(cause, httpx.HTTPStatusError):
-            status = cause.response.status_code
-            is_denied, origin = status in (401, 403), _origin(cause.request.url)
-            hint = ". Check its `headers` in skillpin.yaml" if is_denied else ""
-            if is_denied and origin != _origin(self.remote.url):
-                hint = f". That came from {origin}, which gets no `headers` unless it is the agent's `url`"
-            message, is_passing = f"{who} answered HTTP {status}{hint}", status in (408, 429) or status >= 500
-            return skillpin.SkillError(message, f"http-{status}", {"status": status}, retry=is_passing)
+            return self._status_error(who, cause)
         if isinstance(cause, httpx.RequestError | TimeoutError):
-            self._card = None  # It may have moved.
+            self._card = None  # The agent may have moved.
             return skillpin.SkillError(f"cannot reach {who}: {str(cause) or 'it did not answer'}", "connection")
         if isinstance(error, errors.A2AError):
-            is_ours = self._card and self._card.contracts is not None and isinstance(error.data, dict)
-            code = str((error.data or {}).get("code", "remote-error")) if is_ours else "remote-error"
+            code = "remote-error"
+            is_skillpin = self._card is not None and self._card.contracts is not None
+            if is_skillpin and isinstance(error.data, dict):
+                code = str(error.data.get("code", code))
             message = f"{self.remote} refused: {excerpt(str(error), 4000)}"
-            return skillpin.SkillError(message, code, retry=not isinstance(error, _REFUSALS))
+            return skillpin.SkillError(message, code, retry=not isinstance(error, _FINAL_ERRORS))
         return skillpin.SkillError(f"{who} does not speak A2A: {excerpt(str(error))}", "remote-error")
+
+    def _status_error(self, who: str, error: httpx.HTTPStatusError) -> skillpin.SkillError:
+        status = error.response.status_code
+        message = f"{who} answered HTTP {status}"
+        if status in (401, 403):
+            origin = _origin(error.request.url)
+            if origin == _origin(self.remote.url):
+                message += ". Check its `headers` in skillpin.yaml"
+            else:
+                message += f". That came from {origin}, which gets no `headers` unless it is the agent's `url`"
+        retry = status in (408, 429) or status >= 500
+        return skillpin.SkillError(message, f"http-{status}", {"status": status}, retry=retry)
+
+
+def _card_paths(url: httpx.URL) -> list[str]:
+    """Return where the card may be. `url` may be that of the card, of the agent, or of its endpoint."""
+    if url.path.endswith(".json"):
+        return [url.path]
+    folders = dict.fromkeys([url.path.rstrip("/"), ""])
+    return [folder + file for folder in folders for file in (AGENT_CARD_WELL_KNOWN_PATH, OLD_CARD_PATH)]
 
 
 def _origin(address: httpx.URL | str) -> str:
@@ -156,19 +188,20 @@ def _origin(address: httpx.URL | str) -> str:
     return f"{url.scheme}://{url.netloc.decode()}"
 
 
-def _take_contracts(document: Json) -> dict[str, Json] | None:
-    """Out of the card, before protobuf can spoil them."""
+def _pop_contracts(document: Json) -> dict[str, Contract] | None:
+    """Take skillpin's contracts out of a card, before protobuf shuffles their keys and makes floats of integers."""
     try:
-        ours = next(each for each in document["capabilities"]["extensions"] if each["uri"] == URI)
-        return {
-            name: {**each, "inputs": dict(each["inputs"]), "outputs": dict(each["outputs"])}
-            for name, each in ours.pop("params")["skills"].items()
-        }
+        ours = next(extension for extension in document["capabilities"]["extensions"] if extension["uri"] == URI)
+        contracts: dict[str, Contract] = ours.pop("params")["skills"]
+        for contract in contracts.values():  # This raises if a contract lacks a schema.
+            contract["inputs"] = dict(contract["inputs"])
+            contract["outputs"] = dict(contract["outputs"])
+        return contracts
     except (StopIteration, LookupError, TypeError, AttributeError):
         return None
 
 
 @cache
-def _trust() -> ssl.SSLContext:
-    """Reading the certificates would cost each call more than the call does."""
+def _ssl_context() -> ssl.SSLContext:
+    """Return the one SSL context. Reading the certificates would cost each call more than the call does."""
     return httpx.create_ssl_context()

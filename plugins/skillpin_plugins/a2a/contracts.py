@@ -1,7 +1,8 @@
-"""What a card says of its skills: to write them as a pack, and to see whether a pack still fits."""
+"""Reads what a card says of its skills: to write them as a pack, and to see whether a pack still fits."""
 
 from collections.abc import Iterator
 
+from a2a.types import AgentSkill
 from semver import Version
 
 import skillpin
@@ -9,61 +10,88 @@ from skillpin_plugins.a2a.agent import Agent, Card
 from skillpin_plugins.sdk.remote.drift import down_warning, drift_fault, find_drift
 from skillpin_plugins.sdk.remote.exchange import Exchange
 from skillpin_plugins.sdk.remote.packs import RemoteSkill
+from skillpin_plugins.sdk.remote.settings import Json
 
 
-async def offers(agent: Agent) -> list[RemoteSkill]:
-    """A skill whose card gives no schemas takes `text`, or if it cannot, the object `data`."""
-    card, found = await agent.card(), []
-    for skill in card.plain.skills:
-        name, version = skill.id, _version(card, skill.id)
-        spec = {"agent": agent.remote.name, "skill": name, **({"version": version} if version else {})}
-        if contract := (card.contracts or {}).get(name):
-            words, inputs, outputs = str(contract.get("description", "")), contract["inputs"], contract["outputs"]
-        else:
-            field, kind = ("text", "string") if card.allows(name, "input", "text") else ("data", "object")
-            words, inputs = skill.description, {"properties": {field: {"type": kind}}, "required": [field]}
-            outputs = None if card.allows(name, "output", "text") else {}
-        parsed = _parsed(version)
-        found.append(
-            RemoteSkill(name, words, spec, inputs, outputs, str(parsed.replace(build=None)) if parsed else "1.0.0")
-        )
-    return found
+async def list_skills(agent: Agent) -> list[RemoteSkill]:
+    """Return the skills in an agent's card, or raise `SkillError`."""
+    card = await agent.card()
+    return [_remote_skill(agent, card, skill) for skill in card.standard.skills]
 
 
 async def compare(agent: Agent, exchange: Exchange) -> list[skillpin.Fault]:
+    """Fetch an agent's card anew, and return where a skill does not fit it."""
     try:
-        card = await agent.card(is_fresh=True)
+        card = await agent.card(refresh=True)
     except skillpin.SkillError as error:
         return [down_warning(exchange, error.message)]
     faults = list(_drift(card, exchange))
-    if agent.remote.headers and (origin := agent.elsewhere(card)):
+    origin = agent.other_origin(card) if agent.remote.headers else None
+    if origin:
         message = f"the card of {agent.remote} sends calls to {origin}, which will not get its `headers`"
         hint = "If you trust that address, make it the agent's `url` in skillpin.yaml."
         faults.append(exchange.skill.fault("other-origin", message, hint, severity="warning"))
     return faults
 
 
+def _remote_skill(agent: Agent, card: Card, skill: AgentSkill) -> RemoteSkill:
+    """Return one skill of a card. Without schemas it takes `text` or, if it cannot, the object `data`."""
+    name = skill.id
+    version = _version(card, name)
+    spec = {"agent": agent.remote.name, "skill": name}
+    if version:
+        spec["version"] = version
+
+    outputs: Json | None
+    contract = card.contract(name)
+    if contract:
+        description = str(contract.get("description", ""))
+        inputs = contract["inputs"]
+        outputs = contract["outputs"]
+    else:
+        description = skill.description
+        field, field_type = ("text", "string") if card.allows(name, "input", "text") else ("data", "object")
+        inputs = {"properties": {field: {"type": field_type}}, "required": [field]}
+        outputs = None if card.allows(name, "output", "text") else {}
+
+    parsed = _parse_version(version)
+    own_version = str(parsed.replace(build=None)) if parsed else "1.0.0"
+    return RemoteSkill(name, description, spec, inputs=inputs, outputs=outputs, version=own_version)
+
+
 def _drift(card: Card, exchange: Exchange) -> Iterator[skillpin.Fault]:
-    name, wanted = exchange.skill.spec["skill"], exchange.skill.spec.get("version")
+    name = exchange.skill.spec["skill"]
     if not card.skill(name):
-        names = ", ".join(skill.id for skill in card.plain.skills[:20]) or "none"
-        is_sure = not card.plain.capabilities.extended_agent_card  # Such a card need not list them all.
-        yield drift_fault(exchange, f'it has no skill "{name}". It has: {names}', ("a2a", "skill"), is_certain=is_sure)
+        names = ", ".join(skill.id for skill in card.standard.skills[:20]) or "none"
+        lists_all = not card.standard.capabilities.extended_agent_card
+        yield drift_fault(
+            exchange, f'it has no skill "{name}". It has: {names}', ("a2a", "skill"), is_certain=lists_all
+        )
         return
-    now = _version(card, name)
-    old, new = _parsed(wanted or ""), _parsed(now)
-    if wanted and now != wanted and not (old and old == new):
-        message = f"it is at version {now or 'none'}, and this was written for {wanted}"
+
+    wanted = exchange.skill.spec.get("version")
+    current = _version(card, name)
+    old = _parse_version(wanted or "")
+    new = _parse_version(current)
+    is_same = current == wanted or (old is not None and old == new)
+    if wanted and not is_same:
+        message = f"it is at version {current or 'none'}, and this was written for {wanted}"
         yield drift_fault(exchange, message, ("a2a", "version"), is_certain=bool(old and new and _breaks(old, new)))
-    if contract := (card.contracts or {}).get(name):
+
+    contract = card.contract(name)
+    if contract:
         yield from find_drift(exchange, contract["inputs"], contract["outputs"])
 
 
 def _version(card: Card, name: str) -> str:
-    return card.plain.version if card.contracts is None else str(card.contracts.get(name, {}).get("version", ""))
+    """Return a skill's version, or "". Only skillpin gives each skill one; for other agents it is the card's."""
+    if card.contracts is None:
+        return card.standard.version
+    contract = card.contract(name)
+    return str(contract.get("version", "")) if contract else ""
 
 
-def _parsed(version: str) -> Version | None:
+def _parse_version(version: str) -> Version | None:
     try:
         return Version.parse(version.removeprefix("v"), optional_minor_and_patch=True)
     except ValueError:
@@ -71,5 +99,5 @@ def _parsed(version: str) -> Version | None:
 
 
 def _breaks(old: Version, new: Version) -> bool:
-    """Another major version does, and so does an older minor one. Before 1.0.0, any other minor one."""
+    """Return whether `new` is another major version or an older minor one; before 1.0.0, any other minor one."""
     return new.major != old.major or new.minor < old.minor or (old.major == 0 and new.minor != old.minor)

@@ -4,15 +4,25 @@ import hashlib
 import re
 import socket
 from pathlib import Path
+from typing import Any, NotRequired, TypedDict
 
 URI = "urn:skillpin:a2a:1"
 CHAIN = f"{URI}/chain"
-LONGEST_CHAIN = 16
+MAX_CHAIN_LENGTH = 16
 OLD_CARD_PATH = "/.well-known/agent.json"  # Before A2A 0.3.
 
 
+class Contract(TypedDict):
+    """What the card says of one skill, beyond what A2A does. A flow has no `version`."""
+
+    version: NotRequired[str]
+    description: NotRequired[str]
+    inputs: dict[str, Any]
+    outputs: dict[str, Any]
+
+
 def identity(root: Path) -> str:
-    """A project's name in a chain. It outlasts a restart, and shows no more of the path than the folder's name."""
+    """Return a project's name in a chain. It outlasts a restart, and of the path shows only the folder's name."""
     place = f"{socket.gethostname()}:{root}".encode(errors="replace")
     name = re.sub(r"[^\w.-]+", "-", root.name)[:64]
     return f"{name}#{hashlib.sha256(place).hexdigest()[:8]}"

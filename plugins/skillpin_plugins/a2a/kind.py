@@ -1,4 +1,4 @@
-"""The kind `a2a:`."""
+"""The kind `a2a`. The SDK is an extra, so the modules that use it are imported only after `_agent` has found it."""
 
 from __future__ import annotations
 
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 
 class A2aKind(RemoteKind):
+    """Skills that give a task to an A2A agent."""
+
     key = "a2a"
     schema = mapping(
         "A skill of an A2A agent, as {agent: name, skill: id, version: 1.0.0}.",
@@ -35,6 +37,7 @@ class A2aKind(RemoteKind):
         self._agents: dict[str, Agent] = {}
 
     def _agent(self, remote: Remote, fault: Callable[[str, str, str], skillpin.Fault] = skillpin.Fault) -> Agent:
+        """Return the agent of a remote, or raise `CheckError` if the extra is not installed."""
         if not find_spec("a2a"):
             raise skillpin.CheckError(fault("missing-extra", "A2A needs an extra", "pip install 'skillpin[a2a]'"))
         from skillpin_plugins.a2a.agent import Agent
@@ -42,17 +45,19 @@ class A2aKind(RemoteKind):
         return self._agents.setdefault(remote.name, Agent(remote))
 
     async def list_skills(self, remote: Remote) -> list[RemoteSkill]:
+        """Return the skills in the agent's card, or raise `SkillError`."""
         agent = self._agent(remote)
-        from skillpin_plugins.a2a.contracts import offers
+        from skillpin_plugins.a2a.contracts import list_skills
 
-        return await offers(agent)
+        return await list_skills(agent)
 
     def implement(self, skill: skillpin.Skill, remote: Remote) -> skillpin.Implementation:
+        """Return how to call the skill's agent, and how to compare the skill with its card."""
         exchange = Exchange(skill, remote)
         agent = self._agent(exchange.remote, skill.fault)
         from skillpin_plugins.a2a.calling import call
         from skillpin_plugins.a2a.contracts import compare
         from skillpin_plugins.a2a.extension import identity
 
-        calling = partial(call, agent, exchange, identity(self._root))
-        return exchange.remote.implementation(calling, probe=partial(compare, agent, exchange))
+        call_agent = partial(call, agent, exchange, identity(self._root))
+        return exchange.remote.implementation(call_agent, probe=partial(compare, agent, exchange))

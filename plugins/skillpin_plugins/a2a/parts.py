@@ -1,4 +1,7 @@
-"""JSON in the parts of a message. A data part is a protobuf `Value`, in which every number is a double."""
+"""Puts JSON into the parts of a message, and takes it out.
+
+A data part is a protobuf `Value`, in which every number is a double. So integers need care in both directions.
+"""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -10,54 +13,85 @@ from google.protobuf.json_format import MessageToDict
 
 import skillpin
 
-Json = dict[str, Any]
+JsonSchema = dict[str, Any]
 
-JSON, TEXT = "application/json", "text/plain"
-_EXACT = 2**53
-_DEEPEST = 24  # Protobuf stops at 100 messages in each other, and an object takes three.
+JSON = "application/json"
+TEXT = "text/plain"
+_EXACT_LIMIT = 2**53  # A double holds every integer below this.
+_MAX_DEPTH = 24  # Protobuf stops at 100 messages in each other, and an object takes three.
+_TYPE_NAMES = {str: "string", int: "integer", bool: "boolean", float: "number"}
 
 
 def json_part(value: Any) -> Part:
-    """A data part or, if that could not hold the value exactly, a text part of the type application/json."""
-    if _is_carried(value, _DEEPEST):
+    """Return a data part or, if that could not hold the value exactly, a text part of the type application/json."""
+    if _fits_data_part(value, _MAX_DEPTH):
         return new_data_part(value, JSON)
     return Part(text=json.dumps(value, ensure_ascii=False), media_type=JSON)
 
 
-def data_in(parts: Sequence[Part], schema: Json) -> Any:
-    """Objects are merged; of other values the last counts. None if no part holds data. Raises `SkillError`."""
-    found = None
+def data_in(parts: Sequence[Part], schema: JsonSchema) -> Any:
+    """Return the data in these parts, or None. Objects are merged; of other values the last counts.
+
+    Raises:
+        SkillError: A part is not the JSON that it claims to be, or an integer may have lost digits.
+    """
+    data = None
     for part in parts:
         if part.HasField("data"):
-            value = with_integers(MessageToDict(part.data), schema)
+            value = _restore_integers(MessageToDict(part.data), schema)
         elif _is_json_text(part):
-            value = _parsed(part.text)
+            value = _parse(part.text)
         else:
             continue
-        found = {**found, **value} if isinstance(found, dict) and isinstance(value, dict) else value
-    return found
+        data = {**data, **value} if isinstance(data, dict) and isinstance(value, dict) else value
+    return data
 
 
 def has_data(parts: Sequence[Part]) -> bool:
+    """Return whether any part holds data, be it as JSON text."""
     return any(part.HasField("data") or _is_json_text(part) for part in parts)
 
 
-def text_in(parts: Sequence[Part], between: str = "\n") -> str | None:
+def text_in(parts: Sequence[Part], separator: str = "\n") -> str | None:
+    """Return the plain text in these parts, or None if there is none."""
     texts = [part.text for part in parts if part.HasField("text") and not _is_json_text(part)]
-    return between.join(texts) if texts else None
+    return separator.join(texts) if texts else None
 
 
-def with_integers(value: Any, schema: Json) -> Any:
-    """Whole numbers become integers, unless the schema, which has no `$ref`, says `number`. Raises `SkillError`."""
+def types_of(schema: JsonSchema) -> set[str]:
+    """Return the types that a schema names, and those of its `enum`, in any of its branches."""
+    types: set[str] = set()
+    for branch in _branches(schema):
+        named = branch.get("type", [])
+        types.update([named] if isinstance(named, str) else named)
+        types.update(_TYPE_NAMES[type(value)] for value in branch.get("enum", ()) if type(value) in _TYPE_NAMES)
+    return types
+
+
+def text_input(inputs: skillpin.Fields) -> str | None:
+    """Return the input that plain text stands for: the only required one, or the only one at all, if it takes text."""
+    names = inputs.required or inputs.names
+    if len(names) != 1:
+        return None
+    types = types_of(inputs.field(names[0]))
+    return names[0] if not types or "string" in types else None
+
+
+def _restore_integers(value: Any, schema: JsonSchema) -> Any:
+    """Make integers of whole numbers, unless the schema, which has no `$ref`, says `number`."""
     if isinstance(value, dict):
-        return {key: with_integers(part, _below(schema, key)) for key, part in value.items()}
+        return {key: _restore_integers(part, _schema_below(schema, key)) for key, part in value.items()}
     if isinstance(value, list):
-        rest, most = _below(schema, None), max(len(each.get("prefixItems", ())) for each in _branches(schema))
-        return [with_integers(part, _below(schema, at) if at < most else rest) for at, part in enumerate(value)]
+        prefix_length = max(len(branch.get("prefixItems", ())) for branch in _branches(schema))
+        rest = _schema_below(schema, None)
+        return [
+            _restore_integers(item, _schema_below(schema, index) if index < prefix_length else rest)
+            for index, item in enumerate(value)
+        ]
     if not isinstance(value, float) or not value.is_integer():
         return value
     types = types_of(schema)
-    if abs(value) < _EXACT:
+    if abs(value) < _EXACT_LIMIT:
         return value if "number" in types and "integer" not in types else int(value)
     if "integer" in types and "number" not in types:
         message = f"the integer {value:.0f} may have lost digits in a data part. Send it in a text part of type {JSON}"
@@ -65,56 +99,40 @@ def with_integers(value: Any, schema: Json) -> Any:
     return value
 
 
-def types_of(schema: Json) -> set[str]:
-    """Those that the schema names."""
-    names = {str: "string", int: "integer", bool: "boolean", float: "number"}
-    found: set[str] = set()
-    for branch in _branches(schema):
-        named = branch.get("type", [])
-        found.update([named] if isinstance(named, str) else named)
-        found.update(names[type(each)] for each in branch.get("enum", ()) if type(each) in names)
-    return found
-
-
-def text_input(inputs: skillpin.Fields) -> str | None:
-    """The input that plain text stands for: the only one that is required, or the only one at all, if it takes text."""
-    names = inputs.required or inputs.names
-    return names[0] if len(names) == 1 and "string" in (types_of(inputs.field(names[0])) or {"string"}) else None
-
-
-def _branches(schema: Any) -> Iterator[Json]:
+def _branches(schema: Any) -> Iterator[JsonSchema]:
+    """Yield a schema and, at any depth, those in its `allOf`, `anyOf` and `oneOf`."""
     if isinstance(schema, dict):
         yield schema
         for keyword in ("allOf", "anyOf", "oneOf"):
-            for each in schema.get(keyword, ()):
-                yield from _branches(each)
+            for branch in schema.get(keyword, ()):
+                yield from _branches(branch)
 
 
-def _below(schema: Json, key: str | int | None) -> Json:
-    """The schema of a property, of an item, or with None of the items past `prefixItems`."""
+def _schema_below(schema: JsonSchema, key: str | int | None) -> JsonSchema:
+    """Return the schema of a property, of an item, or with None of the items past `prefixItems`."""
 
-    def part(branch: Json) -> Any:
+    def in_branch(branch: JsonSchema) -> Any:
         if isinstance(key, str):
             return branch.get("properties", {}).get(key, branch.get("additionalProperties"))
-        first = branch.get("prefixItems", ())
-        return first[key] if key is not None and key < len(first) else branch.get("items")
+        prefix = branch.get("prefixItems", ())
+        return prefix[key] if key is not None and key < len(prefix) else branch.get("items")
 
-    return {"anyOf": [part(branch) for branch in _branches(schema)]}
+    return {"anyOf": [in_branch(branch) for branch in _branches(schema)]}
 
 
 def _is_json_text(part: Part) -> bool:
     return part.HasField("text") and part.media_type.partition(";")[0].strip().lower() == JSON
 
 
-def _parsed(text: str) -> Any:
+def _parse(text: str) -> Any:
     try:
         return json.loads(text)
     except (ValueError, RecursionError) as error:
         raise skillpin.SkillError(f"a part of type {JSON} is not JSON: {error}", "bad-part", retry=False) from None
 
 
-def _is_carried(value: Any, levels: int) -> bool:
+def _fits_data_part(value: Any, levels_left: int) -> bool:
     if isinstance(value, dict | list):
         parts = value.values() if isinstance(value, dict) else value
-        return levels > 0 and all(_is_carried(part, levels - 1) for part in parts)
-    return not isinstance(value, int) or abs(value) < _EXACT
+        return levels_left > 0 and all(_fits_data_part(part, levels_left - 1) for part in parts)
+    return not isinstance(value, int) or abs(value) < _EXACT_LIMIT

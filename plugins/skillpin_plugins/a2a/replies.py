@@ -1,10 +1,12 @@
-"""A remote task or message, as the JSON that is journaled and as the outputs or the error that it comes to."""
+"""Turns a remote task or message into the JSON that is journaled, and that into outputs or an error."""
 
 import json
+from typing import Any, Required, TypedDict
 
 from a2a.types import Message, Role, Task, TaskState, TaskStatus
 
 import skillpin
+from skillpin.state import ErrorDetails
 from skillpin_plugins.a2a.extension import URI
 from skillpin_plugins.a2a.parts import data_in, text_in
 from skillpin_plugins.sdk.remote.exchange import Exchange, excerpt
@@ -12,67 +14,115 @@ from skillpin_plugins.sdk.remote.fields import portable
 from skillpin_plugins.sdk.remote.settings import Json
 from skillpin_plugins.sdk.schemas import inline
 
-_FINAL = ("call-cycle", "limit")
+_FINAL_CODES = ("call-cycle", "limit")
+_FINAL_STATES = ("rejected", "auth_required")
+_CAUSES = {
+    "lost": "no longer knows the task",
+    "canceled": "cancelled the task",
+    "rejected": "rejected the task",
+    "auth_required": "wants an authorisation that its `headers` do not give",
+}
 
 
-def reply_of(news: Task | Message, exchange: Exchange) -> Json:
-    """Its `state` is the task's, in lower case. A message is as good as a completed task."""
-    if isinstance(news, Message):
-        return {"state": "completed", **_content([news], exchange)}
-    status = news.status
+class RemoteQuestion(TypedDict):
+    """A question of another skillpin, which says what answer it takes."""
+
+    id: str
+    schema: Json
+
+
+class Reply(TypedDict, total=False):
+    """What an agent has said of a task. The keys are stored in journals, so none may be renamed."""
+
+    state: Required[str]
+    """The task's state in lower case, or "lost" if the agent no longer knows the task."""
+    task: str | None
+    context: str
+    data: Any
+    text: str | None
+    question: RemoteQuestion
+    mark: str
+    """What tells one question of a task from the next."""
+    error: ErrorDetails | None
+    """The error that another skillpin has given."""
+    attempt: int
+    """The number of the attempt that got this reply."""
+
+
+def reply_of(response: Task | Message, exchange: Exchange) -> Reply:
+    """Return the reply for a task as it stands. A message counts as a completed task."""
+    if isinstance(response, Message):
+        return _with_content({"state": "completed"}, [response], exchange)
+    status = response.status
     state = TaskState.Name(status.state).removeprefix("TASK_STATE_").lower()
-    reply: Json = {"state": state, "task": news.id, "context": news.context_id}
+    reply: Reply = {"state": state, "task": response.id, "context": response.context_id}
     if state == "completed":
-        said = [each for each in (*news.history, status.message) if each.role == Role.ROLE_AGENT and each.parts]
-        return reply | _content([Message(parts=each.parts) for each in news.artifacts] or said[-1:], exchange)
+        return _with_content(reply, _results(response), exchange)
+
     data = data_in(status.message.parts, {})
-    ours = data if URI in status.message.extensions and isinstance(data, dict) else {}
-    reply["text"] = text_in(status.message.parts) or ("" if data is None else json.dumps(data, ensure_ascii=False))
-    if question := next(iter(ours.get("questions", ())), None):
+    text = text_in(status.message.parts) or ""
+    if not text and data is not None:
+        text = json.dumps(data, ensure_ascii=False)
+    reply["text"] = text
+    from_skillpin = data if URI in status.message.extensions and isinstance(data, dict) else {}
+    question = next(iter(from_skillpin.get("questions", ())), None)
+    if question:
         reply["question"] = {"id": question["id"], "schema": portable(question["schema"])}
-        reply["text"] += f"\nIt would run with: {json.dumps(question['inputs'])}" if "inputs" in question else ""
-    return reply | {"mark": _mark(status), "error": ours.get("error")}
+        if "inputs" in question:
+            reply["text"] = f"{text}\nIt would run with: {json.dumps(question['inputs'])}"
+    reply["mark"] = _mark(status)
+    reply["error"] = from_skillpin.get("error")
+    return reply
 
 
-def outputs_of(reply: Json, exchange: Exchange) -> Json:
-    """Or `SkillError`, unless the task was completed."""
+def outputs_of(reply: Reply, exchange: Exchange) -> Json:
+    """Return the skill's outputs for a completed task. Raise `SkillError` for any other."""
     if reply["state"] != "completed":
-        raise _failure(reply, exchange)
-    data, text, fields = reply["data"], reply["text"], exchange.skill.outputs
-    if data is not None and len(fields.names) == 1 and not exchange.is_mapped:
-        # Many agents add data of their own to a reply in words.
-        (only,), words = fields.names, text or json.dumps(data, ensure_ascii=False)
-        if isinstance(data, dict) and data and exchange.names[only] not in data and fields.accepts(only, words):
-            return {only: words}
-    return exchange.outputs(data, text)
+        raise _task_error(reply, exchange)
+    data = reply["data"]
+    fields = exchange.skill.outputs
+    if data and isinstance(data, dict) and len(fields.names) == 1 and not exchange.is_mapped:
+        # Many agents add data of their own to a reply in words. If it lacks the only output, the words are that.
+        (name,) = fields.names
+        words = reply["text"] or json.dumps(data, ensure_ascii=False)
+        if exchange.names[name] not in data and fields.accepts(name, words):
+            return {name: words}
+    return exchange.outputs(data, reply["text"])
 
 
 def _mark(status: TaskStatus) -> str:
-    """What tells one question of a task from the next."""
     return status.message.message_id or status.timestamp.ToJsonString()
 
 
-def _content(messages: list[Message], exchange: Exchange) -> Json:
+def _results(task: Task) -> list[Message]:
+    """Return a completed task's artifacts or, if it has none, the last thing that the agent said."""
+    if task.artifacts:
+        return [Message(parts=artifact.parts) for artifact in task.artifacts]
+    messages = (*task.history, task.status.message)
+    return [message for message in messages if message.role == Role.ROLE_AGENT and message.parts][-1:]
+
+
+def _with_content(reply: Reply, messages: list[Message], exchange: Exchange) -> Reply:
+    """Return the reply with the data and the text of these messages."""
     fields = {} if exchange.is_mapped else inline(exchange.skill.outputs.schema)["properties"]
     schema = {"properties": {exchange.names[name]: rule for name, rule in fields.items()}}
-    # The text parts of one artifact are often the pieces in which it was streamed.
-    texts = [text for each in messages if (text := text_in(each.parts, "")) is not None]
-    data = data_in([part for each in messages for part in each.parts], schema)
-    return {"data": data, "text": "\n".join(texts) if texts else None}
+    data = data_in([part for message in messages for part in message.parts], schema)
+    # The text parts of one artifact are often the pieces in which it was streamed, so nothing goes between them.
+    found = [text_in(message.parts, separator="") for message in messages]
+    texts = [text for text in found if text is not None]
+    return {**reply, "data": data, "text": "\n".join(texts) if texts else None}
 
 
-def _failure(reply: Json, exchange: Exchange) -> skillpin.SkillError:
-    remote, state, data = exchange.remote, reply["state"], {"task": reply["task"]}
-    if error := reply.get("error"):
+def _task_error(reply: Reply, exchange: Exchange) -> skillpin.SkillError:
+    error = reply.get("error")
+    if error:
         code = "task-failed" if error["code"] == "cancelled" else error["code"]
-        message = f"{remote} failed: {excerpt(error['message'], 4000)}"
-        return skillpin.SkillError(message, code, {**data, "data": error["data"]}, retry=code not in _FINAL)
-    causes = {
-        "lost": "no longer knows the task",
-        "canceled": "cancelled the task",
-        "rejected": "rejected the task",
-        "auth_required": "wants an authorisation that its `headers` do not give",
-    }
-    words = f": {excerpt(reply['text'])}" if reply.get("text") else ""
-    is_final = state in ("rejected", "auth_required")
-    return skillpin.SkillError(f"{remote} {causes.get(state, 'failed')}{words}", "task-failed", data, not is_final)
+        message = f"{exchange.remote} failed: {excerpt(error['message'], 4000)}"
+        data = {"task": reply["task"], "data": error["data"]}
+        return skillpin.SkillError(message, code, data, retry=code not in _FINAL_CODES)
+    state = reply["state"]
+    message = f"{exchange.remote} {_CAUSES.get(state, 'failed')}"
+    text = reply.get("text")
+    if text:
+        message += f": {excerpt(text)}"
+    return skillpin.SkillError(message, "task-failed", {"task": reply["task"]}, retry=state not in _FINAL_STATES)

@@ -1,4 +1,4 @@
-"""skillpin as an A2A agent: its routes, and the protocol's methods."""
+"""Serves skillpin as an A2A agent: its routes, and the protocol's methods."""
 
 import asyncio
 import logging
@@ -27,87 +27,87 @@ from skillpin_plugins.sdk import tracing
 from skillpin_plugins.server.service import RefusalError, Service
 
 _SETTLED = constants.TERMINAL_TASK_STATES | constants.INTERRUPTED_TASK_STATES
-_LISTED_RUNS = 10_000
-_SECRET_CONTEXT = 32  # Characters: a UUID has as many.
-_LONGEST_CONTEXT = 200
+_MAX_SEARCHED_RUNS = 10_000  # For a list of tasks.
+_MIN_SECRET_CONTEXT_LENGTH = 32  # A UUID has as many characters.
+_MAX_CONTEXT_LENGTH = 200
 _LOG = logging.getLogger("skillpin.serve")
 
 
-def routes(service: Service, needs_token: bool) -> list[BaseRoute]:
+def routes(service: Service, *, needs_token: bool) -> list[BaseRoute]:
+    """Return the routes of the card and of /a2a, and start to resume the tasks that were interrupted."""
+
     async def card(request: Request) -> JSONResponse:
         url = f"{request.base_url}a2a"
-        document = agent_card(service.project.root.name, await service.tools(), url, needs_token)
+        document = agent_card(service.project.root.name, await service.tools(), url, needs_token=needs_token)
         return JSONResponse(document, headers={"Cache-Control": "no-cache"})
 
     logging.getLogger("a2a").setLevel(logging.CRITICAL)  # It logs a traceback for each mistake of a caller.
     tasks = Tasks(service)
-    service.spawn(tasks.revive())
+    service.spawn(tasks.resume_interrupted())
     return [
-        *(Route(path, card) for path in (constants.AGENT_CARD_WELL_KNOWN_PATH, OLD_CARD_PATH)),
+        Route(constants.AGENT_CARD_WELL_KNOWN_PATH, card),
+        Route(OLD_CARD_PATH, card),
         *create_jsonrpc_routes(Handler(service, tasks), "/a2a", enable_v0_3_compat=True),
     ]
 
 
-@contextmanager
-def _as_protocol_errors() -> Iterator[None]:
-    """The SDK would send the caller the text of any exception."""
-    try:
-        yield
-    except errors.A2AError:
-        raise
-    except (RefusalError, skillpin.SkillError) as error:
-        kind = errors.InternalError if error.code == "busy" else errors.InvalidParamsError
-        raise kind(str(error), {"code": error.code}) from None
-    except Exception:
-        _LOG.exception("An A2A request failed.")
-        raise errors.InternalError("The request failed. The server's log says why.") from None
-
-
 class Handler(RequestHandler):
+    """The methods of A2A. A task is a run, and has that run's id."""
+
     def __init__(self, service: Service, tasks: Tasks) -> None:
         self._service = service
         self._tasks = tasks
         self._identity = identity(service.project.root)
 
     async def on_message_send(self, params: types.SendMessageRequest, context: ServerCallContext) -> types.Task:
-        with _as_protocol_errors(), self._tasks.listening(task_id := _task_id(params)) as news:
-            task = await self._deliver(task_id, params, context)
-            if params.configuration.return_immediately or task.status.state in _SETTLED:
-                return task
-            async with aclosing(self._tasks.follow(task, news)) as updates:
-                async for update in updates:
-                    if isinstance(update, types.TaskStatusUpdateEvent) and update.status.state in _SETTLED:
-                        break
-            return await self._task(task_id)
+        """Start or answer a task, and return it once it has settled, unless the caller wants it at once."""
+        with _as_protocol_errors():
+            task_id = _task_id(params)
+            with self._tasks.subscribe(task_id) as events:
+                task = await self._receive(task_id, params, context)
+                if params.configuration.return_immediately or task.status.state in _SETTLED:
+                    return task
+                async with aclosing(self._tasks.follow(task, events)) as updates:
+                    async for update in updates:
+                        if isinstance(update, types.TaskStatusUpdateEvent) and update.status.state in _SETTLED:
+                            break
+                return await self._task(task_id)
 
     async def on_message_send_stream(
         self, params: types.SendMessageRequest, context: ServerCallContext
     ) -> AsyncGenerator[Update]:
-        with _as_protocol_errors(), self._tasks.listening(task_id := _task_id(params)) as news:
-            async for update in self._tasks.follow(await self._deliver(task_id, params, context), news):
-                yield update
+        """Start or answer a task, and stream what happens to it."""
+        with _as_protocol_errors():
+            task_id = _task_id(params)
+            with self._tasks.subscribe(task_id) as events:
+                task = await self._receive(task_id, params, context)
+                async for update in self._tasks.follow(task, events):
+                    yield update
 
     async def on_subscribe_to_task(
         self, params: types.SubscribeToTaskRequest, context: ServerCallContext
     ) -> AsyncGenerator[Update]:
-        with _as_protocol_errors(), self._tasks.listening(params.id) as news:
+        """Stream what happens to a task that has not ended."""
+        with _as_protocol_errors(), self._tasks.subscribe(params.id) as events:
             task = await self._task(params.id)
             if task.status.state in constants.TERMINAL_TASK_STATES:
                 raise errors.UnsupportedOperationError("The task has ended. Get it, to see how.")
-            async for update in self._tasks.follow(task, news):
+            async for update in self._tasks.follow(task, events):
                 yield update
 
     async def on_get_task(self, params: types.GetTaskRequest, context: ServerCallContext) -> types.Task:
+        """Return a task as it stands."""
         with _as_protocol_errors():
             return await self._task(params.id)
 
     async def on_cancel_task(self, params: types.CancelTaskRequest, context: ServerCallContext) -> types.Task:
+        """Cancel a task, and return it."""
         with _as_protocol_errors():
-            run = await self._tasks.stored(params.id)
+            run = await self._tasks.stored_run(params.id)
             if run.status not in ("succeeded", "failed", "cancelled"):
                 with suppress(skillpin.CheckError):  # It has just succeeded.
                     await asyncio.shield(self._service.spawn(self._service.project.cancel(run.id)))
-                run = await self._tasks.stored(params.id)
+                run = await self._tasks.stored_run(params.id)
             if run.status in ("succeeded", "failed"):
                 raise errors.TaskNotCancelableError(f"The task has {run.status} already.")
             return self._tasks.task(run)
@@ -115,69 +115,87 @@ class Handler(RequestHandler):
     async def on_list_tasks(
         self, params: types.ListTasksRequest, context: ServerCallContext
     ) -> types.ListTasksResponse:
-        """Callers cannot be told apart, so a context's id stands for the right to see its tasks."""
-        if len(params.context_id) < _SECRET_CONTEXT:
-            message = f"Tasks are listed by a contextId that cannot be guessed: {_SECRET_CONTEXT} characters or more."
-            raise errors.InvalidParamsError(message)
+        """Return a page of one context's tasks, the last changed first.
+
+        Callers cannot be told apart, so knowing a context's id stands for the right to see its tasks.
+        """
+        if len(params.context_id) < _MIN_SECRET_CONTEXT_LENGTH:
+            raise errors.InvalidParamsError(
+                f"Tasks are listed by a contextId that cannot be guessed: {_MIN_SECRET_CONTEXT_LENGTH} characters "
+                "or more."
+            )
         size = params.page_size if params.HasField("page_size") else constants.DEFAULT_LIST_TASKS_PAGE_SIZE
         if not 1 <= size <= constants.MAX_LIST_TASKS_PAGE_SIZE:
             raise errors.InvalidParamsError(f"pageSize must be from 1 to {constants.MAX_LIST_TASKS_PAGE_SIZE}.")
         with _as_protocol_errors():
-            runs = await self._tasks.latest(_LISTED_RUNS)
+            runs = await self._tasks.latest_runs(_MAX_SEARCHED_RUNS)
             tasks = [self._tasks.task(run) for run in runs if run.caller and run.caller["context"] == params.context_id]
-            tasks = sorted(
-                (task for task in tasks if _is_listed(task, params)),
-                key=lambda task: -task.status.timestamp.ToNanoseconds(),
-            )
-            tokens = ["", *(task.id for task in tasks)]
+            tasks = [task for task in tasks if _passes_filters(task, params)]
+            tasks.sort(key=lambda task: -task.status.timestamp.ToNanoseconds())
+
+            tokens = ["", *(task.id for task in tasks)]  # A page's token is the id of the task before it.
             if params.page_token not in tokens:
                 raise errors.InvalidParamsError("That pageToken is not one of this list. Start again without it.")
             rest = tasks[tokens.index(params.page_token) :]
-            page = [await self._task(task.id) if params.include_artifacts else task for task in rest[:size]]
-            token = page[-1].id if rest[size:] else ""
+            page = rest[:size]
+            if params.include_artifacts:
+                page = [await self._task(task.id) for task in page]
+            token = page[-1].id if len(rest) > size else ""
             return types.ListTasksResponse(tasks=page, next_page_token=token, page_size=size, total_size=len(tasks))
 
     async def on_get_extended_agent_card(self, params: Any, context: ServerCallContext) -> NoReturn:
+        """Refuse, since there is only the one card."""
         raise errors.UnsupportedOperationError("The agent card says all there is.")
 
-    async def _no_pushing(self, params: Any, context: ServerCallContext) -> NoReturn:
+    async def _refuse_push(self, params: Any, context: ServerCallContext) -> NoReturn:
         raise errors.PushNotificationNotSupportedError
 
-    on_create_task_push_notification_config = on_delete_task_push_notification_config = _no_pushing
-    on_get_task_push_notification_config = on_list_task_push_notification_configs = _no_pushing
+    on_create_task_push_notification_config = _refuse_push
+    on_delete_task_push_notification_config = _refuse_push
+    on_get_task_push_notification_config = _refuse_push
+    on_list_task_push_notification_configs = _refuse_push
 
     async def _task(self, task_id: str) -> types.Task:
-        return self._tasks.task(await self._tasks.run(task_id))
+        return self._tasks.task(await self._tasks.live_run(task_id))
 
-    async def _deliver(self, task_id: str, request: types.SendMessageRequest, context: ServerCallContext) -> types.Task:
-        message, metadata = request.message, incoming.metadata_of(request)
+    async def _receive(self, task_id: str, request: types.SendMessageRequest, context: ServerCallContext) -> types.Task:
+        """Start the task that a message asks for, or answer the one that it names."""
+        message = request.message
+        metadata = incoming.read_metadata(request)
         if request.configuration.HasField("task_push_notification_config"):
             raise errors.PushNotificationNotSupportedError
         if any(part.HasField("raw") or part.HasField("url") for part in message.parts):
             raise errors.ContentTypeNotSupportedError("Skills take text and data, and no files.")
         if message.task_id:
-            return await self._answer(await self._tasks.run(task_id), request, metadata.get("question"))
-        if len(message.context_id) > _LONGEST_CONTEXT:
-            raise errors.InvalidParamsError(f"A contextId may have {_LONGEST_CONTEXT} characters.")
-        chain = incoming.chain_in(metadata, self._identity)
-        offer, inputs = incoming.call_in(message, metadata, await self._service.tools())
-        caller = {"context": message.context_id or str(uuid.uuid4()), "chain": chain}
-        await self._tasks.start(task_id, offer, inputs, {**caller, **tracing.incoming(context.state["headers"])})
+            return await self._answer(await self._tasks.live_run(task_id), request, metadata.get("question"))
+        if len(message.context_id) > _MAX_CONTEXT_LENGTH:
+            raise errors.InvalidParamsError(f"A contextId may have {_MAX_CONTEXT_LENGTH} characters.")
+        chain = incoming.read_chain(metadata, self._identity)
+        tool, inputs = incoming.read_call(message, metadata, await self._service.tools())
+        caller = {
+            "context": message.context_id or str(uuid.uuid4()),
+            "chain": chain,
+            **tracing.incoming(context.state["headers"]),
+        }
+        await self._tasks.start(task_id, tool, inputs, caller)
         return await self._task(task_id)
 
-    async def _answer(self, run: skillpin.Run, request: types.SendMessageRequest, name: Any) -> types.Task:
-        task, by = self._tasks.task(run), f"a2a:{incoming.fingerprint(request)[:12]}"
+    async def _answer(self, run: skillpin.Run, request: types.SendMessageRequest, question_id: Any) -> types.Task:
+        """Answer the question with that id or, without one, the first that the caller may answer."""
+        task = self._tasks.task(run)
+        by = f"a2a:{incoming.fingerprint(request)[:12]}"
         if request.message.context_id not in ("", task.context_id):
             raise errors.InvalidParamsError("The task belongs to another context.")
         if any(answer["by"] == by for answer in run.answers):  # Delivered twice: it must not answer the next question.
             return task
-        meant = [each for each in run.questions if name in (None, each["id"])]
-        if not meant:
-            kind = errors.InvalidParamsError if run.questions else errors.UnsupportedOperationError
-            raise kind(f"The task has no {'such ' if run.questions else ''}open question. Its run is {run.status}.")
-        question = next(filter(self._service.may_answer, meant), meant[0])
+        if not run.questions:
+            raise errors.UnsupportedOperationError(f"The task has no open question. Its run is {run.status}.")
+        candidates = [question for question in run.questions if question_id in (None, question["id"])]
+        if not candidates:
+            raise errors.InvalidParamsError(f"The task has no such open question. Its run is {run.status}.")
+        question = next(filter(self._service.may_answer, candidates), candidates[0])
         try:
-            await self._tasks.answer(run.id, question, incoming.answer_in(request.message, question), by)
+            await self._tasks.answer(run.id, question, incoming.read_answer(request.message, question), by)
         except RefusalError as error:
             if error.code not in ("bad-answer", "not-allowed") or task.status.state not in _SETTLED:
                 raise
@@ -185,12 +203,27 @@ class Handler(RequestHandler):
         return await self._task(run.id)
 
 
+@contextmanager
+def _as_protocol_errors() -> Iterator[None]:
+    """Turn every exception into one of A2A's. Otherwise the SDK would send the caller the text of any."""
+    try:
+        yield
+    except errors.A2AError:
+        raise
+    except (RefusalError, skillpin.SkillError) as error:
+        error_class = errors.InternalError if error.code == "busy" else errors.InvalidParamsError
+        raise error_class(str(error), {"code": error.code}) from None
+    except Exception:
+        _LOG.exception("An A2A request failed.")
+        raise errors.InternalError("The request failed. The server's log says why.") from None
+
+
 def _task_id(request: types.SendMessageRequest) -> str:
-    """A new task goes by its first message, so that a second delivery finds it."""
+    """Return the id of a message's task. A new one is named after its message, so that a second delivery finds it."""
     validate_proto_required_fields(request)
     return request.message.task_id or f"a2a-{incoming.fingerprint(request)}"
 
 
-def _is_listed(task: types.Task, params: types.ListTasksRequest) -> bool:
+def _passes_filters(task: types.Task, params: types.ListTasksRequest) -> bool:
     is_recent = task.status.timestamp.ToNanoseconds() >= params.status_timestamp_after.ToNanoseconds()
     return is_recent and params.status in (types.TaskState.TASK_STATE_UNSPECIFIED, task.status.state)
