@@ -1,6 +1,9 @@
 """The console script: runs a command, and turns whatever ends it into output and an exit code."""
 
+import gc
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import typer
 
@@ -23,7 +26,8 @@ def main() -> None:
 def _run(terminal: Terminal, arguments: list[str]) -> int:
     """Run the command that `arguments` name, and return its exit code."""
     try:
-        with terminal.stdout_to_stderr():  # A plugin may print as it is imported.
+        # A plugin may print as it is imported.
+        with terminal.stdout_to_stderr(), _without_garbage_collection():
             plugins = skillpin.Plugins()
             command = build_command(plugins)
         terminal.plugin_faults = plugins.faults
@@ -43,3 +47,17 @@ def _run(terminal: Terminal, arguments: list[str]) -> int:
     except (KeyboardInterrupt, typer.Abort):
         terminal.write_outcome({}, [skillpin.Fault("interrupted", "stopped by Ctrl-C")])
         return 130
+
+
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """Pause the garbage collector for the block, and exempt all that exists by its end from later collections.
+
+    Imported modules live as long as the process. Searching them for cycles, again and again, slows every start.
+    """
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()

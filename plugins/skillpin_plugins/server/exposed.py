@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any
 
 import skillpin
+from skillpin_plugins.sdk.descriptions import describe_skill
 from skillpin_plugins.sdk.schemas import inline
 from skillpin_plugins.sdk.tool_names import tool_name
 
@@ -55,13 +56,9 @@ class ExposedTool:
     @property
     def description(self) -> str:
         """Return what the tool does, with when to use it and whether it is deprecated."""
-        lines = [self.source.description.strip() or self.title]
-        skill = self.skill
-        if skill and skill.when:
-            lines.append(f"Use when: {skill.when.strip()}")
-        if skill and skill.deprecated:
-            lines.append(f"Deprecated: {skill.deprecated.strip()}")
-        return "\n".join(lines)
+        if self.skill:
+            return describe_skill(self.skill)
+        return self.source.description.strip() or self.title
 
     @cached_property
     def inputs(self) -> JsonSchema:

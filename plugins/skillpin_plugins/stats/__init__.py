@@ -1,4 +1,4 @@
-"""Figures on flows and skill versions, from the journal, and the section `alerts`. Start at `report.report`."""
+"""Reports figures on flows and skill versions: from the journal with `stats`, and live at /metrics."""
 
 from __future__ import annotations
 
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 @skillpin.hookimpl
 def skillpin_sections() -> dict[str, dict[str, Any]]:
+    """Add the key `alerts` to skillpin.yaml."""
     from skillpin_plugins.stats.alerts import SECTION
 
     return {"alerts": SECTION}

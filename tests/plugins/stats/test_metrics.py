@@ -72,7 +72,7 @@ def test_tokens_and_cost_go_by_skill_and_model(project, measure, model):
 
 
 def test_names_past_the_cap_share_one_label(project, measure, monkeypatch):
-    monkeypatch.setattr("skillpin_plugins.stats.metrics.MOST_VALUES", 2)
+    monkeypatch.setattr("skillpin_plugins.stats.metrics.MAX_LABEL_VALUES", 2)
     for name in "abcda":
         _, samples = measure("run", project.flow("steps:\n" + work("x"), name))
     assert {key[1]: value for key, value in samples.items() if key[0] == "runs_total"} == {"a": 2, "b": 1, "(other)": 2}
