@@ -9,6 +9,7 @@ from starlette.responses import Response
 from starlette.routing import Mount, Route, WebSocketRoute
 
 from kit import Folder, serving
+from skillpin_plugins import a2a
 from skillpin_plugins.server.routing import open_routes
 
 TOKEN = {"Authorization": "Bearer open-sesame"}
@@ -166,3 +167,11 @@ def test_a_broken_answer_is_a_fault(answer, message):
 )
 def test_a_route_that_can_get_no_request_is_a_fault(first, second, is_shadowed):
     assert bool(faults_of([first], [second])) == is_shadowed
+
+
+def test_the_agent_card_says_how_to_install_a_missing_extra(monkeypatch):
+    monkeypatch.setattr(a2a, "find_spec", lambda name: None)
+    (route,) = a2a.skillpin_routes(server=None)
+    assert route.path == "/.well-known/agent-card.json"
+    assert route.endpoint.status_code == 501
+    assert b"pip install 'skillpin[a2a]'" in route.endpoint.body
