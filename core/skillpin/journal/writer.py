@@ -5,7 +5,7 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from collections import deque
-from collections.abc import Callable, Container
+from collections.abc import Awaitable, Callable, Container
 from dataclasses import dataclass
 
 from skillpin.journal.grouping import Grouping
@@ -89,8 +89,8 @@ class Writer(ABC):
         """Write a step that is under way. This may happen late, or be overtaken by `save`."""
 
     @abstractmethod
-    async def save(self, run_id: str, record: StepRecord) -> None:
-        """Write a step, and return once it is durable."""
+    def save(self, run_id: str, record: StepRecord) -> Awaitable[None]:
+        """Write a step. Await the result at once: it completes when the step is durable."""
 
     @abstractmethod
     async def commit(self, change: Change | None = None) -> None:
@@ -174,13 +174,13 @@ class BatchingWriter(Writer):
         self._local.notes.setdefault(run_id, {})[record.path] = record
         self._start_timer()
 
-    async def save(self, run_id: str, record: StepRecord) -> None:
-        """Add the step to the next commit, and wait for that."""
+    def save(self, run_id: str, record: StepRecord) -> Awaitable[None]:
+        """Add the step to the next commit, and return the wait for that."""
         local = self._local
         if run_id in local.notes:
             local.notes[run_id].pop(record.path, None)
         local.batch.add(run_id, record, self.secrets)
-        await self.commit()
+        return self.commit()
 
     async def commit(self, change: Change | None = None) -> None:
         """Add the change to the next commit, and wait for that. Other tasks that are ready get to join it first."""

@@ -55,7 +55,7 @@ class Tasks:
     async def stored_run(self, task_id: str) -> skillpin.Run:
         """Return the run of a task as the journal has it. Any other run is refused with `TaskNotFoundError` too."""
         tools = await self._service.tools()
-        run = self._find(task_id)
+        run = await self._find(task_id)
         if not run or not _is_task(run, tools):
             raise TaskNotFoundError
         return run
@@ -74,9 +74,12 @@ class Tasks:
 
     async def start(self, task_id: str, tool: ExposedTool, inputs: dict[str, Any], caller: dict[str, Any]) -> None:
         """Start a task, and return once its run is in the journal, where it may have been already."""
-        if not self._find(task_id):
-            caller = {"via": "a2a", "skill": tool.name, **caller}
-            await self._launch(task_id, lambda: self._service.run(tool, inputs, caller, task_id))
+
+        async def run_unless_known() -> None:  # The look is part of the launch, so that two callers make one run.
+            if not await self._find(task_id):
+                await self._service.run(tool, inputs, {"via": "a2a", "skill": tool.name, **caller}, task_id)
+
+        await self._launch(task_id, run_unless_known)
 
     async def answer(self, task_id: str, question: Question, value: Any, by: str) -> None:
         """Answer a task's question, and return once its run is under way again."""
@@ -113,7 +116,7 @@ class Tasks:
                 for update in _catch_up(task, events):
                     yield update
 
-    async def _launch(self, task_id: str, work: Callable[[], Awaitable[skillpin.Run]], *, key: str = "") -> None:
+    async def _launch(self, task_id: str, work: Callable[[], Awaitable[object]], *, key: str = "") -> None:
         """Have `work` drive a run in the background, and return once the run is under way.
 
         A second call with the same `key`, which is by default the task's id, meanwhile only waits for the first.
@@ -152,9 +155,9 @@ class Tasks:
             self._service.spawn(drive())
         await asyncio.shield(self._launching[key])
 
-    def _find(self, task_id: str) -> skillpin.Run | None:
+    async def _find(self, task_id: str) -> skillpin.Run | None:
         with suppress(skillpin.CheckError):
-            return self._project.get_run(task_id, whole=False)
+            return await asyncio.to_thread(self._project.get_run, task_id, whole=False)
         return None
 
 

@@ -87,7 +87,8 @@ class _Call:
         if params.request_state:
             _round, _, rest = params.request_state.partition(" ")
             run_id, _, ticket = rest.partition(" ")
-            run = await self._apply_replies(self._run_for_ticket(run_id, ticket), params.input_responses or {})
+            run = await self._run_for_ticket(run_id, ticket)
+            run = await self._apply_replies(run, params.input_responses or {})
         else:
             ticket = secrets.token_hex(16)
             run = await self._follow(self._service.run(self._tool, inputs, self._caller(ticket)))
@@ -127,13 +128,13 @@ class _Call:
     def _hash_ticket(self, ticket: str) -> str:
         return hashlib.sha256(f"{self._tool.name} {ticket}".encode(errors="replace")).hexdigest()
 
-    def _run_for_ticket(self, run_id: str, ticket: str) -> skillpin.Run:
+    async def _run_for_ticket(self, run_id: str, ticket: str) -> skillpin.Run:
         """Return the run that a request state names, if the ticket is that run's.
 
         The state comes back untrusted. Only whoever began a run has its ticket, which outlasts a restart.
         """
         with suppress(skillpin.CheckError, UnicodeError):
-            run = self._service.project.get_run(run_id, whole=False)
+            run = await asyncio.to_thread(self._service.project.get_run, run_id, whole=False)
             if hmac.compare_digest((run.caller or {}).get("ticket", ""), self._hash_ticket(ticket)):
                 return run
         raise MCPError(types.INVALID_PARAMS, "The request state is not that of a call of this tool.")
