@@ -6,7 +6,7 @@ BIN := .venv/bin
 NEWEST := 3.14
 PYTHON_KIND_TESTS := tests/plugins/python tests/core/execution/test_harmful_skills.py tests/core/masking
 
-.PHONY: demo test test-newest test-services test-long lint bench constraints
+.PHONY: demo test test-newest test-services test-long lint bench reference constraints
 
 .venv/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -62,6 +62,9 @@ bench: .venv-bench/ready
 	.venv-bench/bin/python benchmarks/run_list.py
 	.venv-bench/bin/python benchmarks/busy_journal.py
 	.venv-bench/bin/python benchmarks/logs_report.py
+
+reference: .venv/ready
+	cd tests && ../$(BIN)/python -m promises.reference
 
 constraints: .venv/ready
 	$(BIN)/uv pip compile -q pyproject.toml --extra dev --universal --python-version 3.11 --upgrade \

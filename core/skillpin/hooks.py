@@ -33,7 +33,9 @@ if TYPE_CHECKING:
     from skillpin.records import Event
 
 hookspec = pluggy.HookspecMarker("skillpin")
+"""Marks a function as the definition of a new hook. See `skillpin_hookspecs`."""
 hookimpl = pluggy.HookimplMarker("skillpin")
+"""Marks a function as a plugin's implementation of the hook with the same name."""
 
 
 @hookspec

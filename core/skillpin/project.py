@@ -92,6 +92,7 @@ class Project(RunQueries):
         journal = find_journal(self.plugins, self.root, self._state_folder, settings)
         self._has_durable_journal = journal is not None
         self._has_logged_no_journal = False
+        self._is_closed = False
         self._runner = Runner(journal or InMemoryJournal(), self._state_folder, self.plugins.observers())
         self._runner.secrets.masks_all_logs = mask_all_logs
         self._configure_journal(settings)  # Before the kinds are loaded, which may use `topics`.
@@ -324,7 +325,9 @@ class Project(RunQueries):
 
     def close(self) -> None:
         """Stop watching, deliver the last events, and release the packs and the journal. This may block."""
-        self.plugins.call("skillpin_project_closing", project=self)
+        if not self._is_closed:
+            self._is_closed = True
+            self.plugins.call("skillpin_project_closing", project=self)
         if self._reloader:
             self._reloader.close()
             with suppress(SkillpinError):

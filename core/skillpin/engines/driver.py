@@ -295,7 +295,8 @@ class WorkflowDriver:
         }
 
 
-Conductor = WorkflowDriver  # Its name in the first release.
+Conductor = WorkflowDriver
+"""Another name for `WorkflowDriver`."""
 
 
 def _has_other_owner(run: RunRow) -> bool:

@@ -51,7 +51,9 @@ class SkillCall:
 
 
 CallNext = Callable[[SkillCall], Awaitable[Any]]
+"""What middleware awaits to run the next middleware, or the skill. It gives the outputs."""
 Middleware = Callable[[SkillCall, CallNext], Awaitable[Any]]
+"""An async function around each attempt of a skill. It returns the outputs."""
 
 
 @dataclass(frozen=True)

@@ -17,6 +17,7 @@ import typer
 import skillpin
 
 JsonOption = Annotated[bool, typer.Option("--json", help="Print one JSON document, whatever the outcome.")]
+"""The type of a parameter that gives a command the option `--json`."""
 
 _STDIN, _STDOUT, _STDERR = 0, 1, 2
 # Control characters but for tab and newline, and the marks that change the direction of text.
