@@ -21,7 +21,7 @@ class CheckError(SkillpinError):
     """
 
     def __init__(self, faults: Fault | Iterable[Fault]) -> None:
-        self.faults = [faults] if isinstance(faults, Fault) else in_order(faults)
+        self.faults: list[Fault] = [faults] if isinstance(faults, Fault) else in_order(faults)
         super().__init__(self.faults)
 
     def __str__(self) -> str:

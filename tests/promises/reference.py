@@ -8,10 +8,9 @@ import griffe
 
 from kit import CHECKOUT
 from promises.public_members import read_api
+from promises.surface import HOOK_MODULES, MADE_BY_USERS, PRIVATE_HOOKS
 
 PAGE = CHECKOUT / "docs/reference.md"
-HOOK_MODULES = ["skillpin.hooks", "skillpin_plugins.server.hooks", "skillpin_plugins.worker.hooks"]
-PRIVATE_HOOKS = ["skillpin_stdio"]
 INTRODUCTION = """\
 # API reference
 
@@ -69,8 +68,6 @@ def is_typed_dict(found):
 
 def constructor_of(found):
     """Its `__init__`, if programs make such objects themselves."""
-    from promises.surface import MADE_BY_USERS
-
     return found.all_members.get("__init__") if found.name in MADE_BY_USERS else None
 
 

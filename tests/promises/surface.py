@@ -16,11 +16,15 @@ from kit import Environment, Folder, serving, skill_files
 from promises.public_members import read_api
 from promises.stored import use
 from scripted import ScriptedModel
-from skillpin import hooks
 
 LISTING = Path(__file__).with_name("surface.txt")
 API = read_api()
-MADE_BY_USERS = "CheckError Conductor Fault Implementation Key PackSource Plugins Project SkillError".split()
+HOOK_MODULES = ["skillpin.hooks", "skillpin_plugins.server.hooks", "skillpin_plugins.worker.hooks"]
+PRIVATE_HOOKS = ["skillpin_stdio"]
+MADE_BY_USERS = """
+CheckError Conductor Fault Implementation JournalBusyError JournalError Key PackSource Plugins Project SkillError
+WorkflowDriver
+""".split()
 # What is under these keys is the user's own, and the keys of the second sort are names that the user chose.
 OPAQUE = {"inputs", "outputs", "schema", "data", "answer", "fix", "groups", "rules"}
 BY_NAME = {"steps"}
@@ -52,7 +56,7 @@ def exported(module_name):
     for short_name, members in API[module_name].items():
         name, value = prefix + short_name, getattr(module, short_name)
         yield name
-        if name in MADE_BY_USERS or inspect.isfunction(value):
+        if short_name in MADE_BY_USERS or inspect.isfunction(value):
             yield from signature(name, value)
         for member in members:
             assert has_member(value, member), f"{name} has no member {member}"
@@ -66,9 +70,10 @@ def exported(module_name):
 def python():
     for module_name in API:
         yield from exported(module_name)
-    for name, hook in vars(hooks).items():
-        if name.startswith("skillpin_"):
-            yield from (f"hook {name} {each}".strip() for each in ("", *inspect.signature(hook).parameters))
+    for module_name in HOOK_MODULES:
+        for name, hook in vars(importlib.import_module(module_name)).items():
+            if name.startswith("skillpin_") and name not in PRIVATE_HOOKS:
+                yield from (f"hook {name} {each}".strip() for each in ("", *inspect.signature(hook).parameters))
 
 
 def flags(command=None, path="skillpin"):
