@@ -274,7 +274,7 @@ class Project(RunQueries):
 
         A watching project adds the faults of the edits that have not gone live.
         """
-        return in_order([*self._reload_faults(), *checking.faults_at_sight(self._workspace)])
+        return in_order([*self._reload_faults(), *checking.faults_without_import(self._workspace)])
 
     def check(self, *paths: StrPath) -> list[Fault]:
         """Return every fault of these flows, packs and pins, or of the folders that hold them; by default, of all."""
@@ -434,7 +434,7 @@ class Project(RunQueries):
     def _after_reload(self, event: Event) -> None:
         self._apply_settings()
         if self._runner.observers.are_watching:
-            self._runner.observers.tell(event)
+            self._runner.observers.emit(event)
 
     def _reload_lock(self) -> None:
         """Start to use the lock file that has just been written."""

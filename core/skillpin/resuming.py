@@ -10,7 +10,7 @@ from skillpin.engines.client import EngineClient
 from skillpin.engines.messages import Command
 from skillpin.errors import CheckError
 from skillpin.execution import ownership
-from skillpin.execution.inputs import admit
+from skillpin.execution.inputs import validate_run_inputs
 from skillpin.execution.ownership import BusyError
 from skillpin.execution.runner import Runner
 from skillpin.faults import Fault
@@ -50,7 +50,7 @@ class Resumer:
             if moved_to and stored.status == "running":
                 raise BusyError(run_id)
             if moved_to:
-                admit(moved_to, stored.inputs)
+                validate_run_inputs(moved_to, stored.inputs)
             return await client.signal(stored, {}, moved_to=moved_to, detach=detach)
         if moved_to:
             return await self._runner.resume(stored, moved_to, [], is_moved=True)

@@ -27,7 +27,7 @@ from skillpin.engines.messages import (
     WireRow,
 )
 from skillpin.execution import ownership
-from skillpin.execution.ports import RULES, CutOffError, Frame, Ports
+from skillpin.execution.ports import RULES, Frame, Ports, WorkerLostError
 from skillpin.execution.recorder import RunRecorder
 from skillpin.execution.run_events import RunEvents
 from skillpin.execution.run_loop import RunLoop
@@ -227,7 +227,7 @@ class WorkflowDriver:
             self._execution.recorder.reset_tokens()
 
     async def _delegate(self, planned: PlannedStep, record: StepRecord, frame: Frame) -> Json:
-        """Have a worker make an attempt, and return its outputs. Raises `SkillError`, `Paused` or `CutOffError`."""
+        """Have a worker make an attempt, and return its outputs. Raises `SkillError`, `Paused` or `WorkerLostError`."""
         execution = self._execution
         assert execution
         while True:
@@ -249,7 +249,7 @@ class WorkflowDriver:
             # The answers came while the worker was asking, so the attempt is made again at once.
 
     async def _offer(self, request: AttemptRequest, record: StepRecord) -> AttemptReply:
-        """Offer an attempt to one worker after another, until one has the code. Raises `CutOffError`."""
+        """Offer an attempt to one worker after another, until one has the code. Raises `WorkerLostError`."""
         with self._gate.counting(len(record.inputs or b"")):
             for offers in count(1):
                 reply = await self._attempt(dict(request))
@@ -261,7 +261,7 @@ class WorkflowDriver:
                     self._writer.note(self._run_id, record)
                     await asyncio.sleep(min(2 ** (offers - _QUICK_OFFERS), _MAX_OFFER_DELAY))
         if not reply:
-            raise CutOffError
+            raise WorkerLostError
         if "unable" in reply:  # It never began, so it waits for `stop`, and the next driver offers it afresh.
             await asyncio.Event().wait()
         return cast(AttemptReply, reply)

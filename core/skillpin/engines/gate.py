@@ -6,7 +6,7 @@ from contextlib import AbstractAsyncContextManager, contextmanager
 from typing import Any
 
 from skillpin.execution.executor import LocalExecutor
-from skillpin.flows.plan import Bound
+from skillpin.flows.plan import BoundSkill
 from skillpin.packs.kinds import Attempt
 
 # What may be under way at once, so that one batch of requests stays within what an engine takes.
@@ -28,11 +28,11 @@ class AttemptGate:
         self._attempt_ended = asyncio.Event()
         self._flow_guards = LocalExecutor(now)
 
-    def execute(self, bound: Bound, inputs: bytes, context: Attempt, step: str) -> Awaitable[Any]:
+    def execute(self, bound: BoundSkill, inputs: bytes, context: Attempt, step: str) -> Awaitable[Any]:
         """Refuse, since the scheduler hands a driver's attempts to its delegate."""
         raise AssertionError("a driver's attempts are delegated")
 
-    def guard(self, bound: Bound) -> AbstractAsyncContextManager[None] | None:
+    def guard(self, bound: BoundSkill) -> AbstractAsyncContextManager[None] | None:
         """Return what an attempt of this skill must enter first."""
         return self._flow_guards.guard(bound) if bound.plan else self
 

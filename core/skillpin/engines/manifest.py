@@ -9,9 +9,9 @@ from typing import Any, Self, TypedDict
 from skillpin.engines.messages import ManifestJson
 from skillpin.errors import CheckError
 from skillpin.faults import has_errors
-from skillpin.flows.compiler import Planner
+from skillpin.flows.compiler import Compiler
 from skillpin.flows.flow import Flow
-from skillpin.flows.plan import Bound, Plan
+from skillpin.flows.plan import BoundSkill, Plan
 from skillpin.packs.discovery import PACK_FILES
 from skillpin.packs.kinds import Implementation, Kind
 from skillpin.packs.pack import Pack, Skill
@@ -71,7 +71,7 @@ class Manifest:
         return {"name": self.name, "program": self.program}
 
 
-def _add_skill(definitions: _Definitions, bound: Bound) -> None:
+def _add_skill(definitions: _Definitions, bound: BoundSkill) -> None:
     skill = bound.skill
     pack = skill.pack
     names = [name for name in PACK_FILES if name in pack.files]
@@ -129,11 +129,11 @@ class _ManifestRegistry:
 def plan_of(name: str, program: Json) -> Plan:
     """Compile a manifest's program. It reads no file, and gives the same plan every time."""
     registry: Any = _ManifestRegistry(program["outline"])
-    planner = Planner(registry)
+    compiler = Compiler(registry)
     if program["file"]:
-        plan = planner.plan_flow(parse_yaml(program["source"].encode(), Path(program["file"]), planner.faults))
+        plan = compiler.plan_flow(parse_yaml(program["source"].encode(), Path(program["file"]), compiler.faults))
     else:
-        plan = planner.plan_skill(registry.resolve(Pin.parse(name)))
-    if has_errors(planner.faults):
-        raise CheckError(planner.faults)
+        plan = compiler.plan_skill(registry.resolve(Pin.parse(name)))
+    if has_errors(compiler.faults):
+        raise CheckError(compiler.faults)
     return plan

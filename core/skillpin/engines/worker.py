@@ -14,9 +14,9 @@ from skillpin.context import Paused
 from skillpin.engines import bundles
 from skillpin.engines.messages import AskedQuestion, AttemptReply, AttemptRequest, SpentBudget, StepBundle, UnableReply
 from skillpin.errors import CheckError, SkillError
-from skillpin.execution.attempts import STILL_RUNNING, Attempts
-from skillpin.execution.context_backend import AttemptHost
-from skillpin.execution.contract import admit_outputs
+from skillpin.execution.attempts import STILL_RUNNING, StepExecution
+from skillpin.execution.context_backend import ContextBackend
+from skillpin.execution.contract import validate_outputs
 from skillpin.execution.executor import LocalClock
 from skillpin.execution.ports import Budget, Frame, Ports
 from skillpin.execution.run_events import RunEvents
@@ -24,13 +24,13 @@ from skillpin.execution.runner import Runner
 from skillpin.execution.scheduler import Scheduler
 from skillpin.execution.step_recorder import StepRecorder
 from skillpin.faults import Fault, has_errors
-from skillpin.flows.compiler import Planner
-from skillpin.flows.plan import Bound, PlannedStep
+from skillpin.flows.compiler import Compiler
+from skillpin.flows.plan import BoundSkill, PlannedStep
 from skillpin.journal.memory import InMemoryJournal
 from skillpin.journal.writer import DirectWriter
 from skillpin.masking.secrets import Secrets
 from skillpin.packs.controls import Policy
-from skillpin.packs.lock import Entry, Kept, Lock
+from skillpin.packs.lock import Lock, LockedPin, LockedSnapshot
 from skillpin.pins import Pin
 from skillpin.records import Json, StepRecord, error_record
 from skillpin.state import QuestionText
@@ -99,7 +99,7 @@ class _RemoteAttempt:
     """One attempt on a worker. Retries, checks and the fallback are the driver's affair."""
 
     def __init__(
-        self, runner: Runner, request: AttemptRequest, send: SendToDriver, *, bound: Bound, record: StepRecord
+        self, runner: Runner, request: AttemptRequest, send: SendToDriver, *, bound: BoundSkill, record: StepRecord
     ) -> None:
         self._secrets = runner.secrets
         self._executor = runner.executor
@@ -123,7 +123,7 @@ class _RemoteAttempt:
         budgets = tuple(Budget(budget.prefix, budget.tokens, budget.owner) for budget in spent_budgets)
         self._frame = Frame("", 1, depth=request["depth"], warnings=[], budgets=budgets)
         planned = PlannedStep.alone(bound, {}, Policy(timeout=request["timeout"]))
-        self._attempts = Attempts(self._steps, planned, {}, record, self._frame)
+        self._execution = StepExecution(self._steps, planned, {}, record, self._frame)
 
     async def run(self) -> AttemptReply:
         """Make the attempt, and return the reply."""
@@ -137,18 +137,18 @@ class _RemoteAttempt:
 
     async def _perform(self) -> Json:
         async with self._executor.guard(self._bound) or nullcontext():
-            host = AttemptHost(self._steps, self._bound, self._record, self._frame)
-            host.step_options = self._options
-            result = await self._attempts.perform(host, self._record.given)
-            return admit_outputs(self._bound, result, self._secrets)[0]
+            backend = ContextBackend(self._steps, self._bound, self._record, self._frame)
+            backend.step_options = self._options
+            result = await self._execution.perform(backend, self._record.given)
+            return validate_outputs(self._bound, result, self._secrets)[0]
 
     async def _failure_reply(self, error: SkillError) -> AttemptReply:
         """Allow a retry only if this attempt has really ended. The next may be made elsewhere, and must not overlap."""
         deadline = time.monotonic() + (self._grace or 0)
-        is_running = self._executor.is_abandoned(self._attempts.key())
+        is_running = self._executor.is_abandoned(self._execution.key())
         while is_running and time.monotonic() < deadline:
             await asyncio.sleep(_POLL_INTERVAL)
-            is_running = self._executor.is_abandoned(self._attempts.key())
+            is_running = self._executor.is_abandoned(self._execution.key())
         recorded = error_record(error, self._record.path, self._secrets)
         if is_running and self._grace is not None:
             recorded["message"] += STILL_RUNNING
@@ -167,7 +167,7 @@ class _RemoteAttempt:
         }
 
 
-async def _bind_cached(lease: Lease, record: StepRecord, request: AttemptRequest) -> Bound:
+async def _bind_cached(lease: Lease, record: StepRecord, request: AttemptRequest) -> BoundSkill:
     """Return the skill that the request names. Attempts of the same skill share one binding, made in a thread."""
     key = json.dumps([record.uses, record.digest, request["pins"], request["snapshots"]])
     if key not in lease.bound or _has_expired(*lease.bound[key]):
@@ -180,29 +180,29 @@ async def _bind_cached(lease: Lease, record: StepRecord, request: AttemptRequest
         raise CheckError(error.faults) from None  # Not the same one, whose traceback would grow with each use.
 
 
-def _has_expired(started: float, binding: asyncio.Future[Bound]) -> bool:
+def _has_expired(started: float, binding: asyncio.Future[BoundSkill]) -> bool:
     has_failed = binding.done() and binding.exception() is not None
     return has_failed and time.monotonic() > started + _REBIND_DELAY
 
 
-def _bind(workspace: Workspace, record: StepRecord, request: AttemptRequest) -> Bound:
+def _bind(workspace: Workspace, record: StepRecord, request: AttemptRequest) -> BoundSkill:
     """Get the snapshots that the request names, and load its skill from them. Raises `CheckError`."""
-    snapshots = {digest: Kept(digest, **entry) for digest, entry in request["snapshots"].items()}
+    snapshots = {digest: LockedSnapshot(digest, **entry) for digest, entry in request["snapshots"].items()}
     pins = {}
     for text, digest in request["pins"].items():
         pin = Pin.parse(text)
         if pin and digest:
-            pins[pin] = Entry(digest, {})
+            pins[pin] = LockedPin(digest, {})
     registry = replace(workspace.registry, lock=Lock(pins, snapshots), is_strict=False, is_replay=True)
     for snapshot in snapshots.values():
         try:
-            _ = registry.kept(snapshot, Fault).folder
+            registry.locked_pack(snapshot, Fault).store_snapshot()
         except CheckError:
             workspace.store.put(obtain(workspace, snapshot, [])[1])
-    planner = Planner(registry, extensions=registry.reader.extensions)
-    within = registry.kept(snapshots[record.digest], Fault) if record.digest in snapshots else None
-    skill = planner.resolve(record.uses, Fault, within)
-    bound = planner.bind(skill) if skill else None
-    if not bound or has_errors(planner.faults):
-        raise CheckError(planner.faults)
+    compiler = Compiler(registry, extensions=registry.reader.extensions)
+    within = registry.locked_pack(snapshots[record.digest], Fault) if record.digest in snapshots else None
+    skill = compiler.resolve(record.uses, Fault, within)
+    bound = compiler.bind(skill) if skill else None
+    if not bound or has_errors(compiler.faults):
+        raise CheckError(compiler.faults)
     return bound

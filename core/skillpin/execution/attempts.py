@@ -286,6 +286,3 @@ def _mocked_result(mock: Json) -> Awaitable[Any]:
     if "error" in mock:
         raise SkillError("the example says that this step fails", mock["error"], retry=False)
     return asyncio.sleep(0, mock.get("outputs"))
-
-
-Attempts = StepExecution  # ALIAS

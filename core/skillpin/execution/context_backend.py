@@ -26,7 +26,7 @@ from skillpin.execution.questions import approval
 from skillpin.execution.rejected import RejectedWork, prefix_of
 from skillpin.expressions.templates import Constant, Scope, Template
 from skillpin.faults import listed
-from skillpin.flows.plan import Bound, Plan, PlannedStep
+from skillpin.flows.plan import BoundSkill, Plan, PlannedStep
 from skillpin.packs.controls import Policy
 from skillpin.packs.pack import Skill
 from skillpin.records import Json, StepError, StepRecord
@@ -55,7 +55,7 @@ class Steps(Protocol):
         """Set a step's status, and make its record durable."""
 
 
-def frame_below(record: StepRecord, frame: Frame, bound: Bound, rejected: RejectedWork | None = None) -> Frame:
+def frame_below(record: StepRecord, frame: Frame, bound: BoundSkill, rejected: RejectedWork | None = None) -> Frame:
     """Return the frame of the steps below a step.
 
     A further attempt finds those steps as the last one left them. A new generation starts them anew, under new paths.
@@ -92,7 +92,7 @@ class ContextBackend:
     _names_used: Counter[str] | None = None
     _records_work = False
 
-    def __init__(self, steps: Steps, bound: Bound, record: StepRecord, frame: Frame) -> None:
+    def __init__(self, steps: Steps, bound: BoundSkill, record: StepRecord, frame: Frame) -> None:
         self._steps = steps
         self._ports = steps.ports
         self._bound = bound
@@ -285,7 +285,9 @@ class ContextBackend:
             raise SkillError(f"cannot call {pin}: {rule}", "not-required", retry=False)
         return self._on_scheduler_loop(self.invoke("call", matches[0], inputs))
 
-    async def invoke(self, role: str, bound: Bound, inputs: Mapping[str, Any], policy: Policy | None = None) -> Json:
+    async def invoke(
+        self, role: str, bound: BoundSkill, inputs: Mapping[str, Any], policy: Policy | None = None
+    ) -> Json:
         """Run a skill as a step below this one, and return its outputs.
 
         The step's path is made from the `role`, the pin and the inputs, so the order of calls does not matter.
@@ -311,7 +313,7 @@ class ContextBackend:
             raise StepError(record.error)
         return _copy(record.value)
 
-    async def _guard_against_repeat(self, bound: Bound, prefix: str, path: str) -> None:
+    async def _guard_against_repeat(self, bound: BoundSkill, prefix: str, path: str) -> None:
         """Stop a new call that may be a finished one with other inputs, or ask a person about it."""
         if self.stopped_by:
             raise self.stopped_by
@@ -331,7 +333,7 @@ class ContextBackend:
         earlier.note_new(bound.pin)
 
     async def _judge_replacement(
-        self, bound: Bound, earlier: divergence.EarlierCalls, replaced: divergence.EarlierCall
+        self, bound: BoundSkill, earlier: divergence.EarlierCalls, replaced: divergence.EarlierCall
     ) -> None:
         """Set `stopped_by` if a new call may not take the place of an earlier one."""
         record = self._record
@@ -379,6 +381,3 @@ def _copy(outputs: Json) -> Json:
     """Return a copy that the skill may change without changing the record."""
     copy: Json = freeze(outputs)[0]
     return copy
-
-
-AttemptHost = ContextBackend  # ALIAS

@@ -9,7 +9,7 @@ from skillpin.errors import SkillError
 from skillpin.expressions.outcomes import MissingError
 from skillpin.expressions.templates import Scope
 from skillpin.faults import listed
-from skillpin.flows.plan import Bound, Call
+from skillpin.flows.plan import BoundSkill, Call
 from skillpin.masking.secrets import Secrets
 from skillpin.records import Json
 from skillpin.schemas.fields import Fields, in_words
@@ -31,7 +31,7 @@ def render_inputs(call: Call, scope: Scope) -> Json:
     return inputs
 
 
-def validate_inputs(bound: Bound, inputs: Json) -> tuple[Json, bytes]:
+def validate_inputs(bound: BoundSkill, inputs: Json) -> tuple[Json, bytes]:
     """Return the inputs with their defaults, as data and as JSON text. Raise `SkillError` if they are not valid."""
     fields = bound.skill.inputs
     if fields.defaults:
@@ -45,7 +45,7 @@ def validate_inputs(bound: Bound, inputs: Json) -> tuple[Json, bytes]:
     return inputs, text
 
 
-def validate_outputs(bound: Bound, result: Any, secrets: Secrets) -> Outputs:
+def validate_outputs(bound: BoundSkill, result: Any, secrets: Secrets) -> Outputs:
     """Return the declared outputs as the next step will see them. Raise `SkillError` if they are not valid."""
     fields = bound.skill.outputs
     if result is None:
@@ -73,7 +73,7 @@ def validate_outputs(bound: Bound, result: Any, secrets: Secrets) -> Outputs:
     return outputs, text
 
 
-def refuse_secrets(bound: Bound, result: bytes, secrets: Secrets) -> None:
+def refuse_secrets(bound: BoundSkill, result: bytes, secrets: Secrets) -> None:
     """Raise `SkillError` if a result, given as JSON text, holds a secret."""
     if secrets.are_in(result):
         message = f"the result of {bound.pin} holds a secret, which may not be recorded"
@@ -84,7 +84,7 @@ def _keeps_null(fields: Fields, name: str) -> bool:
     return name in fields.required or fields.accepts(name, None)
 
 
-def _describe_bad_outputs(bound: Bound, result: Json, outputs: Json) -> str:
+def _describe_bad_outputs(bound: BoundSkill, result: Json, outputs: Json) -> str:
     """Say what is wrong. If an output is missing, name the undeclared ones too: one may be a slip for it."""
     fields = bound.skill.outputs
     message = _describe_problems(bound, "output", fields, outputs)
@@ -95,8 +95,5 @@ def _describe_bad_outputs(bound: Bound, result: Json, outputs: Json) -> str:
     return message
 
 
-def _describe_problems(bound: Bound, side: str, fields: Fields, values: Json) -> str:
+def _describe_problems(bound: BoundSkill, side: str, fields: Fields, values: Json) -> str:
     return f"{bound.pin}: " + "; ".join(in_words(side, problem) for problem in fields.problems(values))
-
-
-admit_outputs = validate_outputs  # ALIAS

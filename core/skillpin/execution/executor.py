@@ -15,7 +15,7 @@ from skillpin.execution.contract import validate_inputs
 from skillpin.execution.limiters import Limiter
 from skillpin.execution.middleware import call_through
 from skillpin.execution.threads import Job, ThreadPool
-from skillpin.flows.plan import Bound
+from skillpin.flows.plan import BoundSkill
 from skillpin.masking.outlets import current_log, current_step
 from skillpin.packs.extensions import SkillCall
 from skillpin.packs.interrupts import is_from_signal
@@ -43,7 +43,7 @@ class LocalExecutor:
         self._abandoned: dict[str, Job] = {}  # By idempotency key.
         self._guarded_loop: asyncio.AbstractEventLoop | None = None
 
-    def guard(self, bound: Bound) -> AbstractAsyncContextManager[None] | None:
+    def guard(self, bound: BoundSkill) -> AbstractAsyncContextManager[None] | None:
         """Return what an attempt must hold, if the skill has a `concurrency`, a `breaker` or a gate."""
         concurrency, breaker, gate = bound.skill.concurrency, bound.skill.breaker, None
         if bound.implementation:
@@ -62,13 +62,13 @@ class LocalExecutor:
         job = self._abandoned.get(idempotency_key)
         return job is not None and not job.is_finished
 
-    def execute(self, bound: Bound, inputs: bytes, context: Attempt, step: str) -> Awaitable[Any]:
+    def execute(self, bound: BoundSkill, inputs: bytes, context: Attempt, step: str) -> Awaitable[Any]:
         """Make one attempt, on inputs given as JSON text. Whatever goes wrong is raised as `SkillError`."""
         if bound.middleware:
             return self._call_through_middleware(bound, inputs, context, step)
         return self._call_skill(bound, inputs, context, step)
 
-    async def _call_through_middleware(self, bound: Bound, inputs: bytes, context: Attempt, step: str) -> Any:
+    async def _call_through_middleware(self, bound: BoundSkill, inputs: bytes, context: Attempt, step: str) -> Any:
         def call_skill(call: SkillCall) -> Awaitable[Any]:
             _, text = validate_inputs(bound, call.inputs)
             return self._call_skill(bound, text, context, step)
@@ -78,7 +78,7 @@ class LocalExecutor:
         except (Exception, SystemExit) as error:
             raise SkillError.from_exception(error) from None
 
-    async def _call_skill(self, bound: Bound, inputs: bytes, context: Attempt, step: str) -> Any:
+    async def _call_skill(self, bound: BoundSkill, inputs: bytes, context: Attempt, step: str) -> Any:
         """Call the implementation, and keep what it does to the process from reaching other runs."""
         implementation = bound.implementation
         assert implementation

@@ -37,6 +37,3 @@ def _fault(flow: Flow, inputs: Json, problem: Problem) -> Fault:
     code = "bad-input" if name in inputs else "missing-input"
     place = flow.plan.definition.node.descend(("inputs",)).key(name)
     return place.fault(code, in_words("input", problem), f"Give {flow.inputs.describe(name)}, as in -i {name}=VALUE.")
-
-
-admit = validate_run_inputs  # ALIAS

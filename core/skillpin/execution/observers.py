@@ -44,8 +44,6 @@ class Observers:
                 else:
                     thread.has_missed = True
 
-    tell = emit  # ALIAS
-
     def close(self) -> None:
         """Wait for the observers to take their last events, for as long as they make good progress."""
         with self._lock:

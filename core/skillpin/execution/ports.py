@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 from skillpin.execution.rejected import RejectedWork
-from skillpin.flows.plan import Bound, PlannedStep
+from skillpin.flows.plan import BoundSkill, PlannedStep
 from skillpin.masking.secrets import Secrets
 from skillpin.packs.kinds import Attempt
 from skillpin.records import Json, StepRecord
@@ -35,10 +35,10 @@ class Clock(Protocol):
 class Executor(Protocol):
     """Runs the code of skills."""
 
-    def execute(self, bound: Bound, inputs: bytes, context: Attempt, step: str) -> Awaitable[Any]:
+    def execute(self, bound: BoundSkill, inputs: bytes, context: Attempt, step: str) -> Awaitable[Any]:
         """Make one attempt, on inputs given as JSON text. Whatever goes wrong is raised as `SkillError`."""
 
-    def guard(self, bound: Bound) -> AbstractAsyncContextManager[None] | None:
+    def guard(self, bound: BoundSkill) -> AbstractAsyncContextManager[None] | None:
         """Return what an attempt must hold, if the skill has a `concurrency`, a `breaker` or a gate."""
 
     def is_abandoned(self, idempotency_key: str) -> bool:
@@ -141,6 +141,3 @@ class Ports:
     is_trial: bool = False
     delegate: Delegate | None = None
     rules: int = RULES
-
-
-CutOffError = WorkerLostError  # ALIAS

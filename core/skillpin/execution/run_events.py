@@ -26,7 +26,7 @@ class RunEvents:
         if follower:
             self._receivers.append(follower)
         if observers and observers.are_watching:
-            self._receivers.append(observers.tell)
+            self._receivers.append(observers.emit)
         self.is_observed = bool(self._receivers)
         self._has_payloads = self.is_observed and os.environ.get("SKILLPIN_PAYLOADS", "").lower() in ("1", "true")
 

@@ -15,7 +15,7 @@ from skillpin.disk.state_folder import StateFolder
 from skillpin.errors import CheckError
 from skillpin.execution import ownership
 from skillpin.execution.executor import LocalClock, LocalExecutor
-from skillpin.execution.inputs import admit
+from skillpin.execution.inputs import validate_run_inputs
 from skillpin.execution.observers import Observers
 from skillpin.execution.ports import Ports
 from skillpin.execution.project_journal import ProjectJournal
@@ -67,7 +67,7 @@ class Runner:
         if run_id is not None and not _RUN_ID.fullmatch(run_id):
             hint = "Use up to 200 letters, digits and _ . : @ + = -."
             raise CheckError(Fault("bad-id", f'"{run_id}" cannot be the id of a run', hint))
-        inputs, inputs_text = admit(flow, given)
+        inputs, inputs_text = validate_run_inputs(flow, given)
         _restore_snapshots(flow)
         faults = self.secrets.mask_faults(await probe(flow.plan.bound)) if flow.plan.has_probes else []
         if has_errors(faults):
@@ -88,7 +88,7 @@ class Runner:
     async def trial(self, flow: Flow, given: Mapping[str, Any], mock: Mapping[str, Any], answers: Any) -> Run:
         """Drive a run in a journal of its own, which leaves no record and emits no event."""
         mocks = mocks_by_path(flow, mock)
-        inputs, inputs_text = admit(flow, given)
+        inputs, inputs_text = validate_run_inputs(flow, given)
         run = _new_run(flow, inputs)
         journal = ProjectJournal(InMemoryJournal(), self.journal.state_folder, self.secrets)
         await _create(journal, NewRun(flow, run, inputs_text, warnings=[]))
@@ -100,7 +100,7 @@ class Runner:
     async def resume(self, run: StoredRun, flow: Flow, warnings: list[RunWarning], *, is_moved: bool = False) -> Run:
         """Claim a run and drive it. Raises `BusyError`. With `is_moved`, `flow` replaces the one that it had."""
         if is_moved:
-            run = replace(run, inputs=admit(flow, run.inputs)[0])
+            run = replace(run, inputs=validate_run_inputs(flow, run.inputs)[0])
         _restore_snapshots(flow)
         state = await self._claim(run.id, moved_to=flow if is_moved else None)
         if state is None:

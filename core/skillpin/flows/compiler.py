@@ -14,7 +14,7 @@ from skillpin.flows import typecheck
 from skillpin.flows.definition import Definition, Step, read_flow
 from skillpin.flows.names import ANY, EVENT, RUN, Inferred, Names, Variable, outputs_of
 from skillpin.flows.order import read_order
-from skillpin.flows.plan import Bound, Call, Plan, PlannedCheck, PlannedStep, steps_read
+from skillpin.flows.plan import BoundSkill, Call, Plan, PlannedCheck, PlannedStep, steps_read
 from skillpin.packs.controls import Check, Use
 from skillpin.packs.extensions import ALREADY_CHECKED, Extensions
 from skillpin.packs.pack import Pack, Skill
@@ -46,7 +46,7 @@ class Compiler:
         self.faults: list[Fault] = FaultList()
         self.registry = registry
         self.resolved: dict[Pin, Skill] = {}
-        self.bound: dict[Skill, Bound] = {}
+        self.bound: dict[Skill, BoundSkill] = {}
         self._load = load
         self._extensions = extensions
         self._enclosing: list[Skill] = []  # The skills whose flow or checks are being compiled, the outermost first.
@@ -98,11 +98,11 @@ class Compiler:
             self.faults += error.faults
         return self.resolved.get(pin)
 
-    def bind(self, skill: Skill) -> Bound:
+    def bind(self, skill: Skill) -> BoundSkill:
         """Check a skill against its implementation, and make it ready to run."""
         if skill in self.bound:
             return self.bound[skill]
-        bound = self.bound[skill] = Bound(skill, str(skill.pin))
+        bound = self.bound[skill] = BoundSkill(skill, str(skill.pin))
         self.faults += skill.faults
         self.faults += [fault for fault in skill.pack.faults if fault.code == "pack-version"]
 
@@ -130,7 +130,7 @@ class Compiler:
         finally:
             self._enclosing = before
 
-    def _bind_required_skills(self, bound: Bound) -> None:
+    def _bind_required_skills(self, bound: BoundSkill) -> None:
         """Bind what a skill `requires`. A cycle is allowed here, since a function decides when to call."""
         with self._inside([]):
             for node in bound.skill.required:
@@ -166,7 +166,7 @@ class Compiler:
         outputs = typecheck.check_outputs(flow.outputs, flow.node, contract, names)
         return Plan(flow, steps, omissible=_optional(outputs), output_types=_schemas(outputs))
 
-    def _bind_use(self, use: Use, owner: Skill | None) -> Bound | None:
+    def _bind_use(self, use: Use, owner: Skill | None) -> BoundSkill | None:
         """Resolve and bind the pin under `uses`. Return None after a fault."""
         node = use.pin
         if not node:
@@ -184,7 +184,7 @@ class Compiler:
         return self.bind(skill)
 
     def _plan_step(
-        self, step: Step, bound: Bound | None, after: tuple[str, ...], owner: Skill | None, names: Names
+        self, step: Step, bound: BoundSkill | None, after: tuple[str, ...], owner: Skill | None, names: Names
     ) -> PlannedStep | None:
         """Check each key of a step. Without a `bound` skill all that can be checked still is, and None is returned."""
         for expression in expressions_of(step.approve):
@@ -230,7 +230,7 @@ class Compiler:
             planned.append(PlannedCheck(check, call))
         return tuple(planned)
 
-    def _plan_fallback(self, step: Step, bound: Bound | None, owner: Skill | None, names: Names) -> Call | None:
+    def _plan_fallback(self, step: Step, bound: BoundSkill | None, owner: Skill | None, names: Names) -> Call | None:
         """Check a step's fallback. Return its call, if it uses a skill."""
         fallback = step.fallback
         if not fallback:
@@ -252,7 +252,7 @@ def _refuse_deep_nesting(skill: Skill, levels: int) -> None:
         raise CheckError(skill.fault("limit", message, "Flatten some of them."))
 
 
-def _plan_call(use: Use, bound: Bound | None, names: Names) -> Call | None:
+def _plan_call(use: Use, bound: BoundSkill | None, names: Names) -> Call | None:
     """Check the inputs under `with`, and return the call if its skill is known."""
     contract = typecheck.Contract(bound.pin, bound.skill.inputs) if bound else typecheck.UNKNOWN
     inputs = typecheck.check_inputs(use.inputs, use.node, contract, names)
@@ -273,7 +273,7 @@ def _inputs_of(skill: Skill) -> Variable:
     return Variable(skill.inputs.filled, owner="the skill", noun="input", hint_lead=f"{skill.pin} takes")
 
 
-def _results_of(step: Step, bound: Bound | None) -> Variable:
+def _results_of(step: Step, bound: BoundSkill | None) -> Variable:
     """Return what `steps.NAME.outputs` is: the skill's outputs or, for a loop, a list of them."""
     outputs = outputs_of(bound.skill, f'step "{step.id}"') if bound else Variable(ANY)
     if not step.for_each:
@@ -287,7 +287,7 @@ def _previous_round(outputs: Variable) -> Variable:
     return outputs._replace(schema=outputs.schema.at(optional))
 
 
-def _names_in_checks(bound: Bound | None, names: Names) -> Names:
+def _names_in_checks(bound: BoundSkill | None, names: Names) -> Names:
     """Return the names in a step's checks.
 
     There, `inputs.path` is the step's input `path`. If the step has no input of that name, it is the flow's.
@@ -299,6 +299,3 @@ def _names_in_checks(bound: Bound | None, names: Names) -> Names:
     schema = own.at({**own.node, "properties": {**of_flow, **own.properties}})
     inputs = Variable(schema, owner="the step", noun="input", hint_lead="The step and the flow take")
     return names.plus(inputs=inputs, outputs=outputs_of(bound.skill, "the step"))
-
-
-Planner = Compiler  # ALIAS

@@ -18,7 +18,7 @@ from skillpin.schemas.schema import Schema
 
 
 @dataclass(eq=False)
-class Bound:
+class BoundSkill:
     """A skill that is ready to run.
 
     Attributes:
@@ -35,7 +35,7 @@ class Bound:
     implementation: Implementation | None = None
     plan: Plan | None = None
     checks: tuple[PlannedCheck, ...] = ()
-    requires: dict[str, Bound] = field(default_factory=dict)
+    requires: dict[str, BoundSkill] = field(default_factory=dict)
     middleware: Sequence[Middleware] = ()
 
     @property
@@ -64,7 +64,7 @@ class Bound:
         """Whether what it has finished still counts after a check has rejected its result."""
         return bool(self.implementation and self.implementation.keeps_work)
 
-    def reaches(self) -> Iterator[Bound]:
+    def reaches(self) -> Iterator[BoundSkill]:
         """Yield the skills that it may run directly."""
         if self.plan:
             yield from self.plan.reaches()
@@ -81,7 +81,7 @@ class Call:
         input_types: What is known of the type of each input's value.
     """
 
-    bound: Bound
+    bound: BoundSkill
     use: Use
     omissible: frozenset[str] = frozenset()
     input_types: dict[str, Schema] = field(default_factory=dict)
@@ -122,7 +122,7 @@ class PlannedStep:
     fallback: Call | None = None
 
     @classmethod
-    def alone(cls, bound: Bound, inputs: dict[str, Template], policy: Policy | None = None) -> PlannedStep:
+    def alone(cls, bound: BoundSkill, inputs: dict[str, Template], policy: Policy | None = None) -> PlannedStep:
         """Return a step that no flow states, and that passes on the inputs that it is given."""
         use = Use(bound.skill.node, None, inputs)
         return cls(Step(bound.skill.pin.skill, use), Call(bound, use, frozenset(inputs)), policy or bound.policy)
@@ -151,13 +151,13 @@ class Plan:
     sole: str | None = None
     output_types: dict[str, Schema] = field(default_factory=dict)
 
-    def reaches(self) -> Iterator[Bound]:
+    def reaches(self) -> Iterator[BoundSkill]:
         """Yield the skills that its steps may run directly."""
         for planned in self.steps.values():
             yield from (call.bound for call in planned.calls())
 
     @cached_property
-    def bound(self) -> list[Bound]:
+    def bound(self) -> list[BoundSkill]:
         """Every skill that a run may use, at any depth."""
         seen = dict.fromkeys(self.reaches())
         pending = list(seen)

@@ -225,7 +225,3 @@ def _is_schema(document: dict[str, Any]) -> bool:
     except ValueError:
         return False
     return points_into_defs(document)
-
-
-Kept = LockedSnapshot  # ALIAS
-Entry = LockedPin  # ALIAS

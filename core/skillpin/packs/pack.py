@@ -215,7 +215,7 @@ class Pack:
     @property
     def scratch(self) -> Path:
         """A folder that is this process's own, and is removed when it ends."""
-        return self._store.home.live
+        return self._store.state_folder.live
 
     def option(self, key: str, default: Any = None) -> Any:
         """Return the value of a key that a plugin adds to pack.yaml."""

@@ -216,8 +216,6 @@ class Registry:
                 pack.store_snapshot()  # The same code, to be run with other libraries.
         return self.stored.setdefault(key, self.reader.read_locked(locked, make_fault))
 
-    kept = locked_pack  # ALIAS
-
     def _warn_if_dropped(self, skill: Skill, make_fault: FaultFactory) -> list[Fault]:
         """Return a warning if a pin runs from the lock because its working pack no longer offers it."""
         if self.lock.snapshots[skill.pack.digest].origin != "working" or not self.packs(skill.pin.pack, "working"):

@@ -16,9 +16,9 @@ from skillpin.packs.snapshot import Snapshot, take_snapshot
 class Store:
     """The snapshots on disk. `environments_for(pack_name)` returns what isolates that pack, or raises `CheckError`."""
 
-    def __init__(self, home: StateFolder, environments_for: Callable[[str], Environments]) -> None:
-        self.home = home
-        self.path = home.path / "store"
+    def __init__(self, state_folder: StateFolder, environments_for: Callable[[str], Environments]) -> None:
+        self.state_folder = state_folder
+        self.path = state_folder.path / "store"
         self.environments_for = environments_for
 
     def put(self, snapshot: Snapshot) -> Path:
@@ -28,14 +28,14 @@ class Store:
             A lease: a file that keeps `sweep` from removing the snapshot, until the caller removes the file.
         """
         folder = self.path / snapshot.digest
-        with self.home.writing():
-            lease = self.home.live / f"{snapshot.digest}.{secrets.token_hex(4)}.lease"
-            with self.home.exclusively("store"):
+        with self.state_folder.writing():
+            lease = self.state_folder.live / f"{snapshot.digest}.{secrets.token_hex(4)}.lease"
+            with self.state_folder.exclusively("store"):
                 lease.touch()
             if is_intact(folder):
                 _write_native(snapshot, folder)
             else:
-                place_snapshot(snapshot, folder, self.home)
+                place_snapshot(snapshot, folder, self.state_folder)
         return lease
 
     def sweep(self, needed: Callable[[], Collection[str]], among: Collection[str] | None = None) -> list[str]:
@@ -45,9 +45,13 @@ class Store:
         """
         if not self.path.exists():
             return []
-        trash = self.home.live / f"trash-{secrets.token_hex(4)}"
-        with self.home.exclusively("store"), self.home.writing():
-            leases = (lease for lease in self.home.path.glob("live/*/*.lease") if self.home.is_alive(lease.parent.name))
+        trash = self.state_folder.live / f"trash-{secrets.token_hex(4)}"
+        with self.state_folder.exclusively("store"), self.state_folder.writing():
+            leases = (
+                lease
+                for lease in self.state_folder.path.glob("live/*/*.lease")
+                if self.state_folder.is_alive(lease.parent.name)
+            )
             # Leases first: a process records a run, or writes the lock, before it gives up its lease.
             keep = {lease.name.partition(".")[0] for lease in leases} | set(needed())
             dropped = [
@@ -55,7 +59,7 @@ class Store:
                 for entry in self.path.iterdir()
                 if entry.name not in keep and (among is None or entry.name in among)
             ]
-            idle = unused_environments(self.home, keep) if among is None else []
+            idle = unused_environments(self.state_folder, keep) if among is None else []
             trash.mkdir()
             for entry in (*dropped, *idle):
                 entry.rename(trash / entry.name)
@@ -83,14 +87,14 @@ def _write_native(snapshot: Snapshot, folder: Path) -> None:
             draft.replace(path)
 
 
-def place_snapshot(snapshot: Snapshot, folder: Path, home: StateFolder) -> None:
+def place_snapshot(snapshot: Snapshot, folder: Path, state_folder: StateFolder) -> None:
     """Write a snapshot to `folder`, whole or not at all. What a killed process leaves, the next one removes."""
-    scratch = home.live if folder.is_relative_to(home.path) else folder.parent
+    scratch = state_folder.live if folder.is_relative_to(state_folder.path) else folder.parent
     draft = scratch / f".draft-{secrets.token_hex(4)}"
     try:
         _write(snapshot, draft)
         folder.parent.mkdir(exist_ok=True)
-        with home.exclusively("store"):
+        with state_folder.exclusively("store"):
             if not is_intact(folder):
                 with suppress(FileNotFoundError):
                     folder.rename(draft.with_suffix(".spoilt"))

@@ -29,7 +29,7 @@ def lock(workspace: Workspace, force: bool, vendor: bool) -> Report:
 
     `force` accepts a breaking change under a locked version. `vendor` copies in the code that no index has.
     """
-    with editing(workspace.store.home):
+    with editing(workspace.store.state_folder):
         old = read_lock(workspace.root)
         workspace = workspace.under(old)
         flows, faults = compile_flows(workspace, {})
@@ -92,12 +92,12 @@ def save(workspace: Workspace, new: Lock, skills: Iterable[Skill], flows: Mappin
     for skill in skills:
         skill.pack.store_snapshot()
     register_project(workspace)
-    rewrite(workspace.store.home, {workspace.root / LOCK_FILE: new.text().encode(), **flows})
+    rewrite(workspace.store.state_folder, {workspace.root / LOCK_FILE: new.text().encode(), **flows})
 
 
 def register_project(workspace: Workspace) -> None:
     """Leave the project's path in a state folder that others may share, so that their `gc` respects its lock."""
-    state = workspace.store.home
+    state = workspace.store.state_folder
     if state.path.is_relative_to(workspace.root):
         return
     root = bytes(workspace.root)
@@ -109,7 +109,9 @@ def register_project(workspace: Workspace) -> None:
 
 def locked_digests(workspace: Workspace) -> set[str]:
     """Return the digests that this project locks, and those of the projects that share its store."""
-    others = (Path(file.read_text(errors="surrogateescape")) for file in workspace.store.home.path.glob("projects/*"))
+    others = (
+        Path(file.read_text(errors="surrogateescape")) for file in workspace.store.state_folder.path.glob("projects/*")
+    )
     return {digest for root in (workspace.root, *others) for digest in read_lock(root).snapshots}
 
 
@@ -125,7 +127,7 @@ def _vendor(workspace: Workspace, new: Lock, skills: Iterable[Skill]) -> list[st
                 with suppress(FileExistsError), (folder / name).open("x") as file:
                     file.write(text)
             if not is_intact(folder / digest):
-                place_snapshot(take_snapshot(pack.folder), folder / digest, workspace.store.home)
+                place_snapshot(take_snapshot(pack.folder), folder / digest, workspace.store.state_folder)
         for entry in folder.glob("*"):
             if entry.name.startswith(".draft-") or (DIGEST.fullmatch(entry.name) and entry.name not in new.snapshots):
                 shutil.rmtree(entry)

@@ -93,7 +93,7 @@ def _download_wheel(
     workspace: Workspace, locked: LockedSnapshot, requirement: str, flags: list[str], reasons: list[str]
 ) -> Snapshot | None:
     for command in install_commands():
-        with tempfile.TemporaryDirectory(dir=workspace.store.home.live) as target:
+        with tempfile.TemporaryDirectory(dir=workspace.store.state_folder.live) as target:
             try:
                 # Wheels only: building an sdist would run its code.
                 run(

@@ -9,7 +9,7 @@ from skillpin.disk.atomic_write import editing
 from skillpin.errors import CheckError
 from skillpin.faults import Fault, choices, has_errors, in_order
 from skillpin.flows.flow import Flow
-from skillpin.flows.plan import Bound, Plan
+from skillpin.flows.plan import BoundSkill, Plan
 from skillpin.packs.lock import Lock, LockedSnapshot, read_lock, short_hashes
 from skillpin.packs.pack import Skill
 from skillpin.packs.snapshot import differences
@@ -27,7 +27,7 @@ Json = dict[str, Any]
 
 def upgrade(workspace: Workspace, pack: str | None, only: StrPath | None, dry_run: bool) -> Report:
     """Move the pins of one `pack` or of all, in `only` one flow or in all. With `dry_run`, write nothing."""
-    with nullcontext() if dry_run else editing(workspace.store.home):
+    with nullcontext() if dry_run else editing(workspace.store.state_folder):
         old = read_lock(workspace.root)
         _refresh_isolated(workspace, old, pack)
         before = workspace.under(old)
@@ -122,7 +122,7 @@ def _pins_inside_packs(workspace: Workspace, flows: Iterable[Flow], pack: str | 
             yield from _old_pins_in(workspace, bound, bound.plan, pack)
 
 
-def _old_pins_in(workspace: Workspace, owner: Bound, plan: Plan, pack: str | None) -> Iterator[Fault]:
+def _old_pins_in(workspace: Workspace, owner: BoundSkill, plan: Plan, pack: str | None) -> Iterator[Fault]:
     for call in (call for planned in plan.steps.values() for call in planned.calls()):
         pin = call.bound.skill.pin
         if not call.use.pin or pack not in (None, pin.pack) or pin.pack == owner.skill.pin.pack:

@@ -148,6 +148,3 @@ def check_flows(workspace: Workspace, targets: Iterable[StrPath], *, probes: boo
                 yield from probe_now(flow.plan.bound)
         except CheckError as error:
             yield from error.faults
-
-
-faults_at_sight = faults_without_import  # ALIAS

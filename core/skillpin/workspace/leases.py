@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from skillpin.flows.flow import Flow
-from skillpin.flows.plan import Bound
+from skillpin.flows.plan import BoundSkill
 from skillpin.packs.pack import Pack
 from skillpin.workspace.workspace import Workspace
 
@@ -26,7 +26,7 @@ class Lease:
     workspace: Workspace
     holders: int = 1
     flows: dict[object, Flow] = field(default_factory=dict)
-    bound: dict[str, tuple[float, asyncio.Future[Bound]]] = field(default_factory=dict)
+    bound: dict[str, tuple[float, asyncio.Future[BoundSkill]]] = field(default_factory=dict)
 
 
 class Leases:

@@ -48,7 +48,7 @@ class StdioTransport:
     @asynccontextmanager
     async def open(self) -> AsyncIterator[Any]:
         """Start the server, and give the streams from it and to it."""
-        program, *arguments = system.kept(system.split_command(self.address))
+        program, *arguments = system.with_keeper(system.split_command(self.address))
         # A server that was installed beside skillpin is found even if that environment is not activated.
         path = os.pathsep.join([os.environ.get("PATH", os.defpath), sysconfig.get_path("scripts")])
         server = StdioServerParameters(

@@ -9,7 +9,7 @@ import jsonschema_rs
 
 import skillpin
 from skillpin.state import Tokens
-from skillpin_plugins.prompt.models import choose, json_in
+from skillpin_plugins.prompt.models import find_model, json_in
 from skillpin_plugins.sdk.yaml_text import dump
 
 Json = dict[str, Any]
@@ -27,7 +27,7 @@ class PlanningModel:
     """
 
     def __init__(self, settings: Mapping[str, Any], name: str) -> None:
-        self._model = choose(settings, name)
+        self._model = find_model(settings, name)
         if "base_url" not in self._model.settings:
             # A provider's native mode may forbid objects with free keys, which a flow's `steps` and `with` are.
             self._model.settings = {"output": "tool", **self._model.settings}

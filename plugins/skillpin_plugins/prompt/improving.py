@@ -77,7 +77,7 @@ class Improvement:
         prompt = _template_or_obstacle(skill, has_verdicts=bool(verdicts))
         if isinstance(prompt, skillpin.Fault):
             self._terminal.finish(self._document, [prompt], exit_code=2)
-        drafter = models.choose(project.settings, model or skill.option("model", "default"))
+        drafter = models.find_model(project.settings, model or skill.option("model", "default"))
         try:
             rules = asyncio.run(drafting.rules_for(prompt, groups, drafter))
         except skillpin.SkillError as error:

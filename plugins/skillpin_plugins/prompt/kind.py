@@ -5,7 +5,7 @@ from functools import cache, partial
 from typing import Any, ClassVar
 
 import skillpin
-from skillpin_plugins.prompt.models import choose
+from skillpin_plugins.prompt.models import find_model
 from skillpin_plugins.sdk.unconfigured import unconfigured
 
 Json = dict[str, Any]
@@ -29,7 +29,7 @@ class PromptKind(skillpin.Kind):
 
     def __init__(self, settings: Mapping[str, Any]) -> None:
         # All skills share one object for each model, since that object enforces its concurrency and its rate.
-        self._model_named = cache(partial(choose, settings))
+        self._model_named = cache(partial(find_model, settings))
 
     def reach(self, skill: skillpin.Skill) -> dict[str, bool]:
         """Return the files that the model can be shown."""

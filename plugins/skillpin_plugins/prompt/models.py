@@ -71,7 +71,7 @@ class Model:
         return reply
 
 
-def choose(settings: Mapping[str, Any], name: str = "default") -> Model:
+def find_model(settings: Mapping[str, Any], name: str = "default") -> Model:
     """Return the model with this name, given the content of skillpin.yaml.
 
     Raises:

@@ -79,14 +79,14 @@ class LogHandler(logging.Handler):
 
     def _take_stderr(self) -> None:
         """Send what packs and their child processes print through the relay, which ends when they all have ended."""
-        from skillpin_plugins.sdk.system import start_apart
+        from skillpin_plugins.sdk.system import start_in_own_group
 
         self._terminal.take_stdout()
         self._stream = open(os.dup(_STDERR), "w", encoding="utf-8", buffering=1)  # noqa: SIM115
         self._stream_lock = threading.RLock()
         read_end, write_end = os.pipe()
         command = [sys.executable, "-I", "-S", str(Path(__file__).with_name("relay.py"))]
-        self._relay = start_apart(command, stdin=read_end, stdout=self._stream)
+        self._relay = start_in_own_group(command, stdin=read_end, stdout=self._stream)
         os.dup2(write_end, _STDOUT)
         os.dup2(write_end, _STDERR)
         os.close(read_end)

@@ -22,13 +22,13 @@ else:
     _OWN_GROUP: dict[str, Any] = {"start_new_session": True}
 
 
-def start_apart(command: list[str], **options: Any) -> subprocess.Popen[bytes]:
+def start_in_own_group(command: list[str], **options: Any) -> subprocess.Popen[bytes]:
     """Start a process in a group of its own. Our Ctrl-C does not reach it, and `kill_with_children` can end it."""
     return subprocess.Popen(command, **_OWN_GROUP, **options)
 
 
 def start_linked(command: list[str], variables: Mapping[str, str]) -> tuple[subprocess.Popen[bytes], socket.socket]:
-    """Start a process as `start_apart` does, and return it with a socket whose other end it gets from `take_link`.
+    """Start a process in its own group, and return it with a socket. `take_link` gives the other end.
 
     `variables` are its whole environment. What it prints goes to our stderr.
     """
@@ -43,7 +43,7 @@ def start_linked(command: list[str], variables: Mapping[str, str]) -> tuple[subp
             }
         else:
             options = {"stdin": theirs.fileno(), "env": variables}
-        return start_apart(command, stdout=2, **options), ours
+        return start_in_own_group(command, stdout=2, **options), ours
 
 
 def take_link() -> socket.socket:
@@ -58,7 +58,7 @@ def take_link() -> socket.socket:
 
 
 def kill_with_children(pid: int) -> None:
-    """Kill a process from `start_apart`, with all that it has started. It may be this one, or be gone already."""
+    """Kill a process from `start_in_own_group`, with all that it has started. It may be this one, or be gone."""
     if sys.platform == "win32":
         subprocess.run(["taskkill", "/F", "/T", "/PID", str(pid)], capture_output=True)
     else:
@@ -75,7 +75,7 @@ def how_it_ended(code: int) -> str:
     return f"was killed by {name}"
 
 
-def kept(command: list[str]) -> list[str]:
+def with_keeper(command: list[str]) -> list[str]:
     """Wrap the command of an MCP server, so that none of its processes outlives this one."""
     if sys.platform == "win32":  # The MCP SDK puts it in a job object, which ends when we do.
         return command
