@@ -75,10 +75,14 @@ def _files_run_by(pack: skillpin.Pack, module: str) -> Iterator[str]:
         for file in (posixpath.join(path, "__init__.py"), f"{path}.py"):
             if file in pack.files:
                 yield file
-    if pack.is_compiled:
-        for file in pack.files:
-            if file.startswith(f"{module}.") and file.endswith(_EXTENSION_SUFFIXES):
-                yield file
+        if pack.is_compiled:
+            yield from (file for file in pack.files if _is_extension_module(file, path))
+
+
+def _is_extension_module(file: str, path: str) -> bool:
+    """Return whether `file` is the compiled module or package at `path`, such as `_speed.abi3.so` for `_speed`."""
+    stems = (f"{path}.", posixpath.join(path, "__init__."))
+    return file.startswith(stems) and file.endswith(_EXTENSION_SUFFIXES)
 
 
 def _read_mentions(pack: skillpin.Pack, file: str) -> _Mentions:

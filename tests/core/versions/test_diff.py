@@ -240,6 +240,13 @@ def test_code_that_changed_under_an_unchanged_version_is_named(project, file, mo
     assert all(f"the skill shop/{skill}@1.0.0 that it uses" in said[f"shop/{name}"] for name in users)
 
 
+@pytest.mark.parametrize("line", ["from .. import _speed", "from .._speed import f", "from shop._speed import f"])
+def test_a_compiled_module_is_named_however_it_is_imported(project, line):
+    both = {"plain/code.py": f"{line}\ndef main(): ...", "_speed.abi3.so": "PyInit__speed"}
+    said = said_of_a_release(project, {"_speed.abi3.so": " faster"}, both)
+    assert said["shop/plain"] == "the code under shop/plain@1.0.0 changed: _speed.abi3.so"
+
+
 def test_a_change_to_a_nested_flow_is_named_and_a_file_that_may_be_read_is_a_doubt(project):
     assert said_of_a_release(project, {"order/flow.yaml": "\ntimeout: 1s"}) == {
         "shop/order": "the code under shop/order@1.0.0 changed: order/flow.yaml",

@@ -88,8 +88,8 @@ def test_a_handler_is_closed_with_the_last_snapshot_and_the_hosts_own_stays(proj
     logger, own = logging.getLogger("unloading.shared"), logging.NullHandler()
     logger.addHandler(own)
     code = "import logging\nlogging.getLogger('unloading.shared').addHandler(logging.FileHandler('log'))\n"
-    project.skill("it", "", code + "def main(): ...")
-    project.run("demo/it")
+    project.skill("it", "", code + "def main(): ...", pack="alone")  # Another test may have left `demo` loaded.
+    project.run("alone/it")
     assert logger.handlers == [own]
 
 
