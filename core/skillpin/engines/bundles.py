@@ -49,7 +49,7 @@ def export_run(journal: Journal, run_id: str, changed: Collection[str] | None = 
 
 def import_steps(journal: Journal, run_id: str, bundle: StepBundle) -> None:
     """Write a bundle's steps over those that the journal has."""
-    _require_known_format(run_id, bundle)
+    require_known_format(run_id, bundle)
     if bundle["steps"]:
         with journal.transaction():
             _import_steps(journal, run_id, bundle)
@@ -57,7 +57,7 @@ def import_steps(journal: Journal, run_id: str, bundle: StepBundle) -> None:
 
 def import_run(journal: Journal, run_id: str, bundle: RunBundle, **overrides: Any) -> None:
     """Write a run over what the journal has of it. `overrides` replace fields of the run's own row."""
-    _require_known_format(run_id, bundle)
+    require_known_format(run_id, bundle)
     run = RunRow(**bundle["run"] | overrides)
     with journal.transaction():
         _import_steps(journal, run_id, bundle)
@@ -89,7 +89,8 @@ def _import_steps(journal: Journal, run_id: str, bundle: StepBundle) -> None:
     journal.add_blobs(run_id, {blob_hash: text.encode() for blob_hash, text in bundle["blobs"].items()})
 
 
-def _require_known_format(run_id: str, bundle: StepBundle) -> None:
+def require_known_format(run_id: str, bundle: StepBundle) -> None:
+    """Raise `CheckError` if a newer skillpin made the bundle."""
     if bundle["format"] > FORMAT:
         message = f"run {run_id} has format {bundle['format']}, and this skillpin reads up to format {FORMAT}"
         raise CheckError(Fault("newer-format", message, "Upgrade skillpin."))

@@ -84,8 +84,9 @@ async def attempt(
     lease: Lease, runner: Runner, request: AttemptRequest, send: SendToDriver
 ) -> AttemptReply | UnableReply:
     """Make the attempt that a driver asks for, and return the reply."""
-    record = StepRecord(**request["record"])
     try:
+        bundles.require_known_format(request["run_id"], request)  # A newer worker may then take the attempt.
+        record = StepRecord(**request["record"])
         bound = await _bind_cached(lease, record, request)
     except CheckError as error:
         first = runner.secrets.mask_faults(fault for fault in error.faults if fault.severity == "error")[0]

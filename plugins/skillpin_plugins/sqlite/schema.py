@@ -51,10 +51,7 @@ def connect(path: Path, durability: str) -> sqlite3.Connection:
     try:
         if not _format_of(connection):
             _create_tables(connection)
-        found = _format_of(connection)
-        if found > FORMAT:
-            message = f"the journal has format {found}, and this skillpin reads up to format {FORMAT}"
-            raise JournalError(skillpin.Fault("newer-format", message, "Upgrade skillpin.", str(path)))
+        _refuse_newer_format(connection, path)
         is_synced = durability == "full"
         # Syncing a file that has grown costs more, so a synced log is kept short and written over.
         connection.execute(f"PRAGMA wal_autocheckpoint = {256 if is_synced else 4000}")
@@ -75,7 +72,20 @@ def connect_read_only(path: Path) -> sqlite3.Connection:
     log = path.with_name(f"{path.name}-wal")
     has_log = log.exists() and log.stat().st_size > 0
     options = "mode=ro&readonly_shm=1" if has_log else "immutable=1"
-    return sqlite3.connect(f"{path.as_uri()}?{options}", timeout=0, uri=True)
+    connection = sqlite3.connect(f"{path.as_uri()}?{options}", timeout=0, uri=True)
+    try:
+        _refuse_newer_format(connection, path)
+    except BaseException:
+        connection.close()
+        raise
+    return connection
+
+
+def _refuse_newer_format(connection: sqlite3.Connection, path: Path) -> None:
+    found = _format_of(connection)
+    if found > FORMAT:
+        message = f"the journal has format {found}, and this skillpin reads up to format {FORMAT}"
+        raise JournalError(skillpin.Fault("newer-format", message, "Upgrade skillpin.", str(path)))
 
 
 def _create_tables(connection: sqlite3.Connection) -> None:
