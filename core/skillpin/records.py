@@ -38,7 +38,7 @@ class StepRecord:
         status: One of the states in docs/concepts.md.
         given: Its inputs. `inputs` is the same as JSON text.
         value: Its outputs. `outputs` is the same as JSON text.
-        state: What it needs to be resumed, or None. Read it through `saved`, and write it with `remember`.
+        state: What it needs to be resumed, or None. Read it through `state_or_empty`.
     """
 
     path: str
@@ -57,32 +57,32 @@ class StepRecord:
     state: StepState | None = None
 
     @property
-    def saved(self) -> StepState:
+    def state_or_empty(self) -> StepState:
         """Its state, for reading only. It is empty if the step has none."""
         return self.state or _NO_STATE
 
     @property
     def began(self) -> float:
         """When its last attempt began, or was resumed after a pause or a crash."""
-        return self.saved.get("began", self.started)
+        return self.state_or_empty.get("began", self.started)
 
     @property
     def has_open_attempt(self) -> bool:
         """Whether its last attempt has begun, and is not yet in the list of those that have ended."""
-        return self.attempts > self.saved.get("closed", 0)
+        return self.attempts > self.state_or_empty.get("closed", 0)
 
     def warn(self, code: str, message: str) -> None:
         """Add a warning to the step."""
         self.warnings.append({"step": self.path, "code": code, "message": message})
 
-    def remember(self, **values: Unpack[StepState]) -> StepState:
-        """Set keys of its state, and return that state."""
+    def set_state(self, **values: Unpack[StepState]) -> StepState:
+        """Set keys of its state, and return that state. They are durable only once the record is saved."""
         if self.state is None:
             self.state = {}
         self.state.update(values)
         return self.state
 
-    def forget(self, *keys: str) -> None:
+    def clear_state(self, *keys: str) -> None:
         """Remove keys from its state."""
         if self.state:
             for key in keys:
@@ -90,7 +90,7 @@ class StepRecord:
 
     def last_attempt(self) -> AttemptSummary | None:
         """Describe its latest attempt for observers. Return None for a loop, and before the first attempt."""
-        state = self.saved
+        state = self.state_or_empty
         if self.has_open_attempt:
             failed_checks = list(state.get("failed_checks", ()))
             return {"started": self.began, "ended": self.ended, "error": None, "failed_checks": failed_checks}
@@ -106,7 +106,7 @@ class StepRecord:
 
     def log_attempt(self, ended: float | None, status: str, error: Error | None, wait: float | None = None) -> None:
         """Add the current attempt to the list of those that have ended."""
-        state = self.remember()
+        state = self.set_state()
         attempt: AttemptRecord = {
             "attempt": self.attempts,
             "started": self.began,

@@ -202,7 +202,7 @@ class WorkflowDriver:
             started_at=timestamp(run.started),
             clock=self._clock,
             executor=self._gate,
-            journal=recorder,
+            recorder=recorder,
             secrets=self._writer.secrets,
             is_moved="notes" in state,
             caller=run.caller or {},
@@ -235,7 +235,7 @@ class WorkflowDriver:
             self._merge(reply)
             record.warnings += reply["warnings"]
             if reply["logs"]:
-                record.remember(logs=reply["logs"])
+                record.set_state(logs=reply["logs"])
             is_waiting = await _record_questions(execution.recorder, record, reply["asked"])
             if "outputs" in reply:
                 return reply["outputs"]
@@ -308,7 +308,7 @@ def _record_for_worker(record: StepRecord) -> Json:
     """Return a step's record without what a worker has no use for, which may be large."""
     fields = asdict(record)
     del fields["inputs"], fields["warnings"]
-    fields["state"] = {key: value for key, value in record.saved.items() if key not in ("previous", "kept")}
+    fields["state"] = {key: value for key, value in record.state_or_empty.items() if key not in ("previous", "kept")}
     return fields
 
 

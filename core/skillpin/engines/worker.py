@@ -114,7 +114,7 @@ class _RemoteAttempt:
             started_at=request["started_at"],
             clock=LocalClock(),
             executor=runner.executor,
-            journal=self._recorder,
+            recorder=self._recorder,
             secrets=runner.secrets,
             caller=request["caller"] or {},
             flow=request["flow"],
@@ -164,7 +164,7 @@ class _RemoteAttempt:
             "blobs": changes["blobs"],
             "asked": mask([list(question) for question in self._recorder.asked]),
             "warnings": mask(self._record.warnings),
-            "logs": mask(self._record.saved.get("logs")),
+            "logs": mask(self._record.state_or_empty.get("logs")),
         }
 
 

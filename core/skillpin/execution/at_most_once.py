@@ -12,7 +12,7 @@ from skillpin.values import is_same
 
 async def ask_to_run_again(record: StepRecord, recorder: Recorder) -> None:
     """Ask whether a step that is in doubt may run again. Raise `SkillError` after a no."""
-    state = record.saved
+    state = record.state_or_empty
     error = state["tries"][-1]["error"]
     if error and error["code"] in UNACCEPTED_CODES:
         what = f"has had its effect, but its result was not accepted: [{error['code']}] {error['message']}"
@@ -21,7 +21,7 @@ async def ask_to_run_again(record: StepRecord, recorder: Recorder) -> None:
 
     key = f"{record.path} again {state.get('starts')} {state.get('base')}"
     if not await recorder.ask(key, record, approval(f'Step "{record.path}" {what}. Run it again?', record.given)):
-        record.remember(starts=state.get("starts", 0) + 1)  # A new key, so that a resume asks anew.
+        record.set_state(starts=state.get("starts", 0) + 1)  # A new key, so that a resume asks anew.
         raise SkillError("it may have had its effect, and was not to be run again", "rejected")
 
 
@@ -43,10 +43,10 @@ async def find_result_to_keep(
     if is_once and earlier.status == "succeeded" and is_same(earlier.given, record.given):
         return earlier
 
-    refusals = record.saved.get("refusals", 0)
+    refusals = record.state_or_empty.get("refusals", 0)
     text = f'Step "{record.path}" has run before, as "{earlier.path}", in an attempt that a check rejected.'
     question = approval(f"{text} Run it again?", record.given)
     if not await recorder.ask(f"{record.path} anew {refusals}", record, question):
-        record.remember(refusals=refusals + 1)
+        record.set_state(refusals=refusals + 1)
         raise SkillError("it has run before, and was not to be run again", "rejected")
     return None

@@ -62,25 +62,25 @@ class StepExecution:
             if not step.repeat or not await self._start_next_round(scope, result[0]):
                 break
         record.value, record.outputs = result
-        record.forget("previous", "kept", "feedback", "gave_up")
+        record.clear_state("previous", "kept", "feedback", "gave_up")
 
     def prepare_round(self) -> tuple[Scope, Json]:
         """Render and validate the inputs of this round, and put them in the record. Return the scope and the inputs."""
         record, scope = self._record, self._scope
         if self._planned.step.repeat:
-            scope = {**scope, "previous": record.saved.get("previous")}
+            scope = {**scope, "previous": record.state_or_empty.get("previous")}
         record.given, record.inputs = validate_inputs(self._bound, render_inputs(self._planned.call, scope))
         return scope, record.given
 
     def key(self) -> str:
         """Return the idempotency key, which all attempts of a round share."""
         key = f"{self._ports.run_id}/{self._record.path}"
-        earlier_rounds = self._record.saved.get("round")
+        earlier_rounds = self._record.state_or_empty.get("round")
         return f"{key}#{earlier_rounds + 1}" if earlier_rounds else key
 
     async def _kept_result(self, rejected: RejectedWork) -> Outputs | None:
         """Return the result that this step had in a rejected attempt of an enclosing step, if it is to stand."""
-        kept = await at_most_once.find_result_to_keep(self._planned, self._record, rejected, self._ports.journal)
+        kept = await at_most_once.find_result_to_keep(self._planned, self._record, rejected, self._ports.recorder)
         if not kept:
             return None
         return validate_outputs(self._bound, kept.value, self._ports.secrets)
@@ -108,11 +108,11 @@ class StepExecution:
                     raise
             except WorkerLostError:
                 retry.record_lost_worker(self._planned, record, self._ports)
-            await self._ports.journal.save(record)
+            await self._ports.recorder.save(record)
 
     async def _wait_for_next_attempt(self) -> None:
         """Do what an earlier attempt left to be done: wait for the backoff, for its thread, or for a person's yes."""
-        state, policy, clock = self._record.remember(), self._planned.policy, self._ports.clock
+        state, policy, clock = self._record.set_state(), self._planned.policy, self._ports.clock
         if "gave_up" in state:
             raise StepError(state["gave_up"])
 
@@ -122,7 +122,7 @@ class StepExecution:
         await self._wait_for_abandoned_attempt(0 if has_backed_off else policy.timeout)
 
         if state.get("doubt") and policy.at_most_once:
-            await at_most_once.ask_to_run_again(self._record, self._ports.journal)
+            await at_most_once.ask_to_run_again(self._record, self._ports.recorder)
         state.pop("doubt", None)
         if "unchecked" not in state:
             state["began"] = clock.now()
@@ -132,7 +132,7 @@ class StepExecution:
         started = self._ports.clock.now()
         while self._ports.executor.is_abandoned(self.key()):
             if seconds is not None and self._ports.clock.now() >= started + seconds:
-                cause = self._record.saved.get("feedback") or "an earlier attempt was abandoned"
+                cause = self._record.state_or_empty.get("feedback") or "an earlier attempt was abandoned"
                 raise SkillError(cause + STILL_RUNNING, "timeout")
             await asyncio.sleep(_POLL_SECONDS)
 
@@ -146,10 +146,10 @@ class StepExecution:
             return outputs, text
 
         if self._planned.policy.at_most_once:  # The start must be durable before the side effect can happen.
-            record.remember(starts=record.saved.get("starts", 0) + 1)
-            await ports.journal.save(record)
+            record.set_state(starts=record.state_or_empty.get("starts", 0) + 1)
+            await ports.recorder.save(record)
         else:
-            ports.journal.note(record)
+            ports.recorder.note(record)
 
         if ports.delegate and not bound.plan:
             result = await ports.delegate(self._planned, record, self._frame)
@@ -194,7 +194,7 @@ class StepExecution:
         """Return what had finished below this step in attempts that were rejected. Warn of what will run again."""
         bound, record = self._bound, self._record
         # Only a flow inherits rejected work: a function is judged as a whole, and a further round is new work.
-        inherits = bound.plan and not record.saved.get("round")
+        inherits = bound.plan and not record.state_or_empty.get("round")
         outer = self._frame.rejected if inherits else None
         has_inner_steps = bound.plan or bound.requires
         if bound.keeps_work or not has_inner_steps or self._ports.rules < 2:
@@ -205,7 +205,7 @@ class StepExecution:
 
         work = RejectedWork(outer)
         for prefix in prefixes:
-            work.add(prefix, self._ports.journal.recall_below(prefix))
+            work.add(prefix, self._ports.recorder.recall_below(prefix))
         if work.restarted:
             message = f"a check rejected its result, so what had finished was started anew: {listed(work.restarted, 5)}"
             record.warn("ran-again", f"{message}. Mark a step or a skill `at_most_once` to keep its result")
@@ -235,9 +235,9 @@ class StepExecution:
                 return _mocked_result(mock)
         if bound.plan:
             below = frame_below(record, self._frame, bound, backend.rejected)
-            return self._steps.run_flow(bound.plan, inputs, below, record.remember())
+            return self._steps.run_flow(bound.plan, inputs, below, record.set_state())
         assert record.inputs
-        context = Attempt(backend, bound.pin, record.attempts, self.key(), record.saved.get("feedback"))
+        context = Attempt(backend, bound.pin, record.attempts, self.key(), record.state_or_empty.get("feedback"))
         return self._ports.executor.execute(bound, record.inputs, context, record.path)
 
     async def _check(self, backend: ContextBackend, scope: Scope, inputs: Json, outputs: Json) -> None:
@@ -246,19 +246,21 @@ class StepExecution:
         skill_scope = {"inputs": inputs, "outputs": outputs, "run": self._steps.run}
         step_scope = {**scope, **skill_scope, "inputs": {**scope.get("inputs", {}), **inputs}}
         if any(check.call for check in (*self._bound.checks, *self._planned.checks)):
-            record.remember(unchecked=outputs)  # A skill that checks may pause, or be cut off.
-            await self._ports.journal.save(record)
+            record.set_state(unchecked=outputs)  # A skill that checks may pause, or be cut off.
+            await self._ports.recorder.save(record)
         try:
             await run_checks(self._bound.checks, skill_scope, record, backend)
             await run_checks(self._planned.checks, step_scope, record, backend)
         except SkillError as error:
             if fallback and fallback.keeps:
-                record.remember(kept=outputs)
+                record.set_state(kept=outputs)
             if error.code == "check-failed" and not self._bound.keeps_work:
-                record.remember(take=record.saved.get("take", 0) + 1)  # What led to the result is not recalled.
-            record.forget("unchecked")
+                record.set_state(
+                    take=record.state_or_empty.get("take", 0) + 1
+                )  # What led to the result is not recalled.
+            record.clear_state("unchecked")
             raise
-        record.forget("unchecked")
+        record.clear_state("unchecked")
 
     async def _start_next_round(self, scope: Scope, outputs: Json) -> bool:
         """Record the end of a round, unless `until` holds or the rounds are used up. Return whether another follows."""
@@ -269,16 +271,16 @@ class StepExecution:
                 return False
         except AbsentError:
             raise ExpressionError("`until` uses the outputs of a step that was skipped or failed") from None
-        rounds = record.saved.get("round", 0) + 1
+        rounds = record.state_or_empty.get("round", 0) + 1
         if rounds >= repeat.max_rounds:
             record.warn("repeat-limit", f"`{repeat.until.node.text.strip()}` still does not hold after {rounds} rounds")
             return False
 
         record.log_attempt(self._ports.clock.now(), "succeeded", None)
-        record.forget("lost")
-        record.remember(round=rounds, previous=outputs, feedback=None, kept=outputs, spent=0)
-        record.remember(closed=record.attempts, base=record.attempts, take=record.saved.get("take", 0) + 1)
-        await self._ports.journal.save(record)
+        record.clear_state("lost")
+        record.set_state(round=rounds, previous=outputs, feedback=None, kept=outputs, spent=0)
+        record.set_state(closed=record.attempts, base=record.attempts, take=record.state_or_empty.get("take", 0) + 1)
+        await self._ports.recorder.save(record)
         return True
 
 

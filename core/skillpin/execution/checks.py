@@ -17,7 +17,7 @@ async def run_checks(checks: Iterable[PlannedCheck], scope: Scope, record: StepR
         message = await _failure_of(planned, scope, backend)
         if message is None:
             continue
-        failed = record.remember().setdefault("failed_checks", [])
+        failed = record.set_state().setdefault("failed_checks", [])
         if planned.name not in failed:
             failed.append(planned.name)
         if not planned.check.is_warning:

@@ -64,7 +64,7 @@ def frame_below(record: StepRecord, frame: Frame, bound: BoundSkill, rejected: R
     if bound.skill.budget:
         budgets = (*budgets, Budget(f"{record.path}.", bound.skill.budget, bound.pin))
     return Frame(
-        prefix=prefix_of(record.path, generation=record.saved.get("take", 0)),
+        prefix=prefix_of(record.path, generation=record.state_or_empty.get("take", 0)),
         parent_attempt=record.attempts,
         depth=frame.depth + 1,
         warnings=record.warnings,
@@ -130,7 +130,7 @@ class ContextBackend:
 
     def rejections(self) -> list[str]:
         """Return why the results of earlier attempts failed the schema or a check."""
-        errors = [attempt["error"] for attempt in self._record.saved.get("tries", ())]
+        errors = [attempt["error"] for attempt in self._record.state_or_empty.get("tries", ())]
         return [error["message"] for error in errors if error and error["code"] in ("bad-output", "check-failed")]
 
     def is_given_up(self) -> bool:
@@ -139,7 +139,7 @@ class ContextBackend:
 
     def tokens_left(self) -> int | None:
         """Return what is left of the tightest budget, or None if there is no budget."""
-        spent = self._ports.journal.tokens
+        spent = self._ports.recorder.tokens
         return min((budget.tokens - spent(budget.prefix) for budget in self._below.budgets), default=None)
 
     # Warnings, progress, logs and secrets
@@ -151,7 +151,7 @@ class ContextBackend:
     def progress(self, done: float, total: float | None, message: str) -> None:
         """Send a progress event."""
         data: EventData = {"done": done, "total": total, "message": self._ports.secrets.mask(message)}
-        self._ports.journal.report("progress", self._record, data)
+        self._ports.recorder.report("progress", self._record, data)
 
     def log(self, line: logging.LogRecord) -> None:
         """Keep a log line with the step. May be called from any thread. Lines are written about once a second."""
@@ -159,7 +159,7 @@ class ContextBackend:
             return
         with suppress(TypeError, ValueError, RuntimeError):  # A line that cannot be formatted; a loop that has closed.
             text = logging.Formatter().format(line)[:_MAX_LINE_LENGTH].encode(errors="backslashreplace").decode()
-            lines = self._record.remember().setdefault("logs", [])
+            lines = self._record.set_state().setdefault("logs", [])
             is_first_this_second = not lines or int(lines[-1]["at"]) != int(line.created)
             lines.append({"at": line.created, "level": line.levelname.lower(), "message": text})
             del lines[:-_MAX_LOG_LINES]
@@ -168,7 +168,7 @@ class ContextBackend:
 
     def _write_logs(self) -> None:
         if not self.is_over:
-            self._ports.journal.note(self._record, is_news=False)
+            self._ports.recorder.note(self._record, is_news=False)
 
     def secret(self, name: str) -> None:
         """Mask the value of this environment variable from now on."""
@@ -191,8 +191,8 @@ class ContextBackend:
     async def _ask(self, question: QuestionText) -> Any:
         record = self._record
         key = self._below.prefix + self._unique(fingerprint(question))
-        answer = await self._ports.journal.ask(key, record, question)
-        has_restarted = record.saved.get("starts", 0) > 1 and not self._records_work
+        answer = await self._ports.recorder.ask(key, record, question)
+        has_restarted = record.state_or_empty.get("starts", 0) > 1 and not self._records_work
         if has_restarted and all(warning["code"] != "ran-again" for warning in record.warnings):
             message = "it is `at_most_once`, but ran again from its start to take an answer"
             self.warn("ran-again", f"{message}. Ask before any side effect, or put the side effect in a `ctx.call`")
@@ -215,7 +215,7 @@ class ContextBackend:
 
     def _finished_work(self, path: str) -> StepRecord | None:
         self._records_work = True
-        record = self._ports.journal.recall(path)
+        record = self._ports.recorder.recall(path)
         return record if record and record.status == "succeeded" else None
 
     async def _record_work(self, role: str, inputs: Json, work: Callable[[], Awaitable[Json]]) -> Json:
@@ -239,7 +239,7 @@ class ContextBackend:
             given=given,
             state={"role": role},
         )
-        ports.journal.note(record)
+        ports.recorder.note(record)
         try:
             value, text = freeze(await work())
             refuse_secrets(self._bound, text, ports.secrets)
@@ -258,18 +258,18 @@ class ContextBackend:
 
     def _count_usage(self, record: StepRecord, frame: Frame) -> None:
         """Keep the `tokens`, `model` and `cost` of recorded work in its state, and count them against the budgets."""
-        value, state = record.value, record.remember()
+        value, state = record.value, record.set_state()
         if "tokens" in value:
             for key in ("tokens", "model", "cost"):
                 if key in value:
                     state[key] = value[key]
         for prefix in dict.fromkeys(budget.prefix for budget in frame.budgets):
-            self._ports.journal.tokens(prefix, sum(value.get("tokens", {}).values()))
+            self._ports.recorder.tokens(prefix, sum(value.get("tokens", {}).values()))
 
     def _enforce_budgets(self, frame: Frame, needed: int = 0) -> None:
         """Raise `SkillError` if a budget is exceeded, or has no room for `needed` more tokens."""
         for budget in frame.budgets:
-            spent = self._ports.journal.tokens(budget.prefix)
+            spent = self._ports.recorder.tokens(budget.prefix)
             if spent + needed > budget.tokens:
                 message = f"{budget.owner} has used {spent:,} tokens, and its budget is {budget.tokens:,}"
                 raise SkillError(message, "budget", {"tokens": spent, "budget": budget.tokens}, retry=False)
@@ -318,7 +318,7 @@ class ContextBackend:
         if self.stopped_by:
             raise self.stopped_by
         if not self._earlier_calls:
-            records = self._ports.journal.recall_below(f"{prefix}call-")
+            records = self._ports.recorder.recall_below(f"{prefix}call-")
             self._earlier_calls = divergence.EarlierCalls(self._record, prefix, records)
         earlier = self._earlier_calls
         if earlier.match(path, bound.pin):
@@ -340,8 +340,8 @@ class ContextBackend:
         what = f"has already called {replaced.uses}, and would now call it with other inputs"
         if bound.reaches_at_most_once or earlier.was_stopped:
             question = approval(f'Step "{record.path}" {what}. Call it again? The earlier call was:', replaced.given)
-            key = f"{replaced.path} replace {record.saved.get('base', 0)}"
-            if not await self._ports.journal.ask(key, record, question):
+            key = f"{replaced.path} replace {record.state_or_empty.get('base', 0)}"
+            if not await self._ports.recorder.ask(key, record, question):
                 self.stopped_by = SkillError(f"it {what}, which was not approved", "rejected")
         elif earlier.is_proof(replaced):
             message = f"{self._bound.pin} ran again after an answer. It {what}. {divergence.REMEDY}"

@@ -31,7 +31,7 @@ class EarlierCalls:
     """Matches the calls of one pass of a function with those in the journal."""
 
     def __init__(self, step: StepRecord, prefix: str, records: Iterable[StepRecord]) -> None:
-        self._state = step.saved
+        self._state = step.state_or_empty
         self._is_answered = self._state.get("paused") == step.attempts
         self._calls: dict[str, EarlierCall] = {}
         self._unmatched: dict[str, dict[str, EarlierCall]] = defaultdict(dict)  # By skill, and then by path.

@@ -41,8 +41,8 @@ class FallbackExecution:
         fallback, call = planned.step.fallback, planned.fallback
         assert fallback
         if call:
-            record.remember(gave_up=error)  # After a crash the step resumes here, and not with another attempt.
-            await self._steps.ports.journal.save(record)
+            record.set_state(gave_up=error)  # After a crash the step resumes here, and not with another attempt.
+            await self._steps.ports.recorder.save(record)
             backend = ContextBackend(self._steps, planned.call.bound, record, self._frame)
             one_attempt = Policy(timeout=planned.step.policy.timeout, retry=Retry()).over(call.bound.policy)
             outputs = await backend.invoke("fallback", call.bound, render_inputs(call, scope), one_attempt)
@@ -50,7 +50,7 @@ class FallbackExecution:
         if fallback.outputs is not None:
             outputs = {name: template.render(scope) for name, template in fallback.outputs.items()}
             return outputs, "the fallback outputs"
-        kept = record.saved.get("kept")
+        kept = record.state_or_empty.get("kept")
         if kept is None:
             raise SkillError("no result fitted the schema, so there is none to keep")
         return kept, "its last result that fitted the schema"

@@ -41,7 +41,7 @@ class Loop:
 
     async def run(self) -> StepRecord:
         """Recall or run the loop, and return its record once that is durable."""
-        record = self._recall(keep_failure=self._step.continues)
+        record = self._recall(keep_failure=self._step.continues_on_failure)
         if record.ended is not None:
             return record
         try:
@@ -65,15 +65,15 @@ class Loop:
         """Leave out a loop that may not start. Items that are flows, stopped half way, run their `always` steps."""
         record = self._recall(keep_failure=True)
         if record.ended is None and self._frame.stop and self._planned.call.bound.plan:
-            for _, item in list(self._steps.ports.journal.recall_items(self._path)):
+            for _, item in list(self._steps.ports.recorder.recall_items(self._path)):
                 await self._steps.pass_over(self._planned, item, self._frame)
         return record
 
     def _recall(self, *, keep_failure: bool) -> StepRecord:
         """Return the loop's record. If it has finished, collect its outputs from its items."""
-        record = self._steps.recall(self._planned, self._path, self._frame, keep_failure=keep_failure)
+        record = self._steps.open_record(self._planned, self._path, self._frame, keep_failure=keep_failure)
         if record.status in ("succeeded", "degraded") and record.value is None:
-            results = {index: item.value for index, item in self._steps.ports.journal.recall_items(self._path)}
+            results = {index: item.value for index, item in self._steps.ports.recorder.recall_items(self._path)}
             record.value = [results[index] for index in sorted(results) if results[index] is not None]
         return record
 
@@ -106,7 +106,7 @@ class Loop:
                 return False
             return all(is_same(now.get(name), recorded[name]) for name in item_inputs if name in recorded)
 
-        for index, item in self._steps.ports.journal.recall_items(self._path):
+        for index, item in self._steps.ports.recorder.recall_items(self._path):
             if item.value is not None and not is_in_place(index, item.given):
                 remedy = "Keep finished items where they were, and leave one out with `if`; or start a new run"
                 raise SkillError(f"item {index} is finished, and is now another or none. {remedy}", "items-changed")
@@ -128,15 +128,15 @@ class Loop:
         self._total = len(indexes)
         self._results = [None] * len(self._items)
         record.status = "running"
-        record.attempts = record.saved.get("base", 0) + 1
-        record.remember(total=self._total, closed=record.attempts)
+        record.attempts = record.state_or_empty.get("base", 0) + 1
+        record.set_state(total=self._total, closed=record.attempts)
         record.warnings.clear()
-        self._steps.ports.journal.note(record)
+        self._steps.ports.recorder.note(record)
 
     async def _work(self, frame: Frame) -> None:
         """Run items until none is left. All workers take them from one iterator."""
         for index in self._indexes_left:
-            if self._has_too_many_failures() and not self._step.continues:
+            if self._has_too_many_failures() and not self._step.continues_on_failure:
                 return
             record = await self._steps.run_step(self._planned, self._scope_of(index), f"{self._path}[{index}]", frame)
             if record.error:
@@ -167,7 +167,7 @@ class Loop:
             {"index": index, "item": self._items[index], "error": without_step(self._errors[index])}
             for index in sorted(self._errors)
         ]
-        record.remember(succeeded=self._succeeded, failed=len(failures), failures=failures)
+        record.set_state(succeeded=self._succeeded, failed=len(failures), failures=failures)
         self._collect_warnings(record)
         if failures:
             self._report_failures(record)

@@ -12,7 +12,7 @@ from skillpin.packs.kinds import Attempt
 from skillpin.records import Json, StepRecord
 from skillpin.state import Error, EventData, QuestionText, RunWarning
 
-# The version of the scheduler's rules. Raise it with each change to which attempts the scheduler makes: a run that an
+# The version of the scheduler's rules. Raise it with each change to which attempts the scheduler makes: a driver that an
 # engine replays keeps the number that it began with.
 # Since 2, an `at_most_once` step is not repeated after a rejected result, and lost workers are counted.
 RULES = 2
@@ -125,14 +125,14 @@ class Ports:
         is_trial: Whether the run is an example or a test, which leaves no record.
         delegate: For engines: has an attempt made on a worker, and gives its outputs. It raises `SkillError`, `Paused`
             or `WorkerLostError`.
-        rules: The value of `RULES` when the run began.
+        rules: The value of `RULES` when the run's current driver began.
     """
 
     run_id: str
     started_at: str
     clock: Clock
     executor: Executor
-    journal: Recorder
+    recorder: Recorder
     secrets: Secrets
     mock: Mapping[str, Any] = field(default_factory=dict)
     is_moved: bool = False

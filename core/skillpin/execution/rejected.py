@@ -25,16 +25,16 @@ def prefix_of(path: str, generation: int) -> str:
 
 def rejected_prefixes(record: StepRecord) -> list[str]:
     """Return the prefixes of the inner steps whose result a check rejected, in this round of `repeat`."""
-    attempts = reversed(record.saved.get("tries", []))
+    attempts = reversed(record.state_or_empty.get("tries", []))
     this_round = takewhile(lambda attempt: attempt["status"] != "succeeded", attempts)
     rejections = sum(attempt["error"]["code"] == "check-failed" for attempt in this_round if attempt["error"])
-    generation = record.saved.get("take", 0)
+    generation = record.state_or_empty.get("take", 0)
     return [prefix_of(record.path, earlier) for earlier in range(max(0, generation - rejections), generation)]
 
 
 def may_have_had_effect(record: StepRecord) -> bool:
     """Return whether the step succeeded, or was cut off half way."""
-    is_in_doubt = record.status in ("running", "cancelled") or record.saved.get("doubt", False)
+    is_in_doubt = record.status in ("running", "cancelled") or record.state_or_empty.get("doubt", False)
     return record.attempts > 0 and (record.status == "succeeded" or is_in_doubt)
 
 
@@ -56,7 +56,7 @@ class RejectedWork:
             if not _is_skill_call(name, record) or not may_have_had_effect(record):
                 continue
             self._by_place[_place(record)].setdefault(fingerprint(record.given), []).append(record)
-            is_at_most_once = "starts" in record.saved
+            is_at_most_once = "starts" in record.state_or_empty
             if "." not in name and not is_at_most_once:
                 shown = record.uses if name.startswith("call-") else name.partition("[")[0]
                 self.restarted[shown] = None
@@ -83,7 +83,7 @@ def _is_skill_call(name: str, record: StepRecord) -> bool:
     """
     if re.match(r"\d+/|check-|fallback-", name):
         return False
-    return "role" not in record.saved and "total" not in record.saved
+    return "role" not in record.state_or_empty and "total" not in record.state_or_empty
 
 
 def _place(record: StepRecord) -> tuple[str, str]:

@@ -25,31 +25,31 @@ def record_failure(planned: PlannedStep, record: StepRecord, error: SkillError, 
         error.code = bound.implementation.codes.get(error.code, error.code)
 
     retry = planned.policy.retry or Retry()
-    attempts = record.attempts - record.saved.get("base", 0)
+    attempts = record.attempts - record.state_or_empty.get("base", 0)
     will_retry = attempts < retry.attempts and _is_retryable(error, retry)
     # The random number is drawn even if there is no retry: histories that an engine replays depend on that.
     wait = max(_backoff(retry, attempts, ports.clock.random()), error.wait)
 
     recorded = error_record(error, record.path, ports.secrets)
     record.log_attempt(ports.clock.now(), "failed", recorded, wait if will_retry else None)
-    record.remember(closed=record.attempts, feedback=recorded["message"], spent=0)
+    record.set_state(closed=record.attempts, feedback=recorded["message"], spent=0)
     if may_have_had_effect and planned.policy.at_most_once:
-        record.remember(doubt=True)
+        record.set_state(doubt=True)
     if will_retry:
         record.status = "retrying"
-        record.remember(due=ports.clock.now() + wait)
+        record.set_state(due=ports.clock.now() + wait)
     return will_retry
 
 
 def record_lost_worker(planned: PlannedStep, record: StepRecord, ports: Ports) -> None:
     """Let an attempt whose worker was lost begin again. Raise `SkillError` if it may well be what kills its workers."""
-    lost = record.saved.get("lost", 0) + 1
+    lost = record.state_or_empty.get("lost", 0) + 1
     if lost > _MAX_LOST_WORKERS and ports.rules >= 2:
         error = SkillError(f"its worker was lost {lost} times while it ran", "crashed", retry=False)
         record_failure(planned, record, error, ports)
         raise error
     record.log_attempt(None, "interrupted", None)
-    record.remember(doubt=True, lost=lost)
+    record.set_state(doubt=True, lost=lost)
 
 
 def _is_retryable(error: SkillError, retry: Retry) -> bool:

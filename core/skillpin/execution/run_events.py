@@ -53,7 +53,7 @@ class RunEvents:
 
     def step_changed(self, record: StepRecord, at: float | None = None) -> None:
         """Emit a step's status. `at` is the time of the change, if that is not now."""
-        state = record.saved
+        state = record.state_or_empty
         data: EventData = {
             "status": record.status,
             "attempts": record.attempts,

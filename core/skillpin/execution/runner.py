@@ -162,7 +162,7 @@ class Runner:
             started_at=timestamp(run.started),
             clock=LocalClock(),
             executor=self.executor,
-            journal=recorder,
+            recorder=recorder,
             secrets=self.secrets,
             mock=mocks or {},
             is_moved="notes" in state,

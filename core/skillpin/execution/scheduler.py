@@ -92,7 +92,7 @@ class _FlowPass:
 
     async def run(self) -> Json:
         """Run or recall every step that can, and return the flow's outputs."""
-        stop_listening = self._steps.ports.journal.listen(self._wake_paused_steps)
+        stop_listening = self._steps.ports.recorder.listen(self._wake_paused_steps)
         try:
             await self._pool.run(len(self._ready))
         finally:
@@ -132,9 +132,9 @@ class _FlowPass:
             loop = Loop(self._steps, planned, self._scope, path, frame)
             record = await (loop.run() if may_start else loop.pass_over())
         elif may_start:
-            record = await self._steps.run_step(planned, self._scope, path, frame, is_flow_step=True)
+            record = await self._steps.run_step(planned, self._scope, path, frame, is_declared_step=True)
         else:
-            record = self._steps.recall(planned, path, frame, keep_failure=True)
+            record = self._steps.open_record(planned, path, frame, keep_failure=True)
             await self._steps.pass_over(planned, record, frame)
 
         if record.status != "paused" or not may_start:
@@ -169,7 +169,7 @@ class _FlowPass:
     def _handle_failure(self, planned: PlannedStep, path: str, error: Error) -> None:
         """Fail the flow with its first error. A later error, or that of a step which may fail, is a warning."""
         cause = f"[{error['code']}] {error['message']}"
-        if planned.step.continues:
+        if planned.step.continues_on_failure:
             self._warn(path, "step-failed", f"failed, and the run went on without it: {cause}")
         elif self._error:
             self._warn(path, "step-failed", f"failed too: {cause}")
@@ -199,7 +199,7 @@ class _FlowPass:
             "status": status,
             "error": without_step(record.error) if record.error else None,
             "warnings": record.warnings,
-            "failures": record.saved.get("failures", []),
+            "failures": record.state_or_empty.get("failures", []),
         }
 
     def _output(self, name: str, template: Template) -> Any:

@@ -20,7 +20,7 @@ _MAX_SHARED_BLOBS = 8  # How many large values the items of a loop may have in c
 
 
 class StepRecorder(ABC):
-    """The scheduler's `Recorder`, but for `ask`: where a question goes depends on who is running the steps.
+    """Implements all of `Recorder` except `ask`. Where a question goes depends on who is running the steps.
 
     It knows by itself what there is to recall. A resumed run may have any step in the journal. A new run has only
     those that passed through here, so looking for any other costs it nothing.

@@ -37,21 +37,22 @@ class StepRunner:
         self.run_flow = run_flow
 
     async def run_step(
-        self, planned: PlannedStep, scope: Scope, path: str, frame: Frame, *, is_flow_step: bool = False
+        self, planned: PlannedStep, scope: Scope, path: str, frame: Frame, *, is_declared_step: bool = False
     ) -> StepRecord:
         """Recall or run a step, and return its record once that is durable.
 
-        Only a step that `is_flow_step`, and so is no item and no call, has a condition and an approval.
+        `is_declared_step` is true for a step as its flow declares it, and false for a loop's item or a skill's call. Only
+        a declared step has a condition and an approval. For one with `for_each`, `Loop.run` handles those.
         """
         step = planned.step
-        record = self.recall(planned, path, frame, keep_failure=is_flow_step and step.continues)
+        record = self.open_record(planned, path, frame, keep_failure=is_declared_step and step.continues_on_failure)
         if record.ended is not None:
             return record
         try:
-            if is_flow_step and step.condition and not holds(step.condition, scope):
+            if is_declared_step and step.condition and not holds(step.condition, scope):
                 raise AbsentError
             execution = StepExecution(self, planned, scope, record, frame)
-            if is_flow_step and step.approve and not record.saved.get("round"):
+            if is_declared_step and step.approve and not record.state_or_empty.get("round"):
                 _, inputs = execution.prepare_round()
                 await self.approve(planned, scope, record, inputs)
             await execution.run()
@@ -61,19 +62,19 @@ class StepRunner:
             await self.end(record, frame)
         return record
 
-    def recall(self, planned: PlannedStep, path: str, frame: Frame, *, keep_failure: bool) -> StepRecord:
+    def open_record(self, planned: PlannedStep, path: str, frame: Frame, *, keep_failure: bool) -> StepRecord:
         """Return the step's record, from the journal or new. If it has `ended`, the step must not run again.
 
         With `keep_failure`, a step that failed stays failed even when its run is resumed.
         """
         bound = planned.call.bound
-        record = self.ports.journal.recall(path)
+        record = self.ports.recorder.recall(path)
         if not record or record.status == "skipped":  # A skip follows from other steps, which may have run since.
             return StepRecord(path, bound.pin, bound.skill.pack.digest, self.ports.clock.now())
         if record.status in ("succeeded", "degraded"):
             return record
 
-        state = record.remember()
+        state = record.set_state()
         if record.status == "failed":
             if keep_failure or state["epoch"] >= frame.parent_attempt:
                 return record
@@ -92,8 +93,8 @@ class StepRunner:
         """Set the step's status by what was raised, if anything, and make the record durable."""
         if isinstance(problem, Paused):
             record.status = "paused"
-            record.remember().setdefault("began", record.started)  # With a state, a resume sets `began` anew.
-            return self.ports.journal.save(record)
+            record.set_state().setdefault("began", record.started)  # So that a resume records a new start time.
+            return self.ports.recorder.save(record)
 
         if isinstance(problem, AbsentError):
             record.status = "skipped"
@@ -101,20 +102,20 @@ class StepRunner:
             error = problem if isinstance(problem, SkillError) else SkillError(str(problem), "expression")
             record.status = "failed"
             record.error = error_record(error, record.path, self.ports.secrets)
-            record.remember(epoch=frame.parent_attempt)
+            record.set_state(epoch=frame.parent_attempt)
         elif record.status != "degraded":
             record.status = "succeeded"
         record.ended = self.ports.clock.now()
-        return self.ports.journal.save(record)
+        return self.ports.recorder.save(record)
 
     async def approve(self, planned: PlannedStep, scope: Scope, record: StepRecord, inputs: Any) -> None:
         """Ask a person to approve the step. A yes holds for exactly these inputs. After a no, a resume asks anew."""
         assert planned.step.approve
-        refusals = record.saved.get("refusals", 0)
+        refusals = record.state_or_empty.get("refusals", 0)
         text = as_text(planned.step.approve.render(scope))
         key = f"{record.path} approve {refusals} {fingerprint(inputs)}"
-        if not await self.ports.journal.ask(key, record, approval(text, inputs)):
-            record.remember(refusals=refusals + 1)
+        if not await self.ports.recorder.ask(key, record, approval(text, inputs)):
+            record.set_state(refusals=refusals + 1)
             raise SkillError(f"it was not approved: {text}", "rejected")
 
     async def pass_over(self, planned: PlannedStep, record: StepRecord, frame: Frame) -> None:
@@ -131,11 +132,11 @@ def _give_fresh_attempts(record: StepRecord) -> None:
     """Let a failed step start again. Its earlier attempts no longer count against `retry`."""
     record.status = "pending"
     record.error = None
-    record.remember(base=record.attempts)
-    record.forget("gave_up", "due", "spent", "lost")
+    record.set_state(base=record.attempts)
+    record.clear_state("gave_up", "due", "spent", "lost")
 
 
 def _was_interrupted(record: StepRecord) -> bool:
     """Return whether the step was stopped in an attempt, before that had given a result."""
     is_unfinished = record.status in ("running", "cancelled")
-    return is_unfinished and record.has_open_attempt and "unchecked" not in record.saved
+    return is_unfinished and record.has_open_attempt and "unchecked" not in record.state_or_empty

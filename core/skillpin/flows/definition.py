@@ -64,7 +64,7 @@ class Step:
     Attributes:
         use: Its `uses` and `with`.
         condition: Its `if`.
-        continues: Whether it has `on_failure: continue`.
+        continues_on_failure: Whether it has `on_failure: continue`.
         policy: Its `retry`, `timeout` and `at_most_once`.
         options: The values of the keys that plugins add.
     """
@@ -77,7 +77,7 @@ class Step:
     concurrency: int = DEFAULT_CONCURRENCY
     min_success: float = 1
     checks: tuple[Check, ...] = ()
-    continues: bool = False
+    continues_on_failure: bool = False
     policy: Policy = field(default_factory=Policy)
     repeat: Repeat | None = None
     fallback: Fallback | None = None
@@ -174,7 +174,7 @@ def _read_step(name: str, node: Node, faults: list[Fault]) -> Step:
         concurrency=int(node.plain("concurrency", DEFAULT_CONCURRENCY)),
         min_success=node.plain("min_success", 1),
         checks=read_checks(node, faults),
-        continues=node.plain("on_failure") == "continue",
+        continues_on_failure=node.plain("on_failure") == "continue",
         policy=read_policy(node, faults),
         repeat=_read_repeat(node.get("repeat"), faults),
         fallback=_read_fallback(node.get("fallback"), use, faults),
