@@ -20,11 +20,12 @@ Observer = Callable[[skillpin.Event], None]
 class Server:
     """A running `skillpin serve`. Use it on the server's event loop.
 
-    `project`, `needs_token`, `tools` and `call` are public. The other members are for the built-in protocols.
+    `project`, `needs_token`, `observers`, `tools` and `call` are public. The rest is for the built-in protocols.
 
     Attributes:
         project: The project that is served.
         needs_token: Whether the guard asks each request for a token.
+        observers: Append a function to have it called with each of the project's events, on another thread.
     """
 
     def __init__(self, service: Service, options: Options) -> None:
@@ -33,7 +34,7 @@ class Server:
         self.options = options
         self.token = options.address.token if options.address else None
         self.needs_token = bool(self.token)
-        self.observers: list[Observer] = []  # They receive the project's events, on the observer's thread.
+        self.observers: list[Observer] = []
         self.advertised: dict[str, str] = {}  # What the first line of the log says is served, by its path.
         self.exemptions: list[Exemption] = []
 
