@@ -12,8 +12,8 @@ from skillpin.packs.kinds import Attempt
 from skillpin.records import Json, StepRecord
 from skillpin.state import Error, EventData, QuestionText, RunWarning
 
-# The version of the scheduler's rules. Raise it with each change to which attempts the scheduler makes: a driver that an
-# engine replays keeps the number that it began with.
+# The version of the scheduler's rules. Raise it with each change to which attempts the scheduler makes: a driver
+# that an engine replays keeps the number that it began with.
 # Since 2, an `at_most_once` step is not repeated after a rejected result, and lost workers are counted.
 RULES = 2
 

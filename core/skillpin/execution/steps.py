@@ -41,8 +41,8 @@ class StepRunner:
     ) -> StepRecord:
         """Recall or run a step, and return its record once that is durable.
 
-        `is_declared_step` is true for a step as its flow declares it, and false for a loop's item or a skill's call. Only
-        a declared step has a condition and an approval. For one with `for_each`, `Loop.run` handles those.
+        `is_declared_step` is true for a step as its flow declares it, and false for a loop's item or a skill's call.
+        Only a declared step has a condition and an approval. For one with `for_each`, `Loop.run` handles those.
         """
         step = planned.step
         record = self.open_record(planned, path, frame, keep_failure=is_declared_step and step.continues_on_failure)
