@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
-from importlib.metadata import EntryPoint
 from typing import Any
 
 import pluggy
@@ -116,7 +115,11 @@ class Plugins:
 
         pluggy's own loader is not used: it drops a repeated name in silence, and stops at the first import error.
         """
-        points = sorted((point for point in self.entry_points if point.group == "skillpin.plugins"), key=_load_order)
+        points = [point for point in self.entry_points if point.group == "skillpin.plugins"]
+        one_point_each = {point.dist: point for point in points}
+        owners = {distribution: owner_of(point)[0] for distribution, point in one_point_each.items()}
+        # The built-in plugins come first, so that a clash of names is the newcomer's fault.
+        points.sort(key=lambda point: (owners[point.dist] != _BUILT_IN, owners[point.dist], point.name))
         names = [point.name for point in points]
         for name in sorted(disabled.difference(names)):
             message = f'there is no plugin "{name}" to switch off'
@@ -124,7 +127,7 @@ class Plugins:
 
         plugins = {}
         for point in points:
-            name, owner = point.name, owner_of(point)[0]
+            name, owner = point.name, owners[point.dist]
             if name in disabled:
                 continue
             if name in self._owners:
@@ -161,7 +164,11 @@ class Plugins:
         """Add one plugin's hooks, and leave out the plugins whose implementations do not fit them."""
         reference = pluggy.PluginManager("skillpin")
         reference.add_hookspecs(namespace)
-        for name, plugin in self._manager.list_name_plugin():
+        implementers = {}
+        for hook in vars(reference.hook):
+            if caller := getattr(self._manager.hook, hook, None):
+                implementers |= {impl.plugin_name: impl.plugin for impl in caller.get_hookimpls()}
+        for name, plugin in implementers.items():
             with self._loading(name):
                 reference.register(plugin, name)  # This validates the plugin against those hooks.
         self._manager.add_hookspecs(namespace)
@@ -199,12 +206,6 @@ class Plugins:
         owner = self._owners[name]
         message = f'plugin "{name}" of {owner} {what}: {SkillError.from_exception(error).message}'
         return Fault("broken-plugin", message, f"Upgrade, reinstall or uninstall {owner}.")
-
-
-def _load_order(point: EntryPoint) -> tuple[bool, str, str]:
-    """Sort the built-in plugins first, so that a clash of names is the newcomer's fault."""
-    owner = owner_of(point)[0]
-    return owner != _BUILT_IN, owner, point.name
 
 
 def _is_wrapper(impl: pluggy.HookImpl) -> bool:
