@@ -46,13 +46,13 @@ test-services: .venv/ready
 test-long: .venv/ready
 	$(BIN)/pytest -q -m long
 
-lint: .venv/ready
+lint: types-linux types-darwin types-win32
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
-	$(BIN)/mypy
-	$(BIN)/mypy --platform darwin --cache-dir .mypy_cache/darwin
-	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/win32
 	$(BIN)/lint-imports
+
+types-%: .venv/ready
+	$(BIN)/mypy --platform $* --cache-dir .mypy_cache/$*
 
 bench: .venv-bench/ready
 	.venv-bench/bin/python benchmarks/runs.py

@@ -204,6 +204,9 @@ class Environment:
             "--reinstall",
             *what,
         )
+        # uv leaves these, and Python takes one for current if the new file has the same size and second.
+        for bytecode in self.site.rglob("*.pyc"):
+            bytecode.unlink()
 
     def install_plugin(self, name, code):
         point = f"[project.entry-points.'skillpin.plugins']\n{name} = 'acme_{name}'\n"

@@ -17,14 +17,18 @@ _PANELS = ["Write", "Look", "Run", "Improve", "Connect", "Versions"]  # Other pa
 _DISABLE_VARIABLE = "SKILLPIN_DISABLE_PLUGINS"
 
 
-def build_command(plugins: skillpin.Plugins) -> Any:
-    """Return the root command. The faults of plugins' commands are added to `plugins.faults`."""
+def build_command(plugins: skillpin.Plugins, first_argument: str = "") -> Any:
+    """Return the root command. The faults of plugins' commands are added to `plugins.faults`.
+
+    If `first_argument` names a command, only that one is built. Typer's reading of the others would slow every start.
+    """
     app = typer.Typer(
         cls=_RootGroup, pretty_exceptions_enable=False, context_settings={"help_option_names": HELP_FLAGS}
     )
     app.callback()(_root_options)
     plugins.call("skillpin_commands", app=app)
     plugins.faults.extend(_remove_duplicates(app))
+    _keep_only(app, first_argument)
     command = get_command(app)
     _hide_flag_metavars(command)
     return command
@@ -84,6 +88,15 @@ def _registrations(app: typer.Typer) -> Iterator[_Registration]:
             yield _Registration(group_name, module, group, app.registered_groups)
         else:  # Typer puts the commands of a group without a name at the top.
             yield from members
+
+
+def _keep_only(app: typer.Typer, name: str) -> None:
+    """Remove every other command, if one has this name."""
+    registrations = list(_registrations(app))
+    if any(added.name == name for added in registrations):
+        for added in registrations:
+            if added.name != name:
+                added.registry.remove(added.info)
 
 
 def _remove_duplicates(app: typer.Typer) -> list[skillpin.Fault]:

@@ -29,7 +29,7 @@ def _run(terminal: Terminal, arguments: list[str]) -> int:
         # A plugin may print as it is imported.
         with terminal.stdout_to_stderr(), _without_garbage_collection():
             plugins = skillpin.Plugins()
-            command = build_command(plugins)
+            command = build_command(plugins, arguments[0])
         terminal.plugin_faults = plugins.faults
         if any(flag in arguments for flag in HELP_FLAGS):
             terminal.show_faults(plugins.faults)
