@@ -46,8 +46,14 @@ def interpreter(version, scratch):
     return call(find_uv_bin(), "python", "find", version).strip()
 
 
-@pytest.mark.parametrize("version", ["3.11", "3.14"])
-@pytest.mark.parametrize("form", ["folder", "wheel", "sdist", "git"])
+# Each form and each Python is installed under `make test-services`, and the other pairs under `make test-long`.
+QUICK = [("folder", "3.11"), ("wheel", "3.14"), ("sdist", "3.11"), ("git", "3.14")]
+OTHERS = [("folder", "3.14"), ("wheel", "3.11"), ("sdist", "3.14"), ("git", "3.11")]
+
+
+@pytest.mark.parametrize(
+    ("form", "version"), [*QUICK, *(pytest.param(*pair, marks=pytest.mark.long) for pair in OTHERS)]
+)
 def test_install_and_report_on_a_real_log(tmp_path, form, version):
     source = tmp_path / "source"
     shutil.copytree(CHECKOUT, source, ignore=shutil.ignore_patterns(".git", ".venv*", ".*_cache", ".skillpin"))

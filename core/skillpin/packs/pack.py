@@ -183,7 +183,7 @@ class Pack:
 
     def restore(self) -> None:
         """Write the snapshot to the store again if it was removed. Raises `CheckError` if its files are gone."""
-        if self._snapshot or not self.digest or os.access(self._store.path / self.digest, os.F_OK):
+        if self._snapshot or not self.digest or os.access(f"{self._store.path}/{self.digest}", os.F_OK):
             return
         with self._lock:
             snapshot = self._read_source_again()
