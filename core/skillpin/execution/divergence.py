@@ -94,7 +94,7 @@ class EarlierCalls:
 
     @property
     def was_stopped(self) -> bool:
-        """Whether an attempt has failed for this already, so that someone has chosen to go on."""
+        """Whether an attempt has failed for this already, so that someone has chosen to resume."""
         return any(attempt["error"]["code"] == CODE for attempt in self._state.get("tries", ()) if attempt["error"])
 
     def abandoned(self, *, is_complete: bool) -> list[str]:

@@ -101,7 +101,7 @@ class RunRecorder(StepRecorder):
         raise Paused
 
     async def pause(self, warnings: list[RunWarning], state: RunState) -> bool:
-        """Give the run up as paused. Return False if an answer or a cancel has come meanwhile, and it must go on."""
+        """Record the run as paused. Return False if an answer or a cancel has come meanwhile, and it must continue."""
         self._writer.flush_notes(self.run_id)
         await self._writer.commit()
         is_paused = await retry(self._try_to_pause, warnings, state)
@@ -118,7 +118,7 @@ class RunRecorder(StepRecorder):
         warnings: list[RunWarning],
         state: RunState,
     ) -> None:
-        """Give the run up as succeeded, failed, cancelled or interrupted."""
+        """Record the run as succeeded, failed, cancelled or interrupted."""
         blobs: dict[str, bytes] = {}
         fields = {
             "status": status,

@@ -1,4 +1,4 @@
-"""A project at one moment: its settings, its plugins and the packs at hand."""
+"""A project at one moment: its settings, its plugins and the packs that are available."""
 
 import os
 from collections import defaultdict

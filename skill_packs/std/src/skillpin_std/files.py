@@ -12,17 +12,20 @@ from skillpin import SkillError
 
 
 def read_text(path: str) -> str:
+    """Return the content of a UTF-8 file."""
     with _explained("read", path):
         return Path(path).expanduser().read_text(encoding="utf-8-sig")
 
 
 def read_lines(path: str) -> list[str]:
+    """Return the lines of a UTF-8 file, without their line ends."""
     # Not splitlines(), which also breaks at form feeds and at separators that may stand inside a line of JSON.
     text = read_text(path)
     return text.removesuffix("\n").split("\n") if text else []
 
 
 def write_text(path: str, text: str) -> str:
+    """Replace a file with this text, whole or not at all, and return its path."""
     with _explained("write", path):
         target = Path(path).expanduser().resolve()
         target.parent.mkdir(parents=True, exist_ok=True)
@@ -43,11 +46,13 @@ def write_text(path: str, text: str) -> str:
 
 
 def glob(pattern: str) -> list[str]:
+    """Return the paths that match a pattern, sorted."""
     return sorted(set(globbing.glob(os.path.expanduser(pattern), recursive=True)))
 
 
 @contextmanager
 def _explained(verb: str, path: str) -> Iterator[None]:
+    """Turn a failure to read or write `path` into a `SkillError` that names the cause."""
     try:
         yield
     except UnicodeDecodeError as error:

@@ -6,4 +6,5 @@ from skillpin import Context
 
 
 async def ask(context: Context, question: str, schema: dict[str, Any] | str = "string") -> dict[str, Any]:
+    """Return a person's answer to the question. The run pauses until there is one."""
     return {"answer": await context.ask(question, schema)}

@@ -4,6 +4,7 @@ _BREAKS = ("\n\n", "\n", ". ", "。", " ")
 
 
 def chunk(text: str, size: int) -> list[str]:
+    """Return pieces of at most `size` characters, cut at paragraphs, lines, sentences or words where possible."""
     chunks, start = [], 0
     while start < len(text):
         end = start + size

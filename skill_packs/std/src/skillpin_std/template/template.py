@@ -12,13 +12,16 @@ _LARGEST = 10_000_000
 
 
 class _Sandbox(ImmutableSandboxedEnvironment):
+    """Jinja2's sandbox, with bounds on the operators that could make a huge value."""
+
     intercepted_binops = frozenset({"*", "**"})
 
     def getattr(self, obj: Any, attribute: str) -> Any:
-        """A field called `items` is that field, not the method."""
+        """Look up a field first, so that one called `items` is that field and not the method."""
         return obj[attribute] if isinstance(obj, dict) and attribute in obj else super().getattr(obj, attribute)
 
     def call_binop(self, context: Any, operator: str, left: Any, right: Any) -> Any:
+        """Apply `*` or `**`, unless the result would be huge."""
         for value, times in ((left, right), (right, left)):
             if isinstance(times, int) and isinstance(value, str | list | tuple) and len(value) * times > _LARGEST:
                 raise TemplateError("the repetition would be too long")
@@ -31,6 +34,7 @@ _compile = lru_cache(64)(_Sandbox(undefined=StrictUndefined, keep_trailing_newli
 
 
 def template(template: str, values: dict[str, Any] = {}) -> str:  # noqa: B006
+    """Return the template, filled with these values."""
     try:
         return _compile(template).render(values)
     except TemplateSyntaxError as error:
