@@ -164,7 +164,7 @@ class Plugins:
         """Add one plugin's hooks, and leave out the plugins whose implementations do not fit them."""
         reference = pluggy.PluginManager("skillpin")
         reference.add_hookspecs(namespace)
-        implementers = {}
+        implementers: dict[str, object] = {}
         for hook in vars(reference.hook):
             if caller := getattr(self._manager.hook, hook, None):
                 implementers |= {impl.plugin_name: impl.plugin for impl in caller.get_hookimpls()}
