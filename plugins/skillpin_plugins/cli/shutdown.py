@@ -55,7 +55,8 @@ def limit_shutdown(terminal: Terminal, exit_code: int) -> None:
                 )
         for child in children:
             child.kill()
-        if not has_joined.is_set():
+        # A pool's thread ends with its processes. Python then exits by itself, and two exits at once could crash it.
+        if not has_joined.wait(_TIMEOUT if children else 0):
             _exit_now(exit_code)
 
     _after_timeout(give_up)
