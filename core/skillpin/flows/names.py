@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from skillpin.expressions.reads import Read
 from skillpin.expressions.templates import Expression
@@ -13,21 +13,17 @@ from skillpin.packs.pack import Skill
 from skillpin.schemas.schema import Schema
 from skillpin.schemas.validation import compile_schema
 from skillpin.values import brief, dotted
+from skillpin.yaml.file_schemas import exact_mapping
 
 ANY = Schema({})
 
-
-def _record(**properties: Any) -> dict[str, Any]:
-    return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
-
-
 _STRING = {"type": "string"}
-_ERROR = _record(code=_STRING, message=_STRING, data={})
+_ERROR = exact_mapping(code=_STRING, message=_STRING, data={})
 _STEP_FIELDS = {
     "status": {"enum": ["succeeded", "degraded", "skipped", "failed", "cancelled", "pending"]},
     "error": {**_ERROR, "type": ["object", "null"]},
-    "warnings": {"type": "array", "items": _record(step=_STRING, code=_STRING, message=_STRING)},
-    "failures": {"type": "array", "items": _record(index={"type": "integer"}, item={}, error=_ERROR)},
+    "warnings": {"type": "array", "items": exact_mapping(step=_STRING, code=_STRING, message=_STRING)},
+    "failures": {"type": "array", "items": exact_mapping(index={"type": "integer"}, item={}, error=_ERROR)},
 }
 _OUT_OF_SCOPE_HINTS = {
     "item": "`item` exists only in a step with `for_each`.",
@@ -54,10 +50,10 @@ class Variable(NamedTuple):
     hint_lead: str = ""
 
 
-RUN = Variable(Schema(_record(id=_STRING, started_at={"type": "string", "format": "date-time"})))
+RUN = Variable(Schema(exact_mapping(id=_STRING, started_at={"type": "string", "format": "date-time"})))
 EVENT = Variable(
     Schema(
-        _record(
+        exact_mapping(
             id=_STRING,
             event_type=_STRING,
             payload={},

@@ -166,7 +166,7 @@ def flow(step: Json = STEP) -> Json:
     )
 
 
-def _record(**properties: Json) -> Json:
+def exact_mapping(**properties: Json) -> Json:
     """Return the schema of a mapping that has exactly these keys."""
     return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
 
@@ -183,13 +183,15 @@ _SIDE = {
     "required": ["properties", "required"],
     "properties": {"properties": _map({"type": "object"}), "required": {"type": "array", "items": _STRING}},
 }
-LOCK = _record(
+LOCK = exact_mapping(
     format={"const": 1},
     pins=_map(
-        _record(digest=_MAYBE_WORD, pack_version={}, distribution={}, contract=_record(inputs=_SIDE, outputs=_SIDE))
+        exact_mapping(
+            digest=_MAYBE_WORD, pack_version={}, distribution={}, contract=exact_mapping(inputs=_SIDE, outputs=_SIDE)
+        )
     ),
     snapshots=_map(
-        _record(
+        exact_mapping(
             pack=_STRING,
             version=_STRING,
             origin={"enum": ["working", "released", "direct"]},
