@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from skillpin.api import run
+    from skillpin.comparing import Difference, compare
     from skillpin.context import Context
     from skillpin.engines.driver import Conductor, WorkflowDriver
     from skillpin.engines.engine import Engine
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from skillpin.hooks import hookimpl, hookspec
     from skillpin.journal.topics import Topics
     from skillpin.packs.controls import Example
+    from skillpin.packs.effects import Effects
     from skillpin.packs.environments import EnvironmentHost, Environments
     from skillpin.packs.extensions import CallNext, Key, Middleware, SkillCall
     from skillpin.packs.kinds import Attempt, Implementation, Kind
@@ -75,6 +77,9 @@ _HOMES = {
     "WorkflowDriver": "engines.driver",
     "Conductor": "engines.driver",
     "Topics": "journal.topics",
+    "Effects": "packs.effects",
+    "Difference": "comparing",
+    "compare": "comparing",
     "compile_schema": "schemas.validation",
     "load_yaml": "yaml.loader",
     "misfits": "schemas.compatibility",
@@ -86,6 +91,8 @@ __all__ = [
     "CheckError",
     "Conductor",
     "Context",
+    "Difference",
+    "Effects",
     "Engine",
     "EnvironmentHost",
     "Environments",
@@ -114,6 +121,7 @@ __all__ = [
     "Topics",
     "Trigger",
     "WorkflowDriver",
+    "compare",
     "compile_schema",
     "hookimpl",
     "hookspec",

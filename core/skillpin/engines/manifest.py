@@ -10,9 +10,10 @@ from skillpin.engines.messages import ManifestJson
 from skillpin.errors import CheckError
 from skillpin.faults import has_errors
 from skillpin.flows.compiler import Compiler
-from skillpin.flows.flow import Flow
+from skillpin.flows.flow import Flow, SkillFacts
 from skillpin.flows.plan import BoundSkill, Plan
 from skillpin.packs.discovery import PACK_FILES
+from skillpin.packs.effects import Effects
 from skillpin.packs.kinds import Implementation, Kind
 from skillpin.packs.pack import Pack, Skill
 from skillpin.packs.reader import PackReader
@@ -107,7 +108,8 @@ def _never_called(inputs: Json, attempt: object) -> None:
 class _ManifestRegistry:
     """As much of a registry as the compiler uses, made of a manifest's definitions."""
 
-    def __init__(self, definitions: _Definitions) -> None:
+    def __init__(self, definitions: _Definitions, facts: dict[str, SkillFacts]) -> None:
+        self._facts = facts
         kinds: dict[str, Kind] = {}
         for key, (options, pin_options) in definitions["kinds"].items():
             kinds[key] = _StubKind(options, pin_options, definitions["defaults"])
@@ -125,10 +127,15 @@ class _ManifestRegistry:
         pack = within or self._packs[self._pins[str(pin)]]
         return pack.skills[pin]
 
+    def effects_of(self, skill: Skill) -> Effects:
+        """Return the effects that a skill had where the run was started."""
+        facts = self._facts.get(f"{skill.pack.digest} {skill.pin}")
+        return facts["effects"] if facts else "undeclared"
+
 
 def plan_of(name: str, program: Json) -> Plan:
     """Compile a manifest's program. It reads no file, and gives the same plan every time."""
-    registry: Any = _ManifestRegistry(program["outline"])
+    registry: Any = _ManifestRegistry(program["outline"], program.get("skills", {}))
     compiler = Compiler(registry)
     if program["file"]:
         plan = compiler.plan_flow(parse_yaml(program["source"].encode(), Path(program["file"]), compiler.faults))

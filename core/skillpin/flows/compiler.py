@@ -102,7 +102,7 @@ class Compiler:
         """Check a skill against its implementation, and make it ready to run."""
         if skill in self.bound:
             return self.bound[skill]
-        bound = self.bound[skill] = BoundSkill(skill, str(skill.pin))
+        bound = self.bound[skill] = BoundSkill(skill, str(skill.pin), self.registry.effects_of(skill))
         self.faults += skill.faults
         self.faults += [fault for fault in skill.pack.faults if fault.code == "pack-version"]
 

@@ -4,15 +4,24 @@ import hashlib
 import json
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict
 
 from skillpin.faults import in_order
 from skillpin.flows.compiler import Compiler
-from skillpin.flows.plan import Plan
+from skillpin.flows.plan import BoundSkill, Plan
 from skillpin.packs.discovery import installed_libraries
+from skillpin.packs.effects import Effects, strongest
 from skillpin.packs.lock import Lock
 from skillpin.packs.pack import Skill
 from skillpin.schemas.schema import Schema
+
+
+class SkillFacts(TypedDict):
+    """What a program keeps of a skill beyond the lock, so that its runs can be judged once its snapshot is gone."""
+
+    effects: Effects
+    stated_effects: Effects | None
+    settings: str | None  # A hash.
 
 
 class Flow:
@@ -58,6 +67,11 @@ class Flow:
     def skills(self) -> list[Skill]:
         """Every skill that a run may use, at any depth."""
         return [bound.skill for bound in self.plan.bound]
+
+    @property
+    def effects(self) -> Effects:
+        """The strongest effects that a run can reach, at any depth."""
+        return strongest(planned.reached_effects for planned in self.plan.steps.values())
 
     @cached_property
     def steps(self) -> dict[str, dict[str, Any]]:
@@ -110,8 +124,13 @@ class Flow:
             "libraries": installed_libraries(),
             "defaults": self.inputs.defaults,
             "graphs": {"": _graph(self.plan), **graphs},
+            "skills": {f"{bound.skill.pack.digest} {bound.pin}": _facts(bound) for bound in self.plan.bound},
         }
         return json.dumps(program)
+
+
+def _facts(bound: BoundSkill) -> SkillFacts:
+    return {"effects": bound.effects, "stated_effects": bound.skill.stated_effects, "settings": bound.settings_hash}
 
 
 def _or_null(schema: Schema) -> dict[str, Any]:

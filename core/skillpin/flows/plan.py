@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import hashlib
+import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -11,6 +13,7 @@ from typing import NamedTuple
 from skillpin.expressions.templates import Expression, Template, expressions_of
 from skillpin.flows.definition import Definition, Step
 from skillpin.packs.controls import Check, Policy, Use, retry_of
+from skillpin.packs.effects import Effects, strongest
 from skillpin.packs.extensions import Middleware
 from skillpin.packs.kinds import Implementation
 from skillpin.packs.pack import Skill
@@ -23,6 +26,7 @@ class BoundSkill:
 
     Attributes:
         pin: The skill's pin, as text.
+        effects: The effects of its own code, in this project.
         implementation: What runs it, unless it is a `flow:` skill or was not loaded.
         plan: The plan of a `flow:` skill.
         checks: The checks in its skill.yaml.
@@ -32,6 +36,7 @@ class BoundSkill:
 
     skill: Skill
     pin: str
+    effects: Effects
     implementation: Implementation | None = None
     plan: Plan | None = None
     checks: tuple[PlannedCheck, ...] = ()
@@ -46,18 +51,28 @@ class BoundSkill:
         return self.skill.policy.over(Policy(retry_of(self.implementation.retry), self.implementation.timeout))
 
     @cached_property
+    def reachable(self) -> list[BoundSkill]:
+        """This skill, and every one that it may run at any depth."""
+        return _closure([self])
+
+    @cached_property
     def reaches_at_most_once(self) -> bool:
         """Whether it is `at_most_once`, or may run a step or a skill that is."""
-        seen, pending = {self}, [self]
-        while pending:
-            bound = pending.pop()
-            steps = bound.plan.steps.values() if bound.plan else ()
-            if bound.policy.at_most_once or any(step.policy.at_most_once for step in steps):
-                return True
-            fresh = set(bound.reaches()) - seen
-            seen |= fresh
-            pending += fresh
-        return False
+        steps = (planned for bound in self.reachable if bound.plan for planned in bound.plan.steps.values())
+        return any(each.policy.at_most_once for each in (*self.reachable, *steps))
+
+    @cached_property
+    def reached_effects(self) -> Effects:
+        """The strongest effects of its own code, and of every step and skill that it may run."""
+        steps = (planned for bound in self.reachable if bound.plan for planned in bound.plan.steps.values())
+        return strongest(each.effects for each in (*self.reachable, *steps))
+
+    @cached_property
+    def settings_hash(self) -> str | None:
+        """A hash of its implementation's `settings`, or None if it has none."""
+        if not self.implementation or self.implementation.settings is None:
+            return None
+        return hashlib.sha256(json.dumps(self.implementation.settings, sort_keys=True).encode()).hexdigest()
 
     @property
     def keeps_work(self) -> bool:
@@ -127,6 +142,16 @@ class PlannedStep:
         use = Use(bound.skill.node, None, inputs)
         return cls(Step(bound.skill.pin.skill, use), Call(bound, use, frozenset(inputs)), policy or bound.policy)
 
+    @property
+    def effects(self) -> Effects:
+        """The effects of its skill's own code. A step that is `at_most_once` writes, whatever its skill says."""
+        return "writes" if self.policy.at_most_once else self.call.bound.effects
+
+    @property
+    def reached_effects(self) -> Effects:
+        """The strongest effects of all that it may run: its skill, its fallback and its checks."""
+        return strongest([self.effects, *(call.bound.reached_effects for call in self.calls())])
+
     def calls(self) -> Iterator[Call]:
         """Yield each call that the step may make: its own, its fallback's and those of its checks."""
         yield self.call
@@ -159,13 +184,7 @@ class Plan:
     @cached_property
     def bound(self) -> list[BoundSkill]:
         """Every skill that a run may use, at any depth."""
-        seen = dict.fromkeys(self.reaches())
-        pending = list(seen)
-        while pending:
-            fresh = [bound for bound in dict.fromkeys(pending.pop().reaches()) if bound not in seen]
-            seen.update(dict.fromkeys(fresh))
-            pending += fresh
-        return list(seen)
+        return _closure(self.reaches())
 
     @cached_property
     def has_probes(self) -> bool:
@@ -195,6 +214,17 @@ class Plan:
         if self.sole:
             counts[self.sole] += 1
         return {name: counts[name] for name in self.steps}
+
+
+def _closure(skills: Iterable[BoundSkill]) -> list[BoundSkill]:
+    """Return these skills and all that they may run, each once."""
+    seen = dict.fromkeys(skills)
+    pending = list(seen)
+    while pending:
+        fresh = [bound for bound in dict.fromkeys(pending.pop().reaches()) if bound not in seen]
+        seen.update(dict.fromkeys(fresh))
+        pending += fresh
+    return list(seen)
 
 
 def steps_read(expressions: Iterable[Expression]) -> tuple[str, ...]:

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 from skillpin.context import Backend, Context
 from skillpin.errors import CheckError
 from skillpin.faults import Fault
+from skillpin.packs.effects import Effects
 
 if TYPE_CHECKING:
     from skillpin.packs.pack import Pack, Skill
@@ -144,6 +145,8 @@ class Implementation:
         codes: Other names for the codes of failed attempts, such as `{"timeout": "MES_SLOW"}`.
         keeps_work: What an attempt has recorded or called is still recalled after a check has rejected its result, so
             that the next attempt continues from there, as an agent does.
+        settings: JSON of what decides its result from outside the pack, such as its model or a service's address.
+            When that changes, earlier results are not reused. Only its hash is recorded. Leave secrets out.
     """
 
     call: Callable[[Json, Attempt], Any]
@@ -155,6 +158,7 @@ class Implementation:
     probe: Callable[[], Awaitable[Iterable[Fault]]] | None = None
     codes: Mapping[str, str] | None = None
     keeps_work: bool = field(default=False, kw_only=True)
+    settings: Any = field(default=None, kw_only=True)
 
     @cached_property
     def is_async(self) -> bool:
@@ -184,6 +188,10 @@ class Kind(ABC):
     def check(self, pack: Pack) -> Iterable[Fault]:
         """Return the faults of a pack as a whole. `check` calls this if the pack has a skill of this kind."""
         return ()
+
+    def effects(self, skill: Skill) -> Effects:
+        """Infer the effects of a skill that states none, from its definition alone."""
+        return "undeclared"
 
     def reach(self, skill: Skill) -> Mapping[str, bool]:
         """Name the files of its pack that can decide a skill's result, without running any. May raise `CheckError`.

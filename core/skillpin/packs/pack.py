@@ -15,8 +15,9 @@ from typing import Any
 from skillpin.errors import CheckError, FaultList, SkillError
 from skillpin.expressions.outcomes import ExpressionError
 from skillpin.expressions.templates import expressions_of, names_read, read_template
-from skillpin.faults import Fault, Severity, choices
+from skillpin.faults import Fault, Severity, choices, has_errors
 from skillpin.packs.controls import Breaker, Check, Example, Policy
+from skillpin.packs.effects import Effects
 from skillpin.packs.interrupts import is_from_signal
 from skillpin.packs.kinds import Implementation, Kind
 from skillpin.packs.snapshot import Snapshot, read_source
@@ -109,6 +110,22 @@ class Skill:
                 raise SkillError(f"`{at[-1]}` of {self.pin}: {error}", "expression") from None
 
         return render
+
+    @property
+    def stated_effects(self) -> Effects | None:
+        """The effects that its author has stated, by `effects` or `at_most_once`."""
+        stated: Effects | None = "writes" if self.policy.at_most_once else self.node.plain("effects")
+        return stated
+
+    @property
+    def own_effects(self) -> Effects:
+        """The effects of its own code: as stated, or else as its kind infers. A project may declare others."""
+        if self.stated_effects:
+            return self.stated_effects
+        if self.kind == "flow":
+            return "none"
+        kind = self.pack.kinds.get(self.kind)
+        return kind.effects(self) if kind and not has_errors(self.faults) else "undeclared"
 
     @property
     def required(self) -> list[Node]:

@@ -12,8 +12,8 @@ from skillpin.packs.pack import Skill
 from skillpin.pins import Pin
 from skillpin.yaml.loader import parse_yaml
 
-# These name the skill, describe it to people, or are its contract. Any other key may change what a call does.
-_PASSIVE_KEYS = {"name", "version", "description", "when", "deprecated", "examples", "inputs", "outputs"}
+# These name the skill, describe it, or are its contract. Any other key may change what a call does.
+_PASSIVE_KEYS = {"name", "version", "description", "when", "deprecated", "examples", "effects", "inputs", "outputs"}
 
 
 def files_of(skill: Skill) -> dict[str, bool]:

@@ -154,6 +154,9 @@ class PackReader:
         if kind == "flow" and node.get("isolation"):
             hint = "Set it on the skills that it uses."
             faults.append(node.key("isolation").fault("bad-value", "a flow cannot be isolated", hint))
+        if policy.at_most_once and node.plain("effects") in ("none", "reads"):
+            message = f"a skill that is `at_most_once` writes, so its effects are not {node.plain('effects')}"
+            faults.append(node.key("effects").fault("bad-value", message, "Remove one of the two keys."))
         if "." in posixpath.dirname(file):
             message = "the folder of a skill may not have a dot in its name"
             faults.append(node.fault("bad-name", message, "Rename it: count_v1."))

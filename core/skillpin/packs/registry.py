@@ -10,6 +10,7 @@ from pathlib import Path
 from skillpin.errors import CheckError
 from skillpin.faults import Fault, choices, has_errors, listed
 from skillpin.packs.changes import bump_of, changes, contract_of, version_after
+from skillpin.packs.effects import Effects, with_declarations
 from skillpin.packs.lock import Lock, LockedPin, LockedSnapshot, short_hashes
 from skillpin.packs.pack import Pack, Skill
 from skillpin.packs.reader import PackReader
@@ -78,6 +79,7 @@ class Registry:
         is_strict: Only what the lock names may run, as with `--locked`.
         is_replay: The lock is a run's own, and outranks even working packs.
         stored: A cache of the snapshots that were read from the store.
+        declared_effects: `effects:` in skillpin.yaml.
     """
 
     found: Mapping[str, Sequence[LazyPack]]
@@ -87,6 +89,7 @@ class Registry:
     is_strict: bool = False
     is_replay: bool = False
     stored: dict[str, Pack] = field(default_factory=dict)
+    declared_effects: Mapping[str, Effects] = field(default_factory=dict)
 
     def packs(self, name: str | None = None, origin: str | None = None) -> list[Pack]:
         """Return the packs of one name or of every name, the working ones before the released ones."""
@@ -116,6 +119,10 @@ class Registry:
     def is_disabled(self, pin: Pin) -> bool:
         """Return whether `disable:` names the pin, its skill or its pack."""
         return not self.disabled.isdisjoint((pin.pack, pin.name, str(pin)))
+
+    def effects_of(self, skill: Skill) -> Effects:
+        """Return the effects of a skill's own code, with what the project declares."""
+        return with_declarations(skill.pin, skill.own_effects, skill.stated_effects, self.declared_effects)
 
     def name_clashes(self, name: str, origin: str | None = None) -> list[Fault]:
         """Return a fault if two working packs, or two released ones, have this name. No second pack may be `std`."""

@@ -33,7 +33,7 @@ class Difference:
 
 def compare(old: Skill, new: Skill) -> Difference:
     """Compare all that two skills can reach, but for their own contracts."""
-    found = _compare_alone(old, new)
+    found = compare_alone(old, new)
     used_before, used_now = skills_of(old), skills_of(new)
     for pin in sorted(used_before.keys() | used_now.keys()):
         inner = _compare_used(pin, used_before.get(pin), used_now.get(pin))
@@ -50,10 +50,10 @@ def _compare_used(pin: Pin, old: Skill | None, new: Skill | None) -> Difference:
     """Compare two versions of a skill that is used. Its contract counts too, and so does its absence."""
     if not old or not new or changes(contract_of(old), contract_of(new)):
         return Difference([str(pin)])
-    return _compare_alone(old, new)
+    return compare_alone(old, new)
 
 
-def _compare_alone(old: Skill, new: Skill) -> Difference:
+def compare_alone(old: Skill, new: Skill) -> Difference:
     """Compare the files and the keys of two skills, leaving aside the skills that they use."""
     if (old.pack.digest, old.file) == (new.pack.digest, new.file):
         return Difference()

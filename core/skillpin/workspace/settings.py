@@ -11,6 +11,7 @@ from skillpin.expressions.outcomes import ExpressionError
 from skillpin.expressions.templates import Template, expressions_of, read_template
 from skillpin.faults import Fault, has_errors
 from skillpin.masking.secrets import Secrets
+from skillpin.packs.effects import Effects
 from skillpin.packs.lock import LOCK_FILE
 from skillpin.values import NotJsonError, freeze
 from skillpin.yaml import file_schemas
@@ -58,6 +59,11 @@ class Settings:
     def isolated(self) -> dict[str, str]:
         """The requirement or the path of each pack that runs in an environment of its own."""
         return {name: what for name, what in (self.data.get("isolate") or {}).items() if not name.startswith("x-")}
+
+    @property
+    def effects(self) -> dict[str, Effects]:
+        """The effects that the project declares for packs, skills and pins."""
+        return {name: what for name, what in (self.data.get("effects") or {}).items() if not name.startswith("x-")}
 
 
 def read_settings(root: Path, sections: dict[str, Any]) -> Settings:

@@ -58,7 +58,14 @@ class Workspace:
     ) -> "Workspace":
         """Return the first workspace of a project. With `is_strict`, only the lock counts."""
         reader = _new_reader(root, plugins, settings, store, topics)
-        registry = Registry({}, reader, read_lock(root), disabled=settings.disabled, is_strict=is_strict)
+        registry = Registry(
+            {},
+            reader,
+            read_lock(root),
+            disabled=settings.disabled,
+            is_strict=is_strict,
+            declared_effects=settings.effects,
+        )
         return cls(root, plugins, settings, registry, points=plugins.entry_points, topics=topics).choosing(())
 
     def choosing(self, folders: Iterable[Path]) -> "Workspace":
@@ -75,7 +82,7 @@ class Workspace:
         if any(settings.data.get(key) != self.settings.data.get(key) for key in self.plugins.sections()):
             reader = _new_reader(self.root, self.plugins, settings, self.store, self.topics)
             reader.in_place = self.registry.reader.in_place
-        registry = replace(self.registry, reader=reader, disabled=settings.disabled)
+        registry = replace(self.registry, reader=reader, disabled=settings.disabled, declared_effects=settings.effects)
         return replace(self, settings=settings, registry=registry)
 
     @property

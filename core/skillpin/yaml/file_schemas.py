@@ -82,6 +82,10 @@ _POLICY = {
     "timeout": {**_DURATION, "description": "The most time for one attempt, such as 30s."},
     "at_most_once": _typed("boolean", "true: after a crash, ask before running it again."),
 }
+_EFFECTS = {
+    "enum": ["none", "reads", "writes"],
+    "description": "none: the result follows from the inputs. reads: it changes nothing. writes: it changes something.",
+}
 _BUDGET = mapping("The most that models may use in one run of it, as {tokens: 20000}.", ("tokens",), tokens=_COUNT)
 _FALLBACK = mapping("{uses: pin}, {outputs: {...}} or keep.", uses=_PIN, outputs=_by_name("Outputs by name."))
 _EXAMPLE = {
@@ -217,6 +221,7 @@ def skill(kinds: dict[str, Json]) -> Json:
         when=_typed("string", "When to use the skill; shown to planners and clients."),
         inputs=_by_name("Fields by name.", _FIELD),
         outputs=_by_name("Fields by name.", _FIELD),
+        effects=_EFFECTS,
         checks=_CHECKS,
         examples=_list_of("Inputs with the results to expect, as a list.", mapping("An example.", **_EXAMPLE)),
         requires=_one_or_more("The pins that it may call through its Context."),
@@ -249,5 +254,6 @@ def project(sections: dict[str, Json]) -> Json:
             "Packs that run in an environment of their own.", _typed("string", "A requirement or a path.")
         ),
         disable=_one_or_more("Packs (mes), skills (mes/query) or pins that are switched off."),
+        effects=_by_name("The effects of other people's packs (mes), skills (mes/query) or pins.", _EFFECTS),
     )
     return {**schema, "properties": {**schema["properties"], **sections}}
