@@ -2,6 +2,7 @@ name: audit
 version: 1.0.0
 description: Hold a letter and its remedy to the order and the policy. It calls no model, and never sees the email.
 python: audit.py:audit
+effects: none
 inputs:
   body: string
   remedy: Remedy

@@ -2,6 +2,7 @@ name: compose
 version: 1.0.0
 description: Make the whole letter, to the customer on record, with the remedy in fixed words and the sources cited.
 python: compose.py:compose
+effects: none
 inputs:
   body: string
   remedy: Remedy

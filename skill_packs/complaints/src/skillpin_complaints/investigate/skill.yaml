@@ -2,6 +2,7 @@ name: investigate
 version: 1.0.0
 description: Gather the order, its shipping, its batches and the policy. A failure has the evidence so far in its data.
 python: investigate.py:investigate
+effects: none
 requires:
   - complaints/order@1.0.0
   - complaints/shipment@1.0.0

@@ -2,6 +2,7 @@ name: read
 version: 1.0.0
 description: Read an email, as a mail program saves it or as plain text.
 python: read.py:read
+effects: reads
 inputs:
   path: {type: string, description: "An .eml file, or UTF-8 text."}
 outputs:

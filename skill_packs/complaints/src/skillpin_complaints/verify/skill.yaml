@@ -2,6 +2,7 @@ name: verify
 version: 1.0.0
 description: Check that the numbers and quotes on event cards really occur in the email.
 python: verify.py:verify
+effects: none
 inputs:
   text: string
   cards: Card[]

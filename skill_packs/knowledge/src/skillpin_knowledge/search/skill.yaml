@@ -3,6 +3,7 @@ version: 1.0.0
 description: Find the passages that best match a query in a folder of documents. Expired documents are never returned.
 when: An answer must rest on policies, manuals or notes that are still in force.
 python: search.py:search
+effects: reads
 inputs:
   folder: {type: string, description: "A folder of Markdown and text files, at any depth."}
   query: {type: string, description: Words or a question.}

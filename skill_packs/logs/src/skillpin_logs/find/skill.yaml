@@ -2,6 +2,7 @@ name: find
 version: 1.0.0
 description: Find the log files at a path, with their present sizes.
 python: find.py:find
+effects: reads
 inputs:
   path: {type: string, description: "A file, or a folder to search at any depth."}
 outputs:

@@ -2,6 +2,7 @@ name: merge
 version: 1.0.0
 description: Add up the counts of several log files.
 python: merge.py:merge
+effects: none
 inputs:
   parts: Counts[]
 outputs:

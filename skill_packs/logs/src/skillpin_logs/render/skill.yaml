@@ -2,6 +2,7 @@ name: render
 version: 1.0.0
 description: Write the counts of a log as Markdown.
 python: render.py:render
+effects: none
 inputs:
   counts: Counts
   skipped: {type: "string[]", default: [], description: Files to name as not read.}

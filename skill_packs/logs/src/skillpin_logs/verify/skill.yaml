@@ -2,6 +2,7 @@ name: verify
 version: 1.0.0
 description: Count the lines of log files again. Fail if the counts differ, or if under 95% were parsed.
 python: verify.py:verify
+effects: reads
 inputs:
   files: File[]
   counts: Counts

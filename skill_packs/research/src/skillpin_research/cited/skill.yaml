@@ -2,6 +2,7 @@ name: cited
 version: 1.0.0
 description: Check that each point cites real findings, and has only figures that their quotes have.
 python: cited.py:cited
+effects: none
 inputs:
   points: Point[]
   findings: Finding[]

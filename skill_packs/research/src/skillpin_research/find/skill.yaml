@@ -2,6 +2,7 @@ name: find
 version: 1.0.0
 description: List the files in a folder of reports, at any depth.
 python: find.py:find
+effects: reads
 inputs:
   folder: string
 outputs:

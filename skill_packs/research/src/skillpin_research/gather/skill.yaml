@@ -2,6 +2,7 @@ name: gather
 version: 1.0.0
 description: Number the findings, divide them into batches for the writer, and name the searches that fell short.
 python: gather.py:gather
+effects: none
 inputs:
   found: Found[]
   failures: {type: object, additionalProperties: "Failure[]", description: By kind.}

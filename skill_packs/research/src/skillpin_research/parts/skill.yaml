@@ -2,6 +2,7 @@ name: parts
 version: 1.0.0
 description: Put the parts of all reports in one list, and name the reports that could not be read.
 python: parts.py:parts
+effects: none
 inputs:
   reports:
     type: array

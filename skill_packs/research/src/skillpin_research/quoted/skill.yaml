@@ -2,6 +2,7 @@ name: quoted
 version: 1.0.0
 description: Check that each quote is in a text, and each figure of a claim in its quote.
 python: quoted.py:quoted
+effects: none
 inputs:
   claims: Claim[]
   text: string

@@ -2,6 +2,7 @@ name: read
 version: 1.0.0
 description: Read a report in text, Markdown or PDF, and divide all of it into parts.
 python: read.py:read
+effects: reads
 isolation: process  # A damaged PDF can keep its reader busy for ever, and only a process can be stopped.
 timeout: 5m
 requires: [std/chunk@1.0.0]

@@ -2,6 +2,7 @@ name: render
 version: 1.0.0
 description: Write the summary, every finding, the sources and the gaps as Markdown.
 python: render.py:render
+effects: none
 inputs:
   findings: Finding[]
   summaries: {type: array, items: "Point[]", description: For each batch that has one.}

@@ -2,6 +2,7 @@ name: sift
 version: 1.0.0
 description: Add the claims that a part bears out to the earlier ones, and count the rest.
 python: sift.py:sift
+effects: none
 inputs:
   kind: Kind
   part: Part

@@ -3,6 +3,7 @@ version: 1.0.0
 description: Report sales by week and by region, exact to the cent.
 when: You have a CSV with the date, region and amount of each sale.
 python: report.py:report
+effects: reads
 inputs:
   path: {type: string, description: "A CSV file with the columns date, region and amount."}
   date_order: {type: string, enum: [dmy, mdy, ymd], default: null, description: "How to read 03/04/2026, if the file does not show it."}

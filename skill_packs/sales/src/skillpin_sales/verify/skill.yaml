@@ -2,6 +2,7 @@ name: verify
 version: 1.0.0
 description: Add up a CSV of sales again, by other means than the report's, and say whether its figures hold.
 python: verify.py:verify
+effects: reads
 inputs:
   path: string
   rows: integer

@@ -2,6 +2,7 @@ name: ask
 version: 1.0.0
 description: Ask a person, and pause the run until there is an answer.
 python: ask.py:ask
+effects: none
 inputs:
   question: string
   schema: {type: [object, string], default: string, description: "What the answer must fit: a JSON Schema, or a type's name."}

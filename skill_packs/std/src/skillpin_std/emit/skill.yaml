@@ -2,6 +2,7 @@ name: emit
 version: 1.0.0
 description: Publish an event, which starts the flows whose `on` names its type.
 emit: true
+effects: writes
 retry: 3
 timeout: 30s
 inputs:

@@ -2,6 +2,7 @@ name: read_lines
 version: 1.0.0
 description: Read the lines of a UTF-8 text file.
 python: ../files.py:read_lines
+effects: reads
 inputs:
   path: string
 outputs:

@@ -2,6 +2,7 @@ name: read_text
 version: 1.0.0
 description: Read a UTF-8 text file.
 python: ../files.py:read_text
+effects: reads
 inputs:
   path: string
 outputs:

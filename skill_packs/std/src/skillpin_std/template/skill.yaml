@@ -2,6 +2,7 @@ name: template
 version: 1.0.0
 description: Fill a Jinja2 template with values.
 python: template.py:template
+effects: none
 inputs:
   template: string
   values: {type: object, default: {}}

@@ -2,6 +2,7 @@ name: cited
 version: 1.0.0
 description: Check that each highlight cites real changes, and has only numbers that they have.
 python: cited.py:cited
+effects: none
 inputs:
   highlights: Highlight[]
   changes: Change[]

@@ -2,6 +2,7 @@ name: render
 version: 1.0.0
 description: Count a week's commits, and write them and their highlights as Markdown.
 python: render.py:render
+effects: none
 inputs:
   week: Week
   commits: Commit[]

@@ -2,6 +2,7 @@ name: summary
 version: 1.0.0
 description: Ask the agent `summariser` for the highlights of some changes.
 a2a: {agent: summariser, skill: weekly__summarise, version: 1.0.0}
+effects: reads
 inputs:
   changes: Change[]
 outputs:

@@ -2,6 +2,7 @@ name: week
 version: 1.0.0
 description: Work out the first and the last second of a week.
 python: week.py:week
+effects: none
 inputs:
   week: {type: string, default: null, description: "2026-W50, or a day in it. By default the week before `now`."}
   timezone: string
