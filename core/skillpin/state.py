@@ -132,6 +132,8 @@ class StepState(FlowState, total=False):
     """How many workers an engine has lost while they ran the step."""
     logs: list[LogLine]
     """The last lines that the skill logged."""
+    masked: bool
+    """A secret was masked in its recorded inputs, so they are not the ones that it had."""
 
     # Checks and the fallback
     failed_checks: list[str]

@@ -303,6 +303,8 @@ class ContextBackend:
 
         constants: dict[str, Template] = {name: Constant(bound.skill.node, value) for name, value in given.items()}
         path = frame.prefix + self._unique(f"{role}-{fingerprint([bound.pin, given])}")
+        if self._ports.replay:
+            path = self._ports.replay.path_of_call(path, bound, given)
         if role == "call":
             await self._guard_against_repeat(bound, frame.prefix, path)
         record = await self._steps.run_step(PlannedStep.alone(bound, constants, policy), {}, path, frame)

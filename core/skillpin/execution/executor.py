@@ -36,8 +36,9 @@ class LocalClock:
 class LocalExecutor:
     """The `Executor` of a project. All its runs share it, and so the limits of its skills."""
 
-    def __init__(self, now: Callable[[], float] = time.monotonic) -> None:
+    def __init__(self, now: Callable[[], float] = time.monotonic, *, has_breakers: bool = True) -> None:
         self._now = now
+        self._has_breakers = has_breakers
         self._threads = ThreadPool()
         self._limiters: dict[object, Limiter] = {}
         self._abandoned: dict[str, Job] = {}  # By idempotency key.
@@ -45,7 +46,8 @@ class LocalExecutor:
 
     def guard(self, bound: BoundSkill) -> AbstractAsyncContextManager[None] | None:
         """Return what an attempt must hold, if the skill has a `concurrency`, a `breaker` or a gate."""
-        concurrency, breaker, gate = bound.skill.concurrency, bound.skill.breaker, None
+        concurrency, gate = bound.skill.concurrency, None
+        breaker = bound.skill.breaker if self._has_breakers else None
         if bound.implementation:
             concurrency = concurrency or bound.implementation.concurrency
             gate = bound.implementation.gate

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 from skillpin import limits
@@ -53,7 +54,9 @@ class Loop:
                 await self._steps.approve(self._planned, self._scope, record, inputs)
             self._start(record, indexes)
             below = replace(self._frame, prefix="", parent_attempt=record.attempts, warnings=[], stop=None)
-            await WorkerPool(lambda: self._work(below), self._step.concurrency).run(self._total)
+            if self._steps.ports.replay:
+                await self._run_regardless(self._steps.ports.replay.items_begun(self._path), below)
+            await WorkerPool(lambda: self._work(self._indexes_left, below), self._step.concurrency).run(self._total)
             self._conclude(record)
         except STEP_ENDINGS as problem:
             await self._steps.end(record, self._frame, problem)
@@ -133,10 +136,15 @@ class Loop:
         record.warnings.clear()
         self._steps.ports.recorder.note(record)
 
-    async def _work(self, frame: Frame) -> None:
+    async def _run_regardless(self, count: int, frame: Frame) -> None:
+        """Run the next so many items, however many of them fail."""
+        indexes = islice(self._indexes_left, count)
+        await WorkerPool(lambda: self._work(indexes, frame, may_stop=False), self._step.concurrency).run(count)
+
+    async def _work(self, indexes: Iterator[int], frame: Frame, *, may_stop: bool = True) -> None:
         """Run items until none is left. All workers take them from one iterator."""
-        for index in self._indexes_left:
-            if self._has_too_many_failures() and not self._step.continues_on_failure:
+        for index in indexes:
+            if self._has_too_many_failures() and may_stop and not self._step.continues_on_failure:
                 return
             record = await self._steps.run_step(self._planned, self._scope_of(index), f"{self._path}[{index}]", frame)
             if record.error:

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol
 
 from skillpin.execution.rejected import RejectedWork
-from skillpin.flows.plan import BoundSkill, PlannedStep
+from skillpin.expressions.templates import Scope
+from skillpin.flows.plan import BoundSkill, Plan, PlannedStep
 from skillpin.masking.secrets import Secrets
 from skillpin.packs.kinds import Attempt
 from skillpin.records import Json, StepRecord
@@ -110,6 +111,22 @@ class Frame:
     rejected: RejectedWork | None = None
 
 
+class Replay(Protocol):
+    """Makes a run follow a recorded one. It decides which steps run, and which take their recorded results."""
+
+    def order(self, plan: Plan, prefix: str) -> Plan:
+        """Return the plan of the flow whose steps have this prefix, so that a failure stops what it stopped then."""
+
+    def items_begun(self, path: str) -> int:
+        """Return how many items of a loop begin whatever fails, since they did then."""
+
+    def path_of_call(self, path: str, bound: BoundSkill, inputs: Json) -> str:
+        """Return the path of the recorded call that a call stands for. Return its own `path` if there is none."""
+
+    def execute(self, planned: PlannedStep, scope: Scope, record: StepRecord, frame: Frame) -> Awaitable[None]:
+        """Do what `StepExecution.run` does: set the record's outputs, or raise what ends the step without any."""
+
+
 Delegate = Callable[[PlannedStep, StepRecord, Frame], Awaitable[Json]]
 
 
@@ -126,6 +143,7 @@ class Ports:
         delegate: For engines: has an attempt made on a worker, and gives its outputs. It raises `SkillError`, `Paused`
             or `WorkerLostError`.
         rules: The value of `RULES` when the run's current driver began.
+        replay: Set if the run is the replay of a recorded one.
     """
 
     run_id: str
@@ -141,3 +159,4 @@ class Ports:
     is_trial: bool = False
     delegate: Delegate | None = None
     rules: int = RULES
+    replay: Replay | None = None

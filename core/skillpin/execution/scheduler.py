@@ -42,6 +42,8 @@ class Scheduler:
             Paused: A step waits for an answer, and nothing else can run.
         """
         flow, clock = plan.definition, self._ports.clock
+        if self._ports.replay:
+            plan = self._ports.replay.order(plan, frame.prefix)
         if flow.budget:
             frame = replace(frame, budgets=(*frame.budgets, Budget(frame.prefix, flow.budget, flow.name)))
         if flow.timeout is None or frame.stop:

@@ -55,7 +55,10 @@ class StepRunner:
             if is_declared_step and step.approve and not record.state_or_empty.get("round"):
                 _, inputs = execution.prepare_round()
                 await self.approve(planned, scope, record, inputs)
-            await execution.run()
+            if self.ports.replay:
+                await self.ports.replay.execute(planned, scope, record, frame)
+            else:
+                await execution.run()
         except STEP_ENDINGS as problem:
             await self.end(record, frame, problem)
         else:

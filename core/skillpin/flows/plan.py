@@ -58,14 +58,17 @@ class BoundSkill:
     @cached_property
     def reaches_at_most_once(self) -> bool:
         """Whether it is `at_most_once`, or may run a step or a skill that is."""
-        steps = (planned for bound in self.reachable if bound.plan for planned in bound.plan.steps.values())
-        return any(each.policy.at_most_once for each in (*self.reachable, *steps))
+        policies = [bound.policy for bound in self.reachable] + [step.policy for step in self._reachable_steps()]
+        return any(policy.at_most_once for policy in policies)
 
     @cached_property
     def reached_effects(self) -> Effects:
         """The strongest effects of its own code, and of every step and skill that it may run."""
-        steps = (planned for bound in self.reachable if bound.plan for planned in bound.plan.steps.values())
-        return strongest(each.effects for each in (*self.reachable, *steps))
+        of_skills = strongest(bound.effects for bound in self.reachable)
+        return strongest([of_skills, *(step.effects for step in self._reachable_steps())])
+
+    def _reachable_steps(self) -> Iterator[PlannedStep]:
+        return (planned for bound in self.reachable if bound.plan for planned in bound.plan.steps.values())
 
     @cached_property
     def settings_hash(self) -> str | None:

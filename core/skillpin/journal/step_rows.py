@@ -18,6 +18,7 @@ def encode_step(record: StepRecord, secrets: Secrets, blobs: dict[str, bytes]) -
         if inputs_text and secrets.are_in(inputs_text):
             inputs = secrets.mask(inputs)
             inputs_text = to_json(inputs)
+            state = {**record.state_or_empty, "masked": True}
         if state and secrets.are_in(to_json(state)):
             state = secrets.mask(state)
     return StepRow(

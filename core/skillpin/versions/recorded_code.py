@@ -45,6 +45,7 @@ class RecordedCode:
         self._registry = registry
         self._program = program
         self._verdicts: dict[tuple[str, str, BoundSkill], Verdict] = {}
+        self._effects: dict[str, Effects] = {}
 
     def judge(self, uses: str, digest: str, bound: BoundSkill) -> Verdict:
         """Compare today's skill with that of a recorded step, given the step's `uses` and `digest`."""
@@ -53,6 +54,13 @@ class RecordedCode:
             self._verdicts[key] = self._judge(Pin.parse(uses) or bound.skill.pin, digest, bound)
         return self._verdicts[key]
 
+    def effects_of(self, uses: str, digest: str) -> Effects:
+        """Return the effects of a recorded step's skill, under the project's declarations of today."""
+        key = f"{digest} {uses}"
+        if key not in self._effects:
+            self._effects[key] = self._old_effects(Pin.parse(uses) or Pin("", "", ""), digest)
+        return self._effects[key]
+
     @cached_property
     def _lock(self) -> Lock:
         return Lock.from_json(self._program["lock"])
@@ -60,24 +68,28 @@ class RecordedCode:
     def _judge(self, pin: Pin, digest: str, bound: BoundSkill) -> Verdict:
         new = bound.skill
         if pin.pack == "std":  # It is locked by contract alone, so one version means the same in every release.
-            return Verdict(None if pin == new.pin else f"it was {pin}", bound.effects)
+            return Verdict(None if pin == new.pin else f"it was {pin}", self.effects_of(str(pin), digest))
         old = new if (pin, digest) == (new.pin, new.pack.digest) else self._old_skill(pin, digest)
         facts: SkillFacts | None = self._program.get("skills", {}).get(f"{digest} {pin}")
         change = _compare_skills(old, new) if old else self._compare_hashes(digest, new)
         change = change or self._compare_libraries(digest, new)
         if not change and facts and facts["settings"] != bound.settings_hash:
             change = "its settings changed"
-        return Verdict(change, self._old_effects(pin, old, facts))
+        return Verdict(change, self.effects_of(str(pin), digest))
 
     def _old_skill(self, pin: Pin, digest: str) -> Skill | None:
         """Return the recorded skill, if its snapshot is still installed or stored. This runs none of its code."""
+        if pin.pack == "std":
+            return next((pack.skills.get(pin) for pack in self._registry.packs("std")), None)
         if digest in self._lock.snapshots:
             with suppress(CheckError):
                 return self._registry.locked_pack(self._lock.snapshots[digest], Fault).skills.get(pin)
         return None
 
-    def _old_effects(self, pin: Pin, old: Skill | None, facts: SkillFacts | None) -> Effects:
+    def _old_effects(self, pin: Pin, digest: str) -> Effects:
         declarations = self._registry.declared_effects
+        facts: SkillFacts | None = self._program.get("skills", {}).get(f"{digest} {pin}")
+        old = self._old_skill(pin, digest)
         if old:
             return self._registry.effects_of(old)
         if facts:
