@@ -5,6 +5,7 @@ from hypothesis import HealthCheck, settings
 
 from kit import Environment, Folder
 from scripted import ScriptedModel
+from sites import Site
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -50,3 +51,12 @@ def model(project):
         project.write("skillpin.yaml", server.settings())
         yield server
         server.shutdown()
+
+
+@pytest.fixture
+def site(tmp_path, monkeypatch):
+    """A folder of installed distributions, on the path of this process."""
+    folder = Site(tmp_path / "site")
+    monkeypatch.syspath_prepend(folder.path)
+    yield folder
+    folder.restart()

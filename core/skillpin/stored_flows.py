@@ -9,7 +9,7 @@ from skillpin.errors import CheckError
 from skillpin.faults import has_errors, listed
 from skillpin.flows.flow import Flow
 from skillpin.journal.reader import StoredRun
-from skillpin.packs.discovery import installed_libraries
+from skillpin.packs.installed import installed, normalise
 from skillpin.packs.lock import Lock
 from skillpin.state import RunWarning
 from skillpin.workspace.workspace import Workspace
@@ -77,10 +77,10 @@ def _library_changes(workspace: Workspace, stored: StoredRun, original: Flow) ->
     """Describe each library whose version has changed. Packs do not count, since the run has their snapshots."""
     packs = [point.dist.name for point in workspace.points if point.group == "skillpin.packs" and point.dist]
     packs += [snapshot.distribution or "" for snapshot in original.registry.lock.snapshots.values()]
-    ignored = {name.lower().replace("-", "_") for name in packs}
-    installed = installed_libraries()
+    ignored = set(map(normalise, packs))
+    now = installed().in_use
     return [
-        f"{name} {version} -> {installed.get(name, 'none')}"
+        f"{name} {version} -> {now.get(normalise(name), 'none')}"
         for name, version in stored.program["libraries"].items()
-        if installed.get(name) != version and name not in ignored
+        if now.get(normalise(name)) != version and normalise(name) not in ignored
     ]

@@ -9,8 +9,8 @@ from typing import Any, TypedDict
 from skillpin.faults import in_order
 from skillpin.flows.compiler import Compiler
 from skillpin.flows.plan import BoundSkill, Plan
-from skillpin.packs.discovery import installed_libraries
 from skillpin.packs.effects import Effects, strongest
+from skillpin.packs.installed import installed
 from skillpin.packs.lock import Lock
 from skillpin.packs.pack import Skill
 from skillpin.schemas.schema import Schema
@@ -46,6 +46,7 @@ class Flow:
         self.faults = in_order(compiler.faults)
         self.resolved = list(compiler.resolved.values())
         self.registry = compiler.registry
+        self.installed = installed()
         self.name = plan.definition.name
         self.description = plan.definition.description
         self.inputs = plan.definition.inputs
@@ -121,7 +122,7 @@ class Flow:
             "source": self.plan.definition.node.document.text if self.path else None,
             "steps": self.steps,
             "lock": Lock().plus([*self.skills, *self.resolved], self.registry.lock).to_json(),
-            "libraries": installed_libraries(),
+            "libraries": {name.replace("-", "_"): version for name, version in self.installed.in_use.items()},
             "defaults": self.inputs.defaults,
             "graphs": {"": _graph(self.plan), **graphs},
             "skills": {f"{bound.skill.pack.digest} {bound.pin}": _facts(bound) for bound in self.plan.bound},

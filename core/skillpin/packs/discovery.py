@@ -40,18 +40,6 @@ def entry_points() -> list[EntryPoint]:
     return found
 
 
-def installed_libraries() -> dict[str, str]:
-    """Return the version of each distribution on the path, from the names of their folders."""
-    found: dict[str, str] = {}
-    for entry in sys.path:
-        with suppress(OSError):
-            for folder in sorted(os.listdir(entry)):
-                if folder.endswith(".dist-info") and not folder.startswith("~"):
-                    name, _, version = folder.removesuffix(".dist-info").partition("-")
-                    found.setdefault(name.lower(), version)
-    return found
-
-
 def _metadata(point: EntryPoint, key: str) -> list[str]:
     """Return the values of one header of a distribution's metadata."""
     assert point.dist

@@ -174,12 +174,14 @@ class Kind(ABC):
         schema: The JSON Schema of that key's value.
         options: Further keys of skill.yaml that the kind reads, each with its schema.
         pin_options: Those of the `options` that list pins which the skill may call, as `requires` does.
+        imports_pack: Whether it may run Python from the pack. If not, the pack's libraries do not bear on its skills.
     """
 
     key: ClassVar[str]
     schema: ClassVar[Json] = {}
     options: ClassVar[dict[str, Json]] = {}
     pin_options: ClassVar[tuple[str, ...]] = ()
+    imports_pack: ClassVar[bool] = True
 
     @abstractmethod
     def load(self, skill: Skill) -> Implementation:

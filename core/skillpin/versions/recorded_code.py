@@ -11,6 +11,8 @@ from skillpin.flows.plan import BoundSkill
 from skillpin.packs.changes import changes, contract_of
 from skillpin.packs.discovery import PACK_FILES
 from skillpin.packs.effects import Effects, with_declarations
+from skillpin.packs.installed import normalise
+from skillpin.packs.libraries import libraries_of
 from skillpin.packs.lock import Lock, short_hashes
 from skillpin.packs.pack import Skill
 from skillpin.packs.reach import files_of
@@ -108,10 +110,21 @@ class RecordedCode:
         return f"it may use {listed(changed, _MAX_NAMED)}, which changed" if changed else None
 
     def _compare_libraries(self, digest: str, new: Skill) -> str | None:
-        locked = self._lock.snapshots.get(digest)
-        before = (locked and locked.libraries) or {}
-        changed = differences(before, new.pack.source.libraries or {})
+        """Compare the libraries that a skill can reach today with the versions that the recorded step ran on."""
+        before = self._recorded_libraries(digest)
+        changed = [
+            f"{name} {before.get(name, 'none')} -> {version}"
+            for name, version in libraries_of(new).items()
+            if before.get(name) != version
+        ]
         return f"its libraries changed: {listed(changed, _MAX_NAMED)}" if changed else None
+
+    def _recorded_libraries(self, digest: str) -> dict[str, str]:
+        """Return the versions in the environment in which a snapshot ran."""
+        locked = self._lock.snapshots.get(digest)
+        if locked and locked.libraries is not None:
+            return locked.libraries
+        return {normalise(name): version for name, version in self._program["libraries"].items()}
 
 
 def _compare_skills(old: Skill, new: Skill) -> str | None:

@@ -19,6 +19,7 @@ class EmitKind(skillpin.Kind):
 
     key = "emit"
     schema: ClassVar[dict[str, Any]] = {"const": True, "description": "For std/emit alone."}
+    imports_pack = False
 
     def __init__(self, settings: Mapping[str, Any], topics: skillpin.Topics) -> None:
         self._settings = settings

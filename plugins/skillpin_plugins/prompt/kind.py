@@ -26,6 +26,7 @@ class PromptKind(skillpin.Kind):
         "max_result": {"type": "integer", "minimum": 1, "description": "Characters of a tool's result that it sees."},
     }
     pin_options = ("tools",)
+    imports_pack = False
 
     def __init__(self, settings: Mapping[str, Any]) -> None:
         # All skills share one object for each model, since that object enforces its concurrency and its rate.

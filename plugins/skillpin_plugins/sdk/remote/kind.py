@@ -79,6 +79,7 @@ class RemoteKind(skillpin.Kind):
     """
 
     options: ClassVar[dict[str, Json]] = OPTIONS
+    imports_pack = False
     example: ClassVar[str] = "url: https://example.org"
 
     def __init__(self, settings: Mapping[str, Any]) -> None:
