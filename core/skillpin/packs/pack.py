@@ -18,6 +18,7 @@ from skillpin.expressions.templates import expressions_of, names_read, read_temp
 from skillpin.faults import Fault, Severity, choices, has_errors
 from skillpin.packs.controls import Breaker, Check, Example, Policy
 from skillpin.packs.effects import Effects
+from skillpin.packs.installed import installed
 from skillpin.packs.interrupts import is_from_signal
 from skillpin.packs.kinds import Implementation, Kind
 from skillpin.packs.snapshot import Snapshot, read_source
@@ -261,6 +262,7 @@ class Pack:
         return loaded
 
     def _load(self, skill: Skill) -> Implementation:
+        installed()  # Notes the versions that the imports below will get.
         try:
             with importing() as code:
                 loaded = self.kinds[skill.kind].load(skill)
