@@ -11,6 +11,7 @@ from skillpin.errors import CheckError, FaultList
 from skillpin.expressions.templates import expressions_of, input_reference, names_read
 from skillpin.faults import Fault, has_errors
 from skillpin.flows import typecheck
+from skillpin.flows.cacheable import cache_faults
 from skillpin.flows.definition import Definition, Step, read_flow
 from skillpin.flows.names import ANY, EVENT, RUN, Inferred, Names, Variable, outputs_of
 from skillpin.flows.order import read_order
@@ -55,6 +56,7 @@ class Compiler:
         """Return the plan of a flow file."""
         flow = read_flow(node, self._extensions.flow_schema, self.faults)
         plan = self._plan(flow, owner=None)
+        self.faults += cache_faults(self.bound.values(), plan.steps.values())
         typecheck.check_examples(flow.examples, plan, self.faults)
         trigger = flow.on
         if trigger and trigger.given is not None:
@@ -66,6 +68,7 @@ class Compiler:
         """Return a plan of one step, which runs the skill on the run's inputs."""
         inputs = {field: input_reference(skill.node, field) for field in skill.inputs.names}
         planned = PlannedStep.alone(self.bind(skill), inputs)
+        self.faults += cache_faults(self.bound.values())
         name = planned.step.id
         flow = Definition(
             skill.node,

@@ -55,6 +55,7 @@ class Policy:
     retry: Retry | None = None
     timeout: float | None = None
     at_most_once: bool | None = None
+    cache: float | None = None  # Seconds. 0 is `cache: false`.
 
     def over(self, default: "Policy") -> "Policy":
         """Return this policy, with what it does not set taken from `default`."""
@@ -62,6 +63,7 @@ class Policy:
             retry=self.retry or default.retry,
             timeout=self.timeout or default.timeout,
             at_most_once=default.at_most_once if self.at_most_once is None else self.at_most_once,
+            cache=default.cache if self.cache is None else self.cache,
         )
 
 
@@ -132,10 +134,15 @@ def read_checks(owner: Node, faults: list[Fault]) -> tuple[Check, ...]:
 
 
 def read_policy(owner: Node, faults: list[Fault]) -> Policy:
-    """Read the `retry`, `timeout` and `at_most_once` of a skill or a step."""
+    """Read the `retry`, `timeout`, `at_most_once` and `cache` of a skill or a step."""
     for key in ("backoff", "max_backoff"):
         read_duration(owner.get("retry"), key, faults, may_be_zero=True)
-    return Policy(retry_of(owner.plain("retry")), read_duration(owner, "timeout", faults), owner.plain("at_most_once"))
+    return Policy(
+        retry=retry_of(owner.plain("retry")),
+        timeout=read_duration(owner, "timeout", faults),
+        at_most_once=owner.plain("at_most_once"),
+        cache=0 if owner.plain("cache") is False else read_duration(owner, "cache", faults),
+    )
 
 
 def retry_of(value: int | Mapping[str, Any] | None) -> Retry | None:

@@ -14,6 +14,7 @@ from skillpin.yaml.loader import parse_yaml
 
 # These name the skill, describe it, or are its contract. Any other key may change what a call does.
 _PASSIVE_KEYS = {"name", "version", "description", "when", "deprecated", "examples", "effects", "inputs", "outputs"}
+_PASSIVE_KEYS |= {"cache"}  # It decides whether a call is made, and not what the call does.
 
 
 def files_of(skill: Skill) -> dict[str, bool]:

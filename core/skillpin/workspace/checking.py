@@ -6,6 +6,7 @@ from pathlib import Path
 
 from skillpin.errors import CheckError
 from skillpin.faults import Fault, nearest
+from skillpin.flows.cacheable import cache_faults
 from skillpin.flows.compiler import Compiler
 from skillpin.flows.probing import probe_now
 from skillpin.packs.discovery import folder_pack, is_pack, pack_folders
@@ -126,6 +127,7 @@ def check_packs(
                     compiler.bind(skill)
             of_kinds = (fault for kind in pack.kinds_in_use() for fault in kind.check(pack))
             compiler.faults += [with_owner(fault, pack.source) for fault in of_kinds]
+        compiler.faults += cache_faults(compiler.bound.values())
     except CheckError as too_many:
         return too_many.faults
     if not probes:

@@ -81,6 +81,10 @@ _POLICY = {
     "retry": {**_RETRY, "type": ["integer", "object"], "minimum": 1},
     "timeout": {**_DURATION, "description": "The most time for one attempt, such as 30s."},
     "at_most_once": _typed("boolean", "true: after a crash, ask before running it again."),
+    "cache": _typed(
+        ["string", "number", "boolean"],
+        "How long a result is reused for the same inputs and code, such as 7d; or false.",
+    ),
 }
 _EFFECTS = {
     "enum": ["none", "reads", "writes"],
