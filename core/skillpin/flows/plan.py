@@ -17,6 +17,7 @@ from skillpin.packs.effects import Effects, strongest
 from skillpin.packs.extensions import Middleware
 from skillpin.packs.kinds import Implementation
 from skillpin.packs.pack import Skill
+from skillpin.packs.reach import shown_by
 from skillpin.schemas.schema import Schema
 
 
@@ -72,10 +73,17 @@ class BoundSkill:
 
     @cached_property
     def settings_hash(self) -> str | None:
-        """A hash of its implementation's `settings`, or None if it has none."""
+        """A hash of what decides its result from outside its pack, or None if nothing does.
+
+        That is its implementation's `settings`, and what it is shown of the skills of other packs.
+        """
         if not self.implementation or self.implementation.settings is None:
             return None
-        return hashlib.sha256(json.dumps(self.implementation.settings, sort_keys=True).encode()).hexdigest()
+        settings = self.implementation.settings
+        outside = [bound.skill for bound in self.requires.values() if bound.skill.pack is not self.skill.pack]
+        if outside:
+            settings = [settings, shown_by(self.skill, outside)]
+        return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()
 
     @property
     def keeps_work(self) -> bool:

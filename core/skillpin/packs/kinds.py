@@ -208,5 +208,19 @@ class Kind(ABC):
                 files[skill.find(skill.spec)] = True
         return files
 
+    def shown(self, skill: Skill, called: Sequence[Skill]) -> Mapping[str, Any]:
+        """Return the documentation that decides a skill's result, such as the examples that a model is shown.
+
+        A change to it counts as a change of code. Leave versions out.
+
+        Args:
+            skill: The skill.
+            called: Skills that it may call. Those of other packs are among them only once its pins are resolved.
+
+        Returns:
+            JSON, by the key of skill.yaml that it comes from.
+        """
+        return {}
+
     def close(self) -> None:  # noqa: B027
         """Release connections and processes. Called once no run can use this object any more."""

@@ -3,10 +3,11 @@
 Nothing here runs a pack's code. What cannot be ruled out counts as within reach.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from skillpin.errors import CheckError, FaultList
+from skillpin.faults import has_errors
 from skillpin.packs.discovery import PACK_FILES
 from skillpin.packs.pack import Skill
 from skillpin.pins import Pin
@@ -38,7 +39,15 @@ def files_of(skill: Skill) -> dict[str, bool]:
 def keys_of(skill: Skill) -> dict[str, Any]:
     """Return the keys of its skill.yaml that bear on a call, such as the kind key, `checks` and `retry`."""
     keys = skill.node.data()
-    return {key: value for key, value in keys.items() if key not in _PASSIVE_KEYS and not key.startswith("x-")}
+    active = {key: value for key, value in keys.items() if key not in _PASSIVE_KEYS and not key.startswith("x-")}
+    pins = (Pin.parse(node.text) for node in skill.required)
+    return active | shown_by(skill, [skill.pack.skills[pin] for pin in pins if pin and pin in skill.pack.skills])
+
+
+def shown_by(skill: Skill, called: Sequence[Skill]) -> dict[str, Any]:
+    """Return the documentation that its kind makes use of, as a prompt does of its examples."""
+    kind = skill.pack.kinds.get(skill.kind)
+    return dict(kind.shown(skill, called)) if kind and not has_errors(skill.faults) else {}
 
 
 def skills_of(skill: Skill) -> dict[Pin, Skill]:

@@ -8,6 +8,11 @@ from skillpin_plugins.sdk.schemas import inline
 _MAX_QUOTED = 2000  # Characters of a bad reply in its error's data.
 
 
+def few_shot_examples(skill: skillpin.Skill) -> list[skillpin.Example]:
+    """Return the examples that a model is shown. One with a mock is not: it may be wrong on purpose."""
+    return [example for example in skill.examples if example.outputs and not example.mock]
+
+
 class AnswerFormat:
     """The form of a skill's answers: plain text if its only output is free text, and otherwise a JSON object.
 
@@ -33,10 +38,7 @@ class AnswerFormat:
             paragraphs.append(self._text_instruction(self._text_output))
         elif self.schema:
             paragraphs.append(f"Answer with one JSON object that fits this schema:\n{dumps(self.schema)}")
-        for example in self._skill.examples:
-            # An example with a mock tests the checks, and may be wrong on purpose.
-            if example.outputs and not example.mock:
-                paragraphs.append(self._example(example.inputs, example.outputs))
+        paragraphs += [self._example(example.inputs, example.outputs) for example in few_shot_examples(self._skill)]
         return paragraphs
 
     def outputs(self, reply: Reply) -> Json:

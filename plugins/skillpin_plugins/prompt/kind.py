@@ -1,11 +1,12 @@
 """Loads skills that are a prompt for a model."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache, partial
 from typing import Any, ClassVar
 
 import skillpin
 from skillpin_plugins.prompt.models import find_model
+from skillpin_plugins.sdk.schemas import inline
 from skillpin_plugins.sdk.unconfigured import unconfigured
 
 Json = dict[str, Any]
@@ -32,6 +33,25 @@ class PromptKind(skillpin.Kind):
         # All skills share one object for each model, since that object enforces its concurrency and its rate.
         self._model_named = cache(partial(find_model, settings))
 
+    def effects(self, skill: skillpin.Skill) -> skillpin.Effects:
+        """Return `reads`: it asks a model. Its tools are judged call by call."""
+        return "reads"
+
+    def shown(self, skill: skillpin.Skill, called: Sequence[skillpin.Skill]) -> Json:
+        """Return what the model is shown of skill.yaml, and of the tools."""
+        from skillpin_plugins.prompt.answers import few_shot_examples
+
+        pins = [pin.strip() for pin in skill.option("tools", [])]
+        tools = [tool for tool in called if str(tool.pin) in pins]
+        return {
+            "description": skill.description.strip(),
+            "outputs": inline(skill.outputs.schema),
+            "examples": [[example.inputs, example.outputs] for example in few_shot_examples(skill)],
+            "tools (as they are described)": [
+                [tool.description, tool.when, inline(tool.inputs.schema)] for tool in tools
+            ],
+        }
+
     def reach(self, skill: skillpin.Skill) -> dict[str, bool]:
         """Return the files that the model can be shown."""
         from skillpin_plugins.prompt.templates import Prompt
@@ -55,4 +75,4 @@ class PromptKind(skillpin.Kind):
         async def call(inputs: Json, attempt: skillpin.Attempt) -> Json:
             return await Conversation(skill, prompt, model, attempt).run(inputs)
 
-        return skillpin.Implementation(call, keeps_work=bool(skill.option("tools")))
+        return skillpin.Implementation(call, keeps_work=bool(skill.option("tools")), settings=model.identity)

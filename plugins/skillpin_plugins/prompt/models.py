@@ -8,6 +8,7 @@ from contextlib import suppress
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
+from urllib.parse import urlsplit
 
 import skillpin
 from skillpin_plugins.prompt.messages import Message, Reply, Tool
@@ -35,6 +36,7 @@ SECTION = {
         price=mapping("As {input: 1.25, output: 10}.", ("input", "output"), input=_PRICE, output=_PRICE),
     ),
 }
+_DECIDING_SETTINGS = ("model", "max_tokens", "temperature", "output")
 _HOW_TO_ADD = """Add one to skillpin.yaml, for a provider or for any OpenAI-compatible server:
   models:
     NAME: {model: "openai:gpt-5", api_key: "${{ env.OPENAI_API_KEY }}"}
@@ -48,6 +50,15 @@ class Model:
         self.name = name
         self.settings = settings
         self._gate = Gate(settings.get("concurrency"), settings.get("rate"))
+
+    @property
+    def identity(self) -> Json:
+        """The settings that decide its replies. A key is not among them, nor what only paces or prices calls."""
+        identity = {key: self.settings[key] for key in _DECIDING_SETTINGS if key in self.settings}
+        if "base_url" in self.settings:
+            url = urlsplit(self.settings["base_url"])
+            identity["server"] = url.netloc.rpartition("@")[2] + url.path.rstrip("/")
+        return identity
 
     async def reply(
         self,
