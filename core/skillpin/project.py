@@ -18,6 +18,7 @@ from skillpin.engines.client import EngineClient
 from skillpin.engines.messages import AttemptRequest
 from skillpin.errors import CheckError, SkillpinError
 from skillpin.execution.runner import NewRun, Runner
+from skillpin.execution.trials import Mocks
 from skillpin.faults import Fault, has_errors, in_order
 from skillpin.flows.flow import Flow
 from skillpin.journal.memory import InMemoryJournal
@@ -188,14 +189,18 @@ class Project(RunQueries):
         *,
         mock: Mapping[str, Any] | None = None,
         answers: Any = None,
+        allow_writes: bool = True,
     ) -> Run:
         """Run a flow for a test: nothing is recorded, and a failed run is returned.
 
-        `mock` and `answers` are as in a skill's `examples`.
+        `mock` and `answers` are as in a skill's `examples`. Without `allow_writes`, a step that may write and has no
+        mock is not run, and fails as `unmocked-write`.
         """
         await self.settled(flow)
         with self._leased() as lease:
-            return await self._runner.trial(self._checked(lease, flow), inputs or {}, mock or {}, answers)
+            checked = self._checked(lease, flow)
+            mocks = Mocks(checked, mock or {}, allow_writes=allow_writes)
+            return await self._runner.trial(checked, inputs or {}, mocks, answers)
 
     async def attempt(self, request: dict[str, Any], report: worker.SendToDriver) -> dict[str, Any]:
         """Make the attempt that a `WorkflowDriver` asks for, and return the reply. It is for an engine's worker.

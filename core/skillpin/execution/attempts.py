@@ -4,7 +4,6 @@ All that is needed to resume after a crash is in the record's state, which `skil
 """
 
 import asyncio
-import re
 from collections.abc import Awaitable
 from typing import Any
 
@@ -230,7 +229,7 @@ class StepExecution:
         """Start what gives the result: an example's mock, a nested flow, or the skill's implementation."""
         record, bound = self._record, self._bound
         if self._ports.mock:
-            mock = self._ports.mock.get(re.sub(r"\[\d+\]$", "", record.path))  # A loop's mock is that of each item.
+            mock = self._ports.mock(self._planned, record.path)
             if mock is not None:
                 return _mocked_result(mock)
         if bound.plan:

@@ -135,7 +135,7 @@ class Ports:
     """Everything outside the scheduler that one run needs.
 
     Attributes:
-        mock: For examples: by a step's path, the `outputs` or the `error` to take instead of running it.
+        mock: For examples: given a step and its path, gives the `outputs` or the `error` to take instead of running it.
         is_moved: Whether finished steps may be those of another version of the flow.
         caller: What was given to `Project.run` as `caller`.
         flow: The name of the run's flow.
@@ -152,7 +152,7 @@ class Ports:
     executor: Executor
     recorder: Recorder
     secrets: Secrets
-    mock: Mapping[str, Any] = field(default_factory=dict)
+    mock: Callable[[PlannedStep, str], Json | None] | None = None
     is_moved: bool = False
     caller: Mapping[str, Any] = field(default_factory=dict)
     flow: str = ""

@@ -22,7 +22,7 @@ from skillpin.execution.project_journal import ProjectJournal
 from skillpin.execution.recorder import RunRecorder
 from skillpin.execution.run_events import RunEvents
 from skillpin.execution.run_loop import CANCELLED, RunLoop
-from skillpin.execution.trials import ScriptedAnswers, mocks_by_path
+from skillpin.execution.trials import Mocks, ScriptedAnswers
 from skillpin.faults import Fault, has_errors
 from skillpin.flows.flow import Flow
 from skillpin.flows.probing import probe
@@ -85,9 +85,8 @@ class Runner:
         recorder = self._recorder(new.run.id, is_resumed=False)
         return await self._drive(self.journal, recorder, new.flow, new.run, state={}, warnings=new.warnings)
 
-    async def trial(self, flow: Flow, given: Mapping[str, Any], mock: Mapping[str, Any], answers: Any) -> Run:
+    async def trial(self, flow: Flow, given: Mapping[str, Any], mocks: Mocks, answers: Any) -> Run:
         """Drive a run in a journal of its own, which leaves no record and emits no event."""
-        mocks = mocks_by_path(flow, mock)
         inputs, inputs_text = validate_run_inputs(flow, given)
         run = _new_run(flow, inputs)
         journal = ProjectJournal(InMemoryJournal(), self.journal.state_folder, self.secrets)
@@ -154,7 +153,7 @@ class Runner:
         *,
         state: RunState,
         warnings: list[RunWarning],
-        mocks: Json | None = None,
+        mocks: Mocks | None = None,
     ) -> Run:
         """Drive a run that this project has just created or claimed. Only a trial has `mocks`."""
         ports = Ports(
@@ -164,7 +163,7 @@ class Runner:
             executor=self.executor,
             recorder=recorder,
             secrets=self.secrets,
-            mock=mocks or {},
+            mock=mocks,
             is_moved="notes" in state,
             caller=run.caller or {},
             flow=flow.name,

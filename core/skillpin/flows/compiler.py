@@ -120,7 +120,7 @@ class Compiler:
                 bound.implementation = skill.pack.implementation(skill)
                 self.faults += bound.implementation.warnings
                 bound.middleware = self._extensions.middleware_for(skill, self.faults)
-            typecheck.check_examples(skill.examples, bound.plan or skill, self.faults)
+            typecheck.check_examples(skill.examples, bound, self.faults)
         except CheckError as error:
             self.faults += [with_owner(fault, skill.pack.source) for fault in error.faults]
         return bound

@@ -2,12 +2,14 @@
 
 import hashlib
 import json
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypedDict
 
-from skillpin.faults import in_order
+from skillpin.faults import Fault, in_order
 from skillpin.flows.compiler import Compiler
+from skillpin.flows.mocks import MockTargets
 from skillpin.flows.plan import BoundSkill, Plan
 from skillpin.packs.effects import Effects, strongest
 from skillpin.packs.installed import installed
@@ -101,6 +103,20 @@ class Flow:
         For a `flow:` skill these are the steps of its flow.
         """
         return _graph(self._written_plan)
+
+    def check_mock(self, mock: Mapping[str, Any], *, allow_writes: bool = True) -> list[Fault]:
+        """Return the faults of an example's `mock`.
+
+        Without `allow_writes`, each skill that may write and has no mock adds the fault `unmocked-write`. That is only
+        a warning if a run may well not reach the skill, as with a tool or a step that has an `if`.
+        """
+        faults = self.mock_targets.faults(mock)
+        return faults if allow_writes else faults + self.mock_targets.unmocked_writes(mock)
+
+    @cached_property
+    def mock_targets(self) -> MockTargets:
+        """What its examples can mock."""
+        return MockTargets(self.plan)
 
     def prepare(self) -> None:
         """Compute now what every run needs, and put the snapshots of its packs in the store."""

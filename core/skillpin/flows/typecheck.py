@@ -3,15 +3,16 @@
 Only what can never fit is a fault. What may or may not fit is validated when the data passes.
 """
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from skillpin.errors import CheckError
 from skillpin.expressions.templates import Constant, Expression, ListOf, MapOf, Template, expressions_of
 from skillpin.faults import Fault, choices
+from skillpin.flows.mocks import MockTargets
 from skillpin.flows.names import ANY, Inferred, Names
-from skillpin.flows.plan import Call, Plan
+from skillpin.flows.plan import BoundSkill, Call, Plan
 from skillpin.packs.controls import Example, example_faults
-from skillpin.packs.pack import Skill
 from skillpin.schemas.compatibility import misfits
 from skillpin.schemas.fields import Fields
 from skillpin.schemas.schema import Schema
@@ -104,11 +105,13 @@ def check_can_serve(call: Call, wanted: dict[str, Any], role: str, faults: list[
             faults.append(place.fault("type-mismatch", message, "Use a skill that gives those outputs."))
 
 
-def check_examples(examples: Iterable[Example], owner: Plan | Skill, faults: list[Fault]) -> None:
-    """Check that examples mock only steps that exist, and that a flow's own expect only outputs that it has."""
+def check_examples(examples: Sequence[Example], owner: Plan | BoundSkill, faults: list[Fault]) -> None:
+    """Check that examples mock only what exists, and that a flow's own expect only outputs that it has."""
+    targets = MockTargets(owner) if any(example.mock for example in examples) else None
     for example in examples:
-        _check_mocks(example, owner, faults)
-        if isinstance(owner, Plan) and examples is owner.definition.examples:
+        if targets:
+            _check_mocks(example, targets, faults)
+        if isinstance(owner, Plan):
             outputs = owner.definition.outputs
             for key, _ in example.node.entries("outputs"):
                 if key.text not in outputs:
@@ -116,19 +119,17 @@ def check_examples(examples: Iterable[Example], owner: Plan | Skill, faults: lis
                     faults.append(key.fault("bad-example", f'the flow has no output "{key.text}"', hint))
 
 
-def _check_mocks(example: Example, owner: Plan | Skill, faults: list[Fault]) -> None:
-    if isinstance(owner, Plan):
-        steps = list(owner.definition.steps)
-        skills = {name: planned.call.bound.skill for name, planned in owner.steps.items()}
-    else:  # A skill that is no flow is its own one step.
-        steps = [owner.pin.skill]
-        skills = {owner.pin.skill: owner}
+def _check_mocks(example: Example, targets: MockTargets, faults: list[Fault]) -> None:
     for key, node in example.node.entries("mock"):
-        if key.text in skills:
-            faults += example_faults(node, "outputs", skills[key.text].outputs, node.plain("outputs", {}))
-        elif key.text not in steps:
-            hint = choices("The steps are", key.text, steps)
-            faults.append(key.fault("unknown-step", f'there is no step "{key.text}" to mock', hint))
+        try:
+            skills = targets.find(key.text)
+        except CheckError as error:
+            if not targets.may_gain(key.text):
+                faults += [key.fault(fault.code, fault.message, fault.hint) for fault in error.faults]
+            continue
+        outputs = node.plain("outputs", {})
+        fewest = min((example_faults(node, "outputs", bound.skill.outputs, outputs) for bound in skills), key=len)
+        faults += fewest  # A name may stand for several versions.
 
 
 def _check_value(template: Template, wanted: Schema, label: str, names: Names, hint: str = "") -> Inferred:

@@ -83,7 +83,7 @@ class Example:
         inputs: Its `with`.
         outputs: The outputs to expect. They may be partial.
         error: The error code to expect instead, or None.
-        mock: For each step that is not to run, the `outputs` or the `error` to take.
+        mock: For each step or skill that is not to run, the `outputs` or the `error` to take.
     """
 
     node: Node

@@ -101,7 +101,7 @@ _EXAMPLE = {
         ["object", "array"], "Answers to questions: by step, or a list in the order that they are asked."
     ),
     "mock": _by_name(
-        "Steps that are not run, each with the `outputs` or the `error` to take instead.",
+        "What is not run, by a step's path or a skill's name, each with the `outputs` or the `error` to take instead.",
         mapping(
             "Either `outputs` or `error`.",
             outputs=_by_name("Outputs by name."),
