@@ -118,7 +118,8 @@ class ContextBackend:
 
     def run(self) -> Mapping[str, Any]:
         """Describe the run."""
-        return {"id": self._ports.run_id, "flow": self._ports.flow, "is_trial": self._ports.is_trial}
+        ports = self._ports
+        return {"id": ports.run_id, "flow": ports.flow, "is_trial": ports.is_trial, "is_replay": bool(ports.replay)}
 
     def place(self) -> Json:
         """Return what names this attempt in events."""

@@ -83,7 +83,7 @@ class Attempt(Context):
 
     @property
     def run(self) -> Mapping[str, Any]:
-        """The run's `id`, its `flow`, and whether it `is_trial`: an example or a test, which leaves no record."""
+        """The run's `id` and its `flow`, whether it `is_trial`, which leaves no record, and whether it `is_replay`."""
         return self._backend.run()
 
     @property
