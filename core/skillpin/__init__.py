@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from skillpin.engines.driver import Conductor, WorkflowDriver
     from skillpin.engines.engine import Engine
     from skillpin.errors import CheckError, SkillError, SkillpinError
+    from skillpin.execution.canaries import Canary
     from skillpin.faults import Fault
     from skillpin.flows.flow import Flow
     from skillpin.flows.trigger import Trigger
@@ -77,6 +78,7 @@ _HOMES = {
     "WorkflowDriver": "engines.driver",
     "Conductor": "engines.driver",
     "Topics": "journal.topics",
+    "Canary": "execution.canaries",
     "Effects": "packs.effects",
     "Difference": "comparing",
     "compare": "comparing",
@@ -88,6 +90,7 @@ _HOMES = {
 __all__ = [
     "Attempt",
     "CallNext",
+    "Canary",
     "CheckError",
     "Conductor",
     "Context",

@@ -26,6 +26,7 @@ from skillpin.journal.retention import Dropped, drop_old_runs
 from skillpin.journal.topics import Topics
 from skillpin.journal.waiting import retry, retry_blocking
 from skillpin.packs.discovery import is_pack
+from skillpin.packs.effects import Effects
 from skillpin.packs.environments import EnvironmentHost
 from skillpin.packs.lock import LOCK_FILE, read_lock
 from skillpin.packs.pack import Pack, Skill
@@ -255,6 +256,10 @@ class Project(RunQueries):
         """Return every available skill, by name and version. Imports no pack."""
         return self._workspace.registry.skills()
 
+    def effects(self, skill: Skill) -> Effects:
+        """Return the strongest effects that a skill can reach, at any depth. Imports no pack."""
+        return self._workspace.effects(skill)
+
     def packs(self) -> list[Pack]:
         """Return the working and the released packs. Imports none."""
         return self._workspace.registry.packs()
@@ -307,9 +312,20 @@ class Project(RunQueries):
         """Fill the store with what the lock names."""
         return syncing.sync(self._workspace, find_links)
 
-    def upgrade(self, pack: str | None = None, *, flow: StrPath | None = None, dry_run: bool = False) -> Report:
-        """Move the pins that can move safely: those of one pack or one flow, or all."""
-        report = upgrading.upgrade(self._workspace, pack, flow, dry_run)
+    def upgrade(
+        self,
+        pack: str | None = None,
+        *,
+        flow: StrPath | None = None,
+        dry_run: bool = False,
+        canary: str | float | None = None,
+    ) -> Report:
+        """Move the pins that can move safely: those of one pack or one flow, or all.
+
+        With `canary`, a share such as "10%", each step gets its new version as a canary, and keeps its pin. Without
+        it, the canaries that have not halted are promoted.
+        """
+        report = upgrading.upgrade(self._workspace, pack, flow, dry_run, canary=canary, canaries_of=self.canaries)
         self._reload_lock()
         return report
 

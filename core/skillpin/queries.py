@@ -9,8 +9,10 @@ from typing import Any
 
 from skillpin.engines.client import EngineClient
 from skillpin.errors import CheckError
+from skillpin.execution.canaries import Canary, standing
 from skillpin.execution.runner import Runner
 from skillpin.faults import Fault, choices
+from skillpin.flows.flow import Flow
 from skillpin.journal.feedback import Feedback, build_verdict
 from skillpin.journal.reader import STATUSES
 from skillpin.journal.rows import dumps
@@ -70,6 +72,13 @@ class RunQueries:
         if self._client:
             _run_blocking(self._client.refresh_latest(_MAX_COPIED))
         return self._runner.journal.reader.scan(_start_of(since))
+
+    def canaries(self, flow: Flow) -> list[Canary]:
+        """Return how each canary of a flow stands, at any depth."""
+        if self._client and flow.canaries:
+            _run_blocking(self._client.refresh_ended())
+        journal = self._runner.journal.storage
+        return [retry_blocking(standing, journal, flow.name, planned) for planned in flow.canaries]
 
     def running(self) -> list[str]:
         """Return the ids of the runs that this object has under way."""

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from skillpin.errors import CheckError
 from skillpin.faults import has_errors, listed
+from skillpin.flows.arms import Arm, names_of
 from skillpin.flows.flow import Flow
 from skillpin.journal.reader import StoredRun
 from skillpin.packs.installed import installed, normalise
@@ -18,18 +19,27 @@ _MAX_LISTED = 10
 
 
 def original_flow(workspace: Workspace, stored: StoredRun) -> Flow:
-    """Return the flow that a run began with, on the code that it began with. Raises `CheckError`."""
+    """Return the flow that a run began with, on the code and the arms that it began with. Raises `CheckError`."""
     lock = Lock.from_json(stored.program["lock"])
     registry = replace(workspace.registry, lock=lock, is_strict=False, is_replay=True)
     original = replace(workspace, registry=registry)
     if stored.program["file"]:
-        return _require_valid(original.flow(stored.program["file"], content=stored.program["source"].encode()))
-    return _require_valid(original.flow(stored.flow))
+        flow = original.flow(stored.program["file"], content=stored.program["source"].encode())
+    else:
+        flow = original.flow(stored.flow)
+    return _require_valid(flow).with_arms(names_of(stored.program.get("canaries", ())))
 
 
 def latest_flow(workspace: Workspace, stored: StoredRun) -> Flow:
     """Return a run's flow as it is today, on today's code. Raises `CheckError`."""
-    return _require_valid(_read_latest(workspace, stored, load=True))
+    return with_arms_of(stored, _require_valid(_read_latest(workspace, stored, load=True)))
+
+
+def with_arms_of(stored: StoredRun, flow: Flow) -> Flow:
+    """Return a flow that takes the canary of each step where a stored run did, whatever their versions are now."""
+    arms: list[Arm] = stored.program.get("canaries", [])
+    taken = {(arm["owner"].partition("@")[0], arm["step"]) for arm in arms}
+    return flow.with_arms(each.name for each in flow.canaries if (each.owner.partition("@")[0], each.step) in taken)
 
 
 def drift_warnings(workspace: Workspace, stored: StoredRun, original: Flow) -> list[RunWarning]:

@@ -10,7 +10,7 @@ from skillpin.engines.engine import Engine
 from skillpin.engines.manifest import Manifest
 from skillpin.engines.messages import ChangesBundle, Command, RunBundle, StartBundle
 from skillpin.engines.progress import RemoteProgress
-from skillpin.execution import ownership
+from skillpin.execution import canaries, ownership
 from skillpin.execution.ports import RULES
 from skillpin.execution.run_events import RunEvents
 from skillpin.execution.runner import NewRun, Runner
@@ -23,8 +23,10 @@ from skillpin.records import Json, Run
 
 _LIST_LIFETIME = 2  # Seconds for which a list of runs is good.
 _CLOSE_LAG = 2  # Seconds by which a driver may end later than its run.
+_LIST_LAG = 60  # Seconds by which the end of a driver may show late in a list.
 _SILENCE_TIMEOUT = 5  # Seconds without a word from a worker, after which the user is warned.
 _MAX_PARALLEL_READS = 16
+_ENDED_PAGES = (50, 1000)  # How many runs are listed to find those that have ended: at first, and at most.
 
 
 class EngineClient:
@@ -33,10 +35,12 @@ class EngineClient:
     def __init__(self, engine: Engine, runner: Runner) -> None:
         self._engine = engine
         self._runner = runner
+        runner.refresh_failures = self.refresh_ended
         self._journal = runner.journal.storage
         self._reader = runner.journal.reader
         self._listed_at = 0.0
         self._listed_limit = 0
+        self._ended_seen = 0.0  # When the last of the runs ended that `refresh_ended` has copied.
 
     async def start(self, new: NewRun, *, detach: bool) -> Run:
         """Hand a new run to the engine and, unless `detach`, follow it. Raises `BusyError` if its id is taken."""
@@ -92,8 +96,24 @@ class EngineClient:
         """Bring the copies of the latest runs up to date."""
         if time.monotonic() < self._listed_at + _LIST_LIFETIME and limit <= self._listed_limit:
             return
+        await self._refresh_listed(await self._engine.recent(limit))
+        self._listed_at = time.monotonic()
+        self._listed_limit = limit
+
+    async def refresh_ended(self) -> None:
+        """Copy the latest runs that have ended, whoever started them, so that their canaries' failures are counted."""
+        for limit in _ENDED_PAGES:
+            listed = await self._engine.recent(limit)
+            ended = {run_id: at for run_id, at in listed if at}
+            if len(listed) < limit or any(at < self._ended_seen - _CLOSE_LAG for at in ended.values()):
+                break
+        await self._refresh_listed([(run_id, at) for run_id, at in ended.items() if at > self._ended_seen - _LIST_LAG])
+        self._ended_seen = max([self._ended_seen, *ended.values()])
+
+    async def _refresh_listed(self, listed: list[tuple[str, float | None]]) -> None:
+        """Bring the copies of these runs up to date. They are given as by `Engine.recent`."""
         stale = []
-        for run_id, driver_ended in reversed(await self._engine.recent(limit)):
+        for run_id, driver_ended in reversed(listed):
             copy = await retry(self._journal.get_run, run_id)
             is_current = driver_ended and copy and copy.ended and copy.ended > driver_ended - _CLOSE_LAG
             if not is_current:
@@ -103,8 +123,6 @@ class EngineClient:
             replies = await asyncio.gather(*(self._engine.read(run_id, None, False) for run_id in run_ids))
             for run_id, (standing, bundle) in zip(run_ids, replies, strict=True):  # In order, the oldest first.
                 await retry(self._store, run_id, standing, bundle)
-        self._listed_at = time.monotonic()
-        self._listed_limit = limit
 
     async def _follow(self, run: StoredRun, *, detach: bool) -> Run:
         """Emit a run's events until it pauses or ends. If this is cancelled, the run goes on."""
@@ -158,4 +176,10 @@ class EngineClient:
         if standing in ("closed", "unknown") and status in ("running", "paused"):
             status = "interrupted"  # It has lost its driver.
         bundles.import_run(self._journal, run_id, bundle, owner=ENGINE_OWNER, status=status)
+        if status != "running":
+            self._count_canary_failures(stored if stored and not bundle["programs"] else self._reader.stored(run_id))
         return bundle
+
+    def _count_canary_failures(self, run: StoredRun | None) -> None:
+        if run and run.program.get("canaries"):
+            canaries.count_failures(self._journal, run.id, run.flow, run.program["canaries"])

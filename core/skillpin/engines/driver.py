@@ -31,6 +31,7 @@ from skillpin.execution.ports import RULES, Frame, Ports, WorkerLostError
 from skillpin.execution.recorder import RunRecorder
 from skillpin.execution.run_events import RunEvents
 from skillpin.execution.run_loop import RunLoop
+from skillpin.flows.arms import names_of, plan_with_arms
 from skillpin.flows.plan import Plan, PlannedStep
 from skillpin.journal.memory import InMemoryJournal
 from skillpin.journal.reader import RunReader, StoredRun
@@ -56,7 +57,7 @@ class _Execution(NamedTuple):
     """What the driver has while the scheduler is running, and not while the run is paused."""
 
     run: StoredRun
-    plan: Plan
+    plan: Plan  # With both arms of each canary.
     recorder: RunRecorder
 
 
@@ -212,6 +213,8 @@ class WorkflowDriver:
         )
         inputs = {**plan.definition.inputs.defaults, **run.inputs}
         self._execution = _Execution(run, plan, recorder)
+        if "canaries" in run.program:
+            plan = plan_with_arms(plan, names_of(run.program["canaries"]))
         try:
             await RunLoop(ports, recorder, state=state, warnings=self._warnings).run(plan, inputs)
         finally:
@@ -269,6 +272,8 @@ class WorkflowDriver:
     def _request(self, execution: _Execution, planned: PlannedStep, record: StepRecord, frame: Frame) -> AttemptRequest:
         run = execution.run
         bound = planned.call.bound
+        if "canaries" in run.program:  # The worker compiles both arms of those below the skill, so it needs both.
+            bound = next(whole for whole in execution.plan.bound if whole.skill is bound.skill)
         below = f"{record.path}."
         lock = run.program["lock"]
         reachable = Plan(execution.plan.definition, {"": PlannedStep.alone(bound, {})}).bound
@@ -277,8 +282,11 @@ class WorkflowDriver:
         questions = self._journal.list_questions(run.id)
         retry = planned.policy.retry
         budgets = [SpentBudget(*budget, execution.recorder.tokens(budget.prefix)) for budget in frame.budgets]
-        return {
-            **bundles.export_steps_below(self._journal, run.id, below),
+        recorded = bundles.export_steps_below(self._journal, run.id, below)
+        request: AttemptRequest = {
+            "format": recorded["format"],
+            "steps": recorded["steps"],
+            "blobs": recorded["blobs"],
             "run_id": run.id,
             "started_at": timestamp(run.started),
             "caller": run.caller,
@@ -293,6 +301,9 @@ class WorkflowDriver:
             "snapshots": {digest: {**lock["snapshots"][digest], "files": {}} for digest in digests},
             "options": dict(planned.step.options),
         }
+        if "canaries" in run.program:
+            request["arms"] = names_of(run.program["canaries"])
+        return request
 
 
 Conductor = WorkflowDriver

@@ -54,7 +54,7 @@ class Manifest:
     def of(cls, flow: Flow) -> Self:
         """Return the manifest of a checked flow."""
         definitions: _Definitions = {"packs": {}, "kinds": {}, "defaults": {}, "pins": {}}
-        for bound in flow.plan.bound:
+        for bound in flow.full_plan.bound:
             _add_skill(definitions, bound)
         for skill in flow.resolved:
             definitions["pins"][str(skill.pin)] = skill.pack.digest

@@ -89,6 +89,7 @@ class AttemptRequest(StepBundle):
     pins: dict[str, str]  # The digest of each pin that the skill can reach.
     snapshots: dict[str, Json]  # By digest, as in the lock.
     options: NotRequired[Json]  # The values of the step's keys that plugins add.
+    arms: NotRequired[list[str]]  # The names of the canaries that the run takes, if its flow has any.
 
 
 class AskedQuestion(NamedTuple):

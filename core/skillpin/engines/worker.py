@@ -24,6 +24,7 @@ from skillpin.execution.runner import Runner
 from skillpin.execution.scheduler import Scheduler
 from skillpin.execution.step_recorder import StepRecorder
 from skillpin.faults import Fault, has_errors
+from skillpin.flows.arms import skill_with_arms
 from skillpin.flows.compiler import Compiler
 from skillpin.flows.plan import BoundSkill, PlannedStep
 from skillpin.journal.memory import InMemoryJournal
@@ -91,6 +92,8 @@ async def attempt(
     except CheckError as error:
         first = runner.secrets.mask_faults(fault for fault in error.faults if fault.severity == "error")[0]
         return {"unable": f"{first.message}. {first.hint}".strip()}
+    if "arms" in request:
+        bound = skill_with_arms(bound, request["arms"])
     record.inputs = to_json(record.given)
     runner.secrets.watch_logging()
     return await _RemoteAttempt(runner, request, send, bound=bound, record=record).run()

@@ -5,7 +5,7 @@ import os
 import re
 import secrets
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,7 +13,7 @@ from typing import Any
 
 from skillpin.disk.state_folder import StateFolder
 from skillpin.errors import CheckError
-from skillpin.execution import ownership
+from skillpin.execution import canaries, ownership
 from skillpin.execution.executor import LocalClock, LocalExecutor
 from skillpin.execution.inputs import validate_run_inputs
 from skillpin.execution.observers import Observers
@@ -61,6 +61,8 @@ class Runner:
         self.journal = ProjectJournal(storage, state_folder, self.secrets)
         self.observers = Observers(observers)
         self.executor = LocalExecutor()
+        self.refresh_failures: Callable[[], Awaitable[None]] | None = None  # Fetches those of an engine's runs.
+        self._arm_chooser = canaries.ArmChooser()
 
     async def prepare(self, flow: Flow, given: Mapping[str, Any], run_id: str | None, caller: Json | None) -> NewRun:
         """Validate the id and the inputs, and probe what the skills need. Raises `CheckError`."""
@@ -74,6 +76,9 @@ class Runner:
             raise CheckError(faults)
         warnings: list[RunWarning] = [{"step": None, "code": fault.code, "message": fault.message} for fault in faults]
         run = _new_run(flow, inputs, run_id, caller)
+        if flow.canaries and flow.arms is None:
+            flow, of_halted = await self._choose_arms(flow, run.id)
+            warnings += of_halted
         return NewRun(flow, run, inputs_text, warnings, has_chosen_id=bool(run_id))
 
     async def start(self, new: NewRun) -> Run:
@@ -126,6 +131,14 @@ class Runner:
         self.executor.close()
         self.journal.close()
         self.secrets.close()
+
+    async def _choose_arms(self, flow: Flow, run_id: str) -> tuple[Flow, list[RunWarning]]:
+        if self.refresh_failures and canaries.drawn_by(flow, run_id):
+            await self.refresh_failures()
+        try:
+            return await retry(self._arm_chooser.choose, self.journal.storage, flow, run_id)
+        except JournalError as error:
+            raise CheckError(error.faults) from None
 
     async def _claim(self, run_id: str, *, moved_to: Flow | None = None) -> RunState | None:
         journal = self.journal
@@ -180,6 +193,9 @@ class Runner:
                 with suppress(JournalError, CheckError):
                     stop.run = retry_blocking(read_run)  # type: ignore[attr-defined]
                 raise
+        if flow.arms:
+            arms = [canary.to_json() for canary in flow.canaries if canary.name in flow.arms]
+            await retry(canaries.count_failures, journal.storage, run.id, flow.name, arms)
         return await retry(read_run)
 
 

@@ -37,6 +37,8 @@ def cache_faults(skills: Iterable[BoundSkill], steps: Iterable[PlannedStep] = ()
     for planned in steps:
         if planned.step.policy.cache:
             yield from _step_faults(planned)
+            if planned.canary:
+                yield from _step_faults(planned.canary)
 
 
 def _step_faults(planned: PlannedStep) -> Iterator[Fault]:

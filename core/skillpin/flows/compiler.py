@@ -5,12 +5,14 @@ Compiling goes on after a fault, so that one pass finds them all.
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from skillpin import limits
 from skillpin.errors import CheckError, FaultList
 from skillpin.expressions.templates import expressions_of, input_reference, names_read
-from skillpin.faults import Fault, has_errors
+from skillpin.faults import Fault, has_errors, listed
 from skillpin.flows import typecheck
+from skillpin.flows.arms import with_canaries
 from skillpin.flows.cacheable import cache_faults
 from skillpin.flows.definition import Definition, Step, read_flow
 from skillpin.flows.names import ANY, EVENT, RUN, Inferred, Names, Variable, outputs_of
@@ -152,6 +154,31 @@ class Compiler:
     def _plan(self, flow: Definition, owner: Skill | None) -> Plan:
         """Return the plan of a flow. `owner` is the skill that it implements, if any."""
         bound = {name: self._bind_use(step.use, owner) for name, step in flow.steps.items()}
+        plan = self._plan_with(flow, bound, owner)
+        uses = {name: step.canary.use for name, step in flow.steps.items() if step.canary}
+        canaries = {name: skill for name, use in uses.items() if (skill := self._bind_use(use, owner))}
+        if not canaries:
+            return plan
+
+        # The flow is checked once more, as it will be when its canaries have been promoted.
+        steps = {name: replace(flow.steps[name], use=uses[name]) for name in canaries}
+        known = len(self.faults)
+        other = self._plan_with(replace(flow, steps=flow.steps | steps), {**bound, **canaries}, owner)
+        self._blame_canaries(known, [canary.pin for canary in canaries.values()])
+        return with_canaries(plan, other, canaries)
+
+    def _blame_canaries(self, known: int, pins: list[str]) -> None:
+        """Keep only those faults after the first `known` that the stable pins do not have too, and say so in each."""
+        of_stable = {(fault.file, fault.line, fault.column, fault.code) for fault in self.faults[:known]}
+        lead = f"with the canary {listed(dict.fromkeys(pins), 3)}"
+        self.faults[known:] = [
+            replace(fault, message=f"{lead}, {fault.message}")
+            for fault in self.faults[known:]
+            if (fault.file, fault.line, fault.column, fault.code) not in of_stable
+        ]
+
+    def _plan_with(self, flow: Definition, bound: dict[str, BoundSkill | None], owner: Skill | None) -> Plan:
+        """Return the plan of a flow whose steps use these skills."""
         if owner:
             inputs = _inputs_of(owner)
             contract = typecheck.Contract(str(owner.pin), owner.outputs)

@@ -13,6 +13,7 @@ from skillpin.expressions.templates import (
     read_templates,
 )
 from skillpin.faults import Fault
+from skillpin.flows.canary import CanaryKey, read_canary
 from skillpin.flows.trigger import Trigger, read_trigger
 from skillpin.packs.controls import (
     Check,
@@ -83,10 +84,11 @@ class Step:
     fallback: Fallback | None = None
     always: bool = False
     approve: Template | None = None
+    canary: CanaryKey | None = None
     options: Mapping[str, Any] = field(default_factory=dict)
 
     def uses(self) -> Iterator[Use]:
-        """Yield each use of a skill: the step's own, its fallback's and those of its checks."""
+        """Yield each use of a skill: the step's own, its fallback's and those of its checks. Not its canary."""
         yield self.use
         if self.fallback and self.fallback.use:
             yield self.fallback.use
@@ -180,6 +182,7 @@ def _read_step(name: str, node: Node, faults: list[Fault]) -> Step:
         fallback=_read_fallback(node.get("fallback"), use, faults),
         always=node.plain("always", False),
         approve=read_template(approve, faults) if approve else None,
+        canary=read_canary(node.get("canary"), use, faults),
         options=_read_options(node),
     )
 

@@ -1,16 +1,18 @@
 """A flow or a skill as callers hold it: read, resolved and checked."""
 
+import copy
 import hashlib
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypedDict
 
-from skillpin.faults import Fault, in_order
+from skillpin.faults import Fault, has_errors, in_order
+from skillpin.flows.arms import PlannedCanary, canaries_of, plan_with_arms
 from skillpin.flows.compiler import Compiler
 from skillpin.flows.mocks import MockTargets
-from skillpin.flows.plan import BoundSkill, Plan
+from skillpin.flows.plan import BoundSkill, Plan, PlannedStep
 from skillpin.packs.effects import Effects, strongest
 from skillpin.packs.installed import installed
 from skillpin.packs.lock import Lock
@@ -43,6 +45,9 @@ class Flow:
     def __init__(self, plan: Plan, target: str, path: Path | None, compiler: Compiler, *, is_checked: bool) -> None:
         self.is_checked = is_checked
         self.plan = plan
+        self.full_plan = plan  # It keeps both arms of each canary, where `plan` has only those of one run.
+        self.arms: frozenset[str] | None = None  # The names of the canaries that are taken, once that is decided.
+        self._by_arms: dict[frozenset[str], Flow] = {}
         self.target = target
         self.path = path
         self.faults = in_order(compiler.faults)
@@ -64,17 +69,41 @@ class Flow:
         """The JSON Schema of each output, as far as it is known. Any output of a flow may be null."""
         if self.skill:
             return {name: self.skill.outputs.field(name) for name in self.skill.outputs.names}
-        return {name: _or_null(schema) for name, schema in self.plan.output_types.items()}
+        of_canaries = self.plan.canary_types
+        return {name: _or_null(schema, of_canaries.get(name)) for name, schema in self.plan.output_types.items()}
 
     @property
     def skills(self) -> list[Skill]:
         """Every skill that a run may use, at any depth."""
-        return [bound.skill for bound in self.plan.bound]
+        return [bound.skill for bound in self.full_plan.bound]
 
     @property
     def effects(self) -> Effects:
-        """The strongest effects that a run can reach, at any depth."""
-        return strongest(planned.reached_effects for planned in self.plan.steps.values())
+        """The strongest effects that a run can reach, at any depth. With errors, they are not all known."""
+        known = strongest(planned.reached_effects for planned in self.plan.steps.values())
+        return strongest([known, "undeclared"]) if has_errors(self.faults) else known
+
+    @cached_property
+    def canaries(self) -> list[PlannedCanary]:
+        """The steps that have a canary, at any depth."""
+        return list(canaries_of(self.full_plan))
+
+    def with_arms(self, taken: Iterable[str]) -> "Flow":
+        """Return the flow of a run that takes the canaries of these names, and elsewhere the stable pins.
+
+        Its `plan` has no other arm. A flow without canaries is returned as it is.
+        """
+        if not self.canaries:
+            return self
+        arms = frozenset(taken).intersection(canary.name for canary in self.canaries)
+        if arms not in self._by_arms:
+            flow = copy.copy(self)
+            for derived in ("steps", "program", "program_hash"):
+                vars(flow).pop(derived, None)
+            flow.plan = plan_with_arms(self.full_plan, arms)
+            flow.arms = arms
+            self._by_arms[arms] = flow
+        return self._by_arms[arms]
 
     @cached_property
     def steps(self) -> dict[str, dict[str, Any]]:
@@ -100,7 +129,7 @@ class Flow:
     def graph(self) -> dict[str, dict[str, Any]]:
         """Describe each step: what it `uses`, what it comes `after`, and whether it `loops` or is `conditional`.
 
-        For a `flow:` skill these are the steps of its flow.
+        For a `flow:` skill these are the steps of its flow. A step with a `canary` has its `uses`, `share` and `halt`.
         """
         return _graph(self._written_plan)
 
@@ -133,7 +162,7 @@ class Flow:
         for skill in self.skills:
             skill.pack.store_snapshot()  # A resume needs the code that the lock names.
         graphs = {bound.pin: _graph(bound.plan) for bound in self.plan.bound if bound.plan}
-        program = {
+        program: dict[str, Any] = {
             "file": str(self.path) if self.path else None,
             "source": self.plan.definition.node.document.text if self.path else None,
             "steps": self.steps,
@@ -143,6 +172,8 @@ class Flow:
             "graphs": {"": _graph(self.plan), **graphs},
             "skills": {f"{bound.skill.pack.digest} {bound.pin}": _facts(bound) for bound in self.plan.bound},
         }
+        if self.arms is not None:
+            program["canaries"] = [canary.to_json() for canary in self.canaries if canary.name in self.arms]
         return json.dumps(program)
 
 
@@ -150,8 +181,9 @@ def _facts(bound: BoundSkill) -> SkillFacts:
     return {"effects": bound.effects, "stated_effects": bound.skill.stated_effects, "settings": bound.settings_hash}
 
 
-def _or_null(schema: Schema) -> dict[str, Any]:
-    if not schema.node:
+def _or_null(schema: Schema, of_canaries: Schema | None) -> dict[str, Any]:
+    """Return the schema of a flow's output. It admits anything if the canaries give it another type."""
+    if not schema.node or (of_canaries and of_canaries.document != schema.document):
         return {}
     return schema.at({"anyOf": [schema.node, {"type": "null"}]}).document
 
@@ -163,6 +195,14 @@ def _graph(plan: Plan) -> dict[str, dict[str, Any]]:
             "after": list(planned.after),
             "loops": bool(planned.step.for_each),
             "conditional": bool(planned.step.condition),
+            **_canary_of(planned),
         }
         for name, planned in plan.steps.items()
     }
+
+
+def _canary_of(planned: PlannedStep) -> dict[str, Any]:
+    key = planned.step.canary
+    if not key or not planned.canary:
+        return {}
+    return {"canary": {"uses": planned.canary.call.bound.pin, "share": key.share, "halt": key.halt}}

@@ -136,6 +136,7 @@ class PlannedStep:
         after: The steps that must end first.
         reads: The steps whose outputs it uses.
         filters_items: Whether its condition is about each item, and not about the whole loop.
+        canary: The same step on its canary's pin. In the plan of a run, `flows/arms.py` has taken it out.
     """
 
     step: Step
@@ -146,6 +147,7 @@ class PlannedStep:
     filters_items: bool = False
     checks: tuple[PlannedCheck, ...] = ()
     fallback: Call | None = None
+    canary: PlannedStep | None = None
 
     @classmethod
     def alone(cls, bound: BoundSkill, inputs: dict[str, Template], policy: Policy | None = None) -> PlannedStep:
@@ -160,8 +162,9 @@ class PlannedStep:
 
     @property
     def reached_effects(self) -> Effects:
-        """The strongest effects of all that it may run: its skill, its fallback and its checks."""
-        return strongest([self.effects, *(call.bound.reached_effects for call in self.calls())])
+        """The strongest effects of all that it may run: its skill, its canary, its fallback and its checks."""
+        of_canary = self.canary.reached_effects if self.canary else "none"
+        return strongest([self.effects, of_canary, *(call.bound.reached_effects for call in self.calls())])
 
     def calls(self) -> Iterator[Call]:
         """Yield each call that the step may make: its own, its fallback's and those of its checks."""
@@ -179,6 +182,7 @@ class Plan:
         omissible: The outputs that pass on an optional field. Each is null when that field is left out.
         sole: The id of the only step, if the plan just runs one skill. That skill's outputs are then the plan's.
         output_types: What is known of the type of each output.
+        canary_types: The same in a run that takes the flow's canaries, if it has any.
     """
 
     definition: Definition
@@ -186,11 +190,14 @@ class Plan:
     omissible: frozenset[str] = field(default_factory=frozenset)
     sole: str | None = None
     output_types: dict[str, Schema] = field(default_factory=dict)
+    canary_types: dict[str, Schema] = field(default_factory=dict)
 
     def reaches(self) -> Iterator[BoundSkill]:
         """Yield the skills that its steps may run directly."""
         for planned in self.steps.values():
             yield from (call.bound for call in planned.calls())
+            if planned.canary:
+                yield planned.canary.call.bound
 
     @cached_property
     def bound(self) -> list[BoundSkill]:

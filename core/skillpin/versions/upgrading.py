@@ -1,12 +1,13 @@
 """`upgrade`: moves the pins that can move safely, and the lock with them."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
 from skillpin.disk.atomic_write import editing
 from skillpin.errors import CheckError
+from skillpin.execution.canaries import Canary
 from skillpin.faults import Fault, choices, has_errors, in_order
 from skillpin.flows.flow import Flow
 from skillpin.flows.plan import BoundSkill, Plan
@@ -17,7 +18,7 @@ from skillpin.pins import Pin, version_key
 from skillpin.versions import implementations
 from skillpin.versions.holding import held_back
 from skillpin.versions.locking import breaking_changes, compile_flows, save, skills_reached
-from skillpin.versions.moves import FlowMoves
+from skillpin.versions.moves import FlowMoves, read_share
 from skillpin.versions.report import Report
 from skillpin.versions.usage import obstacles
 from skillpin.workspace.workspace import StrPath, Workspace
@@ -25,8 +26,20 @@ from skillpin.workspace.workspace import StrPath, Workspace
 Json = dict[str, Any]
 
 
-def upgrade(workspace: Workspace, pack: str | None, only: StrPath | None, dry_run: bool) -> Report:
-    """Move the pins of one `pack` or of all, in `only` one flow or in all. With `dry_run`, write nothing."""
+def upgrade(
+    workspace: Workspace,
+    pack: str | None,
+    only: StrPath | None,
+    dry_run: bool,
+    *,
+    canary: str | float | None,
+    canaries_of: Callable[[Flow], list[Canary]],
+) -> Report:
+    """Move the pins of one `pack` or of all, in `only` one flow or in all. With `dry_run`, write nothing.
+
+    With a `canary` share, write canaries in place of moving the pins. `canaries_of` says how a flow's stand.
+    """
+    share = None if canary is None else read_share(canary)
     with nullcontext() if dry_run else editing(workspace.store.state_folder):
         old = read_lock(workspace.root)
         _refresh_isolated(workspace, old, pack)
@@ -39,9 +52,13 @@ def upgrade(workspace: Workspace, pack: str | None, only: StrPath | None, dry_ru
         chosen = _chosen_flows(before, flows, only)
         other_users = _users({path: flow for path, flow in flows.items() if path not in chosen})
         unlocked = [pin for pin in _pins_with_newer_code(workspace, old, pack) if pin not in other_users]
+        # Nor does a release reach the stable pins that way while it is on trial, or after it has failed that.
+        halted = {path: [each for each in canaries_of(flow) if each.is_halted] for path, flow in chosen.items()}
+        kept = {each.stable for of_flow in halted.values() for each in of_flow}
+        unlocked = [] if share is not None else [pin for pin in unlocked if str(pin) not in kept]
         ahead = workspace.under(old.without(unlocked))
 
-        moves = [FlowMoves(ahead, path, flow, pack) for path, flow in chosen.items()]
+        moves = [FlowMoves(ahead, path, flow, pack, share=share, halted=halted[path]) for path, flow in chosen.items()]
         contents = {flow.path: flow.content(flow.moves) for flow in moves if flow.moves}
         after, faults = compile_flows(ahead, contents)
         skills = skills_reached(after.values())

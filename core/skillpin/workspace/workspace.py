@@ -15,6 +15,7 @@ from skillpin.flows.compiler import Compiler
 from skillpin.flows.flow import Flow
 from skillpin.journal.topics import Topics
 from skillpin.packs.discovery import folder_pack, installed_pack, is_pack, pack_folders
+from skillpin.packs.effects import Effects
 from skillpin.packs.lock import Lock, read_lock
 from skillpin.packs.pack import Skill
 from skillpin.packs.reader import PackReader
@@ -137,6 +138,14 @@ class Workspace:
         if not skill:
             raise CheckError(compiler.faults)
         return skill
+
+    def effects(self, skill: Skill) -> Effects:
+        """Return the strongest effects that a skill can reach. What cannot be resolved counts as undeclared."""
+        compiler = self.compiler(load=False)
+        try:
+            return Flow(compiler.plan_skill(skill), str(skill.pin), None, compiler, is_checked=False).effects
+        except CheckError:
+            return "undeclared"
 
     def flows(self) -> list[Path]:
         """Return the project's flow files."""

@@ -123,6 +123,13 @@ STEP = mapping(
     "A step: `uses` and, under `with`, its inputs.",
     ("uses",),
     uses=_PIN,
+    canary=mapping(
+        "Another pin, which a share of the runs takes, as {uses: pack/skill@1.3.0, share: 10%}.",
+        ("uses", "share"),
+        uses=_PIN,
+        share=_typed(["string", "number"], "The share of the runs that take it, such as 10%."),
+        halt={**_COUNT, "description": "No new run takes it once it has failed in so many; 3 by default."},
+    ),
     with_=_WITH,
     description=_TEXT,
     needs=_one_or_more("Steps that must end first, although no data comes from them."),

@@ -15,6 +15,7 @@ _SNAPSHOT_SOURCES = {
     "index": "from the index",
     "missing": "missing",
 }
+_CANARY_VERBS = {"moved": "got", "can move": "can get"}
 
 
 def lock(
@@ -69,12 +70,15 @@ def upgrade(
     pack: Annotated[str | None, typer.Argument(metavar="[PACK]", help="Move only this pack's pins.")] = None,
     flow: Annotated[str | None, typer.Option(metavar="FILE", help="Move only this flow's pins.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Report, and change nothing.")] = False,
+    canary: Annotated[
+        str | None, typer.Option(metavar="SHARE", help="Keep the pins, and try the new versions on a share, as 10%.")
+    ] = None,
     as_json: JsonOption = False,
 ) -> None:
     """Move the pins that can move safely to the newest versions at hand, and update the lock."""
     terminal = get_terminal(context)
     with terminal.open_project() as project:
-        report = project.upgrade(pack, flow=flow, dry_run=dry_run)
+        report = project.upgrade(pack, flow=flow, dry_run=dry_run, canary=canary)
     data = report.data
     verb = "moved" if data["applied"] else "can move"
     lines = [line for flow_report in data["flows"] for line in _flow_lines(flow_report, verb)]
@@ -88,6 +92,9 @@ def upgrade(
 
     moved = sum(len(flow_report["moves"]) for flow_report in data["flows"]) + len(data["relocked"])
     summary = f"{pluralize(moved, 'pin')} {verb}."
+    if canary is not None:
+        tried = sum(len(flow_report["canaries"]) for flow_report in data["flows"])
+        summary = f"{pluralize(tried, 'pin')} {_CANARY_VERBS[verb]} a canary."
     if not data["applied"]:
         summary += " Nothing was changed."
     _finish(terminal, report, [*lines, summary])
@@ -113,7 +120,13 @@ def _flow_lines(flow_report: Mapping[str, Any], verb: str) -> Iterator[str]:
     """Say which pins of one flow `upgrade` moves, which it cannot, and which are deprecated."""
     file = flow_report["file"]
     for move in flow_report["moves"]:
-        yield f"{file}:{move['line']}: {move['pin']} {verb} to {move['to']}"
+        origin = ", its canary" if move["to"] in flow_report["promoted"] else ""
+        yield f"{file}:{move['line']}: {move['pin']} {verb} to {move['to']}{origin}"
+    for canary in flow_report["canaries"]:
+        what = f"the canary {canary['to']}, for {canary['share'] * 100:g}% of the runs"
+        yield f"{file}:{canary['line']}: {canary['pin']} {_CANARY_VERBS[verb]} {what}"
+        for line in canary["stays_at"]:
+            yield f"  {file}:{line}: a check or a fallback cannot have a canary, so this moves with the promotion"
     for blocked in flow_report["blocked"]:
         yield f"{file}:{blocked['line']}: {blocked['pin']} cannot move to {blocked['to']}"
         for reason in blocked["reasons"]:
