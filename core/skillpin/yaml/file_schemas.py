@@ -83,7 +83,7 @@ _POLICY = {
     "at_most_once": _typed("boolean", "true: after a crash, ask before running it again."),
     "cache": _typed(
         ["string", "number", "boolean"],
-        "How long a result is reused for the same inputs and code, such as 7d; or false.",
+        "How long a result is reused for the same inputs, such as 7d; or false.",
     ),
 }
 _EFFECTS = {
