@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from skillpin.errors import CheckError
-from skillpin.faults import Fault, nearest
+from skillpin.faults import Fault
 from skillpin.flows.cacheable import cache_faults
 from skillpin.flows.compiler import Compiler
 from skillpin.flows.probing import probe_now
@@ -14,6 +14,7 @@ from skillpin.packs.pack import Pack, Skill
 from skillpin.packs.reader import with_owner
 from skillpin.packs.registry import FaultFactory, Registry
 from skillpin.pins import Pin, is_version
+from skillpin.workspace.declarations import declaration_faults
 from skillpin.workspace.settings import SETTINGS_FILES
 from skillpin.workspace.workspace import StrPath, Workspace, flow_files
 
@@ -21,28 +22,10 @@ from skillpin.workspace.workspace import StrPath, Workspace, flow_files
 def faults_without_import(workspace: Workspace) -> Iterator[Fault]:
     """Yield the faults that show without importing a pack."""
     registry = workspace.registry
-    yield from (*workspace.plugins.faults, *workspace.settings.faults, *_unknown_disabled_names(workspace))
+    yield from (*workspace.plugins.faults, *workspace.settings.faults, *declaration_faults(workspace))
     yield from (fault for name in registry.found.keys() - registry.disabled for fault in registry.name_clashes(name))
     yield from (fault for pack in registry.packs() for fault in pack.faults)
     yield from (fault for skill in registry.skills() for fault in skill.faults)
-
-
-def _unknown_disabled_names(workspace: Workspace) -> Iterator[Fault]:
-    """Warn of each name under `disable:` that names nothing. A slip would leave a skill on."""
-    registry = workspace.registry
-    for name in sorted(registry.disabled - registry.found.keys()):
-        pins = [*registry.lock.pins, *(pin for pack in registry.packs(name.partition("/")[0]) for pin in pack.skills)]
-        known = sorted({*registry.found, *(text for pin in pins for text in (pin.pack, pin.name, str(pin)))})
-        if name not in known:
-            guess = nearest(name, known)
-            hint = f'Did you mean "{guess}"?' if guess else "Correct it, or remove it."
-            yield Fault(
-                "unknown-skill",
-                f'`disable:` names "{name}", which is not at hand',
-                hint,
-                str(workspace.root / "skillpin.yaml"),
-                severity="warning",
-            )
 
 
 def check_project(workspace: Workspace) -> Iterator[Fault]:

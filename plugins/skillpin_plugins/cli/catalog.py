@@ -18,6 +18,7 @@ class _SkillEntry(TypedDict):
 
     pin: str
     kind: str
+    effects: skillpin.Effects
     description: str
     pack_version: str
     origin: str
@@ -60,12 +61,12 @@ def list_skills(
         else:
             skills = project.skills()
             flows = []
-        entries = [_entry(skill, usage) for skill in skills]
+        entries = [_entry(skill, project.effects(skill), usage) for skill in skills]
         faults = project.faults()
     if unused:
         entries = [entry for entry in entries if not entry["used_by"]]
 
-    terminal.result(table([("PIN", "KIND", "PACK", "USED BY", "DESCRIPTION"), *map(_row, entries)]))
+    terminal.result(table([("PIN", "KIND", "EFFECTS", "PACK", "USED BY", "DESCRIPTION"), *map(_row, entries)]))
     if flows:
         terminal.result("\n".join(["\nFLOW", *flows]))
     document: dict[str, Any] = {"skills": entries}
@@ -87,7 +88,7 @@ def show(
         skill = flow.skill
         steps = flow.graph() if not skill or skill.kind == "flow" else None
         if skill:
-            document = _skill_document(skill, _Usage(project))
+            document = _skill_document(skill, flow.effects, _Usage(project))
             text = describe_skill(flow, skill, file=document["file"], used_by=document["used_by"], steps=steps or {})
         else:
             document = _flow_document(flow)
@@ -120,10 +121,11 @@ def _reaches(project: skillpin.Project, target: str, remote: str) -> bool:
         return False
 
 
-def _entry(skill: skillpin.Skill, usage: _Usage) -> _SkillEntry:
+def _entry(skill: skillpin.Skill, effects: skillpin.Effects, usage: _Usage) -> _SkillEntry:
     return {
         "pin": str(skill.pin),
         "kind": skill.kind,
+        "effects": effects,
         "description": skill.description,
         "pack_version": skill.pack.version,
         "origin": skill.pack.source.origin,
@@ -138,12 +140,13 @@ def _row(entry: _SkillEntry) -> tuple[str, ...]:
     flows = entry["used_by"]
     used_by = ", ".join(flows) if len(flows) < 3 else f"{flows[0]} and {len(flows) - 1} more"
     first_line = entry["description"].strip().partition("\n")[0]
-    return entry["pin"], entry["kind"], f"{entry['origin']} {entry['pack_version']}", used_by, first_line
+    pack = f"{entry['origin']} {entry['pack_version']}"
+    return entry["pin"], entry["kind"], entry["effects"], pack, used_by, first_line
 
 
-def _skill_document(skill: skillpin.Skill, usage: _Usage) -> dict[str, Any]:
+def _skill_document(skill: skillpin.Skill, effects: skillpin.Effects, usage: _Usage) -> dict[str, Any]:
     return {
-        **_entry(skill, usage),
+        **_entry(skill, effects, usage),
         "when": skill.when,
         "file": display_path(skill.pack.source.folder / skill.file),
         "inputs": skill.inputs.schema,
@@ -155,6 +158,7 @@ def _flow_document(flow: skillpin.Flow) -> dict[str, Any]:
     return {
         "name": flow.name,
         "description": flow.description,
+        "effects": flow.effects,
         "file": display_path(flow.path or ""),
         "inputs": flow.inputs.schema,
         "outputs": list(flow.outputs),

@@ -53,7 +53,7 @@ def _describe(flow: skillpin.Flow, *, facts: Rows, outputs: Rows, steps: Mapping
         "outputs": outputs,
         "steps": [_step_row(name, step) for name, step in steps.items()],
     }
-    paragraphs = [f"{flow.name}\n{flow.description}".strip(), table(facts)]
+    paragraphs = [f"{flow.name}\n{flow.description}".strip(), table([*facts, ("effects", flow.effects)])]
     for title, rows in sections.items():
         if rows:
             paragraphs.append(f"{title}\n{table(rows, indent='  ')}")
@@ -85,4 +85,6 @@ def _step_notes(step: Step) -> str:
         notes.append("for each")
     if step["conditional"]:
         notes.append("if")
+    if canary := step.get("canary"):
+        notes.append(f"canary {canary['uses']} for {canary['share'] * 100:g}%")
     return ", ".join(notes)

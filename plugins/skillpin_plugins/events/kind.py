@@ -32,6 +32,10 @@ class EmitKind(skillpin.Kind):
         """Return no files, since the skill reads none of its pack."""
         return {}
 
+    def effects(self, skill: skillpin.Skill) -> skillpin.Effects:
+        """Return `writes`: an event starts other flows."""
+        return "writes"
+
     def load(self, skill: skillpin.Skill) -> skillpin.Implementation:
         """Return the implementation of `std/emit`. In a trial it publishes nothing."""
         if skill.pin.name != "std/emit":

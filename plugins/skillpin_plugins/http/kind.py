@@ -51,6 +51,10 @@ class HttpKind(RemoteKind):
         self._client: Client | None = None  # Used only on the background thread.
         self._background = Background(self._disconnect)
 
+    def effects(self, skill: skillpin.Skill) -> skillpin.Effects:
+        """Return `reads` for GET and HEAD, and `writes` for any other method."""
+        return "reads" if skill.spec.get("method", "GET").upper() in ("GET", "HEAD") else "writes"
+
     def implement(self, skill: skillpin.Skill, remote: Remote) -> skillpin.Implementation:
         """Return how to make the skill's request."""
         endpoint = Endpoint(Exchange(skill, remote))

@@ -1,5 +1,6 @@
 """`--catalog`: three tools that stand for all the others."""
 
+import asyncio
 from collections.abc import Mapping
 from typing import Any
 
@@ -62,7 +63,9 @@ class Catalog(Tools):
         tool = by_title or await self.find(inputs["name"])
         if name == "call":
             return await self.run(request, params, tool, inputs.get("inputs", {}))
-        return structured_result({**_summarize(tool), "inputs": tool.inputs, "outputs": tool.outputs})
+        effects = await asyncio.to_thread(self.effects_of, tool)
+        contract = {"inputs": tool.inputs, "outputs": tool.outputs, "effects": effects}
+        return structured_result({**_summarize(tool), **contract})
 
 
 def _validate(name: str, inputs: Json) -> None:

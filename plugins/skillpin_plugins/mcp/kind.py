@@ -33,6 +33,7 @@ class McpKind(RemoteKind):
         ("server", "tool"),
         server=text("A name under `mcp` in skillpin.yaml."),
         tool=text("The server's name for the tool."),
+        read_only={"type": "boolean", "description": "What the server hints: true if the tool changes nothing."},
         **OPTIONS,
     )
 
@@ -41,6 +42,12 @@ class McpKind(RemoteKind):
         self._root = root
         self._connections: dict[Remote, Connection] = {}  # Used only on the background thread.
         self._background = Background(self._disconnect)
+
+    def effects(self, skill: skillpin.Skill) -> skillpin.Effects:
+        """Go by the server's hint, as `import mcp` has kept it."""
+        if "read_only" not in skill.spec:
+            return "undeclared"
+        return "reads" if skill.spec["read_only"] else "writes"
 
     def implement(self, skill: skillpin.Skill, remote: Remote) -> skillpin.Implementation:
         """Return how to call the skill's tool, and how to compare the skill with it."""
@@ -71,7 +78,7 @@ class McpKind(RemoteKind):
             RemoteSkill(
                 name=name,
                 description=tool.description or tool.title or "",
-                spec={"server": remote.name, "tool": name},
+                spec={"server": remote.name, "tool": name, **_hint_of(tool)},
                 inputs=tool.input_schema,
                 outputs=tool.output_schema,
             )
@@ -117,6 +124,16 @@ class McpKind(RemoteKind):
         await asyncio.gather(*(connection.close() for connection in connections.values()))
 
 
+def _hint_of(tool: Tool) -> dict[str, bool]:
+    """Return `read_only`, if a tool says whether it changes anything."""
+    hints = tool.annotations
+    if hints and hints.read_only_hint is not None:
+        return {"read_only": hints.read_only_hint}
+    if hints and (hints.destructive_hint is not None or hints.idempotent_hint is not None):
+        return {"read_only": False}  # MCP gives these two a meaning only for a tool that writes.
+    return {}
+
+
 class _DriftCache:
     """A skill's drift, which is worked out again only when its tool has changed."""
 
@@ -136,5 +153,8 @@ class _DriftCache:
         last_tool, faults = self._last
         if tool is not last_tool and tool != last_tool:
             faults = find_drift(self._exchange, tool.input_schema, tool.output_schema)
+            if self._exchange.skill.spec.get("read_only") and not _hint_of(tool).get("read_only"):
+                message = "it no longer says that the tool is read-only"
+                faults.append(drift_fault(self._exchange, message, ("mcp", "read_only"), is_certain=False))
         self._last = (tool, faults)
         return faults

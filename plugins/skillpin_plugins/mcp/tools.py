@@ -28,6 +28,12 @@ Request = ServerRequestContext[Any]
 Result = types.CallToolResult | types.InputRequiredResult
 
 _MAX_BAD_ANSWERS = 3  # In a row. After that the call ends, and the run stays paused.
+# An undeclared tool gets none. A client then assumes the worst, as skillpin does.
+_ANNOTATIONS: dict[skillpin.Effects, types.ToolAnnotations] = {
+    "none": types.ToolAnnotations(read_only_hint=True, open_world_hint=False),
+    "reads": types.ToolAnnotations(read_only_hint=True),
+    "writes": types.ToolAnnotations(read_only_hint=False),
+}
 
 
 class Tools:
@@ -39,7 +45,14 @@ class Tools:
     async def list(self, request: object, params: object) -> types.ListToolsResult:
         """Return all the exposed tools."""
         tools = await self.service.tools()
-        return types.ListToolsResult(tools=[_describe(tool) for tool in tools.values()])
+        effects = await asyncio.to_thread(lambda: [self.effects_of(tool) for tool in tools.values()])
+        return types.ListToolsResult(tools=[*map(_describe, tools.values(), effects)])
+
+    def effects_of(self, tool: ExposedTool) -> skillpin.Effects:
+        """Return the strongest effects that a tool can reach. This may read files."""
+        if isinstance(tool.source, skillpin.Flow):
+            return tool.source.effects
+        return self.service.project.effects(tool.source)
 
     async def call(self, request: Request, params: types.CallToolRequestParams) -> Result:
         """Call a tool. A refusal is a tool error, which the client's model gets to read."""
@@ -184,13 +197,14 @@ def structured_result(value: Json, meta: Json | None = None) -> types.CallToolRe
     return types.CallToolResult(content=[text], structured_content=value, _meta=meta)
 
 
-def _describe(tool: ExposedTool) -> types.Tool:
+def _describe(tool: ExposedTool, effects: skillpin.Effects) -> types.Tool:
     return types.Tool(
         name=tool.name,
         title=tool.title,
         description=tool.description,
         input_schema=tool.inputs,
         output_schema=tool.outputs,
+        annotations=_ANNOTATIONS.get(effects),
         _meta={_meta_key(tool): tool.title},
     )
 

@@ -32,7 +32,7 @@ SECTION = {
 
 
 class Breach(TypedDict):
-    """A figure that is over its threshold. `kind` is "flow" or "skill", and `name` says which."""
+    """A figure that is over its threshold. `kind` is "flow", "skill" or "canary", and `name` says which."""
 
     kind: str
     name: str

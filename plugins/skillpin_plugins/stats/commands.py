@@ -22,10 +22,10 @@ def stats(
     with terminal.open_project() as project:
         document = report(project, since)
     thresholds = document["alerts"].keys() - {"min_calls"}
-    if check and not thresholds:
+    if check and not thresholds and not document["canaries"]:
         hint = "Add to skillpin.yaml, for example: alerts: {failure_rate: 5%, p95: 15s}"
         raise skillpin.CheckError(skillpin.Fault("no-alerts", "there is no threshold to check", hint))
-    if document["flows"] or document["skills"]:
+    if document["flows"] or document["skills"] or document["breaches"]:
         terminal.result(format_report(document))
     elif not as_json:
         terminal.message(f"No runs within {since}.")

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 import skillpin
 from skillpin.state import Question, StepReport
@@ -17,13 +17,24 @@ Span = tuple[float, float]  # A start and an end, in seconds since 1970.
 _VARYING_PART = re.compile(r"\[\d+\]|(?<=\.)\d+/|-[^.]*")
 
 
-def count_run(run: skillpin.Run, run_figures: list[Figures], skill_figures: Callable[[str], list[Figures]]) -> None:
+class Use(NamedTuple):
+    """The code that ran at the step with this `path`."""
+
+    pin: str
+    digest: str
+    path: str
+
+
+SkillFigures = Callable[[Use], list[Figures]]
+
+
+def count_run(run: skillpin.Run, run_figures: list[Figures], skill_figures: SkillFigures) -> None:
     """Add a run from `Project.scan`, whose `steps` are all its steps by path.
 
     Args:
         run: The run.
         run_figures: The figures to which the run as a whole is added.
-        skill_figures: Returns the figures to which a step with that pin is added.
+        skill_figures: Returns the figures to which that use of a skill is added.
     """
     _RunCounter(run, run_figures, skill_figures).count()
 
@@ -31,9 +42,7 @@ def count_run(run: skillpin.Run, run_figures: list[Figures], skill_figures: Call
 class _RunCounter:
     """The state of `count_run`."""
 
-    def __init__(
-        self, run: skillpin.Run, run_figures: list[Figures], skill_figures: Callable[[str], list[Figures]]
-    ) -> None:
+    def __init__(self, run: skillpin.Run, run_figures: list[Figures], skill_figures: SkillFigures) -> None:
         self._run = run
         self._steps = run.steps
         self._run_figures = run_figures
@@ -55,7 +64,7 @@ class _RunCounter:
                     figures.add_tokens(step["tokens"], step.get("cost"))
             if not _is_recorded_work(step) and not _is_loop(step) and step["status"] != "skipped":
                 self._count_calls(path, step)
-                self._count_failed_checks(step)
+                self._count_failed_checks(path, step)
         for question in self._run.questions:
             self._count_question(question, is_answered=False, is_refused=False)
         for answer in self._run.answers:
@@ -66,16 +75,17 @@ class _RunCounter:
     def _count_calls(self, path: str, step: StepReport) -> None:
         descendants = self._descendants.get(path, [])
         inner_spans = [span for descendant in descendants for span in self._spans[descendant]]
-        for pin, call in _calls(step, inner_spans, self._hash_way(descendants, prefix=path)):
+        for attempt, call in _calls(step, inner_spans, self._hash_way(descendants, prefix=path)):
             self._any_was_retried |= call.was_retried
             self._any_fell_back |= call.fell_back
-            for figures in self._skill_figures(pin):
+            for figures in self._skill_figures(Use(attempt["uses"], attempt["digest"], path)):
                 figures.add_call(call)
 
-    def _count_failed_checks(self, step: StepReport) -> None:
+    def _count_failed_checks(self, path: str, step: StepReport) -> None:
         for attempt in step["timeline"]:
             if "failed_checks" in attempt:
-                for figures in (*self._run_figures, *self._skill_figures(attempt["uses"])):
+                use = Use(attempt["uses"], attempt["digest"], path)
+                for figures in (*self._run_figures, *self._skill_figures(use)):
                     figures.add_failed_checks(attempt["failed_checks"])
 
     def _count_question(self, question: Question, *, is_answered: bool, is_refused: bool) -> None:
@@ -107,8 +117,13 @@ class _RunCounter:
         if _is_recorded_work(self._steps[path]):
             # A model's turn names its skill itself. The step above it may have moved to another version since.
             ancestors = ancestors[:-1]
-        pins = {self._steps[step]["uses"] for step in (path, *ancestors) if step in self._steps}
-        return [*self._run_figures, *(figures for pin in pins for figures in self._skill_figures(pin))]
+        covering = list(self._run_figures)
+        for each in (path, *ancestors):
+            if step := self._steps.get(each):
+                # A turn is a part of the step above it, and no step of a flow.
+                own_path = each.rpartition(".")[0] if _is_recorded_work(step) else each
+                covering += self._skill_figures(Use(step["uses"], step["digest"], own_path))
+        return list(dict.fromkeys(covering))
 
     def _hash_way(self, paths: Iterable[str], *, prefix: str) -> int:
         """Hash which steps ran, with which skills and statuses. The number of items and calls makes no difference."""
@@ -135,8 +150,8 @@ def _ancestors(path: str) -> list[str]:
     return [path[: dot.start()] for dot in re.finditer(r"\.", path)]
 
 
-def _calls(step: StepReport, inner_spans: list[Span], way: int) -> Iterator[tuple[str, Call]]:
-    """Yield the pin and the call for each call that a step has made.
+def _calls(step: StepReport, inner_spans: list[Span], way: int) -> Iterator[tuple[Attempt, Call]]:
+    """Yield each call that a step has made, after its last attempt.
 
     A call is the attempts of one version up to a result, or up to giving up. A resume or a round makes another.
     """
@@ -166,7 +181,7 @@ def _calls(step: StepReport, inner_spans: list[Span], way: int) -> Iterator[tupl
                 fell_back=fell_back,
                 path=way,
             )
-            yield attempt["uses"], call
+            yield attempt, call
         if has_ended or version_changes:
             attempts = []
 

@@ -9,7 +9,8 @@ import semver
 
 import skillpin
 from skillpin_plugins.stats.alerts import find_breaches, read_thresholds
-from skillpin_plugins.stats.counting import count_run
+from skillpin_plugins.stats.canaries import Comparisons
+from skillpin_plugins.stats.counting import Use, count_run
 from skillpin_plugins.stats.figures import Figures
 
 Json = dict[str, Any]
@@ -80,28 +81,39 @@ def report(project: skillpin.Project, since: str = "7d", buckets: int = 0) -> Js
     total = _Series()
     by_flow: dict[str, _Series] = defaultdict(_Series)
     by_pin: dict[str, _Series] = defaultdict(_Series)
+    by_digest: dict[str, dict[str, Figures]] = defaultdict(lambda: defaultdict(Figures))  # By pin, the newest first.
+    comparisons = Comparisons(project)
 
     def add(run: skillpin.Run) -> None:
         bucket = period.bucket_of(run.started_at)
         run_figures = total.figures_at(bucket)
         if not _PIN.fullmatch(run.flow):  # A skill that was run alone is no flow.
             run_figures += by_flow[run.flow].figures_at(bucket)
-        count_run(run, run_figures, lambda pin: by_pin[pin].figures_at(bucket))
+
+        def skill_figures(use: Use) -> list[Figures]:
+            of_code = by_digest[use.pin][use.digest]
+            return [*by_pin[use.pin].figures_at(bucket), of_code, *comparisons.figures_of(run, use)]
+
+        count_run(run, run_figures, skill_figures)
 
     for run in runs:
         add(run)
 
     flows = [{"name": name, **by_flow[name].to_json(period)} for name in sorted(by_flow)]
     skills = [{"name": pin, **by_pin[pin].to_json(period)} for pin in sorted(by_pin, key=_name_and_version)]
+    for skill in skills:
+        skill["digests"] = [{"digest": digest, **each.to_json()} for digest, each in by_digest[skill["name"]].items()]
     thresholds = read_thresholds(project.settings)
     breaches = [breach for flow in flows for breach in find_breaches("flow", flow, thresholds)]
     breaches += [breach for skill in skills for breach in find_breaches("skill", skill, thresholds)]
+    breaches += comparisons.breaches()
     return {
         "since": _timestamp(period.start),
         "until": _timestamp(period.end),
         "total": total.to_json(period),
         "flows": flows,
         "skills": skills,
+        "canaries": comparisons.to_json(),
         "alerts": thresholds,
         "breaches": breaches,
     }

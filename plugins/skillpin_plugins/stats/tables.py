@@ -1,6 +1,6 @@
 """Lays out the report of `stats` as tables for people."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from skillpin_plugins.sdk.terminal import table
@@ -20,10 +20,12 @@ _COLUMNS = {
 }
 _OPTIONAL_COLUMNS = {"tokens": "TOKENS", "cost": "COST", "questions": "ASKED", "rejections": "REJECTED"}
 _MAX_FAILURE_ROWS = 10
+_MAX_DIGEST_ROWS = 5  # For one pin. A working pack has a digest for each edit.
+_DIGEST_LENGTH = 12
 
 
 def format_report(report: Mapping[str, Any]) -> str:
-    """Return the tables of flows, skills, failed checks, errors and alerts, but for those that are empty."""
+    """Return the tables of flows, skills, canaries, failed checks, errors and alerts, if they are not empty."""
     flows = [with_total_tokens(figures) for figures in report["flows"]]
     skills = [with_total_tokens(figures) for figures in report["skills"]]
     columns = dict(_COLUMNS)
@@ -32,12 +34,30 @@ def format_report(report: Mapping[str, Any]) -> str:
             columns[figure] = title
     tables = [
         _figures_table("FLOW", flows, columns),
-        _figures_table("SKILL", skills, columns),
+        _figures_table("SKILL", [row for skill in skills for row in _with_digests(skill)], columns),
+        *(_canary_table(canary, columns) for canary in report["canaries"]),
         _failures_table(skills, key="checks", cause="check"),
         _failures_table(skills, key="errors", cause="code"),
         table([("ALERT", breach["message"]) for breach in report["breaches"]]),
     ]
     return "\n\n".join(filter(None, tables))
+
+
+def _with_digests(skill: Row) -> Iterator[Row]:
+    """Yield a skill's row and, if its pin has run as different code, one for each of the latest digests."""
+    yield skill
+    if len(skill["digests"]) > 1:
+        for figures in skill["digests"][:_MAX_DIGEST_ROWS]:
+            yield {**with_total_tokens(figures), "name": f"  digest {figures['digest'][:_DIGEST_LENGTH]}"}
+
+
+def _canary_table(canary: Mapping[str, Any], columns: dict[str, str]) -> str:
+    """Return a line on how a canary stands, and the figures of its two arms."""
+    standing = "halted" if canary["halted"] else f"{canary['share'] * 100:g}% of the runs"
+    failures = f"failed in {len(canary['failed_runs'])}, halts at {canary['halt']}"
+    rows = [{**with_total_tokens(canary[arm]), "name": f"{arm}  {canary[arm]['uses']}"} for arm in ("stable", "canary")]
+    heading = f'Canary of step "{canary["step"]}" in {canary["flow"]}: {standing} ({failures})'
+    return f"{heading}\n{_figures_table('ARM', rows, columns)}"
 
 
 def _figures_table(title: str, rows: Sequence[Row], columns: dict[str, str]) -> str:

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 
 import skillpin
 from skillpin_plugins.sdk.remote.gate import Gate
+from skillpin_plugins.sdk.remote.identity import deciding_settings
 from skillpin_plugins.sdk.remote.settings import Json, text
 from skillpin_plugins.sdk.unconfigured import unconfigured
 
@@ -62,12 +63,13 @@ class Remote:
     def implementation(
         self, call: Callable[[Json, skillpin.Attempt], Any], **overrides: Any
     ) -> skillpin.Implementation:
-        """Return an implementation with the remote's timeout, retry, concurrency and rate, and any `overrides`."""
+        """Return an implementation with the remote's settings, limits and retry, and any `overrides`."""
         is_gated = "concurrency" in self.settings or "rate" in self.settings
         defaults = {
             "timeout": self.timeout,
             "retry": self.settings.get("retry"),
             "gate": self._gate.hold if is_gated else None,
+            "settings": deciding_settings(self.settings),
         }
         return skillpin.Implementation(call, **{**defaults, **overrides})
 

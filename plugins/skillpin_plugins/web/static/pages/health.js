@@ -61,7 +61,8 @@ function comparison(name, rows, breaches, to) {
 }
 
 function alerted({ alerts, breaches }, to) {
-  const each = breaches.map(({ name, figure, value, threshold }) => {
+  const each = breaches.map(({ kind, name, figure, value, threshold, message }) => {
+    if (kind === "canary") return h("p", null, message);
     const [text, format] = FIGURES[figure];
     return h("p", null, h("a", { href: to({ of: name }) }, name), `: ${text} ${format(value)}, over the limit of ${format(threshold)}`);
   });
