@@ -123,17 +123,17 @@ def test_served_tools_are_annotated_and_follow_a_reload(project):
     project.flow("steps:\n  a: {uses: demo/undeclared@1.0.0}\n")
     project.write("skillpin.yaml", "")
 
-    def read_only(tools):
-        listed = asyncio.run(tools.list(None, None)).tools
+    async def read_only(opened):
+        listed = (await Tools(Service(opened, [], caller_approves=False)).list(None, None)).tools
         return {tool.name.partition("__")[2]: tool.annotations and tool.annotations.read_only_hint for tool in listed}
 
     with skillpin.Project(project.root, watch=True) as opened:
-        tools = Tools(Service(opened, [], caller_approves=False))
-        assert read_only(tools) == {"none": True, "reads": True, "writes": False, "undeclared": None, "main": None}
+        before = {"none": True, "reads": True, "writes": False, "undeclared": None, "main": None}
+        assert asyncio.run(read_only(opened)) == before
+        assert not (project.root / "imported").exists()
         project.write("skillpin.yaml", "effects: {demo/undeclared: reads}\n")
-        wait_for(lambda: read_only(tools)["main"])
-        assert read_only(tools)["undeclared"] is True
-    assert not (project.root / "imported").exists()
+        wait_for(lambda: asyncio.run(read_only(opened))["main"])
+        assert asyncio.run(read_only(opened)) == before | {"undeclared": True, "main": True}
 
 
 def test_the_most_exact_declaration_counts(project):
