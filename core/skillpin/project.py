@@ -32,7 +32,7 @@ from skillpin.packs.lock import LOCK_FILE, read_lock
 from skillpin.packs.pack import Pack, Skill
 from skillpin.packs.store import Store
 from skillpin.plugins import Plugins
-from skillpin.queries import RunQueries
+from skillpin.queries import MAX_COPIED, RunQueries, start_of
 from skillpin.records import Event, Run, RunError
 from skillpin.reload.reloader import Reloader
 from skillpin.resuming import Resumer
@@ -328,6 +328,39 @@ class Project(RunQueries):
         report = upgrading.upgrade(self._workspace, pack, flow, dry_run, canary=canary, canaries_of=self.canaries)
         self._reload_lock()
         return report
+
+    async def replay(
+        self,
+        target: StrPath,
+        *,
+        with_: StrPath | None = None,
+        since: str | None = None,
+        limit: int = 200,
+        ignore: Sequence[str] = (),
+        save: StrPath | None = None,
+        on_progress: Callable[[int, int], object] | None = None,
+    ) -> Report:
+        """Run recorded calls or runs on other code, and report what differs. Nothing is written or recorded.
+
+        Args:
+            target: A pin, whose recorded calls are replayed, or a flow file, whose recorded runs are.
+            with_: The code to try: a pack's folder, a wheel or, for a pin, another pin. By default a pin is replayed
+                on its newest version, and a flow on today's file.
+            since: Only what is no older than this, such as "7d".
+            limit: The most cases. They are spread over the period.
+            ignore: The paths whose differences do not count, as for `compare`.
+            save: A file to write the cases to, as a data set for `eval`.
+            on_progress: Is given how many cases are done, and how many there are.
+        """
+        from skillpin.replay.replayer import Options, Replayer
+        from skillpin.replay.targets import open_target
+
+        options = Options(start_of(since), limit=limit, ignore=ignore, save=save, on_progress=on_progress)
+        await self.settled()
+        if self._client:
+            await self._client.refresh_latest(MAX_COPIED)
+        with self._leased() as lease, open_target(lease.workspace, target, with_) as loaded:
+            return await Replayer(loaded, options, self._runner, lease.workspace.registry).run()
 
     def diff(self, old: StrPath, new: StrPath) -> Report:
         """Compare two pins, pack folders or wheels."""

@@ -5,7 +5,7 @@ import time
 from collections.abc import Coroutine, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from skillpin.engines.client import EngineClient
 from skillpin.errors import CheckError
@@ -22,7 +22,8 @@ from skillpin.state import StepReport
 from skillpin.values import from_json
 from skillpin.yaml.durations import HINT, parse_duration
 
-_MAX_COPIED = 1000  # How many of an engine's latest runs are copied to the journal for a list.
+MAX_COPIED = 1000  # How many of an engine's latest runs are copied to the journal for a list.
+_Result = TypeVar("_Result")
 
 
 class RunQueries:
@@ -55,9 +56,9 @@ class RunQueries:
         if status and status not in STATUSES:
             raise CheckError(Fault("bad-value", f'"{status}" is not a status', choices("A run is", status, STATUSES)))
         if self._client:
-            _run_blocking(self._client.refresh_latest(min(limit, _MAX_COPIED)))
+            run_blocking(self._client.refresh_latest(min(limit, MAX_COPIED)))
         reader = self._runner.journal.reader
-        start = _start_of(since)
+        start = start_of(since)
         return retry_blocking(reader.runs, limit, flow=flow, status=status or None, since=start, before=before)
 
     def run_names(self) -> list[str]:
@@ -70,13 +71,13 @@ class RunQueries:
         A run's `steps` has every step, item and call by its path, with its timeline and without its data.
         """
         if self._client:
-            _run_blocking(self._client.refresh_latest(_MAX_COPIED))
-        return self._runner.journal.reader.scan(_start_of(since))
+            run_blocking(self._client.refresh_latest(MAX_COPIED))
+        return self._runner.journal.reader.scan(start_of(since))
 
     def canaries(self, flow: Flow) -> list[Canary]:
         """Return how each canary of a flow stands, at any depth."""
         if self._client and flow.canaries:
-            _run_blocking(self._client.refresh_ended())
+            run_blocking(self._client.refresh_ended())
         journal = self._runner.journal.storage
         return [retry_blocking(standing, journal, flow.name, planned) for planned in flow.canaries]
 
@@ -87,7 +88,7 @@ class RunQueries:
     def get_run(self, run_id: str, *, whole: bool = True) -> Run:
         """Return a run. If `whole`, each step has its data, timeline and items. Raises `CheckError`."""
         if self._client:
-            _run_blocking(self._client.refresh(run_id))
+            run_blocking(self._client.refresh(run_id))
         return retry_blocking(self._runner.journal.reader.run, run_id, whole=whole)
 
     def get_step(
@@ -125,13 +126,13 @@ class RunQueries:
         return [from_json(content) for content in stored]
 
 
-def _run_blocking(work: Coroutine[Any, Any, None]) -> None:
+def run_blocking(work: Coroutine[Any, Any, _Result]) -> _Result:
     """Run a coroutine to its end in another thread, since this one may be running an event loop."""
     with ThreadPoolExecutor(1) as thread:
-        thread.submit(asyncio.run, work).result()
+        return thread.submit(asyncio.run, work).result()
 
 
-def _start_of(since: str | None) -> float:
+def start_of(since: str | None) -> float:
     """Return the time that lies this far back, in seconds since 1970."""
     if not since:
         return 0

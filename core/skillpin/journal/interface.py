@@ -1,13 +1,16 @@
 """What a plugin implements to store the journal."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
+from itertools import takewhile
 from typing import Any
 
 from skillpin.errors import SkillpinError
 from skillpin.faults import Fault
 from skillpin.journal.rows import MessageRow, QuestionRow, RunRow, StepRow
+
+_PAGE = 100
 
 
 class JournalError(SkillpinError):
@@ -108,6 +111,30 @@ class Journal(ABC):
             before: Only the runs that were added before the one with this id. There are none if it is unknown.
         """
 
+    def get_middle_run(
+        self, flows: Collection[str], *, programs: Collection[str] | None, after: str | None, before: str | None
+    ) -> RunRow | None:
+        """Return a run, without its inputs and outputs, from about the middle of those between two others.
+
+        `replay` samples with this. By default it lists those runs, so override it if that can be avoided.
+
+        Args:
+            flows: Only the runs of these flows count.
+            programs: Only the runs with these programs count. None stands for any.
+            after: The id of the run that they were added after, or None for the start of the journal.
+            before: The id of the run that they were added before, or None for its end.
+        """
+        if after is not None and not self.get_run(after):
+            return None
+        between = takewhile(lambda run: run.id != after, self._page_runs(flows, before))
+        runs = [run for run in between if programs is None or run.program in programs]
+        return runs[len(runs) // 2] if runs else None
+
+    def _page_runs(self, flows: Collection[str] | None, before: str | None) -> Iterator[RunRow]:
+        while page := self.list_runs(_PAGE, flows=flows, before=before):
+            yield from page
+            before = page[-1].id
+
     @abstractmethod
     def list_flows(self) -> list[str]:
         """Return the `flow` of every run, sorted and each once."""
@@ -125,6 +152,11 @@ class Journal(ABC):
     @abstractmethod
     def get_program(self, program_hash: str) -> str | None:
         """Return a program, or None if there is none."""
+
+    def find_programs(self, text: str) -> dict[str, str]:
+        """Return the programs that contain a text, by hash. By default this goes through every run."""
+        hashes = dict.fromkeys(run.program for run in self._page_runs(None, None))
+        return {key: content for key in hashes if (content := self.get_program(key)) and text in content}
 
     @abstractmethod
     def list_resumable_programs(self) -> list[str]:

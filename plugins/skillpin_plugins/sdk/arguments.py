@@ -1,5 +1,6 @@
 """The arguments that several commands take."""
 
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
@@ -15,6 +16,19 @@ Paths = Annotated[
     list[str] | None,
     typer.Argument(metavar="[PATH]...", help="Flows, packs, pins or folders. By default the whole project."),
 ]
+IgnoreOption = Annotated[
+    list[str] | None, typer.Option("--ignore", metavar="PATH", help="A field whose differences do not count.")
+]
+
+
+class Format(StrEnum):
+    """How a replay is reported."""
+
+    TEXT = "text"
+    GITHUB = "github"
+
+
+FormatOption = Annotated[Format, typer.Option("--format", help="github: a summary for a pull request, in Markdown.")]
 
 
 def current_pack() -> list[str]:

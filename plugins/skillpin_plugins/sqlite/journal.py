@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, closing
 from functools import cache
 from heapq import merge
 from itertools import islice
@@ -44,6 +44,14 @@ WITH RECURSIVE names(name) AS (
     UNION ALL SELECT (SELECT min(flow) FROM runs WHERE flow > name) FROM names WHERE name NOTNULL
 ) SELECT name FROM names WHERE name NOTNULL
 """
+# The rowids between which lie the runs after ?1 and before ?2.
+_BOUNDS = """
+SELECT CASE WHEN ?1 ISNULL THEN 0 ELSE (SELECT rowid FROM runs WHERE id = ?1) END,
+       CASE WHEN ?2 ISNULL THEN (SELECT max(rowid) + 1 FROM runs) ELSE (SELECT rowid FROM runs WHERE id = ?2) END
+"""
+_FIRST_RUNS = "SELECT rowid, program FROM runs WHERE flow = ? AND rowid >= ? AND rowid < ? ORDER BY rowid"
+_LAST_RUNS = "SELECT rowid, program FROM runs WHERE flow = ? AND rowid > ? AND rowid < ? ORDER BY rowid DESC"
+_RUN_BY_ROWID = f"SELECT {_RUN_WITHOUT_VALUES} FROM runs WHERE rowid = ?"
 _RESUMABLE_PROGRAMS = """
 SELECT content FROM programs
 WHERE hash IN (SELECT program FROM runs WHERE status != 'succeeded' AND status != 'cancelled')
@@ -146,6 +154,25 @@ class SQLiteJournal(Journal):
 
         return [RunRow._make(row[1:]) for row in self._database.read(fetch)]
 
+    def get_middle_run(
+        self, flows: Collection[str], *, programs: Collection[str] | None, after: str | None, before: str | None
+    ) -> RunRow | None:
+        """Return the run that is nearest to the middle rowid between two runs. The index finds it in each flow."""
+
+        def fetch(connection: sqlite3.Connection) -> list[Row]:
+            low, high = connection.execute(_BOUNDS, (after, before)).fetchone()
+            if low is None or high is None:
+                return []
+            middle = (low + high + 1) // 2
+            for query, start, end in ((_FIRST_RUNS, middle, high), (_LAST_RUNS, low, middle)):
+                found = (_first_match(connection, query, (flow, start, end), programs) for flow in flows)
+                if nearest := min(filter(None, found), key=lambda row: abs(row[0] - middle), default=None):
+                    return connection.execute(_RUN_BY_ROWID, nearest[:1]).fetchall()
+            return []
+
+        rows = self._database.read(fetch)
+        return RunRow._make(rows[0]) if rows else None
+
     def list_flows(self) -> list[str]:
         """Return the names of the flows that have runs."""
         return [name for (name,) in self._database.select(_FLOWS)]
@@ -163,6 +190,10 @@ class SQLiteJournal(Journal):
         """Return a program."""
         rows = self._database.select("SELECT content FROM programs WHERE hash = ?", program_hash)
         return rows[0][0] if rows else None
+
+    def find_programs(self, text: str) -> dict[str, str]:
+        """Return the programs that contain a text."""
+        return dict(self._database.select("SELECT hash, content FROM programs WHERE instr(content, ?)", text))
 
     def list_resumable_programs(self) -> list[str]:
         """Return the programs of the runs that can be resumed."""
@@ -281,6 +312,14 @@ def _update_run_statement(*names: str) -> str:
         raise ValueError(f"a run has no fields {sorted(unknown)}")
     assignments = ", ".join(f"{name} = ?" for name in names)
     return f"UPDATE runs SET {assignments} WHERE id = ?"
+
+
+def _first_match(
+    connection: sqlite3.Connection, query: str, parameters: tuple[object, ...], programs: Collection[str] | None
+) -> Row | None:
+    """Return the first rowid and program that a query gives, among those with one of these programs."""
+    with closing(connection.execute(query, parameters)) as cursor:
+        return next((row for row in cursor if programs is None or row[1] in programs), None)
 
 
 def _select_runs(

@@ -1,0 +1,72 @@
+"""Writes recorded cases as a data set for `eval`: JSON lines of examples, whose writes are mocked."""
+
+import json
+import re
+from collections.abc import Iterable
+from pathlib import Path
+
+from skillpin.errors import CheckError
+from skillpin.faults import Fault
+from skillpin.packs.effects import may_write
+from skillpin.records import Json
+from skillpin.replay.recording import CALL, Outcome, Recording, is_finished_call, own_outcome, skill_name
+
+_GENERATION = re.compile(r"(?:^|(?<=\.))\d+/")
+
+
+def example_of(recording: Recording, root: str, inputs: Json, outcome: Outcome) -> Json:
+    """Return a case as an example that expects the recorded result. `root` is the path of its call, or "" for a run."""
+    prefix = f"{root}." if root else ""
+    example = {"name": f"{recording.run.id} {root}".strip(), "with": inputs, **_expectation(outcome)}
+    if mocks := _mocks_below(recording, prefix):
+        example["mock"] = mocks
+    answers = [row for row in recording.answers if row.step == root or row.step.startswith(prefix)]
+    latest = {row.key.partition(" approve ")[0]: row for row in answers}  # An approval may be asked again after a no.
+    if latest:
+        example["answers"] = _by_step_or_in_order(
+            [(row.step.removeprefix(prefix), row.answer) for row in latest.values()]
+        )
+    return example
+
+
+def save(examples: Iterable[Json], path: Path) -> None:
+    """Write the file whole, or leave it as it was. Raises `CheckError`."""
+    draft = path.with_name(f".{path.name}.tmp")
+    try:
+        with draft.open("w", encoding="utf-8") as file:
+            file.writelines(json.dumps(example, ensure_ascii=False) + "\n" for example in examples)
+        draft.replace(path)
+    except OSError as error:
+        hint = "Name a file in a folder that you may write to."
+        raise CheckError(Fault("unwritable", f"cannot write: {error.strerror}", hint, str(path))) from None
+    finally:
+        if draft.is_file():
+            draft.unlink()
+
+
+def _expectation(outcome: Outcome) -> Json:
+    return {"error": outcome.error["code"]} if outcome.error else {"outputs": outcome.outputs}
+
+
+def _mocks_below(recording: Recording, prefix: str) -> Json:
+    """Return a mock for each recorded write: by its path, or for a call by the name of its skill."""
+    mocks: Json = {}
+    mocked = None  # The rows come by path, so those below a step follow it.
+    for row in recording.rows_below(prefix):
+        if not is_finished_call(row) or (mocked and row.path.startswith(mocked)):
+            continue
+        step = recording.step(row)
+        if may_write(recording.program.code.effects_of(row.uses, row.digest)) or "starts" in step.state_or_empty:
+            path = _GENERATION.sub("", row.path.removeprefix(prefix))
+            is_in_call = any(CALL.search(f".{part}") for part in path.split("."))
+            mocks[skill_name(row.uses) if is_in_call else path] = _expectation(own_outcome(step))
+            mocked = f"{row.path}."
+    return mocks
+
+
+def _by_step_or_in_order(answers: list[tuple[str, str | None]]) -> Json | list[object]:
+    """Return answers by step if each is that of another declared step, and otherwise as a list."""
+    by_step = {step: json.loads(answer or "null") for step, answer in answers}
+    if len(by_step) == len(answers) and not any(CALL.search(f".{step}") for step in by_step):
+        return by_step
+    return [json.loads(answer or "null") for _, answer in answers]

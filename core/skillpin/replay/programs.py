@@ -1,0 +1,80 @@
+"""What a replay needs to know of a program: the flow and the lock that some recorded runs began with."""
+
+import re
+from functools import cached_property
+from pathlib import Path
+
+from skillpin.errors import FaultList
+from skillpin.flows.arms import names_of
+from skillpin.packs.registry import Registry
+from skillpin.records import Json
+from skillpin.schemas.fields import Fields
+from skillpin.values import from_json
+from skillpin.versions.recorded_code import RecordedCode
+from skillpin.yaml.loader import parse_yaml
+from skillpin.yaml.nodes import Node
+
+_VERSION = re.compile(r"@\d[\w.-]*")
+
+
+class RecordedProgram:
+    """A stored program. All the runs that share it share this object.
+
+    Attributes:
+        code: Compares the code of its runs with today's.
+    """
+
+    def __init__(self, content: str, registry: Registry) -> None:
+        self._program: Json = from_json(content)
+        self._defaults: dict[str, Json] = {}
+        self.code = RecordedCode(registry, self._program)
+
+    @property
+    def flow_name(self) -> str:
+        """The `flow` of its runs."""
+        if not self._node:
+            return str(next(iter(self._program["steps"].values()))["uses"])
+        return str(self._node.plain("name", self._node.document.path.stem))
+
+    @property
+    def pins(self) -> list[str]:
+        """The pins that its runs can reach."""
+        return list(self._program["lock"]["pins"])
+
+    @property
+    def flow_defaults(self) -> Json:
+        """The defaults that were filled into the inputs of its runs."""
+        defaults: Json = self._program["defaults"]
+        return defaults
+
+    @cached_property
+    def arms(self) -> list[str]:
+        """The names of the canaries that its runs took."""
+        return names_of(self._program.get("canaries", ()))
+
+    @property
+    def marks_masked_inputs(self) -> bool:
+        """Whether a step with masked inputs says so. In the runs of the first release it does not."""
+        return "skills" in self._program
+
+    def defaults_of(self, uses: str) -> Json:
+        """Return the defaults that were filled into the inputs of a pin."""
+        if uses not in self._defaults:
+            entry = self._program["lock"]["pins"].get(uses)
+            self._defaults[uses] = Fields(entry["contract"]["inputs"]).defaults if entry else {}
+        return self._defaults[uses]
+
+    def written_inputs(self, step: str) -> list[str]:
+        """Return the names under `with` of a step of the flow file. There are none for any other step."""
+        steps = self._node.plain("steps") if self._node else {}
+        return list(steps.get(step, {}).get("with") or ())
+
+    def has_text(self, text: str) -> bool:
+        """Return whether the flow file had this text, but for the versions of its pins."""
+        return _VERSION.sub("", self._program["source"] or "") == _VERSION.sub("", text)
+
+    @cached_property
+    def _node(self) -> Node | None:
+        if not self._program["file"]:
+            return None
+        return parse_yaml(self._program["source"].encode(), Path(self._program["file"]), FaultList())

@@ -1,0 +1,188 @@
+"""Shows a replay to a person who is about to decide: in the terminal, or as Markdown for a pull request."""
+
+import json
+import re
+import sys
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from itertools import takewhile
+from typing import Any, NamedTuple
+
+from skillpin_plugins.sdk.terminal import Terminal, escape_controls, pluralize, table
+
+Json = Mapping[str, Any]
+
+_MAX_GROUPS = 20
+_MAX_EXAMPLES = 3
+_MAX_PINS = 8
+_VALUE_LENGTH = 50
+_CONTEXT = 12  # How many characters of two long texts are shown before the first that differs.
+
+
+class _Example(NamedTuple):
+    """One difference as it is shown."""
+
+    old: str
+    new: str
+    source: str
+
+
+class _Field(NamedTuple):
+    """The differences at one path, whatever the indexes in it: in how many cases, and the first few."""
+
+    path: str
+    cases: int
+    examples: list[_Example]
+
+
+class _Reason(NamedTuple):
+    """What some cases have to say, how many say it, and where the first came from."""
+
+    text: str
+    cases: int
+    source: str
+
+
+@contextmanager
+def progress_bar(terminal: Terminal) -> Iterator[Callable[[int, int], None] | None]:
+    """Give a replay's `on_progress`, which draws a bar within the block. Give None if nobody is watching."""
+    if not terminal.is_interactive:
+        yield None
+        return
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    columns = [*Progress.get_default_columns(), MofNCompleteColumn()]
+    with Progress(*columns, console=Console(file=sys.stderr), transient=True) as bar:
+        task = bar.add_task("Replaying", total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)
+
+
+def as_text(report: Json) -> str:
+    """Return the report for a terminal."""
+    lines = [f"Replayed {_count(report)} of {report['target']}{_code(report, str)}.", f"{summary(report)}."]
+    fields = _fields(report)
+    for field in fields[:_MAX_GROUPS]:
+        lines += ["", f"{escape_controls(field.path)} differs in {pluralize(field.cases, 'case')}:"]
+        lines.append(table([(each.old, "->", each.new, each.source) for each in field.examples], indent="  "))
+    if len(fields) > _MAX_GROUPS:
+        lines += ["", f"{pluralize(len(fields) - _MAX_GROUPS, 'more field')} differ. --json has them all."]
+    for heading, reasons in _sections(report):
+        lines += ["", f"{heading}:"]
+        for reason in reasons:
+            text = escape_controls(reason.text).replace("\n", " ")
+            lines.append(f"  {pluralize(reason.cases, 'case')}, such as {reason.source}: {text}")
+    return "\n".join(lines)
+
+
+def as_markdown(report: Json) -> str:
+    """Return the report as GitHub's Markdown. All that comes from runs stands in code spans, and so stays text."""
+    lines = [f"### Replay of {_span(report['target'])}: {_verdict(report)}", ""]
+    lines.append(f"{summary(report)}, in {_count(report)}{_code(report, _span)}.")
+    fields = _fields(report)
+    if fields:
+        lines += ["", "| Field | Cases | Old | New | From |", "|---|--:|---|---|---|"]
+    for field in fields[:_MAX_GROUPS]:
+        heading = [_cell(field.path), f"{field.cases:,}"]
+        for example in field.examples:
+            lines.append(f"| {' | '.join([*heading, *map(_cell, example)])} |")
+            heading = ["", ""]
+    if len(fields) > _MAX_GROUPS:
+        lines += ["", f"{pluralize(len(fields) - _MAX_GROUPS, 'more field')} differ."]
+    for title, reasons in _sections(report):
+        lines += ["", f"**{title}**", ""]
+        lines += [
+            f"- {pluralize(each.cases, 'case')}, such as {_span(each.source)}: {_span(each.text)}" for each in reasons
+        ]
+    return "\n".join(lines)
+
+
+def summary(report: Json) -> str:
+    """Return the counts, such as "198 same, 2 different, 0 failed, 0 skipped"."""
+    return ", ".join(f"{report[status]:,} {status}" for status in ("same", "different", "failed", "skipped"))
+
+
+def _verdict(report: Json) -> str:
+    if report["different"] or report["failed"]:
+        return "results change"
+    return "not all could be judged" if report["skipped"] else "the same results"
+
+
+def _count(report: Json) -> str:
+    is_of_calls = any(case["step"] for case in report["cases"])
+    return pluralize(len(report["cases"]), "recorded call" if is_of_calls else "recorded run")
+
+
+def _code(report: Json, quote: Callable[[str], str]) -> str:
+    """Say which code was tried."""
+    pins = [f"{quote(each['pin'])} (pack {each['pack_version']})" for each in report["code"]]
+    more = f" and {len(pins) - _MAX_PINS} more" if len(pins) > _MAX_PINS else ""
+    return f" on {', '.join(pins[:_MAX_PINS])}{more}" if pins else ""
+
+
+def _fields(report: Json) -> list[_Field]:
+    """Group the differences by field, the one with the most cases first."""
+    groups: dict[str, list[tuple[Json, Json]]] = {}
+    for case in report["cases"]:
+        first_by_field: dict[str, Json] = {}
+        for difference in case["differences"]:
+            first_by_field.setdefault(re.sub(r"\[\d+\]", "[*]", difference["path"]), difference)
+        for path, difference in first_by_field.items():
+            groups.setdefault(path, []).append((case, difference))
+    fields = [
+        _Field(path, len(found), [_example(case, difference) for case, difference in found[:_MAX_EXAMPLES]])
+        for path, found in groups.items()
+    ]
+    return sorted(fields, key=lambda field: -field.cases)
+
+
+def _example(case: Json, difference: Json) -> _Example:
+    old = "nothing" if difference["change"] == "added" else json.dumps(difference["old"], ensure_ascii=False)
+    new = "nothing" if difference["change"] == "removed" else json.dumps(difference["new"], ensure_ascii=False)
+    start = 0
+    if max(len(old), len(new)) > _VALUE_LENGTH:
+        shared = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(old, new, strict=False)))
+        start = max(shared - _CONTEXT, 0)
+    return _Example(_excerpt(old, start), _excerpt(new, start), _source(case))
+
+
+def _excerpt(text: str, start: int) -> str:
+    end = start + _VALUE_LENGTH
+    return ("…" if start else "") + text[start:end] + ("…" if len(text) > end else "")
+
+
+def _source(case: Json) -> str:
+    return f"run {case['run_id']} at {case['step']}" if case["step"] else f"run {case['run_id']}"
+
+
+def _sections(report: Json) -> Iterator[tuple[str, list[_Reason]]]:
+    """Yield the cases' reasons, grouped under a heading for each status."""
+    headings = {"different": "Why", "failed": "Failed", "skipped": "Could not be judged", "same": "The same, but"}
+    for status, heading in headings.items():
+        if reasons := _reasons(case for case in report["cases"] if case["status"] == status):
+            yield heading, reasons
+
+
+def _reasons(cases: Iterable[Json]) -> list[_Reason]:
+    groups: dict[str, list[Json]] = {}
+    for case in cases:
+        if case["reason"]:
+            groups.setdefault(case["reason"], []).append(case)
+    by_size = sorted(groups.items(), key=lambda group: -len(group[1]))
+    reasons = [_Reason(text, len(same), _source(same[0])) for text, same in by_size[:_MAX_GROUPS]]
+    if rest := [case for _, same in by_size[_MAX_GROUPS:] for case in same]:
+        reasons.append(_Reason("other reasons, which --json has", len(rest), _source(rest[0])))
+    return reasons
+
+
+def _span(text: str) -> str:
+    """Return a code span. Its fence is longer than any run of backticks in the text."""
+    text = escape_controls(text).replace("\n", " ")
+    fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
+    padding = " " if "`" in text else ""
+    return f"{fence}{padding}{text}{padding}{fence}"
+
+
+def _cell(text: str) -> str:
+    """Return a code span for a table, where a bar ends the cell even inside one."""
+    return _span(text).replace("|", "\\|")
