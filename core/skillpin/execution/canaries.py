@@ -13,8 +13,9 @@ from dataclasses import dataclass
 
 from skillpin.flows.arms import Arm, PlannedCanary
 from skillpin.flows.flow import Flow
-from skillpin.journal.interface import Journal
+from skillpin.journal.interface import Journal, JournalError
 from skillpin.journal.rows import StepRow
+from skillpin.journal.waiting import retry
 from skillpin.state import RunWarning, StepState
 from skillpin.values import from_json
 
@@ -117,6 +118,15 @@ class ArmChooser:
                 self._logged.add(canary)
                 _log.warning("%s", message)
         return flow.with_arms(taken), warnings
+
+
+async def count_stopped_run(journal: Journal, run_id: str, flow: Flow) -> None:
+    """Count the failures of a run that this process has driven. If that fails, the run's own result still stands."""
+    arms = [canary.to_json() for canary in flow.canaries if canary.name in (flow.arms or ())]
+    try:
+        await retry(count_failures, journal, run_id, flow.name, arms)
+    except JournalError as error:
+        _log.warning("run %s was not counted against its canaries: %s", run_id, error)
 
 
 def count_failures(journal: Journal, run_id: str, flow: str, arms: Iterable[Arm]) -> None:

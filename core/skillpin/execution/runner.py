@@ -194,8 +194,7 @@ class Runner:
                     stop.run = retry_blocking(read_run)  # type: ignore[attr-defined]
                 raise
         if flow.arms:
-            arms = [canary.to_json() for canary in flow.canaries if canary.name in flow.arms]
-            await retry(canaries.count_failures, journal.storage, run.id, flow.name, arms)
+            await canaries.count_stopped_run(journal.storage, run.id, flow)
         return await retry(read_run)
 
 
