@@ -28,6 +28,7 @@ from skillpin.journal.waiting import retry, retry_blocking
 from skillpin.packs.discovery import is_pack
 from skillpin.packs.effects import Effects
 from skillpin.packs.environments import EnvironmentHost
+from skillpin.packs.installed import installed
 from skillpin.packs.lock import LOCK_FILE, read_lock
 from skillpin.packs.pack import Pack, Skill
 from skillpin.packs.store import Store
@@ -423,12 +424,12 @@ class Project(RunQueries):
         """Return the flow, checked in this workspace. Only a watching project knows that a file is still as it was."""
         if not isinstance(flow, Flow):
             return self._check_target(lease, flow, may_cache=bool(self._reloader))
-        if flow.is_checked and flow.registry is lease.workspace.registry:
+        if flow.is_checked and flow.registry is lease.workspace.registry and flow.installed is installed():
             return flow
         return self._check_target(lease, flow.path or flow.target, may_cache=True)
 
     def _check_target(self, lease: Lease, target: StrPath, *, may_cache: bool) -> Flow:
-        if target in lease.flows:
+        if target in lease.flows and lease.flows[target].installed is installed():
             return lease.flows[target]
         flow = lease.workspace.flow(target)
         if self._reloader and flow.path:

@@ -88,6 +88,9 @@ def _library_changes(workspace: Workspace, stored: StoredRun, original: Flow) ->
     packs = [point.dist.name for point in workspace.points if point.group == "skillpin.packs" and point.dist]
     packs += [snapshot.distribution or "" for snapshot in original.registry.lock.snapshots.values()]
     ignored = set(map(normalise, packs))
+    for locked in original.registry.lock.libraries.values():
+        if locked.policy == "isolate":  # The run keeps these too.
+            ignored |= locked.versions.keys()
     now = installed().in_use
     return [
         f"{name} {version} -> {now.get(normalise(name), 'none')}"

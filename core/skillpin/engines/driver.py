@@ -299,6 +299,7 @@ class WorkflowDriver:
             "answers": {row.key: row.answer for row in questions if row.answer and row.key.startswith(below)},
             "pins": pins,
             "snapshots": {digest: {**lock["snapshots"][digest], "files": {}} for digest in digests},
+            "libraries": {digest: each for digest, each in lock.get("libraries", {}).items() if digest in digests},
             "options": dict(planned.step.options),
         }
         if "canaries" in run.program:

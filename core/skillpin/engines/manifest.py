@@ -127,6 +127,9 @@ class _ManifestRegistry:
         pack = within or self._packs[self._pins[str(pin)]]
         return pack.skills[pin]
 
+    def library_drift(self, skill: Skill) -> None:
+        """Return no fault. The libraries that count are those of the worker which makes an attempt."""
+
     def effects_of(self, skill: Skill) -> Effects:
         """Return the effects that a skill had where the run was started."""
         facts = self._facts.get(f"{skill.pack.digest} {skill.pin}")

@@ -88,6 +88,7 @@ class AttemptRequest(StepBundle):
     answers: dict[str, str]  # By key, the JSON text of the answers to the attempt's earlier questions.
     pins: dict[str, str]  # The digest of each pin that the skill can reach.
     snapshots: dict[str, Json]  # By digest, as in the lock.
+    libraries: NotRequired[dict[str, Json]]  # Likewise.
     options: NotRequired[Json]  # The values of the step's keys that plugins add.
     arms: NotRequired[list[str]]  # The names of the canaries that the run takes, if its flow has any.
 

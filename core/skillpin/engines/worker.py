@@ -31,7 +31,8 @@ from skillpin.journal.memory import InMemoryJournal
 from skillpin.journal.writer import DirectWriter
 from skillpin.masking.secrets import Secrets
 from skillpin.packs.controls import Policy
-from skillpin.packs.lock import Lock, LockedPin, LockedSnapshot
+from skillpin.packs.installed import installed
+from skillpin.packs.lock import Lock, LockedLibraries, LockedPin, LockedSnapshot
 from skillpin.pins import Pin
 from skillpin.records import Json, StepRecord, error_record
 from skillpin.state import QuestionText
@@ -140,6 +141,8 @@ class _RemoteAttempt:
         return {**self._reply(), "outputs": outputs}
 
     async def _perform(self) -> Json:
+        for fault in dict.fromkeys(bound.drift for bound in self._bound.reachable if bound.drift):
+            self._record.warn(fault.code, fault.message)
         async with self._executor.guard(self._bound) or nullcontext():
             backend = ContextBackend(self._steps, self._bound, self._record, self._frame)
             backend.step_options = self._options
@@ -173,7 +176,10 @@ class _RemoteAttempt:
 
 async def _bind_cached(lease: Lease, record: StepRecord, request: AttemptRequest) -> BoundSkill:
     """Return the skill that the request names. Attempts of the same skill share one binding, made in a thread."""
-    key = json.dumps([record.uses, record.digest, request["pins"], request["snapshots"]])
+    libraries = request.get("libraries", {})
+    in_use = installed().in_use if libraries else {}
+    versions = {name: in_use.get(name) for locked in libraries.values() for name in locked["versions"]}
+    key = json.dumps([record.uses, record.digest, request["pins"], request["snapshots"], libraries, versions])
     if key not in lease.bound or _has_expired(*lease.bound[key]):
         task = asyncio.create_task(asyncio.to_thread(_bind, lease.workspace, record, request))
         lease.bound[key] = time.monotonic(), task
@@ -197,7 +203,8 @@ def _bind(workspace: Workspace, record: StepRecord, request: AttemptRequest) -> 
         pin = Pin.parse(text)
         if pin and digest:
             pins[pin] = LockedPin(digest, {})
-    registry = replace(workspace.registry, lock=Lock(pins, snapshots), is_strict=False, is_replay=True)
+    libraries = {digest: LockedLibraries(**entry) for digest, entry in request.get("libraries", {}).items()}
+    registry = replace(workspace.registry, lock=Lock(pins, snapshots, libraries), is_strict=False, is_replay=True)
     for snapshot in snapshots.values():
         try:
             registry.locked_pack(snapshot, Fault).store_snapshot()
@@ -206,7 +213,7 @@ def _bind(workspace: Workspace, record: StepRecord, request: AttemptRequest) -> 
     compiler = Compiler(registry, extensions=registry.reader.extensions)
     within = registry.locked_pack(snapshots[record.digest], Fault) if record.digest in snapshots else None
     skill = compiler.resolve(record.uses, Fault, within)
-    bound = compiler.bind(skill) if skill else None
+    bound = compiler.bind(registry.on_locked_libraries(skill)) if skill else None
     if not bound or has_errors(compiler.faults):
         raise CheckError(compiler.faults)
     return bound

@@ -182,6 +182,7 @@ class Runner:
             flow=flow.name,
             is_trial=mocks is not None,
         )
+        warnings = [*warnings, *flow.drift_warnings]
         read_run = partial(journal.reader.run, run.id, planned=flow.steps)
         with _ActiveRun(journal, recorder):
             self.secrets.watch_logging()

@@ -110,6 +110,9 @@ class Compiler:
         bound = self.bound[skill] = BoundSkill(skill, str(skill.pin), self.registry.effects_of(skill))
         self.faults += skill.faults
         self.faults += [fault for fault in skill.pack.faults if fault.code == "pack-version"]
+        bound.drift = self.registry.library_drift(skill)
+        if bound.drift and bound.drift not in self.faults:  # What is only looked at is not refused.
+            self.faults.append(bound.drift if self._load else bound.drift.as_warning())
 
         scope = {"inputs": _inputs_of(skill), "outputs": outputs_of(skill, "the skill"), "run": RUN}
         with self._inside([*self._enclosing, skill]):

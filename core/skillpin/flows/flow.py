@@ -14,10 +14,11 @@ from skillpin.flows.compiler import Compiler
 from skillpin.flows.mocks import MockTargets
 from skillpin.flows.plan import BoundSkill, Plan, PlannedStep
 from skillpin.packs.effects import Effects, strongest
-from skillpin.packs.installed import installed
+from skillpin.packs.installed import Installed
 from skillpin.packs.lock import Lock
 from skillpin.packs.pack import Skill
 from skillpin.schemas.schema import Schema
+from skillpin.state import RunWarning
 
 
 class SkillFacts(TypedDict):
@@ -42,7 +43,9 @@ class Flow:
         faults: Its warnings and, if it was made with `check=False`, its errors.
     """
 
-    def __init__(self, plan: Plan, target: str, path: Path | None, compiler: Compiler, *, is_checked: bool) -> None:
+    def __init__(
+        self, plan: Plan, target: str, path: Path | None, compiler: Compiler, *, is_checked: bool, installed: Installed
+    ) -> None:
         self.is_checked = is_checked
         self.plan = plan
         self.full_plan = plan  # It keeps both arms of each canary, where `plan` has only those of one run.
@@ -53,7 +56,7 @@ class Flow:
         self.faults = in_order(compiler.faults)
         self.resolved = list(compiler.resolved.values())
         self.registry = compiler.registry
-        self.installed = installed()
+        self.installed = installed
         self.name = plan.definition.name
         self.description = plan.definition.description
         self.inputs = plan.definition.inputs
@@ -147,6 +150,18 @@ class Flow:
         """What its examples can mock."""
         return MockTargets(self.plan)
 
+    @cached_property
+    def drift_warnings(self) -> list[RunWarning]:
+        """For each run: a warning on each step that can reach a pack whose libraries have drifted."""
+        if not any(bound.drift for bound in self.plan.bound):
+            return []
+        warnings: list[RunWarning] = []
+        for name, planned in self.plan.steps.items():
+            reached = Plan(self.plan.definition, {name: planned}).bound
+            for fault in dict.fromkeys(bound.drift for bound in reached if bound.drift):
+                warnings.append({"step": name, "code": fault.code, "message": fault.message})
+        return warnings
+
     def prepare(self) -> None:
         """Compute now what every run needs, and put the snapshots of its packs in the store."""
         _ = self.program, self.plan.followers, self.plan.readers
@@ -162,11 +177,12 @@ class Flow:
         for skill in self.skills:
             skill.pack.store_snapshot()  # A resume needs the code that the lock names.
         graphs = {bound.pin: _graph(bound.plan) for bound in self.plan.bound if bound.plan}
+        lock = Lock().plus([*self.skills, *self.resolved], self.registry.lock)
         program: dict[str, Any] = {
             "file": str(self.path) if self.path else None,
             "source": self.plan.definition.node.document.text if self.path else None,
             "steps": self.steps,
-            "lock": Lock().plus([*self.skills, *self.resolved], self.registry.lock).to_json(),
+            "lock": lock.with_policy(self.registry.library_policy).to_json(),
             "libraries": {name.replace("-", "_"): version for name, version in self.installed.in_use.items()},
             "defaults": self.inputs.defaults,
             "graphs": {"": _graph(self.plan), **graphs},

@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from skillpin.expressions.templates import Expression, Template, expressions_of
+from skillpin.faults import Fault
 from skillpin.flows.definition import Definition, Step
 from skillpin.packs.controls import Check, Policy, Use, retry_of
 from skillpin.packs.effects import Effects, strongest
@@ -33,6 +34,7 @@ class BoundSkill:
         checks: The checks in its skill.yaml.
         requires: The skills that it may call, by pin.
         middleware: What plugins put around its calls, the outermost first.
+        drift: The fault, if it is to run on other libraries than the locked ones.
     """
 
     skill: Skill
@@ -43,6 +45,7 @@ class BoundSkill:
     checks: tuple[PlannedCheck, ...] = ()
     requires: dict[str, BoundSkill] = field(default_factory=dict)
     middleware: Sequence[Middleware] = ()
+    drift: Fault | None = None
 
     @property
     def policy(self) -> Policy:

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+from skillpin.packs.effects import Effects, is_raised
 from skillpin.packs.pack import Skill
 from skillpin.pins import version_key
 from skillpin.schemas.compatibility import Misfit, misfits
@@ -57,6 +58,14 @@ def changes(old: Contract, new: Contract) -> list[Change]:
     inputs = _side_changes("input", Fields(old["inputs"]), Fields(new["inputs"]))
     outputs = _side_changes("output", Fields(old["outputs"]), Fields(new["outputs"]))
     return [*inputs, *outputs]
+
+
+def effect_changes(old: Effects | None, new: Effects | None) -> list[Change]:
+    """Return the change between the effects that two versions of a skill state. A first statement is none."""
+    if old is None or old == new:
+        return []
+    now = f"are now `{new}`" if new else "are no longer stated"
+    return [Change("major" if is_raised(old, new) else "patch", f"its effects were `{old}`, and {now}")]
 
 
 def bump_of(found: Iterable[Change]) -> str:

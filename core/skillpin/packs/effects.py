@@ -16,6 +16,13 @@ def strongest(effects: Iterable[Effects]) -> Effects:
     return max(effects, key=_WEAKEST_FIRST.index, default="none")
 
 
+def is_raised(old: Effects | None, new: Effects | None) -> bool:
+    """Return whether stated effects were raised. Taking back `none` or `reads` raises them."""
+    if old is None or may_write(old):
+        return False
+    return new is None or strongest([old, new]) != old
+
+
 def may_write(effects: Effects) -> bool:
     """Return whether code with these effects may change something."""
     return effects in ("undeclared", "writes")

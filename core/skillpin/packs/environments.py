@@ -34,7 +34,7 @@ class Environments(ABC):
         """Return an interpreter that has exactly the `libraries` of the snapshot `digest`. Raises `CheckError`.
 
         Args:
-            source: Where the pack came from.
+            source: Where the pack came from. If it has `needs`, those decide which of the libraries are installed.
             digest: The snapshot that will run there.
             is_compiled: Whether the pack has extension modules. Only then must the pack itself be installed too.
             find_links: Folders or addresses with more wheels.

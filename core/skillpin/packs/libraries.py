@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from packaging.requirements import Requirement
 
 # A conditional import is known to work only where it was seen to.
-_HERE = f'sys_platform == "{sys.platform}" and python_version == "{sys.version_info[0]}.{sys.version_info[1]}"'
+HERE = f'sys_platform == "{sys.platform}" and python_version == "{sys.version_info[0]}.{sys.version_info[1]}"'
 
 
 @dataclass
@@ -53,21 +53,25 @@ def libraries_of(skill: Skill) -> Mapping[str, str]:
     """
     if not runs_pack_code(skill):
         return {}
-    if skill.pack.source.libraries is not None:
-        return skill.pack.source.libraries
     now = installed()
     if skill not in _reached or _reached[skill][0] is not now:
-        names = sorted(_reached_by(skill, now) & now.in_use.keys())
-        _reached[skill] = now, {name: now.in_use[name] for name in names}
+        _reached[skill] = now, _find_libraries(skill, now)
     return _reached[skill][1]
 
 
-def _reached_by(skill: Skill, now: Installed) -> set[str]:
+def _find_libraries(skill: Skill, now: Installed) -> Mapping[str, str]:
     imports = imports_of([skill])
     if imports.is_complete and not imports.modules:
-        return set()
+        return {}
+    if skill.pack.source.libraries is not None:  # Its metadata is in another environment, so all of that counts.
+        return skill.pack.source.libraries
+    names = _reached_by(skill, imports, now) & now.in_use.keys()
+    return {name: now.in_use[name] for name in sorted(names)}
+
+
+def _reached_by(skill: Skill, imports: Imports, now: Installed) -> set[str]:
     needs = _needs_of(skill.pack, now)
-    whole = closure_of(needs.requirements, now).needed
+    whole = closure_of(needs.requirements, now, own_distribution(skill.pack)).needed
     if not imports.is_complete:
         return whole
     # What the pack requires and never imports, such as a database's driver, may be loaded by any of its libraries.
@@ -100,7 +104,7 @@ def _find_needs(pack: Pack, now: Installed) -> _Needs:
         return _Needs([], ())
     imports = imports_of(pack.skills.values())
     imported = _providers(imports, now)
-    own = normalise(pack.source.distribution or "")
+    own = own_distribution(pack)
     if not imports.is_complete and _has_other_packages(pack, own, now):
         imported[own] = True
 
@@ -110,8 +114,13 @@ def _find_needs(pack: Pack, now: Installed) -> _Needs:
         if name != "skillpin" and (name in imported or not now.has_pack(name)):
             lines.append(str(requirement))
     for name in imported.keys() - names_in(lines):
-        lines.append(name if imported[name] else f"{name}; {_HERE}")
+        lines.append(name if imported[name] else f"{name}; {HERE}")
     return _Needs(sorted(set(lines)), imported.keys())
+
+
+def own_distribution(pack: Pack) -> str:
+    """Return the normalised name of the pack's own distribution. A folder pack has none."""
+    return normalise(pack.source.distribution or "")
 
 
 def _has_other_packages(pack: Pack, distribution: str, now: Installed) -> bool:
@@ -132,8 +141,11 @@ def _providers(imports: Imports, now: Installed) -> dict[str, bool]:
     return found
 
 
-def closure_of(requirements: Iterable[str], now: Installed) -> Closure:
-    """Follow requirements through what is installed, with their markers and extras, and never through skillpin."""
+def closure_of(requirements: Iterable[str], now: Installed, own: str) -> Closure:
+    """Follow a pack's requirements through what is installed, with their markers and extras.
+
+    The way leads neither through skillpin nor through the pack's `own` distribution, which may be a later release.
+    """
     found = Closure()
     pending = [(requirement, "") for requirement in parsed(requirements)]
     followed = set()
@@ -148,7 +160,7 @@ def closure_of(requirements: Iterable[str], now: Installed) -> Closure:
             continue
         found.needed.add(name)
         for wanted in ("", *map(normalise, requirement.extras)):
-            if (name, wanted) not in followed:
+            if (name, wanted) not in followed and name != own:
                 followed.add((name, wanted))
                 pending += [(inner, wanted) for inner in parsed(now.requirements(name))]
     found.ruled_out -= found.needed

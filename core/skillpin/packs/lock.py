@@ -6,13 +6,14 @@ It is JSON, so that a file which was cut short can never pass for a whole one. d
 import json
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from skillpin.errors import CheckError
 from skillpin.faults import Fault
 from skillpin.packs.changes import Contract, contract_of
+from skillpin.packs.effects import Effects
 from skillpin.packs.pack import Pack, Skill
 from skillpin.packs.snapshot import DIGEST, DIGEST_FORMAT
 from skillpin.pins import Pin, is_version
@@ -22,11 +23,13 @@ from skillpin.values import dotted, freeze
 from skillpin.yaml import file_schemas
 
 LOCK_FILE = "skillpin.lock"
-FORMAT = 1
+FORMAT = 2
 _RESTORE = (
     "Restore it, as with `git checkout skillpin.lock`. Or delete it and run `skillpin lock`, which locks what is "
     "installed now."
 )
+
+LibraryPolicy = Literal["warn", "refuse", "isolate"]
 
 
 @dataclass(frozen=True)
@@ -67,7 +70,7 @@ class LockedSnapshot:
             package=source.package,
             distribution=source.distribution,
             requires=requires,
-            libraries=source.libraries,
+            libraries=source.libraries if source.needs is None else None,
             files=short_hashes(pack.files),
         )
 
@@ -84,38 +87,88 @@ class LockedSnapshot:
 
 
 @dataclass(frozen=True)
+class LockedLibraries:
+    """The libraries of a snapshot that has no environment of its own. The attributes are keys of the lock.
+
+    Attributes:
+        requires: What the pack needs directly, with markers and extras.
+        versions: The version of all that those need, on any platform that has locked it, without its local part.
+        policy: In a run's own lock, `libraries:` as it was when the run began, unless that was `warn`.
+    """
+
+    requires: list[str]
+    versions: dict[str, str]
+    policy: LibraryPolicy | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        """Return it as JSON data."""
+        return {key: value for key, value in asdict(self).items() if value is not None}
+
+
+@dataclass(frozen=True)
 class LockedPin:
-    """The snapshot and the contract of one pin. `std` has no digest: it is locked by contract alone."""
+    """The snapshot, contract and stated effects of one pin. `std` has no digest: it is locked by contract alone."""
 
     digest: str | None
     contract: Contract
+    effects: Effects | None = None
 
 
 @dataclass(frozen=True)
 class Lock:
-    """The content of a lock: its pins, and their snapshots by digest."""
+    """The content of a lock: its pins and, by digest, their snapshots and the libraries of those."""
 
     pins: Mapping[Pin, LockedPin] = field(default_factory=dict)
     snapshots: Mapping[str, LockedSnapshot] = field(default_factory=dict)
+    libraries: Mapping[str, LockedLibraries] = field(default_factory=dict)
+
+    def libraries_for(self, skill: Skill) -> LockedLibraries | None:
+        """Return the libraries that a skill is locked to. An edit to its working pack does not release it from them."""
+        if not self.libraries or skill.pin not in self.pins:
+            return None
+        if skill.pack.digest in self.snapshots or skill.pack.source.origin != "working":
+            return self.libraries.get(skill.pack.digest)
+        return self.libraries.get(self.pins[skill.pin].digest or "")
 
     def plus(self, skills: Iterable[Skill], before: "Lock") -> "Lock":
-        """Return this lock with these skills too. A snapshot from the store keeps its entry in `before`."""
-        pins, snapshots = dict(self.pins), dict(self.snapshots)
+        """Return this lock with these skills too. Their libraries, and a stored snapshot's entry, are as `before`."""
+        pins, snapshots, libraries = dict(self.pins), dict(self.snapshots), dict(self.libraries)
         for skill in skills:
             pack = skill.pack
             if pack.name == "std":
-                pins[skill.pin] = LockedPin(None, contract_of(skill))
+                pins[skill.pin] = LockedPin(None, contract_of(skill), skill.stated_effects)
                 continue
-            pins[skill.pin] = LockedPin(pack.digest, contract_of(skill))
+            pins[skill.pin] = LockedPin(pack.digest, contract_of(skill), skill.stated_effects)
+            if pack.source.needs is not None and pack.digest not in before.snapshots:  # An edit may need more.
+                libraries[pack.digest] = LockedLibraries(list(pack.source.needs), pack.source.libraries or {})
+            elif locked := before.libraries_for(skill):
+                libraries.setdefault(pack.digest, locked)
             if pack.digest not in snapshots:
                 is_from_store = pack.source.origin == "locked"
                 snapshots[pack.digest] = before.snapshots[pack.digest] if is_from_store else LockedSnapshot.of(pack)
-        return _without_unused(pins, snapshots)
+        return Lock(pins, snapshots, libraries)._without_unused()
 
     def without(self, pins: Iterable[Pin]) -> "Lock":
         """Return this lock without these pins, and without the snapshots that only they used."""
         dropped = set(pins)
-        return _without_unused({pin: entry for pin, entry in self.pins.items() if pin not in dropped}, self.snapshots)
+        pins = {pin: entry for pin, entry in self.pins.items() if pin not in dropped}
+        return replace(self, pins=pins)._without_unused()
+
+    def without_libraries(self, digests: Iterable[str]) -> "Lock":
+        """Return this lock with these snapshots free to run on any libraries."""
+        return replace(self, libraries={digest: self.libraries[digest] for digest in self.libraries.keys() - digests})
+
+    def with_policy(self, policy: LibraryPolicy) -> "Lock":
+        """Return a run's own lock, which holds the run to this policy wherever it goes on."""
+        if policy == "warn":
+            return self
+        libraries = {digest: replace(each, policy=each.policy or policy) for digest, each in self.libraries.items()}
+        return replace(self, libraries=libraries)
+
+    def _without_unused(self) -> "Lock":
+        used = {entry.digest for entry in self.pins.values()}
+        snapshots = {digest: locked for digest, locked in self.snapshots.items() if digest in used}
+        return Lock(self.pins, snapshots, {digest: each for digest, each in self.libraries.items() if digest in used})
 
     def to_json(self) -> dict[str, Any]:
         """Return the lock as JSON data."""
@@ -125,13 +178,15 @@ class Lock:
             pins[str(pin)] = {
                 "digest": entry.digest,
                 "contract": entry.contract,
+                "effects": entry.effects,
                 "pack_version": locked.version if locked else None,
                 "distribution": locked.distribution if locked else "skillpin",
             }
         snapshots = {digest: asdict(locked) for digest, locked in self.snapshots.items()}
         for snapshot in snapshots.values():
             del snapshot["digest"]
-        return {"format": FORMAT, "pins": pins, "snapshots": snapshots}
+        libraries = {digest: locked.to_json() for digest, locked in self.libraries.items()}
+        return {"format": FORMAT, "pins": pins, "snapshots": snapshots, "libraries": libraries}
 
     def text(self) -> str:
         """Return the content of skillpin.lock."""
@@ -139,18 +194,14 @@ class Lock:
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> Self:
-        """Return the lock that valid JSON data stands for."""
+        """Return the lock that valid JSON data stands for. Format 1 has no effects and no libraries."""
         pins = {}
         for text, entry in data["pins"].items():
             pin = Pin.parse(text) or Pin("", "", "")
-            pins[pin] = LockedPin(entry["digest"], entry["contract"])
+            pins[pin] = LockedPin(entry["digest"], entry["contract"], entry.get("effects"))
         snapshots = {digest: LockedSnapshot(digest, **snapshot) for digest, snapshot in data["snapshots"].items()}
-        return cls(pins, snapshots)
-
-
-def _without_unused(pins: Mapping[Pin, LockedPin], snapshots: Mapping[str, LockedSnapshot]) -> Lock:
-    used = {entry.digest for entry in pins.values()}
-    return Lock(pins, {digest: locked for digest, locked in snapshots.items() if digest in used})
+        libraries = {digest: LockedLibraries(**entry) for digest, entry in data.get("libraries", {}).items()}
+        return cls(pins, snapshots, libraries)
 
 
 def short_hashes(files: Mapping[str, str]) -> dict[str, str]:

@@ -9,12 +9,14 @@ from pathlib import Path
 
 from skillpin.errors import CheckError
 from skillpin.faults import Fault, choices, has_errors, listed
-from skillpin.packs.changes import bump_of, changes, contract_of, version_after
+from skillpin.packs.changes import bump_of, changes, contract_of, effect_changes, version_after
+from skillpin.packs.drift import drift_fault, drift_of, isolated_source
 from skillpin.packs.effects import Effects, with_declarations
-from skillpin.packs.lock import Lock, LockedPin, LockedSnapshot, short_hashes
+from skillpin.packs.imports import runs_pack_code
+from skillpin.packs.lock import LibraryPolicy, Lock, LockedLibraries, LockedPin, LockedSnapshot, short_hashes
 from skillpin.packs.pack import Pack, Skill
 from skillpin.packs.reader import PackReader
-from skillpin.packs.snapshot import differences
+from skillpin.packs.snapshot import differences, take_snapshot
 from skillpin.packs.source import PackSource
 from skillpin.pins import Pin, is_version, newest, version_key
 
@@ -80,6 +82,7 @@ class Registry:
         is_replay: The lock is a run's own, and outranks even working packs.
         stored: A cache of the snapshots that were read from the store.
         declared_effects: `effects:` in skillpin.yaml.
+        library_policy: `libraries:` in skillpin.yaml.
     """
 
     found: Mapping[str, Sequence[LazyPack]]
@@ -90,6 +93,7 @@ class Registry:
     is_replay: bool = False
     stored: dict[str, Pack] = field(default_factory=dict)
     declared_effects: Mapping[str, Effects] = field(default_factory=dict)
+    library_policy: LibraryPolicy = "warn"
 
     def packs(self, name: str | None = None, origin: str | None = None) -> list[Pack]:
         """Return the packs of one name or of every name, the working ones before the released ones."""
@@ -166,7 +170,35 @@ class Registry:
             if skill := _find_skill([within], pin, make_fault):
                 return skill
             raise CheckError(_unknown_pin(pin, list(within.skills), [], make_fault))
+        return self.on_locked_libraries(self._choose_skill(pin, make_fault, warnings))
 
+    def library_drift(self, skill: Skill) -> Fault | None:
+        """Return a fault if a locked skill would run on other libraries than the lock names."""
+        locked = self.lock.libraries_for(skill)
+        if not locked or skill.pack.source.libraries is not None or not runs_pack_code(skill):
+            return None
+        moves = drift_of(skill.pack, locked)
+        return drift_fault(skill.pack, moves, is_refused=self._policy(locked) == "refuse") if moves else None
+
+    def on_locked_libraries(self, skill: Skill) -> Skill:
+        """Return the skill as it is to run: isolated, if its libraries have drifted and the policy says so."""
+        locked = self.lock.libraries_for(skill)
+        if not locked or self._policy(locked) != "isolate" or skill.pack.source.libraries is not None:
+            return skill
+        return self.isolated(skill.pack, locked).skills[skill.pin] if drift_of(skill.pack, locked) else skill
+
+    def isolated(self, pack: Pack, locked: LockedLibraries) -> Pack:
+        """Return the same snapshot as a pack whose environment, built on first use, has the locked libraries."""
+        source = isolated_source(pack, locked, is_edited=pack.digest not in self.lock.snapshots)
+        key = f"{pack.digest} {source.libraries} {source.needs} {source.origin}"
+        if key not in self.stored:
+            self.stored.setdefault(key, self.reader.parse(source, take_snapshot(pack.folder)))
+        return self.stored[key]
+
+    def _policy(self, locked: LockedLibraries) -> LibraryPolicy:
+        return locked.policy or self.library_policy
+
+    def _choose_skill(self, pin: Pin, make_fault: FaultFactory, warnings: list[Fault]) -> Skill:
         entry = self.lock.pins.get(pin)
         if self.is_replay and entry and entry.digest:
             return self._locked_skill(pin, entry, make_fault)
@@ -246,7 +278,8 @@ class Registry:
 
 def breaking_change(skill: Skill, entry: LockedPin) -> Fault | None:
     """Return an error if the skill's contract breaks the one that is locked for its version, or a warning if it may."""
-    found = [change for change in changes(entry.contract, contract_of(skill)) if change.may_break]
+    every = [*changes(entry.contract, contract_of(skill)), *effect_changes(entry.effects, skill.stated_effects)]
+    found = [change for change in every if change.may_break]
     if not found:
         return None
     is_sure = bump_of(found) == "major"

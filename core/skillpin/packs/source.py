@@ -25,6 +25,8 @@ class PackSource:
         requires: The distribution's requirements.
         libraries: The versions in its own environment, if it is isolated.
         build: For a folder that is no pack itself: gives the files of a pack that stands for it, and their faults.
+        needs: Set if it is isolated only to keep its locked libraries. Its environment then gets these requirements
+            and what they need on this platform, at the versions in `libraries`.
     """
 
     name: str
@@ -39,6 +41,7 @@ class PackSource:
     requires: tuple[str, ...] = ()
     libraries: dict[str, str] | None = None
     build: Callable[[], tuple[Mapping[str, bytes], Iterable[Fault]]] | None = field(default=None, compare=False)
+    needs: tuple[str, ...] | None = field(default=None, kw_only=True)
 
     def __str__(self) -> str:
         return f"{self.distribution} {self.version} ({self.folder})" if self.distribution else str(self.folder)

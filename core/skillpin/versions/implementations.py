@@ -40,9 +40,9 @@ def compare(old: Skill, new: Skill) -> Difference:
         if inner.known:
             found.known.append(f"the skill {pin} that it uses")
         found.possible += [file for file in inner.possible if file not in found.possible]
-    libraries = differences(old.pack.source.libraries or {}, new.pack.source.libraries or {})
-    if old.pack.source.libraries is not None and new.pack.source.libraries is not None:
-        found.known += [f"the library {name}" for name in libraries]
+    before, after = old.pack.source.libraries, new.pack.source.libraries
+    if before is not None and after is not None:
+        found.known += [f"the library {name}" for name in differences(before, after)]
     return found
 
 

@@ -16,6 +16,8 @@ from skillpin.packs.pack import Skill
 from skillpin.packs.registry import breaking_change
 from skillpin.packs.snapshot import DIGEST, take_snapshot
 from skillpin.packs.store import is_intact, place_snapshot
+from skillpin.pins import Pin
+from skillpin.versions.library_locking import describe_moves, moves_of, tolerating_drift, with_libraries
 from skillpin.versions.report import Report
 from skillpin.workspace.workspace import Workspace
 
@@ -31,7 +33,8 @@ def lock(workspace: Workspace, force: bool, vendor: bool) -> Report:
     """
     with editing(workspace.store.state_folder):
         old = read_lock(workspace.root)
-        workspace = workspace.under(old)
+        # Without their old entries, working packs are checked with the libraries that they are about to get.
+        workspace = tolerating_drift(workspace.under(old.without(_working_pins(workspace, old))))
         flows, faults = compile_flows(workspace, {})
         skills = skills_reached(flows.values())
         faults = [fault for fault in faults if fault.code != "breaking-change"]
@@ -40,11 +43,12 @@ def lock(workspace: Workspace, force: bool, vendor: bool) -> Report:
             faults.append(fault.as_warning() if force else replace(fault, hint=hint))
         if has_errors(faults):
             raise CheckError(faults)
-        new = Lock().plus(skills, old)
+        kept = {skill.pack.digest for skill in skills if skill.pack.source.origin != "working"}
+        new = with_libraries(Lock().plus(skills, old), old, skills, kept)
         vendored = _vendor(workspace, new, skills) if vendor else []
         save(workspace, new, skills, {})
     was, now = old.pins, new.pins
-    refreshed = [pin for pin in now if pin in was and was[pin] != now[pin]]
+    refreshed = [pin for pin in now if pin in was and (was[pin] != now[pin] or moves_of(pin, old, new))]
     groups = {
         "pins": list(now),
         "added": now.keys() - was.keys(),
@@ -52,7 +56,15 @@ def lock(workspace: Workspace, force: bool, vendor: bool) -> Report:
         "refreshed": refreshed,
     }
     data = {name: sorted(map(str, pins)) for name, pins in groups.items()}
-    return Report({**data, "vendored": vendored}, in_order([*faults, *_warn_of_unpublished(workspace, new)]))
+    more = {"vendored": vendored, "libraries": describe_moves(old, new)}
+    return Report({**data, **more}, in_order([*faults, *_warn_of_unpublished(workspace, new)]))
+
+
+def _working_pins(workspace: Workspace, locked: Lock) -> Iterator[Pin]:
+    """Yield the locked pins that a working pack offers."""
+    for pin in locked.pins:
+        if any(pin in pack.skills for pack in workspace.registry.packs(pin.pack, "working")):
+            yield pin
 
 
 def compile_flows(

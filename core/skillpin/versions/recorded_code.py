@@ -10,8 +10,10 @@ from skillpin.flows.flow import SkillFacts
 from skillpin.flows.plan import BoundSkill
 from skillpin.packs.changes import changes, contract_of
 from skillpin.packs.discovery import PACK_FILES
+from skillpin.packs.drift import Move
 from skillpin.packs.effects import Effects, with_declarations
-from skillpin.packs.installed import normalise
+from skillpin.packs.imports import runs_pack_code
+from skillpin.packs.installed import installed, normalise, public
 from skillpin.packs.libraries import libraries_of
 from skillpin.packs.lock import Lock, short_hashes
 from skillpin.packs.pack import Skill
@@ -111,12 +113,16 @@ class RecordedCode:
 
     def _compare_libraries(self, digest: str, new: Skill) -> str | None:
         """Compare the libraries that a skill can reach today with the versions that the recorded step ran on."""
-        before = self._recorded_libraries(digest)
-        changed = [
-            f"{name} {before.get(name, 'none')} -> {version}"
-            for name, version in libraries_of(new).items()
-            if before.get(name) != version
-        ]
+        if not runs_pack_code(new):
+            return None
+        before, now = self._recorded_libraries(digest), libraries_of(new)
+        moves = [Move(name, before.get(name), version) for name, version in now.items()]
+        if new.pack.source.needs is not None:  # These are as in the lock: for every platform, and with no local part.
+            moves = [Move(name, public(old), version) for name, old, version in moves if old]
+        elif new.pack.source.libraries is None and digest in self._lock.libraries:
+            removed = (self._lock.libraries[digest].versions.keys() & before.keys()) - installed().versions.keys()
+            moves += [Move(name, before[name], None) for name in sorted(removed)]
+        changed = [str(move) for move in moves if move.old != move.new]
         return f"its libraries changed: {listed(changed, _MAX_NAMED)}" if changed else None
 
     def _recorded_libraries(self, digest: str) -> dict[str, str]:
@@ -124,7 +130,13 @@ class RecordedCode:
         locked = self._lock.snapshots.get(digest)
         if locked and locked.libraries is not None:
             return locked.libraries
-        return {normalise(name): version for name, version in self._program["libraries"].items()}
+        versions = {normalise(name): version for name, version in self._program["libraries"].items()}
+        kept = self._lock.libraries.get(digest)
+        if kept and kept.policy == "isolate":
+            for name, version in kept.versions.items():
+                if public(versions.get(name, version)) != version:
+                    versions[name] = version
+        return versions
 
 
 def _compare_skills(old: Skill, new: Skill) -> str | None:

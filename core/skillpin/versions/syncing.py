@@ -8,8 +8,10 @@ from pathlib import Path
 
 from skillpin.errors import CheckError
 from skillpin.faults import Fault, listed
+from skillpin.packs.drift import drift_of
 from skillpin.packs.installers import InstallError, install_commands, run
 from skillpin.packs.lock import LOCK_FILE, LockedSnapshot, read_lock, short_hashes
+from skillpin.packs.pack import Pack
 from skillpin.packs.snapshot import Snapshot, differences, libraries_beside, take_snapshot
 from skillpin.packs.store import is_intact
 from skillpin.versions.locking import VENDOR, register_project
@@ -27,7 +29,9 @@ def sync(workspace: Workspace, find_links: Sequence[str]) -> Report:
     links = [link if "://" in link else os.path.abspath(link) for link in find_links]
     flags = [f"--find-links={link}" for link in links]
     rows, faults = [], []
-    for locked in read_lock(workspace.root).snapshots.values():
+    lock = read_lock(workspace.root)
+    workspace = workspace.under(lock)
+    for locked in lock.snapshots.values():
         row = {"pack": locked.pack, "version": locked.version, "digest": locked.digest, "from": "store"}
         rows.append(row)
         try:
@@ -35,13 +39,31 @@ def sync(workspace: Workspace, find_links: Sequence[str]) -> Report:
                 row["from"], snapshot = obtain(workspace, locked, flags)
                 workspace.store.put(snapshot)
             if locked.libraries is not None:
-                pack = workspace.registry.locked_pack(locked, Fault)
-                environments = workspace.store.environments_for(pack.name)
-                environments.python(pack.source, pack.digest, is_compiled=pack.is_compiled, find_links=links)
+                _build_environment(workspace, workspace.registry.locked_pack(locked, Fault), links)
+            elif workspace.registry.library_policy == "isolate" and locked.digest in lock.libraries:
+                faults += _build_locked_libraries(workspace, locked, links)
         except CheckError as error:
             row["from"] = "missing"
             faults += error.faults
     return Report({"snapshots": rows}, faults)
+
+
+def _build_environment(workspace: Workspace, pack: Pack, links: Sequence[str]) -> None:
+    environments = workspace.store.environments_for(pack.name)
+    environments.python(pack.source, pack.digest, is_compiled=pack.is_compiled, find_links=links)
+
+
+def _build_locked_libraries(workspace: Workspace, locked: LockedSnapshot, links: Sequence[str]) -> list[Fault]:
+    """Build the environment that a snapshot needs once its libraries drift. Until they do, a failure is a warning."""
+    registry = workspace.registry
+    pack, libraries = registry.locked_pack(locked, Fault), registry.lock.libraries[locked.digest]
+    try:
+        _build_environment(workspace, registry.isolated(pack, libraries), links)
+    except CheckError as error:
+        if drift_of(pack, libraries):
+            raise
+        return [fault.as_warning() for fault in error.faults]
+    return []
 
 
 def obtain(workspace: Workspace, locked: LockedSnapshot, flags: list[str]) -> tuple[str, Snapshot]:

@@ -17,6 +17,15 @@ from skillpin.packs.snapshot import differences
 from skillpin.pins import Pin, version_key
 from skillpin.versions import implementations
 from skillpin.versions.holding import held_back
+from skillpin.versions.library_locking import (
+    describe_moves,
+    judge_drift,
+    move_json,
+    moves_of,
+    moves_reaching,
+    tolerating_drift,
+    with_libraries,
+)
 from skillpin.versions.locking import breaking_changes, compile_flows, save, skills_reached
 from skillpin.versions.moves import FlowMoves, read_share
 from skillpin.versions.report import Report
@@ -43,6 +52,7 @@ def upgrade(
     with nullcontext() if dry_run else editing(workspace.store.state_folder):
         old = read_lock(workspace.root)
         _refresh_isolated(workspace, old, pack)
+        workspace = tolerating_drift(workspace)
         before = workspace.under(old)
         flows, faults = compile_flows(before, {}, load=False)
         if unsynced := [fault for fault in faults if fault.code in ("not-synced", "store-changed")]:
@@ -56,7 +66,9 @@ def upgrade(
         halted = {path: [each for each in canaries_of(flow) if each.is_halted] for path, flow in chosen.items()}
         kept = {each.stable for of_flow in halted.values() for each in of_flow}
         unlocked = [] if share is not None else [pin for pin in unlocked if str(pin) not in kept]
-        ahead = workspace.under(old.without(unlocked))
+        stable = [pin for pin in old.pins if share is not None or str(pin) in kept]
+        drift = judge_drift(old, skills_reached(chosen.values()), pack, others=other_users, stable=stable)
+        ahead = workspace.under(old.without(unlocked).without_libraries(drift.accepted))
 
         moves = [FlowMoves(ahead, path, flow, pack, share=share, halted=halted[path]) for path, flow in chosen.items()]
         contents = {flow.path: flow.content(flow.moves) for flow in moves if flow.moves}
@@ -72,12 +84,13 @@ def upgrade(
             new = old
         else:
             base = old if has_errors(faults) else Lock()
-            new = base.plus(skills, old)
+            new = with_libraries(base.plus(skills, old), old, skills, kept=old.libraries.keys() - drift.accepted)
 
         relocked = list(_relocked(old, new))
-        changed = list(_code_changes(before, [skill for skill in skills if skill.pin in relocked]))
+        changed = list(_code_changes(before, [skill for skill in skills if skill.pin in relocked], new))
         stayed = {pin for flow in moves for pin in flow.pins() if pin not in flow.moves} - set(relocked)
         held = [] if is_refused else list(held_back(before, sorted(stayed), other_users))
+        held += [(pin, drift.held[pin]) for pin in sorted(stayed & drift.held.keys())]
         is_applied = not dry_run and not is_refused
         if is_applied:
             save(workspace, new, skills, contents)
@@ -88,6 +101,7 @@ def upgrade(
         "pins": sorted({str(pin) for flow in moves for pin in flow.pins()}),
         "relocked": [_describe_relock(pin, old, new) for pin in relocked],
         "changed": changed,
+        "libraries": describe_moves(old, new),
         "held": [{"pin": str(pin), "reason": reason} for pin, reason in held],
     }
     notes = [fault for fault in faults if fault.code != "deprecated"]
@@ -163,15 +177,16 @@ def _relocked(old: Lock, new: Lock) -> Iterator[Pin]:
     for pin in sorted(old.pins.keys() & new.pins.keys()):
         if old.pins[pin].digest and new.pins[pin].digest:
             before, after = _snapshot_of(old, pin), _snapshot_of(new, pin)
-            if (before.digest, before.libraries) != (after.digest, after.libraries):
+            if (before.digest, before.libraries) != (after.digest, after.libraries) or moves_of(pin, old, new):
                 yield pin
 
 
 def _describe_relock(pin: Pin, old: Lock, new: Lock) -> Json:
-    return {"pin": str(pin), "from": _snapshot_of(old, pin).version, "to": _snapshot_of(new, pin).version}
+    versions = {"from": _snapshot_of(old, pin).version, "to": _snapshot_of(new, pin).version}
+    return {"pin": str(pin), **versions, "libraries": [move_json(move) for move in moves_of(pin, old, new)]}
 
 
-def _code_changes(workspace: Workspace, relocked: Iterable[Skill]) -> Iterator[Json]:
+def _code_changes(workspace: Workspace, relocked: Iterable[Skill], new: Lock) -> Iterator[Json]:
     """Describe each of these skills that runs other code than the workspace's lock holds under the same pin."""
     for skill in sorted(relocked, key=lambda skill: skill.pin):
         locked = _snapshot_of(workspace.registry.lock, skill.pin)
@@ -180,6 +195,9 @@ def _code_changes(workspace: Workspace, relocked: Iterable[Skill]) -> Iterator[J
             difference = implementations.compare(old, skill)
         except (CheckError, KeyError):  # Of a working pack's old code, another checkout has only the lock's hashes.
             difference = implementations.Difference(possible=differences(locked.files, short_hashes(skill.pack.files)))
+        if locked.libraries is None:  # Those of an isolated pack have been compared with its code.
+            moves = moves_reaching(skill, moves_of(skill.pin, workspace.registry.lock, new))
+            difference.known += [f"the library {move}" for move in moves]
         if difference:
             message = difference.in_words(f"the code under {skill.pin}")
             yield {"pin": str(skill.pin), "certain": bool(difference.known), "message": message}

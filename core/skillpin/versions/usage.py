@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from skillpin.expressions.templates import Constant, Expression, expressions_of
 from skillpin.flows.plan import Call, Plan, PlannedStep
-from skillpin.packs.changes import Change, changes, contract_of
+from skillpin.packs.changes import Change, changes, contract_of, effect_changes
 from skillpin.packs.pack import Skill
 from skillpin.schemas.compatibility import misfits
 from skillpin.yaml.nodes import Node
@@ -18,6 +18,9 @@ def obstacles(plan: Plan, new: Skill, version: str) -> Iterator[tuple[Node, str]
         for call in planned.calls():
             if call.bound.skill.pin != old_pin:
                 continue
+            for change in effect_changes(call.bound.skill.stated_effects, new.stated_effects):
+                if change.may_break:
+                    yield _place_of(call), change.message
             for change in changes(contract_of(call.bound.skill), contract_of(new)):
                 if not change.may_break:
                     continue

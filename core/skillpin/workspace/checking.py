@@ -107,7 +107,7 @@ def check_packs(
             compiler.faults += pack.faults
             for skill in pack.skills.values():
                 if not registry.is_disabled(skill.pin):
-                    compiler.bind(skill)
+                    compiler.bind(registry.on_locked_libraries(skill))
             of_kinds = (fault for kind in pack.kinds_in_use() for fault in kind.check(pack))
             compiler.faults += [with_owner(fault, pack.source) for fault in of_kinds]
         compiler.faults += cache_faults(compiler.bound.values())

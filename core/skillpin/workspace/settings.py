@@ -12,7 +12,7 @@ from skillpin.expressions.templates import Template, expressions_of, read_templa
 from skillpin.faults import Fault, has_errors
 from skillpin.masking.secrets import Secrets
 from skillpin.packs.effects import Effects
-from skillpin.packs.lock import LOCK_FILE
+from skillpin.packs.lock import LOCK_FILE, LibraryPolicy
 from skillpin.values import NotJsonError, freeze
 from skillpin.yaml import file_schemas
 from skillpin.yaml.durations import read_duration
@@ -59,6 +59,12 @@ class Settings:
     def isolated(self) -> dict[str, str]:
         """The requirement or the path of each pack that runs in an environment of its own."""
         return {name: what for name, what in (self.data.get("isolate") or {}).items() if not name.startswith("x-")}
+
+    @property
+    def library_policy(self) -> LibraryPolicy:
+        """What is done with a locked pin whose libraries differ."""
+        policy: LibraryPolicy = self.data.get("libraries") or "warn"
+        return policy
 
     @property
     def effects(self) -> dict[str, Effects]:

@@ -16,6 +16,7 @@ from skillpin.flows.flow import Flow
 from skillpin.journal.topics import Topics
 from skillpin.packs.discovery import folder_pack, installed_pack, is_pack, pack_folders
 from skillpin.packs.effects import Effects
+from skillpin.packs.installed import installed
 from skillpin.packs.lock import Lock, read_lock
 from skillpin.packs.pack import Skill
 from skillpin.packs.reader import PackReader
@@ -66,6 +67,7 @@ class Workspace:
             disabled=settings.disabled,
             is_strict=is_strict,
             declared_effects=settings.effects,
+            library_policy=settings.library_policy,
         )
         return cls(root, plugins, settings, registry, points=plugins.entry_points, topics=topics).choosing(())
 
@@ -83,7 +85,13 @@ class Workspace:
         if any(settings.data.get(key) != self.settings.data.get(key) for key in self.plugins.sections()):
             reader = _new_reader(self.root, self.plugins, settings, self.store, self.topics)
             reader.in_place = self.registry.reader.in_place
-        registry = replace(self.registry, reader=reader, disabled=settings.disabled, declared_effects=settings.effects)
+        registry = replace(
+            self.registry,
+            reader=reader,
+            disabled=settings.disabled,
+            declared_effects=settings.effects,
+            library_policy=settings.library_policy,
+        )
         return replace(self, settings=settings, registry=registry)
 
     @property
@@ -112,7 +120,7 @@ class Workspace:
 
         Faults are left in the flow's `faults`. `CheckError` is raised only if there is nothing to compile.
         """
-        compiler = self.compiler(load=load)
+        compiler, installed_before = self.compiler(load=load), installed()
         path = Path(target) if content is not None else self.flow_file(target)
         if path and content is None:
             content = self.contents.get(path)
@@ -123,7 +131,7 @@ class Workspace:
         else:
             plan = compiler.plan_flow(parse_yaml(content, path, compiler.faults))
 
-        flow = Flow(plan, os.fspath(target), path, compiler, is_checked=load)
+        flow = Flow(plan, os.fspath(target), path, compiler, is_checked=load, installed=installed_before)
         if load and not has_errors(flow.faults):
             for faults in self.plugins.call("skillpin_check", flow.faults, flow=flow):
                 flow.faults += faults

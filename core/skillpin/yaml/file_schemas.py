@@ -186,6 +186,11 @@ def exact_mapping(**properties: Json) -> Json:
     return {"type": "object", "properties": properties, "required": list(properties), "additionalProperties": False}
 
 
+def _with_optional(schema: Json, **properties: Json) -> Json:
+    """Return the schema of a mapping that may have these keys too."""
+    return {**schema, "properties": {**schema["properties"], **properties}}
+
+
 def _map(value: Json, keys: str = "", kind: str | list[str] = "object") -> Json:
     return {"type": kind, "propertyNames": {"pattern": keys}, "additionalProperties": value}
 
@@ -198,26 +203,31 @@ _SIDE = {
     "required": ["properties", "required"],
     "properties": {"properties": _map({"type": "object"}), "required": {"type": "array", "items": _STRING}},
 }
-LOCK = exact_mapping(
-    format={"const": 1},
-    pins=_map(
-        exact_mapping(
-            digest=_MAYBE_WORD, pack_version={}, distribution={}, contract=exact_mapping(inputs=_SIDE, outputs=_SIDE)
-        )
+_DIGEST = "^v1-[0-9a-f]{64}$"
+_LOCKED_PIN = exact_mapping(
+    digest=_MAYBE_WORD, pack_version={}, distribution={}, contract=exact_mapping(inputs=_SIDE, outputs=_SIDE)
+)
+_LOCKED_SNAPSHOT = exact_mapping(
+    pack=_STRING,
+    version=_STRING,
+    origin={"enum": ["working", "released", "direct"]},
+    package={"type": ["string", "null"], "pattern": r"^[^/\\.][^/\\]*$"},
+    distribution=_MAYBE_WORD,
+    requires={"type": "array", "items": _STRING},
+    libraries=_map({**_STRING, "pattern": _WORD}, _WORD, ["object", "null"]),
+    files=_map(_STRING),
+)
+_LOCKED_LIBRARIES = exact_mapping(
+    requires={"type": "array", "items": {**_STRING, "pattern": r"^\w[\w .,;()\[\]<>=!~*+\x22\x27-]*$"}},
+    versions=_map({**_STRING, "pattern": _WORD}, _WORD),
+)
+LOCK = _with_optional(  # What is optional came with format 2.
+    exact_mapping(
+        format={"enum": [1, 2]},
+        pins=_map(_with_optional(_LOCKED_PIN, effects={"enum": ["none", "reads", "writes", None]})),
+        snapshots=_map(_LOCKED_SNAPSHOT, keys=_DIGEST),
     ),
-    snapshots=_map(
-        exact_mapping(
-            pack=_STRING,
-            version=_STRING,
-            origin={"enum": ["working", "released", "direct"]},
-            package={"type": ["string", "null"], "pattern": r"^[^/\\.][^/\\]*$"},
-            distribution=_MAYBE_WORD,
-            requires={"type": "array", "items": _STRING},
-            libraries=_map({**_STRING, "pattern": _WORD}, _WORD, ["object", "null"]),
-            files=_map(_STRING),
-        ),
-        keys="^v1-[0-9a-f]{64}$",
-    ),
+    libraries=_map(_LOCKED_LIBRARIES, keys=_DIGEST),
 )
 
 
@@ -264,6 +274,10 @@ def project(sections: dict[str, Json]) -> Json:
         isolate=_by_name(
             "Packs that run in an environment of their own.", _typed("string", "A requirement or a path.")
         ),
+        libraries={
+            "enum": ["warn", "refuse", "isolate"],
+            "description": "If a locked pin's libraries differ: warn, refuse, or isolate it with the locked versions.",
+        },
         disable=_one_or_more("Packs (mes), skills (mes/query) or pins that are switched off."),
         effects=_by_name("The effects of other people's packs (mes), skills (mes/query) or pins.", _EFFECTS),
     )

@@ -136,5 +136,6 @@ def _answer_schema(run: skillpin.Run, question_id: str | None) -> Any:
 
 
 def _finish(terminal: Terminal, outcome: Outcome, faults: Iterable[skillpin.Fault] = ()) -> NoReturn:
-    show_outcome(terminal, outcome)
+    faults = list(faults)
+    show_outcome(terminal, outcome, already_shown=faults)
     terminal.finish(outcome.to_json(), faults, exit_code=outcome.exit_code)

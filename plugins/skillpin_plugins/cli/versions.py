@@ -1,6 +1,6 @@
 """The commands `lock`, `sync`, `diff`, `upgrade` and `gc`."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Annotated, Any, NoReturn
 
 import typer
@@ -29,6 +29,7 @@ def lock(
     with terminal.open_project() as project:
         report = project.lock(force=force, vendor=vendor)
     lines = [f"{verb} {name}" for verb in ("added", "refreshed", "removed", "vendored") for name in report.data[verb]]
+    lines += _library_lines(report.data["libraries"])
     lines.append(f"skillpin.lock holds {pluralize(len(report.data['pins']), 'pin')}.")
     _finish(terminal, report, lines)
 
@@ -141,11 +142,28 @@ def _lock_lines(data: Mapping[str, Any], verb: str) -> Iterator[str]:
     changes = {change["pin"]: change["message"] for change in data["changed"]}
     for relocked in data["relocked"]:
         pin = relocked["pin"]
-        yield f"{pin}: its code {verb} from pack version {relocked['from']} to {relocked['to']}"
+        if relocked["from"] != relocked["to"] or not relocked["libraries"]:
+            yield f"{pin}: its code {verb} from pack version {relocked['from']} to {relocked['to']}"
+        if relocked["libraries"]:
+            yield f"{pin}: its libraries {verb}: {_moves(relocked['libraries'])}"
         if pin in changes:
             yield f"  {changes[pin]}"
     for held in data["held"]:
         yield f"{held['pin']} stays: {held['reason']}"
+
+
+def _library_lines(rows: list[dict[str, Any]]) -> Iterator[str]:
+    """Say which libraries `lock` has added, refreshed and removed for each pack."""
+    for pack in dict.fromkeys(row["pack"] for row in rows):
+        of_pack = [row for row in rows if row["pack"] == pack]
+        if added := [f"{row['name']} {row['to']}" for row in of_pack if not row["from"]]:
+            yield f"added libraries of {pack}: {', '.join(added)}"
+        if refreshed := _moves(row for row in of_pack if row["from"]):
+            yield f"refreshed libraries of {pack}: {refreshed}"
+
+
+def _moves(rows: Iterable[Mapping[str, Any]]) -> str:
+    return ", ".join(f"{row['name']} {row['from']} -> {row['to'] or 'none'}" for row in rows)
 
 
 def _finish(terminal: Terminal, report: skillpin.Report, lines: list[str]) -> NoReturn:

@@ -10,11 +10,16 @@ import sysconfig
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from importlib import metadata
 from pathlib import Path
 from typing import NamedTuple
 
 import skillpin
+from skillpin_plugins.isolate.borrowing import copy_pydantic, local_installs
 from skillpin_plugins.isolate.indexes import index_settings
+
+_REMEDY = "Check `isolate:` in skillpin.yaml, and that your index has these versions."
+_LOCKED_REMEDY = "It needs its locked libraries. If your index lacks them, run `skillpin sync --find-links DIR`."
 
 
 class _Target(NamedTuple):
@@ -62,6 +67,10 @@ class UvEnvironments(skillpin.Environments):
     ) -> Path:
         """Return the interpreter of an environment with the pack's libraries, which is built if there is none."""
         assert source.libraries is not None
+        if source.needs is not None:
+            locked = self._with_locked_libraries(source, is_compiled, find_links)
+            self._host.keep(locked, digest)
+            return _python(locked)
         distribution = _normalise(source.distribution or "")
         wanted = dict(source.libraries)
         if is_compiled:
@@ -76,6 +85,28 @@ class UvEnvironments(skillpin.Environments):
         self._host.keep(environment, digest)
         return _python(environment)
 
+    def _with_locked_libraries(self, source: skillpin.PackSource, is_compiled: bool, links: Sequence[str]) -> Path:
+        """Return an environment with what a pack `needs` on this platform, held to the versions in `libraries`."""
+        versions, needs = dict(source.libraries or {}), list(source.needs or ())
+        if is_compiled and source.distribution:
+            versions[_normalise(source.distribution)] = (source.version or "").partition("+")[0]
+            needs.append(source.distribution)
+        key = _key(needs, versions, metadata.version("pydantic"))
+        if (self._host.folder / key).is_dir():
+            return self._host.folder / key
+        with self._host.draft() as scratch:
+            scratch.mkdir()
+            requirements, constraints = scratch / "requirements.txt", scratch / "constraints.txt"
+            requirements.write_text("\n".join([*needs, *local_installs(versions)]), encoding="utf-8")
+            constraints.write_text("\n".join(f"{name}=={version}" for name, version in versions.items()))
+            arguments = [f"--find-links={link}" for link in links]
+            arguments += ["-r", str(requirements), "-c", constraints.as_uri()]
+            with self._build(source.name, arguments, _LOCKED_REMEDY) as draft:
+                if "pydantic" in _libraries(draft) or copy_pydantic(_site_packages(draft), _libraries(draft)):
+                    return self._host.commit(draft, key)
+            with self._build(source.name, [*arguments, "pydantic"], _LOCKED_REMEDY) as draft:
+                return self._host.commit(draft, key)
+
     def _find(self, wanted: dict[str, str], ignored: str | None) -> Path | None:
         """Return an environment for this Python that has exactly these libraries, apart from the ignored one."""
         for environment in self._host.folder.glob(f"{sys.implementation.cache_tag}-*/"):
@@ -84,7 +115,7 @@ class UvEnvironments(skillpin.Environments):
         return None
 
     @contextmanager
-    def _build(self, name: str, arguments: list[str]) -> Iterator[Path]:
+    def _build(self, name: str, arguments: list[str], remedy: str = _REMEDY) -> Iterator[Path]:
         """Yield a draft environment for the pack `name`, after `uv pip install` with these arguments."""
         uv = self._host.find_uv()
         if not uv:
@@ -96,7 +127,7 @@ class UvEnvironments(skillpin.Environments):
                 self._create(uv, draft, arguments)
             except subprocess.SubprocessError as error:
                 message = f'cannot make the environment of pack "{name}"'
-                hint = f"{error}\nCheck `isolate:` in skillpin.yaml, and that your index has these versions."
+                hint = f"{error}\n{remedy}"
                 raise skillpin.CheckError(skillpin.Fault("isolate-failed", message, hint)) from None
             yield draft
 

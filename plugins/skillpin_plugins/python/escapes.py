@@ -100,7 +100,11 @@ class Escapes:
 
         A post-release or a local build may change that rest, and leave the pack's digest as it was.
         """
-        return self._source.origin == "released" and not re.search(r"post|\+", self._source.version or "")
+        if self._source.needs is not None and self._source.origin == "locked":  # It has the locked libraries.
+            is_release = self._installed.version == self._source.version
+        else:
+            is_release = self._source.origin == "released"
+        return is_release and not re.search(r"post|\+", self._source.version or "")
 
     @cached_property
     def _has_unpinned_libraries(self) -> bool:

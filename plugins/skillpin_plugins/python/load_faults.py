@@ -34,6 +34,8 @@ def load_fault(skill: skillpin.Skill, failure: LoadFailure) -> skillpin.Fault:
 def _missing_module_hint(pack: skillpin.Pack, module: str) -> str:
     if any(path.rpartition("/")[2] == f"{module}.py" for path in pack.files):
         return f"It is a file of this pack: write `from . import {module}`, or `from ..` for the folder above."
+    if pack.source.needs is not None:
+        return "The pack runs on its locked libraries, which lack it. Import it by an import statement, and lock again."
     if pack.python:
         return "The pack is isolated, so it has only the libraries that its distribution requires. Add it there."
     quoted_requirements = [

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import shlex
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -44,7 +44,7 @@ class Outcome:
         return self.run.to_json() if self.run else {}
 
 
-def show_outcome(terminal: Terminal, outcome: Outcome) -> None:
+def show_outcome(terminal: Terminal, outcome: Outcome, *, already_shown: Iterable[skillpin.Fault] = ()) -> None:
     """Print the outputs of a run as the result, and the rest as messages."""
     run = outcome.run
     if not run:
@@ -53,8 +53,10 @@ def show_outcome(terminal: Terminal, outcome: Outcome) -> None:
         terminal.result(format_values(run.outputs))
     if terminal.as_json and run.status != "interrupted":
         return
+    shown = {(fault.code, fault.message) for fault in already_shown}
     for warning in run.warnings:
-        terminal.message(format_warning(warning), colour="yellow")
+        if (warning["code"], warning["message"]) not in shown:
+            terminal.message(format_warning(warning), colour="yellow")
     if run.status == "failed" and run.error:
         terminal.message(format_error(run.error), colour="red")
     if run.status == "paused":

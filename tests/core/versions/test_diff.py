@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import skillpin
-from kit import skill_files
+from kit import Folder, skill_files
 from skillpin.packs.changes import bump_of, changes, is_enough, version_after
 
 
@@ -189,6 +189,19 @@ def test_the_version_named_is_enough_and_the_old_one_is_not(numbers, suffix, bum
     old = ".".join(map(str, numbers)) + suffix
     assert is_enough(old, version_after(old, bump), bump)
     assert not is_enough(old, old, bump)
+
+
+STATED = {"": None, "effects: none": 0, "effects: reads": 1, "effects: writes": 2, "at_most_once: true": 2}
+
+
+@settings(max_examples=30)
+@given(st.sampled_from(sorted(STATED)), st.sampled_from(sorted(STATED)))
+def test_effects_need_a_major_bump_exactly_if_a_stated_promise_is_weakened(tmp_path_factory, old, new):
+    promised, now = STATED[old], STATED[new]
+    is_weakened = promised is not None and promised < (2 if now is None else now)
+    report = diff(Folder(tmp_path_factory.mktemp("effects")), old, new, ("1.0.0", "1.1.0"))
+    assert (report.data["bump"] == "major") == is_weakened
+    assert [fault.code for fault in report.faults] == ["version-too-small"] * is_weakened
 
 
 PRICE = {

@@ -243,7 +243,7 @@ def test_code_that_no_index_has_is_vendored(project, env, tmp_path):
         (lambda lock: lock.replace('  "pins"', '<<<<<<< HEAD\n  "pins"'), "the lock has merge-conflict marks"),
         (lambda lock: lock[: len(lock) // 2], "the lock is damaged: it is cut short"),
         (lambda lock: "", "the lock is damaged: it is cut short"),
-        (lambda lock: lock.replace('"format": 1', '"format": 2'), "the format of the lock is 2, and this skillpin reads up to format 1"),
+        (lambda lock: lock.replace('"format": 2', '"format": 3'), "the format of the lock is 3, and this skillpin reads up to format 2"),
         (lambda lock: lock.replace('"v1-', '"v7-'), "the format of the lock's digests is 7, and this skillpin reads up to format 1"),
         (lambda lock: lock.replace('"pins"', '"pinz"'), "the lock is damaged: pin"),
         (lambda lock: lock.replace('"digest": "v1-', '"digest": "v1-0'), "the lock is damaged: it has no snapshot of text/who@1.0.0"),
