@@ -101,7 +101,7 @@ class Flow:
         arms = frozenset(taken).intersection(canary.name for canary in self.canaries)
         if arms not in self._by_arms:
             flow = copy.copy(self)
-            for derived in ("steps", "mock_targets", "program", "program_hash"):
+            for derived in ("steps", "mock_targets", "program", "program_hash", "drift_warnings"):
                 vars(flow).pop(derived, None)
             flow.plan = plan_with_arms(self.full_plan, arms)
             flow.arms = arms

@@ -182,8 +182,10 @@ def _relocked(old: Lock, new: Lock) -> Iterator[Pin]:
 
 
 def _describe_relock(pin: Pin, old: Lock, new: Lock) -> Json:
-    versions = {"from": _snapshot_of(old, pin).version, "to": _snapshot_of(new, pin).version}
-    return {"pin": str(pin), **versions, "libraries": [move_json(move) for move in moves_of(pin, old, new)]}
+    row: Json = {"pin": str(pin), "from": _snapshot_of(old, pin).version, "to": _snapshot_of(new, pin).version}
+    if moves := moves_of(pin, old, new):
+        row["libraries"] = [move_json(move) for move in moves]
+    return row
 
 
 def _code_changes(workspace: Workspace, relocked: Iterable[Skill], new: Lock) -> Iterator[Json]:

@@ -151,7 +151,8 @@ class Workspace:
         """Return the strongest effects that a skill can reach. What cannot be resolved counts as undeclared."""
         compiler = self.compiler(load=False)
         try:
-            return Flow(compiler.plan_skill(skill), str(skill.pin), None, compiler, is_checked=False).effects
+            plan = compiler.plan_skill(skill)
+            return Flow(plan, str(skill.pin), None, compiler, is_checked=False, installed=installed()).effects
         except CheckError:
             return "undeclared"
 

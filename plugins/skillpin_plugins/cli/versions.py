@@ -142,9 +142,9 @@ def _lock_lines(data: Mapping[str, Any], verb: str) -> Iterator[str]:
     changes = {change["pin"]: change["message"] for change in data["changed"]}
     for relocked in data["relocked"]:
         pin = relocked["pin"]
-        if relocked["from"] != relocked["to"] or not relocked["libraries"]:
+        if relocked["from"] != relocked["to"] or "libraries" not in relocked:
             yield f"{pin}: its code {verb} from pack version {relocked['from']} to {relocked['to']}"
-        if relocked["libraries"]:
+        if "libraries" in relocked:
             yield f"{pin}: its libraries {verb}: {_moves(relocked['libraries'])}"
         if pin in changes:
             yield f"  {changes[pin]}"

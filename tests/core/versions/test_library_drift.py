@@ -138,7 +138,7 @@ def test_an_mcp_client_gets_the_warning_from_a_server_that_was_already_running(p
     use(project)
     project("lock")
     with serving(project) as server:
-        before, after = asyncio.run(results(server.url))
+        before, after = asyncio.run(results(f"{server.url}/mcp"))
     assert "acme-numbers" not in str(before.content)
     assert "acme-numbers 1.0 -> 1.0 (until a restart, then 2.0)" in str(after.content)
 

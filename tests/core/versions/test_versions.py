@@ -138,10 +138,9 @@ def test_a_locked_pin_runs_uninstalled_unless_switched_off_or_short_of_a_library
     env.uninstall("acme-text")
     assert result(project, old) == ["1.0.0"]
     env.uninstall("acme-library")
-    assert (
-        project("run", old, "--json").json["faults"][0]["hint"]
-        == "Install what it needs: `pip install 'acme-library>=1'`."
-    )
+    drift, failure = project("run", old, "--json").json["faults"]
+    assert drift["message"].endswith("acme-library 1.0.0 -> none")
+    assert failure["hint"] == "Install what it needs: `pip install 'acme-library>=1'`."
     project.write("skillpin.yaml", "disable: [text]")
     assert result(project, old, "--locked") == ["disabled"]
 
