@@ -12,3 +12,5 @@ LOOP_ITEMS = 1_000_000
 NESTING = 16
 DATA_LEVELS = 200  # As far as pydantic's parser goes.
 ERRORS = 1000
+CACHE_BYTES = 1024 * MB  # `gc` brings the cache down to this.
+CACHE_FOLDER_FILES = 10_000  # A step that is given a larger folder runs without the cache.

@@ -139,6 +139,7 @@ class Project(RunQueries):
         caller: dict[str, Any] | None = None,
         detach: bool = False,
         only_new: bool = False,
+        cache: bool = True,
     ) -> Run:
         """Run a flow, a flow file or a pin, and return the run once it has succeeded or paused.
 
@@ -149,6 +150,7 @@ class Project(RunQueries):
             caller: JSON about who asked, which is kept with the run.
             detach: Do not wait for the run. It needs an engine.
             only_new: Refuse an `id` that is known, as `id-taken` or `run-busy`.
+            cache: With False the run neither reads nor writes the cache, also when it is resumed.
 
         Raises:
             CheckError: The run was refused before any step.
@@ -162,6 +164,8 @@ class Project(RunQueries):
             known = await retry(self._runner.journal.reader.stored, run_id) if run_id else None
             if not known:
                 new = await self._runner.prepare(self._checked(lease, flow), inputs or {}, run_id, caller)
+                if not cache:
+                    new.state["cache"] = "off"
                 return _raise_if_failed(await self._start(new, detach=detach))
             if only_new:
                 raise CheckError(Fault("id-taken", f"there is already a run {run_id}", "Give another id."))
@@ -173,6 +177,53 @@ class Project(RunQueries):
         """Continue a paused, interrupted or failed run: on its original code or, with `latest`, on today's."""
         with self._leased() as lease:
             return _raise_if_failed(await self._resumer(lease).resume(run_id, latest=latest))
+
+    async def rerun(
+        self,
+        run_id: str,
+        inputs: Mapping[str, Any] | None = None,
+        *,
+        from_step: str | None = None,
+        latest: bool = False,
+        caller: dict[str, Any] | None = None,
+        cache: bool = True,
+    ) -> Run:
+        """Start a new run that reuses each finished step of an earlier one, if its code and inputs are unchanged.
+
+        The steps that may write again are logged before any step runs, and are warnings of the new run.
+
+        Args:
+            run_id: The earlier run.
+            inputs: Those that are to differ from the earlier run's.
+            from_step: The id or the path of a step that runs in any case, as do those that depend on it.
+            latest: Use today's flow and code, and not the original ones.
+            caller: As for `run`.
+            cache: As for `run`.
+
+        Raises:
+            CheckError: The rerun was refused before any step.
+            RunError: The new run failed or was cancelled.
+        """
+        from skillpin.rerun.starting import prepare_rerun
+
+        await self.settled()
+        if self._client:
+            await self._client.refresh(run_id)
+        with self._leased() as lease:
+            new = await prepare_rerun(
+                lease.workspace, self._runner, run_id, inputs or {}, from_step=from_step, latest=latest, caller=caller
+            )
+            if not cache:
+                new.state["cache"] = "off"
+            return _raise_if_failed(await self._start(new, detach=False))
+
+    def flow_of(self, run_id: str, *, latest: bool = False) -> Flow:
+        """Return the flow that `rerun` would run: a run's original one, or today's. Raises `CheckError`."""
+        from skillpin.rerun.starting import flow_to_rerun
+
+        stored = retry_blocking(self._runner.journal.reader.require_stored, run_id)
+        with self._leased() as lease:
+            return flow_to_rerun(lease.workspace, stored, latest=latest)
 
     async def answer(self, run_id: str, value: Any, *, question: str | None = None, by: str | None = None) -> Run:
         """Answer a run's question, and continue the run. `question` is its id, needed only if several are open."""
@@ -368,13 +419,16 @@ class Project(RunQueries):
         return diffing.diff(self._workspace, os.fspath(old), os.fspath(new))
 
     def gc(self, archive: StrPath | None = None) -> Report:
-        """Drop the ended runs that are past `retention`, and the snapshots that nothing needs.
+        """Drop the ended runs that are past `retention`, the snapshots that nothing needs, and old cached results.
 
         With `archive`, the runs are first added to that file. This blocks, so a server calls it in a thread.
         """
+        from skillpin.cache.store import CacheStore
+
         dropped = self._drop_old_runs(Path(archive) if archive else None)
         snapshots = self._workspace.store.sweep(self._needed_digests)
-        return Report({"runs": dropped.runs, "snapshots": snapshots}, dropped.warnings)
+        cache = CacheStore(self._state_folder).sweep()
+        return Report({"runs": dropped.runs, "snapshots": snapshots, "cache": cache}, dropped.warnings)
 
     # Closing
 

@@ -94,7 +94,7 @@ class StepRecord:
         if self.has_open_attempt:
             failed_checks = list(state.get("failed_checks", ()))
             return {"started": self.began, "ended": self.ended, "error": None, "failed_checks": failed_checks}
-        if not state.get("tries") or "total" in state:
+        if not state.get("tries") or "total" in state or "copy_of" in state:
             return None
         last = state["tries"][-1]
         return {

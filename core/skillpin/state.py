@@ -3,7 +3,7 @@
 At run time each is a plain dict. The keys are stored in journals, so none may be renamed.
 """
 
-from typing import Any, NotRequired, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 from skillpin.faults import Fault
 
@@ -99,6 +99,14 @@ class FlowState(TypedDict, total=False):
     """The seconds that it has run so far, which count against its `timeout`."""
 
 
+class RerunState(TypedDict):
+    """What makes a run the rerun `of` another: the hash of its offer, and what was said before it started."""
+
+    of: str
+    offer: str
+    warnings: list[RunWarning]
+
+
 class RunState(FlowState, total=False):
     """What a run needs to be resumed, beyond its steps."""
 
@@ -106,6 +114,10 @@ class RunState(FlowState, total=False):
     """Grows when a failed run is resumed, so that its failed steps get fresh attempts."""
     notes: list[RunWarning]
     """Warnings that outlast a resume. The key exists once the run has moved to other code."""
+    rerun: RerunState
+    """Only a rerun has this key."""
+    cache: Literal["off", "refresh"]
+    """Whether the run leaves the cache alone, or only writes to it. Most runs do neither."""
 
 
 class StepState(FlowState, total=False):
@@ -161,6 +173,16 @@ class StepState(FlowState, total=False):
     refusals: int
     """How often a person has refused to let it run."""
 
+    # `rerun` and `cache`
+    reused_from: str
+    """The id of the run that made its result, if it did not run itself."""
+    copy_of: str
+    """Its path in the offer of a rerun, if it was copied from there."""
+    no_cache: bool
+    """Its result rests on something that no key covers, so neither it nor a result above it is cached."""
+    paths: list[str]
+    """The paths on which its cached result depends, beyond those in its inputs."""
+
     # A loop
     total: int
     """How many items it has. Only a loop has this key."""
@@ -192,6 +214,8 @@ class StepReport(TypedDict, total=False):
     warnings: list[RunWarning]
     steps: dict[str, "StepReport"]
     """The steps and calls below it."""
+    reused_from: str
+    """The id of the run that made its result. Only a step that was reused or cached has it."""
 
     # Only if the run was read whole
     inputs: Any
@@ -239,6 +263,7 @@ class EventData(TypedDict, total=False):
     # "step". `total` is the number of a loop's items. `inputs` and `outputs` are JSON text, and only sent on request.
     attempts: int
     attempt: AttemptSummary | None
+    reused_from: str
     digest: str
     total: float | None
     role: str

@@ -8,8 +8,11 @@ from skillpin.errors import CheckError
 from skillpin.faults import Fault
 from skillpin.journal.blobs import referenced_hashes
 from skillpin.journal.interface import Journal
+from skillpin.journal.offers import read_offer
 from skillpin.journal.reader import unknown_run
 from skillpin.journal.rows import QuestionRow, RunRow, StepRow
+from skillpin.state import RunState
+from skillpin.values import from_json
 
 # The owner of a run in the journal of its driver, which nobody else can claim it from.
 DRIVER_OWNER = "ledger"
@@ -39,10 +42,11 @@ def export_run(journal: Journal, run_id: str, changed: Collection[str] | None = 
     programs: list[WireRow] = []
     if changed is None:
         steps = export_steps_below(journal, run_id, "")
+        steps["blobs"] |= export_blobs(journal, run_id, _hashes_of_offer(journal, run))
         programs.append([run.program, journal.get_program(run.program)])
     else:
         steps = export_steps(journal, run_id, changed)
-    steps["blobs"] |= _export_blobs(journal, run_id, [run.inputs, run.outputs])
+    steps["blobs"] |= export_blobs(journal, run_id, referenced_hashes([run.inputs, run.outputs]))
     questions: list[WireRow] = [list(question) for question in journal.list_questions(run_id)]
     return {**steps, "run": run._asdict(), "questions": questions, "programs": programs}
 
@@ -72,12 +76,20 @@ def import_run(journal: Journal, run_id: str, bundle: RunBundle, **overrides: An
 
 def _step_bundle(journal: Journal, run_id: str, steps: list[StepRow]) -> StepBundle:
     columns = (column for step in steps for column in (step.inputs, step.outputs))
-    return {"format": FORMAT, "steps": [list(step) for step in steps], "blobs": _export_blobs(journal, run_id, columns)}
+    blobs = export_blobs(journal, run_id, referenced_hashes(columns))
+    return {"format": FORMAT, "steps": [list(step) for step in steps], "blobs": blobs}
 
 
-def _export_blobs(journal: Journal, run_id: str, columns: Iterable[str | None]) -> dict[str, str]:
+def _hashes_of_offer(journal: Journal, run: RunRow) -> list[str]:
+    state: RunState = from_json(run.state or "{}")
+    offer = read_offer(journal, run.id, state)
+    return [state["rerun"]["offer"], *offer["blobs"]] if offer else []
+
+
+def export_blobs(journal: Journal, run_id: str, hashes: Iterable[str]) -> dict[str, str]:
+    """Return the blobs with these hashes, as text."""
     blobs = {}
-    for blob_hash in referenced_hashes(columns):
+    for blob_hash in hashes:
         content = journal.get_blob(run_id, blob_hash)
         if content is not None:  # A user's own data may look like a reference.
             blobs[blob_hash] = content.decode()

@@ -46,7 +46,8 @@ class EngineClient:
         """Hand a new run to the engine and, unless `detach`, follow it. Raises `BusyError` if its id is taken."""
         run = replace(new.run, folder="")  # Its paths count from the folder of whichever worker has the step.
         draft = InMemoryJournal()
-        ownership.create(draft, run, Manifest.of(new.flow), new.inputs_text, owner=bundles.DRIVER_OWNER)
+        manifest, owner = Manifest.of(new.flow), bundles.DRIVER_OWNER
+        ownership.create(draft, run, manifest, new.inputs_text, owner=owner, state=new.state, offered=new.offered)
         bundle: StartBundle = {
             **bundles.export_run(draft, run.id),
             "summarises": self._runner.journal.summarises,

@@ -8,6 +8,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import asdict, dataclass
+from functools import partial
 from itertools import count
 from typing import NamedTuple, cast
 
@@ -26,7 +27,9 @@ from skillpin.engines.messages import (
     StepBundle,
     WireRow,
 )
+from skillpin.engines.remote_cache import RemoteCache
 from skillpin.execution import ownership
+from skillpin.execution.offer import Offer, load_offer
 from skillpin.execution.ports import RULES, Frame, Ports, WorkerLostError
 from skillpin.execution.recorder import RunRecorder
 from skillpin.execution.run_events import RunEvents
@@ -40,6 +43,7 @@ from skillpin.journal.step_tree import timestamp
 from skillpin.journal.writer import DirectWriter
 from skillpin.masking.secrets import Secrets
 from skillpin.records import Json, StepError, StepRecord
+from skillpin.state import RunState
 
 _QUICK_OFFERS = 8  # So many workers may turn an attempt down before the driver waits between offers.
 _MAX_OFFER_DELAY = 30  # Seconds.
@@ -59,6 +63,8 @@ class _Execution(NamedTuple):
     run: StoredRun
     plan: Plan  # With both arms of each canary.
     recorder: RunRecorder
+    state: RunState
+    offer: Offer | None
 
 
 class WorkflowDriver:
@@ -198,6 +204,8 @@ class WorkflowDriver:
         recorder = RunRecorder(
             self._writer, run.id, events, is_resumed=True, summarises=self._summarises, now=self._clock.now
         )
+        execution = _Execution(run, plan, recorder, state, load_offer(self._journal, run.id, state))
+        cache = RemoteCache(partial(self._request, execution), self._attempt, self._gate)
         ports = Ports(
             run_id=run.id,
             started_at=timestamp(run.started),
@@ -210,9 +218,12 @@ class WorkflowDriver:
             flow=run.flow,
             delegate=self._delegate,
             rules=self._rules,
+            offer=execution.offer,
+            cache=None if state.get("cache") == "off" else cache,
+            refreshes_cache=state.get("cache") == "refresh",
         )
         inputs = {**plan.definition.inputs.defaults, **run.inputs}
-        self._execution = _Execution(run, plan, recorder)
+        self._execution = execution
         if "canaries" in run.program:
             plan = plan_with_arms(plan, names_of(run.program["canaries"]))
         try:
@@ -239,6 +250,8 @@ class WorkflowDriver:
             record.warnings += reply["warnings"]
             if reply["logs"]:
                 record.set_state(logs=reply["logs"])
+            if reply.get("no_cache"):
+                record.set_state(no_cache=True)
             is_waiting = await _record_questions(execution.recorder, record, reply["asked"])
             if "outputs" in reply:
                 return reply["outputs"]
@@ -304,6 +317,11 @@ class WorkflowDriver:
         }
         if "canaries" in run.program:
             request["arms"] = names_of(run.program["canaries"])
+        if "cache" in execution.state:
+            request["cache_mode"] = execution.state["cache"]
+        if execution.offer and bound.requires:
+            request["offer"], request["moved"] = execution.offer.part_below(record.path)
+            request["blobs"] |= bundles.export_blobs(self._journal, run.id, request["offer"]["blobs"])
         return request
 
 

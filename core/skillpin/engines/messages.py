@@ -4,8 +4,10 @@ A row is sent as an array, in the order of the fields of its `NamedTuple`.
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, NotRequired, TypedDict
+from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 
+from skillpin.execution.ports import CacheLookup
+from skillpin.journal.offers import OfferJson
 from skillpin.records import Json
 from skillpin.state import Error, LogLine, QuestionText, RunWarning
 
@@ -73,6 +75,14 @@ class SpentBudget(NamedTuple):
     spent: int
 
 
+class CacheRequest(TypedDict):
+    """What a worker is to do with the cache, in place of an attempt."""
+
+    action: Literal["find", "keep"]
+    lifetime: float  # The step's `cache`, in seconds.
+    key: NotRequired[str | None]  # For "keep": what "find" gave.
+
+
 class AttemptRequest(StepBundle):
     """A driver's request for one attempt. Its steps are those already recorded below the attempt's own."""
 
@@ -91,6 +101,10 @@ class AttemptRequest(StepBundle):
     libraries: NotRequired[dict[str, Json]]  # Likewise.
     options: NotRequired[Json]  # The values of the step's keys that plugins add.
     arms: NotRequired[list[str]]  # The names of the canaries that the run takes, if its flow has any.
+    offer: NotRequired[OfferJson]  # In a rerun, the part of its offer that is below the step.
+    moved: NotRequired[dict[str, str]]  # With it: the path in the offer of the item that the step is in.
+    cache_mode: NotRequired[Literal["off", "refresh"]]  # As `cache` in the run's state.
+    cache: NotRequired[CacheRequest]
 
 
 class AskedQuestion(NamedTuple):
@@ -111,6 +125,13 @@ class AttemptReply(StepBundle):
     error: NotRequired[Error]
     retry: NotRequired[bool]
     wait: NotRequired[float]
+    no_cache: NotRequired[bool]  # As in a step's state.
+
+
+class CacheReply(TypedDict):
+    """A worker's reply to a `CacheRequest`."""
+
+    cache: CacheLookup
 
 
 class UnableReply(TypedDict):

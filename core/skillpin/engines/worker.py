@@ -12,12 +12,22 @@ from pydantic_core import to_json
 
 from skillpin.context import Paused
 from skillpin.engines import bundles
-from skillpin.engines.messages import AskedQuestion, AttemptReply, AttemptRequest, SpentBudget, StepBundle, UnableReply
+from skillpin.engines.messages import (
+    AskedQuestion,
+    AttemptReply,
+    AttemptRequest,
+    CacheReply,
+    SpentBudget,
+    StepBundle,
+    UnableReply,
+)
 from skillpin.errors import CheckError, SkillError
 from skillpin.execution.attempts import STILL_RUNNING, StepExecution
+from skillpin.execution.caching import LocalCache
 from skillpin.execution.context_backend import ContextBackend
 from skillpin.execution.contract import validate_outputs
 from skillpin.execution.executor import LocalClock
+from skillpin.execution.offer import Offer
 from skillpin.execution.ports import Budget, Frame, Ports
 from skillpin.execution.run_events import RunEvents
 from skillpin.execution.runner import Runner
@@ -74,6 +84,10 @@ class _RelayRecorder(StepRecorder):
         await super().save(record)
         await self._send(dict(self.take_changes()))
 
+    def has_asked_below(self, path: str) -> bool:
+        """Return whether a question below this path has been answered. One that is open has paused the step."""
+        return any(key.startswith(f"{path}.") for key in self._answers)
+
     async def ask(self, key: str, record: StepRecord, question: QuestionText) -> Any:
         """Return the answer that came with the request. If there is none, keep the question and raise `Paused`."""
         if key in self._answers:
@@ -84,7 +98,7 @@ class _RelayRecorder(StepRecorder):
 
 async def attempt(
     lease: Lease, runner: Runner, request: AttemptRequest, send: SendToDriver
-) -> AttemptReply | UnableReply:
+) -> AttemptReply | CacheReply | UnableReply:
     """Make the attempt that a driver asks for, and return the reply."""
     try:
         bundles.require_known_format(request["run_id"], request)  # A newer worker may then take the attempt.
@@ -97,7 +111,30 @@ async def attempt(
         bound = skill_with_arms(bound, request["arms"])
     record.inputs = to_json(record.given)
     runner.secrets.watch_logging()
+    if "cache" in request:
+        return await _use_cache(runner, request, send, bound=bound, record=record)
     return await _RemoteAttempt(runner, request, send, bound=bound, record=record).run()
+
+
+async def _use_cache(
+    runner: Runner, request: AttemptRequest, send: SendToDriver, *, bound: BoundSkill, record: StepRecord
+) -> CacheReply:
+    """Find or keep a step's result for its driver, in this worker's cache."""
+    wanted = request["cache"]
+    cache = LocalCache(runner.journal.state_folder, _RelayRecorder(request, runner.secrets, send), runner.secrets)
+    planned = PlannedStep.alone(bound, {}, Policy(cache=wanted["lifetime"]))
+    planned = replace(planned, step=replace(planned.step, options=request.get("options", {})))
+    frame = Frame("", 1, depth=request["depth"], warnings=[])
+    if wanted["action"] == "find":
+        return {"cache": await cache.find(planned, record, frame)}
+    await cache.keep(planned, record, frame, wanted.get("key"))
+    return {"cache": {}}
+
+
+def _offer_in(request: AttemptRequest) -> Offer | None:
+    if "offer" not in request:
+        return None
+    return Offer(request["offer"], lambda blob_hash: request["blobs"][blob_hash].encode(), request.get("moved"))
 
 
 class _RemoteAttempt:
@@ -113,6 +150,7 @@ class _RemoteAttempt:
         self._bound = bound
         self._record = record
         self._recorder = _RelayRecorder(request, runner.secrets, send)
+        cache = LocalCache(runner.journal.state_folder, self._recorder, runner.secrets)
         ports = Ports(
             run_id=request["run_id"],
             started_at=request["started_at"],
@@ -122,6 +160,9 @@ class _RemoteAttempt:
             secrets=runner.secrets,
             caller=request["caller"] or {},
             flow=request["flow"],
+            offer=_offer_in(request),
+            cache=None if request.get("cache_mode") == "off" else cache,
+            refreshes_cache=request.get("cache_mode") == "refresh",
         )
         self._steps = Scheduler(ports).steps
         spent_budgets = [SpentBudget(*row) for row in request["budgets"]]
@@ -138,6 +179,8 @@ class _RemoteAttempt:
             return self._reply()
         except SkillError as error:
             return await self._failure_reply(error)
+        if self._record.state_or_empty.get("no_cache"):
+            return {**self._reply(), "outputs": outputs, "no_cache": True}
         return {**self._reply(), "outputs": outputs}
 
     async def _perform(self) -> Json:

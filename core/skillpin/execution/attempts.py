@@ -17,6 +17,7 @@ from skillpin.execution.deadlines import Deadline
 from skillpin.execution.fallback import FallbackExecution
 from skillpin.execution.ports import Frame, WorkerLostError
 from skillpin.execution.rejected import RejectedWork, rejected_prefixes
+from skillpin.execution.reuse import Reuse
 from skillpin.expressions.outcomes import AbsentError, ExpressionError
 from skillpin.expressions.templates import Scope, holds
 from skillpin.faults import listed
@@ -45,10 +46,17 @@ class StepExecution:
     async def run(self) -> None:
         """Set the record's outputs, or raise what ends the step without any."""
         record, step = self._record, self._planned.step
+        reuse = None
+        if self._ports.offer or self._planned.policy.cache:
+            reuse = Reuse(self._steps, self._planned, record, self._frame)
         while True:
             scope, inputs = self.prepare_round()
             if self._frame.rejected and not record.attempts:
                 result = await self._kept_result(self._frame.rejected)
+                if result:
+                    break
+            if reuse and not record.attempts:
+                result = await reuse.find(scope)
                 if result:
                     break
             try:
@@ -62,6 +70,8 @@ class StepExecution:
                 break
         record.value, record.outputs = result
         record.clear_state("previous", "kept", "feedback", "gave_up")
+        if reuse:
+            await reuse.keep()
 
     def prepare_round(self) -> tuple[Scope, Json]:
         """Render and validate the inputs of this round, and put them in the record. Return the scope and the inputs."""

@@ -166,6 +166,8 @@ def _has_failed(arm: Arm, row: StepRow) -> bool:
     if row.error and not row.attempts and arm["narrows"] and (row.uses, row.digest) == code:
         return bool(from_json(row.error)["code"] == "bad-input")
     state: StepState = from_json(row.state or "{}")
+    if "copy_of" in state:  # A rerun has copied it from the run in which it failed.
+        return False
     for attempt in state.get("tries", ()):
         error = attempt["error"]
         is_given_up = attempt["wait"] is None and (attempt["uses"], attempt["digest"]) == code

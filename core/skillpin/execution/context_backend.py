@@ -149,6 +149,10 @@ class ContextBackend:
         """Add a warning to the step."""
         self._record.warn(code, self._ports.secrets.mask(message))
 
+    def exclude_from_cache(self) -> None:
+        """Keep the step's result out of the cache, and that of every step above it: it rests on what no key covers."""
+        self._record.set_state(no_cache=True)
+
     def progress(self, done: float, total: float | None, message: str) -> None:
         """Send a progress event."""
         data: EventData = {"done": done, "total": total, "message": self._ports.secrets.mask(message)}

@@ -39,6 +39,7 @@ class Loop:
         self._warnings: dict[int, list[RunWarning]] = {}
         self._total = self._succeeded = self._skipped = self._paused = 0
         self._is_degraded = False
+        self._reused: dict[int, str] = {}  # By index, the run that made the result of each item that did not run.
 
     async def run(self) -> StepRecord:
         """Recall or run the loop, and return its record once that is durable."""
@@ -49,7 +50,8 @@ class Loop:
             indexes = self._select_items()
             if self._steps.ports.is_moved:
                 self._refuse_shifted_items(set(indexes))
-            if self._step.approve and indexes:
+            is_reused = self._steps.ports.offer is not None and self._match_earlier_items(record, indexes)
+            if self._step.approve and indexes and not is_reused:
                 inputs = [self._inputs_of(index) for index in indexes]
                 await self._steps.approve(self._planned, self._scope, record, inputs)
             self._start(record, indexes)
@@ -114,6 +116,17 @@ class Loop:
                 remedy = "Keep finished items where they were, and leave one out with `if`; or start a new run"
                 raise SkillError(f"item {index} is finished, and is now another or none. {remedy}", "items-changed")
 
+    def _match_earlier_items(self, record: StepRecord, indexes: Sequence[int]) -> bool:
+        """In a rerun, pair the items with the earlier ones. Return whether all will be reused, with their approval."""
+        offer = self._steps.ports.offer
+        assert offer
+        inputs = {index: self._inputs_of(index) for index in indexes}
+        offer.match_items(self._path, inputs)
+        if not all(offer.is_certain(f"{self._path}[{index}]", record.uses, inputs[index]) for index in indexes):
+            return False
+        record.set_state(copy_of=offer.earlier_path(self._path))
+        return True
+
     def _scope_of(self, index: int) -> Scope:
         return {**self._scope, "item": self._items[index], "index": index}
 
@@ -152,6 +165,8 @@ class Loop:
             elif record.value is not None:
                 self._results[index] = record.value
                 self._succeeded += 1
+                if record.state and "reused_from" in record.state:
+                    self._reused[index] = record.state["reused_from"]
             elif record.status == "paused":
                 self._paused += 1
             else:
@@ -182,6 +197,8 @@ class Loop:
         elif self._total and self._skipped == self._total:
             raise AbsentError
         record.status = "degraded" if failures or self._is_degraded else "succeeded"
+        if self._reused and len(self._reused) == self._total - self._skipped:
+            record.set_state(reused_from=self._reused[min(self._reused)])
         record.value = [result for result in self._results if result is not None]
 
     def _collect_warnings(self, record: StepRecord) -> None:

@@ -4,7 +4,7 @@ A function that is given a journal raises `JournalBusyError`, and leaves the wai
 """
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, Protocol, TypedDict
 
 from skillpin.errors import CheckError
@@ -55,9 +55,22 @@ class GivenAnswer(TypedDict):
     by: str
 
 
-def create(journal: Journal, run: StoredRun, flow: Program, inputs_text: bytes, *, owner: str) -> None:
-    """Add a run that is starting. Call it in a transaction. Raises `BusyError` if the id is taken."""
-    blobs: dict[str, bytes] = {}
+def create(
+    journal: Journal,
+    run: StoredRun,
+    flow: Program,
+    inputs_text: bytes,
+    *,
+    owner: str,
+    state: RunState | None = None,
+    offered: Mapping[str, bytes] | None = None,
+) -> None:
+    """Add a run that is starting. Call it in a transaction. Raises `BusyError` if the id is taken.
+
+    Args:
+        offered: For a rerun, the blobs of its offer.
+    """
+    blobs = dict(offered or {})
     row = RunRow(
         id=run.id,
         flow=run.flow,
@@ -66,6 +79,8 @@ def create(journal: Journal, run: StoredRun, flow: Program, inputs_text: bytes, 
         folder=run.folder,
         program=flow.program_hash,
         started=run.started,
+        state=dumps(state) if state else None,
+        warnings=dumps(state["rerun"]["warnings"]) if state and "rerun" in state else None,
         caller=dumps(run.caller) if run.caller else None,
         inputs=encode_value(run.inputs, inputs_text, blobs),
     )

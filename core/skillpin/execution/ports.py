@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypedDict
 
 from skillpin.execution.rejected import RejectedWork
 from skillpin.expressions.templates import Scope
@@ -12,6 +12,9 @@ from skillpin.masking.secrets import Secrets
 from skillpin.packs.kinds import Attempt
 from skillpin.records import Json, StepRecord
 from skillpin.state import Error, EventData, QuestionText, RunWarning
+
+if TYPE_CHECKING:
+    from skillpin.execution.offer import Offer
 
 # The version of the scheduler's rules. Raise it with each change to which attempts the scheduler makes: a driver
 # that an engine replays keeps the number that it began with.
@@ -54,6 +57,9 @@ class Recorder(Protocol):
 
     def save(self, record: StepRecord) -> Awaitable[None]:
         """Write a step's record. The result completes once the record is durable."""
+
+    def add_to_next_save(self, records: Iterable[StepRecord]) -> None:
+        """Write these records no later than the next one that is saved. Observers are not told."""
 
     def recall(self, path: str) -> StepRecord | None:
         """Return the record of a step that is entered again, or None for a new step."""
@@ -127,6 +133,25 @@ class Replay(Protocol):
         """Do what `StepExecution.run` does: set the record's outputs, or raise what ends the step without any."""
 
 
+class CacheLookup(TypedDict, total=False):
+    """What the cache has for a step. It is empty if the cache cannot be used, and has only `key` after a miss."""
+
+    key: str
+    run: str  # The id of the run that made the result.
+    outputs: Json
+    paths: list[str]  # Those that its inner steps were given.
+
+
+class Cache(Protocol):
+    """Keeps the results of steps with `cache`. Its own failures never reach the step."""
+
+    def find(self, planned: PlannedStep, record: StepRecord, frame: Frame) -> Awaitable[CacheLookup]:
+        """Look for a result for the record's inputs."""
+
+    def keep(self, planned: PlannedStep, record: StepRecord, frame: Frame, key: str | None) -> Awaitable[None]:
+        """Store the record's outputs, if they may be. `key` is what `find` gave before the step ran, if anything."""
+
+
 Delegate = Callable[[PlannedStep, StepRecord, Frame], Awaitable[Json]]
 
 
@@ -144,6 +169,9 @@ class Ports:
             or `WorkerLostError`.
         rules: The value of `RULES` when the run's current driver began.
         replay: Set if the run is the replay of a recorded one.
+        offer: Set if the run is a rerun: what it may reuse.
+        cache: None if the run neither reads nor writes the cache.
+        refreshes_cache: Whether it only writes to it.
     """
 
     run_id: str
@@ -160,3 +188,6 @@ class Ports:
     delegate: Delegate | None = None
     rules: int = RULES
     replay: Replay | None = None
+    offer: "Offer | None" = None
+    cache: Cache | None = None
+    refreshes_cache: bool = False

@@ -13,6 +13,7 @@ from skillpin.execution.step_recorder import StepRecorder
 from skillpin.faults import Fault
 from skillpin.journal.blobs import encode_value
 from skillpin.journal.interface import JournalError
+from skillpin.journal.offers import settle_offer
 from skillpin.journal.retention import summarise
 from skillpin.journal.rows import QuestionRow, RunRow, dumps
 from skillpin.journal.waiting import retry
@@ -138,6 +139,8 @@ class RunRecorder(StepRecorder):
             self._journal.update_run(self.run_id, **fields)
             if status != "interrupted":
                 self._close_unfinished(status)
+            if "rerun" in state:
+                settle_offer(self._journal, self.run_id, state, has_succeeded=status == "succeeded")
             if status == "succeeded" and self._summarises:
                 summarise(self._journal, self.run_id)
 

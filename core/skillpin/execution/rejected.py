@@ -35,7 +35,8 @@ def rejected_prefixes(record: StepRecord) -> list[str]:
 def may_have_had_effect(record: StepRecord) -> bool:
     """Return whether the step succeeded, or was cut off half way."""
     is_in_doubt = record.status in ("running", "cancelled") or record.state_or_empty.get("doubt", False)
-    return record.attempts > 0 and (record.status == "succeeded" or is_in_doubt)
+    has_begun = record.attempts > 0 or "copy_of" in record.state_or_empty
+    return has_begun and (record.status == "succeeded" or is_in_doubt)
 
 
 class RejectedWork:

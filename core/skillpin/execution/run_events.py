@@ -62,6 +62,8 @@ class RunEvents:
             "digest": record.digest,
             "attempt": record.last_attempt(),
         }
+        if "reused_from" in state:
+            data["reused_from"] = state["reused_from"]
         if "role" in state:
             data["role"] = state["role"]
             for key in ("model", "tokens", "cost"):

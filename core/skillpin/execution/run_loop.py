@@ -32,7 +32,8 @@ class RunLoop:
         self._ports = ports
         self._recorder = recorder
         self._state = state
-        self._warnings = [*state.get("notes", ()), *warnings]
+        of_rerun = state["rerun"]["warnings"] if "rerun" in state else []
+        self._warnings = [*of_rerun, *state.get("notes", ()), *warnings]
 
     async def run(self, plan: Plan, inputs: Json) -> None:
         """Run the flow, and record how it stopped. If this is cancelled, the run is left interrupted."""

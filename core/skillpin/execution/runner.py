@@ -7,16 +7,18 @@ import secrets
 import time
 from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 from skillpin.disk.state_folder import StateFolder
 from skillpin.errors import CheckError
 from skillpin.execution import canaries, ownership
+from skillpin.execution.caching import LocalCache
 from skillpin.execution.executor import LocalClock, LocalExecutor
 from skillpin.execution.inputs import validate_run_inputs
 from skillpin.execution.observers import Observers
+from skillpin.execution.offer import load_offer
 from skillpin.execution.ports import Ports
 from skillpin.execution.project_journal import ProjectJournal
 from skillpin.execution.recorder import RunRecorder
@@ -49,6 +51,8 @@ class NewRun:
     inputs_text: bytes
     warnings: list[RunWarning]
     has_chosen_id: bool = False  # If so, another process may be starting the same id at this moment.
+    state: RunState = field(default_factory=RunState)
+    offered: dict[str, bytes] = field(default_factory=dict)  # For a rerun, the blobs of its offer.
 
 
 class Runner:
@@ -88,7 +92,7 @@ class Runner:
         except JournalError as error:
             raise CheckError(error.faults) from None
         recorder = self._recorder(new.run.id, is_resumed=False)
-        return await self._drive(self.journal, recorder, new.flow, new.run, state={}, warnings=new.warnings)
+        return await self._drive(self.journal, recorder, new.flow, new.run, state=new.state, warnings=new.warnings)
 
     async def trial(self, flow: Flow, given: Mapping[str, Any], mocks: Mocks, answers: Any) -> Run:
         """Drive a run in a journal of its own, which leaves no record and emits no event."""
@@ -169,6 +173,7 @@ class Runner:
         mocks: Mocks | None = None,
     ) -> Run:
         """Drive a run that this project has just created or claimed. Only a trial has `mocks`."""
+        uses_cache = mocks is None and state.get("cache") != "off"
         ports = Ports(
             run_id=run.id,
             started_at=timestamp(run.started),
@@ -181,6 +186,9 @@ class Runner:
             caller=run.caller or {},
             flow=flow.name,
             is_trial=mocks is not None,
+            offer=retry_blocking(load_offer, journal.storage, run.id, state) if "rerun" in state else None,
+            cache=LocalCache(journal.state_folder, recorder, self.secrets) if uses_cache else None,
+            refreshes_cache=state.get("cache") == "refresh",
         )
         warnings = [*warnings, *flow.drift_warnings]
         read_run = partial(journal.reader.run, run.id, planned=flow.steps)
@@ -229,7 +237,16 @@ class _ActiveRun:
 
 async def _create(journal: ProjectJournal, new: NewRun) -> None:
     """Record a new run as this project's."""
-    create = partial(ownership.create, journal.storage, new.run, new.flow, new.inputs_text, owner=journal.owner)
+    create = partial(
+        ownership.create,
+        journal.storage,
+        new.run,
+        new.flow,
+        new.inputs_text,
+        owner=journal.owner,
+        state=new.state,
+        offered=new.offered,
+    )
 
     def create_alone() -> None:
         with journal.storage.transaction():

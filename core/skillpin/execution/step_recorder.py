@@ -1,7 +1,7 @@
 """Records the steps of one run, and recalls them when they are entered again."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
@@ -58,6 +58,18 @@ class StepRecorder(ABC):
             self._writer.raise_if_lost(self.run_id)
         if self.events.is_observed:
             self.events.step_changed(record)
+
+    def add_to_next_save(self, records: Iterable[StepRecord]) -> None:
+        """Record steps no later than the next one that is saved, and without any event."""
+        for record in records:
+            self._track(record)
+            self._writer.note(self.run_id, record)
+        self._writer.flush_notes(self.run_id)
+
+    def has_asked_below(self, path: str) -> bool:
+        """Return whether a step's skill, or any step below it, has asked a question. Its own approval is none."""
+        questions = retry_blocking(self._journal.list_questions, self.run_id)
+        return any(question.key.startswith(f"{path}.") for question in questions)
 
     def recall(self, path: str) -> StepRecord | None:
         """Return what is recorded of a step, or None if it has not been entered before."""

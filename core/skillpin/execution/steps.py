@@ -54,7 +54,8 @@ class StepRunner:
             execution = StepExecution(self, planned, scope, record, frame)
             if is_declared_step and step.approve and not record.state_or_empty.get("round"):
                 _, inputs = execution.prepare_round()
-                await self.approve(planned, scope, record, inputs)
+                if not self.ports.offer or not self.ports.offer.is_certain(path, record.uses, inputs):
+                    await self.approve(planned, scope, record, inputs)
             if self.ports.replay:
                 await self.ports.replay.execute(planned, scope, record, frame)
             else:

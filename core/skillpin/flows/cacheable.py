@@ -45,13 +45,11 @@ def _step_faults(planned: PlannedStep) -> Iterator[Fault]:
     key = planned.step.use.node.key("cache")
     if planned.step.repeat:
         hint = "Remove `cache`, or move the repeating step to a `flow:` skill and cache that."
-        yield key.fault(
-            "not-cacheable", "with `cache`, a further round of `repeat` could only give the same result", hint
-        )
+        message = "with `cache`, a further round of `repeat` could only give the same result"
+        yield key.fault("not-cacheable", message, hint)
     elif planned.policy.at_most_once:
-        yield key.fault(
-            "not-cacheable", "a step that is `at_most_once` writes, so it cannot be cached", "Remove `cache`."
-        )
+        message = "a step that is `at_most_once` writes, so it cannot be cached"
+        yield key.fault("not-cacheable", message, "Remove `cache`.")
     else:
         yield from _reach_faults(key, [call.bound for call in planned.calls()])
 

@@ -11,7 +11,7 @@ from skillpin.state import AttemptRecord, StepReport, StepState
 from skillpin.values import from_json
 
 # The keys of a step's state that are shown as they are.
-_SHOWN_STATE: Final = ("total", "succeeded", "failed", "role", "model", "tokens", "cost")
+_SHOWN_STATE: Final = ("total", "succeeded", "failed", "role", "model", "tokens", "cost", "reused_from")
 
 
 class StepValues(NamedTuple):
@@ -116,6 +116,8 @@ def describe_step(row: StepRow, values: StepValues | None = None, *, with_timeli
 
 def _attempts(row: StepRow, state: StepState) -> list[AttemptRecord]:
     """Return a step's attempts. The state lists those that failed or were cut off, and the row stands for the last."""
+    if "copy_of" in state:  # Its attempts are those of an earlier run, and are counted there.
+        return []
     attempts = list(state.get("tries", ()))
     is_listed_as_cut_off = state.get("doubt") and row.status != "running"
     if row.attempts > state.get("closed", 0) and not is_listed_as_cut_off:

@@ -1,6 +1,6 @@
 """The recorder of a replay. It keeps the steps in memory, and takes the answers to questions from the recorded run."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NoReturn
 
 from skillpin.journal.rows import QuestionRow
@@ -31,6 +31,10 @@ class ReplayRecorder:
     async def save(self, record: StepRecord) -> None:
         """Keep a step."""
         self.note(record)
+
+    def add_to_next_save(self, records: Iterable[StepRecord]) -> None:
+        """Refuse, since a replay has no offer to copy steps from."""
+        raise AssertionError("a replay reuses nothing")
 
     def recall(self, path: str) -> StepRecord | None:
         """Return a step that is entered again."""

@@ -26,6 +26,7 @@ def skillpin_commands(app: typer.Typer) -> None:
 
     app.command(rich_help_panel="Run")(running.run)
     app.command(rich_help_panel="Run")(running.resume)
+    app.command(rich_help_panel="Run")(running.rerun)
     # An answer may be a negative number, which looks like an option.
     app.command(rich_help_panel="Run", context_settings={"ignore_unknown_options": True})(running.answer)
     app.command(rich_help_panel="Run")(running.cancel)

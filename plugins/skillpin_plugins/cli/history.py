@@ -110,6 +110,11 @@ def _notes(step: StepReport) -> Iterator[str]:
     if "total" in step:
         done = sum(item["status"] in ("succeeded", "degraded") for item in step["items"])
         yield f"{done:,} of {step['total']:,} items"
+        reused = sum("reused_from" in item for item in step["items"])
+        if reused and "reused_from" not in step:
+            yield f"{reused:,} reused"
+    if "reused_from" in step:
+        yield f"reused from {step['reused_from']}"
     error = step.get("error")
     if error:
         yield f"[{error['code']}] {error['message']:.100}"

@@ -1,8 +1,9 @@
-"""The commands `run`, `resume`, `answer` and `cancel`."""
+"""The commands `run`, `resume`, `rerun`, `answer` and `cancel`."""
 
 import os
 from collections.abc import Iterable
 from contextlib import suppress
+from dataclasses import replace
 from typing import Annotated, Any, NoReturn
 
 import typer
@@ -16,6 +17,11 @@ from skillpin_plugins.sdk.logs import LogFormat, LogOption
 from skillpin_plugins.sdk.outcomes import Outcome, format_warning, show_outcome
 from skillpin_plugins.sdk.terminal import JsonOption, Terminal, get_terminal
 
+NoCache = Annotated[bool, typer.Option("--no-cache", help="Neither use cached results nor keep new ones.")]
+_MAX_NAMED = 10
+# A rerun has logged these before its first step.
+_SHOWN_BEFOREHAND = ("writes-again", "maybe-stale", "still-open", "original-code", "libraries-changed")
+
 
 def run(
     context: typer.Context,
@@ -27,6 +33,7 @@ def run(
     ] = None,
     locked: Annotated[bool, typer.Option("--locked", help="Run only what skillpin.lock names, or refuse.")] = False,
     detach: Annotated[bool, typer.Option("--detach", help="Hand the run to the engine, and print its id.")] = False,
+    no_cache: NoCache = False,
     log_format: LogOption = LogFormat.TEXT,
     as_json: JsonOption = False,
 ) -> None:
@@ -43,7 +50,8 @@ def run(
         if existing:
             _prepare_to_resume(terminal, existing, latest=False)
         caller = tracing.from_environment()
-        outcome = foreground.run(project, project.run(flow, inputs, id=run_id, caller=caller, detach=detach))
+        running = project.run(flow, inputs, id=run_id, caller=caller, detach=detach, cache=not no_cache)
+        outcome = foreground.run(project, running)
     if detach and outcome.run and outcome.run.status == "running":
         terminal.result(outcome.run.id)
         terminal.finish(outcome.to_json(), faults)
@@ -66,6 +74,39 @@ def resume(
         _prepare_to_resume(terminal, project.get_run(run_id, whole=False), latest=latest)
         outcome = foreground.run(project, project.resume(run_id, latest=latest))
     _finish(terminal, outcome)
+
+
+def rerun(
+    context: typer.Context,
+    run_id: RunId,
+    from_step: Annotated[
+        str | None, typer.Option("--from", metavar="STEP", help="Run this step again, and all that depends on it.")
+    ] = None,
+    pairs: Pairs = None,
+    inputs_file: InputsFile = None,
+    latest: Annotated[bool, typer.Option("--latest", help="Use today's flow and code.")] = False,
+    no_cache: NoCache = False,
+    log_format: LogOption = LogFormat.TEXT,
+    as_json: JsonOption = False,
+) -> None:
+    """Start a new run that reuses the finished steps of an earlier one, where code and inputs are unchanged."""
+    terminal = get_terminal(context)
+    foreground = Foreground(terminal, log_format)
+    with terminal.open_project(plugins=foreground.plugins) as project:
+        earlier = project.get_run(run_id, whole=False)
+        flow = project.flow_of(run_id, latest=latest)
+        faults = flow.faults if latest else []
+        terminal.show_faults(faults)
+        inputs = read_inputs(flow.inputs, pairs, inputs_file)
+        enter_run_folder(replace(earlier, status="running"))  # Its steps may run again, however it ended.
+        which = "today's" if latest else "its original"
+        terminal.message(f"Rerunning run {run_id} on {which} flow and code.")
+        caller = tracing.from_environment()
+        running = project.rerun(run_id, inputs, from_step=from_step, latest=latest, caller=caller, cache=not no_cache)
+        outcome = foreground.run(project, running)
+    _show_reused(terminal, outcome)
+    show_outcome(terminal, _without_warnings(outcome, _SHOWN_BEFOREHAND), already_shown=faults)
+    terminal.finish(outcome.to_json(), faults, exit_code=outcome.exit_code)
 
 
 def answer(
@@ -135,7 +176,28 @@ def _answer_schema(run: skillpin.Run, question_id: str | None) -> Any:
     return {}
 
 
+def _without_warnings(outcome: Outcome, codes: Iterable[str]) -> Outcome:
+    if not outcome.run:
+        return outcome
+    warnings = [warning for warning in outcome.run.warnings if warning["code"] not in codes]
+    return replace(outcome, run=replace(outcome.run, warnings=warnings))
+
+
+def _show_reused(terminal: Terminal, outcome: Outcome) -> None:
+    """Say which steps did not run, since their results came from earlier runs."""
+    if not outcome.run or terminal.as_json:
+        return
+    by_run: dict[str, list[str]] = {}
+    for name, step in outcome.run.steps.items():
+        if "reused_from" in step:
+            by_run.setdefault(step["reused_from"], []).append(name)
+    for run_id, names in list(by_run.items())[:_MAX_NAMED]:
+        more = f" and {len(names) - _MAX_NAMED:,} more" if len(names) > _MAX_NAMED else ""
+        terminal.message(f"Reused from run {run_id}: {', '.join(names[:_MAX_NAMED])}{more}")
+
+
 def _finish(terminal: Terminal, outcome: Outcome, faults: Iterable[skillpin.Fault] = ()) -> NoReturn:
     faults = list(faults)
+    _show_reused(terminal, outcome)
     show_outcome(terminal, outcome, already_shown=faults)
     terminal.finish(outcome.to_json(), faults, exit_code=outcome.exit_code)

@@ -108,13 +108,18 @@ def gc(
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Drop finished runs past `retention`, and the snapshots that no lock, run or live process needs."""
+    """Drop finished runs past `retention`, old cached results, and the snapshots that nothing needs."""
     terminal = get_terminal(context)
     with terminal.open_project() as project:
         report = project.gc(archive)
     runs = pluralize(report.data["runs"], "run")
     snapshots = pluralize(len(report.data["snapshots"]), "snapshot")
-    _finish(terminal, report, [f"Dropped {runs} and {snapshots}."])
+    lines = [f"Dropped {runs} and {snapshots}."]
+    cache = report.data["cache"]
+    if cache["dropped"] or cache["kept"]:
+        dropped = pluralize(cache["dropped"], "cached result")
+        lines.append(f"Dropped {dropped}, and kept {cache['kept']:,} in {cache['bytes'] / 2**20:,.1f} MB.")
+    _finish(terminal, report, lines)
 
 
 def _flow_lines(flow_report: Mapping[str, Any], verb: str) -> Iterator[str]:

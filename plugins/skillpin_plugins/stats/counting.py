@@ -68,6 +68,8 @@ class _RunCounter:
         for question in self._run.questions:
             self._count_question(question, is_answered=False, is_refused=False)
         for answer in self._run.answers:
+            if answer["at"] < self._run.started_at:  # A rerun has copied it, with the step that it reused.
+                continue
             self._count_question(answer, is_answered=True, is_refused=answer["answer"] is False)
         if self._run.status in ("succeeded", "failed"):
             self._count_whole_run()

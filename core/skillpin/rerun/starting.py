@@ -1,0 +1,119 @@
+"""Turns a stored run into a new one, with its offer and its warnings."""
+
+import asyncio
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+from skillpin.errors import CheckError
+from skillpin.execution.runner import NewRun, Runner
+from skillpin.faults import Fault, choices
+from skillpin.flows.flow import Flow
+from skillpin.journal.offers import OfferJson, encode_offer
+from skillpin.journal.reader import StoredRun
+from skillpin.journal.waiting import retry
+from skillpin.records import Json
+from skillpin.rerun.earlier import EarlierRun
+from skillpin.rerun.planning import Planner
+from skillpin.rerun.target import Target
+from skillpin.state import RunWarning
+from skillpin.stored_flows import drift_warnings, latest_flow, original_flow
+from skillpin.workspace.workspace import Workspace
+
+_LOG = logging.getLogger("skillpin.rerun")
+
+
+def flow_to_rerun(workspace: Workspace, stored: StoredRun, *, latest: bool) -> Flow:
+    """Return a run's flow as it was or, with `latest`, as it is today. Raises `CheckError`."""
+    if latest:
+        return latest_flow(workspace, stored)
+    try:
+        return original_flow(workspace, stored)
+    except CheckError as error:
+        missing = [fault for fault in error.faults if fault.code == "not-synced"]
+        if not missing:
+            raise
+    message = f"the code that run {stored.id} used is gone: {missing[0].message}"
+    hint = (
+        "Rerun it with --latest, which still reuses the steps whose code is unchanged. "
+        "`gc` keeps the code of a run that has succeeded only while the lock names it."
+    )
+    raise CheckError(Fault("code-gone", message, hint))
+
+
+async def prepare_rerun(
+    workspace: Workspace,
+    runner: Runner,
+    run_id: str,
+    given: Mapping[str, Any],
+    *,
+    from_step: str | None,
+    latest: bool,
+    caller: Json | None,
+) -> NewRun:
+    """Return the rerun of a run, ready to start, and log its warnings. Raises `CheckError`."""
+    earlier = await retry(EarlierRun, runner.journal, run_id)
+    flow = flow_to_rerun(workspace, earlier.stored, latest=latest)
+    kept = {name: value for name, value in earlier.stored.inputs.items() if name in flow.inputs.names}
+    new = await runner.prepare(flow, {**kept, **given}, None, caller)
+
+    target = _target(new.flow, from_step)
+    planner = Planner(earlier, new.flow, target)
+    await asyncio.to_thread(planner.plan, new.run.inputs)
+    if target and not target.is_found:
+        hint = choices("It has", target.text, new.flow.graph()) + " Below one, write a.b or a[3]."
+        raise CheckError(Fault("unknown-step", f'{new.flow.name} has no step "{from_step}" to rerun from', hint))
+
+    warnings = runner.secrets.mask([*_general_warnings(workspace, earlier, flow, latest), *planner.repeats.warnings()])
+    offer_hash, offer = encode_offer(_offer(earlier, new.flow, planner))
+    new.offered = {**earlier.blobs, offer_hash: offer}
+    new.state["rerun"] = {"of": run_id, "offer": offer_hash, "warnings": warnings}
+    if target:
+        new.state["cache"] = "refresh"
+    for warning in warnings:
+        step = f'step "{warning["step"]}": ' if warning["step"] else ""
+        _LOG.warning("[%s] %s%s", warning["code"], step, warning["message"])
+    return new
+
+
+def _target(flow: Flow, text: str | None) -> Target | None:
+    """Return what `--from` names. A `flow:` skill runs as one outer step, which need not be written."""
+    if text is None:
+        return None
+    outer = flow.plan.sole
+    if outer and flow.skill and flow.skill.kind == "flow" and text.partition(".")[0] != outer:
+        return Target(f"{outer}.{text}")
+    return Target(text)
+
+
+def _general_warnings(workspace: Workspace, earlier: EarlierRun, flow: Flow, is_latest: bool) -> list[RunWarning]:
+    stored = earlier.stored
+    warnings = drift_warnings(workspace, stored, flow) if not is_latest else []
+    if stored.is_on_engine:  # It has no folder.
+        warnings = [warning for warning in warnings if warning["code"] != "other-folder"]
+    if earlier.status in ("paused", "interrupted"):
+        message = (
+            f"run {stored.id} is still {earlier.status}. If it goes on too, its remaining steps run twice. "
+            f"End it with `skillpin cancel {stored.id}`"
+        )
+        warnings.append({"step": None, "code": "still-open", "message": message})
+    return warnings
+
+
+def _offer(earlier: EarlierRun, flow: Flow, planner: Planner) -> OfferJson:
+    """Return the offer. Its copies name the new run's snapshots, since its program knows no others."""
+    in_use = {(bound.pin, bound.skill.pack.digest) for bound in flow.plan.bound}
+    digests = dict(sorted(in_use))
+    steps = []
+    for row in earlier.steps.starting(""):
+        digest = row.digest if (row.uses, row.digest) in in_use else digests.get(row.uses, row.digest)
+        steps.append(earlier.copy_of(row)._replace(digest=digest))
+    return {
+        "run": earlier.stored.id,
+        "steps": [list(row) for row in steps],
+        "blobs": list(earlier.blobs),
+        "questions": [list(row) for row in earlier.answers()],
+        "reusable": planner.reusable,
+        "effects": sorted(planner.effects),
+        "begun": sorted(earlier.begun()),
+    }
