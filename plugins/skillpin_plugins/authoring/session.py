@@ -16,6 +16,7 @@ from skillpin_plugins.sdk.arguments import current_pack
 from skillpin_plugins.sdk.examples import run_examples
 from skillpin_plugins.sdk.inputs import read_inputs
 from skillpin_plugins.sdk.outcomes import format_error, format_question, format_values, format_warning
+from skillpin_plugins.sdk.recordings import Recorder
 from skillpin_plugins.sdk.terminal import Terminal, display_path, has_errors, pluralize
 
 _MAX_NAMED_FILES = 2
@@ -64,6 +65,7 @@ class DevSession:
         self._target = target
         self._pairs = pairs
         self._inputs_file = inputs_file
+        self._recorder = Recorder()
         self._reloads: asyncio.Queue[_Reload] = asyncio.Queue()
         self._untested: set[Path] | None = None  # The files whose examples have yet to pass. None stands for all.
 
@@ -84,7 +86,7 @@ class DevSession:
             if not finished.cancelled() and finished.exception():
                 watching.cancel()  # Awaiting the round below then raises its exception.
 
-        with self._terminal.open_project(watch=True, packs=current_pack(), plugins=[self]) as project:
+        with self._terminal.open_project(watch=True, packs=current_pack(), plugins=[self, self._recorder]) as project:
             reload = None
             while True:
                 current_round = asyncio.create_task(self._round(project, reload))
@@ -135,7 +137,7 @@ class DevSession:
         targets += project.flows()
         if self._untested is not None:
             targets = [target for target in targets if is_affected(project, target, self._untested)]
-        results = await run_examples(project, targets)
+        results = await run_examples(project, targets, self._recorder)
         self._show_faults(results.faults, shown=shown)
         for failure in results.describe_failures():
             self._terminal.message(failure)

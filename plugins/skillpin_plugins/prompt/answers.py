@@ -1,5 +1,8 @@
 """Tells a model in which form to answer, and reads its answer as a skill's outputs."""
 
+import json
+from typing import Any
+
 import skillpin
 from skillpin_plugins.prompt.messages import Reply, dumps
 from skillpin_plugins.prompt.models import Json, json_in
@@ -13,15 +16,38 @@ def few_shot_examples(skill: skillpin.Skill) -> list[skillpin.Example]:
     return [example for example in skill.examples if example.outputs and not example.mock]
 
 
+def case_key(skill: skillpin.Skill, inputs: Json) -> str:
+    """Return what two inputs share if they are the same case, whatever their letter case and spacing."""
+    return json.dumps(_normalized({**skill.inputs.defaults, **inputs}), sort_keys=True)
+
+
+def _normalized(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _normalized(part) for key, part in value.items()}
+    if isinstance(value, list):
+        return [_normalized(part) for part in value]
+    if isinstance(value, str):
+        return " ".join(value.casefold().split())
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
 class AnswerFormat:
     """The form of a skill's answers: plain text if its only output is free text, and otherwise a JSON object.
+
+    Args:
+        skill: The skill.
+        under_test: The inputs of a test. An example that has them is left out, since it would give the answer away.
 
     Attributes:
         schema: The JSON Schema to hold the model to. None if the answer is plain text or the skill has no outputs.
     """
 
-    def __init__(self, skill: skillpin.Skill) -> None:
+    def __init__(self, skill: skillpin.Skill, *, under_test: Json | None = None) -> None:
         self._skill = skill
+        self._examples = few_shot_examples(skill)
+        if under_test is not None:
+            tested = case_key(skill, under_test)
+            self._examples = [example for example in self._examples if case_key(skill, example.inputs) != tested]
         self._outputs_schema = inline(skill.outputs.schema)
         fields = list(self._outputs_schema["properties"].values())
         # A model writes better text outside JSON.
@@ -38,7 +64,7 @@ class AnswerFormat:
             paragraphs.append(self._text_instruction(self._text_output))
         elif self.schema:
             paragraphs.append(f"Answer with one JSON object that fits this schema:\n{dumps(self.schema)}")
-        paragraphs += [self._example(example.inputs, example.outputs) for example in few_shot_examples(self._skill)]
+        paragraphs += [self._example(example.inputs, example.outputs) for example in self._examples]
         return paragraphs
 
     def outputs(self, reply: Reply) -> Json:

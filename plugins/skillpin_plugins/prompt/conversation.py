@@ -9,6 +9,7 @@ import skillpin
 from skillpin_plugins.prompt.answers import AnswerFormat
 from skillpin_plugins.prompt.messages import Message, Reply, Tool, ToolCall, ToolResult, system_message, user_message
 from skillpin_plugins.prompt.models import Json, Model
+from skillpin_plugins.prompt.taped import TapedModel
 from skillpin_plugins.prompt.templates import Prompt
 from skillpin_plugins.prompt.toolbox import Toolbox
 
@@ -31,21 +32,25 @@ _SUMMARISE = (
 class Conversation:
     """What one attempt says to the model, and what the model replies."""
 
-    def __init__(self, skill: skillpin.Skill, prompt: Prompt, model: Model, attempt: skillpin.Attempt) -> None:
+    def __init__(
+        self, skill: skillpin.Skill, prompt: Prompt, model: Model | TapedModel, attempt: skillpin.Attempt, inputs: Json
+    ) -> None:
         self._skill = skill
         self._prompt = prompt
         self._model = model
         self._attempt = attempt
         self._tools = Toolbox(skill, prompt, attempt)
-        self._format = AnswerFormat(skill)
+        self._inputs = inputs
+        is_test = attempt.run["is_trial"] and not attempt.run["is_replay"]
+        self._format = AnswerFormat(skill, under_test=inputs if is_test else None)
 
-    async def run(self, inputs: Json) -> Json:
+    async def run(self) -> Json:
         """Talk until the model gives a new answer, and return that as outputs.
 
         If an earlier attempt used tools and its answer was rejected, its conversation is recalled from the journal
         and continues with the reason for the rejection, so that no tool runs twice. Any other starts anew.
         """
-        task = self._prompt.render(inputs)
+        task = self._prompt.render(self._inputs)
         rejections = self._attempt.rejections
         count_at_start = await self._count_rejections_at_start(task, rejections)
         messages = self._opening(task, rejections[:count_at_start])

@@ -1,7 +1,7 @@
 """Drafts the next version of a prompt skill from the verdicts on it."""
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
@@ -12,6 +12,7 @@ import semver
 import yaml
 
 import skillpin
+from skillpin_plugins.prompt.answers import case_key
 from skillpin_plugins.prompt.messages import dumps, system_message, user_message
 from skillpin_plugins.prompt.models import Json, Model, json_in
 from skillpin_plugins.prompt.templates import Prompt
@@ -20,6 +21,7 @@ from skillpin_plugins.sdk.yaml_text import dump
 Verdict = Mapping[str, Any]  # As `Project.verdicts` returns it.
 
 MAX_EXAMPLES = 20
+_HELD_OUT_ONE_IN = 3
 _MAX_TAGS = 10
 _MAX_VERDICTS_SHOWN = 5  # To the model, for each tag.
 _RULE_SCHEMA = {"type": "object", "properties": {"rule": {"type": "string", "maxLength": 400}}, "required": ["rule"]}
@@ -65,19 +67,30 @@ def group_by_tag(verdicts: Sequence[Verdict]) -> dict[str, list[Verdict]]:
     return dict(sorted(groups.items(), key=lambda group: -len(group[1])))
 
 
-def corrections_in(verdicts: Sequence[Verdict]) -> list[Correction]:
-    """Return the verdicts' fixes, the oldest first. Fixes of the same inputs are merged, and the later one wins."""
-    corrections: list[Correction] = []
+def corrections_in(skill: skillpin.Skill, verdicts: Sequence[Verdict]) -> list[Correction]:
+    """Return the verdicts' fixes, the oldest first. Fixes of the same case are merged, and the later one wins."""
+    by_case: dict[str, Correction] = {}
     for verdict in verdicts:
-        if not verdict["fix"]:
-            continue
-        outputs = dict(verdict["fix"])
-        earlier = next((correction for correction in corrections if correction.inputs == verdict["inputs"]), None)
-        if earlier:
-            corrections.remove(earlier)
-            outputs = earlier.outputs | outputs
-        corrections.append(Correction(verdict["tag"], verdict["inputs"], outputs))
-    return corrections
+        if verdict["fix"]:
+            key = case_key(skill, verdict["inputs"])
+            earlier = by_case.pop(key).outputs if key in by_case else {}
+            by_case[key] = Correction(verdict["tag"], verdict["inputs"], {**earlier, **verdict["fix"]})
+    return list(by_case.values())
+
+
+def hold_out(corrections: Sequence[Correction]) -> list[Correction]:
+    """Choose the third of the corrections on which a draft is judged, and which it may therefore not see.
+
+    They are spread over the tags. The first of each tag is taken last, so that the draft can learn of every tag.
+    """
+    seen: Counter[str] = Counter()
+    ranks = []
+    for correction in corrections:
+        rank = seen[correction.tag]
+        seen[correction.tag] += 1
+        ranks.append((rank == 0, rank % _HELD_OUT_ONE_IN != 1, rank))
+    in_order = sorted(range(len(corrections)), key=ranks.__getitem__)
+    return [corrections[index] for index in sorted(in_order[: len(corrections) // _HELD_OUT_ONE_IN])]
 
 
 async def rules_for(prompt: Prompt, groups: dict[str, list[Verdict]], model: Model) -> dict[str, str]:
@@ -99,14 +112,23 @@ def _describe_verdict(verdict: Verdict) -> str:
     return "\n".join(f"{key}: {dumps(verdict[key]):.600}" for key in keys if verdict[key])
 
 
-def make_draft(skill: skillpin.Skill, prompt: Prompt, rules: list[str], examples: list[Correction]) -> Draft:
-    """Draft a version with more rules and examples.
+def make_draft(
+    skill: skillpin.Skill,
+    prompt: Prompt,
+    rules: list[str],
+    *,
+    examples: list[Correction],
+    corrections: list[Correction],
+) -> Draft:
+    """Draft a version with more rules and examples, and without the old examples that the `corrections` replace.
 
     It is a pre-release beside the old version, so that nothing which takes the newest stable version moves.
     """
     version = _free_version(skill)
     definition = skill.pack.read(skill.file).decode("utf-8-sig")
-    changes = {"version": version, "prompt": "prompt.md", "examples": _merged_examples(skill, definition, examples)}
+    added = [{"name": tag, "with": inputs, "outputs": outputs} for tag, inputs, outputs in examples]
+    kept = _uncorrected_examples(skill, definition, corrections)
+    changes = {"version": version, "prompt": "prompt.md", "examples": kept + added}
     files = {"skill.yaml": _with_keys(definition, changes), "prompt.md": _with_rules(prompt.text, rules)}
     return Draft(f"{skill.pin.name}@{version}", _folder_for(skill, version), files)
 
@@ -128,17 +150,12 @@ def _folder_for(skill: skillpin.Skill, version: str) -> Path:
     return parent / f"{skill.pin.skill}_v{re.sub(r'[.-]', '_', version)}"
 
 
-def _merged_examples(skill: skillpin.Skill, definition: str, corrections: list[Correction]) -> list[Json]:
-    """Return the skill's examples followed by the corrections, which replace any example with the same inputs."""
+def _uncorrected_examples(skill: skillpin.Skill, definition: str, corrections: list[Correction]) -> list[Json]:
+    """Return the skill's examples as they are written, but for those whose inputs have a correction."""
     path = skill.pack.source.folder / skill.file
     existing = skillpin.load_yaml(definition.encode(), str(path)).get("examples") or []
-    corrected_inputs = [correction.inputs for correction in corrections]
-    examples = []
-    for example in existing:
-        inputs = {**skill.inputs.defaults, **(example.get("with") or {})}
-        if inputs not in corrected_inputs:
-            examples.append(example)
-    return examples + [{"name": tag, "with": inputs, "outputs": outputs} for tag, inputs, outputs in corrections]
+    corrected = {case_key(skill, correction.inputs) for correction in corrections}
+    return [example for example in existing if case_key(skill, example.get("with") or {}) not in corrected]
 
 
 def _with_rules(template: str, rules: list[str]) -> str:

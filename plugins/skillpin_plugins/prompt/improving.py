@@ -7,9 +7,11 @@ from typing import Any, TypedDict
 
 import skillpin
 from skillpin_plugins.prompt import drafting, models
+from skillpin_plugins.prompt.answers import case_key
 from skillpin_plugins.prompt.drafting import Correction, Draft, Verdict
 from skillpin_plugins.prompt.templates import Prompt
-from skillpin_plugins.sdk.examples import differences
+from skillpin_plugins.sdk.examples import mismatches
+from skillpin_plugins.sdk.scores import is_beyond_chance
 from skillpin_plugins.sdk.terminal import Terminal, display_path, has_errors, pluralize, table
 
 Json = dict[str, Any]
@@ -22,7 +24,8 @@ class Trial(TypedDict):
     """Both versions, run on the inputs of one correction. `--json` prints this.
 
     Attributes:
-        is_example: Whether the draft has this correction among its examples.
+        is_example: Whether the draft has this correction among its examples. A trial leaves that example out.
+        is_held_out: Whether the draft was made without it. Only such a trial counts.
         old: How the old version's result differs from the correction. It is empty if the result is right.
         new: The same for the draft.
     """
@@ -30,19 +33,30 @@ class Trial(TypedDict):
     tag: str
     inputs: Json
     is_example: bool
+    is_held_out: bool
     old: list[str]
     new: list[str]
 
 
 @dataclass(frozen=True)
 class _Proposal:
-    """A draft, with the skill and the evidence that it was made from. `examples` are the newest `corrections`."""
+    """A draft, with the skill and the evidence that it was made from. `examples` and `held_out` are `corrections`."""
 
     skill: skillpin.Skill
     draft: Draft
     rules: dict[str, str]
     corrections: list[Correction]
     examples: list[Correction]
+    held_out: list[Correction]
+
+
+class Score(TypedDict):
+    """On how many held-out corrections both versions were tried, and how many each got right. `--json` prints this."""
+
+    cases: int
+    old: int
+    new: int
+    is_conclusive: bool
 
 
 class Improvement:
@@ -68,7 +82,7 @@ class Improvement:
                 trials = asyncio.run(_try_both(project, proposal))
         self._terminal.result(_report(proposal, trials))
         outcome = {"draft": draft.pin, "folder": display_path(draft.folder), "rules": proposal.rules, "trials": trials}
-        self._terminal.finish(self._document | outcome)
+        self._terminal.finish(self._document | outcome | {"held_out": _score(trials)})
 
     def _propose(self, project: skillpin.Project, skill: skillpin.Skill, model: str | None) -> _Proposal:
         verdicts = project.verdicts(str(skill.pin))
@@ -78,19 +92,22 @@ class Improvement:
         if isinstance(prompt, skillpin.Fault):
             self._terminal.finish(self._document, [prompt], exit_code=2)
         drafter = models.find_model(project.settings, model or skill.option("model", "default"))
+        corrections = drafting.corrections_in(skill, verdicts)
+        held_out = drafting.hold_out(corrections)
+        hidden = {case_key(skill, correction.inputs) for correction in held_out}
+        evidence = [verdict for verdict in verdicts if case_key(skill, verdict["inputs"] or {}) not in hidden]
         try:
-            rules = asyncio.run(drafting.rules_for(prompt, groups, drafter))
+            rules = asyncio.run(drafting.rules_for(prompt, drafting.group_by_tag(evidence), drafter))
         except skillpin.SkillError as error:
             fault = skillpin.Fault(error.code, project.mask(error.message), "Nothing was written.")
             self._terminal.finish(self._document, [fault], exit_code=1)
-        corrections = drafting.corrections_in(verdicts)
-        examples = corrections[-drafting.MAX_EXAMPLES :]
+        examples = [correction for correction in corrections if correction not in held_out][-drafting.MAX_EXAMPLES :]
         if not rules and not examples:
             hint = "Record some with --fix, or say more with --note."
             fault = skillpin.Fault("no-verdicts", "the verdicts give nothing to add", hint)
             self._terminal.finish(self._document, [fault], exit_code=1)
-        draft = drafting.make_draft(skill, prompt, list(rules.values()), examples)
-        return _Proposal(skill, draft, rules=rules, corrections=corrections, examples=examples)
+        draft = drafting.make_draft(skill, prompt, list(rules.values()), examples=examples, corrections=corrections)
+        return _Proposal(skill, draft, rules=rules, corrections=corrections, examples=examples, held_out=held_out)
 
     def _show_groups(self, skill: skillpin.Skill, groups: dict[str, list[Verdict]]) -> None:
         rows = [(tag, pluralize(len(group), "verdict"), group[-1]["note"][:_MAX_NOTE]) for tag, group in groups.items()]
@@ -116,13 +133,13 @@ def _template_or_obstacle(skill: skillpin.Skill, *, has_verdicts: bool) -> Promp
 
 async def _try_both(project: skillpin.Project, proposal: _Proposal) -> list[Trial]:
     """Run the old version and the draft on every correction."""
-    first_example = len(proposal.corrections) - len(proposal.examples)
     trials = []
-    for index, correction in enumerate(proposal.corrections):
+    for correction in proposal.corrections:
         trial = Trial(
             tag=correction.tag,
             inputs=correction.inputs,
-            is_example=index >= first_example,
+            is_example=correction in proposal.examples,
+            is_held_out=correction in proposal.held_out,
             old=await _misses(project, str(proposal.skill.pin), correction),
             new=await _misses(project, proposal.draft.pin, correction),
         )
@@ -134,7 +151,7 @@ async def _misses(project: skillpin.Project, pin: str, correction: Correction) -
     """Run a version on a correction's inputs, and return how its result differs from the correction."""
     run = await project.trial(pin, correction.inputs)
     if run.outputs is not None:
-        return list(differences(correction.outputs, run.outputs, ""))
+        return mismatches(correction.outputs, run.outputs)
     if run.error:
         return [f"[{run.error['code']}] {run.error['message']}"]
     return [f"it is {run.status}"]
@@ -146,20 +163,43 @@ def _report(proposal: _Proposal, trials: list[Trial]) -> str:
     lines = [f"\nDrafted {draft.pin} in {display_path(draft.folder)}, with {added} more."]
     lines += [f"  {tag}: {rule}" for tag, rule in proposal.rules.items()]
     if trials:
-        caveat = "The draft has these corrections as examples, so this does not show how it does on other inputs."
-        lines += ["", _score_table(trials, str(proposal.skill.pin), draft.pin), "", caveat]
+        lines += ["", _trials_table(trials, str(proposal.skill.pin), draft.pin), "", _conclusion(_score(trials))]
     elif proposal.corrections:
         lines.append("It was not tried, since its tools would run. --run-tools allows that.")
     lines.append("No pin has moved. To adopt the draft, drop the -rc from its version, and `upgrade`.")
     return "\n".join(lines)
 
 
-def _score_table(trials: list[Trial], old_pin: str, new_pin: str) -> str:
-    rows = [("CORRECTION", old_pin, new_pin)]
-    rows += [(trial["tag"], _cell(trial["old"]), _cell(trial["new"])) for trial in trials]
-    old_right = sum(not trial["old"] for trial in trials)
-    new_right = sum(not trial["new"] for trial in trials)
-    rows.append(("", f"{old_right} of {len(trials)} right", f"{new_right} of {len(trials)} right"))
+def _score(trials: list[Trial]) -> Score:
+    held_out = [trial for trial in trials if trial["is_held_out"]]
+    fixed = sum(bool(trial["old"]) and not trial["new"] for trial in held_out)
+    broken = sum(bool(trial["new"]) and not trial["old"] for trial in held_out)
+    return Score(
+        cases=len(held_out),
+        old=sum(not trial["old"] for trial in held_out),
+        new=sum(not trial["new"] for trial in held_out),
+        is_conclusive=is_beyond_chance(fixed, broken),
+    )
+
+
+def _conclusion(score: Score) -> str:
+    if not score["cases"]:
+        return (
+            "The draft is not judged: it was made from all the corrections, since there are too few to hold any out. "
+            "One in three is held out."
+        )
+    cases = pluralize(score["cases"], "correction")
+    lines = [f"Of {cases} that it has not seen, the draft gets {score['new']} right and the old one {score['old']}."]
+    if not score["is_conclusive"]:
+        lines.append("That is too little to tell them apart. Record more corrections.")
+    lines.append("Corrections are the old version's mistakes. To see what the draft breaks, use `skillpin eval`.")
+    return "\n".join(lines)
+
+
+def _trials_table(trials: list[Trial], old_pin: str, new_pin: str) -> str:
+    rows = [("CORRECTION", "HELD OUT", old_pin, new_pin)]
+    for trial in trials:
+        rows.append((trial["tag"], "yes" if trial["is_held_out"] else "no", _cell(trial["old"]), _cell(trial["new"])))
     return table(rows)
 
 

@@ -1,13 +1,18 @@
 """Loads skills that are a prompt for a model."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping, Sequence
 from functools import cache, partial
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import skillpin
-from skillpin_plugins.prompt.models import find_model
+from skillpin_plugins.prompt.models import Model, find_model
 from skillpin_plugins.sdk.schemas import inline
 from skillpin_plugins.sdk.unconfigured import unconfigured
+
+if TYPE_CHECKING:
+    from skillpin_plugins.prompt.taped import TapedModel
 
 Json = dict[str, Any]
 
@@ -62,17 +67,38 @@ class PromptKind(skillpin.Kind):
         """Check the prompt, and find its model."""
         from skillpin_plugins.prompt.conversation import Conversation
         from skillpin_plugins.prompt.templates import Prompt
+        from skillpin_plugins.sdk.tape import chosen_model
 
         prompt = Prompt(skill)
         if skill.isolation:
             hint = "Remove it. A prompt runs none of the pack's code."
             raise skillpin.CheckError(skill.fault("bad-value", "a prompt cannot be isolated", hint, at=["isolation"]))
-        try:
-            model = self._model_named(skill.option("model", "default"))
-        except skillpin.CheckError as error:
-            return unconfigured(error.faults)
+        own_model = skill.option("model", "default")
 
         async def call(inputs: Json, attempt: skillpin.Attempt) -> Json:
-            return await Conversation(skill, prompt, model, attempt).run(inputs)
+            model = self._model_for(chosen_model.get() or own_model, skill, inputs)
+            return await Conversation(skill, prompt, model, attempt, inputs).run()
 
-        return skillpin.Implementation(call, keeps_work=bool(skill.option("tools")), settings=model.identity)
+        keeps_work = bool(skill.option("tools"))
+        try:
+            return skillpin.Implementation(call, keeps_work=keeps_work, settings=self._model_named(own_model).identity)
+        except skillpin.CheckError as error:  # Runs are refused, but a test may bring a recording or another model.
+            return skillpin.Implementation(call, keeps_work=keeps_work, probe=unconfigured(error.faults).probe)
+
+    def _model_for(self, name: str, skill: skillpin.Skill, inputs: Json) -> Model | TapedModel:
+        """Return what answers one call. Raises `SkillError` if that needs a model which is not configured."""
+        from skillpin_plugins.prompt.taped import TapedModel
+        from skillpin_plugins.sdk.tape import current_tape
+
+        tape = current_tape.get()
+        try:
+            model = self._model_named(name)
+        except skillpin.CheckError as error:
+            if tape and not tape.is_recording:
+                return TapedModel(tape, None, skill, inputs)
+            fault = error.faults[0]
+            message = f"{fault.message}. {fault.hint}"
+            if tape:
+                raise tape.fail(message, fault.code) from None
+            raise skillpin.SkillError(message, fault.code, retry=False) from None
+        return TapedModel(tape, model, skill, inputs) if tape else model

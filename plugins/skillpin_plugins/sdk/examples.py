@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
-from itertools import zip_longest
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypedDict
 
 import skillpin
 from skillpin_plugins.sdk.terminal import display_path
 
 if TYPE_CHECKING:
     from skillpin.state import Error
+    from skillpin_plugins.sdk.recordings import Recorder
 
 Status = Literal["passed", "failed", "refused"]
 
 _STATUSES: tuple[Status, ...] = ("passed", "failed", "refused")
-_MISSING = object()
 _MAX_VALUE_LENGTH = 500
 
 
@@ -47,30 +46,75 @@ class Case:
             return skill.pack.source.folder / skill.file
         return Path(self.flow.path or "")
 
-    async def run(self, project: skillpin.Project) -> list[str]:
-        """Run the example, and return its problems: none if it passes.
+    async def run(self, project: skillpin.Project, recorder: Recorder) -> list[str]:
+        """Run the example, and return its problems: none if it passes. `recorder` is one of the project's plugins.
 
         Raises:
-            CheckError: Its flow or its skill is refused.
+            CheckError: Its flow, its skill or its recording is refused.
         """
         example = self.example
         flow = project.flow(self.flow.path or self.flow.name)
-        try:
-            run = await project.trial(flow, example.inputs, mock=example.mock, answers=example.answers)
-        except skillpin.CheckError as error:
-            if example.error == "bad-input" and all(fault.code.endswith("-input") for fault in error.faults):
-                return []
-            raise
-        if run.questions:
-            return [
-                f'step "{question["step"]}" asks: {question["question"]} Add its answer under `answers`.'
-                for question in run.questions
-            ]
-        if run.error:
-            return _error_problems(run.error, expected_code=example.error)
-        if example.error:
-            return [f"expected the error {example.error}, got {_format_value(run.outputs)}"]
-        return list(differences(example.outputs, run.outputs, ""))
+        with recorder.tape_for(self.file, example) as tape:
+            _, problems = await try_example(project, flow, example)
+        if not tape:
+            return problems
+        if recorder.is_recording:
+            recorder.save(self.file, self.flow, example, tape, has_passed=not problems)
+        elif tape.problems:
+            return [f"{tape.problems[0]}. Renew it with `skillpin test --record {display_path(self.file)}`."]
+        return tape.problems or problems
+
+
+class ExampleLike(Protocol):
+    """What `skillpin.Example` and a case of a data set have in common."""
+
+    @property
+    def inputs(self) -> dict[str, Any]:
+        """Its `with`."""
+
+    @property
+    def outputs(self) -> dict[str, Any]:
+        """The outputs to expect, which may be partial."""
+
+    @property
+    def error(self) -> str | None:
+        """The error code to expect instead."""
+
+    @property
+    def mock(self) -> dict[str, Any]:
+        """What is not to run."""
+
+    @property
+    def answers(self) -> Any:
+        """The answers to its questions."""
+
+
+async def try_example(
+    project: skillpin.Project, flow: skillpin.Flow, example: ExampleLike, *, allow_writes: bool = True
+) -> tuple[skillpin.Run | None, list[str]]:
+    """Run an example, and return the run with its problems. There is no run if its inputs were refused, as expected.
+
+    Raises:
+        CheckError: It cannot start.
+    """
+    try:
+        run = await project.trial(
+            flow, example.inputs, mock=example.mock, answers=example.answers, allow_writes=allow_writes
+        )
+    except skillpin.CheckError as error:
+        if example.error == "bad-input" and all(fault.code.endswith("-input") for fault in error.faults):
+            return None, []
+        raise
+    if run.questions:
+        return run, [
+            f'step "{question["step"]}" asks: {question["question"]} Add its answer under `answers`.'
+            for question in run.questions
+        ]
+    if run.error:
+        return run, _error_problems(run.error, expected_code=example.error)
+    if example.error:
+        return run, [f"expected the error {example.error}, got {_format_value(run.outputs)}"]
+    return run, mismatches(example.outputs, run.outputs)
 
 
 class CaseResult(TypedDict):
@@ -137,7 +181,7 @@ def cases_of(flow: skillpin.Flow) -> list[Case]:
     return [Case(flow, index) for index in range(len(flow.examples))]
 
 
-async def run_examples(project: skillpin.Project, targets: Iterable[str | Path]) -> Results:
+async def run_examples(project: skillpin.Project, targets: Iterable[str | Path], recorder: Recorder) -> Results:
     """Run the examples of these pins and flows. One that is refused gives its faults, and holds no other back."""
     results = Results()
     for target in targets:
@@ -148,7 +192,7 @@ async def run_examples(project: skillpin.Project, targets: Iterable[str | Path])
             continue
         for case in cases:
             try:
-                problems = await case.run(project)
+                problems = await case.run(project, recorder)
             except skillpin.CheckError as error:
                 results.add_refused([case], error)
             else:
@@ -156,19 +200,14 @@ async def run_examples(project: skillpin.Project, targets: Iterable[str | Path])
     return results
 
 
-def differences(expected: Any, actual: Any, path: str) -> Iterator[str]:
-    """Yield a line for each place below `path` where the actual value is not the expected one.
-
-    An expected object may leave out fields, at any depth. But an empty one below the top expects an empty object.
-    """
-    if isinstance(expected, dict) and isinstance(actual, dict) and (expected or not path):
-        for key, expected_field in expected.items():
-            yield from differences(expected_field, actual.get(key, _MISSING), f"{path}.{key}".removeprefix("."))
-    elif isinstance(expected, list) and isinstance(actual, list):
-        for index, (expected_item, actual_item) in enumerate(zip_longest(expected, actual, fillvalue=_MISSING)):
-            yield from differences(expected_item, actual_item, f"{path}[{index}]")
-    elif expected != actual or isinstance(expected, bool) != isinstance(actual, bool):  # To Python, True == 1.
-        yield f"{path}: expected {_format_value(expected)}, got {_format_value(actual)}"
+def mismatches(expected: Any, actual: Any) -> list[str]:
+    """Return a line for each place where the outputs are not the expected ones, which may leave out fields."""
+    lines = []
+    for difference in skillpin.compare(expected, actual, partial=True):
+        wanted = "nothing" if difference.change == "added" else _format_value(difference.old)
+        given = "nothing" if difference.change == "removed" else _format_value(difference.new)
+        lines.append(f"{difference.path}: expected {wanted}, got {given}")
+    return lines
 
 
 def _unchecked_cases(project: skillpin.Project, target: str | Path) -> list[Case]:
@@ -190,8 +229,6 @@ def _error_problems(error: Error, *, expected_code: str | None) -> list[str]:
 
 
 def _format_value(value: Any) -> str:
-    if value is _MISSING:
-        return "nothing"
     text = json.dumps(value, ensure_ascii=False)
     if len(text) <= _MAX_VALUE_LENGTH:
         return text

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,9 +17,11 @@ import skillpin
 
 if TYPE_CHECKING:
     from skillpin_plugins.sdk.examples import Case
+    from skillpin_plugins.sdk.recordings import Recorder
 
 # The open projects, by their root and the folder of their extra pack.
 _PROJECTS = pytest.StashKey[dict[tuple[Path, Path | None], "skillpin.Project"]]()
+_RECORDERS = pytest.StashKey[dict["skillpin.Project", "Recorder"]]()
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
@@ -42,8 +45,11 @@ def skillpin_run(request: pytest.FixtureRequest) -> Callable[..., skillpin.Run]:
     A failed run raises `RunError`.
     """
     project = _project_around(request.path.parent, request.config)
-    # This imports the working packs now, so that a test can patch one that is not installed.
-    project.check(*(pack.source.folder for pack in project.packs() if pack.source.origin == "working"))
+    # This imports the working packs now, so that a test can patch one that is not installed. It probes no remote.
+    for skill in project.skills():
+        if skill.pack.source.origin == "working":
+            with suppress(skillpin.CheckError):  # A test that runs the skill gets its faults.
+                project.flow(str(skill.pin))
 
     def run(target: str | Path, inputs: Mapping[str, Any] | None = None, **options: Any) -> skillpin.Run:
         __tracebackhide__ = True
@@ -93,7 +99,7 @@ class _Example(pytest.Item):
     def runtest(self) -> None:
         """Run the example, and fail with its problems."""
         try:
-            problems = asyncio.run(self._case.run(self._project))
+            problems = asyncio.run(self._case.run(self._project, self.config.stash[_RECORDERS][self._project]))
         except skillpin.CheckError as error:
             problems = [str(error)]
         if problems:
@@ -113,7 +119,11 @@ def _project_around(folder: Path, config: pytest.Config) -> skillpin.Project:
     pack = _nearest(folder, "pack.y*ml", "src/*/pack.y*ml")
     projects = config.stash.setdefault(_PROJECTS, {})
     if (root, pack) not in projects:
-        project = skillpin.Project(root, packs=[pack] if pack else [], in_place=True)
+        from skillpin_plugins.sdk.recordings import Recorder
+
+        recorder = Recorder()
+        project = skillpin.Project(root, packs=[pack] if pack else [], in_place=True, plugins=[recorder])
+        config.stash.setdefault(_RECORDERS, {})[project] = recorder
         config.add_cleanup(project.close)
         projects[root, pack] = project
     return projects[root, pack]

@@ -1,5 +1,7 @@
 """Verdicts, and the draft that `improve` makes of them."""
 
+import asyncio
+
 import pytest
 
 import skillpin
@@ -69,7 +71,34 @@ def test_feedback_and_improve_draft_a_version_try_both_and_move_no_pin(project, 
             flow,
         )
     again = project("improve", "demo/mood").out
-    assert all(part in again for part in ("Drafted demo/mood@1.1.0-rc.2", "0 of 2 right", "1 of 2 right"))
+    assert all(part in again for part in ("Drafted demo/mood@1.1.0-rc.2", "The draft is not judged", "too few"))
+
+
+def test_a_draft_is_judged_on_corrections_that_it_has_not_seen(project, model, run):
+    with skillpin.Project(".") as opened:
+        for text in ["sneer 0", "SNEER  1", *(f"sneer {number}" for number in range(2, 6)), "sneer 1"]:
+            judged = asyncio.run(opened.run("demo/mood", {"text": text}))
+            opened.feedback(judged.id, None, "irony", fix={"mood": "bad"}, note=f"About {text}")
+        opened.feedback(judged.id, None, "irony", note="A verdict without a fix, on sneer 1")
+    model.requests.clear()
+
+    def parrot(request):
+        """Is right only if it is shown the answer."""
+        instructions, task = (message["content"] for message in request["messages"])
+        if "You improve a prompt" in instructions:
+            return {"rule": "Mind the irony."}
+        text = task.splitlines()[0].removeprefix("Judge: ")
+        return {"mood": "bad" if text in instructions else "good", "why": "?"}
+
+    model.script = parrot
+    outcome = project("improve", "demo/mood", "--json").json
+    assert outcome["held_out"] == {"cases": 2, "old": 0, "new": 0, "is_conclusive": False}
+    assert all(trial["new"] for trial in outcome["trials"])
+    assert [trial["inputs"]["text"] for trial in outcome["trials"] if trial["is_held_out"]] == ["sneer 2", "sneer 5"]
+    for seen in (model.said(0), project.read(f"{outcome['folder']}/skill.yaml")):
+        assert "sneer 4" in seen
+        assert "sneer 2" not in seen
+        assert "sneer 5" not in seen
 
 
 @pytest.mark.parametrize(
