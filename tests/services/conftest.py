@@ -16,12 +16,23 @@ def local_model(tmp_path_factory):
 
     SKILLPIN_TEST_MODEL gives the port of one that `model/local-model` already serves.
     """
-    port, process, log = os.environ.get("SKILLPIN_TEST_MODEL"), None, tmp_path_factory.mktemp("model") / "log"
+    yield from serve_model("135M", tmp_path_factory.mktemp("model") / "log")
+
+
+@pytest.fixture
+def larger_local_model(tmp_path):
+    """As `local_model`, for SmolLM2-360M-Instruct."""
+    yield from serve_model("360M", tmp_path / "model.log")
+
+
+def serve_model(size, log):
+    port, process = os.environ.get("SKILLPIN_TEST_MODEL"), None
     if not port:
         with socket.create_server(("127.0.0.1", 0)) as free:
             port = str(free.getsockname()[1])
         with log.open("w") as file:
-            process = subprocess.Popen([Path(__file__).parent / "model/local-model", port], stdout=file, stderr=file)
+            command = [Path(__file__).parent / "model/local-model", port]
+            process = subprocess.Popen(command, stdout=file, stderr=file, env={**os.environ, "SIZE": size})
 
     def is_ready():
         assert not process or process.poll() is None, log.read_text()

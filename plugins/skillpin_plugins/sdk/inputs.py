@@ -23,7 +23,7 @@ InputsFile = Annotated[
 ]
 
 _MAX_FILE_MB = 256
-_MAX_FILE_BYTES = _MAX_FILE_MB * 2**20
+_PASS_A_PATH = "Keep large data in a file of its own, and pass its path."
 _YES_AND_NO = {"yes": True, "y": True, "no": False, "n": False}
 
 
@@ -42,21 +42,21 @@ def read_answer(text: str, schema: Any) -> Any:
     return convert(text, partial(fits, schema), "the answer")
 
 
-def read_file_argument(name: str) -> bytes:
+def read_file_argument(name: str, *, max_mb: int = _MAX_FILE_MB, hint: str = _PASS_A_PATH) -> bytes:
     """Return the content of a file that the command line names, or of stdin for `-`.
 
     Raises:
-        CheckError: It is too large.
+        CheckError: It is too large. The fault has this `hint`.
         OSError: It cannot be read.
     """
+    max_bytes = max_mb * 2**20
     if name == "-":
-        content = sys.stdin.buffer.read(_MAX_FILE_BYTES + 1)
+        content = sys.stdin.buffer.read(max_bytes + 1)
     else:
         with open(name, "rb") as file:
-            content = file.read(_MAX_FILE_BYTES + 1)
-    if len(content) > _MAX_FILE_BYTES:
-        hint = "Keep large data in a file of its own, and pass its path."
-        raise skillpin.CheckError(skillpin.Fault("limit", f"the file is over {_MAX_FILE_MB} MB", hint, name))
+            content = file.read(max_bytes + 1)
+    if len(content) > max_bytes:
+        raise skillpin.CheckError(skillpin.Fault("limit", f"the file is over {max_mb} MB", hint, name))
     return content
 
 
