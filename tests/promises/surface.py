@@ -133,6 +133,9 @@ def documents(project, env, model):
     yield from of("run", "demo/say", "--id", "said")
     yield from of("feedback", "said", "--tag", "wrong", "--fix", project.write("fix.json", '{"n": 2}'))
     yield from of("improve", "demo/say")
+    replies = iter([{"n": 2}])  # The second target then has a regression.
+    model.script = lambda request: next(replies, {"n": 1})
+    yield from of("eval", "demo/say", "demo/say", "--data", project.write("cases.jsonl", '{"outputs": {"n": 2}}'))
     for run_id in ("succeeded", "failed", "paused"):
         yield from of("runs", run_id, name="runs ID")
     yield from of("check", "nothing.yaml")

@@ -129,3 +129,23 @@ def test_the_interval_is_that_in_newcombes_table_of_1998(passed, cases, interval
 )
 def test_the_sign_test(better, worse, expected):
     assert is_beyond_chance(better, worse) == expected
+
+
+def test_what_replay_saves_is_a_data_set_whose_writes_are_mocked(project):
+    code = "def main(n: int) -> int:\n    open('log', 'a').write(f'{n}\\n')\n    return 2 * n"
+    project.skill("save", NUMBER + "effects: writes", code)
+    text = """
+        inputs: {numbers: "integer[]"}
+        steps:
+          each: {uses: demo/save@1.0.0, for_each: "${{ inputs.numbers }}", with: {n: "${{ item }}"}, approve: "Save?"}
+        outputs: {total: "${{ steps.each.outputs | map(attribute='n') | sum }}"}
+        """
+    flow = project.flow(text)
+    for numbers in ([1], [2, 3]):
+        project.do("answer", project.run(flow, numbers=numbers).id, True)
+    assert project("replay", flow, "--save", "saved.jsonl").code == 0
+    changed = project.flow(text.replace("| sum", "| max"), "changed")
+    outcome = project("eval", flow, changed, "--data", "saved.jsonl", "--json").json
+    assert [target["score"] for target in outcome["targets"]] == [1, 0.5]
+    assert outcome["regressions"][0]["problems"] == ["total: expected 10, got 6"]
+    assert sorted(project.lines()) == ["1", "2", "3"]
