@@ -153,6 +153,10 @@ def _lock_lines(data: Mapping[str, Any], verb: str) -> Iterator[str]:
             yield f"{pin}: its libraries {verb}: {_moves(relocked['libraries'])}"
         if pin in changes:
             yield f"  {changes[pin]}"
+    named = {relocked["pin"].partition("/")[0] for relocked in data["relocked"] if "libraries" in relocked}
+    others = [row for row in data["libraries"] if row["from"] and row["pack"] not in named]
+    for pack in dict.fromkeys(row["pack"] for row in others):
+        yield f"pack {pack}: its libraries {verb}: {_moves(row for row in others if row['pack'] == pack)}"
     for held in data["held"]:
         yield f"{held['pin']} stays: {held['reason']}"
 

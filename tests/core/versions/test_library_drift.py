@@ -184,6 +184,13 @@ def test_only_upgrade_accepts_a_releases_drift_and_it_names_the_library(project,
     assert drift(project) == []
 
 
+def test_upgrade_names_a_library_that_moves_with_a_pin(project, site, shop):
+    move(site)
+    release(site, version="1.1.0")
+    printed = project("upgrade", env={"PYTHONPATH": str(site.path)}).out
+    assert "pack shop: its libraries moved: acme-numbers 1.0 -> 2.0\n" in printed
+
+
 def test_upgrade_holds_libraries_that_the_locked_release_rules_out(project, site):
     site.library("numbers", "1.0")
     release(site, ["acme-numbers<2"])

@@ -103,3 +103,17 @@ def test_a_worker_with_no_lock_or_policy_of_its_own_builds_the_runs_libraries(
         monkeypatch.setattr(client, "attempt", worker.attempt)
         assert asyncio.run(client.run(drifted)).outputs == {"number": "INV-0007"}
     assert list((tmp_path / "worker/.skillpin/envs").iterdir())
+
+
+def test_an_old_release_gets_the_rest_of_its_own_distribution_back(project, site):
+    files = skill_files("number", OUTPUTS, CODE.replace("acme_numbers", "acme_beside"))
+    site.pack("billing", "1.0.0", files, ["skillpin"], beside=OLD)
+    project.write("skillpin.yaml", "libraries: isolate")
+    flow = project.flow(FLOW % "")
+    with skillpin.Project(project.root) as opened:
+        opened.lock()
+    site.pack("billing", "2.0.0", files, ["skillpin"], beside=NEW)
+    with skillpin.Project(project.root) as opened:
+        opened.sync([str(site.wheels)])
+        assert opened.flow(flow).faults == []
+        assert asyncio.run(opened.run(flow)).outputs == {"number": "INV-0007"}
