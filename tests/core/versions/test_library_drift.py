@@ -119,6 +119,7 @@ def test_an_open_project_notices_an_install_and_knows_what_it_has_imported(proje
     assert warning["message"].endswith("-> 1.0 (until a restart, then 2.0)")
 
 
+@pytest.mark.long
 def test_an_mcp_client_gets_the_warning_from_a_server_that_was_already_running(project, env):
     from mcp import Client
 
