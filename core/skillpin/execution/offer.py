@@ -36,8 +36,12 @@ def place_of(path: str) -> str:
 def effect_key(path: str, uses: str) -> str:
     """Return what names one side effect in two runs, whatever its inputs: the step or the item, and a call's skill."""
     key = _FINGERPRINT.sub("", _GENERATION.sub("", path))
-    is_call = "-" in path.rpartition(".")[2]
-    return f"{key} {uses.partition('@')[0]}" if is_call else key
+    return f"{key} {uses.partition('@')[0]}" if has_call(path.rpartition(".")[2]) else key
+
+
+def has_call(path: str) -> bool:
+    """Return whether a part of a path is a call, a check, a fallback or recorded work, and not a step of a flow."""
+    return _FINGERPRINT.search(path) is not None
 
 
 class StepIndex:

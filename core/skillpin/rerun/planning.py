@@ -8,7 +8,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from graphlib import TopologicalSorter
 
-from skillpin.execution.offer import NEW_ITEM, effect_key, place_of
+from skillpin.execution.offer import NEW_ITEM, effect_key, has_call, place_of
 from skillpin.execution.rejected import prefix_of
 from skillpin.flows.cacheable import depends_on_run
 from skillpin.flows.flow import Flow
@@ -122,13 +122,10 @@ class Planner:
             if writers and looks_at_world and self._is_offered(path):
                 self.repeats.add_stale(path, prefix + writers[0])
 
-        if edited:
-            for row in self._earlier.steps.directly_after(prefix):
-                if (
-                    row.path.removeprefix(prefix).partition("[")[0] not in plan.steps
-                    and "-" not in row.path[len(prefix) :]
-                ):
-                    self._note_removed(row)
+        for row in self._earlier.steps.directly_after(prefix) if edited else ():
+            name = row.path.removeprefix(prefix).partition("[")[0]
+            if name not in plan.steps and not has_call(name):
+                self._note_removed(row)
 
     def _plan_loop(self, planned: PlannedStep, path: str, situation: _Situation) -> bool:
         """Plan a step with `for_each`, and return whether each of its earlier items is sure to be reused."""
@@ -164,8 +161,9 @@ class Planner:
             cause = Cause(obstacle, is_certain=not doubts.selection)
         else:
             assert row
-            self.reusable[path] = {"trusted": _trusted(planned, row, doubts), "rechecks": bool(doubts.checks)}
-            doubt = doubts.any_input or doubts.checks
+            of_checks = doubts.checks if row.status == "succeeded" else None  # A fallback's result is not checked.
+            self.reusable[path] = {"trusted": _trusted(planned, row, doubts), "rechecks": bool(of_checks)}
+            doubt = doubts.any_input or of_checks
             if not doubt:
                 return True
             cause = Cause(doubt, is_certain=False)
@@ -191,7 +189,10 @@ class Planner:
             return doubt
         if row.status == "degraded":
             fallback = planned.fallback
-            return doubts.fallback or doubts.checks or (self._code.of_pin(fallback.bound) if fallback else None)
+            codes = {attempt["error"]["code"] for attempt in state.get("tries", ()) if attempt["error"]}
+            was_rejected = not codes.isdisjoint(("check-failed", "check-error"))
+            doubt = doubts.fallback or (doubts.checks if was_rejected else None)
+            return doubt or (self._code.of_pin(fallback.bound) if fallback else None)
         return None
 
     def _with_code_of_checks(self, planned: PlannedStep, doubts: Doubts) -> Doubts:
@@ -234,7 +235,7 @@ class Planner:
                 self._plan_flow(bound.plan, prefix, Changes(inputs), edited, situation)
             for call in self._earlier.steps.directly_after(prefix):
                 name = call.path.removeprefix(prefix)
-                if "-" in name and "/" not in name and call.uses in by_pin and "role" not in state_of(call):
+                if has_call(name) and "/" not in name and call.uses in by_pin and "role" not in state_of(call):
                     alone = PlannedStep.alone(by_pin[call.uses], {})
                     self._plan_step(alone, call.path, _Situation(Doubts(), situation.forced))
 

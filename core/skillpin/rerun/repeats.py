@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from skillpin.execution.offer import place_of
+from skillpin.execution.offer import has_call, place_of
 from skillpin.faults import listed
 from skillpin.flows.plan import PlannedStep
 from skillpin.packs.effects import may_write
@@ -26,7 +26,7 @@ class Repeats:
 
     def add(self, planned: PlannedStep, path: str, cause: Cause) -> None:
         """Note that a step which has begun before is not sure to be reused. It is named if it may write."""
-        if "-" in path:  # A call, whose path has a fingerprint. The step that makes it is named instead.
+        if has_call(path):  # The step that makes the call is named instead.
             return
         if may_write(planned.effects):
             what = "writes" if planned.effects == "writes" else "does not declare its effects"
@@ -43,7 +43,7 @@ class Repeats:
             f'it is reused if its inputs are the same, although step "{place_of(writer)}" may first write again. '
             f"To run both, add --from {place_of(writer)}"
         )
-        if "-" not in path:
+        if not has_call(path):
             self._add("maybe-stale", path, message, is_certain=False)
 
     def warnings(self) -> list[RunWarning]:

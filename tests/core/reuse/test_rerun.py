@@ -294,6 +294,27 @@ def test_a_reader_that_is_reused_after_a_repeated_write_is_pointed_out(project):
     assert "--from save" in warned(project.do("rerun", first.id, {"n": 2}), "maybe-stale")["load"]
 
 
+def test_the_run_of_one_skill_can_be_rerun(project):
+    add(project, "send-mail", "writes")
+    first = project.run("send-mail/send-mail", x=1)
+    assert reused(project.do("rerun", first.id)) == {"send-mail": first.id}
+    assert list(warned(project.do("rerun", first.id, {"x": 2}))) == ["send-mail"]
+
+
+def test_a_rerun_that_was_killed_resumes_without_repeating_what_it_could_reuse(project):
+    add(project, "fatal", "none", 'import os\n    if os.path.exists("down"):\n        os._exit(9)\n    return {"y": 0}')
+    first = first_run(
+        project, step("a", "fatal", "$inputs.n"), step("b", "put", "@a"), step("c", "put", "$inputs.n", "needs: a")
+    )
+    project.write("down", "")
+    assert project("rerun", first.id, "-i", "n=2").code == 9
+    (project.root / "down").unlink()
+    with skillpin.Project(project.root) as opened:
+        killed = opened.runs(1)[0]
+    assert (killed.status, list(warned(killed))) == ("interrupted", ["b", "c"])
+    assert reused(project.do("resume", killed.id)) == {"b": first.id}
+
+
 def test_a_summary_has_nothing_to_reuse(project):
     project.write("skillpin.yaml", SETTINGS + "record: summary")
     assert refusal(project, first_run(project, step("a", "put")).id).code == "not-recorded"

@@ -47,7 +47,7 @@ def random_steps(dice, skills, sources):
 
 
 def write_flow(project, dice):
-    sources = ["inputs.x", "inputs.m", "3", "(run.id | length) * 0", "inputs.x"]
+    sources = ["inputs.x", "inputs.m", "3", dice.choice(["(run.id | length) * 0", "1"]), "inputs.x"]
     steps, outputs, _ = random_steps(dice, ["calc", "put", "put", "fn", "sub"], sources)
     return project.flow(flow_text(*steps, inputs=INPUTS) + f"outputs: {outputs}\n"), list(outputs)
 
@@ -95,7 +95,9 @@ def check_one(project, seed):
         take_log(project)
         third = ended(opened.rerun(second.id))
         assert third.outputs == second.outputs
-        if not re.search("run.id.*repeat|repeat.*run.id", project.read(main), re.DOTALL):  # No record has every round.
+        # What `run` may bear on runs again where a record cannot show that it did not: rounds, and rejected results.
+        is_provable = "run.id" not in project.read(main) or not re.search("repeat|fallback", project.read(main))
+        if is_provable:
             assert take_log(project) == []
         fresh = ended(opened.run(main, inputs))
 
@@ -109,7 +111,7 @@ def check_one(project, seed):
         if not any(f"{place}.".startswith(f"{name}.") for name in named)
     ]
     assert unnamed == []
-    if not changes:
+    if is_provable and not changes:
         assert written == []
 
 
