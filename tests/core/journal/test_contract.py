@@ -263,3 +263,26 @@ def test_transactions_of_several_threads_lose_no_update(journal):
     for thread in threads:
         thread.join()
     assert journal.get_run("r").asked == 200
+
+
+def test_halving_finds_every_run_of_some_flows_and_programs_once(journal):
+    for number in range(40):
+        journal.add_run(run(f"{number:02}", flow="abc"[number % 3], program="old" if number < 10 else "new"))
+
+    def between(after, before, programs):
+        middle = journal.get_middle_run(["a", "b"], programs=programs, after=after, before=before)
+        if not middle:
+            return []
+        return [*between(after, middle.id, programs), int(middle.id), *between(middle.id, before, programs)]
+
+    assert between(None, None, None) == [number for number in range(40) if number % 3 < 2]
+    assert between(None, None, {"old"}) == [0, 1, 3, 4, 6, 7, 9]
+    assert 15 <= int(journal.get_middle_run(["a"], programs=None, after=None, before=None).id) <= 24
+    assert between("dropped", None, None) == between(None, "dropped", None) == []
+
+
+def test_programs_are_found_by_a_text(journal):
+    for name in ("demo/a", "demo/b"):
+        journal.add_program(name[-1], f'{{"pins": "{name}"}}')
+        journal.add_run(run(name, program=name[-1]))
+    assert journal.find_programs('"demo/a') == {"a": '{"pins": "demo/a"}'}
