@@ -59,7 +59,10 @@ async def replay(project: skillpin.Project, target: str | Path, cases: int) -> t
 
 async def run_then_replay(calls: int, *, in_one_loop: bool, is_async: bool) -> tuple[float, float]:
     """Seconds to make so many calls, and to replay them. The skill is loaded before either is timed."""
-    with tempfile.TemporaryDirectory(dir=os.getcwd()) as folder, open_project(Path(folder), is_async=is_async) as project:
+    with (
+        tempfile.TemporaryDirectory(dir=os.getcwd()) as folder,
+        open_project(Path(folder), is_async=is_async) as project,
+    ):
         flow = project.flow(Path(folder, "flows/loop.yaml") if in_one_loop else PIN)
         started = time.perf_counter()
         if in_one_loop:

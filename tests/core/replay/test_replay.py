@@ -103,7 +103,9 @@ def test_a_write_whose_own_code_changed_is_skipped_unless_the_case_differs(proje
     add(project, "calc", "none", "x + (2 if x > 20 else 1)")
     report = replay(project, flow)
     assert (counts(report), report["ran"]) == ({"skipped": 2, "different": 1}, {"calc"})
-    assert report["cases"][0]["reason"] == 'step "save" writes and so cannot be tried, and its code changed: save/code.py'
+    assert (
+        report["cases"][0]["reason"] == 'step "save" writes and so cannot be tried, and its code changed: save/code.py'
+    )
 
 
 @pytest.mark.parametrize("is_stored", [True, False])
@@ -199,7 +201,10 @@ def test_a_call_of_another_version_finds_the_record_of_the_steps_below_it(projec
     project.run("demo/outer", x=1)
     for file in ("inner/skill.yaml", "outer/skill.yaml"):
         text = project.read(f"skill_packs/demo/{file}")
-        project.write(f"skill_packs/demo/{file}", text.replace("inner\nversion: 1.0", "inner\nversion: 1.1").replace("inner@1.0", "inner@1.1"))
+        project.write(
+            f"skill_packs/demo/{file}",
+            text.replace("inner\nversion: 1.0", "inner\nversion: 1.1").replace("inner@1.0", "inner@1.1"),
+        )
     assert counts(replay(project, "demo/outer")) == {"same": 1}
 
 
@@ -251,7 +256,9 @@ def test_a_skill_that_wrongly_says_none_is_named(project):
 
 def test_runs_without_data_or_with_masked_inputs_are_skipped_and_counted(project, monkeypatch):
     monkeypatch.setenv("SKILLPIN_TOKEN", "a-long-secret-token")
-    project.skill("it", "effects: none\ninputs: {x: string}\noutputs: {y: integer}", "def main(x: str) -> int: return len(x)")
+    project.skill(
+        "it", "effects: none\ninputs: {x: string}\noutputs: {y: integer}", "def main(x: str) -> int: return len(x)"
+    )
     flow = project.flow("inputs: {x: string}\nsteps: {a: {uses: demo/it@1.0.0, with: {x: '${{ inputs.x }}'}}}")
     project.run(flow, x="***bold***")
     project.run(flow, x="a-long-secret-token")
@@ -268,7 +275,9 @@ def test_runs_without_data_or_with_masked_inputs_are_skipped_and_counted(project
 def test_the_sample_is_spread_over_the_period_and_over_the_runs(project):
     project.write("skillpin.yaml", "durability: normal")
     add(project, "it", "none", "x")
-    loop = "inputs: {n: integer}\nsteps: {a: {uses: demo/it@1.0.0, for_each: [1, 2, 3, 4, 5], with: {x: '${{ item }}'}}}"
+    loop = (
+        "inputs: {n: integer}\nsteps: {a: {uses: demo/it@1.0.0, for_each: [1, 2, 3, 4, 5], with: {x: '${{ item }}'}}}"
+    )
     flow = project.flow(loop)
     with skillpin.Project() as opened:
         loaded = opened.flow(flow)
@@ -349,7 +358,12 @@ def test_runs_that_the_first_release_stored_are_replayed(project):
 
 def test_saved_cases_expect_the_recorded_outputs_and_mock_the_writes(project, flow):
     replay(project, flow, save="cases.jsonl")
-    first = {"name": "r1", "with": {"x": 1}, "outputs": {"total": 11, "receipt": 7}, "mock": {"save": {"outputs": {"y": 7}}}}
+    first = {
+        "name": "r1",
+        "with": {"x": 1},
+        "outputs": {"total": 11, "receipt": 7},
+        "mock": {"save": {"outputs": {"y": 7}}},
+    }
     assert [json.loads(line) for line in project.lines("cases.jsonl")][::3] == [first]
     with pytest.raises(skillpin.CheckError, match="unwritable"):
         replay(project, flow, save="no/cases.jsonl")
