@@ -61,6 +61,7 @@ bench: .venv-bench/ready
 	.venv-bench/bin/python benchmarks/cluster.py
 	.venv-bench/bin/python benchmarks/run_list.py
 	.venv-bench/bin/python benchmarks/busy_journal.py
+	.venv-bench/bin/python benchmarks/replays.py
 	.venv-bench/bin/python benchmarks/logs_report.py
 
 reference: .venv/ready

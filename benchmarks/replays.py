@@ -23,10 +23,14 @@ FILES = {
     ),
     "flows/usual.yaml": f"steps: {{price: {{uses: {PIN}, with: {{quantity: 3}}}}}}\n",
     "flows/other.yaml": "steps: {cut: {uses: std/chunk@1.0.0, with: {text: some words, size: 5}}}\n",
-    "flows/loop.yaml": (
-        "inputs: {quantities: 'integer[]'}\n"
-        f"steps: {{price: {{uses: {PIN}, for_each: '${{{{ inputs.quantities }}}}', with: {{quantity: '${{{{ item }}}}'}}}}}}\n"
-    ),
+    "flows/loop.yaml": """
+inputs: {quantities: "integer[]"}
+steps:
+  price:
+    uses: shop/price@1.0.0
+    for_each: ${{ inputs.quantities }}
+    with: {quantity: "${{ item }}"}
+""",
 }
 CODE = "def price(quantity: int) -> float:\n    return quantity * 9.5\n"
 # Every so many of the copies is a run of the flow that has the pin. They lie a minute apart.

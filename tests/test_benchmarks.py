@@ -15,6 +15,7 @@ from kit import CHECKOUT
         ("reloads", 5),
         ("serving", 1),
         ("run_list", 1),
+        ("replays", 7),
         ("busy_journal", 1),
         pytest.param("cluster", 4, marks=pytest.mark.services),
     ],

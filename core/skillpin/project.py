@@ -371,13 +371,38 @@ class Project(RunQueries):
         flow: StrPath | None = None,
         dry_run: bool = False,
         canary: str | float | None = None,
+        replay: str | None = None,
+        ignore: Sequence[str] = (),
+        on_progress: Callable[[int, int], object] | None = None,
     ) -> Report:
         """Move the pins that can move safely: those of one pack or one flow, or all.
 
-        With `canary`, a share such as "10%", each step gets its new version as a canary, and keeps its pin. Without
-        it, the canaries that have not halted are promoted.
+        Args:
+            pack: Only the pins of this pack.
+            flow: Only the pins of this flow file.
+            dry_run: Report, and change nothing.
+            canary: A share such as "10%". Each step then gets its new version as a canary, and keeps its pin. Without
+                it, the canaries that have not halted are promoted.
+            replay: A period such as "7d". A pin then moves only if the recorded runs of its flow give the same results.
+            ignore: As for `replay`.
+            on_progress: As for `replay`. It starts anew for each flow.
         """
-        report = upgrading.upgrade(self._workspace, pack, flow, dry_run, canary=canary, canaries_of=self.canaries)
+        replay_flow = None
+        if replay is not None:
+            from skillpin.replay.replayer import Options, replay_blocking
+
+            options = Options(start_of(replay), ignore=ignore, on_progress=on_progress)
+            self._copy_latest_runs()
+            replay_flow = partial(replay_blocking, options, self._runner, self._workspace.registry)
+        report = upgrading.upgrade(
+            self._workspace,
+            pack,
+            flow,
+            dry_run=dry_run,
+            canary=canary,
+            canaries_of=self.canaries,
+            replay=replay_flow,
+        )
         self._reload_lock()
         return report
 

@@ -1,14 +1,13 @@
 """The methods of `Project` that read its runs, and record feedback on them."""
 
-import asyncio
 import time
-from collections.abc import Coroutine, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from skillpin.engines.client import EngineClient
 from skillpin.errors import CheckError
+from skillpin.execution.blocking import run_blocking
 from skillpin.execution.canaries import Canary, standing
 from skillpin.execution.runner import Runner
 from skillpin.faults import Fault, choices
@@ -23,7 +22,6 @@ from skillpin.values import from_json
 from skillpin.yaml.durations import HINT, parse_duration
 
 MAX_COPIED = 1000  # How many of an engine's latest runs are copied to the journal for a list.
-_Result = TypeVar("_Result")
 
 
 class RunQueries:
@@ -70,8 +68,7 @@ class RunQueries:
 
         A run's `steps` has every step, item and call by its path, with its timeline and without its data.
         """
-        if self._client:
-            run_blocking(self._client.refresh_latest(MAX_COPIED))
+        self._copy_latest_runs()
         return self._runner.journal.reader.scan(start_of(since))
 
     def canaries(self, flow: Flow) -> list[Canary]:
@@ -125,11 +122,10 @@ class RunQueries:
         stored = retry_blocking(self._runner.journal.storage.list_verdicts, pin=pin, run_id=run_id)
         return [from_json(content) for content in stored]
 
-
-def run_blocking(work: Coroutine[Any, Any, _Result]) -> _Result:
-    """Run a coroutine to its end in another thread, since this one may be running an event loop."""
-    with ThreadPoolExecutor(1) as thread:
-        return thread.submit(asyncio.run, work).result()
+    def _copy_latest_runs(self) -> None:
+        """Bring the journal's copies of an engine's runs up to date."""
+        if self._client:
+            run_blocking(self._client.refresh_latest(MAX_COPIED))
 
 
 def start_of(since: str | None) -> float:

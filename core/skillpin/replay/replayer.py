@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from skillpin.errors import CheckError
+from skillpin.execution.blocking import run_blocking
 from skillpin.execution.executor import LocalExecutor
 from skillpin.execution.inputs import validate_run_inputs
 from skillpin.execution.runner import Runner
@@ -200,6 +201,11 @@ class Replayer:
                 message = f"no recorded run took the canary {canary.canary.pin}, so it was not tried"
                 hint = f"Try it with `skillpin replay {canary.stable.pin} --with {canary.canary.pin}`."
                 yield Fault("not-replayed", message, hint, severity="warning")
+
+
+def replay_blocking(options: Options, runner: Runner, registry: Registry, flow: Flow) -> Report:
+    """Replay the recorded runs of a flow file on this version of it, and wait for the report."""
+    return run_blocking(Replayer(Target(flow, None, []), options, runner, registry).run())
 
 
 def _flaw_of(job: _Job) -> str | None:

@@ -174,6 +174,10 @@ class FlowMoves:
         of_steps = [step.use.pin for step in self._steps_using(pin)]
         return [node.line for node in self._places[pin] if node not in of_steps]
 
+    def block(self, pin: Pin, reason: str) -> None:
+        """Keep a pin that could move where it is."""
+        self.blocked[pin] = Blocked(self.moves.pop(pin), [Reason(None, reason)])
+
     def pins(self) -> set[Pin]:
         """Return the pins that the flow reaches, of the pack that was asked for."""
         reached = (skill.pin for skill in self._flow.resolved if self._pack in (None, skill.pin.pack))

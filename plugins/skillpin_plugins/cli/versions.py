@@ -1,11 +1,13 @@
 """The commands `lock`, `sync`, `diff`, `upgrade` and `gc`."""
 
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import nullcontext
 from typing import Annotated, Any, NoReturn
 
 import typer
 
 import skillpin
+from skillpin_plugins.sdk.arguments import Format, FormatOption, IgnoreOption
 from skillpin_plugins.sdk.terminal import JsonOption, Terminal, exit_code_for, get_terminal, pluralize, table
 
 _SNAPSHOT_SOURCES = {
@@ -74,12 +76,39 @@ def upgrade(
     canary: Annotated[
         str | None, typer.Option(metavar="SHARE", help="Keep the pins, and try the new versions on a share, as 10%.")
     ] = None,
+    replay: Annotated[
+        str | None,
+        typer.Option(metavar="AGE", help="Move only what leaves the results of this period the same, as 7d."),
+    ] = None,
+    ignore: IgnoreOption = None,
+    report_format: FormatOption = Format.TEXT,
     as_json: JsonOption = False,
 ) -> None:
     """Move the pins that can move safely to the newest versions at hand, and update the lock."""
+    from skillpin_plugins.sdk import replay_report
+
     terminal = get_terminal(context)
-    with terminal.open_project() as project:
-        report = project.upgrade(pack, flow=flow, dry_run=dry_run, canary=canary)
+    if replay is None and (ignore or report_format is Format.GITHUB):
+        message = "--ignore and --format are about a replay"
+        raise skillpin.CheckError(skillpin.Fault("usage", message, "Add --replay with a period, such as 7d."))
+    progress = nullcontext() if replay is None else replay_report.progress_bar(terminal)
+    with terminal.open_project() as project, progress as on_progress:
+        report = project.upgrade(
+            pack, flow=flow, dry_run=dry_run, canary=canary, replay=replay, ignore=ignore or (), on_progress=on_progress
+        )
+    lines = _upgrade_lines(report, pack=pack, flow=flow, is_canary=canary is not None)
+    replays = report.data.get("replays", [])
+    if report_format is Format.GITHUB:
+        parts = [*map(replay_report.as_markdown, replays), replay_report.code_block("\n".join(lines))]
+    else:
+        parts = [*map(replay_report.as_text, replays), "\n".join(lines)]
+    terminal.result("\n\n".join(parts))
+    exit_code = exit_code_for(report.faults) or int(bool(report.data.get("held_by_replay")))
+    terminal.finish(report.data, report.faults, exit_code=exit_code)
+
+
+def _upgrade_lines(report: skillpin.Report, *, pack: str | None, flow: str | None, is_canary: bool) -> list[str]:
+    """Say what `upgrade` has done, or would do."""
     data = report.data
     verb = "moved" if data["applied"] else "can move"
     lines = [line for flow_report in data["flows"] for line in _flow_lines(flow_report, verb)]
@@ -93,12 +122,12 @@ def upgrade(
 
     moved = sum(len(flow_report["moves"]) for flow_report in data["flows"]) + len(data["relocked"])
     summary = f"{pluralize(moved, 'pin')} {verb}."
-    if canary is not None:
+    if is_canary:
         tried = sum(len(flow_report["canaries"]) for flow_report in data["flows"])
         summary = f"{pluralize(tried, 'pin')} {_CANARY_VERBS[verb]} a canary."
     if not data["applied"]:
         summary += " Nothing was changed."
-    _finish(terminal, report, [*lines, summary])
+    return [*lines, summary]
 
 
 def gc(

@@ -60,6 +60,8 @@ def progress_bar(terminal: Terminal) -> Iterator[Callable[[int, int], None] | No
 
 def as_text(report: Json) -> str:
     """Return the report for a terminal."""
+    if not report["cases"]:
+        return f"There is no recorded case of {report['target']} to replay."
     lines = [f"Replayed {_count(report)} of {report['target']}{_code(report, str)}.", f"{summary(report)}."]
     fields = _fields(report)
     for field in fields[:_MAX_GROUPS]:
@@ -102,7 +104,15 @@ def summary(report: Json) -> str:
     return ", ".join(f"{report[status]:,} {status}" for status in ("same", "different", "failed", "skipped"))
 
 
+def code_block(text: str) -> str:
+    """Return a text as a block of Markdown that shows it as it is."""
+    fence = "`" * max(3, _longest_backticks(text) + 1)
+    return f"{fence}\n{escape_controls(text)}\n{fence}"
+
+
 def _verdict(report: Json) -> str:
+    if not report["cases"]:
+        return "nothing to replay"
     if report["different"] or report["failed"]:
         return "results change"
     return "not all could be judged" if report["skipped"] else "the same results"
@@ -178,9 +188,13 @@ def _reasons(cases: Iterable[Json]) -> list[_Reason]:
 def _span(text: str) -> str:
     """Return a code span. Its fence is longer than any run of backticks in the text."""
     text = escape_controls(text).replace("\n", " ")
-    fence = "`" * (max(map(len, re.findall("`+", text)), default=0) + 1)
+    fence = "`" * (_longest_backticks(text) + 1)
     padding = " " if "`" in text else ""
     return f"{fence}{padding}{text}{padding}{fence}"
+
+
+def _longest_backticks(text: str) -> int:
+    return max(map(len, re.findall("`+", text)), default=0)
 
 
 def _cell(text: str) -> str:

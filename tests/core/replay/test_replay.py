@@ -174,7 +174,7 @@ def test_a_folder_is_tried_without_being_installed_and_a_pin_that_it_dropped_mov
         for file, text in skill_files(name, f"{NUMBER}effects: {effects}\n", logged(name, result), version).items():
             project.write(f"../next/{file}", text)
     project.write("../next/pack.yaml", "name: demo\nversion: 1.1.0")
-    with pytest.raises(skillpin.CheckError, match=r"has no demo/save@1\.0\.0"):
+    with pytest.raises(skillpin.CheckError, match='has no skill "save"'):
         replay(project, flow, with_=tmp_path / "next")
     for file in ("save/skill.yaml", "save/code.py"):
         project.write(f"../next/{file}", project.read(f"skill_packs/demo/{file}"))
