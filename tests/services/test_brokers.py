@@ -26,7 +26,7 @@ SUBJECT = "skillpin.order.paid"
 
 @pytest.fixture(scope="session")
 def nats_program(tmp_path_factory):
-    return debian.programs("nats-server", tmp_path_factory.mktemp("nats"), "nats-server")[0]
+    return debian.programs("nats-server", tmp_path_factory, "nats-server")[0]
 
 
 class Nats:

@@ -12,6 +12,7 @@ import pytest
 import skillpin
 import test_docs
 from kit import CHECKOUT, ENVIRONMENT, Folder, build_wheel
+from once import once
 
 pytestmark = pytest.mark.services
 
@@ -45,17 +46,21 @@ def test_it_runs_from_its_readme_and_with_a_model_in_a_folder(project, env, requ
         assert run(opened, PACK / "samples/policies", "refund", embeddings=str(PACK))["code"] == "BAD_MODEL"
 
 
+def install(root):
+    folder = Folder(root)
+    folder.write("skillpin.yaml", json.dumps({"isolate": {"knowledge": str(build_wheel(PACK, root))}}))
+    assert "NOT_FOUND" in folder("run", PIN, "-i", "folder=none", "-i", "query=x").err
+
+
 @pytest.fixture(scope="module")
 def isolated(tmp_path_factory):
     """An open project, whose worker stays warm. A download would have to ask its proxy, which never answers."""
-    folder = Folder(tmp_path_factory.mktemp("knowledge"))
-    folder.write("skillpin.yaml", json.dumps({"isolate": {"knowledge": str(build_wheel(PACK, folder.root))}}))
-    assert "NOT_FOUND" in folder("run", PIN, "-i", "folder=none", "-i", "query=x").err
+    root = once(tmp_path_factory, "knowledge", install)
     with socket.create_server(("127.0.0.1", 0)) as proxy, pytest.MonkeyPatch.context() as patch:
         for name in ("http_proxy", "https_proxy"):
             patch.setenv(name, f"http://127.0.0.1:{proxy.getsockname()[1]}")
         patch.setenv("no_proxy", "")
-        with skillpin.Project(folder.root) as project:
+        with skillpin.Project(root) as project:
             yield project
         assert select.select([proxy], [], [], 0)[0] == []
 

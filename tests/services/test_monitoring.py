@@ -89,8 +89,10 @@ def test_a_flow_and_the_skillpin_that_it_calls_over_mcp_and_a2a_make_one_trace(p
     )
 
 
-def test_prometheus_scrapes_the_server_and_answers_the_rules_and_the_dashboard(project, far, tmp_path):
-    program, promtool = debian.programs("prometheus", tmp_path / "debian", "prometheus", "promtool")
+def test_prometheus_scrapes_the_server_and_answers_the_rules_and_the_dashboard(
+    project, far, tmp_path, tmp_path_factory
+):
+    program, promtool = debian.programs("prometheus", tmp_path_factory, "prometheus", "promtool")
     assert httpx2.get(f"{far.url}/metrics").status_code == 401
     assert project.run("flows/main.yaml").status == "succeeded"
     page = httpx2.get(f"{far.url}/metrics", headers={"Authorization": f"Bearer {TOKEN}"}).content

@@ -44,7 +44,7 @@ PICK = "async def main(n):\n    assert n != 7777, 'not that one'\n    return n"
 
 @pytest.fixture(scope="module")
 def browser(tmp_path_factory):
-    program, env = debian.chromium(tmp_path_factory.mktemp("chromium"))
+    program, env = debian.chromium(tmp_path_factory)
     loopback_only = ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program, env=env, args=loopback_only)
