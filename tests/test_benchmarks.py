@@ -9,9 +9,10 @@ from kit import CHECKOUT
 
 
 @pytest.mark.parametrize(
-    ("name", "rows"),
+    ("benchmark", "rows"),
     [
-        pytest.param("runs", 20, marks=pytest.mark.services),
+        pytest.param("runs --only normal --only cold", 7, marks=pytest.mark.services),
+        pytest.param("runs", 20, marks=[pytest.mark.services, pytest.mark.long]),
         ("reloads", 5),
         ("serving", 1),
         ("run_list", 1),
@@ -20,7 +21,8 @@ from kit import CHECKOUT
         pytest.param("cluster", 4, marks=pytest.mark.services),
     ],
 )
-def test_a_benchmark_prints_its_rows(name, rows):
-    command = [sys.executable, CHECKOUT / f"benchmarks/{name}.py", "--trial", "--rounds", "1"]
+def test_a_benchmark_prints_its_rows(benchmark, rows):
+    name, *flags = benchmark.split()
+    command = [sys.executable, CHECKOUT / f"benchmarks/{name}.py", *flags, "--trial", "--rounds", "1"]
     printed = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
     assert printed.count("\n| ") - printed.count("\n|-") == rows

@@ -44,8 +44,9 @@ def has_member(cls, name):
     """Whether instances have that attribute, be it a method, a field or something that `__init__` sets."""
     own = [each for each in cls.__mro__ if each.__module__.startswith("skillpin")]
     is_declared = any(name in getattr(each, "__annotations__", ()) for each in own)
-    is_assigned = any(re.search(rf"self\.{name}(:[^=\n]+)? = ", inspect.getsource(each)) for each in own)
-    return hasattr(cls, name) or is_declared or is_assigned
+    if hasattr(cls, name) or is_declared:
+        return True
+    return any(re.search(rf"self\.{name}(:[^=\n]+)? = ", inspect.getsource(each)) for each in own)
 
 
 def exported(module_name):

@@ -1,9 +1,10 @@
-"""The README's install, by real pip from the package index, in new environments outside the checkout."""
+"""The README's install, by real pip and uv from the package index, in new environments outside the checkout."""
 
 import os
 import shutil
 import subprocess
 import sys
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -36,7 +37,12 @@ def interpreter(version, scratch):
     if sys.version.startswith(f"{version}."):
         return sys.executable
     pyenv = Path(os.environ.get("PYENV_ROOT", "~/.pyenv")).expanduser()
-    for found in filter(None, [shutil.which(f"python{version}"), *pyenv.glob(f"versions/{version}.*/bin/python")]):
+    candidates = [
+        shutil.which(f"python{version}"),
+        *CHECKOUT.glob(f".venv-newest/bin/python{version}"),
+        *pyenv.glob(f"versions/{version}.*/bin/python"),
+    ]
+    for found in filter(None, candidates):
         if subprocess.run([found, "-c", "import ensurepip, sqlite3"], capture_output=True).returncode == 0:
             return found
     if shutil.which("micromamba"):
@@ -46,15 +52,14 @@ def interpreter(version, scratch):
     return call(find_uv_bin(), "python", "find", version).strip()
 
 
-# Each form and each Python is installed under `make test-services`, and the other pairs under `make test-long`.
-QUICK = [("folder", "3.11"), ("wheel", "3.14"), ("sdist", "3.11"), ("git", "3.14")]
-OTHERS = [("folder", "3.14"), ("wheel", "3.11"), ("sdist", "3.14"), ("git", "3.11")]
+# Each form, Python and installer has a case under `make test-services`. `make test-long` has pip do all the others.
+QUICK = [("folder", "3.11", "pip"), ("wheel", "3.14", "uv"), ("sdist", "3.11", "uv"), ("git", "3.14", "uv")]
+BY_PIP = product(("folder", "wheel", "sdist", "git"), ("3.11", "3.14"), ["pip"])
+OTHERS = [pytest.param(*case, marks=pytest.mark.long) for case in BY_PIP if case not in QUICK]
 
 
-@pytest.mark.parametrize(
-    ("form", "version"), [*QUICK, *(pytest.param(*pair, marks=pytest.mark.long) for pair in OTHERS)]
-)
-def test_install_and_report_on_a_real_log(tmp_path, form, version):
+@pytest.mark.parametrize(("form", "version", "installer"), QUICK + OTHERS)
+def test_install_and_report_on_a_real_log(tmp_path, form, version, installer):
     source = tmp_path / "source"
     shutil.copytree(CHECKOUT, source, ignore=shutil.ignore_patterns(".git", ".venv*", ".*_cache", ".skillpin"))
     what = [source, source / "skill_packs/logs"]
@@ -69,9 +74,13 @@ def test_install_and_report_on_a_real_log(tmp_path, form, version):
     elif form != "folder":
         for folder in what:
             call(sys.executable, "-m", "hatchling", "build", "-t", form, "-d", tmp_path / "dist", cwd=folder)
-        what = list((tmp_path / "dist").iterdir())
-    call(interpreter(version, tmp_path), "-m", "venv", tmp_path / "venv")
-    call(tmp_path / "venv/bin/pip", "install", "-q", "--no-compile", *what)
+        what = list((tmp_path / "dist").glob("skillpin*"))
+    if installer == "pip":
+        call(interpreter(version, tmp_path), "-m", "venv", tmp_path / "venv")
+        call(tmp_path / "venv/bin/pip", "install", "-q", "--no-compile", *what)
+    else:
+        uv("venv", "-p", interpreter(version, tmp_path), tmp_path / "venv")
+        uv("pip", "install", "-p", tmp_path / "venv", *what)
     shutil.rmtree(source)
 
     user = Folder(tmp_path / "user", tmp_path / "venv/bin/python")
