@@ -6,7 +6,7 @@ BIN := .venv/bin
 NEWEST := 3.14
 PYTHON_KIND_TESTS := tests/plugins/python tests/core/execution/test_harmful_skills.py tests/core/masking
 
-.PHONY: demo test test-newest test-services test-long lint bench reference constraints
+.PHONY: demo test test-newest test-services test-model test-long lint bench reference constraints
 
 .venv/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -22,7 +22,7 @@ PYTHON_KIND_TESTS := tests/plugins/python tests/core/execution/test_harmful_skil
 	rm -rf .venv-newest
 	if python$(NEWEST) -c 'import ensurepip' 2>/dev/null; then python$(NEWEST) -m venv .venv-newest; \
 	else micromamba create -qy -p $(CURDIR)/.venv-newest -c conda-forge python=$(NEWEST) pip; fi
-	$(BIN)/uv pip install -q -p .venv-newest/bin/python -c constraints.txt -e '.[dev]'
+	$(BIN)/uv pip install -q -p .venv-newest/bin/python --compile-bytecode -c constraints.txt -e '.[dev]'
 	touch $@
 
 .venv-bench/ready: .venv/ready benchmarks/peers.txt
@@ -42,6 +42,9 @@ test-newest: .venv-newest/ready
 
 test-services: .venv/ready
 	$(BIN)/pytest -q -n auto -m 'services and not long'
+
+test-model:
+	tests/services/model/local-model --fetch
 
 test-long: .venv/ready
 	$(BIN)/pytest -q -m long

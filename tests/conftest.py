@@ -1,4 +1,8 @@
+import gc
+import os
 import signal
+import tempfile
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -18,6 +22,21 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 SLOW_TIMEOUTS = {"long": 3600, "services": 1200}
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "disk: its folder is on a disk, even where other tests have theirs in memory")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_collection():
+    """Keep the garbage collector from searching, again and again, all that the test files import."""
+    gc.disable()
+    try:
+        return (yield)
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def pytest_collection_modifyitems(items):
     """Give more time to the tests that soak, or that first install a server."""
     for item in items:
@@ -25,6 +44,17 @@ def pytest_collection_modifyitems(items):
             if item.get_closest_marker(mark):
                 item.add_marker(pytest.mark.timeout(seconds))
                 break
+
+
+@pytest.fixture
+def tmp_path(tmp_path, request):
+    """pytest's own, except that a test with the mark `disk` gets one in the folder that SKILLPIN_TEST_DISK names."""
+    disk = os.environ.get("SKILLPIN_TEST_DISK")
+    if disk and request.node.get_closest_marker("disk"):
+        with tempfile.TemporaryDirectory(dir=disk, ignore_cleanup_errors=True) as folder:
+            yield Path(folder).resolve()
+    else:
+        yield tmp_path
 
 
 @pytest.fixture

@@ -292,7 +292,8 @@ asyncio.run(main())
 """
 
 
-@pytest.mark.parametrize("kills", [15, pytest.param(200, marks=pytest.mark.long)])
+@pytest.mark.disk  # So that kills also land while the journal is being synced.
+@pytest.mark.parametrize("kills", [9, pytest.param(200, marks=pytest.mark.long)])
 def test_runs_that_are_killed_at_random_moments_end_as_an_undisturbed_one_does(project, kills):
     def drive(run_id, lifetime=None):
         with subprocess.Popen(

@@ -16,6 +16,8 @@ import pytest
 import skillpin
 from kit import ENVIRONMENT, pack_distribution, skill_files, skill_md, wait_for
 
+pytestmark = pytest.mark.disk  # A disk reuses inodes, which memory does not.
+
 CONTRACT = "outputs: {n: integer}"
 CODE = "skill_packs/demo/it/code.py"
 

@@ -14,6 +14,8 @@ from skillpin.packs import store
 
 # ruff: noqa: F811
 
+pytestmark = pytest.mark.disk
+
 
 def codes(served):
     return [fault.code for fault in served.project.faults()]
