@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from skillpin.api import run
     from skillpin.comparing import Difference, compare
+    from skillpin.config import Config
     from skillpin.context import Context
     from skillpin.engines.driver import Conductor, WorkflowDriver
     from skillpin.engines.engine import Engine
@@ -31,6 +32,7 @@ if TYPE_CHECKING:
     from skillpin.plugins import Plugins
     from skillpin.project import Project
     from skillpin.records import Event, Run, RunError
+    from skillpin.resources import resource
     from skillpin.schemas.compatibility import Misfit, misfits
     from skillpin.schemas.fields import Fields
     from skillpin.schemas.validation import compile_schema
@@ -52,6 +54,8 @@ _HOMES = {
     # For writing skills
     "Context": "context",
     "SkillError": "errors",
+    "Config": "config",
+    "resource": "resources",
     # For writing plugins
     "hookimpl": "hooks",
     "hookspec": "hooks",
@@ -93,6 +97,7 @@ __all__ = [
     "Canary",
     "CheckError",
     "Conductor",
+    "Config",
     "Context",
     "Difference",
     "Effects",
@@ -131,6 +136,7 @@ __all__ = [
     "load_yaml",
     "misfits",
     "parse_duration",
+    "resource",
     "run",
 ]
 

@@ -9,6 +9,7 @@ from skillpin import Context
 from skillpin_plugins.python import hints, signatures
 from skillpin_plugins.python.description import FunctionDescription, Shape
 from skillpin_plugins.python.hints import Hint
+from skillpin_plugins.python.needs import Need, need_of
 from skillpin_plugins.python.parameters import EMPTY, Parameter
 from skillpin_plugins.python.results import Result
 from skillpin_plugins.python.scopes import UnresolvedError
@@ -25,6 +26,7 @@ class Function:
         parameters: The parameters that inputs fill, by name.
         var_keyword: Its `**kwargs`, which takes any other input.
         context_names: The names of the parameters that get the `Context`.
+        needs: The parameters that get the pack's config or a resource, by name.
         result: What it returns.
     """
 
@@ -34,6 +36,7 @@ class Function:
         self.parameters: dict[str, Parameter] = {}
         self.var_keyword: Parameter | None = None
         self.context_names: list[str] = []
+        self.needs: dict[str, Need] = {}
         signature = signatures.signature_of(function)
         for declared in signature.parameters.values():
             self._add_parameter(declared, self._evaluate(declared.annotation, declared.name))
@@ -100,6 +103,8 @@ class Function:
     def _add_parameter(self, declared: inspect.Parameter, hint: Hint) -> None:
         if Context in hints.alternatives(hint.type) or (hint.unresolved and _names_context(declared.annotation)):
             self.context_names.append(declared.name)
+        elif need := need_of(hint, declared.annotation, self.function, declared.name):
+            self.needs[declared.name] = need
         elif declared.kind is declared.VAR_KEYWORD and str(get_origin(hint.type)).endswith(".Unpack"):
             self._add_unpacked(hint)
         elif declared.kind is declared.VAR_KEYWORD:
