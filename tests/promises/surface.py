@@ -145,7 +145,8 @@ def documents(project, env, model):
     env.install(env.release("text", "1.1.0", skill_files("repeat", contract, code, "1.1.0")))
     for line in [
         "answer paused 2", "resume failed", "cancel failed", "runs", "stats", "events", "list", "show text/repeat@1.1.0",
-        "test", "diff text/repeat@1.0.0 text/repeat@1.1.0", "upgrade --dry-run", "sync", "lock", "gc", "init",
+        "test", "diff text/repeat@1.0.0 text/repeat@1.1.0", "upgrade --dry-run", "upgrade --dry-run --replay 7d",
+        "replay flows/main.yaml", "replay demo/say", "rerun said", "sync", "lock", "gc", "init",
         "show flows/main.yaml", "new flow other", "import mcp t", "export text/repeat@1.1.0 exported",
     ]:  # fmt: skip
         yield from of(*line.split())

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from skillpin.errors import CheckError
 from skillpin.faults import Fault
+from skillpin.flows.flow import Flow
 from skillpin.packs.effects import may_write
 from skillpin.records import Json
 from skillpin.replay.recording import CALL, Outcome, Recording, is_finished_call, own_outcome, skill_name
@@ -29,6 +30,16 @@ def example_of(recording: Recording, root: str, inputs: Json, outcome: Outcome) 
     return example
 
 
+def with_other_writes(example: Json, flow: Flow) -> Json:
+    """Return an example in which each write that was not recorded is mocked too, as an error."""
+    unrecorded = {
+        bound.skill.pin.name: {"error": "not-recorded"}
+        for bound in flow.plan.bound
+        if may_write(bound.effects) and not bound.plan and bound.skill is not flow.skill
+    }
+    return {**example, "mock": unrecorded | example.get("mock", {})} if unrecorded else example
+
+
 def save(examples: Iterable[Json], path: Path) -> None:
     """Write the file whole, or leave it as it was. Raises `CheckError`."""
     draft = path.with_name(f".{path.name}.tmp")
@@ -49,7 +60,10 @@ def _expectation(outcome: Outcome) -> Json:
 
 
 def _mocks_below(recording: Recording, prefix: str) -> Json:
-    """Return a mock for each recorded write: by its path, or for a call by the name of its skill."""
+    """Return a mock for each recorded write: by its path.
+
+    A call's path holds its pin and its inputs, so for other ones it is also mocked by the name of its skill.
+    """
     mocks: Json = {}
     mocked = None  # The rows come by path, so those below a step follow it.
     for row in recording.rows_below(prefix):
@@ -58,8 +72,9 @@ def _mocks_below(recording: Recording, prefix: str) -> Json:
         step = recording.step(row)
         if may_write(recording.program.code.effects_of(row.uses, row.digest)) or "starts" in step.state_or_empty:
             path = _GENERATION.sub("", row.path.removeprefix(prefix))
-            is_in_call = any(CALL.search(f".{part}") for part in path.split("."))
-            mocks[skill_name(row.uses) if is_in_call else path] = _expectation(own_outcome(step))
+            mocks[path] = _expectation(own_outcome(step))
+            if any(CALL.search(f".{part}") for part in path.split(".")):
+                mocks[skill_name(row.uses)] = mocks[path]
             mocked = f"{row.path}."
     return mocks
 

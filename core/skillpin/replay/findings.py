@@ -50,6 +50,10 @@ class Findings:
         """Whether anything is known to be other than it was."""
         return self.has_other_code or self.has_other_data
 
+    @property
+    def _has_remarks(self) -> bool:
+        return bool(self._doubts or self._doubts_if_other_data or self._notes or self._fresh_reads)
+
     def compare(self, key: str, place: str, side: str, old: Any, new: Any) -> None:
         """Compare the `inputs` or the `outputs`, as `side` says, of the step whose path is `key`."""
         if found := compare(old, new, ignore=self._ignore, path=_path_of(place, side)):
@@ -97,6 +101,8 @@ class Findings:
 
     def case(self, run_id: str, step: str | None) -> Case:
         """Return the verdict."""
+        if not (self._differences or self._unrecorded or self._failure or self._has_remarks):
+            return {"run_id": run_id, "step": step, "status": "same", "reason": None, "differences": []}
         differences = [each for found in self._differences.values() for each in found]
         doubts = self._doubts + self._doubts_if_other_data if self.has_other_data else self._doubts
         endings = [reason for _, reason in self._unrecorded[:1]]

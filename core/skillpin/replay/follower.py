@@ -11,6 +11,8 @@ from collections.abc import Awaitable
 from dataclasses import replace
 from typing import NamedTuple, NoReturn
 
+from pydantic_core import to_json
+
 from skillpin.context import Paused
 from skillpin.errors import SkillError
 from skillpin.execution.attempts import StepExecution
@@ -22,6 +24,7 @@ from skillpin.execution.steps import STEP_ENDINGS
 from skillpin.expressions.templates import Constant, Scope, Template, names_read
 from skillpin.flows.plan import BoundSkill, Plan, PlannedStep
 from skillpin.masking.secrets import Secrets
+from skillpin.packs.controls import Policy
 from skillpin.packs.effects import Effects, may_write, strongest
 from skillpin.records import Json, StepRecord, error_record
 from skillpin.replay import defaults, order, stand_ins
@@ -109,8 +112,8 @@ class Follower:
         if old.error or not new.error:
             self._find_missing_writes("")
 
-    async def replay_call(self, recorded: StepRecord, bound: BoundSkill) -> None:
-        """Make a recorded call on this skill, and compare. Only its last attempt is made, as only that is recorded."""
+    async def replay_call(self, recorded: StepRecord, bound: BoundSkill, policy: Policy) -> None:
+        """Make a recorded call on this skill, and compare. It starts at its last attempt, whose result is recorded."""
         path = recorded.path
         frame = Frame("", 1, depth=path.count("."), warnings=[])
         constants: dict[str, Template] = {
@@ -118,7 +121,7 @@ class Follower:
         }
         record = _before_last_attempt(recorded, bound)
         try:
-            await self.execute(PlannedStep.alone(bound, constants), {}, record, frame, recorded)
+            await self.execute(PlannedStep.alone(bound, constants, policy), {}, record, frame, recorded)
         except STEP_ENDINGS as problem:
             await self._steps.end(record, frame, problem)
         if record.status == "paused" or path in self._stood_in:
@@ -127,9 +130,9 @@ class Follower:
         old, new = own_outcome(recorded), Outcome(record.value, record.error)
         if old.error and old.error["code"] in stand_ins.REJECTED_CODES and not new.error:
             self._findings.doubt(f"a check rejected the result of {self._matcher.subject(path)}, which was not kept")
-        elif not self._has_ended:
+        elif not self._has_ended and to_json(old) != to_json(new):  # That is the quick test, for most are the same.
             self._findings.compare_outcomes(path, self._matcher.place(path), old, new)
-        if old.error or not new.error:
+        if path in self._recording.parents and (old.error or not new.error):
             self._find_missing_writes(prefix_of(path, last_generation(recorded)))
 
     # The scheduler's port
@@ -290,7 +293,7 @@ class Follower:
             same_name = [other for other in callable_skills if other.skill.pin.name == skill_name(row.uses)]
             same_pin = [other for other in same_name if other.pin == row.uses]
             for called in (same_pin or same_name)[:1]:
-                await self.replay_call(self._recording.step(row), called)
+                await self.replay_call(self._recording.step(row), called, called.policy)
 
     # What else differs
 

@@ -67,6 +67,11 @@ class Recording:
         """Return a step with its inputs and outputs."""
         return decode_step(row, self._decoder)
 
+    @cached_property
+    def parents(self) -> set[str]:
+        """The paths of the steps that have others below them. Most have none, and need no search."""
+        return {path.rpartition(".")[0] for path in self._paths}
+
     def rows_below(self, prefix: str) -> Iterator[StepRow]:
         """Yield the steps whose paths start with `prefix`, at any depth."""
         indexes = range(bisect_left(self._paths, prefix), len(self._paths))
@@ -140,11 +145,12 @@ def was_cut_off(row: StepRow) -> bool:
 
 def own_outcome(step: StepRecord) -> Outcome:
     """Return what a finished step's own skill came to. For a step that used its fallback, that is an error."""
-    errors = [attempt["error"] for attempt in step.state_or_empty.get("tries", ()) if attempt["error"]]
     if step.error:
         return Outcome(None, step.error)
-    if step.status == "degraded" and errors:
-        return Outcome(None, {**errors[-1], "step": step.path})
+    if step.status == "degraded":
+        for attempt in reversed(step.state_or_empty.get("tries", [])):
+            if error := attempt["error"]:
+                return Outcome(None, Error(code=error["code"], message=error["message"], data=error["data"], step=step.path))
     return Outcome(step.value, None)
 
 

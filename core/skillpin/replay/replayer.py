@@ -94,8 +94,10 @@ class Replayer:
         finally:
             self._executor.close()
         if self._options.save and self._examples:
-            examples = (self._secrets.mask(self._examples[number]) for number in sorted(self._examples))
-            data_set.save(examples, Path(self._options.save))
+            examples = (
+                data_set.with_other_writes(example, self._flow) for _, example in sorted(self._examples.items())
+            )
+            data_set.save(map(self._secrets.mask, examples), Path(self._options.save))
         return self._report()
 
     def _pick(self) -> list[sampling.Pick]:
@@ -150,7 +152,8 @@ class Replayer:
         recorded = recording.step(row)
         if self._options.save:
             self._examples[job.number] = data_set.example_of(recording, job.root, recorded.given, own_outcome(recorded))
-        await self._follower(job, findings).replay_call(recorded, plan.steps[plan.sole].call.bound)
+        planned = plan.steps[plan.sole]
+        await self._follower(job, findings).replay_call(recorded, planned.call.bound, planned.policy)
 
     async def _replay_run(self, job: _Job, findings: Findings) -> None:
         recording, run = job.recording, job.recording.run
@@ -216,6 +219,8 @@ def _flaw_of(job: _Job) -> str | None:
     own = recording.row(job.root)
     if not own:
         return "it is no longer in the journal"
+    if job.root not in recording.parents:
+        return recording.flaw_of(own)
     return next(filter(None, map(recording.flaw_of, [own, *recording.rows_below(f"{job.root}.")])), None)
 
 

@@ -356,15 +356,17 @@ def test_runs_that_the_first_release_stored_are_replayed(project):
     assert counts(replay(project, "flows/main.yaml")) == {"different": 1, "same": 1}
 
 
-def test_saved_cases_expect_the_recorded_outputs_and_mock_the_writes(project, flow):
+def test_saved_cases_are_a_data_set_that_expects_the_recorded_outputs_and_mocks_every_write(project, flow):
+    project.flow(FLOW.replace("  save:", "  rare: {uses: demo/save@1.0.0, with: {x: 0}, if: inputs.x > 9}\n  save:"))
     replay(project, flow, save="cases.jsonl")
-    first = {
+    assert json.loads(project.lines("cases.jsonl")[0]) == {
         "name": "r1",
         "with": {"x": 1},
         "outputs": {"total": 11, "receipt": 7},
-        "mock": {"save": {"outputs": {"y": 7}}},
+        "mock": {"save": {"outputs": {"y": 7}}, "demo/save": {"error": "not-recorded"}},
     }
-    assert [json.loads(line) for line in project.lines("cases.jsonl")][::3] == [first]
+    assert project("eval", flow, "--data", "cases.jsonl", "--json").json["targets"][0]["passed"] == 3
+    assert not [line for line in project.lines() if "save" in line]
     with pytest.raises(skillpin.CheckError, match="unwritable"):
         replay(project, flow, save="no/cases.jsonl")
 
