@@ -150,7 +150,9 @@ def own_outcome(step: StepRecord) -> Outcome:
     if step.status == "degraded":
         for attempt in reversed(step.state_or_empty.get("tries", [])):
             if error := attempt["error"]:
-                return Outcome(None, Error(code=error["code"], message=error["message"], data=error["data"], step=step.path))
+                return Outcome(
+                    None, Error(code=error["code"], message=error["message"], data=error["data"], step=step.path)
+                )
     return Outcome(step.value, None)
 
 
