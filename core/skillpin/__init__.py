@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from skillpin.comparing import Difference, compare
     from skillpin.config import Config
     from skillpin.context import Context
+    from skillpin.decorator import skill
     from skillpin.engines.driver import Conductor, WorkflowDriver
     from skillpin.engines.engine import Engine
     from skillpin.errors import CheckError, SkillError, SkillpinError
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
     from skillpin.flows.trigger import Trigger
     from skillpin.hooks import hookimpl, hookspec
     from skillpin.journal.topics import Topics
+    from skillpin.packs.contracts import DerivedContract
     from skillpin.packs.controls import Example
     from skillpin.packs.effects import Effects
     from skillpin.packs.environments import EnvironmentHost, Environments
@@ -52,6 +54,7 @@ _HOMES = {
     "CheckError": "errors",
     "RunError": "records",
     # For writing skills
+    "skill": "decorator",
     "Context": "context",
     "SkillError": "errors",
     "Config": "config",
@@ -66,6 +69,7 @@ _HOMES = {
     "Plugins": "plugins",
     "Kind": "packs.kinds",
     "Implementation": "packs.kinds",
+    "DerivedContract": "packs.contracts",
     "Attempt": "packs.kinds",
     "Pack": "packs.pack",
     "PackSource": "packs.source",
@@ -99,6 +103,7 @@ __all__ = [
     "Conductor",
     "Config",
     "Context",
+    "DerivedContract",
     "Difference",
     "Effects",
     "Engine",
@@ -138,6 +143,7 @@ __all__ = [
     "parse_duration",
     "resource",
     "run",
+    "skill",
 ]
 
 if not TYPE_CHECKING:

@@ -12,21 +12,26 @@ from typing import Any
 from skillpin.project import Project
 from skillpin.records import Run
 from skillpin.workspace.settings import find_root
+from skillpin.workspace.targets import function_target
 
 
 def run(flow: str | os.PathLike[str], inputs: Mapping[str, Any] | None = None) -> Run:
-    """Run a flow file or a pin and wait for it. A refusal raises `CheckError`, and a failed run `RunError`.
+    """Run a flow file, a pin or `file.py:function`, and wait for it.
 
+    A refusal raises `CheckError`, and a failed run `RunError`.
     The project is looked for upwards from the flow file, or for a pin from the current folder. With none, the
     installed packs are used, and state goes to a temporary folder.
     """
     with ExitStack() as stack:
-        root = find_root(Path(flow).parent if Path(flow).is_file() else Path())
+        function = function_target(flow)
+        file = function[0] if function else Path(flow)
+        packs = [file] if function else []
+        root = find_root(file.parent if file.is_file() else Path())
         if root:
-            project = stack.enter_context(Project(root))
+            project = stack.enter_context(Project(root, packs=packs))
         else:
             scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="skillpin-"))
-            project = stack.enter_context(Project(scratch, home=Path(scratch, ".skillpin")))
+            project = stack.enter_context(Project(scratch, packs=packs, home=Path(scratch, ".skillpin")))
         running = project.run(project.flow(flow), inputs)
         if not _has_running_loop():
             return asyncio.run(running)

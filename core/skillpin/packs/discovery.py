@@ -8,6 +8,7 @@ import re
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from importlib.machinery import PathFinder
 from importlib.metadata import EntryPoint, distributions
 from pathlib import Path
@@ -15,6 +16,7 @@ from pathlib import Path
 from skillpin.errors import CheckError, FaultList
 from skillpin.faults import Fault
 from skillpin.packs import locating
+from skillpin.packs.modules import is_module_pack, module_pack
 from skillpin.packs.source import PackSource
 from skillpin.yaml.loader import read_yaml, yaml_bytes
 
@@ -66,34 +68,51 @@ def installed_pack(point: EntryPoint, locations: Iterable[str] | None = None) ->
     distribution, version = owner_of(point)
     package = package_of(point)
     if locations is None:
-        locations = locating.package_folders(package)
-    folder = next((path.resolve() for path in map(Path, locations) if is_pack(path)), None)
+        locations = locating.package_locations(package)
+    place = _find_installed([Path(location) for location in locations])
+    module = place.name if place and place.is_file() else None
+    folder = place.parent if place and module else place
 
     faults: tuple[Fault, ...] = ()
     if not folder:
         message = f'pack "{point.name}" of {distribution}: its package "{package}" is not there, or has no pack.yaml'
+        message += " and no `@skill`"
         hint = f"Reinstall or uninstall {distribution}. If you build it, see that the wheel includes its YAML files."
         faults = (Fault("missing-pack", message, hint),)
 
     is_editable = _is_editable(point)
     # `setup.py develop` leaves an .egg-info beside the source, and no METADATA.
-    is_develop = point.dist.read_text("METADATA") is None and folder and not folder.parent.name.endswith("-packages")
+    is_develop = point.dist.read_text("METADATA") is None and place and not place.parent.name.endswith("-packages")
     is_working = (is_editable or is_develop) and point.name != "std"
-    record = None
-    if not is_editable:
-        record = _read_record(point.dist.read_text("RECORD") or "", package.replace(".", "/") + "/")
-    return PackSource(
+    source = PackSource(
         point.name,
         folder or Path(package),
         origin="working" if is_working else "released",
         package=package,
         distribution=distribution,
         version=version,
-        record=record,
         faults=faults,
         is_direct=bool(point.dist.read_text("direct_url.json")),
         requires=_requirements(point),
+        module=module,
+        has_pack_file=not place or is_pack(place),
     )
+    if is_editable:
+        return source
+    return replace(source, record=_read_record(point.dist.read_text("RECORD") or "", source))
+
+
+def _find_installed(locations: list[Path]) -> Path | None:
+    """Return the folder with a pack.yaml, or else the module or the package with decorated functions."""
+    for location in locations:
+        if is_pack(location):
+            return location.resolve()
+    for location in locations:
+        if is_module_pack(module := location.with_name(f"{location.name}.py")):
+            return module.parent.resolve() / module.name
+        if location.is_dir() and any(map(is_module_pack, location.rglob("*.py"))):
+            return location.resolve()
+    return None
 
 
 def _requirements(point: EntryPoint) -> tuple[str, ...]:
@@ -121,15 +140,19 @@ def _is_editable(point: EntryPoint) -> bool:
     return bool(point.dist and re.search(r'"editable": *true', point.dist.read_text("direct_url.json") or ""))
 
 
-def _read_record(text: str, prefix: str) -> dict[str, str] | None:
-    """Return the SHA-256 of each file below `prefix` that a wheel's RECORD lists, if pack.yaml is among them."""
+def _read_record(text: str, source: PackSource) -> dict[str, str] | None:
+    """Return the SHA-256 of each of the pack's files that a wheel's RECORD lists, if that lists the pack at all."""
+    parts = (source.package or "").split(".")
+    prefix = "".join(f"{part}/" for part in (parts[:-1] if source.module else parts))
     rows = (row for row in csv.reader(text.splitlines()) if len(row) == 3 and row[0].startswith(prefix))
     record = {
         path.removeprefix(prefix): base64.urlsafe_b64decode(hashed.removeprefix("sha256=") + "==").hex()
         for path, hashed, _ in rows
         if hashed.startswith("sha256=")
     }
-    return record if record.keys() & PACK_FILES else None
+    if source.module:
+        record = {place.name: record[place.name] for place in source.places if place.name in record}
+    return record if record.keys() & PACK_FILES or (record and not source.has_pack_file) else None
 
 
 def is_pack(folder: Path) -> bool:
@@ -138,19 +161,31 @@ def is_pack(folder: Path) -> bool:
 
 
 def pack_folders(folders: Iterable[Path], depth: int = 0) -> Iterator[Path]:
-    """Yield those of the folders that are packs, and the packs below the others."""
+    """Yield those of the paths that are packs, and the packs below the others.
+
+    A Python file is a pack only if it is named, or stands directly in a folder that is named or in a `skill_packs`.
+    """
     for folder in folders:
         if is_pack(folder):
             yield folder.resolve()
+        elif is_module_pack(folder):
+            yield folder.parent.resolve() / folder.name
         elif depth < _MAX_DEPTH and not os.path.exists(folder / "pyvenv.cfg"):
             with suppress(OSError):
-                children = [Path(entry) for entry in os.scandir(folder) if entry.is_dir()]
+                holds_modules = depth == 0 or folder.name == "skill_packs"
+                children = [
+                    Path(entry)
+                    for entry in os.scandir(folder)
+                    if entry.is_dir() or (holds_modules and entry.name.endswith(".py"))
+                ]
                 wanted = (child for child in children if child.name[0] != "." and child.name not in _NOT_SEARCHED)
                 yield from pack_folders(sorted(wanted), depth + 1)
 
 
 def folder_pack(folder: Path) -> PackSource:
-    """Describe the working pack in a folder."""
+    """Describe the working pack in a folder, or in one Python file."""
+    if folder.is_file():
+        return module_pack(folder)
     package = folder.name if _is_own_name(folder) else None
     return PackSource(_declared_name(folder) or folder.name, folder, package=package)
 

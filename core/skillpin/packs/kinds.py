@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 from skillpin.context import Backend, Context
 from skillpin.errors import CheckError
 from skillpin.faults import Fault
+from skillpin.packs.contracts import DerivedContract
 from skillpin.packs.effects import Effects
 
 if TYPE_CHECKING:
@@ -186,6 +187,14 @@ class Kind(ABC):
     @abstractmethod
     def load(self, skill: Skill) -> Implementation:
         """Make a skill ready to run, or raise `CheckError`. Called once for a snapshot, on first use."""
+
+    def derive(self, skill: Skill) -> DerivedContract | None:
+        """Return the contract that a skill's implementation states, or None if this kind cannot tell.
+
+        It gives a decorated function its contract, and `check --fix` the fields of a skill.yaml.
+        May raise `CheckError`.
+        """
+        return None
 
     def check(self, pack: Pack) -> Iterable[Fault]:
         """Return the faults of a pack as a whole. `check` calls this if the pack has a skill of this kind."""

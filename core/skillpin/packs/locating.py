@@ -27,6 +27,16 @@ def package_folders(package: str) -> list[str]:
     return folders
 
 
+def package_locations(package: str) -> list[str]:
+    """Return the `package_folders` and, in case it is one module, the paths of its file without the suffix."""
+    locations = package_folders(package)
+    with suppress(ImportError, ValueError):
+        spec = None if locations or "." in package else find_spec(package)
+        if spec and spec.origin:
+            locations.append(os.path.splitext(spec.origin)[0])
+    return locations
+
+
 def _mapped_folders(name: str) -> Iterator[str]:
     """Yield the folders that an editable install maps a dotted name to, through a finder of its own."""
     finders = [(finder, [name, []]) for finder in sys.meta_path if finder is not PathFinder]
@@ -48,4 +58,4 @@ def _folders(spec: ModuleSpec | None) -> list[str]:
 
 
 if __name__ == "__main__":
-    print(json.dumps([package_folders(package) for package in sys.argv[1:]]))
+    print(json.dumps([package_locations(package) for package in sys.argv[1:]]))

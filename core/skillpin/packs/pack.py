@@ -10,12 +10,13 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from skillpin.errors import CheckError, FaultList, SkillError
 from skillpin.expressions.outcomes import ExpressionError
 from skillpin.expressions.templates import expressions_of, names_read, read_template
 from skillpin.faults import Fault, Severity, choices, has_errors
+from skillpin.packs.contracts import Contracts, DerivedContract
 from skillpin.packs.controls import Breaker, Check, Example, Policy
 from skillpin.packs.effects import Effects
 from skillpin.packs.installed import installed
@@ -29,15 +30,17 @@ from skillpin.pins import Pin
 from skillpin.schemas.fields import Fields
 from skillpin.yaml.nodes import Node
 
+Result = TypeVar("Result")
+
 
 @dataclass(frozen=True, eq=False)
 class Skill:
-    """One version of a skill, as its skill.yaml states it.
+    """One version of a skill, as its skill.yaml or its decorator states it.
 
     Attributes:
         pack: The snapshot that it is in.
         pin: Its pin.
-        file: The path of its skill.yaml in the pack.
+        file: The path in the pack of its skill.yaml, or of the module with its decorator.
         kind: Its kind key, such as `python`.
         spec: The value of that key.
         description: What it does.
@@ -113,6 +116,24 @@ class Skill:
         return render
 
     @property
+    def is_decorated(self) -> bool:
+        """Whether `@skill` declares it. Its contract may then be derived on first use, which imports its module."""
+        return False
+
+    @property
+    def known_faults(self) -> tuple[Fault, ...]:
+        """Its `faults`, as far as they show without a further import."""
+        return self.faults
+
+    def within(self, pack: Pack, more_faults: Sequence[Fault] = ()) -> Skill:
+        """Return the same definition as a skill of that snapshot."""
+        return replace(self, pack=pack, faults=(*self.faults, *more_faults))
+
+    def load_with(self, load: Callable[[Skill], Implementation]) -> Implementation:
+        """Have its kind load it."""
+        return load(self)
+
+    @property
     def stated_effects(self) -> Effects | None:
         """The effects that its author has stated, by `effects` or `at_most_once`."""
         stated: Effects | None = "writes" if self.policy.at_most_once else self.node.plain("effects")
@@ -126,7 +147,7 @@ class Skill:
         if self.kind == "flow":
             return "none"
         kind = self.pack.kinds.get(self.kind)
-        return kind.effects(self) if kind and not has_errors(self.faults) else "undeclared"
+        return kind.effects(self) if kind and not has_errors(self.known_faults) else "undeclared"
 
     @property
     def required(self) -> list[Node]:
@@ -159,6 +180,7 @@ class Pack:
         digest: The hash that names this snapshot.
         source: Where it was found.
         files: A hash of each file's content, by the file's path in the pack.
+        contracts: What its contracts.json holds, if it has one.
         skills: Its skills, by pin.
         faults: Those of pack.yaml, and of skill files too broken to give a pin. Each skill holds its own.
         in_place: Asks kinds to run the files in `source.folder` and not the snapshot, as tests want.
@@ -173,12 +195,14 @@ class Pack:
         self.digest = snapshot.digest if snapshot else ""
         self.files: Mapping[str, str] = snapshot.hashes if snapshot else {}
         self.node: Node | None = None
+        self.contracts: Contracts | None = None
         self.skills: dict[Pin, Skill] = {}
         self.faults: list[Fault] = []
         self._snapshot = snapshot
         self._store = store
         self.kinds = kinds
         self._loaded: dict[Pin, Implementation | CheckError] = {}
+        self._folder_changers: set[Pin] = set()
         self._cleanup = ExitStack()
         self._lock = threading.RLock()
 
@@ -261,28 +285,40 @@ class Pack:
             raise CheckError(loaded.faults)
         return loaded
 
+    def derive(self, skill: Skill) -> DerivedContract | None:
+        """Return the contract that a skill's implementation states, if its kind can tell. May raise `CheckError`."""
+        with self._lock:
+            return self._import(skill, self.kinds[skill.kind].derive)
+
     def _load(self, skill: Skill) -> Implementation:
+        loaded = skill.load_with(lambda skill: self._import(skill, self.kinds[skill.kind].load))
+        if skill.pin not in self._folder_changers:
+            return loaded
+        message = f"importing {skill.pin} changed the current folder, which all skills share. It was put back"
+        warning = skill.fault("changed-folder", message, f"{FOLDER_REMEDY}.", severity="warning")
+        return replace(loaded, warnings=[*loaded.warnings, warning])
+
+    def _import(self, skill: Skill, work: Callable[[Skill], Result]) -> Result:
+        """Do work that may import the pack."""
         installed()  # Notes the versions that the imports below will get.
         try:
             with importing() as code:
-                loaded = self.kinds[skill.kind].load(skill)
+                result = work(skill)
         except BaseException as error:
             if isinstance(error, Exception) or is_from_signal(error):
                 raise
             message = f'pack "{self.name}" cannot be imported: it raises {error!r}'
             hint = "Code at the top of a module runs on import. Mend it, or move it into the function."
             raise CheckError(skill.fault("import-failed", message, hint)) from None
-        if not code.folder:
-            return loaded
-        message = f"importing {skill.pin} changed the current folder, which all skills share. It was put back"
-        warning = skill.fault("changed-folder", message, f"{FOLDER_REMEDY}.", severity="warning")
-        return replace(loaded, warnings=[*loaded.warnings, warning])
+        if code.folder:
+            self._folder_changers.add(skill.pin)
+        return result
 
     def errors(self) -> list[Fault]:
         """Return the errors of its files, and of the skills that have been loaded so far."""
         faults = list(self.faults)
         for skill in self.skills.values():
-            faults += skill.faults
+            faults += skill.known_faults
         for loaded in list(self._loaded.values()):
             if isinstance(loaded, CheckError):
                 faults += loaded.faults

@@ -32,7 +32,9 @@ def files_of(skill: Skill) -> dict[str, bool]:
     except (CheckError, KeyError):  # The skill names a file that is missing, or its kind is not installed.
         reached = dict.fromkeys(pack.files, False)
     # Definitions change with every release, and are compared by what they say.
-    definitions = {*PACK_FILES, *(other.file for other in pack.skills.values())}
+    definitions = {*PACK_FILES, *(other.file for other in pack.skills.values() if not other.is_decorated)}
+    if pack.contracts:
+        definitions.add(pack.contracts.file)
     return {file: is_known for file, is_known in reached.items() if is_known or file not in definitions}
 
 
@@ -47,7 +49,7 @@ def keys_of(skill: Skill) -> dict[str, Any]:
 def shown_by(skill: Skill, called: Sequence[Skill]) -> dict[str, Any]:
     """Return the documentation that its kind makes use of, as a prompt does of its examples."""
     kind = skill.pack.kinds.get(skill.kind)
-    return dict(kind.shown(skill, called)) if kind and not has_errors(skill.faults) else {}
+    return dict(kind.shown(skill, called)) if kind and not has_errors(skill.known_faults) else {}
 
 
 def skills_of(skill: Skill) -> dict[Pin, Skill]:

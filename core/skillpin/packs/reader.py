@@ -1,28 +1,33 @@
-"""Reads pack.yaml and every skill.yaml of a snapshot. Failures are data: a broken pack is a pack with faults."""
+"""Reads a snapshot's pack.yaml, skill.yaml files and decorators. A broken pack is a pack with faults."""
 
 import posixpath
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from skillpin.errors import CheckError, FaultList
 from skillpin.faults import Fault, Severity, has_errors, listed
+from skillpin.packs.contracts import read_contracts
 from skillpin.packs.controls import read_breaker, read_budget, read_checks, read_examples, read_policy
 from skillpin.packs.discovery import PACK_FILES
 from skillpin.packs.extensions import ALREADY_CHECKED, Extensions
 from skillpin.packs.kinds import Kind
 from skillpin.packs.lock import LockedSnapshot, short_hashes
+from skillpin.packs.modules import may_have_skills
 from skillpin.packs.pack import Pack, Skill
 from skillpin.packs.snapshot import Snapshot, differences, read_source, take_snapshot
 from skillpin.packs.source import PackSource
 from skillpin.packs.store import Store
 from skillpin.pins import NAME, Pin, is_version
 from skillpin.yaml import file_schemas
-from skillpin.yaml.fields import read_fields, read_types
+from skillpin.yaml.fields import node_of, read_fields, read_types
 from skillpin.yaml.loader import parse_yaml
 from skillpin.yaml.nodes import Node
 from skillpin.yaml.validation import FileSchema
+
+if TYPE_CHECKING:
+    from skillpin.packs.declarations import Declaration
 
 SKILL_FILES = ("skill.yaml", "skill.yml")
 
@@ -113,25 +118,55 @@ class PackReader:
         types = read_types(node, faults)
         if has_errors(faults):
             raise CheckError(faults)
+        try:
+            pack.contracts = read_contracts(pack.files, pack.read, source.folder)
+        except CheckError as error:
+            faults += error.faults
+        if pack.contracts:
+            types = read_types(node_of({"types": pack.contracts.types}, node), []) | types
         reusable = _unchanged(earlier, pack, name)
         for file in pack.files:
-            if posixpath.basename(file).lower() in SKILL_FILES:
-                try:
-                    self._add(
-                        replace(reusable[file], pack=pack) if file in reusable else self._read_skill(pack, file, types)
-                    )
-                except CheckError as error:
-                    faults += error.faults
+            try:
+                if file in reusable:
+                    for skill in reusable[file]:
+                        self._add(skill.within(pack))
+                elif posixpath.basename(file).lower() in SKILL_FILES:
+                    self._add(self._read_skill(pack, file, types))
+                elif file.endswith(".py") and may_have_skills(pack.read(file)):
+                    self._add_decorated(pack, file, faults)
+            except CheckError as error:
+                faults += error.faults
         pack.faults += [with_owner(fault, source) for fault in faults]
         return pack
+
+    def _add_decorated(self, pack: Pack, file: str, faults: list[Fault]) -> None:
+        from skillpin.packs.declarations import read_declarations
+        from skillpin.packs.syntax import Module
+
+        module = Module(pack.read(file), pack.source.folder / file)
+        for declaration in read_declarations(module, file, pack.version, faults):
+            try:
+                self.add_declared(pack, file, declaration)
+            except CheckError as error:
+                faults += error.faults
+
+    def add_declared(self, pack: Pack, file: str, declaration: "Declaration") -> None:
+        """Add the skill that a decorator in `file` declares. Raise `CheckError` if it has no valid pin."""
+        from skillpin.packs.declared import DeclaredSkill
+
+        faults: list[Fault] = FaultList(declaration.faults)
+        self.skill_schema.validate(declaration.node, faults)
+        stated = self._skill_of(pack, file, declaration.node, None, faults)
+        self._add(DeclaredSkill(stated, declaration))
 
     @staticmethod
     def _add(skill: Skill) -> None:
         """Add a skill to its pack. If the pin is defined twice, it gets a fault."""
         if twin := skill.pack.skills.get(skill.pin):
-            message = f"{skill.pin} is defined twice, in {twin.file} and in {skill.file}"
+            first, second = (f"{one.file}:{one.node.line}" if one.is_decorated else one.file for one in (twin, skill))
+            message = f"{skill.pin} is defined twice, in {first} and in {second}"
             fault = skill.fault("duplicate-skill", message, "Give one of them another name or version.", ["version"])
-            skill = replace(skill, faults=(*twin.faults, *skill.faults, fault))
+            skill = skill.within(skill.pack, more_faults=(*twin.known_faults, fault))
         skill.pack.skills[skill.pin] = skill
 
     def _read_valid(self, pack: Pack, file: str, schema: FileSchema, faults: list[Fault]) -> Node:
@@ -142,12 +177,17 @@ class PackReader:
     def _read_skill(self, pack: Pack, file: str, types: dict[str, Any]) -> Skill:
         faults: list[Fault] = FaultList()
         node = self._read_valid(pack, file, self.skill_schema, faults)
+        return self._skill_of(pack, file, node, types, faults)
+
+    def _skill_of(self, pack: Pack, file: str, node: Node, types: dict[str, Any] | None, faults: list[Fault]) -> Skill:
+        """Return the skill that a valid node states. Without `types`, its fields and its examples are left out."""
+        contract = node if types is not None else node_of({}, node)
         pin = Pin(pack.name, _read_name(node, faults), _read_version(node, faults))
-        inputs = read_fields(node, "inputs", types, faults)
-        outputs = read_fields(node, "outputs", types, faults)
+        inputs = read_fields(contract, "inputs", types or {}, faults)
+        outputs = read_fields(contract, "outputs", types or {}, faults)
         kind = self._read_kind(node, faults)
         checks = read_checks(node, faults)
-        examples = read_examples(node, inputs, outputs, faults)
+        examples = read_examples(contract, inputs, outputs, faults)
         policy = read_policy(node, faults)
         breaker = read_breaker(node, faults)
         concurrency = node.plain("concurrency")
@@ -212,12 +252,20 @@ class PackReader:
             kind.close()
 
 
-def _unchanged(earlier: Pack | None, pack: Pack, pack_file: str) -> dict[str, Skill]:
-    """Return the valid skills of an earlier snapshot whose files have not changed, by file."""
-    if not earlier or earlier.files.get(pack_file) != pack.files[pack_file]:
+def _unchanged(earlier: Pack | None, pack: Pack, pack_file: str) -> dict[str, list[Skill]]:
+    """Return the skills of an earlier snapshot whose files were valid and have not changed, by file."""
+    if not earlier or earlier.files.get(pack_file) != pack.files[pack_file] or earlier.contracts != pack.contracts:
         return {}
-    valid = (skill for skill in earlier.skills.values() if not skill.faults)
-    return {skill.file: skill for skill in valid if earlier.files[skill.file] == pack.files.get(skill.file)}
+    faults = [*earlier.faults, *(fault for skill in earlier.skills.values() for fault in skill.known_faults)]
+    if any(fault.code == "duplicate-skill" for fault in faults):  # The twin that was replaced left no skill.
+        return {}
+    faulty = {fault.file for fault in faults}
+    by_file: dict[str, list[Skill]] = {}
+    for skill in earlier.skills.values():
+        is_same = earlier.files[skill.file] == pack.files.get(skill.file)
+        if is_same and not (faulty and str(earlier.source.folder / skill.file) in faulty):
+            by_file.setdefault(skill.file, []).append(skill)
+    return by_file
 
 
 def with_owner(fault: Fault, source: PackSource) -> Fault:
@@ -255,7 +303,8 @@ def _check_identity(node: Node, name: str, pack: Pack, faults: list[Fault]) -> N
         faults.append(node.descend(("name",)).fault("pack-name", message, "Make them the same, and reinstall."))
     if pack.version and source.version and name != "std" and not same_version(pack.version, source.version):
         message = f"the pack's version is {pack.version}, but {source.distribution} is installed as {source.version}"
-        hint = "Give pack.yaml and pyproject.toml the same version, and reinstall."
+        stated_in = "pack.yaml" if source.has_pack_file else "`__version__`"
+        hint = f"Give {stated_in} and pyproject.toml the same version, and reinstall."
         # An editable install keeps its old version number until it is reinstalled.
         severity: Severity = "warning" if source.origin == "working" else "error"
         faults.append(node.descend(("version",)).fault("pack-version", message, hint, severity))

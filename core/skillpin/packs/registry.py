@@ -67,7 +67,7 @@ def distinct(packs: Iterable[LazyPack]) -> list[LazyPack]:
     """Return one pack for each folder. A folder of the project that is also installed editable is found twice."""
     by_folder: dict[object, LazyPack] = {}
     for lazy in packs:
-        by_folder.setdefault(lazy if lazy.is_remote else lazy.source.folder, lazy)
+        by_folder.setdefault(lazy if lazy.is_remote else lazy.source.path, lazy)
     return list(by_folder.values())
 
 

@@ -4,7 +4,7 @@ import hashlib
 import os
 import re
 import stat
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,6 +12,8 @@ from pathlib import Path
 from skillpin import limits
 from skillpin.errors import CheckError
 from skillpin.faults import Fault, listed
+from skillpin.packs.contracts import CONTRACTS_FILE, MARK
+from skillpin.packs.modules import pack_file_for
 from skillpin.packs.source import PackSource
 
 DIGEST_FORMAT = 1
@@ -51,20 +53,30 @@ def read_source(source: PackSource) -> tuple[Snapshot, Iterable[Fault]]:
     if source.build:
         files, faults = source.build()
         return snapshot_of(files), faults
-    beside = libraries_beside(source.folder, source.package, source.distribution)
-    return take_snapshot(source.folder, source.record, beside), ()
+    if source.module:
+        snapshot = take_snapshot(source.folder, source.record, only=[place.name for place in source.places])
+    else:
+        beside = libraries_beside(source.folder, source.package, source.distribution)
+        snapshot = take_snapshot(source.folder, source.record, beside)
+    if source.has_pack_file:
+        return snapshot, ()
+    contents = {**snapshot.contents, "pack.yaml": pack_file_for(source, snapshot.contents)}
+    return replace(snapshot_of(contents, snapshot.executables), native=snapshot.native), ()
 
 
-def take_snapshot(folder: Path, record: Mapping[str, str] | None = None, beside: Iterable[Path] = ()) -> Snapshot:
+def take_snapshot(
+    folder: Path, record: Mapping[str, str] | None = None, beside: Iterable[Path] = (), only: Sequence[str] = ()
+) -> Snapshot:
     """Read a pack. With the installer's `record`, read just those files and refuse any that differs from it.
 
-    `beside` are its folders of shared libraries that lie outside it.
+    `beside` are its folders of shared libraries that lie outside it. With `only`, read just the first of
+    those files, and the others if they exist.
     """
     contents = {}
     executables = set()
     mismatched = []
     try:
-        files = _list_files(folder, record)
+        files = _list_named(folder, only, record) if only else _list_files(folder, record)
         for name, (path, mode) in files.items():
             with open(path, "rb") as file:
                 content = file.read()
@@ -73,7 +85,7 @@ def take_snapshot(folder: Path, record: Mapping[str, str] | None = None, beside:
             contents[name] = content
             if mode & stat.S_IXUSR:
                 executables.add(name)
-        native = _native_libraries(folder, files, beside)
+        native = {} if only else _native_libraries(folder, files, beside)
     except OSError as error:
         hint = "Check that it exists and that you may read it. A link must lead to a file or a folder."
         message = f"cannot read the pack: {error.strerror}"
@@ -113,7 +125,7 @@ def _native_libraries(folder: Path, files: Iterable[str], beside: Iterable[Path]
 def snapshot_of(files: Mapping[str, bytes], executables: Iterable[str] = ()) -> Snapshot:
     """Return the snapshot of these files. Line ends are normalised, so a digest is the same on any system."""
     contents = {
-        name: content.replace(b"\r\n", b"\n") if name.endswith(_TEXT) else content
+        name: content.replace(b"\r\n", b"\n") if _is_text(name, content) else content
         for name, content in files.items()
         if not _is_ignored_path(name)
     }
@@ -122,6 +134,17 @@ def snapshot_of(files: Mapping[str, bytes], executables: Iterable[str] = ()) -> 
     listing = "".join(f"{name}\0{hashed}\n" for name, hashed in hashes.items())
     digest = f"v{DIGEST_FORMAT}-{hashlib.sha256(listing.encode(errors='surrogateescape')).hexdigest()}"
     return Snapshot(digest, hashes, contents, frozenset(executables))
+
+
+def _is_text(name: str, content: bytes) -> bool:
+    return name.endswith(_TEXT) or (name.endswith(CONTRACTS_FILE) and MARK in content)
+
+
+def _list_named(folder: Path, names: Sequence[str], record: Mapping[str, str] | None) -> dict[str, tuple[str, int]]:
+    others = (name for name in names[1:] if (folder / name).is_file() and (record is None or name in record))
+    statuses = {name: (folder / name).stat() for name in (names[0], *others)}
+    _enforce_limits(len(statuses), sum(status.st_size for status in statuses.values()), folder)
+    return {name: (str(folder / name), status.st_mode) for name, status in statuses.items()}
 
 
 def _list_files(folder: Path, record: Mapping[str, str] | None) -> dict[str, tuple[str, int]]:

@@ -27,6 +27,8 @@ class PackSource:
         build: For a folder that is no pack itself: gives the files of a pack that stands for it, and their faults.
         needs: Set if it is isolated only to keep its locked libraries. Its environment then gets these requirements
             and what they need on this platform, at the versions in `libraries`.
+        module: For a pack that is one Python file: that file's name in `folder`.
+        has_pack_file: If not, its snapshot gets a pack.yaml that is made from its name and its version.
     """
 
     name: str
@@ -42,6 +44,18 @@ class PackSource:
     libraries: dict[str, str] | None = None
     build: Callable[[], tuple[Mapping[str, bytes], Iterable[Fault]]] | None = field(default=None, compare=False)
     needs: tuple[str, ...] | None = field(default=None, kw_only=True)
+    module: str | None = field(default=None, kw_only=True)
+    has_pack_file: bool = field(default=True, kw_only=True)
+
+    @property
+    def path(self) -> Path:
+        """The pack's own folder, or its one file."""
+        return self.folder / self.module if self.module else self.folder
+
+    @property
+    def places(self) -> tuple[Path, ...]:
+        """Its `path` and, for a one-file pack, the contracts file beside it, which need not exist."""
+        return (self.path, self.path.with_suffix(".contracts.json")) if self.module else (self.folder,)
 
     def __str__(self) -> str:
-        return f"{self.distribution} {self.version} ({self.folder})" if self.distribution else str(self.folder)
+        return f"{self.distribution} {self.version} ({self.path})" if self.distribution else str(self.path)

@@ -90,7 +90,7 @@ class Reload:
         for name in sorted(found.keys() | before.found.keys()):
             earlier = before.found.get(name, ())
             now = distinct(found.pop(name, ()))
-            is_retried = name in self.held and not any(lazy.source.folder in self.changed for lazy in now)
+            is_retried = name in self.held and not any(map(self._is_changed, now))
             if name not in self.new.settings.disabled:
                 now = [self._current(lazy, earlier, has_installs) for lazy in now]
             self._compare(name, _loaded(earlier), _loaded(now), is_retried)
@@ -100,25 +100,28 @@ class Reload:
         stored = {key: pack for key, pack in before.stored.items() if pack.digest in locked}
         self.new = replace(self.new, registry=replace(self.new.registry, found=found, stored=stored))
 
+    def _is_changed(self, lazy: LazyPack) -> bool:
+        return any(place in self.changed for place in lazy.source.places)
+
     def _compare(self, name: str, was: set[Pack], now: set[Pack], is_retried: bool) -> None:
         """Note what differs between the packs of one name."""
         if was != now:
             self.packs.append(name)
             self.fresh += now - was
             self.has_losses |= len(now) < len(was) or not all(pack.digest for pack in now)
-            # A file that `build` made up is on no disk, and must not pass for one that was lost.
-            built = _hashes(pack for pack in now if pack.source.build)
+            # A file that was made up is on no disk, and must not pass for one that was lost.
+            built = _hashes(pack for pack in now if pack.source.build or not pack.source.has_pack_file)
             changed = [] if is_retried else differences(_hashes(was), _hashes(now))
             self.files += [Path(file) for file in changed if file not in built or Path(file).exists()]
 
     def _with_old_names(self, found: dict[str, list[LazyPack]]) -> dict[str, list[LazyPack]]:
         """Give a pack its old name back if its pack.yaml is too broken to tell it. Such a pack has not been renamed."""
-        old_names = {pack.source.folder: pack.name for pack in self.old.registry.loaded() if pack.digest}
+        old_names = {pack.source.path: pack.name for pack in self.old.registry.loaded() if pack.digest}
         reader = self.new.registry.reader
         by_name = defaultdict(list)
         for same_name in found.values():
             for lazy in same_name:
-                old_name = lazy.name if lazy.is_remote else old_names.get(lazy.source.folder, lazy.name)
+                old_name = lazy.name if lazy.is_remote else old_names.get(lazy.source.path, lazy.name)
                 if old_name != lazy.name and not reader.read(lazy.source).digest:
                     by_name[old_name].append(LazyPack.at(replace(lazy.source, name=old_name), reader))
                 else:
@@ -137,7 +140,7 @@ class Reload:
         if has_installs and same and same.pack.errors():  # It may have lacked a library.
             same = None
         # What held an edit back may have been fixed elsewhere, so that is always tried again.
-        elif same and found.source.folder not in self.changed and found.name not in self.held:
+        elif same and not self._is_changed(found) and found.name not in self.held:
             return same
         self.held.pop(found.name, None)
         pack = self.new.registry.reader.read(found.source, same.loaded if same else None)
@@ -194,7 +197,7 @@ class Reload:
             return faults
         errors = self.imports.faults(partial(_errors, self.new, name, packs), name, packs)
         if errors is None:
-            return [still_importing(f'pack "{name}"', packs[0].source.folder if packs else self.new.root)]
+            return [still_importing(f'pack "{name}"', packs[0].source.path if packs else self.new.root)]
         earlier = self.old.registry.packs(name) if errors else []
         if not any(pack.digest for pack in earlier):  # No errors, or no good state to go back to.
             return []

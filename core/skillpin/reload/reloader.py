@@ -87,7 +87,8 @@ class Reloader:
     async def caught_up(self, packs: set[str]) -> None:
         """Wait for the reload under way, unless it is only about other packs than these."""
         swapped, noticed = self._swapped, self._watcher.noticed
-        others = {pack.source.folder for pack in self._leases.current.registry.loaded() if pack.name not in packs}
+        loaded = self._leases.current.registry.loaded()
+        others = {place for pack in loaded if pack.name not in packs for place in pack.source.places}
         is_about_others = packs and noticed <= others
         if noticed and not is_about_others:
             await asyncio.shield(asyncio.wrap_future(swapped))
@@ -208,8 +209,8 @@ class Reloader:
     def _follow(self, workspace: Workspace) -> None:
         """Watch what the new workspace consists of."""
         areas = _areas_of(workspace, self._other_flows)
-        areas = {**areas, **{pack.source.folder: "tree" for pack in self._imports.packs}}
-        working = [source.folder for source in _sources(workspace) if source.origin == "working"]
+        areas = {**areas, **_pack_areas(pack.source for pack in self._imports.packs)}
+        working = [source.path for source in _sources(workspace) if source.origin == "working"]
         self._watcher.follow(areas, [*workspace.settings.packs, *workspace.settings.flows, *working])
         # What is new here was read before it was watched, so it is read once more.
         fresh = {area: area_type for area, area_type in areas.items() if area not in self._areas}
@@ -240,7 +241,11 @@ def _areas_of(workspace: Workspace, other_flows: Iterable[Path]) -> Areas:
     areas |= {Path(entry): "site" for entry in sys.path if entry.endswith("-packages")}
     areas |= {path: "file" if path.is_file() else "tree" for path in workspace.settings.flows}
     areas |= dict.fromkeys(workspace.settings.packs, "packs")
-    return areas | {source.folder: "tree" for source in _sources(workspace)}
+    return areas | _pack_areas(_sources(workspace))
+
+
+def _pack_areas(sources: Iterable[PackSource]) -> dict[Path, AreaType]:
+    return {place: "file" if source.module else "tree" for source in sources for place in source.places}
 
 
 def _sources(workspace: Workspace) -> list[PackSource]:

@@ -10,12 +10,14 @@ from skillpin.flows.cacheable import cache_faults
 from skillpin.flows.compiler import Compiler
 from skillpin.flows.probing import probe_now
 from skillpin.packs.discovery import folder_pack, is_pack, pack_folders
+from skillpin.packs.modules import is_module_pack
 from skillpin.packs.pack import Pack, Skill
 from skillpin.packs.reader import with_owner
 from skillpin.packs.registry import FaultFactory, Registry
 from skillpin.pins import Pin, is_version
 from skillpin.workspace.declarations import declaration_faults
 from skillpin.workspace.settings import SETTINGS_FILES
+from skillpin.workspace.targets import function_target
 from skillpin.workspace.workspace import StrPath, Workspace, flow_files
 
 
@@ -61,11 +63,15 @@ def _real(path: StrPath) -> Path:
 
 def contents_of(target: StrPath) -> tuple[list[Path], list[StrPath]]:
     """Return the pack folders, and the flow files or the pin, that a command's argument stands for."""
+    if function := function_target(target):
+        target = function[0]
     whole = _real(target)
     if not os.path.exists(whole):
         return [], [target]
     if around := next((folder for folder in (whole, *whole.parents) if is_pack(folder)), None):
         return [around], []
+    if module := _module_pack_at(Path(target)):
+        return [module], []
     if whole.name in SETTINGS_FILES:
         return [], []
     folders = list(pack_folders([whole]))
@@ -74,6 +80,13 @@ def contents_of(target: StrPath) -> tuple[list[Path], list[StrPath]]:
         message = "this folder holds no pack and no flow"
         raise CheckError(Fault("nothing-there", message, "Check the path.", str(target)))
     return folders, [*flows]
+
+
+def _module_pack_at(path: Path) -> Path | None:
+    """Return the one-file pack that a path is, or whose contracts it holds."""
+    if path.name.endswith(".contracts.json"):
+        path = path.with_name(path.name.removesuffix(".contracts.json") + ".py")
+    return _real(path.parent) / path.name if is_module_pack(path) else None
 
 
 class _UnusedSkillCompiler(Compiler):

@@ -27,6 +27,7 @@ from skillpin.pins import Pin
 from skillpin.plugins import Plugins
 from skillpin.workspace.extensions import load_extensions, load_kinds
 from skillpin.workspace.settings import SETTINGS_FILES, Settings
+from skillpin.workspace.targets import function_target, skill_in_file
 from skillpin.yaml import file_schemas
 from skillpin.yaml.loader import parse_yaml, read_yaml
 
@@ -41,7 +42,7 @@ class Workspace:
         points: The entry points that were installed at that moment.
         locations: Where editable packages are, if that has changed since this process started.
         contents: What stands in for flow files: in a watching project, their last good content.
-        chosen: Pack folders that are each the only pack of their name.
+        chosen: Pack folders and one-file packs that are each the only pack of their name.
     """
 
     root: Path
@@ -121,11 +122,14 @@ class Workspace:
         Faults are left in the flow's `faults`. `CheckError` is raised only if there is nothing to compile.
         """
         compiler, installed_before = self.compiler(load=load), installed()
-        path = Path(target) if content is not None else self.flow_file(target)
+        named = target
+        if content is None and (function := function_target(target, self.root)):
+            named = str(skill_in_file(self.registry, *function).pin)
+        path = Path(target) if content is not None else self.flow_file(named)
         if path and content is None:
             content = self.contents.get(path)
         if not path:
-            plan = compiler.plan_skill(self.skill(os.fspath(target), compiler))
+            plan = compiler.plan_skill(self.skill(os.fspath(named), compiler))
         elif content is None:
             plan = compiler.plan_flow(read_yaml(path, compiler.faults))
         else:
@@ -192,9 +196,9 @@ def discover(workspace: Workspace) -> dict[str, list[LazyPack]]:
         found[name] = [LazyPack(name, install, reader, is_remote=not is_folder)]
     chosen = [folder_pack(folder) for folder in workspace.chosen]
     for name in {source.name for source in chosen}:
-        known = {lazy.source.folder: lazy for lazy in reversed(found[name]) if not lazy.is_remote}
+        known = {lazy.source.path: lazy for lazy in reversed(found[name]) if not lazy.is_remote}
         sources = [source for source in chosen if source.name == name]
-        found[name] = [known.get(source.folder) or LazyPack.at(source, reader) for source in sources]
+        found[name] = [known.get(source.path) or LazyPack.at(source, reader) for source in sources]
     return dict(found)
 
 
@@ -219,7 +223,7 @@ def _unused_source(source: PackSource, same_name: Iterable[LazyPack], settings: 
     """Return a fault if a plugin's pack gives way to another. It is an error if other files were meant to run."""
     if source.name in settings.isolated:
         cause = "`isolate:` names that pack too"
-    elif any(lazy.source.folder == source.folder for lazy in same_name):
+    elif any(lazy.source.path == source.path for lazy in same_name):
         cause = "its folder was already found as that pack"
     else:
         return None

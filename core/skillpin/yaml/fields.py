@@ -39,6 +39,19 @@ _PYTHON_NAMES = {
 }
 
 
+def node_of(data: Any, place: Node) -> Node:
+    """Return plain data as if it had been read from a file, with all its parts at one place."""
+    node = Node(place.document, place.line, place.column, 0, data)
+    if isinstance(data, dict):
+        node.value = {key: node_of(value, place) for key, value in data.items()}
+        node.keys = {key: node_of(key, place) for key in data}
+    elif isinstance(data, list):
+        node.value = [node_of(item, place) for item in data]
+    else:
+        node.text = "null" if data is None else str(data)
+    return node
+
+
 def read_types(pack: Node, faults: list[Fault]) -> Json:
     """Read the `types:` of pack.yaml, as the `$defs` that its skills' fields refer to."""
     entries = list(pack.entries("types"))

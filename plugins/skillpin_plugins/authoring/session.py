@@ -12,7 +12,7 @@ from typing import Any, Self
 
 import skillpin
 from skillpin_plugins.authoring.affected import is_affected
-from skillpin_plugins.sdk.arguments import current_pack
+from skillpin_plugins.sdk.arguments import current_pack, packs_named_by
 from skillpin_plugins.sdk.examples import run_examples
 from skillpin_plugins.sdk.inputs import read_inputs
 from skillpin_plugins.sdk.outcomes import format_error, format_question, format_values, format_warning
@@ -86,7 +86,8 @@ class DevSession:
             if not finished.cancelled() and finished.exception():
                 watching.cancel()  # Awaiting the round below then raises its exception.
 
-        with self._terminal.open_project(watch=True, packs=current_pack(), plugins=[self, self._recorder]) as project:
+        packs = [*current_pack(), *packs_named_by(self._target)]
+        with self._terminal.open_project(watch=True, packs=packs, plugins=[self, self._recorder]) as project:
             reload = None
             while True:
                 current_round = asyncio.create_task(self._round(project, reload))

@@ -10,7 +10,7 @@ import typer
 
 import skillpin
 from skillpin_plugins.sdk import tracing
-from skillpin_plugins.sdk.arguments import RunId, Target
+from skillpin_plugins.sdk.arguments import RunId, Target, packs_named_by
 from skillpin_plugins.sdk.foreground import Foreground, enter_run_folder
 from skillpin_plugins.sdk.inputs import InputsFile, Pairs, read_answer, read_inputs
 from skillpin_plugins.sdk.logs import LogFormat, LogOption
@@ -40,7 +40,7 @@ def run(
     """Run a flow or a skill. A pin without a version means the newest stable one."""
     terminal = get_terminal(context)
     foreground = Foreground(terminal, log_format)
-    with terminal.open_project(locked=locked, plugins=foreground.plugins) as project:
+    with terminal.open_project(locked=locked, packs=packs_named_by(target), plugins=foreground.plugins) as project:
         # A run that exists continues on its original flow, so the faults of today's do not matter to it.
         existing = _find_run(project, run_id)
         flow = project.flow(target, check=not existing)

@@ -8,6 +8,7 @@ from typing import Any, Literal
 
 import skillpin
 from skillpin_plugins.python.contract import ResultField, fields_of, input_yaml, output_yaml
+from skillpin_plugins.python.derivation import RESULT, is_one_output
 from skillpin_plugins.python.description import FunctionDescription, ParameterDescription, Shape
 
 Json = dict[str, Any]
@@ -46,6 +47,8 @@ class Comparison:
     def _decide_shape(self) -> Shape:
         """Return the annotation's shape, unless the skill's only output shows that the whole result is meant."""
         outputs = self._skill.outputs
+        if self._skill.is_decorated and outputs.names == (RESULT,) and is_one_output(self._result):
+            return "value"
         if len(outputs.names) == 1:
             fields = self._result_fields
             if fields is not None and self._may_return_none and outputs.names[0] not in fields:

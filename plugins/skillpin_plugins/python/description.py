@@ -36,10 +36,14 @@ class ParameterDescription(TypedDict):
 
 
 class ResultDescription(TypedDict):
-    """What a function returns. `unresolved` and `is_lenient` are as for a parameter."""
+    """What a function returns. `unresolved` and `is_lenient` are as for a parameter.
+
+    If its type has no JSON form, `schema` accepts anything and `has_schema` is false.
+    """
 
     shape: Shape
     schema: Json
+    has_schema: bool
     unresolved: str | None
     is_lenient: bool
 

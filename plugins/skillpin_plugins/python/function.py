@@ -8,6 +8,7 @@ from typing import Any, get_args, get_origin
 from skillpin import Context
 from skillpin_plugins.python import hints, signatures
 from skillpin_plugins.python.description import FunctionDescription, Shape
+from skillpin_plugins.python.error_codes import Codes, with_codes
 from skillpin_plugins.python.hints import Hint
 from skillpin_plugins.python.needs import Need, need_of
 from skillpin_plugins.python.parameters import EMPTY, Parameter
@@ -28,6 +29,7 @@ class Function:
         context_names: The names of the parameters that get the `Context`.
         needs: The parameters that get the pack's config or a resource, by name.
         result: What it returns.
+        error_codes: The codes that its decorator gives to exceptions.
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
@@ -37,6 +39,7 @@ class Function:
         self.var_keyword: Parameter | None = None
         self.context_names: list[str] = []
         self.needs: dict[str, Need] = {}
+        self.error_codes: Codes = {}
         signature = signatures.signature_of(function)
         for declared in signature.parameters.values():
             self._add_parameter(declared, self._evaluate(declared.annotation, declared.name))
@@ -146,7 +149,7 @@ def make_call(function: Function, shape: Shape, outputs: list[str]) -> Callable[
             return finish(result)
         return as_outputs(result, shape, outputs)
 
-    return call_async if function.is_async else call
+    return with_codes(call_async if function.is_async else call, function.error_codes)
 
 
 def _converted_once(parameter: Parameter, name: str, value: Any) -> Any:

@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from weakref import WeakKeyDictionary
 
 import skillpin
 from skillpin_plugins.python.compare import Comparison
@@ -27,10 +28,11 @@ _MAX_WORKERS = 16
 
 
 class _Entry(NamedTuple):
-    """What `python: file.py:name` names. `file` is a path in the pack."""
+    """What `python: file.py:name` names. `file` is a path in the pack, and `errors` are a decorator's."""
 
     file: str
     name: str
+    errors: dict[str, str]
 
 
 class _Checked(NamedTuple):
@@ -53,6 +55,7 @@ class PythonKind(skillpin.Kind):
         self._generations: dict[skillpin.Pack, Generation] = {}
         self._pools: dict[skillpin.Pack, Pool] = {}
         self._escapes: dict[skillpin.Pack, Escapes] = {}
+        self._derived_from: WeakKeyDictionary[skillpin.Skill, Function] = WeakKeyDictionary()  # Until it is loaded.
         # These caches outlive a snapshot, so that a reload parses and compiles only the files that changed.
         self._source_caches: dict[Path, dict[str, Source]] = {}  # By a pack's folder.
         self._code_cache: dict[str, CompiledFile] = {}
@@ -68,6 +71,19 @@ class PythonKind(skillpin.Kind):
 
         return reach(skill.pack, _entry_of(skill).file)
 
+    def derive(self, skill: skillpin.Skill) -> skillpin.DerivedContract:
+        """Import the skill's function, and return the contract that its annotations state."""
+        from skillpin_plugins.python.derivation import derive_for
+
+        entry = _entry_of(skill)
+        try:
+            if skill.pack.python or skill.isolation:
+                return derive_for(skill, self._pool_of(skill.pack).describe(entry.file, entry.name, {}, entry.errors))
+            function = self._derived_from[skill] = self._import_function(skill, entry)
+            return derive_for(skill, function.describe({}))
+        except LoadError as error:
+            raise skillpin.CheckError(load_fault(skill, error.failure)) from None
+
     def load(self, skill: skillpin.Skill) -> skillpin.Implementation:
         """Import the skill's function, and check it against skill.yaml."""
         entry = _entry_of(skill)
@@ -79,7 +95,7 @@ class PythonKind(skillpin.Kind):
             raise skillpin.CheckError(load_fault(skill, error.failure)) from None
 
     def _load_here(self, skill: skillpin.Skill, entry: _Entry) -> skillpin.Implementation:
-        function = self._import_function(skill, entry)
+        function = self._derived_from.pop(skill, None) or self._import_function(skill, entry)
         checked = self._check_definition(skill, entry, function.describe(skill.inputs.defaults))
         call = make_call(function, checked.shape, list(skill.outputs.names))
         generation = self._generations.get(skill.pack)
@@ -89,10 +105,12 @@ class PythonKind(skillpin.Kind):
 
     def _load_in_worker(self, skill: skillpin.Skill, entry: _Entry) -> skillpin.Implementation:
         pool = self._pool_of(skill.pack)
-        checked = self._check_definition(skill, entry, pool.describe(entry.file, entry.name, skill.inputs.defaults))
+        described = pool.describe(entry.file, entry.name, skill.inputs.defaults, entry.errors)
+        checked = self._check_definition(skill, entry, described)
         call = pool.make_call(
             entry.file,
             entry.name,
+            errors=entry.errors,
             shape=checked.shape,
             outputs=list(skill.outputs.names),
             warn=self._escapes_of(skill.pack).warn,
@@ -104,8 +122,8 @@ class PythonKind(skillpin.Kind):
         pack = skill.pack
         importer = importer_by_own_name(skill)
         if importer:
-            return load_function(importer, str(pack.source.folder), entry.file, entry.name)
-        return load_function(self._generation_of(pack).load, str(display_folder(pack)), entry.file, entry.name)
+            return load_function(importer, str(pack.source.folder), *entry)
+        return load_function(self._generation_of(pack).load, str(display_folder(pack)), *entry)
 
     def _check_definition(self, skill: skillpin.Skill, entry: _Entry, function: FunctionDescription) -> _Checked:
         """Compare the function with skill.yaml. Raises `CheckError`."""
@@ -151,4 +169,4 @@ def _entry_of(skill: skillpin.Skill) -> _Entry:
     if file.count(".") > 1:
         message = f'Python cannot import "{file}"'
         raise skillpin.CheckError(skill.fault("bad-name", message, "Take the dots out of its name."))
-    return _Entry(file, name)
+    return _Entry(file, name, skill.option("errors", {}))

@@ -3,11 +3,12 @@
 import inspect
 import os
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from difflib import get_close_matches
 from types import ModuleType
 from typing import Any, NamedTuple
 
+from skillpin_plugins.python.error_codes import find_classes
 from skillpin_plugins.python.function import Function
 
 __tracebackhide__ = True
@@ -41,7 +42,13 @@ class LoadError(Exception):
         self.failure = failure
 
 
-def load_function(load: Callable[[str], ModuleType], display_folder: str, file: str, name: str) -> Function:
+def load_function(
+    load: Callable[[str], ModuleType],
+    display_folder: str,
+    file: str,
+    name: str,
+    errors: Mapping[str, str] | None = None,
+) -> Function:
     """Import a file of a pack and return its function `name`. Raises `LoadError`.
 
     Args:
@@ -49,6 +56,7 @@ def load_function(load: Callable[[str], ModuleType], display_folder: str, file: 
         display_folder: The folder in which tracebacks show the pack.
         file: The path of the file in the pack.
         name: The function's name, which may have dots.
+        errors: The codes of exceptions, by the names that the file has for their classes.
     """
     try:
         module = load(file)
@@ -60,10 +68,16 @@ def load_function(load: Callable[[str], ModuleType], display_folder: str, file: 
     if not callable(found):
         raise LoadError(_missing_function(module, file, name))
     try:
-        return Function(found)
+        function = Function(found)
     except (TypeError, ValueError) as error:
         message = f'the signature of "{name}" cannot be read: {error}'
         raise LoadError(LoadFailure("missing-function", message, "Wrap it in a plain function.")) from None
+    try:
+        function.error_codes = find_classes(module, errors or {})
+    except LookupError as error:
+        message = f'"{error.args[0]}" under `errors` is no subclass of Exception'
+        raise LoadError(LoadFailure("bad-value", message, "Name the class of an exception.")) from None
+    return function
 
 
 def _missing_function(module: ModuleType, file: str, name: str) -> LoadFailure:

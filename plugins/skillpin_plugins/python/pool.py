@@ -39,11 +39,12 @@ class Pool:
         self._idle: list[_Worker] = []
         self._is_closed = False
 
-    def describe(self, file: str, name: str, defaults: Json) -> FunctionDescription:
+    def describe(self, file: str, name: str, defaults: Json, errors: dict[str, str]) -> FunctionDescription:
         """Have a worker import and describe the function `name` in `file`. Raises `LoadError`."""
+        request = protocol.Describe(type="describe", file=file, name=name, errors=errors, defaults=defaults)
         worker = self._acquire()
         try:
-            answer = worker.describe(protocol.Describe(type="describe", file=file, name=name, defaults=defaults))
+            answer = worker.describe(request)
         except (EOFError, OSError):
             message = f"the process that imported {file} {worker.stop(timeout=1)}"
             raise LoadError(LoadFailure("import-failed", message, "What it printed may say why.")) from None
@@ -57,6 +58,7 @@ class Pool:
         file: str,
         name: str,
         *,
+        errors: dict[str, str],
         shape: Shape,
         outputs: list[str],
         warn: Callable[[skillpin.Attempt, list[str]], None],
@@ -71,6 +73,7 @@ class Pool:
                 type="call",
                 file=file,
                 name=name,
+                errors=errors,
                 shape=shape,
                 outputs=outputs,
                 inputs=inputs,

@@ -50,6 +50,7 @@ class Describe(TypedDict):
     type: Literal["describe"]
     file: str
     name: str
+    errors: dict[str, str]
     defaults: Json
 
 
@@ -66,6 +67,7 @@ class Call(TypedDict):
     """Asks for one attempt of the function `name` in `file`.
 
     Attributes:
+        errors: The codes that its decorator gives to exceptions.
         shape: How its result fills the outputs.
         outputs: The names of the skill's outputs.
         trace: The carrier of the attempt's span. It is empty if tracing is off.
@@ -75,6 +77,7 @@ class Call(TypedDict):
     type: Literal["call"]
     file: str
     name: str
+    errors: dict[str, str]
     shape: Shape
     outputs: list[str]
     inputs: Json

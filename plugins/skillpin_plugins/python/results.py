@@ -55,6 +55,7 @@ class Result:
         return ResultDescription(
             shape=self.shape,
             schema=self.annotation.schema or {},
+            has_schema=self.annotation.schema is not None,
             unresolved=self.annotation.unresolved,
             is_lenient=self.is_lenient,
         )

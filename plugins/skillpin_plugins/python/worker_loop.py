@@ -51,12 +51,12 @@ class _Worker:
         self._location = Location(**setup["location"])
         self._generation = Generation(self._location).install()
         self._generation.share_with_children(setup["scratch"])
-        self._functions: dict[tuple[str, str], Function] = {}  # By file and name.
+        self._functions: dict[tuple[str, str, str], Function] = {}  # By file, name and error codes.
 
     def answer(self, request: protocol.Describe | protocol.Call) -> protocol.ToPool:
         """Do what the pool asks, and return the answer."""
         try:
-            function = self._function(request["file"], request["name"])
+            function = self._function(request["file"], request["name"], request["errors"])
         except LoadError as error:
             return protocol.LoadFailed(type="load-failed", failure=error.failure._asdict())
         if request["type"] == "describe":
@@ -65,12 +65,13 @@ class _Worker:
         ended["outside_imports"] = self._generation.outside_imports()
         return ended
 
-    def _function(self, file: str, name: str) -> Function:
-        if (file, name) not in self._functions:
-            function = load_function(self._import, self._location.display_folder, file, name)
+    def _function(self, file: str, name: str, errors: dict[str, str]) -> Function:
+        key = file, name, str(errors)
+        if key not in self._functions:
+            function = load_function(self._import, self._location.display_folder, file, name, errors)
             function.describe({})  # A worker that is only asked for calls must start from the same state as the first.
-            self._functions[file, name] = function
-        return self._functions[file, name]
+            self._functions[key] = function
+        return self._functions[key]
 
     def _import(self, file: str) -> ModuleType:
         if self._is_compiled:

@@ -9,7 +9,10 @@ import typer
 from skillpin_plugins.sdk import completion
 
 Target = Annotated[
-    str, typer.Argument(metavar="FLOW|PIN", help="A flow file, or pack/skill@1.2.0.", autocompletion=completion.targets)
+    str,
+    typer.Argument(
+        metavar="FLOW|PIN", help="A flow file, pack/skill@1.2.0, or tools.py:count.", autocompletion=completion.targets
+    ),
 ]
 RunId = Annotated[str, typer.Argument(metavar="ID", help="The run.", autocompletion=completion.run_ids)]
 Paths = Annotated[
@@ -29,6 +32,11 @@ class Format(StrEnum):
 
 
 FormatOption = Annotated[Format, typer.Option("--format", help="github: a summary for a pull request, in Markdown.")]
+
+
+def packs_named_by(target: str | None) -> list[str]:
+    """Return the target as a list of packs to open, if it has the form `file.py:function`."""
+    return [target] if target and target.rpartition(":")[0].endswith(".py") else []
 
 
 def current_pack() -> list[str]:

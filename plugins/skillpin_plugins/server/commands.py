@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -16,6 +17,10 @@ _LOOPBACK = "127.0.0.1"
 
 def serve(
     context: typer.Context,
+    files: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[FILE]...", help="Python files with skills, or pack folders. Only they are offered."),
+    ] = None,
     expose: Annotated[
         list[str] | None,
         typer.Option(metavar="PATTERN", help="Offer only these packs, skills, pins or flows. By default, all but std."),
@@ -48,9 +53,10 @@ def serve(
     _change_folder(project)
     if http is None and (allow_host or host != _LOOPBACK):
         raise skillpin.CheckError(skillpin.Fault("usage", "--host and --allow-host are for HTTP", "Add --http PORT."))
+    exposed = list(expose or ())
     options = Options(
         address=None if http is None else Address.validate(host, http, allow_host or []),
-        expose=expose or [],
+        expose=exposed,
         catalog=catalog,
         caller_approves=caller_approves,
         no_web=no_web,
@@ -61,8 +67,23 @@ def serve(
     plugins: list[object] = [lifecycle]
     if log_format is LogFormat.JSON:
         plugins.append(log)
-    with terminal.open_project(watch=not locked, locked=locked, plugins=plugins) as opened:
+    with terminal.open_project(watch=not locked, locked=locked, packs=files or (), plugins=plugins) as opened:
+        names = [name for file in files or () for name in _packs_at(opened, file)]
+        if not expose:
+            exposed += names
         raise typer.Exit(asyncio.run(lifecycle.run(opened)))
+
+
+def _packs_at(project: skillpin.Project, file: str) -> list[str]:
+    """Return the names of the packs that an argument stands for. Raises `CheckError` if there are none."""
+    path = Path(file).parent.resolve() / Path(file).name
+    places = ((pack.name, pack.source.path) for pack in project.packs())
+    names = [name for name, place in places if path.is_relative_to(place) or place.is_relative_to(path.resolve())]
+    if not names:
+        message = "no function here has `@skillpin.skill`" if path.exists() else "there is no such file"
+        hint = "Give a Python file with skills, or a pack's folder. To offer only some flows, use --expose."
+        raise skillpin.CheckError(skillpin.Fault("missing-pack", message, hint, file))
+    return names
 
 
 def _change_folder(folder: str | None) -> None:

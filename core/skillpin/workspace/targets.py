@@ -1,0 +1,39 @@
+"""Resolves `tools.py:count`, which names a decorated function by its file."""
+
+import os
+from pathlib import Path
+
+from skillpin.errors import CheckError
+from skillpin.faults import Fault, choices, has_errors
+from skillpin.packs.modules import is_module_pack
+from skillpin.packs.pack import Skill
+from skillpin.packs.registry import Registry
+from skillpin.pins import newest
+
+
+def function_target(target: str | os.PathLike[str], root: Path = Path()) -> tuple[Path, str] | None:
+    """Return the file and the name in `file.py:name`, if that file has skills. It counts from here, or from `root`."""
+    file, _, name = os.fspath(target).rpartition(":")
+    if not file.endswith(".py"):
+        return None
+    path = next((path for path in (Path(file), root / file) if is_module_pack(path)), None)
+    return (path.parent.resolve() / path.name, name) if path else None
+
+
+def skill_in_file(registry: Registry, path: Path, name: str) -> Skill:
+    """Return the skill of a file that has this function's name, or else this name of its own. Raises `CheckError`."""
+    sources = ((lazy, lazy.source) for found in registry.found.values() for lazy in found if not lazy.is_remote)
+    pack = next((lazy.pack for lazy, source in sources if path.is_relative_to(source.path)), None)
+    if not pack:
+        hint = f'Move it to skill_packs/, or open the project with `packs=["{path.name}"]`.'
+        raise CheckError(Fault("unknown-pack", "this file is in none of the project's packs", hint, str(path)))
+    skills = [skill for skill in pack.skills.values() if pack.source.folder / skill.file == path]
+    matches = [skill for skill in skills if skill.spec.endswith(f":{name}")]
+    matches = matches or [skill for skill in skills if skill.pin.skill == name]
+    if matches:
+        version = newest([skill.pin.version for skill in matches])
+        return next(skill for skill in matches if skill.pin.version == version)
+    if has_errors(pack.faults):
+        raise CheckError(pack.faults)
+    hint = choices("Its skills are", name, dict.fromkeys(skill.pin.skill for skill in skills))
+    raise CheckError(Fault("unknown-skill", f'no function "{name}" has `@skill` here', hint, str(path)))
