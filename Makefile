@@ -22,7 +22,7 @@ PYTHON_KIND_TESTS := tests/plugins/python tests/core/execution/test_harmful_skil
 	rm -rf .venv-newest
 	if python$(NEWEST) -c 'import ensurepip' 2>/dev/null; then python$(NEWEST) -m venv .venv-newest; \
 	else micromamba create -qy -p $(CURDIR)/.venv-newest -c conda-forge python=$(NEWEST) pip; fi
-	$(BIN)/uv pip install -q -p .venv-newest/bin/python --compile-bytecode -c constraints.txt -e '.[dev]'
+	$(BIN)/uv pip install -q -p .venv-newest/bin/python -c constraints.txt -e '.[dev]'
 	touch $@
 
 .venv-bench/ready: .venv/ready benchmarks/peers.txt
