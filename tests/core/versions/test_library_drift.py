@@ -307,3 +307,17 @@ def test_a_lock_names_libraries_and_nothing_else_to_an_installer(project, shop, 
     project.write("skillpin.lock", project.read("skillpin.lock").replace('"acme-numbers"\n', json.dumps(line) + "\n"))
     with pytest.raises(skillpin.CheckError, match="the lock is damaged: libraries"):
         skillpin.Project(project.root)
+
+
+@pytest.mark.parametrize("policy", ["warn", "refuse"])
+def test_upgrade_with_a_replay_does_not_accept_a_library_that_changes_a_result(project, site, shop, policy):
+    project.write("skillpin.yaml", f"effects: {{shop: none}}\nlibraries: {policy}")
+    project.run(shop)
+    move(site)
+    data = call(project, "upgrade", replay="7d").data
+    [case] = data["replays"][0]["cases"]
+    assert case["differences"] == [{"path": "version", "old": "1.0", "new": "2.0", "change": "changed"}]
+    assert "acme-numbers 1.0 -> 2.0" in case["reason"]
+    assert (data["held_by_replay"], locked(project)) == (["shop/number@1.0.0"], {"acme-numbers": "1.0"})
+    call(project, "upgrade", replay="7d", ignore=["version"])
+    assert locked(project) == {"acme-numbers": "2.0"}
