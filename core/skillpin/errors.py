@@ -59,7 +59,10 @@ class SkillError(SkillpinError):
         data: Any JSON that helps, such as a partial result.
         retry: False if another attempt would be of no use.
         wait: The least seconds before another attempt.
+        raised: What the skill itself raised, once an attempt in this process has failed with this error.
     """
+
+    raised: BaseException | None = None
 
     def __init__(
         self, message: str, code: str = "failed", data: Any = None, retry: bool = True, wait: float = 0

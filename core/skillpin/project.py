@@ -17,6 +17,7 @@ from skillpin.engines import worker
 from skillpin.engines.client import EngineClient
 from skillpin.engines.messages import AttemptRequest
 from skillpin.errors import CheckError, SkillpinError
+from skillpin.execution.causes import collecting_causes
 from skillpin.execution.runner import NewRun, Runner
 from skillpin.execution.trials import Mocks
 from skillpin.faults import Fault, has_errors, in_order
@@ -34,7 +35,7 @@ from skillpin.packs.pack import Pack, Skill
 from skillpin.packs.store import Store
 from skillpin.plugins import Plugins
 from skillpin.queries import MAX_COPIED, RunQueries, start_of
-from skillpin.records import Event, Run, RunError
+from skillpin.records import Event, Run
 from skillpin.reload.reloader import Reloader
 from skillpin.resuming import Resumer
 from skillpin.versions import diffing, locking, syncing, upgrading
@@ -160,23 +161,25 @@ class Project(RunQueries):
         run_id = None if id is None else str(id)
         if run_id and self._client:
             await self._client.refresh(run_id)
-        with self._leased() as lease:
+        with self._leased() as lease, collecting_causes() as causes:
             known = await retry(self._runner.journal.reader.stored, run_id) if run_id else None
             if not known:
                 new = await self._runner.prepare(self._checked(lease, flow), inputs or {}, run_id, caller)
                 if not cache:
                     new.state["cache"] = "off"
-                return _raise_if_failed(await self._start(new, detach=detach))
+                return causes.raise_if_failed(await self._start(new, detach=detach))
             if only_new:
                 raise CheckError(Fault("id-taken", f"there is already a run {run_id}", "Give another id."))
             if not isinstance(flow, Flow):
                 flow = lease.workspace.flow(flow, load=False)
-            return _raise_if_failed(await self._resumer(lease).run_again(known, flow, inputs or {}, detach=detach))
+            return causes.raise_if_failed(
+                await self._resumer(lease).run_again(known, flow, inputs or {}, detach=detach)
+            )
 
     async def resume(self, run_id: str, *, latest: bool = False) -> Run:
         """Continue a paused, interrupted or failed run: on its original code or, with `latest`, on today's."""
-        with self._leased() as lease:
-            return _raise_if_failed(await self._resumer(lease).resume(run_id, latest=latest))
+        with self._leased() as lease, collecting_causes() as causes:
+            return causes.raise_if_failed(await self._resumer(lease).resume(run_id, latest=latest))
 
     async def rerun(
         self,
@@ -209,13 +212,13 @@ class Project(RunQueries):
         await self.settled()
         if self._client:
             await self._client.refresh(run_id)
-        with self._leased() as lease:
+        with self._leased() as lease, collecting_causes() as causes:
             new = await prepare_rerun(
                 lease.workspace, self._runner, run_id, inputs or {}, from_step=from_step, latest=latest, caller=caller
             )
             if not cache:
                 new.state["cache"] = "off"
-            return _raise_if_failed(await self._start(new, detach=False))
+            return causes.raise_if_failed(await self._start(new, detach=False))
 
     def flow_of(self, run_id: str, *, latest: bool = False) -> Flow:
         """Return the flow that `rerun` would run: a run's original one, or today's. Raises `CheckError`."""
@@ -227,8 +230,8 @@ class Project(RunQueries):
 
     async def answer(self, run_id: str, value: Any, *, question: str | None = None, by: str | None = None) -> Run:
         """Answer a run's question, and continue the run. `question` is its id, needed only if several are open."""
-        with self._leased() as lease:
-            return _raise_if_failed(await self._resumer(lease).answer(run_id, value, question=question, by=by))
+        with self._leased() as lease, collecting_causes() as causes:
+            return causes.raise_if_failed(await self._resumer(lease).answer(run_id, value, question=question, by=by))
 
     async def cancel(self, run_id: str) -> Run:
         """End a run for good, whichever process has it. Its `always` steps run."""
@@ -243,17 +246,19 @@ class Project(RunQueries):
         mock: Mapping[str, Any] | None = None,
         answers: Any = None,
         allow_writes: bool = True,
+        check: bool = False,
     ) -> Run:
-        """Run a flow for a test: nothing is recorded, and a failed run is returned.
+        """Run a flow for a test: nothing is recorded. A failed run is returned or, with `check`, raised as `RunError`.
 
         `mock` and `answers` are as in a skill's `examples`. Without `allow_writes`, a step that may write and has no
         mock is not run, and fails as `unmocked-write`.
         """
         await self.settled(flow)
-        with self._leased() as lease:
+        with self._leased() as lease, collecting_causes() as causes:
             checked = self._checked(lease, flow)
             mocks = Mocks(checked, mock or {}, allow_writes=allow_writes)
-            return await self._runner.trial(checked, inputs or {}, mocks, answers)
+            run = await self._runner.trial(checked, inputs or {}, mocks, answers)
+            return causes.raise_if_failed(run) if check else run
 
     async def attempt(self, request: dict[str, Any], report: worker.SendToDriver) -> dict[str, Any]:
         """Make the attempt that a `WorkflowDriver` asks for, and return the reply. It is for an engine's worker.
@@ -599,9 +604,3 @@ class Project(RunQueries):
         """Return the digests of the snapshots that the store must keep."""
         resumable = retry_blocking(self._runner.journal.reader.needed_digests)
         return locking.locked_digests(self._workspace) | resumable | self._engine_digests
-
-
-def _raise_if_failed(run: Run) -> Run:
-    if run.status in ("failed", "cancelled"):
-        raise RunError(run)
-    return run

@@ -199,7 +199,7 @@ class Run:
 
 
 class RunError(SkillpinError):
-    """A run failed or was cancelled.
+    """A run failed or was cancelled. If a skill in this process raised an exception, that is its `__cause__`.
 
     Attributes:
         run: That run. Its `error` says where and why.

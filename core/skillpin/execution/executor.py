@@ -21,6 +21,7 @@ from skillpin.packs.extensions import SkillCall
 from skillpin.packs.interrupts import is_from_signal
 from skillpin.packs.kinds import Attempt
 from skillpin.packs.surroundings import current_code, reopen_streams, running_code
+from skillpin.records import StepError
 from skillpin.values import from_json
 
 __tracebackhide__ = True
@@ -78,7 +79,7 @@ class LocalExecutor:
         try:
             return await call_through(bound.middleware, SkillCall(bound.skill, from_json(inputs), context), call_skill)
         except (Exception, SystemExit) as error:
-            raise SkillError.from_exception(error) from None
+            raise _failure_of(error)  # noqa: B904
 
     async def _call_skill(self, bound: BoundSkill, inputs: bytes, context: Attempt, step: str) -> Any:
         """Call the implementation, and keep what it does to the process from reaching other runs."""
@@ -112,7 +113,7 @@ class LocalExecutor:
             call.withdraw_cancel()
             if _is_for_the_run(error, job):
                 raise
-            raise SkillError.from_exception(call.exit or error) from None
+            raise _failure_of(call.exit or error)  # noqa: B904
         finally:
             running_code.discard(call)
             if call.outer_folder and call.loop:
@@ -137,6 +138,14 @@ class LocalExecutor:
     def close(self) -> None:
         """End the idle threads."""
         self._threads.close()
+
+
+def _failure_of(error: BaseException) -> SkillError:
+    """Return the error that fails an attempt. Raise it without `from`, which would replace a skill's own cause."""
+    failure = SkillError.from_exception(error)
+    if not failure.raised and not isinstance(failure, StepError):  # That is the failure of a skill which it called.
+        failure.raised = error
+    return failure
 
 
 def _is_for_the_run(error: BaseException, job: Job | None) -> bool:

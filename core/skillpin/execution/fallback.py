@@ -30,7 +30,9 @@ class FallbackExecution:
             result = validate_outputs(self._planned.call.bound, outputs, secrets)
         except (SkillError, ExpressionError, AbsentError) as second:
             why = str(second) or "it uses the outputs of a step that was skipped or failed"
-            raise StepError({**error, "message": f"{error['message']} (the fallback failed too: {why})"}) from None
+            both = StepError({**error, "message": f"{error['message']} (the fallback failed too: {why})"})
+            both.raised = failure.raised
+            raise both from None
         record.status = "degraded"
         record.warn("fallback", f"used {source}, because of [{error['code']}] {error['message']}")
         return result

@@ -8,6 +8,7 @@ from typing import Any
 from skillpin.context import Paused
 from skillpin.errors import SkillError
 from skillpin.execution.attempts import StepExecution
+from skillpin.execution.causes import note_cause
 from skillpin.execution.context_backend import frame_below
 from skillpin.execution.ports import Frame, Ports
 from skillpin.execution.questions import approval
@@ -105,6 +106,7 @@ class StepRunner:
         elif problem:
             error = problem if isinstance(problem, SkillError) else SkillError(str(problem), "expression")
             record.status = "failed"
+            note_cause(record.path, error)
             record.error = error_record(error, record.path, self.ports.secrets)
             record.set_state(epoch=frame.parent_attempt)
         elif record.status != "degraded":

@@ -33,6 +33,7 @@ def run(
     ] = None,
     locked: Annotated[bool, typer.Option("--locked", help="Run only what skillpin.lock names, or refuse.")] = False,
     detach: Annotated[bool, typer.Option("--detach", help="Hand the run to the engine, and print its id.")] = False,
+    debug: Annotated[bool, typer.Option("--pdb", help="If a skill fails the run, open pdb where it raised.")] = False,
     no_cache: NoCache = False,
     log_format: LogOption = LogFormat.TEXT,
     as_json: JsonOption = False,
@@ -52,6 +53,8 @@ def run(
         caller = tracing.from_environment()
         running = project.run(flow, inputs, id=run_id, caller=caller, detach=detach, cache=not no_cache)
         outcome = foreground.run(project, running)
+        if debug and outcome.run and outcome.run.status == "failed":
+            _debug(terminal, outcome, foreground.cause, faults)  # While the project is open, and the skill loaded.
     if detach and outcome.run and outcome.run.status == "running":
         terminal.result(outcome.run.id)
         terminal.finish(outcome.to_json(), faults)
@@ -149,6 +152,18 @@ def cancel(context: typer.Context, run_id: RunId, as_json: JsonOption = False) -
         terminal.finish(outcome.to_json(), exit_code=outcome.exit_code)
     is_cancelled = outcome.run and outcome.run.status == "cancelled"
     terminal.finish(outcome.to_json(), exit_code=0 if is_cancelled else 1)
+
+
+def _debug(
+    terminal: Terminal, outcome: Outcome, cause: BaseException | None, faults: Iterable[skillpin.Fault]
+) -> NoReturn:
+    """Show why a run has failed, open the debugger there, and then end the command."""
+    from skillpin_plugins.sdk.debugging import post_mortem
+
+    show_outcome(terminal, outcome)
+    if not post_mortem(cause):
+        terminal.message("There is no frame to debug: no Python skill in this process raised that error.")
+    terminal.finish(outcome.to_json(), faults, exit_code=outcome.exit_code)
 
 
 def _find_run(project: skillpin.Project, run_id: str | None) -> skillpin.Run | None:

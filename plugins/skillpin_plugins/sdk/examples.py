@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypedDict
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from skillpin_plugins.sdk.recordings import Recorder
 
 Status = Literal["passed", "failed", "refused"]
+OnFailure = Callable[["skillpin.RunError"], object]
 
 _STATUSES: tuple[Status, ...] = ("passed", "failed", "refused")
 _MAX_VALUE_LENGTH = 500
@@ -46,7 +47,9 @@ class Case:
             return skill.pack.source.folder / skill.file
         return Path(self.flow.path or "")
 
-    async def run(self, project: skillpin.Project, recorder: Recorder) -> list[str]:
+    async def run(
+        self, project: skillpin.Project, recorder: Recorder, *, on_failure: OnFailure | None = None
+    ) -> list[str]:
         """Run the example, and return its problems: none if it passes. `recorder` is one of the project's plugins.
 
         Raises:
@@ -55,7 +58,7 @@ class Case:
         example = self.example
         flow = project.flow(self.flow.path or self.flow.name)
         with recorder.tape_for(self.file, example) as tape:
-            _, problems = await try_example(project, flow, example)
+            _, problems = await try_example(project, flow, example, on_failure=on_failure)
         if not tape:
             return problems
         if recorder.is_recording:
@@ -90,17 +93,28 @@ class ExampleLike(Protocol):
 
 
 async def try_example(
-    project: skillpin.Project, flow: skillpin.Flow, example: ExampleLike, *, allow_writes: bool = True
+    project: skillpin.Project,
+    flow: skillpin.Flow,
+    example: ExampleLike,
+    *,
+    allow_writes: bool = True,
+    on_failure: OnFailure | None = None,
 ) -> tuple[skillpin.Run | None, list[str]]:
     """Run an example, and return the run with its problems. There is no run if its inputs were refused, as expected.
+
+    `on_failure` is given the error of a run that fails.
 
     Raises:
         CheckError: It cannot start.
     """
     try:
         run = await project.trial(
-            flow, example.inputs, mock=example.mock, answers=example.answers, allow_writes=allow_writes
+            flow, example.inputs, mock=example.mock, answers=example.answers, allow_writes=allow_writes, check=True
         )
+    except skillpin.RunError as error:
+        run = error.run
+        if on_failure:
+            on_failure(error)
     except skillpin.CheckError as error:
         if example.error == "bad-input" and all(fault.code.endswith("-input") for fault in error.faults):
             return None, []

@@ -15,6 +15,7 @@ from types import FrameType
 from typing import TYPE_CHECKING, Any, cast
 
 import skillpin
+from skillpin_plugins.sdk.debugging import on_debugger
 from skillpin_plugins.sdk.inputs import read_answer
 from skillpin_plugins.sdk.logs import LogFormat, LogHandler
 from skillpin_plugins.sdk.outcomes import Outcome, format_question, format_status
@@ -56,6 +57,9 @@ class Foreground:
     """Stays with one run until it ends, pauses or is stopped.
 
     Open the project with `plugins`, and then call `run`.
+
+    Attributes:
+        cause: The exception of the skill that has failed the run, if there is one in this process.
     """
 
     def __init__(self, terminal: Terminal, log_format: LogFormat) -> None:
@@ -67,9 +71,11 @@ class Foreground:
         self._progress = Progress(enabled=is_watched)
         self._asks_questions = is_watched and sys.stdin.isatty()
 
+        self.cause: BaseException | None = None
         self.plugins: list[object] = []
         if is_watched:
             self.plugins.append(self._progress)
+            on_debugger(self._progress.hide)  # The table would be drawn over the debugger's prompt.
         if self._asks_questions:
             self.plugins.append(self)
         if log_format is LogFormat.JSON:
@@ -98,13 +104,13 @@ class Foreground:
             try:
                 if self._asks_questions:
                     return await self._run_with_questions(project, coroutine)
-                return await _run_even_if_failed(coroutine)
+                return await self._run_even_if_failed(coroutine)
             except asyncio.CancelledError as cancellation:
                 return getattr(cancellation, "run", None)
 
     async def _run_with_questions(self, project: skillpin.Project, coroutine: RunCoroutine) -> skillpin.Run:
         """Ask each question as soon as it comes, while the run's other steps continue."""
-        running = asyncio.create_task(_run_even_if_failed(coroutine))
+        running = asyncio.create_task(self._run_even_if_failed(coroutine))
         asked: set[str] = set()
         try:
             while True:
@@ -124,12 +130,38 @@ class Foreground:
                 asked.add(question["id"])
                 value = await self._prompt(question)
                 answering = project.answer(run_id, value, question=question["id"])
-                running = asyncio.create_task(_run_after_answer(running, answering))
+                running = asyncio.create_task(self._run_after_answer(running, answering))
         except EOFError:  # Ctrl-D leaves the question for later.
             return await running
         except asyncio.CancelledError:
             running.cancel()
             return await running
+
+    async def _run_even_if_failed(self, coroutine: RunCoroutine) -> skillpin.Run:
+        """Return the run, also if it has failed or was cancelled."""
+        try:
+            return await coroutine
+        except skillpin.RunError as error:
+            self.cause = error.__cause__
+            return error.run
+
+    async def _run_after_answer(self, running: asyncio.Task[skillpin.Run], answering: RunCoroutine) -> skillpin.Run:
+        """Give an answer, and return the run when it next ends or pauses.
+
+        `answering` resumes a paused run. Otherwise it only delivers the answer, and `running` keeps the run.
+        """
+        try:
+            run = await self._run_even_if_failed(answering)
+        except skillpin.CheckError as error:
+            if error.faults[0].code != "unknown-question":
+                raise
+            # The question was answered elsewhere, or the run has ended.
+            run = await running
+            if run.status == "paused":
+                raise
+        if run.status == "running":
+            return await running
+        return run
 
     async def _prompt(self, question: Question) -> Any:
         """Ask until the answer fits the question's schema. Raises `EOFError` at the end of stdin."""
@@ -206,30 +238,3 @@ def enter_run_folder(run: skillpin.Run) -> None:
         message = f"cannot go back to the folder where run {run.id} was started: {error.strerror}"
         fault = skillpin.Fault("missing-folder", message, "Restore it, or link to it.", run.folder)
         raise skillpin.CheckError(fault) from None
-
-
-async def _run_even_if_failed(coroutine: RunCoroutine) -> skillpin.Run:
-    """Return the run, also if it has failed or was cancelled."""
-    try:
-        return await coroutine
-    except skillpin.RunError as error:
-        return error.run
-
-
-async def _run_after_answer(running: asyncio.Task[skillpin.Run], answering: RunCoroutine) -> skillpin.Run:
-    """Give an answer, and return the run when it next ends or pauses.
-
-    If the run has paused, `answering` resumes it. Otherwise it only delivers the answer, and `running` keeps the run.
-    """
-    try:
-        run = await _run_even_if_failed(answering)
-    except skillpin.CheckError as error:
-        if error.faults[0].code != "unknown-question":
-            raise
-        # The question was answered elsewhere, or the run has ended.
-        run = await running
-        if run.status == "paused":
-            raise
-    if run.status == "running":
-        return await running
-    return run

@@ -97,6 +97,11 @@ class Progress:
         yield
         self._start()
 
+    def hide(self) -> None:
+        """Take the table off the screen for good."""
+        self._enabled = False
+        self._stop()
+
     def _start(self) -> None:
         if not self._enabled:
             return

@@ -38,6 +38,19 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
     return None
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_exception_interact(node: pytest.Item | pytest.Collector, call: pytest.CallInfo[Any]) -> None:
+    """Make `--pdb` stop in the frame of the skill that raised, when a test has failed because a run did."""
+    if not call.excinfo or not node.config.getoption("usepdb", default=False):
+        return
+    from skillpin_plugins.sdk.debugging import skill_frames
+
+    error = node.failure if isinstance(node, _Example) else call.excinfo.value
+    cause = error.__cause__ if isinstance(error, skillpin.RunError) else None
+    if cause and (frames := skill_frames(cause)):
+        call.excinfo = pytest.ExceptionInfo.from_exception(cause.with_traceback(frames))
+
+
 @pytest.fixture
 def skillpin_run(request: pytest.FixtureRequest) -> Callable[..., skillpin.Run]:
     """Return a function that runs a flow or a pin without a record: `skillpin_run(target, inputs, mock=...)`.
@@ -53,14 +66,13 @@ def skillpin_run(request: pytest.FixtureRequest) -> Callable[..., skillpin.Run]:
 
     def run(target: str | Path, inputs: Mapping[str, Any] | None = None, **options: Any) -> skillpin.Run:
         __tracebackhide__ = True
-        trial = asyncio.run(project.trial(target, inputs, **options))
-        if not trial.error:
-            return trial
-        error = skillpin.RunError(trial)
-        data = trial.error["data"]
-        if isinstance(data, dict) and "traceback" in data:
-            error.add_note(str(data["traceback"]))
-        raise error
+        try:
+            return asyncio.run(project.trial(target, inputs, check=True, **options))
+        except skillpin.RunError as error:
+            data = error.run.error["data"] if error.run.error else None
+            if isinstance(data, dict) and "traceback" in data:  # An isolated skill's frames are only there.
+                error.add_note(str(data["traceback"]))
+            raise
 
     return run
 
@@ -89,7 +101,9 @@ class _Examples(pytest.File):
 
 
 class _Example(pytest.Item):
-    """One example as a test."""
+    """One example as a test. `failure` is the error of its run, if that has failed and the test with it."""
+
+    failure: skillpin.RunError | None = None
 
     def __init__(self, *, case: Case, project: skillpin.Project, **options: Any) -> None:
         super().__init__(**options)
@@ -98,11 +112,14 @@ class _Example(pytest.Item):
 
     def runtest(self) -> None:
         """Run the example, and fail with its problems."""
+        failures: list[skillpin.RunError] = []
+        recorder = self.config.stash[_RECORDERS][self._project]
         try:
-            problems = asyncio.run(self._case.run(self._project, self.config.stash[_RECORDERS][self._project]))
+            problems = asyncio.run(self._case.run(self._project, recorder, on_failure=failures.append))
         except skillpin.CheckError as error:
             problems = [str(error)]
         if problems:
+            self.failure = next(iter(failures), None)
             pytest.fail("\n".join(problems), pytrace=False)
 
     def reportinfo(self) -> tuple[Path, int, str]:
