@@ -29,6 +29,7 @@ async def compare(root: Path, kind: str, mode: str, rounds: int, alone: bool) ->
     write_project(root, "chain", 1, kind, "normal")
     sides = {"ours": ["-m", "skillpin", "serve"], "peer": ["-c", PEER.format("async " if kind == "async" else "")]}
     times = defaultdict(list)
+    calls = 10 if alone else CALLS
     async with AsyncExitStack() as stack:
         clients = {}
         for side in ["ours"] if alone else sides:
@@ -37,9 +38,9 @@ async def compare(root: Path, kind: str, mode: str, rounds: int, alone: bool) ->
         for _ in range(rounds + 1):  # The first warms up.
             for side, client in clients.items():
                 started = time.perf_counter()
-                for x in range(CALLS):
+                for x in range(calls):
                     assert (await client.call_tool("bench__inc", {"x": x})).structured_content == {"x": x + 1}
-                times[side].append((time.perf_counter() - started) / CALLS)
+                times[side].append((time.perf_counter() - started) / calls)
     ours, peer = times["ours"][1:], times["ours" if alone else "peer"][1:]
     return f"{ratio(peer, ours, least=1)}, {ms(ours)}"
 

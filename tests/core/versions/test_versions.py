@@ -54,23 +54,27 @@ def test_without_a_lock_an_upgrade_is_refused_with_the_way_back(project, env):
     assert "pip install 'acme-text<2.0.0'" in fault["hint"]
 
 
-@pytest.mark.parametrize("installer", ["pip", "uv", "flag"])
-def test_old_new_and_both_run_here_and_on_an_empty_checkout(project, env, upgraded, tmp_path, installer):
+def test_old_new_and_both_run_here_and_on_an_empty_checkout(project, env, upgraded, tmp_path):
     flows = ["flows/old.yaml", flow(project, "new", "2.0.0"), flow(project, "both", "1.0.0", "2.0.0")]
     expected = [["1.0.0"], ["2.0.0"], ["1.0.0", "2.0.0"]]
     assert [result(project, each) for each in flows] == expected
     assert result(project, flows[1], "--locked") == ["not-locked"]
     project("lock")
 
-    second = checkout(project, tmp_path)
-    assert result(second, flows[0], "--locked") == ["not-synced"]
-    settings = {"pip": {"PIP_FIND_LINKS": str(env.wheels)}, "uv": {"UV_FIND_LINKS": str(env.wheels)}}.get(installer, {})
-    synced = second("sync", *(["--find-links", env.wheels] if installer == "flag" else []), env={**OFFLINE, **settings})
-    assert (synced.code, synced.out) == (0, "text  1.0.0  from the index\ntext  2.0.0  from the index\n")
-    assert [result(second, each, "--locked") for each in flows] == expected
-    assert not list(tmp_path.glob("second-env/**/acme_text"))
-    second("lock")
-    assert second.read("skillpin.lock") == project.read("skillpin.lock")
+    ways_to_the_wheels = {
+        "pip": ([], {"PIP_FIND_LINKS": str(env.wheels)}),
+        "uv": ([], {"UV_FIND_LINKS": str(env.wheels)}),
+        "flag": (["--find-links", env.wheels], {}),
+    }
+    for way, (flags, settings) in ways_to_the_wheels.items():
+        second = checkout(project, tmp_path / way)
+        assert result(second, flows[0], "--locked") == ["not-synced"]
+        synced = second("sync", *flags, env={**OFFLINE, **settings})
+        assert (synced.code, synced.out) == (0, "text  1.0.0  from the index\ntext  2.0.0  from the index\n"), way
+        assert [result(second, each, "--locked") for each in flows] == expected
+        assert not list((tmp_path / way).glob("second-env/**/acme_text"))
+        second("lock")
+        assert second.read("skillpin.lock") == project.read("skillpin.lock")
 
 
 def test_the_lock_is_sorted_and_says_nothing_of_this_machine(project, env, upgraded, tmp_path):

@@ -16,15 +16,16 @@ from kit import CHECKOUT, ENVIRONMENT, Folder, finish, wait_for
 OFFLINE = {"PIP_NO_INDEX": "1", "PIP_NO_BUILD_ISOLATION": "0"}
 
 
-@pytest.mark.parametrize("how", [[], ["-e"]])
-def test_a_new_pack_checks_tests_and_installs_as_it_is(project, env, tmp_path, how):
+def test_a_new_pack_checks_tests_and_installs_as_it_is(project, env, tmp_path):
     for command in (["pack", "my-tools"], ["skill", "class"], ["flow", "2026"]):
         assert project("new", *command).code == 0
     assert project("check", "--wheel", "skill_packs/my-tools", "flows", "--json", env=OFFLINE).json["faults"] == []
     assert project("test").out == "3 passed, 0 failed\n"
     assert project("test", cwd=project.root / "skill_packs/my-tools").out == "2 passed, 0 failed\n"
-    env.install(*how, project.root / "skill_packs/my-tools")
-    assert Folder(tmp_path / "user", env.python)("run", "my-tools/hello@0.1.0", "-i", "name=Ada").out == "Hello, Ada!\n"
+    for name, flags in (("user", []), ("editor", ["-e"])):
+        env.install(*flags, project.root / "skill_packs/my-tools")
+        user = Folder(tmp_path / name, env.python)
+        assert user("run", "my-tools/hello@0.1.0", "-i", "name=Ada").out == "Hello, Ada!\n"
     assert [
         project("new", *each, "--json").codes for each in (["pack", "my-tools"], ["flow", "2026"], ["skill", "A b"])
     ] == [["exists"], ["exists"], ["bad-name"]]
