@@ -90,7 +90,9 @@ class SkillError(SkillpinError):
         with suppress(Exception):  # Its `__str__` is a skill's code too.
             message = f"{name}: {error}" if str(error) else name
         trace = "".join(traceback.format_exception(type(error), error, frames))
-        return cls(message, code="exception", data={"type": name, "traceback": trace})
+        described = cls(message, code="exception", data={"type": name, "traceback": trace})
+        described.raised = error
+        return described
 
 
 def _is_hidden(module: dict[str, Any]) -> bool:

@@ -34,9 +34,9 @@ def with_codes(call: Callable[..., Any], codes: Codes) -> Callable[..., Any]:
     classes = tuple(codes)
 
     def coded(error: Exception) -> SkillError:
-        code = next((codes[cls] for cls in type(error).__mro__ if cls in codes), "exception")
         described = SkillError.from_exception(error)
-        return SkillError(described.message, code, described.data)
+        described.code = next((codes[cls] for cls in type(error).__mro__ if cls in codes), "exception")
+        return described
 
     async def finish(result: Awaitable[Any]) -> Any:
         try:

@@ -62,6 +62,12 @@ def test_a_skill_error_is_the_cause_with_its_own_and_a_failed_check_has_none(pro
     assert cause_of(project, "demo/checked") is None
 
 
+def test_an_exception_that_is_given_a_code_is_still_the_cause(project):
+    code = "import skillpin\n@skillpin.skill(errors={KeyError: 'NO_KEY'})\ndef it() -> int: raise KeyError(1)"
+    project.write("skill_packs/one.py", code)
+    assert repr(cause_of(project, "one/it")) == "KeyError(1)"
+
+
 def test_run_with_pdb_stops_in_the_skills_frame(project):
     add_raising(project)
     done = project("run", "demo/it", "--pdb", stdin="p clue\nup\np n + 100\nup\nc\n")
