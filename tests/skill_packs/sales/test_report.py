@@ -97,6 +97,14 @@ def test_the_second_pass_finds_a_wrong_figure(report, wrong, cause):
     assert (verdict["ok"], verdict["message"].partition(". If")[0]) == (False, cause)
 
 
+def test_its_committed_contracts_are_those_of_its_functions(project):
+    shutil.copytree(PACK, project.root / "skill_packs/sales")
+    assert project.faults() == []
+    shapes = "skill_packs/sales/src/skillpin_sales/shapes.py"
+    project.write(shapes, project.read(shapes).replace("reason: str", "why: str"))
+    assert [code for code, _ in project.faults()] == ["stale-contract"]
+
+
 def test_a_report_that_misreads_amounts_fails_its_contract(project):
     shutil.copytree(PACK, project.root / "skill_packs/sales")
     code = "skill_packs/sales/src/skillpin_sales/amounts.py"

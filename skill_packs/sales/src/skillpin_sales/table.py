@@ -10,6 +10,7 @@ from typing import NamedTuple
 from skillpin import SkillError
 
 from .header import TOP_LINES, find_header
+from .shapes import Columns
 from .text import find_encoding
 
 _TOTALS = r"totals?|sum|summe|gesamt(?:summe)?|合计|总计"
@@ -37,10 +38,11 @@ class Row(NamedTuple):
 
 
 class Table:
-    def __init__(self, path: str, encoding: str | None, columns: dict[str, str] | None) -> None:
+    def __init__(self, path: str, encoding: str | None, columns: Columns | None) -> None:
         self.path = path
         self.encoding = find_encoding(path, encoding)
-        self.header = find_header(path, list(islice(self._lines(), TOP_LINES)), columns or {})
+        headers = {column: str(header) for column, header in (columns or {}).items()}
+        self.header = find_header(path, list(islice(self._lines(), TOP_LINES)), headers)
 
     def rows(self) -> Iterator[Row]:
         """All below the header, but for empty ones and the header again."""

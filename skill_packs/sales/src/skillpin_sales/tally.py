@@ -3,19 +3,13 @@
 from collections import defaultdict
 from datetime import date, timedelta
 from decimal import ROUND_HALF_UP, Decimal
-from typing import TypedDict
 
 from .amounts import MARKS, read_amount
 from .conventions import Convention
 from .currencies import Currency
 from .dates import ORDERS, read_date
+from .shapes import Rejected
 from .table import GRAND_TOTAL, Row, Table, region_key
-
-
-class Rejected(TypedDict):
-    line: int
-    reason: str
-    text: str
 
 
 def cents(amount: Decimal) -> Decimal:

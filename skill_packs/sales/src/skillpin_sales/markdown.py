@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from decimal import Decimal
 
-from ..tally import Tally, cents
-from ..text import WESTERN
+from .tally import Tally, cents
+from .text import WESTERN
 
 _BAR = 20
 _MOST_REJECTED = 20

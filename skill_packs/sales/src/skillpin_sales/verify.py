@@ -6,9 +6,12 @@ integers, so that a row lost, counted twice or misread shows here.
 
 import re
 from collections import Counter
-from typing import Literal, TypedDict
+from typing import Literal
 
-from ..table import Table, region_key
+from skillpin import skill
+
+from .shapes import Columns, Verdict
+from .table import Table, region_key
 
 _PLACES = 30
 _NUMBER = re.compile(r"[.,]?\d(?:.*\d)?")
@@ -16,11 +19,16 @@ _NUMBER = re.compile(r"[.,]?\d(?:.*\d)?")
 _EITHER = re.compile(r"(?!0)\d{1,3}[.,]\d{3}")
 
 
-class Verdict(TypedDict):
-    ok: bool
-    message: str
-
-
+@skill(
+    "1.0.0",
+    effects="reads",
+    examples=[
+        {
+            "with": {"path": "no such file.csv", "rows": 0, "rejected": [], "total": 0, "by_region": {}},
+            "error": "NOT_FOUND",
+        }
+    ],
+)
 def verify(
     path: str,
     rows: int,
@@ -29,8 +37,13 @@ def verify(
     by_region: dict[str, float],
     decimal: Literal["point", "comma"] | None = None,
     encoding: str | None = None,
-    columns: dict[str, str] | None = None,
+    columns: Columns | None = None,
 ) -> Verdict:
+    """Add up a CSV of sales again, by other means than the report's, and say whether its figures hold.
+
+    Args:
+        rejected: The lines of the rows that the figures leave out.
+    """
     skipped, counted = set(rejected), 0
     sums: dict[str, Counter[str]] = {".": Counter(), ",": Counter()}
     for row in Table(path, encoding, columns).rows():
