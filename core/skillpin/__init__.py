@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from skillpin.packs.extensions import CallNext, Key, Middleware, SkillCall
     from skillpin.packs.kinds import Attempt, Implementation, Kind
     from skillpin.packs.pack import Pack, Skill
+    from skillpin.packs.provided import Needs, Provided
     from skillpin.packs.source import PackSource
     from skillpin.pins import Pin
     from skillpin.plugins import Plugins
@@ -73,6 +74,8 @@ _HOMES = {
     "Attempt": "packs.kinds",
     "Pack": "packs.pack",
     "PackSource": "packs.source",
+    "Provided": "packs.provided",
+    "Needs": "packs.provided",
     "Skill": "packs.pack",
     "Pin": "pins",
     "Example": "packs.controls",
@@ -119,11 +122,13 @@ __all__ = [
     "Kind",
     "Middleware",
     "Misfit",
+    "Needs",
     "Pack",
     "PackSource",
     "Pin",
     "Plugins",
     "Project",
+    "Provided",
     "Report",
     "Run",
     "RunError",

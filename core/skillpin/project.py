@@ -6,6 +6,7 @@ import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal, Self, cast
@@ -43,6 +44,7 @@ from skillpin.versions.report import Report
 from skillpin.workspace import checking
 from skillpin.workspace.extensions import load_environments
 from skillpin.workspace.leases import Lease, Leases
+from skillpin.workspace.providing import read_provisions, refuse_lending_to_engine, require_lent_packs
 from skillpin.workspace.settings import Settings, find_root, read_settings
 from skillpin.workspace.workspace import StrPath, Workspace
 
@@ -62,6 +64,9 @@ class Project(RunQueries):
         mask_all_logs: Mask secrets in every log record of the process, until it ends. By default they are masked only
             in what skills and skillpin log.
         disable_plugins: The names of installed plugins that are not to be loaded.
+        config: The values that packs need, by pack. Each outranks the same one under `config:` in skillpin.yaml.
+        resources: Objects that stand in for the resources of packs, by names such as `billing/database`. They are
+            never closed.
 
     Attributes:
         root: The project's root, as an absolute path.
@@ -82,6 +87,8 @@ class Project(RunQueries):
         home: StrPath | None = None,
         mask_all_logs: bool = False,
         disable_plugins: Iterable[str] = (),
+        config: Mapping[str, Any] | None = None,
+        resources: Mapping[str, object] | None = None,
     ) -> None:
         self.root = Path(path).resolve()
         if not self.root.is_dir():
@@ -91,6 +98,8 @@ class Project(RunQueries):
         recover(self._state_folder)
         self.plugins = Plugins(plugins, disable=disable_plugins)
         settings = read_settings(self.root, self.plugins.sections())
+        given_secrets: list[str] = []
+        provisions = read_provisions(self.root, config or {}, resources or {}, given_secrets.append)
 
         self.engine = find_engine(self.plugins, self.root, settings)
         journal = find_journal(self.plugins, self.root, self._state_folder, settings)
@@ -103,13 +112,19 @@ class Project(RunQueries):
         self._client = EngineClient(self.engine, self._runner) if self.engine else None
         self.topics = Topics(self._runner.journal.storage, self._runner.secrets)
 
+        provisions = replace(provisions, add_secret=self._runner.secrets.add)
         environment_host = EnvironmentHost(self.root, self._state_folder)
         store = Store(self._state_folder, partial(load_environments, self.plugins, environment_host))
-        workspace = Workspace.open(self.root, self.plugins, settings, store, self.topics, is_strict=locked)
+        workspace = Workspace.open(
+            self.root, self.plugins, settings, store, self.topics, is_strict=locked, provisions=provisions
+        )
         workspace.registry.reader.in_place = in_place
         pack_folders = [folder for pack in packs for folder in checking.contents_of(pack)[0]]
         if pack_folders:
             workspace = workspace.choosing(pack_folders)
+        require_lent_packs(workspace.registry)
+        for secret in given_secrets:
+            provisions.add_secret(secret)
         self._leases = Leases(workspace)
         self._engine_digests: set[str] = set()  # The snapshots of an engine's runs, which this journal may not know.
         self._apply_settings()
@@ -473,6 +488,7 @@ class Project(RunQueries):
                 self._sweep_superseded()
         self._runner.close()
         self._leases.close()
+        self._runner.secrets.close()  # Only now, since a resource may log as it closes.
         self._state_folder.close()
 
     def __enter__(self) -> Self:
@@ -528,6 +544,7 @@ class Project(RunQueries):
     async def _start(self, new: NewRun, *, detach: bool) -> Run:
         """Start a run on the engine, if there is one, and otherwise here."""
         if self._client:
+            refuse_lending_to_engine(new.flow.plan.bound)
             return await self._client.start(new, detach=detach)
         if detach:
             hint = "Set `engine` in skillpin.yaml, or leave out --detach."

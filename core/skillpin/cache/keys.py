@@ -40,6 +40,7 @@ def _code_of(bound: BoundSkill) -> Json:
         "files": sorted((file, skill.pack.files[file]) for file in files_of(skill)),
         "libraries": sorted(libraries_of(skill).items()),
         "settings": bound.settings_hash,
+        "lent": sorted(bound.lent),  # Nothing is ever kept under such a key.
     }
 
 

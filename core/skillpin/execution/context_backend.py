@@ -98,7 +98,7 @@ class ContextBackend:
         self._bound = bound
         self._record = record
         self._frame = frame
-        self._loop = asyncio.get_running_loop()
+        self.loop = asyncio.get_running_loop()
         self.is_paused = False
         self.is_over = False
 
@@ -169,7 +169,7 @@ class ContextBackend:
             lines.append({"at": line.created, "level": line.levelname.lower(), "message": text})
             del lines[:-_MAX_LOG_LINES]
             if is_first_this_second:
-                self._loop.call_soon_threadsafe(self._loop.call_later, 1, self._write_logs)
+                self.loop.call_soon_threadsafe(self.loop.call_later, 1, self._write_logs)
 
     def _write_logs(self) -> None:
         if not self.is_over:
@@ -376,9 +376,9 @@ class ContextBackend:
             work.close()
             raise SkillError("this attempt is over", "timeout")
         try:
-            if asyncio.get_running_loop() is self._loop:
+            if asyncio.get_running_loop() is self.loop:
                 return await work
-            return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self._loop))
+            return await asyncio.wrap_future(asyncio.run_coroutine_threadsafe(work, self.loop))
         except Paused:
             self.is_paused = True  # Even if the skill catches it.
             raise

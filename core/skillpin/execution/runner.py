@@ -134,7 +134,6 @@ class Runner:
         self.observers.close()
         self.executor.close()
         self.journal.close()
-        self.secrets.close()
 
     async def _choose_arms(self, flow: Flow, run_id: str) -> tuple[Flow, list[RunWarning]]:
         if self.refresh_failures and canaries.drawn_by(flow, run_id):

@@ -21,6 +21,7 @@ from skillpin.flows.plan import BoundSkill, Call, Plan, PlannedCheck, PlannedSte
 from skillpin.packs.controls import Check, Use
 from skillpin.packs.extensions import ALREADY_CHECKED, Extensions
 from skillpin.packs.pack import Pack, Skill
+from skillpin.packs.provided import Needs
 from skillpin.packs.reader import with_owner
 from skillpin.packs.registry import FaultFactory, Registry
 from skillpin.pins import Pin
@@ -124,11 +125,18 @@ class Compiler:
             elif self._load and not has_errors(skill.faults):
                 bound.implementation = skill.pack.implementation(skill)
                 self.faults += bound.implementation.warnings
+                if bound.implementation.needs:
+                    self._check_provided_names(skill.pack, bound.implementation.needs)
                 bound.middleware = self._extensions.middleware_for(skill, self.faults)
             typecheck.check_examples(skill.examples, bound, self.faults)
         except CheckError as error:
             self.faults += [with_owner(fault, skill.pack.source) for fault in error.faults]
         return bound
+
+    def _check_provided_names(self, pack: Pack, needs: Needs) -> None:
+        from skillpin.packs.unknown_names import unknown_names
+
+        self.faults += [fault for fault in unknown_names(self.registry, pack, needs) if fault not in self.faults]
 
     @contextmanager
     def _inside(self, enclosing: list[Skill]) -> Iterator[None]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -87,6 +87,18 @@ class BoundSkill:
         if outside:
             settings = [settings, shown_by(self.skill, outside)]
         return hashlib.sha256(json.dumps(settings, sort_keys=True).encode()).hexdigest()
+
+    @property
+    def lent(self) -> Collection[str]:
+        """The names of the resources that it gets from the host program."""
+        needs = self.implementation and self.implementation.needs
+        return needs.lent if needs else ()
+
+    @property
+    def missing_config(self) -> Sequence[Fault]:
+        """A fault for each config value that it needs, and that the project does not give."""
+        needs = self.implementation and self.implementation.needs
+        return needs.missing if needs else ()
 
     @property
     def keeps_work(self) -> bool:
@@ -209,8 +221,10 @@ class Plan:
 
     @cached_property
     def has_probes(self) -> bool:
-        """Whether any of its skills asks the outside world before a run."""
-        return any(bound.implementation and bound.implementation.probe for bound in self.bound)
+        """Whether any of its skills asks the outside world before a run, or lacks config."""
+        return any(
+            bound.missing_config or (bound.implementation and bound.implementation.probe) for bound in self.bound
+        )
 
     @cached_property
     def levels(self) -> int:

@@ -9,16 +9,18 @@ from skillpin.flows.plan import BoundSkill
 
 
 async def probe(skills: Iterable[BoundSkill]) -> list[Fault]:
-    """Run the probes of these skills side by side, and return their faults."""
+    """Run the probes of these skills side by side, and return their faults, with those of missing config."""
+    skills = list(skills)
     implementations = [bound.implementation for bound in skills if bound.implementation]
     probes = [implementation.probe() for implementation in implementations if implementation.probe]
-    return in_order(fault for faults in await asyncio.gather(*probes) for fault in faults)
+    found = [*await asyncio.gather(*probes), *(bound.missing_config for bound in skills)]
+    return in_order(fault for faults in found for fault in faults)
 
 
 def probe_now(skills: Iterable[BoundSkill]) -> list[Fault]:
     """Run `probe` and wait for it. It runs on another thread, since this one may be running an event loop."""
-    with_probes = [bound for bound in skills if bound.implementation and bound.implementation.probe]
-    if not with_probes:
-        return []
+    skills = list(skills)
+    if not any(bound.implementation and bound.implementation.probe for bound in skills):
+        return in_order(fault for bound in skills for fault in bound.missing_config)
     with ThreadPoolExecutor(1) as thread:
-        return thread.submit(asyncio.run, probe(with_probes)).result()
+        return thread.submit(asyncio.run, probe(skills)).result()

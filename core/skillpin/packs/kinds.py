@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import copy
 import inspect
 import logging
@@ -20,6 +21,8 @@ from skillpin.packs.effects import Effects
 
 if TYPE_CHECKING:
     from skillpin.packs.pack import Pack, Skill
+    from skillpin.packs.provided import Needs
+    from skillpin.pins import Pin
 
 __tracebackhide__ = True
 
@@ -28,6 +31,15 @@ Json = dict[str, Any]
 
 class AttemptBackend(Backend, Protocol):
     """Carries out what an `Attempt` is asked to do."""
+
+    is_over: bool
+
+    @property
+    def loop(self) -> asyncio.AbstractEventLoop:
+        """See `Attempt.loop`."""
+
+    def exclude_from_cache(self) -> None:
+        """See `Attempt.exclude_from_cache`."""
 
     def skills(self) -> dict[str, Skill]:
         """See `Attempt.skills`."""
@@ -103,6 +115,16 @@ class Attempt(Context):
         return self._backend.is_given_up()
 
     @property
+    def is_over(self) -> bool:
+        """Whether nobody waits for its result any more. A plain function runs on after a timeout or a cancel."""
+        return self._backend.is_over or self._backend.is_given_up()
+
+    @property
+    def loop(self) -> asyncio.AbstractEventLoop:
+        """The event loop of its run, for a plain function that must hand work to it."""
+        return self._backend.loop
+
+    @property
     def tokens_left(self) -> int | None:
         """What is left of the tightest `budget` over this attempt, or None if there is no budget."""
         return self._backend.tokens_left()
@@ -115,6 +137,10 @@ class Attempt(Context):
     def warn(self, code: str, message: str) -> None:
         """Put a warning on the step, and so on its run. May be called from any thread."""
         self._backend.warn(code, message)
+
+    def exclude_from_cache(self) -> None:
+        """Keep the result of this step, and of every step above it, out of the cache."""
+        self._backend.exclude_from_cache()
 
     async def record(self, role: str, inputs: Json, work: Callable[[], Awaitable[Json]]) -> Json:
         """Do `work` as a journaled step below this one, or recall its result for this `role` and these `inputs`.
@@ -148,6 +174,7 @@ class Implementation:
             that the next attempt continues from there, as an agent does.
         settings: JSON of what decides its result from outside the pack, such as its model or a service's address.
             When that changes, earlier results are not reused. Only its hash is recorded. Leave secrets out.
+        needs: What it takes of the config and the resources that its pack is provided.
     """
 
     call: Callable[[Json, Attempt], Any]
@@ -160,6 +187,7 @@ class Implementation:
     codes: Mapping[str, str] | None = None
     keeps_work: bool = field(default=False, kw_only=True)
     settings: Any = field(default=None, kw_only=True)
+    needs: Needs | None = field(default=None, kw_only=True)
 
     @cached_property
     def is_async(self) -> bool:
@@ -216,6 +244,15 @@ class Kind(ABC):
             with suppress(CheckError):
                 files[skill.find(skill.spec)] = True
         return files
+
+    def config(self, pack: Pack) -> Mapping[Pin, Mapping[str, Json]]:
+        """Describe the config that the pack's skills of this kind take, without running any of its code.
+
+        Returns:
+            For each skill that takes any, its values by name. Each has `required`, and `type`, `default` and
+            `description` as text, which may be empty.
+        """
+        return {}
 
     def shown(self, skill: Skill, called: Sequence[Skill]) -> Mapping[str, Any]:
         """Return the documentation that decides a skill's result, such as the examples that a model is shown.

@@ -13,6 +13,7 @@ from typing import Any, Literal, Self
 from skillpin.errors import CheckError
 from skillpin.faults import Fault
 from skillpin.packs.changes import Contract, contract_of
+from skillpin.packs.config_changes import ConfigNames, config_names
 from skillpin.packs.effects import Effects
 from skillpin.packs.pack import Pack, Skill
 from skillpin.packs.snapshot import DIGEST, DIGEST_FORMAT
@@ -107,11 +108,12 @@ class LockedLibraries:
 
 @dataclass(frozen=True)
 class LockedPin:
-    """The snapshot, contract and stated effects of one pin. `std` has no digest: it is locked by contract alone."""
+    """The snapshot, contract, stated effects and config of one pin. `std` has no digest: its contract is its lock."""
 
     digest: str | None
     contract: Contract
     effects: Effects | None = None
+    config: ConfigNames = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -138,7 +140,7 @@ class Lock:
             if pack.name == "std":
                 pins[skill.pin] = LockedPin(None, contract_of(skill), skill.stated_effects)
                 continue
-            pins[skill.pin] = LockedPin(pack.digest, contract_of(skill), skill.stated_effects)
+            pins[skill.pin] = LockedPin(pack.digest, contract_of(skill), skill.stated_effects, config_names(skill))
             if pack.source.needs is not None and pack.digest not in before.snapshots:  # An edit may need more.
                 libraries[pack.digest] = LockedLibraries(list(pack.source.needs), pack.source.libraries or {})
             elif locked := before.libraries_for(skill):
@@ -182,6 +184,8 @@ class Lock:
                 "pack_version": locked.version if locked else None,
                 "distribution": locked.distribution if locked else "skillpin",
             }
+            if entry.config:
+                pins[str(pin)]["config"] = dict(entry.config)
         snapshots = {digest: asdict(locked) for digest, locked in self.snapshots.items()}
         for snapshot in snapshots.values():
             del snapshot["digest"]
@@ -198,7 +202,7 @@ class Lock:
         pins = {}
         for text, entry in data["pins"].items():
             pin = Pin.parse(text) or Pin("", "", "")
-            pins[pin] = LockedPin(entry["digest"], entry["contract"], entry.get("effects"))
+            pins[pin] = LockedPin(entry["digest"], entry["contract"], entry.get("effects"), entry.get("config", {}))
         snapshots = {digest: LockedSnapshot(digest, **snapshot) for digest, snapshot in data["snapshots"].items()}
         libraries = {digest: LockedLibraries(**entry) for digest, entry in data.get("libraries", {}).items()}
         return cls(pins, snapshots, libraries)

@@ -22,6 +22,7 @@ from skillpin.packs.effects import Effects
 from skillpin.packs.installed import installed
 from skillpin.packs.interrupts import is_from_signal
 from skillpin.packs.kinds import Implementation, Kind
+from skillpin.packs.provided import Provisions
 from skillpin.packs.snapshot import Snapshot, read_source
 from skillpin.packs.source import PackSource
 from skillpin.packs.store import Store
@@ -184,12 +185,14 @@ class Pack:
         skills: Its skills, by pin.
         faults: Those of pack.yaml, and of skill files too broken to give a pin. Each skill holds its own.
         in_place: Asks kinds to run the files in `source.folder` and not the snapshot, as tests want.
+        provided: Its config, and the resources that are lent to it.
     """
 
     def __init__(self, source: PackSource, snapshot: Snapshot | None, store: Store, kinds: Mapping[str, Kind]) -> None:
         self.source = source
         self.name = source.name
         self.in_place = False
+        self.provided = Provisions().of(source.name)
         self.version = ""
         self.description = ""
         self.digest = snapshot.digest if snapshot else ""
@@ -253,6 +256,16 @@ class Pack:
             return None
         environments = self._store.environments_for(self.name)
         return environments.python(self.source, self.folder.name, is_compiled=self.is_compiled)
+
+    @cached_property
+    def declared_config(self) -> Mapping[Pin, Mapping[str, dict[str, Any]]]:
+        """The config that each of its skills takes, as `Kind.config` describes it."""
+        return {pin: values for kind in self.kinds_in_use() for pin, values in kind.config(self).items()}
+
+    @property
+    def config(self) -> Mapping[str, dict[str, Any]]:
+        """The config values that its skills take, by name, as `Kind.config` describes them. Imports nothing."""
+        return {name: described for values in self.declared_config.values() for name, described in values.items()}
 
     @property
     def scratch(self) -> Path:

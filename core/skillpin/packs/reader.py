@@ -1,5 +1,6 @@
 """Reads a snapshot's pack.yaml, skill.yaml files and decorators. A broken pack is a pack with faults."""
 
+import copy
 import posixpath
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -16,6 +17,7 @@ from skillpin.packs.kinds import Kind
 from skillpin.packs.lock import LockedSnapshot, short_hashes
 from skillpin.packs.modules import may_have_skills
 from skillpin.packs.pack import Pack, Skill
+from skillpin.packs.provided import Provisions
 from skillpin.packs.snapshot import Snapshot, differences, read_source, take_snapshot
 from skillpin.packs.source import PackSource
 from skillpin.packs.store import Store
@@ -39,6 +41,7 @@ class PackReader:
         kinds: The kinds of skill, by key.
         extensions: The keys that plugins add.
         in_place: Whether working packs are to run from their own files.
+        provisions: The config and the lent resources of the packs.
     """
 
     def __init__(self, store: Store, kinds: Mapping[str, Kind], extensions: Extensions = ALREADY_CHECKED) -> None:
@@ -46,6 +49,13 @@ class PackReader:
         self.store = store
         self.kinds = kinds
         self.in_place = False
+        self.provisions = Provisions()
+
+    def providing(self, provisions: Provisions) -> "PackReader":
+        """Return a reader with the same kinds, whose packs get these provisions."""
+        reader = copy.copy(self)
+        reader.provisions = provisions
+        return reader
 
     @cached_property
     def pack_schema(self) -> FileSchema:
@@ -106,6 +116,7 @@ class PackReader:
         """Read the definitions in a snapshot. Raise `CheckError` if pack.yaml is missing or has errors."""
         pack = Pack(source, snapshot, self.store, self.kinds)
         pack.in_place = self.in_place and source.origin == "working"
+        pack.provided = self.provisions.of(source.name)
         faults: list[Fault] = FaultList()
         name = next((name for name in PACK_FILES if name in pack.files), None)
         if not name:

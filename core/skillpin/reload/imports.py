@@ -76,6 +76,8 @@ class SlowImports:
         for kept in earlier.packs if earlier else ():
             if kept.source != pack.source or kept.kinds is not pack.kinds:
                 continue
+            if not kept.provided.has_same_config(pack.provided):
+                continue
             if has_installs and kept.errors():  # It may have lacked a library.
                 continue
             if all(pack.source.folder / file in ignored for file in differences(kept.files, pack.files)):

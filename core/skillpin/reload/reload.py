@@ -15,7 +15,7 @@ from skillpin.packs.discovery import current_locations, entry_points
 from skillpin.packs.lock import LOCK_FILE, read_lock
 from skillpin.packs.pack import Pack
 from skillpin.packs.registry import LazyPack, distinct
-from skillpin.packs.snapshot import differences
+from skillpin.packs.snapshot import differences, take_snapshot
 from skillpin.pins import NAME, Pin
 from skillpin.reload.imports import SlowImports, still_importing
 from skillpin.state import EventData
@@ -96,12 +96,33 @@ class Reload:
             self._compare(name, _loaded(earlier), _loaded(now), is_retried)
             if now:
                 found[name] = now
-        locked = self.new.registry.lock.snapshots if self.new.registry.reader is before.reader else ()
-        stored = {key: pack for key, pack in before.stored.items() if pack.digest in locked}
+        locked = self.new.registry.lock.snapshots if self._has_same_kinds else ()
+        stored = {key: self._reconfigured(pack) for key, pack in before.stored.items() if pack.digest in locked}
         self.new = replace(self.new, registry=replace(self.new.registry, found=found, stored=stored))
 
     def _is_changed(self, lazy: LazyPack) -> bool:
         return any(place in self.changed for place in lazy.source.places)
+
+    @property
+    def _has_same_kinds(self) -> bool:
+        return self.new.registry.reader.kinds is self.old.registry.reader.kinds
+
+    def _has_todays_config(self, pack: Pack) -> bool:
+        return pack.provided.has_same_config(self.new.registry.reader.provisions.of(pack.name))
+
+    def _reconfigured(self, stored: Pack) -> Pack:
+        """Return a snapshot from the store as it is or, if its config has changed, as a pack that has the new one."""
+        if self._has_todays_config(stored):
+            return stored
+        try:
+            pack = self.new.registry.reader.parse(stored.source, take_snapshot(stored.folder), stored)
+        except CheckError as error:
+            self.held[stored.name] = error.faults
+            return stored
+        self.fresh.append(pack)
+        if pack.name not in self.packs:
+            self.packs.append(pack.name)
+        return pack
 
     def _compare(self, name: str, was: set[Pack], now: set[Pack], is_retried: bool) -> None:
         """Note what differs between the packs of one name."""
@@ -130,14 +151,14 @@ class Reload:
 
     def _current(self, found: LazyPack, earlier: Iterable[LazyPack], has_installs: bool) -> LazyPack:
         """Return the earlier pack if nothing about it has changed, so that it stays imported. Else read it anew."""
-        is_same_reader = self.new.registry.reader is self.old.registry.reader
         if found.is_remote:
-            is_same = self.new.settings.isolated[found.name] == self.old.settings.isolated.get(found.name)
-            return next(iter(earlier)) if is_same and is_same_reader else found
+            return self._current_release(found, earlier)
         same = None
-        if is_same_reader:
+        if self._has_same_kinds:
             same = next((lazy for lazy in earlier if lazy.loaded and lazy.source == found.source), None)
-        if has_installs and same and same.pack.errors():  # It may have lacked a library.
+        if (has_installs and same and same.pack.errors()) or (
+            same and not self._has_todays_config(same.pack)
+        ):  # It may have lacked a library.
             same = None
         # What held an edit back may have been fixed elsewhere, so that is always tried again.
         elif same and not self._is_changed(found) and found.name not in self.held:
@@ -147,6 +168,20 @@ class Reload:
         if same and (same.pack.digest, same.pack.faults) == (pack.digest, pack.faults):
             return same
         found.loaded = self.imports.same_pack(pack, self.busy, has_installs) or pack
+        return found
+
+    def _current_release(self, found: LazyPack, earlier: Iterable[LazyPack]) -> LazyPack:
+        """Do the same for an isolated release, which is installed only when it is needed."""
+        requirement = self.new.settings.isolated[found.name]
+        if requirement != self.old.settings.isolated.get(found.name) or not self._has_same_kinds:
+            return found
+        self.held.pop(found.name, None)
+        same = next(iter(earlier))
+        if not same.loaded:
+            return same if self.new.registry.reader is self.old.registry.reader else found
+        if self._has_todays_config(same.loaded):
+            return same
+        found.loaded = self.new.registry.reader.read(same.source)
         return found
 
     def _read_flows(self, others: Mapping[Path, str]) -> None:
@@ -178,7 +213,11 @@ class Reload:
         found = {other: packs for other, packs in self.new.registry.found.items() if other != name}
         if name in self.old.registry.found:
             found[name] = self.old.registry.found[name]
-        self.new = replace(self.new, registry=replace(self.new.registry, found=found))
+        stored = {
+            key: self.old.registry.stored.get(key, pack) if pack.name == name else pack
+            for key, pack in self.new.registry.stored.items()
+        }
+        self.new = replace(self.new, registry=replace(self.new.registry, found=found, stored=stored))
 
     def _check_flow(self, path: Path, old_content: bytes) -> None:
         unedited = replace(self.new, contents={**self.new.contents, path: old_content})
@@ -199,6 +238,8 @@ class Reload:
         if errors is None:
             return [still_importing(f'pack "{name}"', packs[0].source.path if packs else self.new.root)]
         earlier = self.old.registry.packs(name) if errors else []
+        if errors and any(pack.source.origin == "locked" for pack in packs):
+            earlier += [pack for pack in self.old.registry.stored.values() if pack.name == name]
         if not any(pack.digest for pack in earlier):  # No errors, or no good state to go back to.
             return []
         known = self.imports.faults(partial(_errors, self.old, name, earlier)) or []

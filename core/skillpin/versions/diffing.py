@@ -11,6 +11,7 @@ from skillpin import limits
 from skillpin.errors import CheckError
 from skillpin.faults import Fault, has_errors, listed
 from skillpin.packs.changes import Change, bump_of, changes, contract_of, effect_changes, is_enough, version_after
+from skillpin.packs.config_changes import config_changes, config_names
 from skillpin.packs.discovery import PACK_FILES, folder_pack, pack_folders
 from skillpin.packs.pack import Pack, Skill
 from skillpin.packs.reader import SKILL_FILES
@@ -50,6 +51,7 @@ class _Findings:
         """Return the changes between two skills, and check that their versions cover them."""
         found = changes(contract_of(old), contract_of(new))
         found += effect_changes(old.stated_effects, new.stated_effects)
+        found += config_changes(config_names(old), new)
         # Words and code may be fixed under a skill's old version. The pack's version covers that.
         if old.pin.name == new.pin.name:
             beyond_patch = [change for change in found if change.bump != "patch"]

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from skillpin.expressions.templates import Constant, Expression, expressions_of
 from skillpin.flows.plan import Call, Plan, PlannedStep
 from skillpin.packs.changes import Change, changes, contract_of, effect_changes
+from skillpin.packs.config_changes import config_obstacles
 from skillpin.packs.pack import Skill
 from skillpin.schemas.compatibility import misfits
 from skillpin.yaml.nodes import Node
@@ -21,6 +22,7 @@ def obstacles(plan: Plan, new: Skill, version: str) -> Iterator[tuple[Node, str]
             for change in effect_changes(call.bound.skill.stated_effects, new.stated_effects):
                 if change.may_break:
                     yield _place_of(call), change.message
+            yield from ((_place_of(call), obstacle) for obstacle in config_obstacles(call.bound.skill, new))
             for change in changes(contract_of(call.bound.skill), contract_of(new)):
                 if not change.may_break:
                     continue

@@ -16,6 +16,7 @@ from skillpin.packs.reader import with_owner
 from skillpin.packs.registry import FaultFactory, Registry
 from skillpin.pins import Pin, is_version
 from skillpin.workspace.declarations import declaration_faults
+from skillpin.workspace.providing import provision_faults
 from skillpin.workspace.settings import SETTINGS_FILES
 from skillpin.workspace.targets import function_target
 from skillpin.workspace.workspace import StrPath, Workspace, flow_files
@@ -39,6 +40,7 @@ def check_project(workspace: Workspace) -> Iterator[Fault]:
     yield from check_packs(registry, working, probes=True)
     yield from check_packs(registry, released, probes=True, may_be_unused=True)
     yield from check_flows(workspace, workspace.flows(), probes=True)
+    yield from provision_faults(registry)
 
 
 def check_path(workspace: Workspace, path: StrPath) -> Iterator[Fault]:
@@ -127,11 +129,11 @@ def check_packs(
     except CheckError as too_many:
         return too_many.faults
     if not probes:
-        return list(compiler.faults)
+        return [*compiler.faults, *(fault for bound in compiler.bound.values() for fault in bound.missing_config)]
 
     probed = probe_now(compiler.bound.values())
     if may_be_unused:
-        probed = [fault for fault in probed if fault.code != "unknown-remote"]
+        probed = [fault for fault in probed if fault.code not in ("unknown-remote", "bad-config")]
     # An error without a place, such as a model that is not configured, is not the pack's. Its flows report it.
     return [*compiler.faults, *(fault for fault in probed if fault.file or fault.severity != "error")]
 

@@ -62,7 +62,7 @@ class Leases:
                 return
             self._live.remove(lease)
             reader = lease.workspace.registry.reader
-            is_last = all(other.workspace.registry.reader is not reader for other in self._live)
+            is_last = all(other.workspace.registry.reader.kinds is not reader.kinds for other in self._live)
         self.discard(lease.workspace.registry.loaded())
         if is_last:
             reader.close()
@@ -88,5 +88,6 @@ class Leases:
         """Close the packs and the kinds of every workspace."""
         for pack in {pack for lease in self._live for pack in lease.workspace.registry.loaded()}:
             pack.close()
-        for reader in {lease.workspace.registry.reader for lease in self._live}:
+        readers = [lease.workspace.registry.reader for lease in self._live]
+        for reader in {id(reader.kinds): reader for reader in readers}.values():  # Readers may share their kinds.
             reader.close()

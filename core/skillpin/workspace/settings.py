@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from skillpin.masking.secrets import Secrets
 from skillpin.packs.effects import Effects
 from skillpin.packs.lock import LOCK_FILE, LibraryPolicy
 from skillpin.values import NotJsonError, freeze
+from skillpin.workspace.providing import without_config_text
 from skillpin.yaml import file_schemas
 from skillpin.yaml.durations import read_duration
 from skillpin.yaml.loader import read_yaml
@@ -44,9 +45,10 @@ class Settings:
         faults: Its warnings.
         retention: In seconds.
         secrets: The values from the environment that are to be masked.
+        node: The file, which knows the place of each value.
     """
 
-    data: Mapping[str, Any]
+    data: Mapping[str, Any] = field(repr=False)
     packs: tuple[Path, ...]
     flows: tuple[Path, ...]
     durability: str
@@ -54,6 +56,7 @@ class Settings:
     faults: tuple[Fault, ...] = ()
     retention: float | None = None
     secrets: tuple[str, ...] = field(default=(), repr=False)
+    node: Node | None = field(default=None, compare=False)
 
     @property
     def isolated(self) -> dict[str, str]:
@@ -79,6 +82,14 @@ def read_settings(root: Path, sections: dict[str, Any]) -> Settings:
         return Settings(
             {}, packs=(root / "skill_packs",), flows=(root / "flows",), durability="full", disabled=frozenset()
         )
+    try:
+        settings = _read_file(path, sections)
+    except CheckError as error:
+        raise CheckError(without_config_text(error.faults, path)) from None
+    return replace(settings, faults=tuple(without_config_text(settings.faults, path))) if settings.faults else settings
+
+
+def _read_file(path: Path, sections: dict[str, Any]) -> Settings:
     faults: list[Fault] = FaultList()
     node = read_yaml(path, faults)
     secrets = tuple(_secret_values(node, is_secret=False))
@@ -99,6 +110,7 @@ def read_settings(root: Path, sections: dict[str, Any]) -> Settings:
         faults=tuple(faults),
         retention=retention,
         secrets=secrets,
+        node=node,
     )
 
 

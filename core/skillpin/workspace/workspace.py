@@ -19,6 +19,7 @@ from skillpin.packs.effects import Effects
 from skillpin.packs.installed import installed
 from skillpin.packs.lock import Lock, read_lock
 from skillpin.packs.pack import Skill
+from skillpin.packs.provided import Provisions
 from skillpin.packs.reader import PackReader
 from skillpin.packs.registry import LazyPack, Registry
 from skillpin.packs.source import PackSource
@@ -57,10 +58,19 @@ class Workspace:
 
     @classmethod
     def open(
-        cls, root: Path, plugins: Plugins, settings: Settings, store: Store, topics: Topics, is_strict: bool
+        cls,
+        root: Path,
+        plugins: Plugins,
+        settings: Settings,
+        store: Store,
+        topics: Topics,
+        *,
+        is_strict: bool,
+        provisions: Provisions,
     ) -> "Workspace":
         """Return the first workspace of a project. With `is_strict`, only the lock counts."""
         reader = _new_reader(root, plugins, settings, store, topics)
+        reader.provisions = replace(provisions, settings=settings.node)
         registry = Registry(
             {},
             reader,
@@ -86,6 +96,7 @@ class Workspace:
         if any(settings.data.get(key) != self.settings.data.get(key) for key in self.plugins.sections()):
             reader = _new_reader(self.root, self.plugins, settings, self.store, self.topics)
             reader.in_place = self.registry.reader.in_place
+        reader = reader.providing(replace(self.registry.reader.provisions, settings=settings.node))
         registry = replace(
             self.registry,
             reader=reader,

@@ -224,7 +224,11 @@ _LOCKED_LIBRARIES = exact_mapping(
 LOCK = _with_optional(  # What is optional came with format 2.
     exact_mapping(
         format={"enum": [1, 2]},
-        pins=_map(_with_optional(_LOCKED_PIN, effects={"enum": ["none", "reads", "writes", None]})),
+        pins=_map(
+            _with_optional(
+                _LOCKED_PIN, effects={"enum": ["none", "reads", "writes", None]}, config=_map({"type": "boolean"})
+            )
+        ),
         snapshots=_map(_LOCKED_SNAPSHOT, keys=_DIGEST),
     ),
     libraries=_map(_LOCKED_LIBRARIES, keys=_DIGEST),
@@ -280,5 +284,6 @@ def project(sections: dict[str, Json]) -> Json:
         },
         disable=_one_or_more("Packs (mes), skills (mes/query) or pins that are switched off."),
         effects=_by_name("The effects of other people's packs (mes), skills (mes/query) or pins.", _EFFECTS),
+        config=_by_name("The values that packs need, by pack.", _typed(["object", "null"], "A pack's values.")),
     )
     return {**schema, "properties": {**schema["properties"], **sections}}

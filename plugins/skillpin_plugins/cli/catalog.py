@@ -151,6 +151,7 @@ def _skill_document(skill: skillpin.Skill, effects: skillpin.Effects, usage: _Us
         "file": display_path(skill.pack.source.folder / skill.file),
         "inputs": skill.inputs.schema,
         "outputs": skill.outputs.schema,
+        "config": dict(skill.pack.config),
     }
 
 

@@ -24,7 +24,9 @@ def describe_skill(
     facts.append(("pack", f"{skill.pack.name} {skill.pack.version} ({origin})"))
     facts.append(("digest", skill.pack.digest))
     facts.append(("used by", ", ".join(used_by) or "no flow"))
-    return _describe(flow, facts=facts, outputs=_field_rows(skill.outputs), steps=steps)
+    return _describe(
+        flow, facts=facts, outputs=_field_rows(skill.outputs), steps=steps, config=_config_rows(skill.pack)
+    )
 
 
 def describe_flow(flow: skillpin.Flow, *, file: str, steps: Mapping[str, Step]) -> str:
@@ -47,10 +49,11 @@ def mermaid_chart(steps: Mapping[str, Step]) -> str:
     return "\n".join(lines)
 
 
-def _describe(flow: skillpin.Flow, *, facts: Rows, outputs: Rows, steps: Mapping[str, Step]) -> str:
+def _describe(flow: skillpin.Flow, *, facts: Rows, outputs: Rows, steps: Mapping[str, Step], config: Rows = ()) -> str:
     sections: dict[str, Rows] = {
         "inputs": _field_rows(flow.inputs),
         "outputs": outputs,
+        "config of its pack": config,
         "steps": [_step_row(name, step) for name, step in steps.items()],
     }
     paragraphs = [f"{flow.name}\n{flow.description}".strip(), table([*facts, ("effects", flow.effects)])]
@@ -71,6 +74,17 @@ def _field_rows(fields: skillpin.Fields) -> Rows:
             note = "optional"
         description = str(fields.field(name).get("description", "")).strip()
         rows.append((name, fields.describe(name), note, description))
+    return rows
+
+
+def _config_rows(pack: skillpin.Pack) -> Rows:
+    """Describe what the pack takes. The project's own values are never shown."""
+    rows = []
+    for name, value in pack.config.items():
+        note = "" if value["required"] else "optional"
+        if value["default"]:
+            note = f"default {value['default']}"
+        rows.append((name, value["type"], note, value["description"]))
     return rows
 
 

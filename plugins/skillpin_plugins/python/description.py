@@ -48,6 +48,36 @@ class ResultDescription(TypedDict):
     is_lenient: bool
 
 
+class ConfigProblem(TypedDict):
+    """A config value that is wrong or missing. `path` leads to it from the pack's section."""
+
+    path: list[str | int]
+    message: str
+    is_missing: bool
+
+
+class NeedsDescription(TypedDict):
+    """What a function needs besides its inputs, and how the project's config fits that.
+
+    Attributes:
+        parameters: The names of the parameters that get config or a resource.
+        config: The keys that its config classes take, or None if it reaches no such class.
+        resources: The names of the resources that it needs, at any depth.
+        lent: Those that are lent, and that it would be given.
+        problems: What is wrong with the config.
+        secrets: The secret values of the config.
+        settings: The other values.
+    """
+
+    parameters: list[str]
+    config: list[str] | None
+    resources: list[str]
+    lent: list[str]
+    problems: list[ConfigProblem]
+    secrets: list[str]
+    settings: list[Any]
+
+
 class FunctionDescription(TypedDict):
     """A skill's function.
 
@@ -59,6 +89,7 @@ class FunctionDescription(TypedDict):
         var_keyword: Its `**kwargs`, which takes any other input.
         may_inject: Whether a decorator may supply arguments that are not inputs.
         result: What it returns.
+        needs: From a worker, what it needs besides its inputs. Absent if that is nothing.
     """
 
     file: str | None
@@ -68,3 +99,4 @@ class FunctionDescription(TypedDict):
     var_keyword: ParameterDescription | None
     may_inject: bool
     result: ResultDescription
+    needs: NotRequired[NeedsDescription]

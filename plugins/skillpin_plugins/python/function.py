@@ -18,6 +18,7 @@ from skillpin_plugins.python.scopes import UnresolvedError
 __tracebackhide__ = True
 
 Json = dict[str, Any]
+Call = Callable[[Json, Any], Any]  # Takes the inputs and a `Context`.
 
 
 class Function:
@@ -47,7 +48,7 @@ class Function:
         self.result = Result(returns)
         self._validates_itself = signatures.validates_itself(function)
         by_alias = {alias: parameter for parameter in self.parameters.values() for alias in parameter.aliases}
-        self._by_input_name = by_alias | self.parameters
+        self._by_input_name = by_alias | self.parameters | dict.fromkeys(self.needs)  # None: it is not converted.
         self._default_makers = {
             name: parameter.make_default
             for name, parameter in self.parameters.items()
@@ -129,8 +130,13 @@ class Function:
             self._add_parameter(declared, Hint(hints.without_qualifiers(key_type), unresolved, unpack.is_lenient))
 
 
-def make_call(function: Function, shape: Shape, outputs: list[str]) -> Callable[[Json, Context], Any]:
-    """Return a function that takes inputs and a context, and returns the outputs by name. It is async if need be."""
+def make_call(
+    function: Function, shape: Shape, outputs: list[str], inject: Callable[[Call], Call] | None = None
+) -> Call:
+    """Return a function that takes inputs and a context, and returns the outputs by name. It is async if need be.
+
+    `inject` wraps it, to add the function's `needs` to the inputs.
+    """
     target = function.function
     arguments = function.arguments
     as_outputs = function.result.as_outputs
@@ -149,7 +155,8 @@ def make_call(function: Function, shape: Shape, outputs: list[str]) -> Callable[
             return finish(result)
         return as_outputs(result, shape, outputs)
 
-    return with_codes(call_async if function.is_async else call, function.error_codes)
+    made: Call = call_async if function.is_async else call
+    return with_codes(inject(made) if inject else made, function.error_codes)
 
 
 def _converted_once(parameter: Parameter, name: str, value: Any) -> Any:

@@ -13,7 +13,8 @@ import skillpin
 from skillpin_plugins.python.compare import Comparison
 from skillpin_plugins.python.description import FunctionDescription, Shape
 from skillpin_plugins.python.escapes import Escapes
-from skillpin_plugins.python.function import Function, make_call
+from skillpin_plugins.python.function import Call, Function, make_call
+from skillpin_plugins.python.host_copy import warn_of_host_copy
 from skillpin_plugins.python.importer import CompiledFile, Generation
 from skillpin_plugins.python.load_faults import load_fault
 from skillpin_plugins.python.loading import LoadError, load_function
@@ -22,6 +23,7 @@ from skillpin_plugins.python.sources import Source, Sources
 
 if TYPE_CHECKING:
     from skillpin_plugins.python.pool import Pool
+    from skillpin_plugins.python.supplies import Supplies
 
 # Workers for each skill of an isolated pack. Such a skill may be waiting rather than computing, so cores are no limit.
 _MAX_WORKERS = 16
@@ -56,9 +58,12 @@ class PythonKind(skillpin.Kind):
         self._pools: dict[skillpin.Pack, Pool] = {}
         self._escapes: dict[skillpin.Pack, Escapes] = {}
         self._derived_from: WeakKeyDictionary[skillpin.Skill, Function] = WeakKeyDictionary()  # Until it is loaded.
+        self._supplies: Supplies | None = None  # Made when a function first needs config or a resource.
+        self._has_had_pools = False
         # These caches outlive a snapshot, so that a reload parses and compiles only the files that changed.
         self._source_caches: dict[Path, dict[str, Source]] = {}  # By a pack's folder.
         self._code_cache: dict[str, CompiledFile] = {}
+        self._config_mentions: dict[Path, tuple[str, bool]] = {}  # By file: its hash, and whether it may define one.
 
     def check(self, pack: skillpin.Pack) -> Iterable[skillpin.Fault]:
         """Return the syntax errors and the escapes of all of the pack's Python files."""
@@ -70,6 +75,30 @@ class PythonKind(skillpin.Kind):
         from skillpin_plugins.python.reach import reach
 
         return reach(skill.pack, _entry_of(skill).file)
+
+    def config(self, pack: skillpin.Pack) -> dict[skillpin.Pin, dict[str, dict[str, Any]]]:
+        """Read from the source which config values each function takes."""
+        if pack.name == "std" or not any(self._may_define_config(pack, file) for file in pack.files):
+            return {}
+        from skillpin_plugins.python.declared_config import DeclaredConfig
+
+        declared = DeclaredConfig(pack)
+        found = {}
+        for skill in pack.skills.values():
+            if skill.kind == self.key and isinstance(skill.spec, str):
+                with suppress(skillpin.CheckError):
+                    entry = _entry_of(skill)
+                    found[skill.pin] = declared.of(entry.file, entry.name)
+        return {pin: values for pin, values in found.items() if values}
+
+    def close(self) -> None:
+        """Wait for the resources that are closing, here and in workers."""
+        if self._supplies:
+            self._supplies.wait()
+        if self._has_had_pools:
+            from skillpin_plugins.python.pool import wait_for_closing_workers
+
+            wait_for_closing_workers()
 
     def derive(self, skill: skillpin.Skill) -> skillpin.DerivedContract:
         """Import the skill's function, and return the contract that its annotations state."""
@@ -97,11 +126,19 @@ class PythonKind(skillpin.Kind):
     def _load_here(self, skill: skillpin.Skill, entry: _Entry) -> skillpin.Implementation:
         function = self._derived_from.pop(skill, None) or self._import_function(skill, entry)
         checked = self._check_definition(skill, entry, function.describe(skill.inputs.defaults))
-        call = make_call(function, checked.shape, list(skill.outputs.names))
-        generation = self._generations.get(skill.pack)
-        if not generation:
-            return skillpin.Implementation(call, checked.warnings)
-        return skillpin.Implementation(self._escapes_of(skill.pack).watch(call, generation), checked.warnings)
+        if not function.needs:
+            return self._implementation(skill, make_call(function, checked.shape, list(skill.outputs.names)), checked)
+        from skillpin_plugins.python.supplies import Supplies, with_needs
+
+        self._supplies = self._supplies or Supplies()
+        injection = self._supplies.injection(skill.pack, function)
+        call = make_call(function, checked.shape, list(skill.outputs.names), injection.wrap)
+        return with_needs(skill, self._implementation(skill, call, checked), injection.describe())
+
+    def _implementation(self, skill: skillpin.Skill, call: Call, checked: _Checked) -> skillpin.Implementation:
+        if generation := self._generations.get(skill.pack):
+            call = self._escapes_of(skill.pack).watch(call, generation)
+        return skillpin.Implementation(call, checked.warnings)
 
     def _load_in_worker(self, skill: skillpin.Skill, entry: _Entry) -> skillpin.Implementation:
         pool = self._pool_of(skill.pack)
@@ -116,7 +153,12 @@ class PythonKind(skillpin.Kind):
             warn=self._escapes_of(skill.pack).warn,
         )
         concurrency = os.cpu_count() if skill.isolation else _MAX_WORKERS
-        return skillpin.Implementation(call, checked.warnings, concurrency=concurrency)
+        implementation = skillpin.Implementation(call, checked.warnings, concurrency=concurrency)
+        if "needs" not in described:
+            return implementation
+        from skillpin_plugins.python.supplies import with_needs
+
+        return with_needs(skill, implementation, described["needs"])
 
     def _import_function(self, skill: skillpin.Skill, entry: _Entry) -> Function:
         pack = skill.pack
@@ -135,13 +177,30 @@ class PythonKind(skillpin.Kind):
 
     def _generation_of(self, pack: skillpin.Pack) -> Generation:
         if pack not in self._generations:
+            warn_of_host_copy(pack)
             code_cache = self._code_cache if pack.source.origin == "working" else None
             generation = Generation(new_location(pack), code_cache).install()
             self._generations[pack] = generation
-            pack.on_close(lambda: self._generations.pop(pack).unload())
+            pack.on_close(lambda: self._unload(pack))
             with suppress(OSError):  # The disk is full, and the journal will report that.
                 generation.share_with_children(str(pack.scratch))
         return self._generations[pack]
+
+    def _unload(self, pack: skillpin.Pack) -> None:
+        unload = self._generations.pop(pack).unload
+        if self._supplies:
+            self._supplies.after_closing(pack, unload)
+        else:
+            unload()
+
+    def _may_define_config(self, pack: skillpin.Pack, file: str) -> bool:
+        if not file.endswith(".py"):
+            return False
+        path, content_hash = pack.source.folder / file, pack.files[file]
+        if path not in self._config_mentions or self._config_mentions[path][0] != content_hash:
+            content = pack.read(file)
+            self._config_mentions[path] = content_hash, b"Config" in content and b"skillpin" in content
+        return self._config_mentions[path][1]
 
     def _escapes_of(self, pack: skillpin.Pack) -> Escapes:
         if pack not in self._escapes:
@@ -154,6 +213,8 @@ class PythonKind(skillpin.Kind):
         from skillpin_plugins.python.pool import Pool
 
         if pack not in self._pools:
+            warn_of_host_copy(pack)
+            self._has_had_pools = True
             self._pools[pack] = Pool(pack, new_location(pack))
             pack.on_close(lambda: self._pools.pop(pack).close())
         return self._pools[pack]

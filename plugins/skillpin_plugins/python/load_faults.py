@@ -1,9 +1,11 @@
 """Turns the failure to load a skill's function into a fault, with the most specific remedy that is known."""
 
+import os
 import re
 
 import skillpin
 from skillpin_plugins.python.loading import LoadFailure
+from skillpin_plugins.python.locations import display_folder
 from skillpin_plugins.python.sources import fault_in
 
 _ALIAS = re.compile(r"\b_pack_\w+_[0-9a-f]{12}")
@@ -16,6 +18,9 @@ def load_fault(skill: skillpin.Skill, failure: LoadFailure) -> skillpin.Fault:
     """Return the fault for a failure: at its line in the pack if it has one, and otherwise in skill.yaml."""
     pack = skill.pack
     message = _ALIAS.sub(pack.source.package or pack.name, failure.message)
+    if failure.file and os.path.isabs(failure.file):
+        in_pack = os.path.relpath(failure.file, display_folder(pack))
+        failure = failure._replace(file=in_pack.replace(os.sep, "/"))
     if failure.file is None or failure.file not in pack.files:
         return skill.fault(failure.code, message, failure.hint)
     hint = failure.hint

@@ -6,6 +6,7 @@ import logging
 import os
 import subprocess
 import sys
+import threading
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
@@ -22,6 +23,8 @@ from skillpin_plugins.sdk import system, tracing
 Json = dict[str, Any]
 
 _LIVENESS_INTERVAL = 1  # Seconds between checks that a silent worker is still alive.
+_CLOSE_TIMEOUT = 12  # Seconds for which a worker may be silent while it closes its resources.
+_closing: set[threading.Thread] = set()  # Each waits for one such worker.
 
 
 class Pool:
@@ -35,9 +38,16 @@ class Pool:
             scratch=str(pack.scratch),
             sys_path=None if pack.python else sys.path,
             is_compiled=pack.is_compiled,
+            provided=protocol.ProvidedData(
+                pack=pack.name,
+                config=pack.provided.config,
+                root=str(pack.provided.root),
+                lent=list(pack.provided.resources),
+            ),
         )
         self._idle: list[_Worker] = []
         self._is_closed = False
+        self._has_resources = False
 
     def describe(self, file: str, name: str, defaults: Json, errors: dict[str, str]) -> FunctionDescription:
         """Have a worker import and describe the function `name` in `file`. Raises `LoadError`."""
@@ -51,6 +61,8 @@ class Pool:
         self._release(worker)
         if answer["type"] == "load-failed":
             raise LoadError(LoadFailure(**answer["failure"]))
+        if needs := answer["function"].get("needs"):
+            self._has_resources |= bool(needs["resources"])
         return answer["function"]
 
     def make_call(
@@ -97,7 +109,11 @@ class Pool:
         """Stop the idle workers now, and each busy one when it has answered."""
         self._is_closed = True
         while self._idle:
-            self._idle.pop().stop()
+            worker = self._idle.pop()
+            if self._has_resources:
+                _close_in_background(worker)
+            else:
+                worker.stop()
 
     async def _call(
         self, request: protocol.Call, context: skillpin.Context
@@ -175,6 +191,16 @@ class _Worker:
             for task in replies:
                 task.cancel()
 
+    def close(self) -> None:
+        """Let it close its resources, and then stop it. This blocks."""
+        with suppress(EOFError, OSError):
+            self._socket.settimeout(_CLOSE_TIMEOUT)
+            self._socket.sendall(protocol.encode(protocol.Close(type="close")))
+            with self._socket.makefile("rb") as stream:
+                while (message := protocol.receive(stream))["type"] != "close":
+                    _forward_telemetry(message)
+        self.stop()
+
     def stop(self, timeout: float = 0) -> str:
         """Kill the process and its children, unless it exits within `timeout` seconds, and say how it ended."""
         self._socket.close()
@@ -223,6 +249,28 @@ class _Worker:
                 raise EOFError
             unfilled = unfilled[count:]
         return buffer
+
+
+def _close_in_background(worker: _Worker) -> None:
+    """Close a worker on a thread of its own, since this one may be an event loop's."""
+
+    def close() -> None:
+        worker.close()
+        _closing.discard(thread)
+
+    thread = threading.Thread(target=close, name="skillpin-worker-closing", daemon=False)
+    _closing.add(thread)
+    try:
+        thread.start()
+    except RuntimeError:  # Python is shutting down.
+        close()
+
+
+def wait_for_closing_workers() -> None:
+    """Block until the workers that are closing their resources have ended."""
+    for thread in list(_closing):
+        with suppress(RuntimeError):  # Another thread is just starting it.
+            thread.join()
 
 
 def _context_data(context: skillpin.Context) -> protocol.ContextData:

@@ -27,6 +27,15 @@ class ErrorData(TypedDict):
     wait: NotRequired[Any]
 
 
+class ProvidedData(TypedDict):
+    """The name and the config of a pack, the project's root, and the names of the resources that are lent to it."""
+
+    pack: str
+    config: Json
+    root: str
+    lent: list[str]
+
+
 class Setup(TypedDict):
     """Tells a new worker which snapshot it serves.
 
@@ -35,6 +44,7 @@ class Setup(TypedDict):
         scratch: A folder for temporary files.
         sys_path: The pool's `sys.path`, or None if the worker has an environment of its own.
         is_compiled: Whether the pack has extension modules, and so must be imported as it is installed.
+        provided: What the project provides to the pack.
     """
 
     type: Literal["setup"]
@@ -42,6 +52,7 @@ class Setup(TypedDict):
     scratch: str
     sys_path: list[str] | None
     is_compiled: bool
+    provided: ProvidedData
 
 
 class Describe(TypedDict):
@@ -84,6 +95,12 @@ class Call(TypedDict):
     context: ContextData
     trace: dict[str, str]
     folder: str
+
+
+class Close(TypedDict):
+    """Asks the worker to close its resources before it is stopped. It answers with the same message."""
+
+    type: Literal["close"]
 
 
 class ContextReply(TypedDict):
@@ -159,8 +176,8 @@ class CallEnded(TypedDict):
     outside_imports: NotRequired[list[str]]
 
 
-ToWorker = Setup | Describe | Call | ContextReply
-ToPool = Log | Span | ContextNotice | ContextRequest | Described | LoadFailed | CallEnded
+ToWorker = Setup | Describe | Call | Close | ContextReply
+ToPool = Log | Span | ContextNotice | ContextRequest | Described | LoadFailed | CallEnded | Close
 
 
 def encode(message: Mapping[str, Any]) -> bytes:

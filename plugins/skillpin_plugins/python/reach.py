@@ -57,6 +57,11 @@ def reach(pack: skillpin.Pack, entry: str) -> dict[str, bool]:
     return _files_opened(pack, names, strings) | dict.fromkeys(imported, True)
 
 
+def imported_by(pack: skillpin.Pack, file: str) -> list[str]:
+    """Return the files of the pack that the import statements of one file run."""
+    return sorted({run for module in _read_mentions(pack, file).imports for run in _files_run_by(pack, module)})
+
+
 def _files_opened(pack: skillpin.Pack, names: set[str], strings: set[str]) -> dict[str, bool]:
     """Return the files that code may read or run without importing them. Those that a string names are True."""
     if not names & (_RUNS_MODULES | _FINDS_FILES):

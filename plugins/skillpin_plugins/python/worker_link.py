@@ -32,7 +32,7 @@ class Link:
     """
 
     def __init__(self) -> None:
-        self.requests: SimpleQueue[protocol.Setup | protocol.Describe | protocol.Call] = SimpleQueue()
+        self.requests: SimpleQueue[protocol.Setup | protocol.Describe | protocol.Call | protocol.Close] = SimpleQueue()
         self._socket = system.take_link()
         self._send_lock = threading.RLock()
         self._awaited_replies: dict[int, Future[protocol.ContextReply]] = {}

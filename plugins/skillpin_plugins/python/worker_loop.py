@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, nullcontext
 from contextvars import copy_context
 from importlib import import_module
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from skillpin import Context, SkillError
 from skillpin_plugins.python import protocol
@@ -19,6 +19,10 @@ from skillpin_plugins.python.importer import Generation, Location, module_name
 from skillpin_plugins.python.loading import LoadError, load_function
 from skillpin_plugins.python.worker_link import Link, forward_logs
 from skillpin_plugins.sdk import tracing
+
+if TYPE_CHECKING:
+    from skillpin_plugins.python.injection import Injection
+    from skillpin_plugins.python.worker_supplies import WorkerSupplies
 
 __tracebackhide__ = True
 
@@ -38,7 +42,11 @@ def serve() -> None:
         while True:
             request = link.requests.get()
             assert request["type"] != "setup"
-            link.send(worker.answer(request))
+            if request["type"] == "close":
+                worker.close()
+                link.send(request)
+            else:
+                link.send(worker.answer(request))
 
 
 class _Worker:
@@ -52,18 +60,37 @@ class _Worker:
         self._generation = Generation(self._location).install()
         self._generation.share_with_children(setup["scratch"])
         self._functions: dict[tuple[str, str, str], Function] = {}  # By file, name and error codes.
+        self._provided = setup["provided"]
+        self._supplies: WorkerSupplies | None = None  # Made when a function first needs config or a resource.
 
     def answer(self, request: protocol.Describe | protocol.Call) -> protocol.ToPool:
         """Do what the pool asks, and return the answer."""
         try:
             function = self._function(request["file"], request["name"], request["errors"])
+            injection = self._injection(function)
         except LoadError as error:
             return protocol.LoadFailed(type="load-failed", failure=error.failure._asdict())
         if request["type"] == "describe":
-            return protocol.Described(type="described", function=function.describe(request["defaults"]))
-        ended = self._call(function, request)
+            described = function.describe(request["defaults"])
+            if injection:
+                described["needs"] = injection.describe()
+            return protocol.Described(type="described", function=described)
+        ended = self._call(function, injection, request)
         ended["outside_imports"] = self._generation.outside_imports()
         return ended
+
+    def close(self) -> None:
+        """Close the resources that its calls have opened."""
+        if self._supplies:
+            self._supplies.close()
+
+    def _injection(self, function: Function) -> "Injection | None":
+        if not function.needs:
+            return None
+        from skillpin_plugins.python.worker_supplies import WorkerSupplies
+
+        self._supplies = self._supplies or WorkerSupplies(self._provided, self._runner)
+        return self._supplies.injection(function)
 
     def _function(self, file: str, name: str, errors: dict[str, str]) -> Function:
         key = file, name, str(errors)
@@ -78,11 +105,11 @@ class _Worker:
             return import_module(module_name(self._location.package or "", file))
         return self._generation.load(file)
 
-    def _call(self, function: Function, request: protocol.Call) -> protocol.CallEnded:
+    def _call(self, function: Function, injection: "Injection | None", request: protocol.Call) -> protocol.CallEnded:
         try:
             os.chdir(request["folder"])
             with self._in_trace(request["trace"]):
-                call = make_call(function, request["shape"], request["outputs"])
+                call = make_call(function, request["shape"], request["outputs"], injection.wrap if injection else None)
                 result = call(request["inputs"], Context(self._link, **request["context"]))
                 if inspect.iscoroutine(result):
                     result = self._runner.run(result, context=copy_context())

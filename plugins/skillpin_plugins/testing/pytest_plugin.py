@@ -6,6 +6,7 @@ Every start of pytest imports this module, so it imports skillpin's core only on
 from __future__ import annotations
 
 import asyncio
+import copy
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -55,7 +56,8 @@ def pytest_exception_interact(node: pytest.Item | pytest.Collector, call: pytest
 def skillpin_run(request: pytest.FixtureRequest) -> Callable[..., skillpin.Run]:
     """Return a function that runs a flow or a pin without a record: `skillpin_run(target, inputs, mock=...)`.
 
-    A failed run raises `RunError`.
+    A failed run raises `RunError`. `config` and `resources` are as for `Project`. The calls of a test that give the
+    same ones share their resources, which close when the test ends.
     """
     project = _project_around(request.path.parent, request.config)
     # This imports the working packs now, so that a test can patch one that is not installed. It probes no remote.
@@ -64,10 +66,29 @@ def skillpin_run(request: pytest.FixtureRequest) -> Callable[..., skillpin.Run]:
             with suppress(skillpin.CheckError):  # A test that runs the skill gets its faults.
                 project.flow(str(skill.pin))
 
-    def run(target: str | Path, inputs: Mapping[str, Any] | None = None, **options: Any) -> skillpin.Run:
+    own_projects: list[tuple[object, skillpin.Project]] = []  # Each with what it was given.
+
+    def project_with(config: Mapping[str, Any], resources: Mapping[str, object]) -> skillpin.Project:
+        given = copy.deepcopy(config), {name: id(value) for name, value in resources.items()}
+        own = next((known for earlier, known in own_projects if earlier == given), None)
+        if not own:
+            own = _open_project(*_places(request.path.parent, request.config), config=config, resources=resources)
+            request.addfinalizer(own.close)
+            own_projects.append((given, own))
+        return own
+
+    def run(
+        target: str | Path,
+        inputs: Mapping[str, Any] | None = None,
+        *,
+        config: Mapping[str, Any] | None = None,
+        resources: Mapping[str, object] | None = None,
+        **options: Any,
+    ) -> skillpin.Run:
         __tracebackhide__ = True
+        chosen = project_with(config or {}, resources or {}) if config or resources else project
         try:
-            return asyncio.run(project.trial(target, inputs, check=True, **options))
+            return asyncio.run(chosen.trial(target, inputs, check=True, **options))
         except skillpin.RunError as error:
             data = error.run.error["data"] if error.run.error else None
             if isinstance(data, dict) and "traceback" in data:  # An isolated skill's frames are only there.
@@ -128,22 +149,28 @@ class _Example(pytest.Item):
 
 
 def _project_around(folder: Path, config: pytest.Config) -> skillpin.Project:
-    """Return the project that holds the folder, which stays open until pytest ends.
-
-    If the folder is in a pack, or in a pack's distribution, that is one of the project's working packs.
-    """
-    root = _nearest(folder, "skillpin.y*ml", "skillpin.lock") or config.rootpath
-    pack = _nearest(folder, "pack.y*ml", "src/*/pack.y*ml")
+    """Return the project that holds the folder, which stays open until pytest ends."""
+    places = _places(folder, config)
     projects = config.stash.setdefault(_PROJECTS, {})
-    if (root, pack) not in projects:
+    if places not in projects:
         from skillpin_plugins.sdk.recordings import Recorder
 
         recorder = Recorder()
-        project = skillpin.Project(root, packs=[pack] if pack else [], in_place=True, plugins=[recorder])
+        project = _open_project(*places, plugins=[recorder])
         config.stash.setdefault(_RECORDERS, {})[project] = recorder
         config.add_cleanup(project.close)
-        projects[root, pack] = project
-    return projects[root, pack]
+        projects[places] = project
+    return projects[places]
+
+
+def _places(folder: Path, config: pytest.Config) -> tuple[Path, Path | None]:
+    """Return the root of a folder's project, and the pack or the pack's distribution that the folder is in."""
+    root = _nearest(folder, "skillpin.y*ml", "skillpin.lock") or config.rootpath
+    return root, _nearest(folder, "pack.y*ml", "src/*/pack.y*ml")
+
+
+def _open_project(root: Path, pack: Path | None, **options: Any) -> skillpin.Project:
+    return skillpin.Project(root, packs=[pack] if pack else [], in_place=True, **options)
 
 
 def _nearest(start: Path, *patterns: str) -> Path | None:

@@ -126,7 +126,7 @@ def test_check_refuses_it_on_a_skill_too(project):
         ('raise skillpin.SkillError("down", "DOWN")', "fallback: {outputs: {y: 0}}"),
         ('return {"y": await ctx.ask("Which?", "boolean")}', ""),
         ('return {"y": x}', "approve: Sure?"),
-        ('ctx._backend.exclude_from_cache()\n    return {"y": x}', ""),
+        ('ctx.exclude_from_cache()\n    return {"y": x}', ""),
     ],
     ids=["degraded", "question", "approval", "excluded"],
 )
