@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from skillpin.errors import CheckError
+from skillpin.execution.canaries import standing
 from skillpin.execution.runner import NewRun, Runner
 from skillpin.faults import Fault, choices
 from skillpin.flows.flow import Flow
@@ -54,6 +55,7 @@ async def prepare_rerun(
     """Return the rerun of a run, ready to start, and log its warnings. Raises `CheckError`."""
     earlier = await retry(EarlierRun, runner.journal, run_id)
     flow = flow_to_rerun(workspace, earlier.stored, latest=latest)
+    flow, of_halted = await _heed_halts(runner, flow, is_latest=latest)
     kept = {name: value for name, value in earlier.stored.inputs.items() if name in flow.inputs.names}
     new = await runner.prepare(flow, {**kept, **given}, None, caller)
 
@@ -64,7 +66,8 @@ async def prepare_rerun(
         hint = choices("It has", target.text, new.flow.graph()) + " Below one, write a.b or a[3]."
         raise CheckError(Fault("unknown-step", f'{new.flow.name} has no step "{from_step}" to rerun from', hint))
 
-    warnings = runner.secrets.mask([*_general_warnings(workspace, earlier, flow, latest), *planner.repeats.warnings()])
+    general = _general_warnings(workspace, earlier, flow, latest)
+    warnings = runner.secrets.mask([*general, *of_halted, *planner.repeats.warnings()])
     offer_hash, offer = encode_offer(_offer(earlier, new.flow, planner))
     new.offered = {**earlier.blobs, offer_hash: offer}
     new.state["rerun"] = {"of": run_id, "offer": offer_hash, "warnings": warnings}
@@ -74,6 +77,25 @@ async def prepare_rerun(
         step = f'step "{warning["step"]}": ' if warning["step"] else ""
         _LOG.warning("[%s] %s%s", warning["code"], step, warning["message"])
     return new
+
+
+async def _heed_halts(runner: Runner, flow: Flow, *, is_latest: bool) -> tuple[Flow, list[RunWarning]]:
+    """Warn of each canary that the earlier run took and that has halted. On today's code, take the stable pin."""
+    taken = {planned.name: planned for planned in flow.canaries if planned.name in (flow.arms or ())}
+    if taken and runner.refresh_failures:
+        await runner.refresh_failures()
+    warnings: list[RunWarning] = []
+    for name, planned in list(taken.items()):
+        canary = await retry(standing, runner.journal.storage, flow.name, planned)
+        if not canary.is_halted:
+            continue
+        if is_latest:
+            del taken[name]
+            message = f"{canary}. This run takes {canary.stable}"
+        else:
+            message = f"{canary}. This run takes it all the same. With --latest it would take {canary.stable}"
+        warnings.append({"step": None, "code": "canary-halted", "message": message})
+    return flow.with_arms(taken), warnings
 
 
 def _target(flow: Flow, text: str | None) -> Target | None:

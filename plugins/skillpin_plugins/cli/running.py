@@ -20,7 +20,7 @@ from skillpin_plugins.sdk.terminal import JsonOption, Terminal, get_terminal
 NoCache = Annotated[bool, typer.Option("--no-cache", help="Neither use cached results nor keep new ones.")]
 _MAX_NAMED = 10
 # A rerun has logged these before its first step.
-_SHOWN_BEFOREHAND = ("writes-again", "maybe-stale", "still-open", "original-code", "libraries-changed")
+_SHOWN_BEFOREHAND = ("writes-again", "maybe-stale", "still-open", "original-code", "libraries-changed", "canary-halted")
 
 
 def run(

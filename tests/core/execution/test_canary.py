@@ -236,3 +236,13 @@ def test_a_bad_share_is_refused_with_the_remedy(project, written, hint):
 def test_a_bad_canary_is_one_fault(project, canary, code):
     project.flow(f"steps:\n  a: {{uses: {OLD}, canary: {canary}}}\n")
     assert [found for found, _ in project.faults()] == [code]
+
+
+@pytest.mark.parametrize(("latest", "arm"), [(True, OLD), (False, NEW)])
+def test_a_rerun_warns_of_a_halted_canary_and_on_todays_code_takes_the_stable_pin(project, latest, arm):
+    path = project.flow("steps:\n" + step(halt=1))
+    project.write("1.1.0 is down", "")
+    assert project.do("run", path, id="r").status == "failed"
+    again = project.do("rerun", "r", latest=latest)
+    assert again.steps["a"]["uses"] == arm
+    assert [warning["code"] for warning in again.warnings] == ["canary-halted", "writes-again"]
