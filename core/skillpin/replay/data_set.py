@@ -1,8 +1,9 @@
-"""Writes recorded cases as a data set for `eval`: JSON lines of examples, whose writes are mocked."""
+"""Writes recorded cases as a data set for `eval`: JSON lines or a YAML list of examples, whose writes are mocked."""
 
 import json
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from skillpin.errors import CheckError
@@ -13,6 +14,8 @@ from skillpin.records import Json
 from skillpin.replay.recording import CALL, Outcome, Recording, is_finished_call, own_outcome, skill_name
 
 _GENERATION = re.compile(r"(?:^|(?<=\.))\d+/")
+_SAVED_STARTS = (b'{"name": ', b'- {"name": ')
+_NOT_FOR_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")  # JSON leaves these as they are.
 
 
 def example_of(recording: Recording, root: str, inputs: Json, outcome: Outcome) -> Json:
@@ -40,12 +43,27 @@ def with_other_writes(example: Json, flow: Flow) -> Json:
     return {**example, "mock": unrecorded | example.get("mock", {})} if unrecorded else example
 
 
+def check_target(path: Path) -> None:
+    """Refuse a file that `eval` would read as a table, or that holds something else. Raises `CheckError`."""
+    if path.suffix.lower() in (".csv", ".tsv"):
+        hint = "End the name in .jsonl or .yaml."
+        raise CheckError(Fault("bad-value", "cases are not saved as a table", hint, str(path)))
+    if not path.is_file():
+        return
+    with suppress(OSError), path.open("rb") as file:
+        start = file.readline(100)
+        if start and not start.startswith(_SAVED_STARTS):
+            message = "the file holds something other than saved cases, which would be lost"
+            raise CheckError(Fault("unwritable", message, "Name another file, or remove this one.", str(path)))
+
+
 def save(examples: Iterable[Json], path: Path) -> None:
     """Write the file whole, or leave it as it was. Raises `CheckError`."""
     draft = path.with_name(f".{path.name}.tmp")
+    bullet = "- " if path.suffix.lower() in (".yaml", ".yml") else ""
     try:
         with draft.open("w", encoding="utf-8") as file:
-            file.writelines(json.dumps(example, ensure_ascii=False) + "\n" for example in examples)
+            file.writelines(f"{bullet}{_as_line(example)}\n" for example in examples)
         draft.replace(path)
     except OSError as error:
         hint = "Name a file in a folder that you may write to."
@@ -53,6 +71,11 @@ def save(examples: Iterable[Json], path: Path) -> None:
     finally:
         if draft.is_file():
             draft.unlink()
+
+
+def _as_line(example: Json) -> str:
+    """Return an example as JSON that is also YAML."""
+    return _NOT_FOR_YAML.sub(lambda found: f"\\u{ord(found[0]):04x}", json.dumps(example, ensure_ascii=False))
 
 
 def _expectation(outcome: Outcome) -> Json:

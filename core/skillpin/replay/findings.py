@@ -54,6 +54,10 @@ class Findings:
     def _has_remarks(self) -> bool:
         return bool(self._doubts or self._doubts_if_other_data or self._notes or self._fresh_reads)
 
+    def differs_below(self, path: str) -> bool:
+        """Return whether a difference has been found in a step below this one."""
+        return any(key.startswith(f"{path}.") for key in self._differences)
+
     def compare(self, key: str, place: str, side: str, old: Any, new: Any) -> None:
         """Compare the `inputs` or the `outputs`, as `side` says, of the step whose path is `key`."""
         if found := compare(old, new, ignore=self._ignore, path=_path_of(place, side)):

@@ -200,7 +200,7 @@ class Follower:
             if name_of(recorded.error) != name_of(error_record(error, None, self._steps.ports.secrets)):
                 self._note_other_result(step)
             raise
-        if record.value != recorded.value:
+        if record.value != recorded.value or (step.change and self._findings.differs_below(record.path)):
             self._note_other_result(step)
 
     def _execute_really(self, planned: PlannedStep, scope: Scope, record: StepRecord, frame: Frame) -> Awaitable[None]:
@@ -217,7 +217,8 @@ class Follower:
         findings = self._findings
         subject = self._matcher.subject(step.record.path)
         if not findings.cause and step.change:
-            findings.cause = f"it begins at {subject}, where {step.change}"
+            is_the_case = not self._matcher.place(step.record.path)
+            findings.cause = step.change if is_the_case else f"it begins at {subject}, where {step.change}"
         elif not findings.cause and not findings.has_changed and step.effects == "none":
             findings.cause = f"{subject} gave another result on the same code, so it may not have the effects `none`"
         findings.has_other_data = True
@@ -353,4 +354,4 @@ def _why_unjudged(subject: str, step: _Step) -> str:
         return f"{subject} writes and so cannot be tried, and {step.change}"
     name = step.planned.call.bound.skill.pin.name
     cause = f"{subject} cannot be tried, since a version of it declares no effects, and {step.change}"
-    return f"{cause}. If it changes nothing, put `effects: {{{name}: none}}` in skillpin.yaml"
+    return f"{cause}. If it has no side effect, put `effects: {{{name}: none}}` in skillpin.yaml"

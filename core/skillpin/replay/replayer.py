@@ -53,6 +53,8 @@ class Options:
     def __post_init__(self) -> None:
         if self.limit < 1:
             raise CheckError(Fault("bad-value", f"a limit of {self.limit} leaves no case to replay", "Give 1 or more."))
+        if self.save:
+            data_set.check_target(Path(self.save))
         if isinstance(self.ignore, str):
             object.__setattr__(self, "ignore", [self.ignore])
 
@@ -139,6 +141,8 @@ class Replayer:
                 await self._replay_call(job, findings)
             else:
                 await self._replay_run(job, findings)
+            if self._target.doubt:
+                findings.doubt(self._target.doubt)
             self._cases[job.number] = findings.case(job.recording.run.id, job.root or None)
             self._report_progress()
             if job.number % _CASES_PER_TURN == 0:

@@ -13,6 +13,7 @@ from skillpin.packs.pack import Pack
 from skillpin.packs.registry import LazyPack
 from skillpin.pins import Pin, is_version, newest, version_key
 from skillpin.replay.candidates import candidate_pack
+from skillpin.replay.untried import Untried, doubt_of, warning_of
 from skillpin.versions.moves import FlowMoves
 from skillpin.workspace.workspace import StrPath, Workspace
 
@@ -25,11 +26,13 @@ class Target:
         flow: Today's flow, or the skill that the recorded calls are made on.
         pin: The pin whose recorded calls are replayed, or None for the runs of a flow file.
         faults: Warnings about what is, or is not, being tried.
+        doubt: Why no case that gives the same result is evidence, if that is so.
     """
 
     flow: Flow
     pin: str | None
     faults: list[Fault]
+    doubt: str | None = None
 
 
 @contextmanager
@@ -46,8 +49,11 @@ def open_target(workspace: Workspace, target: StrPath, code: StrPath | None) -> 
     with ExitStack() as cleanup:
         pack = None
         faults: list[Fault] = []
+        untried: list[Untried] = []
         if code is not None and not names_pin:
-            source = cleanup.enter_context(candidate_pack(workspace, Path(code), faults))
+            source = cleanup.enter_context(candidate_pack(workspace, Path(code), untried))
+            if untried:
+                faults.append(warning_of(untried, Path(code)))
             lazy = LazyPack.at(source, workspace.registry.reader)
             pack = lazy.pack
             cleanup.callback(pack.close)
@@ -67,7 +73,7 @@ def open_target(workspace: Workspace, target: StrPath, code: StrPath | None) -> 
             flow = _skill_on(workspace, names_pin or pin._replace(version=""), pack)
         if has_errors(flow.faults):
             raise CheckError(flow.faults)
-        yield Target(flow, str(pin) if pin else None, [*flow.faults, *faults])
+        yield Target(flow, str(pin) if pin else None, [*flow.faults, *faults], doubt_of(untried, flow))
 
 
 def _recorded_pin(text: str) -> Pin:

@@ -34,7 +34,10 @@ def replay(
         )
         report = asyncio.run(replaying)
     data = report.data
-    if data["cases"]:
-        terminal.result(as_markdown(data) if report_format is Format.GITHUB else as_text(data))
+    if report_format is Format.GITHUB:
+        untried = [fault.message for fault in report.faults if fault.code == "not-replayed"]
+        terminal.result(as_markdown(data, untried=untried))
+    elif data["cases"]:
+        terminal.result(as_text(data))
     has_changed = data["different"] or data["failed"]
     terminal.finish(data, report.faults, exit_code=1 if has_changed else exit_code_for(report.faults))

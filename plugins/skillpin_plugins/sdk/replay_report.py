@@ -3,7 +3,7 @@
 import json
 import re
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import takewhile
 from typing import Any, NamedTuple
@@ -77,9 +77,13 @@ def as_text(report: Json) -> str:
     return "\n".join(lines)
 
 
-def as_markdown(report: Json) -> str:
-    """Return the report as GitHub's Markdown. All that comes from runs stands in code spans, and so stays text."""
-    lines = [f"### Replay of {_span(report['target'])}: {_verdict(report)}", ""]
+def as_markdown(report: Json, *, untried: Sequence[str] = ()) -> str:
+    """Return the report as GitHub's Markdown. All that comes from runs stands in code spans, and so stays text.
+
+    Args:
+        untried: The warnings of what was not replayed. A reader of the pull request sees no others.
+    """
+    lines = [f"### Replay of {_span(report['target'])}: {_verdict(report, is_whole=not untried)}", ""]
     lines.append(f"{summary(report)}, in {_count(report)}{_code(report, _span)}.")
     fields = _fields(report)
     if fields:
@@ -96,6 +100,8 @@ def as_markdown(report: Json) -> str:
         lines += [
             f"- {pluralize(each.cases, 'case')}, such as {_span(each.source)}: {_span(each.text)}" for each in reasons
         ]
+    if untried:
+        lines += ["", "**Not tried**", "", *(f"- {_span(message)}" for message in untried)]
     return "\n".join(lines)
 
 
@@ -110,12 +116,14 @@ def code_block(text: str) -> str:
     return f"{fence}\n{escape_controls(text)}\n{fence}"
 
 
-def _verdict(report: Json) -> str:
+def _verdict(report: Json, *, is_whole: bool) -> str:
     if not report["cases"]:
         return "nothing to replay"
     if report["different"] or report["failed"]:
         return "results change"
-    return "not all could be judged" if report["skipped"] else "the same results"
+    if report["skipped"]:
+        return "not all could be judged"
+    return "the same results" if is_whole else "not all was tried"
 
 
 def _count(report: Json) -> str:

@@ -376,6 +376,8 @@ def test_saved_cases_are_a_data_set_that_expects_the_recorded_outputs_and_mocks_
     [
         ("flows/main.yaml", {"since": "a week"}, "bad-duration"),
         ("flows/main.yaml", {"limit": 0}, "bad-value"),
+        ("flows/main.yaml", {"save": "cases.csv"}, "bad-value"),
+        ("flows/main.yaml", {"save": "flows/main.yaml"}, "unwritable"),
         ("flows/main.yaml", {"with_": "demo/calc@1.0.0"}, "usage"),
         ("flows/main.yaml", {"with_": "flows"}, "missing-pack"),
         ("flows/main.yaml", {"with_": "flows/main.yaml"}, "bad-wheel"),
@@ -387,3 +389,24 @@ def test_a_mistake_is_refused_before_anything_runs(project, flow, target, option
     with pytest.raises(skillpin.CheckError, match=code):
         replay(project, target, **options)
     assert project.lines() == []
+
+
+def test_cases_that_are_saved_as_yaml_keep_their_text_and_may_be_saved_again(project):
+    contract = "effects: none\ninputs: {x: string}\noutputs: {y: integer}"
+    project.skill("size", contract, "def main(x: str) -> int: return len(x)")
+    for text in ("a \x85 \u2028 \x7f b", "# é: 😀 ${{ x }}"):
+        project.run("demo/size@1.0.0", x=text)
+    for _ in range(2):
+        replay(project, "demo/size", save="cases.yaml")
+    assert project("eval", "demo/size", "--data", "cases.yaml", "--json").json["targets"][0]["passed"] == 2
+
+
+def test_the_reason_names_the_changed_code_that_calls_a_write_with_other_inputs(project):
+    add(project, "save", "writes", "7")
+    code = "import skillpin\nasync def main(ctx: skillpin.Context): await ctx.call('demo/save@1.0.0', {'x': %d})"
+    project.skill("agent", "effects: reads\nrequires: [demo/save@1.0.0]", code % 1)
+    project.run("demo/agent@1.0.0")
+    project.skill("agent", "effects: reads\nrequires: [demo/save@1.0.0]", code % 2)
+    [case] = replay(project, "demo/agent")["cases"]
+    assert differences(case) == {"steps.demo/save.inputs.x": (1, 2)}
+    assert case["reason"].startswith("its code changed: agent/code.py")

@@ -6,7 +6,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 import skillpin
-from kit import skill_files
+from kit import Folder, build_wheel, pack_distribution, skill_files
 from skillpin_plugins.sdk.replay_report import as_markdown, as_text
 
 PRICE = """
@@ -113,6 +113,36 @@ def test_pins_that_differ_only_together_both_stay(project):
     project.run(flow)
     with skillpin.Project() as opened:
         assert opened.upgrade(replay="7d").data["held_by_replay"] == ["demo/a@1.0.0", "demo/b@1.0.0"]
+
+
+def test_a_change_that_an_install_would_make_outside_the_pack_is_never_called_the_same(project, env):
+    def release(version, rate):
+        code = "from acme_rates import RATE\ndef main() -> int: return RATE"
+        files = skill_files("rate", "effects: none\noutputs: {rate: integer}", code)
+        source = Folder(pack_distribution(env.folder / version, "tax", version, files))
+        source.write("src/acme_rates/__init__.py", f"RATE = {rate}")
+        packages = "[tool.hatch.build.targets.wheel]\npackages = ['src/acme_tax', 'src/acme_rates']\n"
+        source.write("pyproject.toml", source.read("pyproject.toml") + packages)
+        return source.root, build_wheel(source.root, env.wheels)
+
+    env.install(release("1.0.0", 7)[1])
+    flow = project.flow("steps: {a: {uses: tax/rate@1.0.0}}")
+    assert project("run", flow).code == 0
+    harmless = project("replay", flow, "--with", release("1.0.1", 7)[1], "--json")
+    assert (harmless.code, harmless.json["same"], "not-replayed" in harmless.codes) == (0, 1, False)
+    for code in release("1.0.2", 19):
+        tried = project("replay", flow, "--with", code, "--format", "github")
+        assert tried.code == 2
+        assert "0 same, 0 different, 0 failed, 1 skipped" in tried.out
+        assert "acme_rates/__init__.py" in tried.out.partition("**Not tried**")[2]
+
+
+def test_a_pull_request_is_not_told_the_same_results_of_a_version_that_was_not_tried():
+    report = {**report_of(1, 1), "same": 1, "different": 0}
+    report["cases"][0].update(status="same", reason=None, differences=[])
+    shown = as_markdown(report, untried=["demo/it@1.1.0 was not tried"])
+    assert shown.splitlines()[0].endswith(": not all was tried")
+    assert shown.endswith("- `demo/it@1.1.0 was not tried`")
 
 
 def report_of(old, new):
