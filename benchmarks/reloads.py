@@ -36,13 +36,26 @@ def write_ours(root: Path, packs: int) -> Path:
     return root / "skill_packs/p0/s0/code.py"
 
 
+SKILL = "import skillpin\n@skillpin.skill('1.0.0')\n"
+
+
+def write_decorated(root: Path) -> Path:
+    """One pack with a file for each decorated function, as the peer has. Returns the file to edit."""
+    (folder := root / "skill_packs/p0").mkdir(parents=True)
+    (folder / "pack.yaml").write_text("name: p0\nversion: 1.0.0")
+    for n in range(SKILLS):
+        (folder / f"s{n}.py").write_text(code(f"s{n}", 0, SKILL))
+    (root / "skillpin.yaml").write_text("durability: normal")
+    return folder / "s0.py"
+
+
 async def ours(stack: AsyncExitStack, root: Path, watch: bool = True) -> Call:
     project = stack.enter_context(skillpin.Project(root, watch=watch))
     assert not project.check()
     flow = project.flow("p0/s0@1.0.0")
 
     async def call() -> int:
-        return (await project.run(flow, {"x": 0})).outputs["y"]
+        return next(iter((await project.run(flow, {"x": 0})).outputs.values()))
 
     return call
 
@@ -81,6 +94,8 @@ async def latency(root: Path, rounds: int, alone: bool) -> None:
         for title, packs in (("in one pack", 1), ("in 20 packs", 20)):
             file = write_ours(root / str(packs), packs)
             sides[title] = file, await ours(stack, root / str(packs)), "add", ""
+        file = write_decorated(root / "decorated")
+        sides["decorated, in one pack"] = file, await ours(stack, root / "decorated"), "s0", SKILL
         if not alone:
             sides["peer"] = root / "peer/s0.py", await theirs(stack, root / "peer"), "s0", TOOL
         times = {title: [] for title in sides}

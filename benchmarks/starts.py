@@ -12,7 +12,7 @@ from pathlib import Path
 from statistics import median
 
 from ratios import in_turn, ms, ratio, row
-from workloads import write_project
+from workloads import write_decorated, write_project
 
 
 def start(command: list[object], cwd: Path, **variables: str) -> Callable[[], tuple[float, float]]:
@@ -63,6 +63,8 @@ def rows(rounds: int, peer: str, packs: int) -> None:
         for kind in ("async", "plain"):
             write_project(root / kind, "chain", 1, kind, "full")
             sides |= {kind: start(command, root / kind), f"{kind} among": start(command, root / kind, PYTHONPATH=site)}
+            write_decorated(root / f"{kind} decorated", kind)
+            sides[f"{kind} decorated"] = start(command, root / f"{kind} decorated")
         results = in_turn(sides, rounds)
     times, memory = ({side: [each[at] for each in found] for side, found in results.items()} for at in (0, 1))
     kinds = ("async", "plain")
@@ -72,3 +74,5 @@ def rows(rounds: int, peer: str, packs: int) -> None:
     row("A cold `skillpin run`: memory", f"LangGraph, {median(memory['peer']):.0f} MB", "1x at most", *cells)
     cells = [ratio(times[f"{kind} among"], times[kind], most=1.5) for kind in kinds]
     row(f"The same among {packs} installed packs", f"None, {ms(times['plain'])}", "1.5x the time at most", *cells)
+    cells = [ratio(times[f"{kind} decorated"], times[kind], most=1.2) for kind in kinds]
+    row("The same with a decorated function", f"A skill.yaml, {ms(times['plain'])}", "1.2x the time at most", *cells)

@@ -22,6 +22,27 @@ async def nap_async(x: int, seconds: float) -> int:
     return x + 1
 """
 
+DECORATED = '''
+import skillpin
+
+@skillpin.skill("1.0.0")
+{prefix}def inc(x: int) -> int:
+    """Add one.
+
+    Args:
+        x: The number.
+    """
+    return x + 1
+'''
+
+
+def write_decorated(root: Path, kind: str) -> None:
+    """Write a chain of one step at `full`, whose skill is a one-file pack with a docstring and no contracts file."""
+    (root / "skill_packs").mkdir(parents=True)
+    (root / "skillpin.yaml").write_text("durability: full")
+    (root / "skill_packs/bench.py").write_text(DECORATED.format(prefix="async " if kind == "async" else ""))
+    (root / "flow.yaml").write_text(json.dumps(_chain(1, "chain")).replace("outputs.x", "outputs.result"))
+
 
 def write_project(root: Path, work: str, n: int, kind: str, durability: str) -> dict[str, Any]:
     """Write a pack and flow.yaml, and return the flow's inputs."""

@@ -367,6 +367,18 @@ class Project(RunQueries):
                 faults = [*self._reload_faults(), *checking.check_project(lease.workspace)]
             return in_order(self._runner.secrets.mask_faults(faults))
 
+    def fix(self, *paths: StrPath) -> Report:
+        """Write what the functions say to contracts.json and skill.yaml, in these packs or in all working ones.
+
+        The report's data has the `files` that were written, and the `skills` that changed, each with its `bump`.
+        """
+        from skillpin.versions.fixing import fix
+
+        report = fix(self._workspace, paths)
+        if report.data["files"] and not self._reloader:
+            self._leases.swap(self._workspace.choosing(self._workspace.chosen))
+        return report
+
     def schema(self, file: Literal["flow", "skill", "pack", "project"]) -> dict[str, Any]:
         """Return the JSON Schema of that sort of file, with what plugins add to it."""
         schema = self._workspace.file_schema(file)

@@ -9,7 +9,7 @@ from weakref import WeakKeyDictionary
 from skillpin.flows.plan import BoundSkill
 from skillpin.packs.changes import contract_of
 from skillpin.packs.libraries import libraries_of
-from skillpin.packs.reach import files_of, keys_of
+from skillpin.packs.reach import code_hash, files_of, keys_of
 from skillpin.records import Json
 
 _code_hashes: WeakKeyDictionary[BoundSkill, str] = WeakKeyDictionary()
@@ -32,12 +32,13 @@ def key_of(bound: BoundSkill, inputs: Json, *, options: Mapping[str, Any], files
 def _code_of(bound: BoundSkill) -> Json:
     """Describe one skill's own code. An edit elsewhere in its pack changes nothing here, if it is out of reach."""
     skill = bound.skill
+    files = files_of(skill)
     return {
         "pin": bound.pin,
         "contract": contract_of(skill),
         "keys": keys_of(skill),
         "described": [skill.description, skill.when],  # An agent chooses its tools by these.
-        "files": sorted((file, skill.pack.files[file]) for file in files_of(skill)),
+        "files": sorted((file, code_hash(skill, file, files)) for file in files),
         "libraries": sorted(libraries_of(skill).items()),
         "settings": bound.settings_hash,
         "lent": sorted(bound.lent),  # Nothing is ever kept under such a key.

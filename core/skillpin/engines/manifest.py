@@ -4,7 +4,7 @@ import hashlib
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self, TypedDict
+from typing import TYPE_CHECKING, Any, NotRequired, Self, TypedDict, cast
 
 from skillpin.engines.messages import ManifestJson
 from skillpin.errors import CheckError
@@ -23,6 +23,9 @@ from skillpin.pins import Pin
 from skillpin.records import Json
 from skillpin.yaml.loader import parse_yaml
 
+if TYPE_CHECKING:
+    from skillpin.packs.declared import DeclaredSkill
+
 # What the scheduler needs to know of an `Implementation`.
 _DEFAULTS = ("timeout", "retry", "codes", "keeps_work")
 
@@ -32,6 +35,7 @@ class _PackFiles(TypedDict):
 
     name: str
     files: dict[str, str]
+    decorated: NotRequired[dict[str, Json]]  # By pin: the definition of each skill that has no file but its code.
 
 
 class _Definitions(TypedDict):
@@ -76,11 +80,16 @@ def _add_skill(definitions: _Definitions, bound: BoundSkill) -> None:
     skill = bound.skill
     pack = skill.pack
     names = [name for name in PACK_FILES if name in pack.files]
-    names.append(skill.file)
+    if not skill.is_decorated:
+        names.append(skill.file)
+        if pack.contracts and "$defs" in skill.inputs.schema | skill.outputs.schema:
+            names.append(pack.contracts.file)
     if bound.plan:
         names.append(skill.find(skill.spec))
     entry = definitions["packs"].setdefault(pack.digest, {"name": pack.name, "files": {}})
     entry["files"] |= {name: pack.read(name).decode() for name in names}
+    if skill.is_decorated:
+        entry.setdefault("decorated", {})[bound.pin] = cast("DeclaredSkill", skill).definition()
     if bound.implementation:
         kind = pack.kinds[skill.kind]
         definitions["kinds"][skill.kind] = [list(kind.options), kind.pin_options]
@@ -121,6 +130,8 @@ class _ManifestRegistry:
             contents = {name: text.encode() for name, text in pack["files"].items()}
             snapshot = Snapshot(digest, dict.fromkeys(contents, ""), contents, frozenset())
             self._packs[digest] = reader.parse(PackSource(pack["name"], Path(pack["name"]), "locked"), snapshot)
+            for definition in pack.get("decorated", {}).values():
+                reader.add_definition(self._packs[digest], definition)
 
     def resolve(self, pin: Pin, blame: object = None, warnings: object = None, within: Pack | None = None) -> Skill:
         """Return the skill that a pin names."""

@@ -65,7 +65,7 @@ def _reach_faults(key: Node, used: list[BoundSkill]) -> Iterator[Fault]:
     elif undeclared:
         name = undeclared[0].skill.pin.name
         hint = (
-            "If it changes nothing, write `effects: none` or `effects: reads` in its skill.yaml, "
+            "If it changes nothing, write `effects: none` or `effects: reads` in its skill.yaml or decorator, "
             f"or `effects: {{{name}: reads}}` in skillpin.yaml."
         )
         yield key.fault("not-cacheable", f"{undeclared[0].pin} does not declare its effects, so it may write", hint)

@@ -2,14 +2,18 @@
 
 import ast
 import posixpath
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
 
 from skillpin.errors import CheckError
 from skillpin.faults import Fault, nearest
+from skillpin.packs.contracts import DerivedContract
 from skillpin.packs.syntax import Function, Marked, Module, assigned_values, bound_by
 from skillpin.pins import NAME
-from skillpin.yaml.nodes import Node
+from skillpin.yaml.fields import node_of
+from skillpin.yaml.nodes import Document, Node
 
 # Given literals, these give the same value in every process.
 _VALUE_TYPES = {"Path", "PurePath", "Decimal", "UUID", "date", "datetime", "time", "timedelta", "frozenset", "tuple"}
@@ -27,6 +31,7 @@ class Declaration:
         returns: The place of the return annotation.
         computed_defaults: The parameters whose default may differ from one process to the next.
         faults: What is wrong with the arguments. Those arguments are left out.
+        contract: Its contract, where it stands for a function that is not at hand.
     """
 
     node: Node
@@ -36,6 +41,13 @@ class Declaration:
     returns: Node
     computed_defaults: frozenset[str]
     faults: tuple[Fault, ...]
+    contract: DerivedContract | None = None
+
+
+def declaration_of(definition: Mapping[str, Any]) -> Declaration:
+    """Return the declaration that a `DeclaredSkill.definition` stands for."""
+    node = node_of(definition["keys"], Node(Document(Path(definition["file"]), ""), 1, 1, 0, None))
+    return Declaration(node, None, "", {}, node, frozenset(), (), DerivedContract(**definition["contract"]))
 
 
 def read_declarations(module: Module, file: str, pack_version: str, faults: list[Fault]) -> Iterator[Declaration]:

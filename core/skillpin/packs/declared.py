@@ -1,7 +1,7 @@
 """A skill that a decorator declares. Its contract is read from contracts.json, or else derived when it is needed."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import asdict, dataclass, fields, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from skillpin.packs.declarations import Declaration
 
 Json = dict[str, Any]
+# The warnings of the definition check. A stale contract is their cause, and their remedies are for a skill.yaml.
+_MISMATCHES = ("missing-input", "missing-output", "required-mismatch", "type-mismatch")
 _LAZY = ("description", "inputs", "outputs", "examples", "faults")
 
 
@@ -88,6 +90,11 @@ class DeclaredSkill(Skill):
         """Always true."""
         return True
 
+    @property
+    def needs_import(self) -> bool:
+        """Whether the pack's contracts file lacks it."""
+        return not self.committed
+
     def within(self, pack: Pack, more_faults: Sequence[Fault] = ()) -> Skill:
         """Return the same declaration as a skill of that snapshot, where its contract may be another."""
         return DeclaredSkill(self.stated.within(pack, more_faults), self.declaration)
@@ -119,6 +126,8 @@ class DeclaredSkill(Skill):
     def committed(self) -> DerivedContract | None:
         """Its entry in the pack's contracts file, if it has one."""
         contracts = self.pack.contracts
+        if self.declaration.contract:
+            return self.declaration.contract
         key = contracts.key_of(self.pin) if contracts else None
         return contracts.contract(key) if contracts and key else None
 
@@ -170,16 +179,22 @@ class DeclaredSkill(Skill):
                 place = self._place_of(side, name)
                 by_name.value[name] = node_of(rule, place)
             by_name.keys = {name: node_of(name, child) for name, child in by_name.value.items()}
-        of_pack = read_types(self.pack.node, []) if self.pack.node and self._has_own_fields else {}
-        types = of_pack | read_types(node, faults)
+        types = self._types_of_pack | read_types(node, faults)
         inputs, outputs = (read_fields(node, side, types, faults) for side in ("inputs", "outputs"))
         examples = read_examples(self.node, inputs, outputs, faults)
         description = self.stated.description or docstring.description
         return Interface(contract, description, inputs, outputs, examples, tuple(faults))
 
     @property
-    def _has_own_fields(self) -> bool:
-        return bool(self.node.get("inputs") or self.node.get("outputs"))
+    def _types_of_pack(self) -> Json:
+        """The types of pack.yaml, which the fields that are written in the decorator may name."""
+        has_own_fields = self.node.get("inputs") or self.node.get("outputs")
+        return read_types(self.pack.node, []) if self.pack.node and has_own_fields else {}
+
+    def definition(self) -> Json:
+        """Return all that defines it, as JSON with none of its code. `declaration_of` reads that."""
+        keys = {**self.node.data(), "description": self.description}
+        return {"file": self.file, "keys": keys, "contract": asdict(replace(self.interface.contract, docstring=""))}
 
     def staleness(self) -> Fault | None:
         """Return an error if the contracts file of a working pack is not what the function says. It imports that."""
@@ -203,7 +218,10 @@ class DeclaredSkill(Skill):
             loaded = load(self)
         except CheckError as error:
             raise CheckError(stale if stale and self.committed else error.faults) from None
-        return replace(loaded, warnings=[*loaded.warnings, stale.as_warning()]) if stale else loaded
+        if not stale:
+            return loaded
+        others = [warning for warning in loaded.warnings if warning.code not in _MISMATCHES]
+        return replace(loaded, warnings=[*others, stale.as_warning()])
 
 
 def _described(contract: DerivedContract, docstring: Docstring) -> DerivedContract:

@@ -69,12 +69,11 @@ def installed_pack(point: EntryPoint, locations: Iterable[str] | None = None) ->
     package = package_of(point)
     if locations is None:
         locations = locating.package_locations(package)
-    place = _find_installed([Path(location) for location in locations])
-    module = place.name if place and place.is_file() else None
-    folder = place.parent if place and module else place
+    found = source_at(point.name, [Path(location) for location in locations], Path(package))
+    place = found.path if found.folder.is_absolute() else None
 
     faults: tuple[Fault, ...] = ()
-    if not folder:
+    if not place:
         message = f'pack "{point.name}" of {distribution}: its package "{package}" is not there, or has no pack.yaml'
         message += " and no `@skill`"
         hint = f"Reinstall or uninstall {distribution}. If you build it, see that the wheel includes its YAML files."
@@ -84,9 +83,8 @@ def installed_pack(point: EntryPoint, locations: Iterable[str] | None = None) ->
     # `setup.py develop` leaves an .egg-info beside the source, and no METADATA.
     is_develop = point.dist.read_text("METADATA") is None and place and not place.parent.name.endswith("-packages")
     is_working = (is_editable or is_develop) and point.name != "std"
-    source = PackSource(
-        point.name,
-        folder or Path(package),
+    source = replace(
+        found,
         origin="working" if is_working else "released",
         package=package,
         distribution=distribution,
@@ -94,25 +92,23 @@ def installed_pack(point: EntryPoint, locations: Iterable[str] | None = None) ->
         faults=faults,
         is_direct=bool(point.dist.read_text("direct_url.json")),
         requires=_requirements(point),
-        module=module,
-        has_pack_file=not place or is_pack(place),
     )
     if is_editable:
         return source
     return replace(source, record=_read_record(point.dist.read_text("RECORD") or "", source))
 
 
-def _find_installed(locations: list[Path]) -> Path | None:
-    """Return the folder with a pack.yaml, or else the module or the package with decorated functions."""
+def source_at(name: str, locations: list[Path], default: Path) -> PackSource:
+    """Find a pack where its package would be: by its pack.yaml, or else by its decorated functions."""
     for location in locations:
         if is_pack(location):
-            return location.resolve()
+            return PackSource(name, location.resolve())
     for location in locations:
         if is_module_pack(module := location.with_name(f"{location.name}.py")):
-            return module.parent.resolve() / module.name
+            return PackSource(name, module.parent.resolve(), module=module.name, has_pack_file=False)
         if location.is_dir() and any(map(is_module_pack, location.rglob("*.py"))):
-            return location.resolve()
-    return None
+            return PackSource(name, location.resolve(), has_pack_file=False)
+    return PackSource(name, default)
 
 
 def _requirements(point: EntryPoint) -> tuple[str, ...]:
@@ -180,6 +176,17 @@ def pack_folders(folders: Iterable[Path], depth: int = 0) -> Iterator[Path]:
                 ]
                 wanted = (child for child in children if child.name[0] != "." and child.name not in _NOT_SEARCHED)
                 yield from pack_folders(sorted(wanted), depth + 1)
+
+
+def packs_in(folder: Path, *, is_wheel: bool) -> list[PackSource]:
+    """Describe the packs in a folder or an unpacked wheel. There, one with no pack.yaml is found by its entry point."""
+    sources = [folder_pack(path) for path in pack_folders([folder]) if path.is_dir() or not is_wheel]
+    for distribution in distributions(path=[str(folder)]) if is_wheel else ():
+        for point in distribution.entry_points.select(group="skillpin.packs"):
+            source = installed_pack(point, [str(folder.joinpath(*package_of(point).split(".")))])
+            if not source.has_pack_file:
+                sources.append(source)
+    return sources
 
 
 def folder_pack(folder: Path) -> PackSource:

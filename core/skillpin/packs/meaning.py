@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any, Protocol
 
 from skillpin.packs.changes import Change, changes
+from skillpin.packs.pack import Pack
 from skillpin.schemas.fields import Fields
 from skillpin.yaml.fields import reachable_defs
 
@@ -32,6 +33,14 @@ def differences(old: HasFields, new: HasFields) -> list[Change]:
         if change.bump != "patch" or _notes(before[side], change.field) != _notes(after[side], change.field):
             found.append(change)
     return found
+
+
+def unused_entries(pack: Pack) -> list[str]:
+    """Return the keys in a pack's contracts file that no decorated function has."""
+    if not pack.contracts:
+        return []
+    used = {pack.contracts.key_of(pin) for pin, skill in pack.skills.items() if skill.is_decorated}
+    return [key for key in pack.contracts.skills if key not in used]
 
 
 def _notes(side: dict[str, Any], name: str) -> set[str]:

@@ -15,6 +15,7 @@ from skillpin.pins import is_version
 
 DEFAULT_VERSION = "0.1.0"
 _PLAIN_DECORATOR = re.compile(rb"^@skill\b", re.MULTILINE)
+_OTHER_MEANING = re.compile(rb"\b(import|def|class)\b.*\bskill\b|^\s*skill\s*[,=]|import \*", re.MULTILINE)
 _ANY_SPELLING = re.compile(
     rb"\.\s*skill\b|@skillpin\.sk|from\s+skillpin\s+import\s*(\*|(\([^)]*?|[^\n]*?|[^\n]*\\\s+[^\n]*?)\bskill\b)"
 )
@@ -25,7 +26,7 @@ def may_have_skills(content: bytes) -> bool:
     """Return whether a Python file may use `@skill`. It need not even compile, and only its syntax tree is certain."""
     if b"skillpin" in content and _ANY_SPELLING.search(content):
         return True
-    return b"@skill" in content and bool(_PLAIN_DECORATOR.search(content))
+    return b"@skill" in content and bool(_PLAIN_DECORATOR.search(content)) and not _OTHER_MEANING.search(content)
 
 
 def is_module_pack(path: Path) -> bool:

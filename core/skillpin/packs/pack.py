@@ -118,7 +118,12 @@ class Skill:
 
     @property
     def is_decorated(self) -> bool:
-        """Whether `@skill` declares it. Its contract may then be derived on first use, which imports its module."""
+        """Whether `@skill` declares it."""
+        return False
+
+    @property
+    def needs_import(self) -> bool:
+        """Whether its contract is in no file, so that its module is imported when its fields or faults are read."""
         return False
 
     @property

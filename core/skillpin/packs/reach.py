@@ -3,7 +3,8 @@
 Nothing here runs a pack's code. What cannot be ruled out counts as within reach.
 """
 
-from collections.abc import Iterator, Sequence
+import posixpath
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from skillpin.errors import CheckError, FaultList
@@ -36,6 +37,23 @@ def files_of(skill: Skill) -> dict[str, bool]:
     if pack.contracts:
         definitions.add(pack.contracts.file)
     return {file: is_known for file, is_known in reached.items() if is_known or file not in definitions}
+
+
+def code_hash(skill: Skill, file: str, reached: Collection[str]) -> str | None:
+    """Return a hash of what a file means to a skill that can reach these files, or None if the pack lacks it.
+
+    That is the hash of its content, except for a module with decorated functions: see `slicing`.
+    """
+    pack = skill.pack
+    modules = {other.file for other in pack.skills.values() if other.is_decorated}
+    if not modules or file not in pack.files or file not in {*modules, "__init__.py"}:  # That may hold the version.
+        return pack.files.get(file)
+    from skillpin.packs.slicing import hash_of_slice
+
+    function = skill.spec.rpartition(":")[2] if file == skill.file else None
+    others = (pack.read(other) for other in reached if other != file and other.endswith(".py"))
+    module_name = posixpath.basename(file).removesuffix(".py")
+    return hash_of_slice(pack.read(file), module_name, function, others) or pack.files[file]
 
 
 def keys_of(skill: Skill) -> dict[str, Any]:

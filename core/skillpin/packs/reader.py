@@ -157,11 +157,17 @@ class PackReader:
         module = Module(pack.read(file), pack.source.folder / file)
         for declaration in read_declarations(module, file, pack.version, faults):
             try:
-                self.add_declared(pack, file, declaration)
+                self._add_declared(pack, file, declaration)
             except CheckError as error:
                 faults += error.faults
 
-    def add_declared(self, pack: Pack, file: str, declaration: "Declaration") -> None:
+    def add_definition(self, pack: Pack, definition: Mapping[str, Any]) -> None:
+        """Add a decorated skill whose code is not at hand, given its `DeclaredSkill.definition`."""
+        from skillpin.packs.declarations import declaration_of
+
+        self._add_declared(pack, definition["file"], declaration_of(definition))
+
+    def _add_declared(self, pack: Pack, file: str, declaration: "Declaration") -> None:
         """Add the skill that a decorator in `file` declares. Raise `CheckError` if it has no valid pin."""
         from skillpin.packs.declared import DeclaredSkill
 

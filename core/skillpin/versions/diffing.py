@@ -2,7 +2,7 @@
 
 import zipfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -12,7 +12,7 @@ from skillpin.errors import CheckError
 from skillpin.faults import Fault, has_errors, listed
 from skillpin.packs.changes import Change, bump_of, changes, contract_of, effect_changes, is_enough, version_after
 from skillpin.packs.config_changes import config_changes, config_names
-from skillpin.packs.discovery import PACK_FILES, folder_pack, pack_folders
+from skillpin.packs.discovery import PACK_FILES, packs_in
 from skillpin.packs.pack import Pack, Skill
 from skillpin.packs.reader import SKILL_FILES
 from skillpin.packs.snapshot import differences
@@ -24,7 +24,11 @@ from skillpin.workspace.workspace import Workspace
 
 def diff(workspace: Workspace, old: str, new: str) -> Report:
     """Compare two pins, pack folders or wheels."""
-    before, after = _read_side(workspace, old), _read_side(workspace, new)
+    with ExitStack() as opened:
+        return _compare(_read_side(workspace, old, opened), _read_side(workspace, new, opened))
+
+
+def _compare(before: Skill | Pack, after: Skill | Pack) -> Report:
     found = _Findings()
     if isinstance(before, Pack) and isinstance(after, Pack):
         found.compare_packs(before, after)
@@ -130,33 +134,41 @@ def _skill_of(side: Skill | Pack, other: Skill | Pack) -> Skill:
     return side.skills[Pin(side.name, other.pin.skill, newest(versions))]
 
 
-def _read_side(workspace: Workspace, target: str) -> Skill | Pack:
+def _read_side(workspace: Workspace, target: str, opened: ExitStack) -> Skill | Pack:
     """Return the skill or the pack that an argument names. Raise `CheckError` if it has errors."""
     side: Skill | Pack
     if not Path(target).exists() and Pin.parse(target):
         side = workspace.skill(target)
         faults = list(side.faults)
     else:
-        side = _read_pack(workspace, target)
+        side = _read_pack(workspace, target, opened)
         faults = [*side.faults, *(fault for skill in side.skills.values() for fault in skill.faults)]
     if has_errors(faults):
         raise CheckError(faults)
     return side
 
 
-def _read_pack(workspace: Workspace, target: str) -> Pack:
+def _read_pack(workspace: Workspace, target: str, opened: ExitStack) -> Pack:
     with unpacked(Path(target)) as folder:
-        folders = list(pack_folders([folder]))
-        if len(folders) != 1:
-            message = "there are several packs here" if folders else "there is no pack here"
+        is_wheel = folder != Path(target)
+        sources = packs_in(folder, is_wheel=is_wheel)
+        if len(sources) != 1:
+            message = "there are several packs here" if sources else "there is no pack here"
             raise CheckError(Fault("missing-pack", message, "Give a pin, a wheel, or the folder of one pack.", target))
-        return workspace.registry.reader.read(folder_pack(folders[0]))
+        pack = workspace.registry.reader.read(sources[0])
+    opened.callback(pack.close)
+    underived = [str(pin) for pin, skill in pack.skills.items() if skill.needs_import]
+    if is_wheel and underived:
+        message = f"the wheel holds no contract for {listed(underived, 5)}, and `diff` runs no code from a wheel"
+        hint = "Run `skillpin check --fix` before you build it. Or, if you trust it, unzip it and give the pack's path."
+        raise CheckError(Fault("no-contracts", message, hint, target))
+    return pack
 
 
 @contextmanager
 def unpacked(path: Path) -> Iterator[Path]:
-    """Give a folder as it is, or a wheel unpacked into a temporary one."""
-    if not path.is_file():
+    """Give a folder or a Python file as it is, or a wheel unpacked into a temporary folder."""
+    if not path.is_file() or path.suffix == ".py":
         yield path
         return
     with TemporaryDirectory(prefix="skillpin-") as folder:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from skillpin.faults import listed
 from skillpin.packs.changes import changes, contract_of
 from skillpin.packs.pack import Skill
-from skillpin.packs.reach import files_of, keys_of, skills_of
+from skillpin.packs.reach import code_hash, files_of, keys_of, skills_of
 from skillpin.packs.snapshot import differences
 from skillpin.pins import Pin
 from skillpin.values import is_same
@@ -55,16 +55,17 @@ def _compare_used(pin: Pin, old: Skill | None, new: Skill | None) -> Difference:
 
 def compare_alone(old: Skill, new: Skill) -> Difference:
     """Compare the files and the keys of two skills, leaving aside the skills that they use."""
-    if (old.pack.digest, old.file) == (new.pack.digest, new.file):
+    if (old.pack.digest, old.file, old.spec) == (new.pack.digest, new.file, new.spec):
         return Difference()
     # A file of the old skill's own folder comes last, so that it wins over the one that it stands for.
-    reached = sorted(files_of(old).items(), key=lambda entry: _counterpart(entry[0], old, new) != entry[0])
-    before = {_counterpart(file, old, new): (old.pack.files[file], is_known) for file, is_known in reached}
-    after = {file: (new.pack.files[file], is_known) for file, is_known in files_of(new).items()}
+    old_files, new_files = files_of(old), files_of(new)
+    reached = sorted(old_files.items(), key=lambda entry: _counterpart(entry[0], old, new) != entry[0])
+    before = {_counterpart(file, old, new): (code_hash(old, file, old_files), is_known) for file, is_known in reached}
+    after = {file: (code_hash(new, file, new_files), is_known) for file, is_known in new_files.items()}
     found = Difference()
     for file in sorted(before.keys() | after.keys()):
-        old_hash, was_known = before.get(file) or (old.pack.files.get(_counterpart(file, new, old)), False)
-        new_hash, is_known = after.get(file) or (new.pack.files.get(file), False)
+        old_hash, was_known = before.get(file) or (code_hash(old, _counterpart(file, new, old), old_files), False)
+        new_hash, is_known = after.get(file) or (code_hash(new, file, new_files), False)
         if old_hash != new_hash:
             files = found.known if was_known or is_known else found.possible
             files.append(file)

@@ -82,7 +82,7 @@ class RecordedCode:
         return Verdict(change, self.effects_of(str(pin), digest))
 
     def _old_skill(self, pin: Pin, digest: str) -> Skill | None:
-        """Return the recorded skill, if its snapshot is still installed or stored. This runs none of its code."""
+        """Return the recorded skill, if its snapshot is still installed or stored."""
         if pin.pack == "std":
             return next((pack.skills.get(pin) for pack in self._registry.packs("std")), None)
         if digest in self._lock.snapshots:
@@ -148,5 +148,6 @@ def _compare_skills(old: Skill, new: Skill) -> str | None:
 
 
 def _has_types(skill: Skill, file: str) -> bool:
-    """Return whether this is a pack.yaml from which the skill's contract takes types."""
-    return file in PACK_FILES and any("$defs" in schema for schema in contract_of(skill).values())
+    """Return whether this is a pack.yaml or a contracts file from which the skill's contract takes types."""
+    holds_types = file in PACK_FILES or (skill.pack.contracts is not None and file == skill.pack.contracts.file)
+    return holds_types and any("$defs" in schema for schema in contract_of(skill).values())

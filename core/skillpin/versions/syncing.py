@@ -4,15 +4,18 @@ import os
 import tempfile
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from skillpin.errors import CheckError
 from skillpin.faults import Fault, listed
+from skillpin.packs.discovery import source_at
 from skillpin.packs.drift import drift_of
 from skillpin.packs.installers import InstallError, install_commands, run
 from skillpin.packs.lock import LOCK_FILE, LockedSnapshot, read_lock, short_hashes
 from skillpin.packs.pack import Pack
-from skillpin.packs.snapshot import Snapshot, differences, libraries_beside, take_snapshot
+from skillpin.packs.snapshot import Snapshot, differences, read_source
+from skillpin.packs.source import PackSource
 from skillpin.packs.store import is_intact
 from skillpin.versions.locking import VENDOR, register_project
 from skillpin.versions.report import Report
@@ -77,14 +80,16 @@ def obtain(workspace: Workspace, locked: LockedSnapshot, flags: list[str]) -> tu
     """
     reasons: list[str] = []
     vendored = workspace.root / VENDOR / locked.digest
-    if vendored.exists() and (snapshot := _verified(vendored, locked, f"The copy in {VENDOR}", reasons)):
+    if vendored.exists() and (
+        snapshot := _verified(PackSource(locked.pack, vendored), locked, f"The copy in {VENDOR}", reasons)
+    ):
         return "vendor", snapshot
     for lazy in workspace.registry.found.get(locked.pack, ()):
         if lazy.is_remote:
             continue
         with suppress(CheckError):
-            beside = libraries_beside(lazy.source.folder, locked.package, locked.distribution)
-            snapshot = take_snapshot(lazy.source.folder, lazy.source.record, beside)
+            source = replace(lazy.source, package=locked.package, distribution=locked.distribution, build=None)
+            snapshot = read_source(source)[0]
             if snapshot.digest == locked.digest:
                 return "installed", snapshot
     if locked.distribution and locked.package and (snapshot := _download(workspace, locked, flags, reasons)):
@@ -125,15 +130,16 @@ def _download_wheel(
             except InstallError as error:
                 reasons.append(str(error))
                 continue
-            folder = Path(target, *(locked.package or "").split("."))
-            return _verified(folder, locked, f"{_FROM_INDEX} {locked.distribution}=={locked.release}", reasons)
+            location = Path(target, *(locked.package or "").split("."))
+            source = replace(source_at(locked.pack, [location], location), version=locked.release)
+            return _verified(source, locked, f"{_FROM_INDEX} {locked.distribution}=={locked.release}", reasons)
     return None
 
 
-def _verified(folder: Path, locked: LockedSnapshot, what: str, reasons: list[str]) -> Snapshot | None:
-    """Return the snapshot in a folder if it has the locked digest, or add to `reasons` why not."""
+def _verified(source: PackSource, locked: LockedSnapshot, what: str, reasons: list[str]) -> Snapshot | None:
+    """Return the snapshot of a pack if it has the locked digest, or add to `reasons` why not."""
     try:
-        snapshot = take_snapshot(folder, None, libraries_beside(folder, locked.package, locked.distribution))
+        snapshot = read_source(replace(source, package=locked.package, distribution=locked.distribution))[0]
     except CheckError as error:
         reasons.append(f"{what} cannot be used: {error.faults[0].message}.")
         return None

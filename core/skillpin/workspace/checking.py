@@ -2,14 +2,17 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from skillpin.errors import CheckError
-from skillpin.faults import Fault
+from skillpin.faults import Fault, has_errors
 from skillpin.flows.cacheable import cache_faults
 from skillpin.flows.compiler import Compiler
 from skillpin.flows.probing import probe_now
+from skillpin.packs.contracts import FIX_HINT
 from skillpin.packs.discovery import folder_pack, is_pack, pack_folders
+from skillpin.packs.meaning import unused_entries
 from skillpin.packs.modules import is_module_pack
 from skillpin.packs.pack import Pack, Skill
 from skillpin.packs.reader import with_owner
@@ -119,7 +122,7 @@ def check_packs(
     compiler = compiler_class(registry, extensions=registry.reader.extensions)
     try:
         for pack in packs:
-            compiler.faults += pack.faults
+            compiler.faults += [*pack.faults, *_removed_functions(pack)]
             for skill in pack.skills.values():
                 if not registry.is_disabled(skill.pin):
                     compiler.bind(registry.on_locked_libraries(skill))
@@ -128,14 +131,28 @@ def check_packs(
         compiler.faults += cache_faults(compiler.bound.values())
     except CheckError as too_many:
         return too_many.faults
+    faults = _with_stale_as_error(compiler.faults)
     if not probes:
-        return [*compiler.faults, *(fault for bound in compiler.bound.values() for fault in bound.missing_config)]
+        return [*faults, *(fault for bound in compiler.bound.values() for fault in bound.missing_config)]
 
     probed = probe_now(compiler.bound.values())
     if may_be_unused:
         probed = [fault for fault in probed if fault.code not in ("unknown-remote", "bad-config")]
     # An error without a place, such as a model that is not configured, is not the pack's. Its flows report it.
-    return [*compiler.faults, *(fault for fault in probed if fault.file or fault.severity != "error")]
+    return [*faults, *(fault for fault in probed if fault.file or fault.severity != "error")]
+
+
+def _removed_functions(pack: Pack) -> Iterator[Fault]:
+    """Yield a fault for each entry of a working pack's contracts file whose function has gone."""
+    if pack.contracts and pack.source.origin == "working" and not has_errors(pack.faults):
+        for key in unused_entries(pack):
+            path = pack.source.folder / pack.contracts.file
+            yield Fault("stale-contract", f'no function is the skill "{key}" any more', FIX_HINT, str(path))
+
+
+def _with_stale_as_error(faults: Iterable[Fault]) -> list[Fault]:
+    """A run only warns of a stale contract that its function still fits. `check` and a reload refuse it."""
+    return [replace(fault, severity="error") if fault.code == "stale-contract" else fault for fault in faults]
 
 
 def check_flows(workspace: Workspace, targets: Iterable[StrPath], *, probes: bool = False) -> Iterator[Fault]:
@@ -143,7 +160,7 @@ def check_flows(workspace: Workspace, targets: Iterable[StrPath], *, probes: boo
     for target in targets:
         try:
             flow = workspace.flow(target)
-            yield from flow.faults
+            yield from _with_stale_as_error(flow.faults)
             if probes:
                 yield from probe_now(flow.plan.bound)
         except CheckError as error:

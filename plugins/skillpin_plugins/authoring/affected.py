@@ -22,8 +22,12 @@ def is_affected(project: skillpin.Project, target: str | Path, files: set[Path])
 def _is_skill_affected(skill: skillpin.Skill, files: set[Path]) -> bool:
     """Tell whether one of the files is the skill's, is shared in its pack, or is in a folder that its code imports."""
     pack = skill.pack
-    skill_folders = {Path(other.file).parent for other in pack.skills.values()}
+    skill_folders = {Path(other.file).parent for other in pack.skills.values() if not other.is_decorated}
     in_pack = [file.relative_to(pack.source.folder) for file in files if file.is_relative_to(pack.source.folder)]
+    if pack.source.module:
+        return any(str(file) in pack.files for file in in_pack)
+    if skill.is_decorated:
+        return bool(in_pack)
     if not in_pack:
         return False
     changed = {_skill_folder_of(path, skill_folders) for path in in_pack}

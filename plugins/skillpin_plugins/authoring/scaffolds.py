@@ -135,7 +135,7 @@ def _choose_pack(project: skillpin.Project, name: str, *, near: Path) -> skillpi
 
     Without a name, return the one that holds `near` or the current folder, or else the only one.
     """
-    working = [pack for pack in project.packs() if pack.source.origin == "working"]
+    working = [pack for pack in project.packs() if pack.source.origin == "working" and not pack.source.module]
     if name:
         candidates = [pack for pack in working if pack.name == name]
         message = f'there is no working pack "{name}"'

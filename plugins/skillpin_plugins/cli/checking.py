@@ -1,15 +1,23 @@
 """The commands `check` and `schema`."""
 
 import json
+from collections.abc import Iterator, Mapping
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import skillpin
 from skillpin_plugins.sdk.arguments import Paths, current_pack
-from skillpin_plugins.sdk.terminal import JsonOption, escape_controls, exit_code_for, get_terminal, pluralize
+from skillpin_plugins.sdk.terminal import (
+    JsonOption,
+    display_path,
+    escape_controls,
+    exit_code_for,
+    get_terminal,
+    pluralize,
+)
 
 
 class Format(StrEnum):
@@ -34,6 +42,9 @@ def check(
     wheel: Annotated[
         str | None, typer.Option(metavar="DIR", help="Build this pack, and check that its wheel holds all of it.")
     ] = None,
+    fix: Annotated[
+        bool, typer.Option("--fix", help="First write what the functions say to contracts.json and skill.yaml.")
+    ] = False,
     output_format: Annotated[
         Format, typer.Option("--format", help="github prints annotations for a pull request.")
     ] = Format.TEXT,
@@ -52,7 +63,8 @@ def check(
         extra_packs = current_pack()
 
     with terminal.open_project(packs=extra_packs) as project:
-        faults = project.check(*targets)
+        fixed = project.fix(*targets) if fix else None
+        faults = list(dict.fromkeys([*(fixed.faults if fixed else ()), *project.check(*targets)]))
         if wheel:
             from skillpin_plugins.cli.wheels import check_wheel
 
@@ -61,12 +73,14 @@ def check(
         if not targets:
             summary += f" in {pluralize(len(project.skills()), 'skill')} and {pluralize(len(project.flows()), 'flow')}"
 
+    for line in _describe_fixes(fixed.data) if fixed else ():
+        terminal.result(line)
     terminal.show_faults(faults)
     if output_format is Format.GITHUB:
         for fault in faults:
             terminal.result(_github_annotation(fault))
     terminal.result(f"{summary}.")
-    terminal.finish({}, faults, exit_code=exit_code_for(faults))
+    terminal.finish({"fixed": fixed.data} if fixed else {}, faults, exit_code=exit_code_for(faults))
 
 
 def schema(
@@ -78,6 +92,19 @@ def schema(
         document = project.schema(file.value)
     terminal.result(json.dumps(document, indent=2))
     terminal.finish(document)
+
+
+def _describe_fixes(fixed: Mapping[str, Any]) -> Iterator[str]:
+    """Yield the lines that say what `--fix` wrote, and which bumps that needs."""
+    for file in fixed["files"]:
+        yield f"Wrote {display_path(file)}."
+    for skill in fixed["skills"]:
+        if skill["changes"]:
+            needs = "may need a major bump" if skill["bump"] == "unknown" else f"needs a {skill['bump']} bump"
+            if skill["version"]:
+                needs += f", to {skill['version']} if that version is in use"
+            yield f"{skill['pin']} {needs}:"
+            yield from (f"  {change}" for change in skill["changes"])
 
 
 def _not_a_folder(path: str) -> skillpin.Fault:

@@ -46,7 +46,7 @@ def _packs_at(project: skillpin.Project, source: Path, path: Path) -> list[skill
     """Return the readable packs of the distribution in `source` that hold the path, or lie below it."""
     packs = []
     for pack in project.packs():
-        folder = pack.source.folder
+        folder = pack.source.path
         is_at_path = folder.is_relative_to(path) or path.is_relative_to(folder)
         if pack.digest and folder.is_relative_to(source) and is_at_path:
             packs.append(pack)
@@ -80,25 +80,32 @@ def _compare(pack: skillpin.Pack, wheel: zipfile.ZipFile, pyproject: str) -> Ite
     dist_info = next(entry for entry in zipfile.Path(wheel).iterdir() if entry.name.endswith(".dist-info"))
     built = PathDistribution(dist_info)
     folder = pack.source.folder
+    location = pack.source.path.with_suffix("") if pack.source.module else folder
 
     entry_points = built.entry_points.select(group="skillpin.packs")
     packages = {point.name: point.value.partition(":")[0] for point in entry_points}
     package = packages.get(pack.name, "")
-    if not package or not folder.as_posix().endswith("/" + package.replace(".", "/")):
+    if not package or not location.as_posix().endswith("/" + package.replace(".", "/")):
         problem = f'points at "{package}"' if package else "is missing"
-        hint = f'Under [project.entry-points."skillpin.packs"] write: {pack.name} = "{folder.name}"'
+        hint = f'Under [project.entry-points."skillpin.packs"] write: {pack.name} = "{location.name}"'
         yield skillpin.Fault("wheel-entry-point", f'the entry point of pack "{pack.name}" {problem}', hint, pyproject)
-        package = folder.name
+        package = location.name
 
-    if not _is_build_of(built.version, pack.version):
+    states_version = pack.source.has_pack_file or any(b"__version__" in pack.read(file) for file in pack.files)
+    if states_version and not _is_build_of(built.version, pack.version):
         message = f"the wheel's version is {built.version}, but the pack's is {pack.version}"
         yield skillpin.Fault("wheel-version", message, "Give pyproject.toml and pack.yaml the same version.", pyproject)
 
     in_wheel = set(wheel.namelist())
     hint = "With setuptools, list it under package-data. With hatchling, see that git does not ignore it."
+    parents = package.split(".")[:-1] if pack.source.module else package.split(".")
     for file in pack.files:
-        if f"{package.replace('.', '/')}/{file}" not in in_wheel:
+        if "/".join([*parents, file]) not in in_wheel and (pack.source.has_pack_file or file != "pack.yaml"):
             yield skillpin.Fault("wheel-missing-file", f"the wheel leaves out {file}", hint, str(folder / file))
+    if any(skill.needs_import for skill in pack.skills.values()):
+        message = "the wheel lacks contracts, so its users must import it to list its skills, and cannot `diff` it"
+        hint = "Run `skillpin check --fix`, and ship the file that it writes."
+        yield skillpin.Fault("no-contracts", message, hint, str(pack.source.path), severity="warning")
 
 
 def _is_build_of(wheel_version: str, pack_version: str) -> bool:

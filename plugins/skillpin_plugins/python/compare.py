@@ -24,14 +24,17 @@ class Comparison:
 
     Attributes:
         shape: How the function's result fills the skill's outputs.
+        parameters: The function's parameters, each by the name of its input.
+        result_fields: The fields of its result, if its annotation names them.
     """
 
     def __init__(self, skill: skillpin.Skill, function: FunctionDescription, name: str, file: str) -> None:
         self._skill = skill
         self._function = function
         self._result = function["result"]
-        self._result_fields = fields_of(self._result["schema"]) if self._result["shape"] == "fields" else None
+        self.result_fields = fields_of(self._result["schema"]) if self._result["shape"] == "fields" else None
         self._may_return_none = {"type": "null"} in self._result["schema"].get("anyOf", ())
+        self.parameters = _by_input_name(function["parameters"], skill.inputs.names)
         self.shape = self._decide_shape()
         path = function["file"] or str(skill.pack.source.folder / file)
         if path.startswith(os.getcwd() + os.sep):
@@ -44,13 +47,31 @@ class Comparison:
         """Return every disagreement, those of the inputs first."""
         return [*self._check_inputs(), *self._check_outputs()]
 
+    def is_disputed(self, side: Side, name: str) -> bool:
+        """Return whether a parameter, or an output that the function fills, has a fault."""
+        if side == "output":
+            return any(self._check_output(name, self._field_for(name)))
+        parameter = self.parameters[name]
+        if name not in self._skill.inputs.names:
+            return any(self._check_unmatched_parameter(name, parameter))
+        return any(self._check_default(name, parameter, ""))
+
+    def has_other_type(self, side: Side, name: str) -> bool:
+        """Return whether a field's schema disagrees with its annotation."""
+        schema = self._field_for(name).schema if side == "output" else self.parameters[name]["schema"]
+        return bool(schema) and any(self._check_type(side, name, schema or {}, "", is_lenient=False))
+
+    def _field_for(self, name: str) -> ResultField:
+        fields = self.result_fields if self.shape == "fields" else None
+        return fields[name] if fields else ResultField(self._result["schema"])
+
     def _decide_shape(self) -> Shape:
         """Return the annotation's shape, unless the skill's only output shows that the whole result is meant."""
         outputs = self._skill.outputs
         if self._skill.is_decorated and outputs.names == (RESULT,) and is_one_output(self._result):
             return "value"
         if len(outputs.names) == 1:
-            fields = self._result_fields
+            fields = self.result_fields
             if fields is not None and self._may_return_none and outputs.names[0] not in fields:
                 return "value"
             if self._result["shape"] == "nothing" and outputs.required:
@@ -60,7 +81,7 @@ class Comparison:
     def _check_inputs(self) -> Iterator[skillpin.Fault]:
         inputs = self._skill.inputs
         var_keyword = self._function["var_keyword"]
-        parameters = _by_input_name(self._function["parameters"], inputs.names)
+        parameters = self.parameters
         unmatched = [name for name in parameters if name not in inputs.names]
         for name in inputs.names:
             if name in parameters:
@@ -140,8 +161,8 @@ class Comparison:
             message = f"{self._where} returns {returned}, but the skill has {len(outputs.names)} outputs"
             hint = "Declare exactly one output, or return a TypedDict, a dataclass or a model with a field for each."
             yield self._skill.fault("output-count", message, hint, at=("outputs",))
-        elif self._result_fields is not None:
-            yield from self._check_result_fields(self._result_fields)
+        elif self.result_fields is not None:
+            yield from self._check_result_fields(self.result_fields)
 
     def _check_result_fields(self, fields: dict[str, ResultField]) -> Iterator[skillpin.Fault]:
         outputs = self._skill.outputs

@@ -49,20 +49,30 @@ def fields_of(schema: Json) -> dict[str, ResultField] | None:
 
 def input_yaml(name: str, parameter: ParameterDescription) -> str:
     """Return one line of YAML that declares the input for a parameter."""
+    return _line(name, input_rule(parameter))
+
+
+def input_rule(parameter: ParameterDescription) -> Json:
+    """Return the field that a parameter takes, with its types written out."""
     rule = _rule(parameter["schema"] or {})
     if "json_default" in parameter:
         rule["default"] = parameter["json_default"]
     elif "default" in parameter:
         rule["optional"] = True
-    return _line(name, rule)
+    return rule
 
 
 def output_yaml(name: str, field: ResultField) -> str:
     """Return one line of YAML that declares an output."""
+    return _line(name, output_rule(field))
+
+
+def output_rule(field: ResultField) -> Json:
+    """Return the field that a part of the result fills, with its types written out."""
     rule = _rule(field.schema or {})
     if field.is_optional:
         rule["optional"] = True
-    return _line(name, rule)
+    return rule
 
 
 def _type_name(reference: str) -> str:
@@ -123,15 +133,15 @@ class _Simplifier:
 
 
 def _line(name: str, rule: Json) -> str:
-    return f"{_inline_yaml(name)}: {_shorthand(rule) or _inline_yaml(rule)}"
+    return f"{_inline_yaml(name)}: {shorthand(rule) or _inline_yaml(rule)}"
 
 
-def _shorthand(rule: Json) -> str | None:
+def shorthand(rule: Json) -> str | None:
     """Return a short form such as `string[]`, if the rule has one."""
     if rule.keys() == {"type"} and isinstance(rule["type"], str):
         return rule["type"]
     if rule.keys() == {"type", "items"} and rule["type"] == "array":
-        item = _shorthand(rule["items"])
+        item = shorthand(rule["items"])
         return f"{item}[]" if item else None
     return None
 

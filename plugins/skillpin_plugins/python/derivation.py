@@ -90,7 +90,7 @@ def derive_for(skill: skillpin.Skill, function: FunctionDescription) -> skillpin
         written = skill.option(at[0])
         if written is None or (len(at) > 1 and at[1] not in written):
             faults.append(skill.fault("bad-annotation", message, hint, at))
-    if faults and skill.is_decorated:
+    if faults:
         raise skillpin.CheckError(faults)
     return derive(function)
 
@@ -112,7 +112,7 @@ def _input_name(name: str, parameter: ParameterDescription, taken: Collection[st
 
 
 def _input_rule(types: "_Types", parameter: ParameterDescription) -> Json:
-    rule = types.rule(parameter["schema"] or {})
+    rule = types.rule(_with_name(parameter["schema"] or {}))
     if "json_default" in parameter and types.accepts(rule, parameter["json_default"]):
         rule["default"] = parameter["json_default"]
     elif "default" in parameter:
@@ -122,7 +122,7 @@ def _input_rule(types: "_Types", parameter: ParameterDescription) -> Json:
 
 def _outputs_of(result: ResultDescription) -> dict[str, ResultField]:
     if is_one_output(result):
-        return {RESULT: ResultField(result["schema"])}
+        return {RESULT: ResultField(_with_name(result["schema"]))}
     return _result_fields(result) or {}
 
 
@@ -131,6 +131,19 @@ def _result_fields(result: ResultDescription) -> dict[str, ResultField] | None:
         return None
     fields = fields_of(result["schema"])
     return fields if fields is not None and all(name.isidentifier() for name in fields) else None
+
+
+def _with_name(schema: Json) -> Json:
+    """Turn the schema of a class, which pydantic writes out at the top, into a reference to a named type."""
+    if (
+        "title" not in schema
+        or not schema.keys() & {"properties", "enum"}
+        or schema["title"] in schema.get("$defs", ())
+    ):
+        return schema
+    definition = {key: value for key, value in schema.items() if key not in ("$defs", "default")}
+    definitions = {**schema.get("$defs", {}), schema["title"]: definition}
+    return {"$ref": _REFERENCE + quote(schema["title"]), "$defs": definitions}
 
 
 class _Types:

@@ -21,6 +21,18 @@ Call = Callable[[dict[str, Any], skillpin.Attempt], Any]
 _CODE = "unpinned-import"
 _IMPORT_IT = "Keep the code in the pack, and use an import statement."
 _MOVE_IT = "Move it into the pack, or into a library of its own. To run the locked release, install it."
+ONE_FILE_REMEDY = (
+    "A one-file pack holds only that file. Move both into a folder with a pack.yaml, and write `from . import NAME`."
+)
+
+
+def is_neighbour(pack: skillpin.Pack, module: str) -> bool:
+    """Return whether a module lies beside a one-file pack of the project, which makes it no part of that pack."""
+    source = pack.source
+    if not source.module or source.distribution or source.origin != "working":
+        return False
+    path = source.folder / module.partition(".")[0]
+    return path.with_suffix(".py").is_file() or (path / "__init__.py").is_file()
 
 
 class _Escape(NamedTuple):
@@ -170,6 +182,8 @@ class Escapes:
         top = module.partition(".")[0]
         if top in ("", "skillpin") or top in sys.stdlib_module_names or is_within(module, self.sources.package):
             return None
+        if is_neighbour(self._pack, module):
+            return _Escape(f'"{top}" lies beside the pack, so it is neither pinned nor reloaded', ONE_FILE_REMEDY)
         other_pack = pack_containing(module)
         if other_pack:
             message = f'"{other_pack}" is another pack, and an import runs whichever version of it is installed'

@@ -11,6 +11,7 @@ from weakref import WeakKeyDictionary
 
 import skillpin
 from skillpin_plugins.python.compare import Comparison
+from skillpin_plugins.python.derivation import derive_for
 from skillpin_plugins.python.description import FunctionDescription, Shape
 from skillpin_plugins.python.escapes import Escapes
 from skillpin_plugins.python.function import Call, Function, make_call
@@ -102,14 +103,20 @@ class PythonKind(skillpin.Kind):
 
     def derive(self, skill: skillpin.Skill) -> skillpin.DerivedContract:
         """Import the skill's function, and return the contract that its annotations state."""
-        from skillpin_plugins.python.derivation import derive_for
-
         entry = _entry_of(skill)
+        if skill.is_decorated:
+            return derive_for(skill, self._describe(skill, entry, {}))
+        from skillpin_plugins.python.refreshing import refreshed
+
+        function = self._describe(skill, entry, skill.inputs.defaults)
+        return refreshed(skill, function, Comparison(skill, function, entry.name, entry.file))
+
+    def _describe(self, skill: skillpin.Skill, entry: _Entry, defaults: dict[str, Any]) -> FunctionDescription:
         try:
             if skill.pack.python or skill.isolation:
-                return derive_for(skill, self._pool_of(skill.pack).describe(entry.file, entry.name, {}, entry.errors))
+                return self._pool_of(skill.pack).describe(entry.file, entry.name, defaults, entry.errors)
             function = self._derived_from[skill] = self._import_function(skill, entry)
-            return derive_for(skill, function.describe({}))
+            return function.describe(defaults)
         except LoadError as error:
             raise skillpin.CheckError(load_fault(skill, error.failure)) from None
 

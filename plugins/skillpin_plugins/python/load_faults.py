@@ -4,6 +4,7 @@ import os
 import re
 
 import skillpin
+from skillpin_plugins.python.escapes import ONE_FILE_REMEDY, is_neighbour
 from skillpin_plugins.python.loading import LoadFailure
 from skillpin_plugins.python.locations import display_folder
 from skillpin_plugins.python.sources import fault_in
@@ -26,6 +27,12 @@ def load_fault(skill: skillpin.Skill, failure: LoadFailure) -> skillpin.Fault:
     hint = failure.hint
     if failure.missing_module and not failure.missing_module.startswith("_pack_"):
         hint = _missing_module_hint(pack, failure.missing_module)
+    elif (
+        pack.source.module
+        and (failure.missing_module or "cannot import name" in message)
+        and _ALIAS.search(failure.message)
+    ):
+        hint = ONE_FILE_REMEDY
     if failure.code == "import-failed":
         if _REGISTERED_TWICE.search(message):
             hint = (
@@ -37,6 +44,8 @@ def load_fault(skill: skillpin.Skill, failure: LoadFailure) -> skillpin.Fault:
 
 
 def _missing_module_hint(pack: skillpin.Pack, module: str) -> str:
+    if is_neighbour(pack, module):
+        return ONE_FILE_REMEDY
     if any(path.rpartition("/")[2] == f"{module}.py" for path in pack.files):
         return f"It is a file of this pack: write `from . import {module}`, or `from ..` for the folder above."
     if pack.source.needs is not None:

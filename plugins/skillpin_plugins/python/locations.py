@@ -5,6 +5,7 @@ import shutil
 import sys
 from collections.abc import Callable
 from importlib import import_module
+from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import ModuleType
 
@@ -23,7 +24,7 @@ def new_location(pack: skillpin.Pack) -> Location:
     alias = f"_pack_{pack.name.replace('-', '_')}_{pack.digest[3:11]}{secrets.token_hex(2)}"
     if not pack.in_place:
         return Location(alias, str(_folder_to_run(pack, alias)), package, str(display_folder(pack)))
-    if package and "." not in package and package not in sys.modules:
+    if package and "." not in package and package not in sys.modules and not pack.source.module:
         alias = package  # Tests that import the pack by its name then get the same modules.
     return Location(alias, str(pack.source.folder), package, str(pack.source.folder))
 
@@ -39,9 +40,38 @@ def importer_by_own_name(skill: skillpin.Skill) -> FileImporter | None:
     package = pack.source.package
     if pack.is_compiled:
         return _compiled_importer(skill)
+    if pack.in_place and pack.source.module:
+        return _module_importer(pack.source.path, package or pack.source.path.stem)
     if pack.in_place and package and ("." in package or _is_imported_from(package, pack.source.folder)):
         return lambda file: import_module(module_name(package, file))
     return None
+
+
+def _module_importer(path: Path, name: str) -> FileImporter | None:
+    """Return what imports a one-file pack as the module that tests import and patch, unless its name is another's."""
+    if "." in name:
+        return lambda file: import_module(name)
+    known = getattr(sys.modules.get(name), "__spec__", None) or (name not in sys.modules and find_spec(name))
+    if known:
+        return (
+            (lambda file: import_module(name))
+            if known.origin and Path(known.origin).resolve() == path.resolve()
+            else None
+        )
+
+    def import_file(file: str) -> ModuleType:
+        spec = spec_from_file_location(name, path)
+        assert spec
+        assert spec.loader
+        module = sys.modules[name] = module_from_spec(spec)
+        try:
+            spec.loader.exec_module(module)
+        except BaseException:
+            del sys.modules[name]
+            raise
+        return module
+
+    return None if name in sys.modules else import_file
 
 
 def _folder_to_run(pack: skillpin.Pack, alias: str) -> Path:

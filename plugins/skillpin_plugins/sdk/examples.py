@@ -57,7 +57,7 @@ class Case:
         """
         example = self.example
         flow = project.flow(self.flow.path or self.flow.name)
-        with recorder.tape_for(self.file, example) as tape:
+        with recorder.tape_for(self.file, example, self.flow.skill) as tape:
             _, problems = await try_example(project, flow, example, on_failure=on_failure)
         if not tape:
             return problems

@@ -73,9 +73,11 @@ class Recorder:
         return self._around_remote if skill.kind in NOUNS else None
 
     @contextmanager
-    def tape_for(self, file: Path, example: skillpin.Example) -> Iterator[Tape | None]:
+    def tape_for(
+        self, file: Path, example: skillpin.Example, skill: skillpin.Skill | None = None
+    ) -> Iterator[Tape | None]:
         """Give the tape of an example in this file for the block, or None if it runs live. Raises `CheckError`."""
-        entries = self._read(_recording_of(file))
+        entries = self._read(_recording_of(file, skill))
         if entries or self.is_recording:
             entry = entries.get(_key(example))
             self._tape = Tape(entry["replies"] if entry else [], is_recording=self.is_recording)
@@ -103,7 +105,7 @@ class Recorder:
         if replies != tape.taken:
             warn("a reply holds a secret, which was masked", "The example may end otherwise when it is played back.")
 
-        path = _recording_of(file)
+        path = _recording_of(file, flow.skill)
         before = self._read(path)
         entries = {**before, _key(example): _Entry(name=example.name, replies=replies)}
         keys = (_key(each) for each in flow.examples)
@@ -161,8 +163,10 @@ class Recorder:
         raise skillpin.CheckError(skillpin.Fault("bad-recording", message, "Run `skillpin test --record`.", str(path)))
 
 
-def _recording_of(file: Path) -> Path:
-    return file.parent / ".recordings" / f"{file.stem}.json"
+def _recording_of(file: Path, skill: skillpin.Skill | None) -> Path:
+    """Return where a file's recording is. Each decorated function of a module has its own."""
+    function = f".{skill.spec.rpartition(':')[2]}" if skill and skill.is_decorated else ""
+    return file.parent / ".recordings" / f"{file.stem}{function}.json"
 
 
 def _key(example: skillpin.Example) -> str:

@@ -32,7 +32,7 @@ def test(
     given_pins = [path for path in paths or () if path not in places]
     with terminal.open_project(packs=places or current_pack(), in_place=True, plugins=[recorder]) as project:
         if paths:
-            packs = [pack for pack in project.packs() if _overlaps(pack.source.folder, places)]
+            packs = [pack for pack in project.packs() if _overlaps(pack.source.path, places)]
             skills = [skill for skill in project.skills() if skill.pack in packs and _is_selected(skill, places)]
             flows = project.flows(*places) if places else []
         else:
@@ -69,11 +69,17 @@ def _overlaps(folder: Path, places: list[str]) -> bool:
     return any(folder.is_relative_to(place) or place.is_relative_to(folder) for place in resolved)
 
 
+def _home_of(skill: skillpin.Skill) -> Path:
+    """Return a skill's own folder, or the module that holds its decorator."""
+    file = skill.pack.source.folder / skill.file
+    return file if skill.is_decorated else file.parent
+
+
 def _is_selected(skill: skillpin.Skill, places: list[str]) -> bool:
     """Tell whether the places select the skill. One that is in no skill's folder, as pack.yaml is, selects them all."""
-    pack_folder = skill.pack.source.folder
-    if _overlaps((pack_folder / skill.file).parent, places):
+    pack_folder = skill.pack.source.path
+    if _overlaps(_home_of(skill), places):
         return True
-    skill_folders = [(pack_folder / other.file).parent for other in skill.pack.skills.values()]
+    skill_folders = [_home_of(other) for other in skill.pack.skills.values()]
     in_pack = [place for place in places if _overlaps(pack_folder, [place])]
     return any(not any(_overlaps(folder, [place]) for folder in skill_folders) for place in in_pack)

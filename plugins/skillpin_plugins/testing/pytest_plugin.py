@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import asyncio
 import copy
+import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -23,15 +24,20 @@ if TYPE_CHECKING:
 # The open projects, by their root and the folder of their extra pack.
 _PROJECTS = pytest.StashKey[dict[tuple[Path, Path | None], "skillpin.Project"]]()
 _RECORDERS = pytest.StashKey[dict["skillpin.Project", "Recorder"]]()
+_DECORATOR_WITH_EXAMPLES = re.compile(rb"\bexamples\s*=")
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
     """Collect the file if it is a skill or a flow that has examples."""
-    if file_path.suffix not in (".yaml", ".yml"):
+    if file_path.suffix not in (".yaml", ".yml", ".py"):
         return None
     content = file_path.read_bytes()
     if b"examples" not in content:
         return None
+    if file_path.suffix == ".py":
+        may_have_some = b"skillpin" in content and _DECORATOR_WITH_EXAMPLES.search(content)
+        is_test = file_path.name.startswith(("test_", "conftest")) or file_path.stem.endswith("_test")
+        return _Examples.from_parent(parent, path=file_path) if may_have_some and not is_test else None
     if file_path.stem == "skill" and _nearest(file_path.parent, "pack.y*ml"):
         return _Examples.from_parent(parent, path=file_path)
     if b"uses" in content and file_path in _project_around(file_path.parent, parent.config).flows():
@@ -105,9 +111,19 @@ class _Examples(pytest.File):
         """Yield a test for each example."""
         from skillpin_plugins.sdk.examples import cases_of
 
+        is_module = self.path.suffix == ".py"
         project = _project_around(self.path.parent, self.config)
+        if is_module and not any(self.path.resolve().is_relative_to(pack.source.path) for pack in project.packs()):
+            return  # It is in no pack.
         file = self.path.resolve()
-        pins = [str(skill.pin) for skill in project.skills() if skill.pack.source.folder / skill.file == file]
+        skills = [skill for skill in project.skills() if skill.pack.source.folder / skill.file == file]
+        pins = [str(skill.pin) for skill in skills]
+        if is_module:
+            errors = [fault for fault in project.faults() if fault.file == str(file) and fault.severity == "error"]
+            if errors := errors or [fault for skill in skills for fault in skill.faults if fault.severity == "error"]:
+                raise self.CollectError(str(skillpin.CheckError(errors)))
+            yield from self._examples_of(project, [skill for skill in skills if skill.examples])
+            return
         if not pins and file.stem == "skill":
             errors = [fault for fault in project.check(file) if fault.severity == "error"]
             if errors:
@@ -119,6 +135,15 @@ class _Examples(pytest.File):
             raise self.CollectError(str(error)) from None
         for case in cases_of(flow):
             yield _Example.from_parent(self, name=case.name, case=case, project=project)
+
+    def _examples_of(self, project: skillpin.Project, skills: list[skillpin.Skill]) -> Iterator[pytest.Item]:
+        """Yield the examples of a module's decorated functions, each named with its skill."""
+        from skillpin_plugins.sdk.examples import cases_of
+
+        for skill in skills:
+            for case in cases_of(project.flow(str(skill.pin), check=False)):
+                name = f"{skill.pin.skill}@{skill.pin.version} {case.name}"
+                yield _Example.from_parent(self, name=name, case=case, project=project)
 
 
 class _Example(pytest.Item):
@@ -145,7 +170,7 @@ class _Example(pytest.Item):
 
     def reportinfo(self) -> tuple[Path, int, str]:
         """Return the example's file, its line counted from 0, and its title."""
-        return self.path, self._case.example.line - 1, f"{self._case.flow.name}: {self.name}"
+        return self.path, self._case.example.line - 1, f"{self._case.flow.name}: {self._case.name}"
 
 
 def _project_around(folder: Path, config: pytest.Config) -> skillpin.Project:

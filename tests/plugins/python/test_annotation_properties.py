@@ -334,3 +334,51 @@ def test_what_check_accepts_is_converted_as_pydantic_would(project, monkeypatch,
         "setting",
     }
     assert converted.keys() >= {*features, *HOLDERS, "eager", "quoted", "postponed"}
+
+
+def decorated(case):
+    """The case's module, with `@skill` in place of a skill.yaml."""
+    keys = f"name='{case.name}'" + (", isolation='process'" if case.is_isolated else "")
+    return case.source().replace("def main(", f"import skillpin\n@skillpin.skill({keys})\ndef main(")
+
+
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.long) for seed in SEEDS[1:])])
+def test_a_derived_contract_passes_the_definition_check_and_round_trips(project, monkeypatch, seed):
+    cases = [Case(seed, number) for number in range(CASES // 2)]
+    project.write("skillpin.yaml", "durability: normal\n")
+    project.write("skill_packs/demo/pack.yaml", "name: demo\nversion: 1.0.0")
+    files = {case.name: project.write(f"skill_packs/demo/{case.name}.py", decorated(case)) for case in cases}
+    with skillpin.Project() as opened:
+        faults = opened.check()
+        for case in list(cases):
+            if own := [fault for fault in faults if Path(fault.file).stem == case.name]:
+                assert {fault.code for fault in own} <= {"bad-annotation", "import-failed"}, f"{own}\n{decorated(case)}"
+                excuse(case, own)
+                cases.remove(case)
+                files[case.name].unlink()
+        derived = {case.name: opened.skill(f"demo/{case.name}") for case in cases}
+    assert len(cases) >= 0.4 * CASES
+
+    with skillpin.Project() as opened:
+        assert opened.fix().data["files"]
+        assert opened.check() == []
+        converted = 0
+        for case in cases:
+            skill, before = opened.skill(f"demo/{case.name}"), derived[case.name]
+            assert not skill.needs_import
+            assert (skill.inputs.defaults, skill.outputs.required) == (before.inputs.defaults, before.outputs.required)
+            expected = by_pydantic(case, monkeypatch)
+            if expected.refusals:
+                continue
+            try:
+                run = ended(opened.run(str(skill.pin), case.inputs))
+            except skillpin.CheckError:
+                assert any(json.dumps(misfit) in json.dumps(case.inputs) for misfit in MISFITS), decorated(case)
+                continue
+            assert run.error is None, f"{run.error}\n{decorated(case)}"
+            outputs = (
+                {"y": run.outputs["result"]} if "[x]" in case.expression else run.outputs.get("result", run.outputs)
+            )
+            assert outputs == expected.outputs, decorated(case)
+            converted += 1
+    assert converted >= 0.35 * CASES

@@ -116,7 +116,8 @@ def _working_pack(project: skillpin.Project, name: str) -> skillpin.Pack | None:
         hint = "Use lower-case letters, digits, _ and -."
         raise skillpin.CheckError(skillpin.Fault("bad-name", f'"{name}" is not a valid name', hint))
     packs = [pack for pack in project.packs() if pack.name == name and pack.source.origin != "locked"]
-    working = next((pack for pack in packs if pack.source.origin == "working" and not pack.source.build), None)
+    folders = (pack for pack in packs if pack.source.has_pack_file and not pack.source.build)
+    working = next((pack for pack in folders if pack.source.origin == "working"), None)
     if name == "std" or (packs and not working):
         hint = "Give another name with `--pack`."
         raise skillpin.CheckError(skillpin.Fault("exists", f'there is already a pack "{name}"', hint))
