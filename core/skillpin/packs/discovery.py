@@ -159,7 +159,8 @@ def is_pack(folder: Path) -> bool:
 def pack_folders(folders: Iterable[Path], depth: int = 0) -> Iterator[Path]:
     """Yield those of the paths that are packs, and the packs below the others.
 
-    A Python file is a pack only if it is named, or stands directly in a folder that is named or in a `skill_packs`.
+    A Python file is a pack only if it is named, or stands directly in a `skill_packs` or in a named folder that
+    is no package.
     """
     for folder in folders:
         if is_pack(folder):
@@ -168,7 +169,8 @@ def pack_folders(folders: Iterable[Path], depth: int = 0) -> Iterator[Path]:
             yield folder.parent.resolve() / folder.name
         elif depth < _MAX_DEPTH and not os.path.exists(folder / "pyvenv.cfg"):
             with suppress(OSError):
-                holds_modules = depth == 0 or folder.name == "skill_packs"
+                is_named = depth == 0 and not os.path.exists(folder / "__init__.py")
+                holds_modules = is_named or folder.name == "skill_packs"
                 children = [
                     Path(entry)
                     for entry in os.scandir(folder)
@@ -178,15 +180,15 @@ def pack_folders(folders: Iterable[Path], depth: int = 0) -> Iterator[Path]:
                 yield from pack_folders(sorted(wanted), depth + 1)
 
 
-def packs_in(folder: Path, *, is_wheel: bool) -> list[PackSource]:
+def packs_in(folder: Path) -> list[PackSource]:
     """Describe the packs in a folder or an unpacked wheel. There, one with no pack.yaml is found by its entry point."""
-    sources = [folder_pack(path) for path in pack_folders([folder]) if path.is_dir() or not is_wheel]
-    for distribution in distributions(path=[str(folder)]) if is_wheel else ():
+    sources = {path: folder_pack(path) for path in pack_folders([folder])}
+    for distribution in distributions(path=[str(folder)]) if folder.is_dir() else ():
         for point in distribution.entry_points.select(group="skillpin.packs"):
             source = installed_pack(point, [str(folder.joinpath(*package_of(point).split(".")))])
             if not source.has_pack_file:
-                sources.append(source)
-    return sources
+                sources[source.path] = source
+    return list(sources.values())
 
 
 def folder_pack(folder: Path) -> PackSource:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from skillpin.errors import CheckError
 from skillpin.faults import Fault
-from skillpin.packs.discovery import folder_pack, installed_pack, pack_folders, package_of
+from skillpin.packs.discovery import installed_pack, package_of, packs_in
 from skillpin.packs.source import PackSource
 from skillpin.replay.untried import Untried, in_folder, in_wheel
 from skillpin.versions.diffing import unpacked
@@ -22,18 +22,18 @@ def candidate_pack(workspace: Workspace, path: Path, untried: list[Untried]) -> 
     It counts as a working pack, and so outranks the lock.
     """
     with unpacked(path) as folder:
-        folders = list(pack_folders([folder]))
-        if len(folders) != 1:
-            message = "there are several packs here" if folders else "there is no pack here"
+        sources = packs_in(folder)
+        if len(sources) != 1:
+            message = "there are several packs here" if sources else "there is no pack here"
             raise CheckError(
                 Fault("missing-pack", message, "Give a pin, a wheel, or the folder of one pack.", str(path))
             )
-        source = folder_pack(folders[0])
+        source = sources[0]
         if source.name in workspace.settings.isolated:
             source = workspace.store.environments_for(source.name).install(
                 source.name, str(path.resolve()), refresh=True
             )
-        elif path.is_file():
+        elif folder != path:
             source = _as_if_installed(source, folder)
             untried += in_wheel(source, folder, _installed_release(source, workspace))
         else:
@@ -46,7 +46,7 @@ def _as_if_installed(source: PackSource, site: Path) -> PackSource:
     """Return a wheel's pack with the package name and the requirements that its metadata gives."""
     for distribution in distributions(path=[str(site)]):
         for point in distribution.entry_points.select(group="skillpin.packs", name=source.name):
-            return installed_pack(point, [str(source.folder)])
+            return installed_pack(point, [str(source.path).removesuffix(".py")])
     return source
 
 

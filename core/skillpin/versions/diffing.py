@@ -151,7 +151,7 @@ def _read_side(workspace: Workspace, target: str, opened: ExitStack) -> Skill | 
 def _read_pack(workspace: Workspace, target: str, opened: ExitStack) -> Pack:
     with unpacked(Path(target)) as folder:
         is_wheel = folder != Path(target)
-        sources = packs_in(folder, is_wheel=is_wheel)
+        sources = packs_in(folder)
         if len(sources) != 1:
             message = "there are several packs here" if sources else "there is no pack here"
             raise CheckError(Fault("missing-pack", message, "Give a pin, a wheel, or the folder of one pack.", target))
@@ -160,7 +160,7 @@ def _read_pack(workspace: Workspace, target: str, opened: ExitStack) -> Pack:
     underived = [str(pin) for pin, skill in pack.skills.items() if skill.needs_import]
     if is_wheel and underived:
         message = f"the wheel holds no contract for {listed(underived, 5)}, and `diff` runs no code from a wheel"
-        hint = "Run `skillpin check --fix` before you build it. Or, if you trust it, unzip it and give the pack's path."
+        hint = "Run `skillpin check --fix` before you build it. Or, if you trust it, unzip it and give that folder."
         raise CheckError(Fault("no-contracts", message, hint, target))
     return pack
 

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from skillpin.errors import CheckError
-from skillpin.faults import Fault, choices, has_errors
+from skillpin.faults import Fault, choices, has_errors, listed
 from skillpin.packs.modules import is_module_pack
 from skillpin.packs.pack import Skill
 from skillpin.packs.registry import Registry
@@ -18,6 +18,25 @@ def function_target(target: str | os.PathLike[str], root: Path = Path()) -> tupl
         return None
     path = next((path for path in (Path(file), root / file) if is_module_pack(path)), None)
     return (path.parent.resolve() / path.name, name) if path else None
+
+
+def refuse_misnamed(target: str | os.PathLike[str]) -> None:
+    """Raise `CheckError` for a Python file with skills but no function's name, or with a name but no skills."""
+    text = os.fspath(target)
+    file = Path(text if text.endswith(".py") else text.rpartition(":")[0])
+    if file.suffix != ".py" or not file.is_file():
+        return
+    from skillpin.packs.syntax import Module
+
+    module = Module(file.read_bytes(), file.absolute())
+    skills = [f"{file}:{marked.name}" for marked in module.marked("skill")]
+    if module.marked("flow"):
+        return
+    if skills:
+        raise CheckError(Fault("unknown-flow", "this file has skills, and no flow", f"Name one: {listed(skills)}.", text))
+    if not text.endswith(".py"):
+        hint = "Put `@skillpin.skill` above the function."
+        raise CheckError(Fault("unknown-skill", "no function here has `@skill`", hint, str(file)))
 
 
 def skill_in_file(registry: Registry, path: Path, name: str) -> Skill:

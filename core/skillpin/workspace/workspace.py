@@ -28,7 +28,7 @@ from skillpin.pins import Pin
 from skillpin.plugins import Plugins
 from skillpin.workspace.extensions import load_extensions, load_kinds
 from skillpin.workspace.settings import SETTINGS_FILES, Settings
-from skillpin.workspace.targets import function_target, skill_in_file
+from skillpin.workspace.targets import function_target, refuse_misnamed, skill_in_file
 from skillpin.yaml import file_schemas
 from skillpin.yaml.loader import parse_yaml, read_yaml
 
@@ -136,6 +136,8 @@ class Workspace:
         named = target
         if content is None and (function := function_target(target, self.root)):
             named = str(skill_in_file(self.registry, *function).pin)
+        elif content is None:
+            refuse_misnamed(target)
         path = Path(target) if content is not None else self.flow_file(named)
         if path and content is None:
             content = self.contents.get(path)

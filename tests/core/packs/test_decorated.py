@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import skillpin
-from kit import ENVIRONMENT, ended
+from kit import CHECKOUT, ENVIRONMENT, ended
 
 FILE = "skill_packs/tools.py"
 HEAD = "import skillpin\n"
@@ -33,12 +33,22 @@ def test_ten_functions_need_ten_decorators_and_no_yaml(project):
     assert not list(project.root.glob("skill_packs/**/*.yaml"))
 
 
-def test_the_function_is_returned_unchanged_and_keeps_its_type(project):
+def test_the_function_is_returned_unchanged():
     def count(text: str) -> int: ...
 
     assert skillpin.skill(count) is count
     assert skillpin.skill("1.0.0", retry=3)(count) is count
     assert vars(count) == {}
+
+
+@pytest.mark.long
+def test_a_type_checker_sees_the_function_itself(project):
+    calls = "count('a') + other('a')\ncount(1)\nother(1)\n"
+    project.write("typed.py", f"{HEAD}@skillpin.skill\n{COUNT}@skillpin.skill('1.0.0', retry=3)\n{COUNT.replace('count', 'other')}{calls}")
+    variables = {**ENVIRONMENT, "MYPYPATH": str(CHECKOUT / "core")}
+    command = [sys.executable, "-m", "mypy", "--strict", "--follow-imports=silent", "typed.py"]
+    said = subprocess.run(command, env=variables, capture_output=True, text=True).stdout
+    assert [line.split(":")[1] for line in said.splitlines() if "error:" in line] == ["9", "10"], said
 
 
 def test_the_decorator_imports_nothing_heavy():
@@ -272,8 +282,11 @@ def test_a_file_needs_no_project(project):
     assert skillpin.run("tools.py:count", {"text": "a"}).outputs == {"result": 1}
     with pytest.raises(skillpin.CheckError, match='Did you mean "count"'):
         skillpin.run("tools.py:cont")
-    with pytest.raises(skillpin.CheckError, match="tools.py:count"):
+    with pytest.raises(skillpin.CheckError, match=r"Name one: tools\.py:count"):
         project.run("tools.py")
+    project.write("tools.py", COUNT)
+    with pytest.raises(skillpin.CheckError, match="above the function"):
+        project.run("tools.py:count")
 
 
 def test_an_engine_gets_the_definitions_and_none_of_the_code(project, monkeypatch):

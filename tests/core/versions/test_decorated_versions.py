@@ -53,7 +53,7 @@ def test_a_function_that_may_be_called_counts(project, call):
     if "TABLE" in call:
         source += "TABLE = [other]\n"
     if "REGISTERED" in call:
-        source = source.replace("RATE = 2", "REGISTERED = []").replace("def other", "@REGISTERED.append\ndef other")
+        source = source.replace("RATE = 2", "REGISTERED = []").replace("def other", "@(lambda f: REGISTERED.append(f) or f)\ndef other")
     project.write("old/tools.py", source)
     project.write(FILE, source.replace("x + 1", "x + 2"))
     with skillpin.Project() as opened:
@@ -120,7 +120,14 @@ def release(env, version, file, *, contracts=False):
     return build_wheel(source.root, env.wheels)
 
 
-@pytest.mark.parametrize("file", ["acme_tools.py", pytest.param("acme_tools/more/skills.py", marks=pytest.mark.long)])
+@pytest.mark.parametrize("file", ["acme_tools.py", "acme_tools/more/skills.py"])
+def test_an_entry_point_may_name_a_module_or_a_package_with_no_yaml(env, project, file):
+    env.install(release(env, "1.2", file))
+    assert project("run", "tools/add@1.2.0", "-i", "x=1", "--json").json["outputs"] == {"result": 3}
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("file", ["acme_tools.py", "acme_tools/more/skills.py"])
 def test_an_installed_module_or_package_keeps_its_pins_through_an_upgrade(env, project, file):
     env.install(release(env, "1.1", file))
     flow = project.flow(
@@ -148,6 +155,8 @@ def test_diff_runs_no_code_from_a_wheel(env, project, file):
     with skillpin.Project() as opened:
         with pytest.raises(skillpin.CheckError, match="no-contracts"):
             opened.diff(without, without)
+        shutil.unpack_archive(without, "unzipped", "zip")
+        assert opened.diff("unzipped", "unzipped").data["bump"] == "none"
         if file == "acme_tools.py":
             old, new = (release(env, version, file, contracts=True) for version in ("1.1.0", "1.2.0"))
             report = opened.diff(old, new)
