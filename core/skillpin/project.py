@@ -325,7 +325,10 @@ class Project(RunQueries):
         return self._workspace.skill(pin)
 
     def skills(self) -> list[Skill]:
-        """Return every available skill, by name and version. Imports no pack."""
+        """Return every available skill, by name and version.
+
+        This imports no pack. But reading the contract or the faults of a skill that `needs_import` does.
+        """
         return self._workspace.registry.skills()
 
     def effects(self, skill: Skill) -> Effects:

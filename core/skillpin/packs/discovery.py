@@ -75,7 +75,6 @@ def installed_pack(point: EntryPoint, locations: Iterable[str] | None = None) ->
     faults: tuple[Fault, ...] = ()
     if not place:
         message = f'pack "{point.name}" of {distribution}: its package "{package}" is not there, or has no pack.yaml'
-        message += " and no `@skill`"
         hint = f"Reinstall or uninstall {distribution}. If you build it, see that the wheel includes its YAML files."
         faults = (Fault("missing-pack", message, hint),)
 

@@ -33,7 +33,9 @@ def refuse_misnamed(target: str | os.PathLike[str]) -> None:
     if module.marked("flow"):
         return
     if skills:
-        raise CheckError(Fault("unknown-flow", "this file has skills, and no flow", f"Name one: {listed(skills)}.", text))
+        raise CheckError(
+            Fault("unknown-flow", "this file has skills, and no flow", f"Name one: {listed(skills)}.", text)
+        )
     if not text.endswith(".py"):
         hint = "Put `@skillpin.skill` above the function."
         raise CheckError(Fault("unknown-skill", "no function here has `@skill`", hint, str(file)))

@@ -44,7 +44,10 @@ def test_the_function_is_returned_unchanged():
 @pytest.mark.long
 def test_a_type_checker_sees_the_function_itself(project):
     calls = "count('a') + other('a')\ncount(1)\nother(1)\n"
-    project.write("typed.py", f"{HEAD}@skillpin.skill\n{COUNT}@skillpin.skill('1.0.0', retry=3)\n{COUNT.replace('count', 'other')}{calls}")
+    project.write(
+        "typed.py",
+        f"{HEAD}@skillpin.skill\n{COUNT}@skillpin.skill('1.0.0', retry=3)\n{COUNT.replace('count', 'other')}{calls}",
+    )
     variables = {**ENVIRONMENT, "MYPYPATH": str(CHECKOUT / "core")}
     command = [sys.executable, "-m", "mypy", "--strict", "--follow-imports=silent", "typed.py"]
     said = subprocess.run(command, env=variables, capture_output=True, text=True).stdout

@@ -53,7 +53,9 @@ def test_a_function_that_may_be_called_counts(project, call):
     if "TABLE" in call:
         source += "TABLE = [other]\n"
     if "REGISTERED" in call:
-        source = source.replace("RATE = 2", "REGISTERED = []").replace("def other", "@(lambda f: REGISTERED.append(f) or f)\ndef other")
+        source = source.replace("RATE = 2", "REGISTERED = []").replace(
+            "def other", "@(lambda f: REGISTERED.append(f) or f)\ndef other"
+        )
     project.write("old/tools.py", source)
     project.write(FILE, source.replace("x + 1", "x + 2"))
     with skillpin.Project() as opened:
