@@ -146,7 +146,10 @@ class DeclaredSkill(Skill):
 
     def _with_fixed_default(self, name: str, rule: Json, contract: DerivedContract) -> Json:
         """Leave a computed default to the function. It may be a secret, and would make the contract vary."""
-        if "default" not in rule or rule.get("x-parameter", name) not in self.declaration.computed_defaults:
+        is_computed = rule.get("x-parameter", name) in self.declaration.computed_defaults
+        if self.declaration.docstring is None:  # Its source is elsewhere, so nothing is known of its defaults.
+            is_computed = not isinstance(rule.get("default"), bool | None)
+        if "default" not in rule or not is_computed:
             return rule
         choices = (schema.get("enum", ()) for schema in (rule, *reachable_defs(rule, contract.types).values()))
         if any(rule["default"] in values for values in choices):
