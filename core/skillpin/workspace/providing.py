@@ -12,8 +12,8 @@ from skillpin.flows.plan import BoundSkill
 from skillpin.packs.provided import Provisions
 from skillpin.packs.registry import Registry
 
-_CONFIG_KEY = re.compile(r"""\s*["']?config["']?\s*:|.*[{,]\s*["']?config["']?\s*:""")
-_NEXT_SECTION = re.compile(r"(durability|record|retention|packs|flows|isolate|libraries|disable|effects):|\w+:\s*$")
+_CONFIG_KEY = r"""\s*["']?config["']?\s*:|.*[{,]\s*["']?config["']?\s*:"""
+_NEXT_SECTION = r"(durability|record|retention|packs|flows|isolate|libraries|disable|effects):|\w+:\s*$"
 
 
 def read_provisions(
@@ -74,7 +74,7 @@ def without_config_text(faults: Iterable[Fault], settings_file: Path) -> Iterato
     hidden = set()
     is_inside = False
     for number, line in enumerate(lines, 1):
-        is_inside = bool(_CONFIG_KEY.match(line)) or (is_inside and not _NEXT_SECTION.match(line))
+        is_inside = bool(re.match(_CONFIG_KEY, line)) or (is_inside and not re.match(_NEXT_SECTION, line))
         if is_inside:
             hidden.add(number)
     for fault in faults:

@@ -55,14 +55,17 @@ class Instance:
         """Have its keeper open it, with the context variables of `context`. It keeps the `needed` ones open."""
         for other in needed:
             self.keep_open(other)
-        if not self.opener.is_async:
-            name = f"skillpin-resource-{self.opener.name}"
-            threading.Thread(target=context.run, args=(self._keep, arguments), name=name, daemon=True).start()
-        elif self.loop is running_loop():
-            self._start_task(arguments, context)
-        else:
-            assert self.loop
-            self.loop.call_soon_threadsafe(self._start_task, arguments, context)
+        try:
+            if not self.opener.is_async:
+                name = f"skillpin-resource-{self.opener.name}"
+                threading.Thread(target=context.run, args=(self._keep, arguments), name=name, daemon=True).start()
+            elif self.loop is running_loop():
+                self._start_task(arguments, context)
+            else:
+                assert self.loop
+                self.loop.call_soon_threadsafe(self._start_task, arguments, context)
+        except RuntimeError as error:  # There is no thread to be had, or the loop has closed.
+            self._end(error)
 
     def hold(self, holder: object) -> bool:
         """Keep it open until `release`. Return False if it is too late for that."""
@@ -83,15 +86,19 @@ class Instance:
             if self.holders or self._is_released:
                 return
             self._is_released = True
-        if not self.opener.is_async or not self.loop:
-            self._released.set_result(error)
-        elif self.loop.is_closed():
+        if self.end_if_stranded():
+            return
+        self._released.set_result(error)
+        if self.opener.is_async and self.loop and not self.opened.done():
+            with suppress(RuntimeError):  # The loop has closed just now.
+                self.loop.call_soon_threadsafe(self._stop_opening)
+
+    def end_if_stranded(self) -> bool:
+        """Give it up, and return True, if the loop on which it would have to close is gone."""
+        is_stranded = bool(self.opener.is_async and self.loop and self.loop.is_closed())
+        if is_stranded:
             self._end(RuntimeError("its event loop was closed first, without cancelling its tasks"))
-        else:
-            self._released.set_result(error)
-            if not self.opened.done():
-                with suppress(RuntimeError):  # The loop has closed just now.
-                    self.loop.call_soon_threadsafe(self._stop_opening)
+        return is_stranded
 
     def end_with_loop(self) -> None:
         """Close it as soon as its calls have ended, since its loop is shutting down."""

@@ -85,7 +85,8 @@ class ResourceStore:
     def wait(self) -> None:
         """Block until they have closed. Leave out those that a call still uses, or whose loop cannot run meanwhile."""
         with self._lock:
-            unclosed = list(self._unclosed)
+            unclosed = list(self._unclosed) if self._is_closing else []
+        unclosed = [instance for instance in unclosed if not instance.end_if_stranded()]
         closing = [instance.closed for instance in unclosed if _can_close_now(instance)]
         for loop in {instance.loop for instance in unclosed if _has_idle_loop_here(instance)}:
             assert loop
