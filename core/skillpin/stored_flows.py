@@ -43,13 +43,15 @@ def with_arms_of(stored: StoredRun, flow: Flow) -> Flow:
 
 
 def drift_warnings(workspace: Workspace, stored: StoredRun, original: Flow) -> list[RunWarning]:
-    """Return a warning for each thing that differs from when the run began: its code, libraries or folder."""
+    """Return a warning for each thing that differs from when the run began: its code, libraries, config or folder."""
     messages = {}
     if not _is_latest(workspace, stored, original):
         messages["original-code"] = "the run went on with its original flow and code, although they have changed since"
     changes = _library_changes(workspace, stored, original)
     if changes:
         messages["libraries-changed"] = f"libraries have changed since the run began: {listed(changes, _MAX_LISTED)}"
+    if packs := _reconfigured_packs(stored, original):
+        messages["config-changed"] = f"the config of {listed(packs, _MAX_LISTED)} has changed since the run began"
     if os.getcwd() != stored.folder:
         messages["other-folder"] = f"the run began in {stored.folder}, and went on in {os.getcwd()}"
     return [{"step": None, "code": code, "message": message} for code, message in messages.items()]
@@ -81,6 +83,17 @@ def _is_latest(workspace: Workspace, stored: StoredRun, original: Flow) -> bool:
 
 def _text_and_digests(flow: Flow) -> object:
     return flow.plan.definition.node.document.text, {(skill.pin, skill.pack.digest) for skill in flow.skills}
+
+
+def _reconfigured_packs(stored: StoredRun, original: Flow) -> list[str]:
+    """Return the packs whose skills now get other config. Only its hash was recorded, so the old one is gone."""
+    packs = set()
+    for bound in original.plan.bound:
+        facts = stored.program.get("skills", {}).get(f"{bound.skill.pack.digest} {bound.pin}")
+        takes_config = bound.implementation and bound.implementation.needs
+        if takes_config and facts and facts["settings"] != bound.settings_hash:
+            packs.add(bound.skill.pack.name)
+    return sorted(packs)
 
 
 def _library_changes(workspace: Workspace, stored: StoredRun, original: Flow) -> list[str]:

@@ -201,6 +201,17 @@ def test_a_change_of_config_is_a_change_of_code_but_for_a_secret(project):
         assert asyncio.run(opened.replay(main)).data["different"] >= 1
 
 
+def test_a_run_that_is_resumed_with_other_config_says_so(project):
+    add(project, body="return 1 // config.rate")
+    configure(project, "rate: 0")
+    failed = project.run("demo/it")
+    assert project.do("resume", failed.id).warnings == []
+    configure(project, "rate: 1")
+    resumed = project.do("resume", failed.id)
+    assert resumed.outputs == {"value": 1}
+    assert [warning["code"] for warning in resumed.warnings] == ["config-changed"]
+
+
 # Versions
 
 
