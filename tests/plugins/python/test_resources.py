@@ -427,8 +427,9 @@ def test_lending_to_another_process_is_refused(project, options, settings):
         lending(project, {"demo/session": "fake"})
 
 
-def test_such_a_refusal_spares_the_other_skills(project):
-    pack(project, LENDABLE.replace("{}", "isolation='process'"))
+@pytest.mark.parametrize(("options", "settings"), [("isolation='process'", ""), ("", "engine: {memory: {}}")])
+def test_such_a_refusal_spares_the_other_skills(project, options, settings):
+    pack(project, LENDABLE.replace("{}", options), settings)
     assert lending(project, {"demo/session": "fake"}, "demo/other") == "clock"
 
 
