@@ -428,7 +428,7 @@ class Project(RunQueries):
 
             options = Options(start_of(replay), ignore=ignore, on_progress=on_progress)
             self._copy_latest_runs()
-            replay_flow = partial(replay_blocking, options, self._runner, self._workspace.registry)
+            replay_flow = partial(replay_blocking, options, self._runner, self._workspace)
         report = upgrading.upgrade(
             self._workspace,
             pack,
@@ -472,7 +472,7 @@ class Project(RunQueries):
         if self._client:
             await self._client.refresh_latest(MAX_COPIED)
         with self._leased() as lease, open_target(lease.workspace, target, with_) as loaded:
-            return await Replayer(loaded, options, self._runner, lease.workspace.registry).run()
+            return await Replayer(loaded, options, self._runner, lease.workspace).run()
 
     def diff(self, old: StrPath, new: StrPath) -> Report:
         """Compare two pins, pack folders or wheels."""

@@ -200,6 +200,10 @@ class Follower:
             if name_of(recorded.error) != name_of(error_record(error, None, self._steps.ports.secrets)):
                 self._note_other_result(step)
             raise
+        except Paused:  # The case has ended below it.
+            if step.change:
+                self._note_other_result(step)
+            raise
         if record.value != recorded.value or (step.change and self._findings.differs_below(record.path)):
             self._note_other_result(step)
 

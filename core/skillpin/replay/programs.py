@@ -37,6 +37,11 @@ class RecordedProgram:
         return str(self._node.plain("name", self._node.document.path.stem))
 
     @property
+    def file(self) -> Path | None:
+        """The flow's file, unless a skill was run by itself."""
+        return Path(self._program["file"]) if self._program["file"] else None
+
+    @property
     def pins(self) -> list[str]:
         """The pins that its runs can reach."""
         return list(self._program["lock"]["pins"])

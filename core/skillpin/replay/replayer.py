@@ -16,8 +16,8 @@ from skillpin.execution.task_pool import WorkerPool
 from skillpin.faults import Fault, shown_path
 from skillpin.flows.definition import DEFAULT_CONCURRENCY
 from skillpin.flows.flow import Flow
+from skillpin.journal.rows import RunRow
 from skillpin.journal.waiting import retry_blocking
-from skillpin.packs.registry import Registry
 from skillpin.records import Json
 from skillpin.replay import data_set, defaults, sampling
 from skillpin.replay.findings import STATUSES, Case, Findings
@@ -26,7 +26,7 @@ from skillpin.replay.programs import RecordedProgram
 from skillpin.replay.recording import Outcome, Recording, own_outcome, skill_name
 from skillpin.replay.targets import Target
 from skillpin.versions.report import Report
-from skillpin.workspace.workspace import StrPath
+from skillpin.workspace.workspace import StrPath, Workspace
 
 DEFAULT_LIMIT = 200
 _CASES_PER_TURN = 50  # Cases that never wait let the event loop go on after so many.
@@ -68,14 +68,15 @@ class _Job(NamedTuple):
 
 
 class Replayer:
-    """Replays the cases of one target. It only reads the journal. `registry` is where the recorded code is sought."""
+    """Replays the cases of one target. It only reads the journal. The recorded code is sought in `workspace`."""
 
-    def __init__(self, target: Target, options: Options, runner: Runner, registry: Registry) -> None:
+    def __init__(self, target: Target, options: Options, runner: Runner, workspace: Workspace) -> None:
         self._target = target
         self._flow = target.flow
         self._options = options
         self._journal = runner.journal.storage
-        self._registry = registry
+        self._registry = workspace.registry
+        self._root = workspace.root
         self._secrets = runner.secrets
         self._executor = LocalExecutor(has_breakers=False)  # The limits of real runs are not a replay's to use up.
         self._programs: dict[str, RecordedProgram] = {}
@@ -105,7 +106,7 @@ class Replayer:
     def _pick(self) -> list[sampling.Pick]:
         pin, since, limit = self._target.pin, self._options.since, self._options.limit
         if not pin:
-            return sampling.pick_runs(self._journal, self._flow.name, since=since, limit=limit)
+            return sampling.pick_runs(self._journal, self._flow.name, self._is_own, since=since, limit=limit)
         for program_hash, content in retry_blocking(self._journal.find_programs, f'"{pin}').items():
             program = RecordedProgram(content, self._registry)
             if any(pin in (reached, skill_name(reached)) for reached in program.pins):
@@ -113,6 +114,14 @@ class Replayer:
         flows = {program.flow_name for program in self._programs.values()}
         programs = self._programs.keys()
         return sampling.pick_calls(self._journal, pin, flows=flows, programs=programs, since=since, limit=limit)
+
+    def _is_own(self, run: RunRow) -> bool:
+        """Return whether a run is not that of another file in the project, whose flow has the same name."""
+        program = self._program(run.program)
+        file = program.file if program else None
+        if not file or not self._flow.path or file == self._flow.path:
+            return True
+        return not (file.is_relative_to(self._root) and file.is_file()) or file.samefile(self._flow.path)
 
     def _jobs(self, picks: list[sampling.Pick]) -> Iterator[_Job]:
         """Yield the cases. A run is read when its first case is taken, so only those under way are in memory."""
@@ -210,9 +219,9 @@ class Replayer:
                 yield Fault("not-replayed", message, hint, severity="warning")
 
 
-def replay_blocking(options: Options, runner: Runner, registry: Registry, flow: Flow) -> Report:
+def replay_blocking(options: Options, runner: Runner, workspace: Workspace, flow: Flow) -> Report:
     """Replay the recorded runs of a flow file on this version of it, and wait for the report."""
-    return run_blocking(Replayer(Target(flow, None, []), options, runner, registry).run())
+    return run_blocking(Replayer(Target(flow, None, []), options, runner, workspace).run())
 
 
 def _flaw_of(job: _Job) -> str | None:

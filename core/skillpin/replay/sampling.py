@@ -1,7 +1,7 @@
 """Picks recorded runs and calls, spread over a period, at a cost that follows the sample and not the journal."""
 
 import heapq
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple, TypeVar
 
@@ -20,10 +20,12 @@ class Pick(NamedTuple):
     paths: Sequence[str] = ()
 
 
-def pick_runs(journal: Journal, flow: str, *, since: float, limit: int) -> list[Pick]:
-    """Return up to `limit` runs of a flow that succeeded or failed, the oldest first."""
+def pick_runs(
+    journal: Journal, flow: str, is_wanted: Callable[[RunRow], bool], *, since: float, limit: int
+) -> list[Pick]:
+    """Return up to `limit` wanted runs of a flow that succeeded or failed, the oldest first."""
     ended = (run for run in spread(journal, [flow], None, since) if run.status in ("succeeded", "failed"))
-    return _by_age([Pick(run) for run in islice(ended, limit)])
+    return _by_age([Pick(run) for run in islice(filter(is_wanted, ended), limit)])
 
 
 def pick_calls(

@@ -410,3 +410,27 @@ def test_the_reason_names_the_changed_code_that_calls_a_write_with_other_inputs(
     [case] = replay(project, "demo/agent")["cases"]
     assert differences(case) == {"steps.demo/save.inputs.x": (1, 2)}
     assert case["reason"].startswith("its code changed: agent/code.py")
+
+
+def test_the_runs_of_another_file_with_the_same_name_count_only_once_that_file_is_gone(project, flow):
+    other = project.flow(FLOW, "eu/main")
+    assert replay(project, other)["codes"] == ["nothing-replayed"]
+    (project.root / flow).unlink()
+    assert counts(replay(project, other)) == {"same": 3}
+
+
+def test_a_pack_in_one_file_is_tried_and_compared_by_that_file(project):
+    code = "from skillpin import skill\n@skill(version='1.0.0', effects='none')\ndef price() -> int: return %d"
+    project.write("skill_packs/shop.py", code % 1)
+    project.write("next/shop.py", code % 2)
+    project.run("shop/price@1.0.0")
+    [case] = replay(project, "shop/price", with_="next/shop.py")["cases"]
+    assert differences(case) == {"result": (1, 2)}
+    assert "changed: shop.py" in project("diff", "skill_packs/shop.py", "next/shop.py").out
+
+
+def test_the_reason_names_the_changed_code_that_leads_to_a_new_fallback(project, flow):
+    project.flow(FLOW.replace("demo/calc@1.0.0,", "demo/calc@1.0.0, fallback: {uses: demo/save@1.0.0},"))
+    add(project, "calc", "none", "x // 0")
+    case = replay(project, flow)["cases"][0]
+    assert case["reason"].startswith('it begins at step "calc", where its code changed: calc/code.py; ')
