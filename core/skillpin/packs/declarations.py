@@ -129,6 +129,10 @@ def _arguments(module: Module, marker: ast.expr) -> Iterator[tuple[str, Node, as
         hint = 'Give the others by name, as in `effects="none"`.'
         raise CheckError(module.place(marker.args[1]).fault("bad-value", "only the version comes by position", hint))
     for version in marker.args:
+        text = version.value if isinstance(version, ast.Constant) else None
+        if isinstance(text, str) and NAME.fullmatch(text) and not text.removeprefix("v")[:1].isdigit():
+            hint = f'The first argument is the version, as in "1.0.0". To name the skill, write `name="{text}"`.'
+            raise CheckError(module.place(version).fault("bad-version", f'"{text}" is not a SemVer version', hint))
         yield "version", module.place(version), version
     for keyword in marker.keywords:
         if not keyword.arg:

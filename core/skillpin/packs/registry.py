@@ -273,7 +273,7 @@ class Registry:
         if packs or offered:
             return _unknown_pin(pin, offered, packs, make_fault)
         known = choices("Packs at hand", pin.pack, sorted(self.found))
-        hint = f"{known}\nInstall it with pip, or put it in skill_packs/."
+        hint = f"{known}\nInstall it with pip, or put it in skill_packs/. One file there needs a `@skillpin.skill`."
         return make_fault("unknown-pack", f'there is no pack "{pin.pack}"', hint)
 
 

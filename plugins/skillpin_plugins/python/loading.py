@@ -72,12 +72,28 @@ def load_function(
     except (TypeError, ValueError) as error:
         message = f'the signature of "{name}" cannot be read: {error}'
         raise LoadError(LoadFailure("missing-function", message, "Wrap it in a plain function.")) from None
+    if failure := _resource_as_default(function, file):
+        raise LoadError(failure)
     try:
         function.error_codes = find_classes(module, errors or {})
     except LookupError as error:
         message = f'"{error.args[0]}" under `errors` is no subclass of Exception'
         raise LoadError(LoadFailure("bad-value", message, "Name the class of an exception.")) from None
     return function
+
+
+def _resource_as_default(function: Function, file: str) -> LoadFailure | None:
+    """Find `db=database` or `db=Depends(database)`, which would get that object and never the resource."""
+    for name, parameter in function.parameters.items():
+        candidates = (parameter.default, inspect.getattr_static(parameter.default, "dependency", None))
+        for candidate in filter(inspect.isfunction, candidates):
+            if hasattr(candidate, "__skillpin_resource__"):
+                resource = candidate.__name__
+                message = f'the resource "{resource}" is the default of "{name}", where nothing opens it'
+                hint = f"Name it in the annotation: `{name}: Annotated[Type, {resource}]`."
+                code = getattr(inspect.unwrap(function.function), "__code__", None)
+                return LoadFailure("bad-resource", message, hint, file, getattr(code, "co_firstlineno", None))
+    return None
 
 
 def _missing_function(module: ModuleType, file: str, name: str) -> LoadFailure:
