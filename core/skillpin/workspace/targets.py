@@ -12,19 +12,11 @@ from skillpin.pins import newest
 
 
 def function_target(target: str | os.PathLike[str], root: Path = Path()) -> tuple[Path, str] | None:
-    """Return the file and the name in `file.py:name`, if that file exists. It counts from here, or from `root`.
-
-    Raises:
-        CheckError: The file has no skills.
-    """
+    """Return the file and the name in `file.py:name`, if that file has skills. It counts from here, or from `root`."""
     file, _, name = os.fspath(target).rpartition(":")
     if not file.endswith(".py"):
         return None
-    existing = [path for path in (Path(file), root / file) if os.path.isfile(path)]
-    path = next(filter(is_module_pack, existing), None)
-    if existing and not path:
-        hint = f"Put `@skillpin.skill` above {name}(). If the file is a flow, name the file alone."
-        raise CheckError(Fault("unknown-skill", "no function has `@skill` here", hint, str(existing[0].absolute())))
+    path = next((path for path in (Path(file), root / file) if is_module_pack(path)), None)
     return (path.parent.resolve() / path.name, name) if path else None
 
 
