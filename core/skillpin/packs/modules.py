@@ -16,16 +16,18 @@ from skillpin.pins import is_version
 DEFAULT_VERSION = "0.1.0"
 _PLAIN_DECORATOR = re.compile(rb"^@skill\b", re.MULTILINE)
 _OTHER_MEANING = re.compile(rb"\b(import|def|class)\b.*\bskill\b|^\s*skill\s*[,=]|import \*", re.MULTILINE)
-_ANY_SPELLING = re.compile(
-    rb"\.\s*skill\b|@skillpin\.sk|from\s+skillpin\s+import\s*(\*|(\([^)]*?|[^\n]*?|[^\n]*\\\s+[^\n]*?)\bskill\b)"
-)
+_ATTRIBUTE = re.compile(rb"\bskillpin\s*\.\s*skill\b|@skillpin\.sk")  # A slip after the @ is to be reported.
+_IMPORT = re.compile(rb"from\s+skillpin\s+import\s*(\*|(\([^)]*?|([^\n\\]*\\\r?\n)*?.*?)\bskill\b)")
+_ALIAS = re.compile(rb"\bskillpin\s+as\s+(\w+)")
 _PYTHON_VERSION = re.compile(r"(\d+(?:\.\d+){0,2})(?:(a|b|rc|\.dev)(\d+))?(?:\.post\d+)?(?:\+.*)?")
 
 
 def may_have_skills(content: bytes) -> bool:
     """Return whether a Python file may use `@skill`. It need not even compile, and only its syntax tree is certain."""
-    if b"skillpin" in content and _ANY_SPELLING.search(content):
-        return True
+    if b"skillpin" in content:
+        is_aliased = any(b"%s.skill" % alias in content for alias in _ALIAS.findall(content))
+        if is_aliased or _ATTRIBUTE.search(content) or _IMPORT.search(content):
+            return True
     return b"@skill" in content and bool(_PLAIN_DECORATOR.search(content)) and not _OTHER_MEANING.search(content)
 
 
