@@ -103,7 +103,7 @@ def test_a_file_is_offered_over_a2a_and_in_the_web_view(project):
     with serving(project, "tools.py") as server:
         card = httpx2.get(f"{server.url.removesuffix('/mcp')}/.well-known/agent-card.json").json()
         assert [skill["id"] for skill in card["skills"]] == ["tools__count"]
-        assert "tools/count@0.1.0" in json.dumps(httpx2.get(f"{server.url.removesuffix('/mcp')}/api/skills").json())
+        assert "tools/count@0.1.0" in json.dumps(httpx2.get(f"{server.url.removesuffix('/mcp')}/ui/skills").json())
 
 
 def test_dev_runs_a_function_again_after_each_save(project):
