@@ -130,6 +130,8 @@ def _result_fields(result: ResultDescription) -> dict[str, ResultField] | None:
     if result["shape"] != "fields" or "anyOf" in result["schema"]:
         return None
     fields = fields_of(result["schema"])
+    if untyped := result["untyped_fields"]:
+        fields = {name: ResultField({}, is_optional=not is_required) for name, is_required in untyped.items()}
     return fields if fields is not None and all(name.isidentifier() for name in fields) else None
 
 

@@ -38,12 +38,14 @@ class ParameterDescription(TypedDict):
 class ResultDescription(TypedDict):
     """What a function returns. `unresolved` and `is_lenient` are as for a parameter.
 
-    If its type has no JSON form, `schema` accepts anything and `has_schema` is false.
+    If its type has no JSON form, `schema` accepts anything and `has_schema` is false. With pydantic 1 no schema
+    names its fields, so `untyped_fields` does, each with whether it is required.
     """
 
     shape: Shape
     schema: Json
     has_schema: bool
+    untyped_fields: dict[str, bool] | None
     unresolved: str | None
     is_lenient: bool
 

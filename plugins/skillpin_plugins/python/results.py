@@ -1,6 +1,7 @@
 """The result of a skill's function: its description for the definition check, and its conversion to outputs."""
 
 import collections.abc
+import dataclasses
 import types
 import typing
 from collections.abc import Mapping
@@ -56,9 +57,22 @@ class Result:
             shape=self.shape,
             schema=self.annotation.schema or {},
             has_schema=self.annotation.schema is not None,
+            untyped_fields=self._untyped_fields(),
             unresolved=self.annotation.unresolved,
             is_lenient=self.is_lenient,
         )
+
+    def _untyped_fields(self) -> dict[str, bool] | None:
+        members = hints.alternatives(self.annotation.hint)
+        if self.shape != "fields" or self.annotation.schema != {} or len(members) != 1:
+            return None
+        cls = hints.without_arguments(members[0])
+        if hints.is_model(cls):
+            aliases = [field.alias for field in getattr(cls, "__fields__", {}).values()]
+            return None if "__root__" in aliases else dict.fromkeys(aliases, True)
+        if dataclasses.is_dataclass(cls):
+            return {field.name: True for field in dataclasses.fields(cls)}
+        return {name: hints.is_required_key(cls, name, hint) for name, hint in hints.field_hints(cls).types.items()}
 
     def as_outputs(self, result: Any, shape: Shape, outputs: list[str]) -> Any:
         """Convert a result to outputs by name. `shape` is the one that the definition check decided on."""

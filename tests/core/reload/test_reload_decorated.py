@@ -106,6 +106,7 @@ def test_a_file_is_offered_over_a2a_and_in_the_web_view(project):
         assert "tools/count@0.1.0" in json.dumps(httpx2.get(f"{server.url.removesuffix('/mcp')}/ui/skills").json())
 
 
+@pytest.mark.long
 def test_dev_runs_a_function_again_after_each_save(project):
     project.write("tools.py", FOUR_LINES)
     with (project.root / ".out").open("w") as out:
