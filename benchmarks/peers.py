@@ -2,6 +2,7 @@
 
 chain: n steps adding 1.  fanout: add 1 to n items, then sum.  many: n runs of a
 5-step chain, 50 at a time.  skew: [sleep 1] beside [n x sleep 1/n], ideally 1 s.
+calls: a chain written as a Python function, for skillpin and DBOS.
 For skillpin alone, skills: a chain of n different skills.  stored: read every step
 of the n runs that `many` left in PEERS_DIR.
 Each peer is a generator: import, yield, build, yield the run, clean up.
@@ -146,7 +147,7 @@ def langgraph(work: str, n: int, path: Path, store: str = "", aio: bool = False)
         yield partial(threaded, once, n) if work == "many" else once
 
 
-def dbos(work: str, n: int, path: Path, tuned: bool = False) -> Peer:
+def dbos(work: str, n: int, path: Path, synchronous: str = "") -> Peer:
     import sqlalchemy as sa
     from dbos import DBOS
 
@@ -154,8 +155,8 @@ def dbos(work: str, n: int, path: Path, tuned: bool = False) -> Peer:
 
     @sa.event.listens_for(sa.Engine, "connect")
     def connect(db: Any, _: Any) -> None:
-        if tuned:
-            db.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL")
+        if synchronous:
+            db.executescript(f"PRAGMA journal_mode=WAL; PRAGMA synchronous={synchronous}")
         if "journal_mode" not in info:
             record_pragmas(db)
 
@@ -178,6 +179,13 @@ def dbos(work: str, n: int, path: Path, tuned: bool = False) -> Peer:
         return sum(await asyncio.gather(*(item(i) for i in range(n))))
 
     @DBOS.workflow()
+    async def calls() -> int:
+        x = 0
+        for _ in range(n):
+            x = await item(x)
+        return x
+
+    @DBOS.workflow()
     def skew() -> int:  # concurrent *sequences* need a child workflow
         child = DBOS.start_workflow(chain, n, 1 / n)
         return slow(0, 1) + child.get_result()
@@ -186,6 +194,7 @@ def dbos(work: str, n: int, path: Path, tuned: bool = False) -> Peer:
     try:
         yield {
             "chain": partial(chain, n),
+            "calls": lambda: asyncio.run(calls()),
             "fanout": lambda: asyncio.run(fanout()),
             "many": partial(threaded, partial(chain, STEPS), n),
             "skew": skew,
@@ -203,7 +212,7 @@ def ours(work: str, n: int, path: Path, kind: str, durability: str) -> Peer:
     yield None
     inputs = write_project(path.parent, work, STEPS if work in ("many", "stored") else n, kind, durability)
     with project_class(path.parent) as project, asyncio.Runner() as loop:
-        flow = project.flow(path.parent / "flow.yaml")
+        flow = project.flow(path.parent / ("flow.py" if work == "calls" else "flow.yaml"))
         loop.run(project.run("std/glob", {"pattern": ""}))  # Creates the journal, as the peers' set-up does theirs.
 
         async def once() -> int:
@@ -224,7 +233,8 @@ PEERS: dict[str, Callable[[str, int, Path], Peer]] = {
     "langgraph-sqlite": partial(langgraph, store="default"),
     "langgraph-sqlite-normal": partial(langgraph, store="tuned"),
     "dbos": dbos,
-    "dbos-wal": partial(dbos, tuned=True),
+    "dbos-wal": partial(dbos, synchronous="NORMAL"),
+    "dbos-wal-full": partial(dbos, synchronous="FULL"),
     "skillpin-async": partial(ours, kind="async", durability="normal"),
     "skillpin-plain": partial(ours, kind="plain", durability="normal"),
     "skillpin-async-full": partial(ours, kind="async", durability="full"),

@@ -20,6 +20,7 @@ WORK = {
 }
 GROWTH = {
     "steps": ("chain", 1000),
+    "calls of a Python flow": ("calls", 1000),
     "items": ("fanout", 10_000),
     "skills": ("skills", 100),
     "stored runs": ("stored", 1000),
@@ -66,6 +67,15 @@ class Table:
             cells = [ratio(times[peer], times[FLOOR], most=most) for peer in ours]
             row(f"{title}, `full`", f"The floor, {ms(times[FLOOR])}", f"{most}x the time at most", *cells)
 
+    def python(self) -> None:
+        peers = {"normal": ("dbos-wal", ""), "full": ("dbos-wal-full", "-full")}
+        for durability, (rival, suffix) in peers.items():
+            name, peer = ("DBOS", rival) if self._shrink == 1 else ("SQLite", f"sqlite-{durability}")
+            ours = [each + suffix for each in OURS]
+            times = self._times([peer, *ours], "calls", 1000)
+            cells = [ratio(times[peer], times[each], least) for each, least in zip(ours, (10, 5), strict=True)]
+            row(f"Python flow of 1,000 calls, `{durability}`", f"{name}, {ms(times[peer])}", "10x and 5x as fast", *cells)
+
     def uneven(self) -> None:
         times = self._times(list(OURS), "skew", 10)
         cells = [ratio(times[peer], [1] * self._rounds, most=1.05) for peer in OURS]
@@ -95,7 +105,7 @@ class Table:
 
 
 def main() -> None:
-    parts = ["normal", "full", "uneven", "growth", "cold"]
+    parts = ["normal", "full", "python", "uneven", "growth", "cold"]
     parser = options(__doc__)
     parser.add_argument("--only", action="append", choices=parts)
     given = parser.parse_args()

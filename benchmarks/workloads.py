@@ -22,6 +22,19 @@ async def nap_async(x: int, seconds: float) -> int:
     return x + 1
 """
 
+PYTHON_FLOW = """
+import skillpin
+
+inc = skillpin.use("bench/inc@1.0.0")
+
+@skillpin.flow
+async def chain(steps: int) -> int:
+    x = 0
+    for _ in range(steps):
+        x = (await inc(x=x))["x"]
+    return x
+"""
+
 DECORATED = '''
 import skillpin
 
@@ -45,7 +58,7 @@ def write_decorated(root: Path, kind: str) -> None:
 
 
 def write_project(root: Path, work: str, n: int, kind: str, durability: str) -> dict[str, Any]:
-    """Write a pack and flow.yaml, and return the flow's inputs."""
+    """Write a pack, flow.yaml and flow.py, and return the flow's inputs."""
     pack = root / "skill_packs/bench"
     files = {root / "skillpin.yaml": f"durability: {durability}", pack / "pack.yaml": "name: bench\nversion: 1.0.0"}
     skills = {f"inc{i}": "inc" for i in range(n)} if work == "skills" else {"inc": "inc", "nap": "nap"}
@@ -56,9 +69,12 @@ def write_project(root: Path, work: str, n: int, kind: str, durability: str) -> 
         files[pack / name / "code.py"] = CODE
     is_loop = work in ("fanout", "naps")
     files[root / "flow.yaml"] = json.dumps(_fanout(work == "naps") if is_loop else _chain(n, work))
+    files[root / "flow.py"] = PYTHON_FLOW
     for path, text in files.items():
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(text)
+    if work == "calls":
+        return {"steps": n}
     return {"items": list(range(n))} if is_loop else {}
 
 

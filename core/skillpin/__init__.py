@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from skillpin.schemas.compatibility import Misfit, misfits
     from skillpin.schemas.fields import Fields
     from skillpin.schemas.validation import compile_schema
+    from skillpin.using import UseOptions, flow, use
     from skillpin.versions.report import Report
     from skillpin.yaml.durations import parse_duration
     from skillpin.yaml.loader import load_yaml
@@ -60,6 +61,10 @@ _HOMES = {
     "SkillError": "errors",
     "Config": "config",
     "resource": "resources",
+    # For writing flows
+    "flow": "using",
+    "use": "using",
+    "UseOptions": "using",
     # For writing plugins
     "hookimpl": "hooks",
     "hookspec": "hooks",
@@ -138,9 +143,11 @@ __all__ = [
     "SkillpinError",
     "Topics",
     "Trigger",
+    "UseOptions",
     "WorkflowDriver",
     "compare",
     "compile_schema",
+    "flow",
     "hookimpl",
     "hookspec",
     "load_yaml",
@@ -149,6 +156,7 @@ __all__ = [
     "resource",
     "run",
     "skill",
+    "use",
 ]
 
 if not TYPE_CHECKING:

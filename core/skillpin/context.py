@@ -5,8 +5,9 @@ Isolated workers import this module too, so it may need nothing but the standard
 
 import logging
 import os
-from collections.abc import Awaitable, Mapping
-from typing import Any, Protocol
+from collections.abc import Awaitable, Callable, Mapping
+from contextvars import ContextVar
+from typing import Any, Literal, Protocol
 
 from skillpin.errors import SkillError
 
@@ -31,6 +32,17 @@ class Backend(Protocol):
 
     def ask(self, question: str, schema: Any) -> Awaitable[Any]:
         """Ask a person."""
+
+    def use(self, key: str, inputs: Mapping[str, Any]) -> Awaitable[dict[str, Any]]:
+        """Call the skill of the `use` that has this key."""
+
+    def step(self, name: str, effects: Any, work: Callable[[], Awaitable[Any]]) -> Awaitable[Any]:
+        """Do `work` as a step, or recall its result."""
+
+
+current_context: ContextVar["Context | None"] = ContextVar("skillpin_context", default=None)
+"""The context of the skill that is running, through which a `use` makes its calls."""
+_in_step_of: ContextVar["Context | None"] = ContextVar("skillpin_in_step", default=None)
 
 
 class Context:
@@ -73,6 +85,7 @@ class Context:
 
         The call is journaled, so it is not made again when this function is.
         """
+        self._refuse_in_step()
         return await self._backend.call(pin, inputs or {})
 
     async def ask(self, question: str, schema: Any = "string") -> Any:
@@ -80,4 +93,43 @@ class Context:
 
         Until there is an answer the run pauses. The function is then run again from its start.
         """
+        self._refuse_in_step()
         return await self._backend.ask(question, schema)
+
+    async def step(
+        self, name: str, function: Callable[[], Any], *, effects: Literal["none", "reads", "writes"] | None = None
+    ) -> Any:
+        """Call a function once. When this code runs again, the result comes from the journal.
+
+        The function takes no arguments, and may be plain or async. Its result is returned as JSON data, and its
+        exception is raised as a `SkillError`. Without `effects` it counts as one that writes.
+        """
+        from skillpin.step_bodies import run_body
+
+        self._refuse_in_step()
+        if not isinstance(name, str) or not name or not callable(function):
+            raise TypeError('a step has a name and a function, as in `ctx.step("number", lambda: uuid4().hex)`')
+        if effects not in (None, "none", "reads", "writes"):
+            raise ValueError(f'the effects of a step are "none", "reads" or "writes", not {effects!r}')
+
+        async def work() -> Any:
+            token = _in_step_of.set(self)
+            try:
+                return await run_body(function)
+            finally:
+                _in_step_of.reset(token)
+
+        return await self._backend.step(name, effects, work)
+
+    def make_current(self) -> None:
+        """Have `use` make its calls through this context. It is for a kind that runs skills in another process."""
+        current_context.set(self)
+
+    def _use(self, key: str, inputs: Mapping[str, Any]) -> Awaitable[dict[str, Any]]:
+        self._refuse_in_step()
+        return self._backend.use(key, inputs)
+
+    def _refuse_in_step(self) -> None:
+        if _in_step_of.get() is self:
+            message = "the function of a `ctx.step` may not call a skill, ask, or have steps. Do that outside it"
+            raise SkillError(message, "nested-step", retry=False)

@@ -17,7 +17,7 @@ from skillpin.disk.state_folder import StateFolder
 from skillpin.engines import worker
 from skillpin.engines.client import EngineClient
 from skillpin.engines.messages import AttemptRequest
-from skillpin.errors import CheckError, SkillpinError
+from skillpin.errors import CheckError, SkillError, SkillpinError
 from skillpin.execution.causes import collecting_causes
 from skillpin.execution.runner import NewRun, Runner
 from skillpin.execution.trials import Mocks
@@ -39,6 +39,7 @@ from skillpin.queries import MAX_COPIED, RunQueries, start_of
 from skillpin.records import Event, Run
 from skillpin.reload.reloader import Reloader
 from skillpin.resuming import Resumer
+from skillpin.using import key_of
 from skillpin.versions import diffing, locking, syncing, upgrading
 from skillpin.versions.report import Report
 from skillpin.workspace import checking
@@ -395,6 +396,14 @@ class Project(RunQueries):
         self._reload_lock()
         return report
 
+    def stubs(self) -> Report:
+        """Write flows/pins.py, with which type checkers know the pins. The report has that `file`, and the `pins`."""
+        from skillpin.workspace.stubs import write_stubs
+
+        with self._leased() as lease:
+            file, pins = write_stubs(lease.workspace)
+        return Report({"file": str(file), "pins": pins}, [])
+
     def sync(self, find_links: Sequence[str] = ()) -> Report:
         """Fill the store with what the lock names."""
         return syncing.sync(self._workspace, find_links)
@@ -439,6 +448,11 @@ class Project(RunQueries):
             replay=replay_flow,
         )
         self._reload_lock()
+        if report.data["applied"]:
+            from skillpin.workspace.stubs import has_stubs, write_stubs
+
+            if has_stubs(self._workspace):
+                write_stubs(self._workspace.under(read_lock(self.root)))
         return report
 
     async def replay(
@@ -541,14 +555,39 @@ class Project(RunQueries):
             return self._check_target(lease, flow, may_cache=bool(self._reloader))
         if flow.is_checked and flow.registry is lease.workspace.registry and flow.installed is installed():
             return flow
+        if flow.use_options:
+            return self._check_use(lease, flow.target, flow.use_options)
         return self._check_target(lease, flow.path or flow.target, may_cache=True)
+
+    async def _run_use(self, pin: str, options: dict[str, Any], inputs: dict[str, Any]) -> dict[str, Any]:
+        """Make one call of a `use` that was given this project, as a run. Return its outputs."""
+        await self.settled(pin)
+        with self._leased() as lease:
+            flow = self._check_use(lease, pin, options)
+        run = await self.run(flow, inputs)
+        if run.outputs is None:
+            message = f"{pin} waits for an answer, in run {run.id}. `Project.answer` gives it and returns the run"
+            raise SkillError(message, "paused", {"run_id": run.id}, retry=False)
+        return run.outputs
+
+    def _check_use(self, lease: Lease, pin: str, options: Mapping[str, Any]) -> Flow:
+        key = "use", key_of(pin, options)
+        if key not in lease.flows or lease.flows[key].installed is not installed():
+            compiler = lease.workspace.compiler()
+            if not compiler.resolve(pin, Fault):  # Only a command may leave the version out.
+                raise CheckError(compiler.faults)
+            flow = lease.workspace.flow(pin, options=options)
+            if has_errors(flow.faults):
+                raise CheckError(flow.faults)
+            lease.flows[key] = flow
+        return lease.flows[key]
 
     def _check_target(self, lease: Lease, target: StrPath, *, may_cache: bool) -> Flow:
         if target in lease.flows and lease.flows[target].installed is installed():
             return lease.flows[target]
         flow = lease.workspace.flow(target)
         if self._reloader and flow.path:
-            self._reloader.track(flow.path, flow.plan.definition.node.document.text)
+            self._reloader.track(flow.path, flow.plan.definition.node.document.text, flow.helpers)
         if has_errors(flow.faults):
             raise CheckError(flow.faults)
         flow.prepare()

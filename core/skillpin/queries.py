@@ -12,6 +12,7 @@ from skillpin.execution.canaries import Canary, standing
 from skillpin.execution.runner import Runner
 from skillpin.faults import Fault, choices
 from skillpin.flows.flow import Flow
+from skillpin.journal.call_graph import graph_of_calls
 from skillpin.journal.feedback import Feedback, build_verdict
 from skillpin.journal.reader import STATUSES
 from skillpin.journal.rows import dumps
@@ -95,9 +96,16 @@ class RunQueries:
         return retry_blocking(self._runner.journal.reader.step, run_id, path, status=status, limit=limit, offset=offset)
 
     def get_graphs(self, run_id: str) -> dict[str, dict[str, Any]]:
-        """Return the steps of a run's flow under "", as `Flow.graph` does, and of each `flow:` skill under its pin."""
+        """Return the steps of a run's flow under "", as `Flow.graph` does, and of each `flow:` skill under its pin.
+
+        The steps of a Python flow are the calls that the run has made so far. Each also has the `path` of its record.
+        """
         stored = retry_blocking(self._runner.journal.reader.require_stored, run_id)
         graphs: dict[str, dict[str, Any]] = stored.program["graphs"]
+        if "python" in stored.program:
+            (function,) = stored.program["steps"]
+            list_steps = self._runner.journal.storage.list_steps
+            graphs[""] = graph_of_calls(retry_blocking(list_steps, run_id, f"{function}.", stop_at=".", values=False))
         return graphs
 
     def get_source(self, run_id: str) -> tuple[Path, str] | None:

@@ -183,6 +183,16 @@ class StepState(FlowState, total=False):
     paths: list[str]
     """The paths on which its cached result depends, beyond those in its inputs."""
 
+    # A call through `use`, and a `ctx.step`
+    name: str
+    """What its function calls it."""
+    follows: str
+    """The last part of the path of the call before it in its task."""
+    turn: float
+    """When the calls began that were started together with it, if it was made in a task of its own."""
+    effects: Literal["none", "reads", "undeclared", "writes"]
+    """Those of a `ctx.step`, whose `role` is "step"."""
+
     # A loop
     total: int
     """How many items it has. Only a loop has this key."""
@@ -216,6 +226,8 @@ class StepReport(TypedDict, total=False):
     """The steps and calls below it."""
     reused_from: str
     """The id of the run that made its result. Only a step that was reused or cached has it."""
+    name: str
+    """What a function calls it. Only a call through `use` and a `ctx.step` have it."""
 
     # Only if the run was read whole
     inputs: Any

@@ -10,6 +10,7 @@ from skillpin.faults import has_errors, listed
 from skillpin.flows.arms import Arm, names_of
 from skillpin.flows.flow import Flow
 from skillpin.journal.reader import StoredRun
+from skillpin.packs.flow_files import FlowFiles
 from skillpin.packs.installed import installed, normalise
 from skillpin.packs.lock import Lock
 from skillpin.state import RunWarning
@@ -23,10 +24,12 @@ def original_flow(workspace: Workspace, stored: StoredRun) -> Flow:
     lock = Lock.from_json(stored.program["lock"])
     registry = replace(workspace.registry, lock=lock, is_strict=False, is_replay=True)
     original = replace(workspace, registry=registry)
-    if stored.program["file"]:
+    if "python" in stored.program:
+        flow = original.python_flow(FlowFiles.from_json(stored.program["python"]))
+    elif stored.program["file"]:
         flow = original.flow(stored.program["file"], content=stored.program["source"].encode())
     else:
-        flow = original.flow(stored.flow)
+        flow = original.flow(stored.flow, options=stored.program.get("use"))
     return _require_valid(flow).with_arms(names_of(stored.program.get("canaries", ())))
 
 
@@ -66,23 +69,29 @@ def _require_valid(flow: Flow) -> Flow:
 def _read_latest(workspace: Workspace, stored: StoredRun, *, load: bool) -> Flow:
     """Read the flow's file, or its stored text if the file is gone. For a skill, its pin or else its newest version."""
     file = stored.program["file"]
+    if "python" in stored.program and not os.path.isfile(file):
+        return workspace.python_flow(FlowFiles.from_json(stored.program["python"]), load=load)
     if file:
         content = None if os.path.isfile(file) else stored.program["source"].encode()
         return workspace.flow(Path(file), load=load, content=content)
+    options = stored.program.get("use")
     with suppress(CheckError):
-        return workspace.flow(stored.flow, load=load)
-    return workspace.flow(stored.flow.partition("@")[0], load=load)
+        return workspace.flow(stored.flow, load=load, options=options)
+    return workspace.flow(stored.flow.partition("@")[0], load=load, options=options)
 
 
 def _is_latest(workspace: Workspace, stored: StoredRun, original: Flow) -> bool:
     try:
+        files = original.files
+        if files and files.path.is_file() and workspace.flow_files(files.path, {}) != files:
+            return False  # So that a file which is not to run is not imported.
         return _text_and_digests(_read_latest(workspace, stored, load=False)) == _text_and_digests(original)
     except CheckError:
         return False
 
 
 def _text_and_digests(flow: Flow) -> object:
-    return flow.plan.definition.node.document.text, {(skill.pin, skill.pack.digest) for skill in flow.skills}
+    return flow.plan.definition.node.document.text, {(skill.pin, skill.pack.digest) for skill in flow.code}
 
 
 def _reconfigured_packs(stored: StoredRun, original: Flow) -> list[str]:

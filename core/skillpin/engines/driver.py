@@ -317,9 +317,13 @@ class WorkflowDriver:
         }
         if "canaries" in run.program:
             request["arms"] = names_of(run.program["canaries"])
+        if bound.skill.is_flow:
+            request["python"] = run.program["python"]
+        if "notes" in execution.state:
+            request["is_moved"] = True
         if "cache" in execution.state:
             request["cache_mode"] = execution.state["cache"]
-        if execution.offer and bound.requires:
+        if execution.offer and (bound.requires or bound.is_durable):
             request["offer"], request["moved"] = execution.offer.part_below(record.path)
             request["blobs"] |= bundles.export_blobs(self._journal, run.id, request["offer"]["blobs"])
         return request

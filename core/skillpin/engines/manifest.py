@@ -15,12 +15,13 @@ from skillpin.flows.plan import BoundSkill, Plan
 from skillpin.packs.discovery import PACK_FILES
 from skillpin.packs.effects import Effects
 from skillpin.packs.kinds import Implementation, Kind
-from skillpin.packs.pack import Pack, Skill
+from skillpin.packs.pack import Calls, Pack, Site, Skill
 from skillpin.packs.reader import PackReader
 from skillpin.packs.snapshot import Snapshot
 from skillpin.packs.source import PackSource
 from skillpin.pins import Pin
 from skillpin.records import Json
+from skillpin.yaml.fields import node_of
 from skillpin.yaml.loader import parse_yaml
 
 if TYPE_CHECKING:
@@ -36,6 +37,7 @@ class _PackFiles(TypedDict):
     name: str
     files: dict[str, str]
     decorated: NotRequired[dict[str, Json]]  # By pin: the definition of each skill that has no file but its code.
+    calls: NotRequired[dict[str, Json]]  # By pin: each `use` and each `ctx.step` that its Python has.
 
 
 class _Definitions(TypedDict):
@@ -62,8 +64,8 @@ class Manifest:
             _add_skill(definitions, bound)
         for skill in flow.resolved:
             definitions["pins"][str(skill.pin)] = skill.pack.digest
-        if flow.skill:
-            definitions["pins"][str(flow.skill.pin)] = flow.skill.pack.digest
+        if sole := flow.function.skill if flow.function else flow.skill:
+            definitions["pins"][str(sole.pin)] = sole.pack.digest
         return cls(flow.name, json.dumps({**json.loads(flow.program), "outline": definitions}))
 
     @property
@@ -90,6 +92,9 @@ def _add_skill(definitions: _Definitions, bound: BoundSkill) -> None:
     entry["files"] |= {name: pack.read(name).decode() for name in names}
     if skill.is_decorated:
         entry.setdefault("decorated", {})[bound.pin] = cast("DeclaredSkill", skill).definition()
+    if skill.calls.sites or skill.calls.steps:
+        sites = [[site.name, site.node.data()] for site in skill.calls.sites]
+        entry.setdefault("calls", {})[bound.pin] = {"sites": sites, "steps": skill.calls.steps}
     if bound.implementation:
         kind = pack.kinds[skill.kind]
         definitions["kinds"][skill.kind] = [list(kind.options), kind.pin_options]
@@ -133,6 +138,11 @@ class _ManifestRegistry:
             for definition in pack.get("decorated", {}).values():
                 reader.add_definition(self._packs[digest], definition)
 
+            for skill in self._packs[digest].skills.values():
+                if calls := pack.get("calls", {}).get(str(skill.pin)):
+                    sites = tuple(Site(name, node_of(keys, skill.node)) for name, keys in calls["sites"])
+                    skill.pack.calls[skill.pin] = Calls(sites, calls["steps"])
+
     def resolve(self, pin: Pin, blame: object = None, warnings: object = None, within: Pack | None = None) -> Skill:
         """Return the skill that a pin names."""
         pack = within or self._packs[self._pins[str(pin)]]
@@ -151,7 +161,12 @@ def plan_of(name: str, program: Json) -> Plan:
     """Compile a manifest's program. It reads no file, and gives the same plan every time."""
     registry: Any = _ManifestRegistry(program["outline"], program.get("skills", {}))
     compiler = Compiler(registry)
-    if program["file"]:
+    if "python" in program:
+        (step,) = program["steps"].values()
+        plan = compiler.plan_function(registry.resolve(Pin.parse(step["uses"])))
+    elif "use" in program:
+        plan = compiler.plan_use(registry.resolve(Pin.parse(name)), program["use"])
+    elif program["file"]:
         plan = compiler.plan_flow(parse_yaml(program["source"].encode(), Path(program["file"]), compiler.faults))
     else:
         plan = compiler.plan_skill(registry.resolve(Pin.parse(name)))

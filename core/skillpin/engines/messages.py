@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple, NotRequired, TypedDict
 
 from skillpin.execution.ports import CacheLookup
 from skillpin.journal.offers import OfferJson
+from skillpin.packs.flow_files import FlowFilesJson
 from skillpin.records import Json
 from skillpin.state import Error, LogLine, QuestionText, RunWarning
 
@@ -105,6 +106,8 @@ class AttemptRequest(StepBundle):
     moved: NotRequired[dict[str, str]]  # With it: the path in the offer of the item that the step is in.
     cache_mode: NotRequired[Literal["off", "refresh"]]  # As `cache` in the run's state.
     cache: NotRequired[CacheRequest]
+    is_moved: NotRequired[bool]  # The run has gone on with `resume --latest`.
+    python: NotRequired[FlowFilesJson]  # The files of a Python flow, if the attempt is of its function.
 
 
 class AskedQuestion(NamedTuple):

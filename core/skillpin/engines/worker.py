@@ -41,14 +41,17 @@ from skillpin.journal.memory import InMemoryJournal
 from skillpin.journal.writer import DirectWriter
 from skillpin.masking.secrets import Secrets
 from skillpin.packs.controls import Policy
+from skillpin.packs.flow_files import FlowFiles
 from skillpin.packs.installed import installed
 from skillpin.packs.lock import Lock, LockedLibraries, LockedPin, LockedSnapshot
+from skillpin.packs.pack import FLOW_PACK, Pack
 from skillpin.pins import Pin
 from skillpin.records import Json, StepRecord, error_record
 from skillpin.state import QuestionText
 from skillpin.values import from_json
 from skillpin.versions.syncing import obtain
 from skillpin.workspace.leases import Lease
+from skillpin.workspace.python_flows import function_of
 from skillpin.workspace.workspace import Workspace
 
 # Durably sends a message to the driver that asked for the attempt.
@@ -160,6 +163,7 @@ class _RemoteAttempt:
             secrets=runner.secrets,
             caller=request["caller"] or {},
             flow=request["flow"],
+            is_moved=request.get("is_moved", False),
             offer=_offer_in(request),
             cache=None if request.get("cache_mode") == "off" else cache,
             refreshes_cache=request.get("cache_mode") == "refresh",
@@ -249,12 +253,17 @@ def _bind(workspace: Workspace, record: StepRecord, request: AttemptRequest) -> 
     libraries = {digest: LockedLibraries(**entry) for digest, entry in request.get("libraries", {}).items()}
     registry = replace(workspace.registry, lock=Lock(pins, snapshots, libraries), is_strict=False, is_replay=True)
     for snapshot in snapshots.values():
+        if snapshot.pack == FLOW_PACK:  # It comes with the request, as the text of any flow comes with its run.
+            continue
         try:
             registry.locked_pack(snapshot, Fault).store_snapshot()
         except CheckError:
             workspace.store.put(obtain(workspace, snapshot, [])[1])
     compiler = Compiler(registry, extensions=registry.reader.extensions)
-    within = registry.locked_pack(snapshots[record.digest], Fault) if record.digest in snapshots else None
+    if "python" in request:
+        within: Pack | None = function_of(FlowFiles.from_json(request["python"]), registry).pack
+    else:
+        within = registry.locked_pack(snapshots[record.digest], Fault) if record.digest in snapshots else None
     skill = compiler.resolve(record.uses, Fault, within)
     bound = compiler.bind(registry.on_locked_libraries(skill)) if skill else None
     if not bound or has_errors(compiler.faults):

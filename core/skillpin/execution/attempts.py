@@ -247,6 +247,8 @@ class StepExecution:
             return self._steps.run_flow(bound.plan, inputs, below, record.set_state())
         assert record.inputs
         context = Attempt(backend, bound.pin, record.attempts, self.key(), record.state_or_empty.get("feedback"))
+        if bound.is_durable:
+            return backend.durable.supervise(self._ports.executor.execute(bound, record.inputs, context, record.path))
         return self._ports.executor.execute(bound, record.inputs, context, record.path)
 
     async def _check(self, backend: ContextBackend, scope: Scope, inputs: Json, outputs: Json) -> None:

@@ -12,14 +12,14 @@ import os
 from collections import Counter
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from contextlib import suppress
+from functools import cached_property, partial
 from types import MappingProxyType
-from typing import Any, Protocol, TypeVar
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
-from skillpin import limits
 from skillpin.context import Paused
 from skillpin.errors import SkillError
 from skillpin.execution import divergence
-from skillpin.execution.contract import refuse_secrets
+from skillpin.execution.contract import freeze_inputs, outputs_of_call, refuse_secrets
 from skillpin.execution.deadlines import is_past_deadline
 from skillpin.execution.ports import Budget, Frame, Ports
 from skillpin.execution.questions import approval
@@ -29,10 +29,13 @@ from skillpin.faults import listed
 from skillpin.flows.plan import BoundSkill, Plan, PlannedStep
 from skillpin.packs.controls import Policy
 from skillpin.packs.pack import Skill
-from skillpin.records import Json, StepError, StepRecord
+from skillpin.records import Json, StepRecord
 from skillpin.schemas.validation import compile_schema
-from skillpin.state import EventData, FlowState, QuestionText
-from skillpin.values import NotJsonError, fingerprint, freeze
+from skillpin.state import EventData, FlowState, QuestionText, StepState
+from skillpin.values import fingerprint, freeze, from_json
+
+if TYPE_CHECKING:
+    from skillpin.execution.durable import DurablePass
 
 __tracebackhide__ = True
 
@@ -48,7 +51,16 @@ class Steps(Protocol):
     run: dict[str, str]
     run_flow: Callable[[Plan, Json, Frame, FlowState], Awaitable[Json]]
 
-    def run_step(self, planned: PlannedStep, scope: Scope, path: str, frame: Frame) -> Awaitable[StepRecord]:
+    def run_step(
+        self,
+        planned: PlannedStep,
+        scope: Scope,
+        path: str,
+        frame: Frame,
+        *,
+        is_declared_step: bool = False,
+        state: StepState | None = None,
+    ) -> Awaitable[StepRecord]:
         """Recall or run a step."""
 
     def end(self, record: StepRecord, frame: Frame, problem: BaseException | None = None) -> Awaitable[None]:
@@ -105,6 +117,13 @@ class ContextBackend:
     @property
     def _below(self) -> Frame:
         return frame_below(self._record, self._frame, self._bound, self.rejected)
+
+    @cached_property
+    def durable(self) -> DurablePass:
+        """What makes the calls and the steps of a function that has `use` or `ctx.step`."""
+        from skillpin.execution.durable import DurablePass
+
+        return DurablePass(self, self._steps, self._bound, self._record, self._below)
 
     # Facts about the attempt
 
@@ -196,7 +215,8 @@ class ContextBackend:
     async def _ask(self, question: QuestionText) -> Any:
         record = self._record
         key = self._below.prefix + self._unique(fingerprint(question))
-        answer = await self._ports.recorder.ask(key, record, question)
+        ask = partial(self._ports.recorder.ask, key, record, question)
+        answer = await (self.durable.ask(ask) if self._bound.is_durable else ask())
         has_restarted = record.state_or_empty.get("starts", 0) > 1 and not self._records_work
         if has_restarted and all(warning["code"] != "ran-again" for warning in record.warnings):
             message = "it is `at_most_once`, but ran again from its start to take an answer"
@@ -288,7 +308,25 @@ class ContextBackend:
         if len(matches) != 1:
             rule = f"{self._bound.pin} may call only what it lists under `requires`, which is {listed(required)}"
             raise SkillError(f"cannot call {pin}: {rule}", "not-required", retry=False)
+        if self._bound.is_durable:
+            return self._on_scheduler_loop(self.durable.call(PlannedStep.alone(matches[0], {}), inputs))
         return self._on_scheduler_loop(self.invoke("call", matches[0], inputs))
+
+    def use(self, key: str, inputs: Mapping[str, Any]) -> Awaitable[Json]:
+        """Call the skill of a `use` that was found in this one's source."""
+        site = self._bound.sites.get(key)
+        if not site:
+            rule = f"{self._bound.pin} may call only a `use` that is written, with literals, in its own files"
+            raise SkillError(f"cannot call {from_json(key)[0]}: {rule}", "not-required", retry=False)
+        return self._on_scheduler_loop(self.durable.call(site, inputs))
+
+    def step(self, name: str, effects: Any, work: Callable[[], Awaitable[Any]]) -> Awaitable[Any]:
+        """Do the work of a `ctx.step`, or recall its result."""
+
+        async def step() -> Any:
+            return await self.durable.step(name, effects or "undeclared", work)
+
+        return self._on_scheduler_loop(step())
 
     async def invoke(
         self, role: str, bound: BoundSkill, inputs: Mapping[str, Any], policy: Policy | None = None
@@ -298,14 +336,7 @@ class ContextBackend:
         The step's path is made from the `role`, the pin and the inputs, so the order of calls does not matter.
         """
         frame = self._below
-        if frame.depth > limits.NESTING:
-            message = f"calls are nested more than {limits.NESTING} levels deep. Use a loop, or end the recursion."
-            raise SkillError(message, "limit", retry=False)
-        try:
-            given = freeze(inputs)[0]
-        except NotJsonError as error:
-            raise SkillError(f"the inputs of {bound.pin} are not JSON: {error}", "bad-input", retry=False) from None
-
+        given = freeze_inputs(bound, inputs, frame.depth)
         constants: dict[str, Template] = {name: Constant(bound.skill.node, value) for name, value in given.items()}
         path = frame.prefix + self._unique(f"{role}-{fingerprint([bound.pin, given])}")
         if self._ports.replay:
@@ -315,10 +346,7 @@ class ContextBackend:
         record = await self._steps.run_step(PlannedStep.alone(bound, constants, policy), {}, path, frame)
         if record.status == "paused":
             raise Paused
-        frame.warnings.extend(record.warnings)
-        if record.error:
-            raise StepError(record.error)
-        return _copy(record.value)
+        return outputs_of_call(record, frame.warnings)
 
     async def _guard_against_repeat(self, bound: BoundSkill, prefix: str, path: str) -> None:
         """Stop a new call that may be a finished one with other inputs, or ask a person about it."""
@@ -374,6 +402,8 @@ class ContextBackend:
         """
         if self.is_over:
             work.close()
+            if self._bound.is_durable:  # A branch that its function has left behind ends without a word.
+                raise asyncio.CancelledError
             raise SkillError("this attempt is over", "timeout")
         try:
             if asyncio.get_running_loop() is self.loop:

@@ -1,5 +1,6 @@
 """Validates the data that enters and leaves a skill against its contract."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from pydantic_core import to_json
@@ -11,9 +12,10 @@ from skillpin.expressions.templates import Scope
 from skillpin.faults import listed
 from skillpin.flows.plan import BoundSkill, Call
 from skillpin.masking.secrets import Secrets
-from skillpin.records import Json
+from skillpin.records import Json, StepError, StepRecord
 from skillpin.schemas.fields import Fields, in_words
-from skillpin.values import NotJsonError, freeze
+from skillpin.state import RunWarning
+from skillpin.values import NotJsonError, freeze, from_json
 
 # Valid outputs: as data, and as JSON text. A plain tuple, since each step makes one.
 Outputs = tuple[Json, bytes]
@@ -29,6 +31,27 @@ def render_inputs(call: Call, scope: Scope) -> Json:
             if name not in call.omissible:
                 raise
     return inputs
+
+
+def freeze_inputs(bound: BoundSkill, inputs: Mapping[str, Any], depth: int) -> Json:
+    """Return the inputs of a call at this depth as JSON data. Raise `SkillError` if the call cannot be made."""
+    if depth > limits.NESTING:
+        message = f"calls are nested more than {limits.NESTING} levels deep. Use a loop, or end the recursion."
+        raise SkillError(message, "limit", retry=False)
+    try:
+        given: Json = freeze(inputs)[0]
+    except NotJsonError as error:
+        raise SkillError(f"the inputs of {bound.pin} are not JSON: {error}", "bad-input", retry=False) from None
+    return given
+
+
+def outputs_of_call(record: StepRecord, warnings: list[RunWarning]) -> Json:
+    """Return a copy of the outputs of a call that has ended, or raise its error. Its warnings are added to these."""
+    warnings.extend(record.warnings)
+    if record.error:
+        raise StepError(record.error)
+    outputs: Json = from_json(record.outputs) if record.outputs else freeze(record.value)[0]
+    return outputs
 
 
 def validate_inputs(bound: BoundSkill, inputs: Json) -> tuple[Json, bytes]:

@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
 from typing import Any
 
-from skillpin.context import Paused
+from skillpin.context import Paused, current_context
 from skillpin.errors import SkillError
 from skillpin.execution.call_guard import GuardedCall, guard_loop
 from skillpin.execution.contract import validate_inputs
@@ -90,6 +90,7 @@ class LocalExecutor:
         step_token = current_step.set((run_id, step, bound.pin))
         log_token = current_log.set(context._backend.log)
         code_token = current_code.set(call)
+        context_token = current_context.set(context)
         running_code.add(call)
         job = None
         try:
@@ -119,6 +120,7 @@ class LocalExecutor:
             if call.outer_folder and call.loop:
                 call.restore_folder()
             reopen_streams()
+            current_context.reset(context_token)
             current_code.reset(code_token)
             current_step.reset(step_token)
             current_log.reset(log_token)

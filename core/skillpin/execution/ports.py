@@ -9,6 +9,7 @@ from skillpin.execution.rejected import RejectedWork
 from skillpin.expressions.templates import Scope
 from skillpin.flows.plan import BoundSkill, Plan, PlannedStep
 from skillpin.masking.secrets import Secrets
+from skillpin.packs.effects import Effects
 from skillpin.packs.kinds import Attempt
 from skillpin.records import Json, StepRecord
 from skillpin.state import Error, EventData, QuestionText, RunWarning
@@ -132,6 +133,19 @@ class Replay(Protocol):
     def execute(self, planned: PlannedStep, scope: Scope, record: StepRecord, frame: Frame) -> Awaitable[None]:
         """Do what `StepExecution.run` does: set the record's outputs, or raise what ends the step without any."""
 
+    def result_of_step(self, path: str, effects: Effects) -> Json | None:
+        """Return the recorded outputs of a `ctx.step`, or raise its recorded error. With None, it is to run."""
+
+
+class Mock(Protocol):
+    """Gives the `outputs` or the `error` that an example has for a step, or None if it is to run."""
+
+    def __call__(self, planned: PlannedStep, path: str) -> Json | None:
+        """Return the mock of the step at this path."""
+
+    def of_step(self, name: str, effects: Effects) -> Json | None:
+        """Return the mock of a `ctx.step`."""
+
 
 class CacheLookup(TypedDict, total=False):
     """What the cache has for a step. It is empty if the cache cannot be used, and has only `key` after a miss."""
@@ -180,7 +194,7 @@ class Ports:
     executor: Executor
     recorder: Recorder
     secrets: Secrets
-    mock: Callable[[PlannedStep, str], Json | None] | None = None
+    mock: Mock | None = None
     is_moved: bool = False
     caller: Mapping[str, Any] = field(default_factory=dict)
     flow: str = ""

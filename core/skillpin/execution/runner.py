@@ -270,7 +270,7 @@ def _reserving(journal: ProjectJournal, run_id: str) -> Iterator[None]:
 
 def _restore_snapshots(flow: Flow) -> None:
     """Write the flow's packs to the store again, in case it was emptied."""
-    for pack in {skill.pack for skill in flow.skills}:
+    for pack in {skill.pack for skill in flow.code}:
         pack.restore()
 
 

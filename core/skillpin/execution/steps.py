@@ -16,7 +16,7 @@ from skillpin.expressions.outcomes import AbsentError, ExpressionError
 from skillpin.expressions.templates import Scope, as_text, holds
 from skillpin.flows.plan import Plan, PlannedStep
 from skillpin.records import Json, StepRecord, error_record
-from skillpin.state import FlowState
+from skillpin.state import FlowState, StepState
 from skillpin.values import fingerprint
 
 RunFlow = Callable[[Plan, Json, Frame, FlowState], Awaitable[Json]]
@@ -38,17 +38,27 @@ class StepRunner:
         self.run_flow = run_flow
 
     async def run_step(
-        self, planned: PlannedStep, scope: Scope, path: str, frame: Frame, *, is_declared_step: bool = False
+        self,
+        planned: PlannedStep,
+        scope: Scope,
+        path: str,
+        frame: Frame,
+        *,
+        is_declared_step: bool = False,
+        state: StepState | None = None,
     ) -> StepRecord:
         """Recall or run a step, and return its record once that is durable.
 
         `is_declared_step` is true for a step as its flow declares it, and false for a loop's item or a skill's call.
         Only a declared step has a condition and an approval. For one with `for_each`, `Loop.run` handles those.
+        A call through `use` counts as declared, and has a `state` for its record to begin with.
         """
         step = planned.step
         record = self.open_record(planned, path, frame, keep_failure=is_declared_step and step.continues_on_failure)
         if record.ended is not None:
             return record
+        if state and not record.state:
+            record.state = state.copy()
         try:
             if is_declared_step and step.condition and not holds(step.condition, scope):
                 raise AbsentError

@@ -9,9 +9,9 @@ from skillpin.context import Paused
 from skillpin.errors import CheckError, SkillError
 from skillpin.execution.ownership import validate_answer
 from skillpin.flows.flow import Flow
-from skillpin.flows.mocks import StepPath, is_skill_key, unmocked_write
+from skillpin.flows.mocks import StepPath, is_skill_key, unmocked_step, unmocked_write
 from skillpin.flows.plan import PlannedStep
-from skillpin.packs.effects import may_write
+from skillpin.packs.effects import Effects, may_write
 from skillpin.records import Json
 from skillpin.state import QuestionText
 
@@ -45,6 +45,14 @@ class Mocks:
         mock: Json | None = next((candidate for candidate in candidates if candidate is not None), None)
         if mock is None and not self._allow_writes and may_write(planned.effects):
             fault = unmocked_write(path.removeprefix(self._prefix), bound, planned.effects)
+            raise SkillError(f"{fault.message}, so it was not run", fault.code, retry=False)
+        return mock
+
+    def of_step(self, name: str, effects: Effects) -> Json | None:
+        """Return the mock of a `ctx.step`, which goes by its name. Raises `SkillError` as for any step."""
+        mock: Json | None = self._by_text.get(self._prefix + name)
+        if mock is None and not self._allow_writes and may_write(effects):
+            fault = unmocked_step(name)
             raise SkillError(f"{fault.message}, so it was not run", fault.code, retry=False)
         return mock
 

@@ -99,6 +99,7 @@ class _Arming:
             copy.plan = self.plan(bound.plan, owner=bound.pin) if bound.plan else None
             copy.checks = self._checks(bound.checks)
             copy.requires = {pin: self.skill(required) for pin, required in bound.requires.items()}
+            copy.sites = {key: self._step(site, "") for key, site in bound.sites.items()}
 
     def skill(self, bound: BoundSkill) -> BoundSkill:
         """Return the copy of a skill. One that runs no other needs none."""

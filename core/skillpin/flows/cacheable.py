@@ -32,8 +32,8 @@ def cache_faults(skills: Iterable[BoundSkill], steps: Iterable[PlannedStep] = ()
     for bound in skills:
         if bound.skill.policy.cache:
             yield from _reach_faults(bound.skill.node.key("cache"), [bound])
-        if bound.plan:
-            yield from cache_faults((), bound.plan.steps.values())
+        if bound.steps:
+            yield from cache_faults((), bound.steps)
     for planned in steps:
         if planned.step.policy.cache:
             yield from _step_faults(planned)
@@ -62,6 +62,9 @@ def _reach_faults(key: Node, used: list[BoundSkill]) -> Iterator[Fault]:
     if writers:
         message = f"{writers[0].pin} writes, and a cached result would leave that undone"
         yield key.fault("not-cacheable", message, "Remove `cache`, or put it only on the steps that change nothing.")
+    elif own := next((bound for bound in reachable if any(map(may_write, bound.own_steps.values()))), None):
+        hint = 'Remove `cache`. Or, if the step changes nothing, give it `effects="reads"`.'
+        yield key.fault("not-cacheable", f"{own.pin} has a `ctx.step` that may write", hint)
     elif undeclared:
         name = undeclared[0].skill.pin.name
         hint = (
@@ -75,4 +78,4 @@ def _reach_faults(key: Node, used: list[BoundSkill]) -> Iterator[Fault]:
 
 
 def _has_at_most_once_step(bound: BoundSkill) -> bool:
-    return bound.plan is not None and any(planned.policy.at_most_once for planned in bound.plan.steps.values())
+    return any(planned.policy.at_most_once for planned in bound.steps)

@@ -3,9 +3,11 @@
 Compiling goes on after a fault, so that one pass finds them all.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
 from skillpin import limits
 from skillpin.errors import CheckError, FaultList
@@ -18,16 +20,18 @@ from skillpin.flows.definition import Definition, Step, read_flow
 from skillpin.flows.names import ANY, EVENT, RUN, Inferred, Names, Variable, outputs_of
 from skillpin.flows.order import read_order
 from skillpin.flows.plan import BoundSkill, Call, Plan, PlannedCheck, PlannedStep, steps_read
-from skillpin.packs.controls import Check, Use
+from skillpin.packs.controls import Check, Use, read_use
 from skillpin.packs.extensions import ALREADY_CHECKED, Extensions
-from skillpin.packs.pack import Pack, Skill
+from skillpin.packs.pack import Pack, Site, Skill
 from skillpin.packs.provided import Needs
 from skillpin.packs.reader import with_owner
 from skillpin.packs.registry import FaultFactory, Registry
 from skillpin.pins import Pin
 from skillpin.schemas.schema import Schema
+from skillpin.using import key_of
+from skillpin.yaml.fields import node_of
 from skillpin.yaml.loader import parse_yaml
-from skillpin.yaml.nodes import Node
+from skillpin.yaml.nodes import Document, Node
 
 # What a skill must give to serve as a check.
 _CHECK_RESULT = {"type": "object", "properties": {"ok": {"type": "boolean"}}, "required": ["ok"]}
@@ -61,11 +65,14 @@ class Compiler:
         plan = self._plan(flow, owner=None)
         self.faults += cache_faults(self.bound.values(), plan.steps.values())
         typecheck.check_examples(flow.examples, plan, self.faults)
+        self._check_trigger(flow)
+        return plan
+
+    def _check_trigger(self, flow: Definition) -> None:
         trigger = flow.on
         if trigger and trigger.given is not None:
             names = Names({"event": EVENT}, steps=None, faults=self.faults)
             typecheck.check_inputs(trigger.given, trigger.node, typecheck.Contract("the flow", trigger.fields), names)
-        return plan
 
     def plan_skill(self, skill: Skill) -> Plan:
         """Return a plan of one step, which runs the skill on the run's inputs."""
@@ -84,6 +91,27 @@ class Compiler:
             examples=skill.examples,
         )
         return Plan(flow, {name: planned}, sole=name)
+
+    def plan_function(self, skill: Skill) -> Plan:
+        """Return the plan of a Python flow, whose function is this skill."""
+        from skillpin.flows.python_keys import read_function
+
+        plan = self.plan_skill(skill)
+        (step,) = plan.definition.steps.values()
+        flow = read_function(skill, step, self._extensions.flow_schema, self.faults)
+        self._check_trigger(flow)
+        return replace(plan, definition=flow)
+
+    def plan_use(self, skill: Skill, options: Mapping[str, Any]) -> Plan:
+        """Return a plan that runs the skill on the run's inputs, with the options of a `use`."""
+        plan = self.plan_skill(skill)
+        ((name, alone),) = plan.steps.items()
+        place = Node(Document(Path(f"use({skill.pin})"), ""), 1, 1, 0, None)
+        site = Site(name, node_of({"uses": str(skill.pin), **options}, place))
+        planned = self._plan_site(site, alone.call.bound, owner=None)
+        fallback = planned.fallback and replace(alone.call, bound=planned.fallback.bound)
+        self.faults += cache_faults((), [planned])
+        return replace(plan, steps={name: replace(planned, call=alone.call, fallback=fallback)})
 
     def resolve(self, text: str, make_fault: FaultFactory, within: Pack | None = None) -> Skill | None:
         """Return the skill that a pin names, or add a fault and return None.
@@ -152,6 +180,42 @@ class Compiler:
             for node in bound.skill.required:
                 if required := self.resolve(node.text, node.fault, bound.skill.pack):
                     bound.requires[str(required.pin)] = self.bind(required)
+            self._bind_calls(bound)
+
+    def _bind_calls(self, bound: BoundSkill) -> None:
+        """Plan each `use` of a skill's Python as a step, and note its `ctx.step`s."""
+        calls = bound.skill.calls
+        self.faults += calls.faults
+        bound.own_steps = calls.steps
+        bound.is_durable = bool(calls.sites or calls.steps) or bound.skill.is_flow
+        for site in calls.sites:
+            options = site.node.data()
+            key = key_of(options.pop("uses"), options)
+            if called := self._bind_use(read_use(site.node, []), bound.skill):
+                bound.sites.setdefault(key, self._plan_site(site, called, bound.skill))
+
+    def _plan_site(self, site: Site, called: BoundSkill, owner: Skill | None) -> PlannedStep:
+        """Check the options of a `use`. In their expressions, `inputs` are those of the call."""
+        from skillpin.flows.python_keys import input_faults, read_site
+
+        step = read_site(site, self._extensions.flow_schema, self.faults)
+        self.faults += input_faults(site, called.skill)
+        names = Names({"inputs": _inputs_of(called.skill), "run": RUN}, steps=None, faults=self.faults)
+        for expression in expressions_of(step.approve):
+            names.check(expression)
+        checks = self._plan_checks(step.checks, owner, names.plus(outputs=outputs_of(called.skill, "the call")))
+        fallback = None
+        if step.fallback and step.fallback.use:  # It must be able to stand in for a call with the required inputs.
+            pin = step.fallback.use.pin
+            assert pin
+            inputs = {name: input_reference(pin, name) for name in called.skill.inputs.required}
+            with_inputs = replace(step.fallback, use=replace(step.fallback.use, inputs=inputs))
+            fallback = self._plan_fallback(replace(step, fallback=with_inputs), called, owner, names)
+        else:
+            self._plan_fallback(step, called, owner, names)
+        return PlannedStep(
+            step, Call(called, step.use), step.policy.over(called.policy), checks=checks, fallback=fallback
+        )
 
     def _plan_nested_flow(self, skill: Skill) -> Plan:
         _refuse_deep_nesting(skill, len(self._enclosing))

@@ -139,7 +139,7 @@ def read_flow(node: Node, schema: FileSchema, faults: list[Fault], skill_inputs:
         name=node.plain("name", node.document.path.stem),
         description=node.plain("description", ""),
         inputs=inputs,
-        steps={key.text: _read_step(key.text, step, faults) for key, step in node.entries("steps")},
+        steps={key.text: read_step(key.text, step, faults) for key, step in node.entries("steps")},
         outputs=read_templates(node, "outputs", faults),
         concurrency=int(node.plain("concurrency", DEFAULT_CONCURRENCY)),
         examples=read_examples(node, inputs, None, faults),
@@ -159,7 +159,8 @@ def _refuse_keys_of_a_project_flow(node: Node, faults: list[Fault]) -> None:
         faults.append(node.key("on").fault("unknown-key", "an event cannot start a skill's flow", hint))
 
 
-def _read_step(name: str, node: Node, faults: list[Fault]) -> Step:
+def read_step(name: str, node: Node, faults: list[Fault]) -> Step:
+    """Read a step that has been validated."""
     for key in ("concurrency", "min_success"):
         if node.get(key) and "for_each" not in (node.keys or ()):
             faults.append(node.key(key).fault("bad-value", f"`{key}` means nothing without `for_each`", "Remove it."))

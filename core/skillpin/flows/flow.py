@@ -14,6 +14,7 @@ from skillpin.flows.compiler import Compiler
 from skillpin.flows.mocks import MockTargets
 from skillpin.flows.plan import BoundSkill, Plan, PlannedStep
 from skillpin.packs.effects import Effects, strongest
+from skillpin.packs.flow_files import FlowFiles
 from skillpin.packs.installed import Installed
 from skillpin.packs.lock import Lock
 from skillpin.packs.pack import Skill
@@ -41,10 +42,20 @@ class Flow:
         on: The events that start it, or None.
         examples: Its examples.
         faults: Its warnings and, if it was made with `check=False`, its errors.
+        helpers: The other files of a Python flow.
     """
 
     def __init__(
-        self, plan: Plan, target: str, path: Path | None, compiler: Compiler, *, is_checked: bool, installed: Installed
+        self,
+        plan: Plan,
+        target: str,
+        path: Path | None,
+        compiler: Compiler,
+        *,
+        is_checked: bool,
+        installed: Installed,
+        files: FlowFiles | None = None,
+        use_options: Mapping[str, Any] | None = None,
     ) -> None:
         self.is_checked = is_checked
         self.plan = plan
@@ -62,7 +73,11 @@ class Flow:
         self.inputs = plan.definition.inputs
         self.on = plan.definition.on
         self.examples = plan.definition.examples
-        self.skill = plan.steps[plan.sole].call.bound.skill if plan.sole else None
+        self.files = files
+        self.helpers = list(files.helpers) if files else []
+        self.use_options = use_options  # For a skill that is run through `use`.
+        self._sole = plan.steps[plan.sole].call.bound.skill if plan.sole else None
+        self.skill = None if files else self._sole
 
     def __repr__(self) -> str:
         return f"<Flow {self.name}>"
@@ -70,15 +85,25 @@ class Flow:
     @property
     def outputs(self) -> dict[str, dict[str, Any]]:
         """The JSON Schema of each output, as far as it is known. Any output of a flow may be null."""
-        if self.skill:
-            return {name: self.skill.outputs.field(name) for name in self.skill.outputs.names}
+        if self._sole:
+            return {name: self._sole.outputs.field(name) for name in self._sole.outputs.names}
         of_canaries = self.plan.canary_types
         return {name: _or_null(schema, of_canaries.get(name)) for name, schema in self.plan.output_types.items()}
 
     @property
     def skills(self) -> list[Skill]:
         """Every skill that a run may use, at any depth."""
+        return [skill for skill in self.code if not skill.is_flow]
+
+    @property
+    def code(self) -> list[Skill]:
+        """Its `skills`, and the function of a Python flow."""
         return [bound.skill for bound in self.full_plan.bound]
+
+    @property
+    def function(self) -> BoundSkill | None:
+        """The function of a Python flow."""
+        return self.plan.steps[self.plan.sole].call.bound if self.files and self.plan.sole else None
 
     @property
     def effects(self) -> Effects:
@@ -126,6 +151,8 @@ class Flow:
     @property
     def _written_plan(self) -> Plan:
         """The plan of the flow as it was written. For a `flow:` skill, that is the skill's own flow."""
+        if self.function:
+            return Plan(self.plan.definition, _by_name(self.function.steps))
         nested = self.plan.steps[self.plan.sole].call.bound.plan if self.plan.sole else None
         return nested or self.plan
 
@@ -133,6 +160,7 @@ class Flow:
         """Describe each step: what it `uses`, what it comes `after`, and whether it `loops` or is `conditional`.
 
         For a `flow:` skill these are the steps of its flow. A step with a `canary` has its `uses`, `share` and `halt`.
+        A Python flow has one for each `use`, in no order: `Project.get_graphs` has the order that a run took.
         """
         return _graph(self._written_plan)
 
@@ -174,10 +202,10 @@ class Flow:
     @cached_property
     def program(self) -> str:
         """What the journal keeps of the flow, as JSON text: its source, and a lock that names its code."""
-        for skill in self.skills:
+        for skill in self.code:
             skill.pack.store_snapshot()  # A resume needs the code that the lock names.
         graphs = {bound.pin: _graph(bound.plan) for bound in self.plan.bound if bound.plan}
-        lock = Lock().plus([*self.skills, *self.resolved], self.registry.lock)
+        lock = Lock().plus([*self.code, *self.resolved], self.registry.lock)
         program: dict[str, Any] = {
             "file": str(self.path) if self.path else None,
             "source": self.plan.definition.node.document.text if self.path else None,
@@ -188,9 +216,22 @@ class Flow:
             "graphs": {"": _graph(self.plan), **graphs},
             "skills": {f"{bound.skill.pack.digest} {bound.pin}": _facts(bound) for bound in self.plan.bound},
         }
+        if self.files:
+            program["python"] = {"name": self.name, **self.files.to_json()}
+        if self.use_options:
+            program["use"] = self.use_options
         if self.arms is not None:
             program["canaries"] = [canary.to_json() for canary in self.canaries if canary.name in self.arms]
         return json.dumps(program)
+
+
+def _by_name(sites: Iterable[PlannedStep]) -> dict[str, PlannedStep]:
+    """Name each `use` by its variable, with a number if that is not the first of its name."""
+    steps: dict[str, PlannedStep] = {}
+    for planned in sites:
+        name = planned.step.id
+        steps[f"{name} #{len(steps) + 1}" if name in steps else name] = planned
+    return steps
 
 
 def _facts(bound: BoundSkill) -> SkillFacts:

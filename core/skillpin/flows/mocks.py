@@ -76,6 +76,9 @@ class _Place(NamedTuple):
         yield from (_Place("check", check.call.bound) for check in checks if check.call)
         if self.step and self.step.fallback:
             yield _Place("fallback", self.step.fallback.bound)
+        if not is_mocked:
+            for site in self.bound.sites.values():
+                yield from (_Place("call", call.bound) for call in site.calls() if call is not site.call)
 
 
 def is_skill_key(key: str) -> bool:
@@ -112,6 +115,8 @@ class MockTargets:
 
     def find(self, key: str) -> list[BoundSkill]:
         """Return the skills that a key may mock. Raises `CheckError` if there are none."""
+        if self._is_own_step(key):
+            return []
         if not is_skill_key(key):
             return [place.bound for place in self._places_at(key)]
         found = [bound for bound in self._skills if key in (bound.pin, bound.skill.pin.name)]
@@ -120,6 +125,11 @@ class MockTargets:
             hint = choices("The skills in use are", key, sorted(known))
             raise CheckError(Fault("unknown-skill", f'there is no skill "{key}" to mock', hint))
         return found
+
+    def _is_own_step(self, key: str) -> bool:
+        """Return whether a key may be the name of a `ctx.step`. Those whose names are computed stand under ""."""
+        names = {name for bound in self._skills for name in bound.own_steps}
+        return key in names or ("" in names and not is_skill_key(key))
 
     def faults(self, mock: Mapping[str, Any]) -> list[Fault]:
         """Return the faults of keys that name nothing, and of outputs that break the contract."""
@@ -130,7 +140,7 @@ class MockTargets:
             except CheckError as error:
                 faults += error.faults
             else:
-                fewest = min((_output_faults(key, value, bound) for bound in skills), key=len)
+                fewest = min((_output_faults(key, value, bound) for bound in skills), key=len, default=[])
                 faults += fewest
         return faults
 
@@ -156,6 +166,9 @@ class MockTargets:
             if may_write(place.effects) and not is_mocked:
                 fault = unmocked_write(label.removeprefix(self.prefix), place.bound, place.effects)
                 faults[fault if is_certain else fault.as_warning()] = None
+            for name, effects in place.bound.own_steps.items() if not is_mocked else ():
+                if name and may_write(effects) and name not in keys:
+                    faults[unmocked_step(name).as_warning()] = None
             for inner in place.below(is_mocked=is_mocked):
                 inner_label = f"{label}.{inner.name}" if inner.step else label
                 visit(inner, inner_label, set(rests) - {()}, is_certain=is_certain)
@@ -190,6 +203,13 @@ def unmocked_write(step: str, bound: BoundSkill, effects: Effects) -> Fault:
         what = "does not declare its effects, so it may write"
         hint += " If it changes nothing, add `effects: none` or `effects: reads` to its skill.yaml."
     return Fault("unmocked-write", f'{bound.pin}, in step "{step}", {what}, and has no mock', hint)
+
+
+def unmocked_step(name: str) -> Fault:
+    """Return the fault of a `ctx.step` that would have its side effect in a trial which allows none."""
+    mock = f'{{"{name}": {{"outputs": {{"result": ...}}}}}}'
+    hint = f'Give it a `mock`, such as {mock}, or allow writes. If it changes nothing, give it `effects="reads"`.'
+    return Fault("unmocked-write", f'the `ctx.step` "{name}" may write, and has no mock', hint)
 
 
 def _output_faults(key: str, mock: Any, bound: BoundSkill) -> list[Fault]:

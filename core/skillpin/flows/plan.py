@@ -5,12 +5,12 @@ from __future__ import annotations
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from skillpin.expressions.templates import Expression, Template, expressions_of
+from skillpin.expressions.templates import Constant, Expression, Template, expressions_of
 from skillpin.faults import Fault
 from skillpin.flows.definition import Definition, Step
 from skillpin.packs.controls import Check, Policy, Use, retry_of
@@ -35,6 +35,9 @@ class BoundSkill:
         requires: The skills that it may call, by pin.
         middleware: What plugins put around its calls, the outermost first.
         drift: The fault, if it is to run on other libraries than the locked ones.
+        sites: Each `use` in its Python, as a step without inputs, by the key that `use` gives it.
+        own_steps: The effects of each `ctx.step` in its Python, by name. Computed names stand under "".
+        is_durable: It is a Python flow, or has one of those two. `execution/durable.py` then runs it.
     """
 
     skill: Skill
@@ -46,6 +49,9 @@ class BoundSkill:
     requires: dict[str, BoundSkill] = field(default_factory=dict)
     middleware: Sequence[Middleware] = ()
     drift: Fault | None = None
+    sites: dict[str, PlannedStep] = field(default_factory=dict)
+    own_steps: Mapping[str, Effects] = field(default_factory=dict)
+    is_durable: bool = False
 
     @property
     def policy(self) -> Policy:
@@ -69,10 +75,16 @@ class BoundSkill:
     def reached_effects(self) -> Effects:
         """The strongest effects of its own code, and of every step and skill that it may run."""
         of_skills = strongest(bound.effects for bound in self.reachable)
-        return strongest([of_skills, *(step.effects for step in self._reachable_steps())])
+        of_own_steps = strongest(effects for bound in self.reachable for effects in bound.own_steps.values())
+        return strongest([of_skills, of_own_steps, *(step.effects for step in self._reachable_steps())])
 
     def _reachable_steps(self) -> Iterator[PlannedStep]:
-        return (planned for bound in self.reachable if bound.plan for planned in bound.plan.steps.values())
+        return (planned for bound in self.reachable for planned in bound.steps)
+
+    @property
+    def steps(self) -> Iterable[PlannedStep]:
+        """The steps of its flow, or else each `use` in its Python."""
+        return (self.plan.steps if self.plan else self.sites).values()
 
     @cached_property
     def settings_hash(self) -> str | None:
@@ -111,6 +123,7 @@ class BoundSkill:
             yield from self.plan.reaches()
         yield from (check.call.bound for check in self.checks if check.call)
         yield from self.requires.values()
+        yield from (call.bound for site in self.sites.values() for call in site.calls())
 
 
 @dataclass(frozen=True, slots=True)
@@ -169,6 +182,13 @@ class PlannedStep:
         """Return a step that no flow states, and that passes on the inputs that it is given."""
         use = Use(bound.skill.node, None, inputs)
         return cls(Step(bound.skill.pin.skill, use), Call(bound, use, frozenset(inputs)), policy or bound.policy)
+
+    def given(self, inputs: Mapping[str, object]) -> PlannedStep:
+        """Return the step of a `use` with the inputs of one call, which its fallback gets too."""
+        node = self.step.use.node
+        use = Use(node, None, {name: Constant(node, value) for name, value in inputs.items()})
+        fallback = replace(self.fallback, use=use) if self.fallback else None
+        return PlannedStep(self.step, Call(self.call.bound, use), self.policy, checks=self.checks, fallback=fallback)
 
     @property
     def effects(self) -> Effects:

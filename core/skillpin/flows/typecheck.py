@@ -128,7 +128,9 @@ def _check_mocks(example: Example, targets: MockTargets, faults: list[Fault]) ->
                 faults += [key.fault(fault.code, fault.message, fault.hint) for fault in error.faults]
             continue
         outputs = node.plain("outputs", {})
-        fewest = min((example_faults(node, "outputs", bound.skill.outputs, outputs) for bound in skills), key=len)
+        fewest = min(
+            (example_faults(node, "outputs", bound.skill.outputs, outputs) for bound in skills), key=len, default=[]
+        )
         faults += fewest  # A name may stand for several versions.
 
 

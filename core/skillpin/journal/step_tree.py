@@ -11,7 +11,7 @@ from skillpin.state import AttemptRecord, StepReport, StepState
 from skillpin.values import from_json
 
 # The keys of a step's state that are shown as they are.
-_SHOWN_STATE: Final = ("total", "succeeded", "failed", "role", "model", "tokens", "cost", "reused_from")
+_SHOWN_STATE: Final = ("total", "succeeded", "failed", "role", "model", "tokens", "cost", "reused_from", "name")
 
 
 class StepValues(NamedTuple):

@@ -60,7 +60,7 @@ def read_declarations(module: Module, file: str, pack_version: str, faults: list
     last_marked = {marked.name: marked.statement for marked in every}
     for marked in every:
         try:
-            declaration = _read(module, marked, file, pack_version, constants)
+            declaration = read_declaration(module, marked, file, pack_version, constants)
         except CheckError as error:
             faults += error.faults
             continue
@@ -74,9 +74,10 @@ def read_declarations(module: Module, file: str, pack_version: str, faults: list
             faults.append(module.place(last).fault("duplicate-skill", message, hint))
 
 
-def _read(
+def read_declaration(
     module: Module, marked: Marked, file: str, pack_version: str, constants: dict[str, list[ast.expr]]
 ) -> Declaration:
+    """Return what the source says of one marked function. `constants` are the module's `assigned_values`."""
     node = module.place(marked.marker)
     node.value, node.keys = {}, {}
     definition = module.place(marked.statement)

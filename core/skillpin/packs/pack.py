@@ -5,12 +5,12 @@ from __future__ import annotations
 import os
 import posixpath
 import threading
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from skillpin.errors import CheckError, FaultList, SkillError
 from skillpin.expressions.outcomes import ExpressionError
@@ -32,6 +32,40 @@ from skillpin.schemas.fields import Fields
 from skillpin.yaml.nodes import Node
 
 Result = TypeVar("Result")
+
+FLOW_PACK = "_flow"  # The name of the pack that the files of a Python flow make.
+FLOW_KEY = "x-flow"  # In its pack.yaml, the flow's file. In its skill, the keys of `@flow`.
+
+
+class Site(NamedTuple):
+    """A `use` in a skill's Python.
+
+    Attributes:
+        name: The variable that holds it, or else the name of the skill that it calls.
+        node: Its pin and its options, as the keys of a step.
+        calls: Those of its calls that are certain to be its own, each with the names of its inputs as keys.
+    """
+
+    name: str
+    node: Node
+    calls: tuple[Node, ...] = ()
+
+    def pins(self) -> Iterator[Node]:
+        """Yield its own pin, and those of its fallback and its checks."""
+        owners = (self.node, *self.node.elements("fallback"), *self.node.elements("checks"))
+        return filter(None, (owner.get("uses") for owner in owners))
+
+
+@dataclass(frozen=True)
+class Calls:
+    """Each `use` of a skill, the effects of each `ctx.step` by name, and the faults of reading those."""
+
+    sites: tuple[Site, ...] = ()
+    steps: Mapping[str, Effects] = field(default_factory=dict)
+    faults: tuple[Fault, ...] = ()
+
+
+_NO_CALLS = Calls()
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,7 +194,23 @@ class Skill:
         """The nodes of the pins that it may call."""
         kind = self.pack.kinds.get(self.kind)
         pin_options = kind.pin_options if kind else ()
-        return [node for key in ("requires", *pin_options) for node in self.node.elements(key)]
+        listed = [node for key in ("requires", *pin_options) for node in self.node.elements(key)]
+        return [*listed, *(site.node.descend(("uses",)) for site in self.calls.sites)]
+
+    @property
+    def is_flow(self) -> bool:
+        """Whether it is the function of a Python flow."""
+        return self.pack.name == FLOW_PACK
+
+    @property
+    def calls(self) -> Calls:
+        """What its Python calls through `use` and `ctx.step`. That is read from the source."""
+        pack = self.pack
+        if pack.calling_files and self.kind == "python" and self.pin not in pack.calls:
+            from skillpin.packs.calls import read_calls
+
+            pack.calls[self.pin] = read_calls(self)
+        return pack.calls.get(self.pin, _NO_CALLS)
 
     def find(self, path: str) -> str:
         """Return the name in the pack of a file, given its path from the skill's folder. May raise `CheckError`."""
@@ -205,6 +255,8 @@ class Pack:
         self.node: Node | None = None
         self.contracts: Contracts | None = None
         self.skills: dict[Pin, Skill] = {}
+        self.calling_files: set[str] = set()  # The Python files that may have a `use` or a `ctx.step`.
+        self.calls: dict[Pin, Calls] = {}  # What has been found there, for each skill.
         self.faults: list[Fault] = []
         self._snapshot = snapshot
         self._store = store

@@ -26,6 +26,8 @@ def files_of(skill: Skill) -> dict[str, bool]:
         For each file, True if the skill is known to use it, and False if that only cannot be ruled out.
     """
     pack = skill.pack
+    if skill.is_flow:
+        return {file: True for file in pack.files if file not in PACK_FILES}
     try:
         if skill.kind == "flow":
             return {skill.find(skill.spec): True}
@@ -85,6 +87,7 @@ def skills_of(skill: Skill) -> dict[Pin, Skill]:
 
 def _pins_named_by(skill: Skill) -> Iterator[str]:
     yield from (node.text for node in skill.required)
+    yield from (node.text for site in skill.calls.sites for node in site.pins())
     yield from _uses_in(skill.node.plain("checks"))
     if skill.kind == "flow":
         try:

@@ -2,6 +2,7 @@
 
 import copy
 import posixpath
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import cached_property
@@ -16,7 +17,7 @@ from skillpin.packs.extensions import ALREADY_CHECKED, Extensions
 from skillpin.packs.kinds import Kind
 from skillpin.packs.lock import LockedSnapshot, short_hashes
 from skillpin.packs.modules import may_have_skills
-from skillpin.packs.pack import Pack, Skill
+from skillpin.packs.pack import FLOW_KEY, FLOW_PACK, Pack, Skill
 from skillpin.packs.provided import Provisions
 from skillpin.packs.snapshot import Snapshot, differences, read_source, take_snapshot
 from skillpin.packs.source import PackSource
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     from skillpin.packs.declarations import Declaration
 
 SKILL_FILES = ("skill.yaml", "skill.yml")
+_CALL = re.compile(rb"use(?:\s*\(|\s+as\s)|\.step\s*\(")
 
 
 class PackReader:
@@ -135,6 +137,10 @@ class PackReader:
             faults += error.faults
         if pack.contracts:
             types = read_types(node_of({"types": pack.contracts.types}, node), []) | types
+        pack.calling_files = {file for file in pack.files if file.endswith(".py") and _may_call(pack.read(file))}
+        if pack.name == FLOW_PACK:
+            self._add_flow(pack, node.plain(FLOW_KEY))
+            return pack
         reusable = _unchanged(earlier, pack, name)
         for file in pack.files:
             try:
@@ -160,6 +166,23 @@ class PackReader:
                 self._add_declared(pack, file, declaration)
             except CheckError as error:
                 faults += error.faults
+
+    def _add_flow(self, pack: Pack, file: str | None) -> None:
+        """Add the one skill of a Python flow's snapshot. An engine's manifest has it without its file."""
+        from skillpin.packs.flow_declaration import read_flow_declaration
+        from skillpin.packs.syntax import Module
+
+        if not file:
+            hint = "Give the pack another name."
+            raise CheckError(
+                Fault("bad-name", f'the name "{FLOW_PACK}" is kept for flows', hint, str(pack.source.folder))
+            )
+        try:
+            if file in pack.files:
+                module = Module(pack.read(file), pack.source.folder / file)
+                self._add_declared(pack, file, read_flow_declaration(module, file))
+        except CheckError as error:
+            pack.faults += error.faults
 
     def add_definition(self, pack: Pack, definition: Mapping[str, Any]) -> None:
         """Add a decorated skill whose code is not at hand, given its `DeclaredSkill.definition`."""
@@ -267,6 +290,11 @@ class PackReader:
         """Close the kinds."""
         for kind in self.kinds.values():
             kind.close()
+
+
+def _may_call(content: bytes) -> bool:
+    """Return whether Python source may have a `use` or a `ctx.step`. This spares most files the parsing."""
+    return any(word in content for word in (b"skillpin", b"pins", b"ctx.step")) and bool(_CALL.search(content))
 
 
 def _unchanged(earlier: Pack | None, pack: Pack, pack_file: str) -> dict[str, list[Skill]]:

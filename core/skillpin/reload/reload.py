@@ -12,8 +12,9 @@ from pathlib import Path
 from skillpin.errors import CheckError
 from skillpin.faults import Fault, has_errors
 from skillpin.packs.discovery import current_locations, entry_points
+from skillpin.packs.flow_files import is_python
 from skillpin.packs.lock import LOCK_FILE, read_lock
-from skillpin.packs.pack import Pack
+from skillpin.packs.pack import FLOW_PACK, Pack
 from skillpin.packs.registry import LazyPack, distinct
 from skillpin.packs.snapshot import differences, take_snapshot
 from skillpin.pins import NAME, Pin
@@ -194,14 +195,37 @@ class Reload:
         self.files += [path for path in {**known, **contents} if known.get(path, first.get(path)) != contents.get(path)]
         for path in known:
             self.held.pop(str(path), None)
-        self.new = replace(self.new, contents=contents)
+        self.new = replace(self.new, contents=contents, helpers={})
+        self._read_helpers()
+
+    def _read_helpers(self) -> None:
+        """Read what each Python flow imports. A flow that is as it was stays imported, unless a library may differ."""
+        helpers = {}
+        for path in filter(is_python, self.new.contents):
+            with suppress(CheckError):  # Checking the flow reports it.
+                helpers[path] = self.new.flow_files(path, {}).helpers
+        self.new = replace(self.new, helpers=helpers)
+        for path, before in self.old.helpers.items():
+            now = helpers.get(path, {})
+            self.files += [file for file in before if before[file] != now.get(file) and file not in self.files]
+        if self.new.registry.reader is self.old.registry.reader and self.new.points is self.old.points:
+            unchanged = tuple(f"{FLOW_PACK} {path} " for path in helpers if not self._is_edited(path))
+            stored = list(self.old.registry.stored.items())
+            self.new.registry.stored.update((key, pack) for key, pack in stored if key.startswith(unchanged))
+
+    def _is_edited(self, flow: Path) -> bool:
+        """Return whether a flow that was there before has another file or other helpers."""
+        old, new = self.old, self.new
+        if flow not in old.contents or flow not in new.contents:
+            return False
+        return (old.contents[flow], old.helpers.get(flow)) != (new.contents[flow], new.helpers.get(flow))
 
     def check(self) -> None:
         """Import and check what changed. Each pack or flow that an edit broke goes back to its last good state."""
         for name in self.packs:
             self._check_pack(name)
         for path, content in self.old.contents.items():
-            if self.new.contents.get(path, content) != content:
+            if self._is_edited(path):
                 self._check_flow(path, content)
 
     def _check_pack(self, name: str) -> None:
@@ -220,7 +244,8 @@ class Reload:
         self.new = replace(self.new, registry=replace(self.new.registry, found=found, stored=stored))
 
     def _check_flow(self, path: Path, old_content: bytes) -> None:
-        unedited = replace(self.new, contents={**self.new.contents, path: old_content})
+        helpers = {**self.new.helpers, path: self.old.helpers[path]} if path in self.old.helpers else self.new.helpers
+        unedited = replace(self.new, contents={**self.new.contents, path: old_content}, helpers=helpers)
         faults = self.imports.faults(partial(_newly_broken, path, self.new, unedited))
         if faults is None:
             faults = [still_importing("the packs of this flow", path)]

@@ -65,11 +65,11 @@ class Reloader:
         self._thread = threading.Thread(target=self._serve, name="skillpin-reload", daemon=True)
         self._thread.start()
 
-    def track(self, flow: Path, text: str) -> None:
-        """Follow a flow file that may lie outside the project's folders."""
+    def track(self, flow: Path, text: str, helpers: Iterable[Path] = ()) -> None:
+        """Follow a flow file that may lie outside the project's folders, and the helpers of a Python flow."""
         if flow not in self._other_flows and flow not in self._leases.current.contents:
             self._other_flows = {**self._other_flows, flow: text}
-            self._watcher.notice([flow])
+            self._watcher.notice([flow, *helpers])
 
     @property
     def is_busy(self) -> bool:
@@ -237,7 +237,10 @@ class Reloader:
 
 def _areas_of(workspace: Workspace, other_flows: Iterable[Path]) -> Areas:
     areas: dict[Path, AreaType] = {workspace.root / name: "file" for name in (*SETTINGS_FILES, LOCK_FILE)}
-    areas |= dict.fromkeys(other_flows, "file")
+    for flow in other_flows:
+        areas |= dict.fromkeys([flow, *workspace.helpers.get(flow, ())], "file")
+    for flow in workspace.settings.flows:  # One that is named by itself has no watched folder around it.
+        areas |= dict.fromkeys(workspace.helpers.get(flow, ()), "file")
     areas |= {Path(entry): "site" for entry in sys.path if entry.endswith("-packages")}
     areas |= {path: "file" if path.is_file() else "tree" for path in workspace.settings.flows}
     areas |= dict.fromkeys(workspace.settings.packs, "packs")

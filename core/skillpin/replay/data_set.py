@@ -11,7 +11,15 @@ from skillpin.faults import Fault
 from skillpin.flows.flow import Flow
 from skillpin.packs.effects import may_write
 from skillpin.records import Json
-from skillpin.replay.recording import CALL, Outcome, Recording, is_finished_call, own_outcome, skill_name
+from skillpin.replay.recording import (
+    CALL,
+    Outcome,
+    Recording,
+    is_finished_call,
+    is_finished_step,
+    own_outcome,
+    skill_name,
+)
 
 _GENERATION = re.compile(r"(?:^|(?<=\.))\d+/")
 _SAVED_STARTS = (b'{"name": ', b'- {"name": ')
@@ -90,10 +98,13 @@ def _mocks_below(recording: Recording, prefix: str) -> Json:
     mocks: Json = {}
     mocked = None  # The rows come by path, so those below a step follow it.
     for row in recording.rows_below(prefix):
-        if not is_finished_call(row) or (mocked and row.path.startswith(mocked)):
+        if not (is_finished_call(row) or is_finished_step(row)) or (mocked and row.path.startswith(mocked)):
             continue
         step = recording.step(row)
-        if may_write(recording.program.code.effects_of(row.uses, row.digest)) or "starts" in step.state_or_empty:
+        if is_finished_step(row):
+            if step.state_or_empty["effects"] != "none":
+                mocks[step.state_or_empty["name"]] = _expectation(own_outcome(step))
+        elif may_write(recording.program.code.effects_of(row.uses, row.digest)) or "starts" in step.state_or_empty:
             path = _GENERATION.sub("", row.path.removeprefix(prefix))
             mocks[path] = _expectation(own_outcome(step))
             if any(CALL.search(f".{part}") for part in path.split(".")):

@@ -26,7 +26,7 @@ from skillpin.flows.plan import BoundSkill, Plan, PlannedStep
 from skillpin.masking.secrets import Secrets
 from skillpin.packs.controls import Policy
 from skillpin.packs.effects import Effects, may_write, strongest
-from skillpin.records import Json, StepRecord, error_record
+from skillpin.records import Json, StepError, StepRecord, error_record
 from skillpin.replay import defaults, order, stand_ins
 from skillpin.replay.findings import Findings, name_of
 from skillpin.replay.matching import Matcher
@@ -36,6 +36,7 @@ from skillpin.replay.recording import (
     Outcome,
     Recording,
     is_finished_call,
+    is_finished_step,
     last_generation,
     own_outcome,
     skill_name,
@@ -81,6 +82,7 @@ class Follower:
         self._findings = findings
         self._matcher = Matcher(recording, root)
         self._stood_in: set[str] = set()
+        self._changed_functions: set[str] = set()
         self._has_ended = False
         ports = Ports(
             run_id=recording.run.id,  # So that ids and idempotency keys in inputs are the recorded ones.
@@ -169,11 +171,42 @@ class Follower:
         if change:
             self._findings.has_other_code = True
             self._findings.has_other_data |= bool(bound.plan)
+            if not bound.skill.is_flow:  # A flow's code also changes when only its pins move.
+                self._changed_functions.add(record.path)
         step = _Step(planned, scope, record, frame, recorded, change, effects)
         if self._must_stand_in(step):
             await self._stand_in(step)
         else:
             await self._run(step)
+
+    def result_of_step(self, path: str, effects: Effects) -> Json | None:
+        """Return the recorded outputs of a `ctx.step`, or None if it is to run. What its function reads is unknown."""
+        findings, subject = self._findings, self._matcher.subject(path)
+        row = self._matcher.take_step(path)
+        if row and was_cut_off(row):
+            findings.doubt(f"{subject} was cut off in the recorded run")
+            self._end()
+        recorded = self._recording.step(row) if row else None
+        if recorded:
+            effects = strongest([effects, recorded.state_or_empty.get("effects", "undeclared")])
+        has_other_code = path.rpartition(".")[0] in self._changed_functions
+        if not may_write(effects):
+            if effects == "none" or not recorded or has_other_code or findings.has_other_data:
+                if effects == "reads":
+                    findings.note_fresh_read(subject)
+                return None
+        elif not recorded:
+            reason = f"{subject} may write and has no record to stand in, so the case ends there"
+            findings.add_unrecorded(self._matcher.place(path), {}, reason)
+            self._end()
+        else:
+            reason = f"{subject} may write and so cannot be tried, and its code or what it is given may have changed"
+            remedy = '. If it changes nothing, give it `effects="reads"`' if effects == "undeclared" else ""
+            findings.doubt(reason + remedy, only_if_other_data=not has_other_code)
+        if recorded.error:
+            raise StepError(recorded.error)
+        outputs: Json = recorded.value
+        return outputs
 
     # Steps that run
 
@@ -291,6 +324,9 @@ class Follower:
         if bound.plan:
             self._matcher.take_all_below(path)
             return
+        for row in filter(is_finished_step, self._recording.rows_below(f"{path}.")):
+            if row.path.rpartition(".")[0] == path:
+                self._matcher.take_step(row.path)
         callable_skills = [*bound.reaches(), *(call.bound for call in step.planned.calls())]
         for row in self._recording.calls_below(f"{path}."):
             if self._matcher.is_taken(row.path) or not is_finished_call(row):
@@ -325,7 +361,8 @@ class Follower:
                 self._matcher.take_all_below(row.path)
                 continue
             recorded = self._recording.step(row)
-            writes = may_write(self._program.code.effects_of(row.uses, row.digest))
+            of_step = recorded.state_or_empty.get("effects")
+            writes = may_write(of_step or self._program.code.effects_of(row.uses, row.digest))
             is_of_failed_attempt = not self._findings.has_changed and self._recording.was_retried_above(row.path)
             if (writes or "starts" in recorded.state_or_empty) and not is_of_failed_attempt:
                 self._findings.add_missing(row.path, self._matcher.place(row.path), recorded.given)

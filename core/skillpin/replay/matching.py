@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from skillpin.flows.plan import BoundSkill
 from skillpin.journal.rows import StepRow
 from skillpin.records import Json
-from skillpin.replay.recording import CALL, Recording, is_finished_call, skill_name
+from skillpin.replay.recording import CALL, Recording, is_finished_call, is_finished_step, skill_name
 from skillpin.values import fingerprint
 
 _GENERATION = re.compile(r"^\d+/")
+_OWN_STEP = re.compile(r"step-(\w+)-[0-9a-f]{16}(?:-\d+)?")
 _INDEX = re.compile(r"\[\d+\]")
 
 
@@ -39,6 +40,11 @@ class Matcher:
         self._matched.add(path)
         return row
 
+    def take_step(self, path: str) -> StepRow | None:
+        """Return the recorded `ctx.step` at a path."""
+        self._matched.add(path)
+        return self._recording.row(path)
+
     def take_all_below(self, path: str) -> None:
         """Count the steps below one as reached."""
         self._matched.update(row.path for row in self._recording.rows_below(f"{path}."))
@@ -50,7 +56,7 @@ class Matcher:
     def left_over(self, prefix: str) -> Iterator[StepRow]:
         """Yield the finished calls under a prefix that the replay has not reached."""
         for row in self._recording.rows_below(prefix):
-            if row.path not in self._matched and is_finished_call(row):
+            if row.path not in self._matched and (is_finished_call(row) or is_finished_step(row)):
                 yield row
 
     def path_of_call(self, path: str, bound: BoundSkill, inputs: Json) -> str:
@@ -91,7 +97,7 @@ class Matcher:
         row = self._recording.row(path)
         if CALL.search(path):
             return self._names.get(path) or skill_name(row.uses if row else path)
-        return _GENERATION.sub("", path.rpartition(".")[2])
+        return _OWN_STEP.sub(r"\1", _GENERATION.sub("", path.rpartition(".")[2]))
 
 
 class _Calls:

@@ -1,12 +1,16 @@
 """What a replay needs to know of a program: the flow and the lock that some recorded runs began with."""
 
+import ast
 import re
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from skillpin.errors import FaultList
 from skillpin.flows.arms import names_of
+from skillpin.flows.flow import Flow
+from skillpin.packs.flow_files import STUBS_FILE, STUBS_MARK
 from skillpin.packs.registry import Registry
+from skillpin.packs.syntax import parse
 from skillpin.records import Json
 from skillpin.schemas.fields import Fields
 from skillpin.values import from_json
@@ -32,6 +36,8 @@ class RecordedProgram:
     @property
     def flow_name(self) -> str:
         """The `flow` of its runs."""
+        if "python" in self._program:
+            return str(self._program["python"]["name"])
         if not self._node:
             return str(next(iter(self._program["steps"].values()))["uses"])
         return str(self._node.plain("name", self._node.document.path.stem))
@@ -74,12 +80,29 @@ class RecordedProgram:
         steps = self._node.plain("steps") if self._node else {}
         return list(steps.get(step, {}).get("with") or ())
 
-    def has_text(self, text: str) -> bool:
-        """Return whether the flow file had this text, but for the versions of its pins."""
+    def has_text_of(self, flow: Flow) -> bool:
+        """Return whether the flow's files had the text that they have now, but for the versions of the pins."""
+        if flow.files and "python" in self._program:
+            return _meaning(self._program["python"]["files"]) == _meaning(flow.files.to_json()["files"])
+        text = flow.plan.definition.node.document.text
         return _VERSION.sub("", self._program["source"] or "") == _VERSION.sub("", text)
 
     @cached_property
     def _node(self) -> Node | None:
-        if not self._program["file"]:
+        if not self._program["file"] or "python" in self._program:
             return None
         return parse_yaml(self._program["source"].encode(), Path(self._program["file"]), FaultList())
+
+
+def _meaning(files: dict[str, str]) -> dict[str, str]:
+    """Return what a Python flow's files say, leaving aside the stubs."""
+    return {name: _syntax_of(text) for name, text in files.items() if name != STUBS_FILE or STUBS_MARK not in text}
+
+
+@lru_cache(maxsize=64)
+def _syntax_of(text: str) -> str:
+    """Return Python without its comments, its layout and the versions of its pins."""
+    try:
+        return _VERSION.sub("", ast.dump(parse(text.encode())))
+    except SyntaxError:
+        return text

@@ -138,6 +138,11 @@ def is_finished_call(row: StepRow) -> bool:
     return not is_loop(row) and not _has_state(row, "role")
 
 
+def is_finished_step(row: StepRow) -> bool:
+    """Return whether a row is that of a `ctx.step` which came to a result or an error."""
+    return row.status in _ENDED and _has_state(row, "effects") and _has_state(row, "role")
+
+
 def was_cut_off(row: StepRow) -> bool:
     """Return whether a step began and never ended."""
     return row.status not in (*_ENDED, "skipped")

@@ -15,6 +15,7 @@ from skillpin.pins import Pin, is_version, newest, version_key
 from skillpin.replay.candidates import candidate_pack
 from skillpin.replay.untried import Untried, doubt_of, warning_of
 from skillpin.versions.moves import FlowMoves
+from skillpin.versions.python_moves import PythonMoves
 from skillpin.workspace.workspace import StrPath, Workspace
 
 
@@ -104,7 +105,8 @@ def _skill_on(workspace: Workspace, pin: Pin, pack: Pack | None) -> Flow:
 
 def _flow_on(workspace: Workspace, path: Path, pack: Pack, faults: list[Fault]) -> Flow:
     """Return a flow on the code of this pack. A pin that it no longer offers moves, as `upgrade` would move it."""
-    moves = FlowMoves(workspace, path, workspace.flow(path, load=False), pack.name)
+    flow = workspace.flow(path, load=False)
+    moves = (PythonMoves if flow.files else FlowMoves)(workspace, path, flow, pack.name)
     if not moves.pins():
         message = f'{shown_path(path)} uses no skill of pack "{pack.name}"'
         raise CheckError(Fault("nothing-there", message, "Give the folder or the wheel of a pack that it uses."))
@@ -120,4 +122,4 @@ def _flow_on(workspace: Workspace, path: Path, pack: Pack, faults: list[Fault]) 
             message = f"the flow pins {pin}, so {moves.moves[pin]} of that pack was not tried"
             hint = f"Try it with `skillpin replay {pin} --with ...`, or move the pin in the file."
             faults.append(Fault("not-replayed", message, hint, str(path), severity="warning"))
-    return workspace.flow(path, content=moves.content(needed))
+    return workspace.edited_flow(path, moves.contents(needed))

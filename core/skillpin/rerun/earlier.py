@@ -21,7 +21,8 @@ FINISHED = ("succeeded", "degraded")
 _GENERATION = re.compile(r"(\d+)/")
 # What a copy keeps of a step's state. Attempts, tokens and cost are left out, since they belong to the earlier run.
 _LOOP_STATE = ("total", "succeeded", "failed", "failures")
-_COPIED_STATE = ("role", "model", "round", "starts", "masked", "paths", "no_cache", *_LOOP_STATE)
+_CALL_STATE = ("name", "follows", "effects")
+_COPIED_STATE = ("role", "model", "round", "starts", "masked", "paths", "no_cache", *_LOOP_STATE, *_CALL_STATE)
 
 
 class EarlierRun:
@@ -76,7 +77,7 @@ class EarlierRun:
     def written_steps(self) -> Json:
         """Return the steps of its flow file as they were written, by id. Return none for the run of a skill."""
         program = self.stored.program
-        if not program["file"]:
+        if not program["file"] or "python" in program:
             return {}
         steps: Json = parse_yaml(program["source"].encode(), Path(program["file"]), FaultList()).plain("steps")
         return steps

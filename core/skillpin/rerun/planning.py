@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from graphlib import TopologicalSorter
 
 from skillpin.execution.offer import NEW_ITEM, effect_key, has_call, place_of
+from skillpin.execution.own_steps import is_own_step
 from skillpin.execution.rejected import prefix_of
 from skillpin.flows.cacheable import depends_on_run
 from skillpin.flows.flow import Flow
@@ -21,6 +22,7 @@ from skillpin.records import Json
 from skillpin.rerun.code import CodeChanges
 from skillpin.rerun.doubts import EVERY_KEY, Changes, Doubts
 from skillpin.rerun.earlier import FINISHED, EarlierRun, has_begun, state_of
+from skillpin.rerun.functions import forced_calls
 from skillpin.rerun.repeats import Cause, Repeats
 from skillpin.rerun.target import Target
 from skillpin.values import is_same
@@ -233,11 +235,40 @@ class Planner:
             if bound.plan:
                 edited: dict[str, Collection[str]] = dict.fromkeys(bound.plan.steps if is_edited else (), EVERY_KEY)
                 self._plan_flow(bound.plan, prefix, Changes(inputs), edited, situation)
-            for call in self._earlier.steps.directly_after(prefix):
-                name = call.path.removeprefix(prefix)
-                if has_call(name) and "/" not in name and call.uses in by_pin and "role" not in state_of(call):
-                    alone = PlannedStep.alone(by_pin[call.uses], {})
-                    self._plan_step(alone, call.path, _Situation(Doubts(), situation.forced))
+            calls = self._earlier.steps.directly_after(prefix)
+            forced = forced_calls(calls, self._target)
+            first_change = float("inf")  # When the first call ended that may now give another result.
+            for call in sorted(calls, key=lambda call: call.started):
+                name, state_of_call = call.path.removeprefix(prefix), state_of(call)
+                why = situation.forced or forced.get(call.path)
+                is_reused = True
+                if is_own_step(state_of_call):
+                    why = why or (row and self._code.own(row, bound)) or situation.doubts.any_input
+                    if not why and call.started >= first_change:
+                        why = "a call before it may give another result"
+                    is_reused = self._plan_own_step(call, why or None)
+                elif has_call(name) and "/" not in name and call.uses in by_pin and "role" not in state_of_call:
+                    sites = (site for site in bound.sites.values() if site.step.id == state_of_call.get("name"))
+                    site = next((site for site in sites if site.call.bound.pin == call.uses), None)
+                    # The checks and the fallback of a `use` are a part of its function's code.
+                    edit = "its flow has changed" if site and is_edited else None
+                    doubts = Doubts(checks=edit if site and site.checks else None, fallback=edit)
+                    alone = site or PlannedStep.alone(by_pin[call.uses], {})
+                    is_reused = self._plan_step(alone, call.path, _Situation(doubts, why))
+                    if why and call.path in forced and may_write(alone.reached_effects):
+                        self.repeats.add_call(call.path, state_of_call.get("name", name), why)
+                if not is_reused and call.status in FINISHED:
+                    first_change = min(first_change, call.ended or first_change)
+
+    def _plan_own_step(self, row: StepRow, why: str | None) -> bool:
+        """Plan a `ctx.step`, and return whether it is reused. What it reads is unknown, so any `why` rules that out."""
+        if not why and row.status in FINISHED:
+            self.reusable[row.path] = {"trusted": [], "rechecks": False}
+            return True
+        state = state_of(row)
+        if may_write(state["effects"]):
+            self.repeats.add_call(row.path, state["name"], why or _why_unfinished(row))
+        return False
 
     def _note_removed(self, row: StepRow) -> None:
         steps = self._earlier.steps

@@ -37,6 +37,11 @@ class Repeats:
             message = f"it may run {listed(pins, _MAX_PINS)} again, which may write: {cause.reason}"
             self._add("writes-again", path, message, is_certain=False)
 
+    def add_call(self, path: str, name: str, reason: str) -> None:
+        """Note that a `ctx.step` or a call through `use`, which may write, runs again if its function comes to it."""
+        place = f"{path.rpartition('.')[0]}.{name}"
+        self._add("writes-again", place, f"it may write, and will run again: {reason}", is_certain=True)
+
     def add_stale(self, path: str, writer: str) -> None:
         """Note that a step may be reused although it looks at the world, and waits for a write that runs again."""
         message = (

@@ -99,11 +99,12 @@ async def _heed_halts(runner: Runner, flow: Flow, *, is_latest: bool) -> tuple[F
 
 
 def _target(flow: Flow, text: str | None) -> Target | None:
-    """Return what `--from` names. A `flow:` skill runs as one outer step, which need not be written."""
+    """Return what `--from` names. A `flow:` skill or a Python flow is one outer step, which need not be written."""
     if text is None:
         return None
     outer = flow.plan.sole
-    if outer and flow.skill and flow.skill.kind == "flow" and text.partition(".")[0] != outer:
+    is_outer_step = flow.function or (flow.skill and flow.skill.kind == "flow")
+    if outer and is_outer_step and text.partition(".")[0] != outer:
         return Target(f"{outer}.{text}")
     return Target(text)
 

@@ -14,6 +14,10 @@ class Target:
         self.is_found = False
         self._segments = _split(text)
 
+    def names_call(self, path: str, name: str) -> bool:
+        """Return whether the target is the call or the `ctx.step` at this path, by what its function calls it."""
+        return self.relation(f"{path.rpartition('.')[0]}.{name}") == "is"
+
     def relation(self, path: str) -> Literal["is", "encloses"] | None:
         """Return whether the step at this path is the target, has it somewhere below itself, or neither."""
         segments = _split(path)

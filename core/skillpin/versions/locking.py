@@ -68,13 +68,16 @@ def _working_pins(workspace: Workspace, locked: Lock) -> Iterator[Pin]:
 
 
 def compile_flows(
-    workspace: Workspace, contents: Mapping[Path, bytes], *, load: bool = True
+    workspace: Workspace, contents: Mapping[Path, bytes], *, load: bool = True, also: Iterable[Path] = ()
 ) -> tuple[dict[Path, Flow], list[Fault]]:
-    """Return the project's flows that can be read, and all their faults. `contents` stand in for files."""
+    """Return those of the project's flows, and `also` these, that can be read, and all their faults.
+
+    `contents` stand in for files.
+    """
     flows, faults = {}, []
-    for path in dict.fromkeys([*workspace.flows(), *contents]):
+    for path in dict.fromkeys([*workspace.flows(), *also]):
         try:
-            flows[path] = workspace.flow(path, load=load, content=contents.get(path))
+            flows[path] = workspace.edited_flow(path, contents, load=load)
             faults += flows[path].faults
         except CheckError as error:
             faults += error.faults

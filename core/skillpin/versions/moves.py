@@ -157,7 +157,7 @@ class FlowMoves:
     def _errors_after(self, moves: Mapping[Pin, Pin], *, ignoring: Collection[tuple[str, int | None]]) -> list[Reason]:
         """Check the flow as it would be after these moves, and return its errors. `ignoring` has codes with lines."""
         reasons = []
-        for fault in self._workspace.flow(self.path, content=self.content(moves)).faults:
+        for fault in self._workspace.edited_flow(self.path, self.contents(moves)).faults:
             if fault.severity != "error" or (fault.code, fault.line) in ignoring:
                 continue
             if fault.file == shown_path(self.path):
@@ -183,13 +183,16 @@ class FlowMoves:
         reached = (skill.pin for skill in self._flow.resolved if self._pack in (None, skill.pin.pack))
         return {*self._places, *reached}
 
-    def content(self, moves: Mapping[Pin, Pin]) -> bytes:
-        """Return the file with only those pins or their canaries changed. Comments, layout, line ends and BOM stay."""
-        return self._encode(self._edits(moves, self._share))
+    def files_of(self, pin: Pin) -> Collection[Path]:
+        """Return the files in which a pin is written."""
+        return [self.path] if pin in self._places else []
 
-    def promoted_content(self, moves: Mapping[Pin, Pin]) -> bytes:
-        """Return the file as it is once those pins have moved, even if they are to get canaries first."""
-        return self._encode(self._edits(moves, None))
+    def contents(self, moves: Mapping[Pin, Pin], *, is_promoted: bool = False) -> dict[Path, bytes]:
+        """Return the file with only those pins or their canaries changed. Comments, layout, line ends and BOM stay.
+
+        If they are to get canaries first, `is_promoted` gives the file as it is once they have moved.
+        """
+        return {self.path: self._encode(self._edits(moves, None if is_promoted else self._share))} if moves else {}
 
     def _edits(self, moves: Mapping[Pin, Pin], share: float | None) -> Iterator[rewriting.Edit]:
         for pin, target in moves.items():
@@ -223,7 +226,7 @@ class FlowMoves:
                         "share": format_share(self._share),
                     }
         try:
-            after = parse_yaml(self.content(moves), self.path, [])
+            after = parse_yaml(self.contents(moves)[self.path], self.path, [])
         except CheckError:
             return False
         return wanted == {key.text: step.plain("canary") for key, step in after.entries("steps")}
@@ -232,7 +235,9 @@ class FlowMoves:
         """Return this flow's entry in `upgrade --json`."""
 
         def move(pin: Pin, target: Pin) -> dict[str, Any]:
-            return {"pin": str(pin), "to": str(target), "line": self._line_of(pin)}
+            row = {"pin": str(pin), "to": str(target), "line": self._line_of(pin)}
+            file = self._places[pin][0].document.path
+            return row if file == self.path else {**row, "file": shown_path(file)}  # It is in a Python flow's helper.
 
         skills = {skill.pin: skill for skill in (*self._flow.resolved, *self._workspace.registry.skills())}
         moves, canaries = (self.moves, {}) if self._share is None else ({}, self.moves)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from skillpin.errors import CheckError
 from skillpin.execution.canaries import Canary
-from skillpin.faults import Fault, has_errors
+from skillpin.faults import Fault, has_errors, shown_path
 from skillpin.flows.flow import Flow
 from skillpin.packs.lock import Lock, LockedSnapshot
 from skillpin.packs.pack import Skill
@@ -15,6 +15,7 @@ from skillpin.pins import Pin, version_key
 from skillpin.versions.library_locking import judge_drift, moves_of, with_libraries
 from skillpin.versions.locking import breaking_changes, compile_flows, skills_reached
 from skillpin.versions.moves import FlowMoves
+from skillpin.versions.python_moves import PythonMoves
 from skillpin.workspace.workspace import StrPath, Workspace
 
 # For a flow file and a pin that it reaches, why that pin must stay as it is.
@@ -77,7 +78,7 @@ class Proposal:
     def promoted_flow(self, path: Path) -> Flow:
         """Return a flow as it runs once its pins have moved, even if they are to get canaries first."""
         moves = self.moves.get(path)
-        return self.ahead.flow(path, content=moves.promoted_content(moves.moves) if moves and moves.moves else None)
+        return self.ahead.edited_flow(path, moves.contents(moves.moves, is_promoted=True) if moves else {})
 
 
 class Proposer:
@@ -112,6 +113,10 @@ class Proposer:
         self._valid = [path for path, flow in flows.items() if not has_errors(flow.faults)]
         self.chosen = _chosen_flows(workspace, flows, only)
         self.other_users = _users({path: flow for path, flow in flows.items() if path not in self.chosen})
+        self._importers: dict[Path, list[Path]] = {}  # By file, the Python flows that it is a part of.
+        for path, flow in {**flows, **self.chosen}.items():
+            for file in (path, *flow.helpers) if flow.files else ():
+                self._importers.setdefault(file, []).append(path)
         self._halted = {
             path: [canary for canary in canaries_of(flow) if canary.is_halted] for path, flow in self.chosen.items()
         }
@@ -130,13 +135,15 @@ class Proposer:
         ahead = self._workspace.under(old.without(unlocked).without_libraries(accepted))
 
         moves = {path: self._moves_of(ahead, path, vetoes) for path in self.chosen}
-        contents = {path: flow.content(flow.moves) for path, flow in moves.items() if flow.moves}
-        flows, faults = compile_flows(ahead, contents)
+        self._hold_shared_pins(moves)
+        contents = {file: content for flow in moves.values() for file, content in flow.contents(flow.moves).items()}
+        moved = [path for path, flow in moves.items() if flow.moves]
+        flows, faults = compile_flows(ahead, contents, also=moved)
         skills = skills_reached(flows.values())
 
         # A flow that was already broken holds no other back, and keeps its entries in the lock.
         errors = list(breaking_changes(skills, old))
-        errors += [fault for path in (*self._valid, *contents) for fault in flows[path].faults]
+        errors += [fault for path in (*self._valid, *moved) for fault in flows[path].faults]
         new = old
         if not has_errors(errors):
             base = old if has_errors(faults) else Lock()
@@ -151,11 +158,29 @@ class Proposer:
         return [pin for pin in self._old.pins if self._share is not None or str(pin) in behind_halted]
 
     def _moves_of(self, ahead: Workspace, path: Path, vetoes: Vetoes) -> FlowMoves:
-        moves = FlowMoves(ahead, path, self.chosen[path], self._pack, share=self._share, halted=self._halted[path])
+        flow = self.chosen[path]
+        moves = (PythonMoves if flow.files else FlowMoves)(
+            ahead, path, flow, self._pack, share=self._share, halted=self._halted[path]
+        )
         for pin in list(moves.moves):
             if (path, pin) in vetoes:
                 moves.block(pin, vetoes[path, pin])
         return moves
+
+    def _hold_shared_pins(self, moves: Mapping[Path, FlowMoves]) -> None:
+        """Hold back a pin in a file that several Python flows import, unless it moves alike for all of them."""
+        is_settled = False
+        while not is_settled:
+            is_settled = True
+            for flow in moves.values():
+                for pin, target in list(flow.moves.items()):
+                    sharing = (other for file in flow.files_of(pin) for other in self._importers.get(file, ()))
+                    others = [path for path in sharing if path not in moves or moves[path].moves.get(pin) != target]
+                    if others:
+                        flow.block(
+                            pin, f"it is written in a file that {shown_path(others[0])} has too, and stays there"
+                        )
+                        is_settled = False
 
     def _pins_with_newer_code(self) -> Iterator[Pin]:
         """Yield the locked pins that an installed release offers too, if that is not older than the locked one."""

@@ -44,6 +44,13 @@ def check_project(workspace: Workspace) -> Iterator[Fault]:
     yield from check_packs(registry, released, probes=True, may_be_unused=True)
     yield from check_flows(workspace, workspace.flows(), probes=True)
     yield from provision_faults(registry)
+    yield from _stale_stubs(workspace)
+
+
+def _stale_stubs(workspace: Workspace) -> Iterator[Fault]:
+    from skillpin.workspace.stubs import staleness
+
+    return staleness(workspace)
 
 
 def check_path(workspace: Workspace, path: StrPath) -> Iterator[Fault]:

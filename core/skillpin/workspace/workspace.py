@@ -16,6 +16,7 @@ from skillpin.flows.flow import Flow
 from skillpin.journal.topics import Topics
 from skillpin.packs.discovery import folder_pack, installed_pack, is_pack, pack_folders
 from skillpin.packs.effects import Effects
+from skillpin.packs.flow_files import FlowFiles, is_python, is_python_flow, read_flow_files
 from skillpin.packs.installed import installed
 from skillpin.packs.lock import Lock, read_lock
 from skillpin.packs.pack import Skill
@@ -27,6 +28,7 @@ from skillpin.packs.store import Store
 from skillpin.pins import Pin
 from skillpin.plugins import Plugins
 from skillpin.workspace.extensions import load_extensions, load_kinds
+from skillpin.workspace.python_flows import function_of, root_of
 from skillpin.workspace.settings import SETTINGS_FILES, Settings
 from skillpin.workspace.targets import function_target, refuse_misnamed, skill_in_file
 from skillpin.yaml import file_schemas
@@ -43,6 +45,7 @@ class Workspace:
         points: The entry points that were installed at that moment.
         locations: Where editable packages are, if that has changed since this process started.
         contents: What stands in for flow files: in a watching project, their last good content.
+        helpers: Likewise for each Python flow, the files that it imports.
         chosen: Pack folders and one-file packs that are each the only pack of their name.
     """
 
@@ -54,6 +57,7 @@ class Workspace:
     topics: Topics
     locations: Mapping[str, list[str]] = field(default_factory=dict)
     contents: Mapping[Path, bytes] = field(default_factory=dict)
+    helpers: Mapping[Path, Mapping[Path, bytes]] = field(default_factory=dict)
     chosen: tuple[Path, ...] = ()
 
     @classmethod
@@ -127,8 +131,15 @@ class Workspace:
         """Return a new compiler for flows on this workspace's packs. With `load=False` it imports no pack."""
         return Compiler(self.registry, load=load, extensions=self.registry.reader.extensions)
 
-    def flow(self, target: StrPath, *, load: bool = True, content: bytes | None = None) -> Flow:
-        """Compile a flow file or a pin. `content` stands in for the file's own.
+    def flow(
+        self,
+        target: StrPath,
+        *,
+        load: bool = True,
+        content: bytes | None = None,
+        options: Mapping[str, Any] | None = None,
+    ) -> Flow:
+        """Compile a flow file or a pin. `content` stands in for the file's own, and `options` are those of a `use`.
 
         Faults are left in the flow's `faults`. `CheckError` is raised only if there is nothing to compile.
         """
@@ -141,15 +152,43 @@ class Workspace:
         path = Path(target) if content is not None else self.flow_file(named)
         if path and content is None:
             content = self.contents.get(path)
+        if path and is_python(path):
+            files = self.flow_files(path, {} if content is None else {path: content})
+            return self.python_flow(files, load=load, target=target)
         if not path:
-            plan = compiler.plan_skill(self.skill(os.fspath(named), compiler))
+            skill = self.skill(os.fspath(named), compiler)
+            plan = compiler.plan_use(skill, options) if options else compiler.plan_skill(skill)
         elif content is None:
             plan = compiler.plan_flow(read_yaml(path, compiler.faults))
         else:
             plan = compiler.plan_flow(parse_yaml(content, path, compiler.faults))
 
-        flow = Flow(plan, os.fspath(target), path, compiler, is_checked=load, installed=installed_before)
-        if load and not has_errors(flow.faults):
+        flow = Flow(
+            plan, os.fspath(target), path, compiler, is_checked=load, installed=installed_before, use_options=options
+        )
+        return self._checked_by_plugins(flow)
+
+    def python_flow(self, files: FlowFiles, *, load: bool = True, target: StrPath | None = None) -> Flow:
+        """Compile the Python flow that has these files. Its own module is imported even without `load`."""
+        compiler, installed_before = self.compiler(load=load), installed()
+        plan = compiler.plan_function(function_of(files, self.registry))
+        name = os.fspath(target or files.path)
+        flow = Flow(plan, name, files.path, compiler, is_checked=load, installed=installed_before, files=files)
+        return self._checked_by_plugins(flow)
+
+    def edited_flow(self, path: Path, edits: Mapping[Path, bytes], *, load: bool = True) -> Flow:
+        """Compile a flow file as it is once these files, its own or its helpers, have this content."""
+        if is_python(path):
+            return self.python_flow(self.flow_files(path, edits), load=load)
+        return self.flow(path, load=load, content=edits.get(path))
+
+    def flow_files(self, path: Path, edits: Mapping[Path, bytes]) -> FlowFiles:
+        """Read the files of a Python flow. `edits` stand in for some. Raises `CheckError`."""
+        own = {path: self.contents[path]} if path in self.contents else {}
+        return read_flow_files(path, root_of(path, self.settings.flows), {**own, **self.helpers.get(path, {}), **edits})
+
+    def _checked_by_plugins(self, flow: Flow) -> Flow:
+        if flow.is_checked and not has_errors(flow.faults):
             for faults in self.plugins.call("skillpin_check", flow.faults, flow=flow):
                 flow.faults += faults
         return flow
@@ -183,7 +222,7 @@ class Workspace:
         for path in (Path(os.path.abspath(place)) for place in (text, self.root / text)):
             if path in self.contents or os.path.isfile(path):
                 return path
-        if isinstance(target, str) and "/" in text and not text.lower().endswith((".yaml", ".yml")):
+        if isinstance(target, str) and "/" in text and not text.lower().endswith((".yaml", ".yml", ".py")):
             return None
         known = [os.path.relpath(file) for file in self.flows()]
         hint = choices("Give a pin such as pack/skill@1.2.0, or a flow file. The project has", text, known)
@@ -257,7 +296,11 @@ def flow_files(path: Path, above: tuple[str, ...] = ()) -> list[Path]:
     visible = (
         child for child in children if not child.name.startswith((".", "#")) and child.name not in SETTINGS_FILES
     )
-    wanted = (child for child in visible if os.path.isdir(child) or child.suffix.lower() in (".yaml", ".yml"))
+    wanted = (
+        child
+        for child in visible
+        if os.path.isdir(child) or child.suffix.lower() in (".yaml", ".yml") or is_python_flow(child)
+    )
     return [file for child in wanted for file in flow_files(child, (*above, real))]
 
 

@@ -1,4 +1,4 @@
-"""The commands for writing packs and flows: `init`, `new` and `dev`."""
+"""The commands for writing packs and flows: `init`, `new`, `dev` and `stubs`."""
 
 from __future__ import annotations
 
@@ -15,10 +15,11 @@ def skillpin_commands(app: typer.Typer) -> None:
     """Add this plugin's commands."""
     import typer
 
-    from skillpin_plugins.authoring import dev, scaffolds
+    from skillpin_plugins.authoring import dev, scaffolds, stubs
 
     app.command(rich_help_panel="Write")(scaffolds.init)
     app.command(rich_help_panel="Write")(dev.dev)
+    app.command(rich_help_panel="Write")(stubs.stubs)
     new = typer.Typer(help="Scaffold a pack, a skill or a flow.")
     for command in (scaffolds.pack, scaffolds.skill, scaffolds.flow):
         new.command()(command)

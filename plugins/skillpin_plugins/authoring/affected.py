@@ -14,7 +14,9 @@ def is_affected(project: skillpin.Project, target: str | Path, files: set[Path])
         return True  # The settings or the lock.
     try:
         flow = project.flow(target, check=False)
-        return flow.path in files or any(_is_skill_affected(skill, files) for skill in flow.skills)
+        return not files.isdisjoint([flow.path, *flow.helpers]) or any(
+            _is_skill_affected(skill, files) for skill in flow.skills
+        )
     except skillpin.CheckError:
         return False
 

@@ -107,6 +107,8 @@ def _row(name: str, step: StepReport) -> tuple[str, ...]:
 
 
 def _notes(step: StepReport) -> Iterator[str]:
+    if "name" in step:
+        yield step["name"]
     if "total" in step:
         done = sum(item["status"] in ("succeeded", "degraded") for item in step["items"])
         yield f"{done:,} of {step['total']:,} items"

@@ -156,14 +156,14 @@ def _flow_lines(flow_report: Mapping[str, Any], verb: str) -> Iterator[str]:
     file = flow_report["file"]
     for move in flow_report["moves"]:
         origin = ", its canary" if move["to"] in flow_report["promoted"] else ""
-        yield f"{file}:{move['line']}: {move['pin']} {verb} to {move['to']}{origin}"
+        yield f"{move.get('file', file)}:{move['line']}: {move['pin']} {verb} to {move['to']}{origin}"
     for canary in flow_report["canaries"]:
         what = f"the canary {canary['to']}, for {canary['share'] * 100:g}% of the runs"
         yield f"{file}:{canary['line']}: {canary['pin']} {_CANARY_VERBS[verb]} {what}"
         for line in canary["stays_at"]:
             yield f"  {file}:{line}: a check or a fallback cannot have a canary, so this moves with the promotion"
     for blocked in flow_report["blocked"]:
-        yield f"{file}:{blocked['line']}: {blocked['pin']} cannot move to {blocked['to']}"
+        yield f"{blocked.get('file', file)}:{blocked['line']}: {blocked['pin']} cannot move to {blocked['to']}"
         for reason in blocked["reasons"]:
             place = f"{file}:{reason['line']}: " if reason["line"] else ""
             yield f"  {place}{reason['message']}"

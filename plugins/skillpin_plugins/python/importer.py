@@ -18,6 +18,7 @@ from typing import NamedTuple
 from . import pickling
 from .registrations import Registrations
 from .rewriting import Rewriter, may_need_rewriting
+from .siblings import SiblingImports
 from .stand_ins import StandIns
 
 __tracebackhide__ = True
@@ -41,12 +42,14 @@ class Location(NamedTuple):
         folder: The folder that its files are read from.
         package: The name by which the pack imports itself, if it has one.
         display_folder: The folder in which tracebacks and debuggers show its files.
+        has_siblings: Whether its files import each other by their bare names, as those of a flow do.
     """
 
     alias: str
     folder: str
     package: str | None
     display_folder: str
+    has_siblings: bool = False
 
 
 class CompiledFile(NamedTuple):
@@ -141,13 +144,15 @@ class Generation:
         package = self.location.package
         display_path = self.location.display_folder + path.removeprefix(self.location.folder)
         self._compiled_paths.append(display_path)
-        if not may_need_rewriting(source, package):
+        if not self.location.has_siblings and not may_need_rewriting(source, package):
             return self._compile_unchanged(source, display_path)
         top = package or os.path.basename(self.location.display_folder)
         module = top + name.removeprefix(self.alias)
         parent = module if os.path.basename(path) == "__init__.py" else module.rpartition(".")[0]
         tree = ast.parse(source, display_path)
         tree = Rewriter(tree, alias=self.alias, package=package, module=module, parent=parent).visit(tree)
+        if self.location.has_siblings:
+            tree = SiblingImports(self.alias, self.location.folder, path).visit(tree)
         return compile(ast.fix_missing_locations(tree), display_path, "exec", dont_inherit=True)
 
     def _compile_unchanged(self, source: bytes, display_path: str) -> CodeType:

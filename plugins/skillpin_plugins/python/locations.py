@@ -23,7 +23,8 @@ def new_location(pack: skillpin.Pack) -> Location:
     # The random part keeps two projects in one process apart.
     alias = f"_pack_{pack.name.replace('-', '_')}_{pack.digest[3:11]}{secrets.token_hex(2)}"
     if not pack.in_place:
-        return Location(alias, str(_folder_to_run(pack, alias)), package, str(display_folder(pack)))
+        is_flow = any(skill.is_flow for skill in pack.skills.values())
+        return Location(alias, str(_folder_to_run(pack, alias)), package, str(display_folder(pack)), is_flow)
     if package and "." not in package and package not in sys.modules and not pack.source.module:
         alias = package  # Tests that import the pack by its name then get the same modules.
     return Location(alias, str(pack.source.folder), package, str(pack.source.folder))

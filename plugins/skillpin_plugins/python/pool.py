@@ -18,6 +18,7 @@ from skillpin_plugins.python.description import FunctionDescription, Shape
 from skillpin_plugins.python.foreign import restore_foreign
 from skillpin_plugins.python.importer import Location
 from skillpin_plugins.python.loading import LoadError, LoadFailure
+from skillpin_plugins.python.remote_steps import RemoteSteps
 from skillpin_plugins.sdk import system, tracing
 
 Json = dict[str, Any]
@@ -174,6 +175,7 @@ class _Worker:
     async def call(self, request: protocol.Call, context: skillpin.Context) -> protocol.CallEnded | protocol.LoadFailed:
         """Send a request, and serve the function's uses of its `context` until it has ended."""
         replies = []
+        steps = RemoteSteps(context)
         try:
             self._socket.setblocking(False)
             await self._send(request)
@@ -184,10 +186,11 @@ class _Worker:
                 if message["type"] == "context-notice":
                     getattr(context, message["method"])(*message["arguments"])
                 elif message["type"] == "context-request":
-                    replies.append(asyncio.create_task(self._reply(message, context)))
+                    replies.append(asyncio.create_task(self._reply(message, context, steps)))
                 else:
                     _forward_telemetry(message)
         finally:
+            steps.cancel()
             for task in replies:
                 task.cancel()
 
@@ -209,11 +212,13 @@ class _Worker:
         system.kill_with_children(self._process.pid)
         return system.how_it_ended(self._process.wait())
 
-    async def _reply(self, request: protocol.ContextRequest, context: skillpin.Context) -> None:
-        """Do a `ctx.call` or a `ctx.ask` for the worker, and send it the outcome."""
+    async def _reply(self, request: protocol.ContextRequest, context: skillpin.Context, steps: RemoteSteps) -> None:
+        """Make a call, ask a question or record a step for the worker, and send it the outcome."""
+        of_steps: dict[str, Callable[..., Awaitable[Json]]] = {"begin-step": steps.begin, "end-step": steps.end}
+        method = of_steps.get(request["method"]) or getattr(context, request["method"])
         reply = protocol.ContextReply(type="context-reply", number=request["number"])
         try:
-            reply["value"] = await getattr(context, request["method"])(*request["arguments"])
+            reply["value"] = await method(*request["arguments"])
         except Exception as raised:
             error = skillpin.SkillError.from_exception(raised)
             reply["error"] = {"message": error.message, "code": error.code, "data": error.data, "retry": error.retry}

@@ -143,7 +143,7 @@ class ContextRequest(TypedDict):
 
     type: Literal["context-request"]
     number: int
-    method: Literal["call", "ask"]
+    method: Literal["call", "ask", "_use", "begin-step", "end-step"]
     arguments: list[Any]
 
 

@@ -5,7 +5,7 @@ import logging
 import os
 import sys
 import threading
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import Future
 from itertools import count
 from queue import SimpleQueue
@@ -66,7 +66,23 @@ class Link:
         """Pass `Context.ask` on."""
         return await self._request("ask", question, schema)
 
-    async def _request(self, method: Literal["call", "ask"], *arguments: Any) -> Any:
+    async def use(self, key: str, inputs: Mapping[str, Any]) -> Any:
+        """Pass on a call through `use`."""
+        return await self._request("_use", key, inputs)
+
+    async def step(self, name: str, effects: Any, work: Callable[[], Awaitable[Any]]) -> Any:
+        """Do the work of a `Context.step` here, unless the pool has its result."""
+        reply = await self._request("begin-step", name, effects)
+        if "number" in reply:
+            try:
+                outcome = {"result": as_json(await work())}
+            except Exception as raised:
+                error = SkillError.from_exception(raised)
+                outcome = {"error": {"message": error.message, "code": error.code, "data": as_json(error.data, repr)}}
+            reply = await self._request("end-step", reply["number"], outcome)
+        return reply["result"]
+
+    async def _request(self, method: Literal["call", "ask", "_use", "begin-step", "end-step"], *arguments: Any) -> Any:
         number = next(self._request_numbers)
         future: Future[protocol.ContextReply] = Future()
         self._awaited_replies[number] = future

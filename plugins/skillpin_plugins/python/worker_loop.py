@@ -110,7 +110,9 @@ class _Worker:
             os.chdir(request["folder"])
             with self._in_trace(request["trace"]):
                 call = make_call(function, request["shape"], request["outputs"], injection.wrap if injection else None)
-                result = call(request["inputs"], Context(self._link, **request["context"]))
+                context = Context(self._link, **request["context"])
+                context.make_current()
+                result = call(request["inputs"], context)
                 if inspect.iscoroutine(result):
                     result = self._runner.run(result, context=copy_context())
             if isinstance(result, dict):

@@ -160,6 +160,10 @@ class _RunPage:
         for name, planned in graph.items():
             path = f"{inside}.{prefix}{name}" if inside else name
             step = steps.get(prefix + name, StepReport(status="pending"))
+            if "path" in planned:  # It is a call of a Python flow.
+                path = planned["path"]
+                function, _, call = path.partition(".")
+                step = steps.get(function, {}).get("steps", {}).get(call, StepReport(status="pending"))
             is_flow = planned["uses"] in self._graphs
             node = {**planned, **_summarize_step(step), "name": name, "path": path, "is_flow": is_flow}
             if step["status"] in ("succeeded", "degraded") and "succeeded" in step:
