@@ -74,7 +74,12 @@ class Table:
             ours = [each + suffix for each in OURS]
             times = self._times([peer, *ours], "calls", 1000)
             cells = [ratio(times[peer], times[each], least) for each, least in zip(ours, (10, 5), strict=True)]
-            row(f"Python flow of 1,000 calls, `{durability}`", f"{name}, {ms(times[peer])}", "10x and 5x as fast", *cells)
+            row(
+                f"Python flow of 1,000 calls, `{durability}`",
+                f"{name}, {ms(times[peer])}",
+                "10x and 5x as fast",
+                *cells,
+            )
 
     def uneven(self) -> None:
         times = self._times(list(OURS), "skew", 10)

@@ -4,9 +4,9 @@ import asyncio
 import shutil
 
 import pytest
-from flowkit import add_shop, calls_of, python_flow
 
 import skillpin
+from flowkit import add_shop, calls_of, python_flow
 
 APPROVED = 'approved = use("shop/save@1.0.0", approve="Save?")'
 
@@ -173,7 +173,9 @@ def test_a_flow_that_strays_after_a_crash_is_stopped_and_then_a_person_decides(p
 
 
 def test_a_read_with_other_inputs_is_no_reason_to_stop(project):
-    run_id = interrupted(project, python_flow(project, "await price(sku=uuid.uuid4().hex)\nawait save(what='x')" + WAIT), 1)
+    run_id = interrupted(
+        project, python_flow(project, "await price(sku=uuid.uuid4().hex)\nawait save(what='x')" + WAIT), 1
+    )
     run = project.do("resume", run_id)
     assert (run.status, run.warnings, project.lines()) == ("succeeded", [], ["x"])
 

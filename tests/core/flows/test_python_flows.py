@@ -4,10 +4,10 @@ import asyncio
 import sys
 
 import pytest
-from flowkit import add_shop, calls_of, python_flow
-from kit import ended, wait_for
 
 import skillpin
+from flowkit import add_shop, calls_of, python_flow
+from kit import ended, wait_for
 
 INVOICE = """
 number = await ctx.step("number", lambda: uuid.uuid4().hex)
@@ -102,7 +102,7 @@ def test_a_flow_in_a_subfolder_finds_its_neighbours_and_the_stubs(project):
         ('flat = use("shop/flta@1.0.0")', "unknown-skill", "flat"),
         ('N = 3; flat = use("shop/flat@1.0.0", retry=N)', "not-literal", "Write the value itself"),
         ('flat = use("shop/flat@1.0.0", retyr=3)', "unknown-key", "retry"),
-        ('flat = use("shop/flat@1.0.0", timeout="soon")', "bad-value", ""),
+        ('flat = use("shop/flat@1.0.0", timeout="soon")', "bad-duration", ""),
         ('flat = use("shop/flat@1.0.0", for_each=[1])', "unknown-key", "asyncio.gather"),
         ('flat = use("shop/flat@1.0.0", canary={"uses": "shop/price@1.0.0"})', "unknown-key", "`flow:` skill"),
         ('flat = use("shop/flat@1.0.0", checks=[{"that": "outputs.cent > 0"}])', "unknown-output", "cents"),

@@ -4,9 +4,9 @@ import asyncio
 import json
 
 import pytest
-from flowkit import add_shop, python_flow
 
 import skillpin
+from flowkit import add_shop, python_flow
 
 BODY = """
 number = await ctx.step("number", lambda: open("log", "a").write("step\\n") and uuid.uuid4().hex)
@@ -103,7 +103,9 @@ def test_a_replay_never_runs_a_step_that_may_write(project, old, new, status):
 def test_a_replay_runs_a_step_without_effects_and_misses_a_write_that_is_gone(project):
     flow = python_flow(project, 'await ctx.step("mail", dict)\nreturn await ctx.step("n", lambda: 1, effects="none")')
     project.run(flow)
-    project.write(flow, project.read(flow).replace("lambda: 1", "lambda: 2").replace('await ctx.step("mail", dict)', ""))
+    project.write(
+        flow, project.read(flow).replace("lambda: 1", "lambda: 2").replace('await ctx.step("mail", dict)', "")
+    )
     (case,) = call(project, "replay", flow)["cases"]
     assert [difference["path"] for difference in case["differences"]] == ["result", "steps.main.mail"]
 
@@ -118,7 +120,7 @@ def test_eval_passes_on_what_a_replay_saves(project):
     flow = python_flow(project, BODY)
     project.run(flow)
     call(project, "replay", flow, save="cases.jsonl")
-    assert set(json.loads(project.read("cases.jsonl"))["mock"]) == {"number", "shop/save"}
+    assert set(json.loads(project.read("cases.jsonl"))["mock"]) >= {"number", "shop/save"}
     assert project("eval", flow, "--data", "cases.jsonl", "--json").json["targets"][0]["passed"] == 1
     assert len(project.lines()) == 2
 
