@@ -1,5 +1,6 @@
 """A pack for Python flows to call, and a way to write those flows."""
 
+import shutil
 from textwrap import dedent
 
 SHOP = """
@@ -71,3 +72,24 @@ def calls_of(run):
     """The calls and steps of a Python flow's run, in order."""
     (function,) = run.steps.values()
     return list(function.get("steps", {}).values())
+
+
+BODY = """
+number = await ctx.step("number", lambda: uuid.uuid4().hex)
+await asyncio.gather(save(what=number), approved(what=words.LAST))
+return await covered(sku="ab")
+"""
+ABOVE = """
+import words
+approved = use("shop/save@1.0.0", approve="Save?")
+covered = use("shop/flaky@1.0.0", fallback={"uses": "shop/flat@1.0.0"})
+"""
+
+
+def pause_and_finish_without_its_files(project):
+    project.write("flows/words.py", "LAST = 'old'\n")
+    paused = project.run(python_flow(project, BODY, above=ABOVE))
+    shutil.rmtree(project.root / "flows")
+    run = project.do("answer", paused.id, True)
+    assert run.outputs == {"result": {"cents": 1}}
+    assert project.lines()[1:] == ["old", "attempt 1"]

@@ -111,8 +111,8 @@ class _Examples(pytest.File):
         """Yield a test for each example."""
         from skillpin_plugins.sdk.examples import cases_of
 
-        is_module = self.path.suffix == ".py"
         project = _project_around(self.path.parent, self.config)
+        is_module = self.path.suffix == ".py" and self.path not in project.flows()
         if is_module and not any(self.path.resolve().is_relative_to(pack.source.path) for pack in project.packs()):
             return  # It is in no pack.
         file = self.path.resolve()
