@@ -85,6 +85,8 @@ def _compare(pack: skillpin.Pack, wheel: zipfile.ZipFile, pyproject: str) -> Ite
     entry_points = built.entry_points.select(group="skillpin.packs")
     packages = {point.name: point.value.partition(":")[0] for point in entry_points}
     package = packages.get(pack.name, "")
+    if pack.source.module:  # Its entry point gives it a name, which need not be its file's.
+        package = next((value for value in packages.values() if value.split(".")[-1] == location.name), package)
     if not package or not location.as_posix().endswith("/" + package.replace(".", "/")):
         problem = f'points at "{package}"' if package else "is missing"
         hint = f'Under [project.entry-points."skillpin.packs"] write: {pack.name} = "{location.name}"'

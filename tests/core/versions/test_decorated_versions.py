@@ -105,6 +105,14 @@ def test_a_locked_pin_outlives_its_function_and_upgrade_moves_it(project, tmp_pa
     assert project.run(flow).outputs == {"y": 15}
 
 
+def test_a_replay_tries_another_file(project):
+    project.write(FILE, TOOLS)
+    project.run("tools/other", x=1)
+    project.write("next/tools.py", TOOLS.replace("x + 1", "x + 2"))
+    with skillpin.Project() as opened:
+        assert ended(opened.replay("tools/other@1.0.0", with_="next/tools.py")).data["different"] == 1
+
+
 def release(env, version, file, *, contracts=False):
     """Build a wheel with no YAML, whose one skill adds the version's minor number."""
     source = Folder(env.folder / f"source-{version}")
@@ -122,7 +130,7 @@ def release(env, version, file, *, contracts=False):
     return build_wheel(source.root, env.wheels)
 
 
-@pytest.mark.parametrize("file", ["acme_tools.py", "acme_tools/more/skills.py"])
+@pytest.mark.parametrize("file", [pytest.param("acme_tools.py", marks=pytest.mark.long), "acme_tools/more/skills.py"])
 def test_an_entry_point_may_name_a_module_or_a_package_with_no_yaml(env, project, file):
     env.install(release(env, "1.2", file))
     assert project("run", "tools/add@1.2.0", "-i", "x=1", "--json").json["outputs"] == {"result": 3}
@@ -142,6 +150,14 @@ def test_an_installed_module_or_package_keeps_its_pins_through_an_upgrade(env, p
     assert [row["from"] for row in synced.json["snapshots"]] == ["index"], synced.out
     assert project("run", flow, "--json").json["outputs"] == {"y": 2}
     assert project("run", "tools/add@1.2.0", "-i", "x=1", "--json").json["outputs"] == {"result": 3}
+
+
+@pytest.mark.services
+def test_check_wheel_asks_a_module_for_its_contracts(env, project):
+    release(env, "1.1.0", "acme_tools.py")
+    source = env.folder / "source-1.1.0"
+    assert project("check", "--wheel", source, "--json").codes == ["no-contracts"]
+    assert project("check", "--wheel", source, "--fix", "--json").codes == []
 
 
 @pytest.mark.long

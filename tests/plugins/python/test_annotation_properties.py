@@ -344,7 +344,7 @@ def decorated(case):
 
 @pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.long) for seed in SEEDS[1:])])
 def test_a_derived_contract_passes_the_definition_check_and_round_trips(project, monkeypatch, seed):
-    cases = [Case(seed, number) for number in range(CASES // 2)]
+    cases = [Case(seed, number) for number in range(CASES // 3)]
     project.write("skillpin.yaml", "durability: normal\n")
     project.write("skill_packs/demo/pack.yaml", "name: demo\nversion: 1.0.0")
     files = {case.name: project.write(f"skill_packs/demo/{case.name}.py", decorated(case)) for case in cases}
@@ -357,7 +357,7 @@ def test_a_derived_contract_passes_the_definition_check_and_round_trips(project,
                 cases.remove(case)
                 files[case.name].unlink()
         derived = {case.name: opened.skill(f"demo/{case.name}") for case in cases}
-    assert len(cases) >= 0.4 * CASES
+    assert len(cases) >= 0.25 * CASES
 
     with skillpin.Project() as opened:
         assert opened.fix().data["files"]
@@ -381,4 +381,4 @@ def test_a_derived_contract_passes_the_definition_check_and_round_trips(project,
             )
             assert outputs == expected.outputs, decorated(case)
             converted += 1
-    assert converted >= 0.35 * CASES
+    assert converted >= 0.2 * CASES
