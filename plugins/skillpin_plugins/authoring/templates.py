@@ -74,3 +74,40 @@ CODE = """\
 def {function}(name: str) -> str:
     return f"Hello, {{name}}!"
 """
+
+DECORATED_SKILL = '''\
+@skillpin.skill(
+    "0.1.0",{name_argument}
+    effects="none",  # Or "reads", or "writes".
+    examples=[{{"with": {{"name": "Ada"}}, "outputs": {{"result": "Hello, Ada!"}}}}],
+)
+def {function}(name: str) -> str:
+    """Greet someone."""
+    return f"Hello, {{name}}!"
+'''
+
+PYTHON_FLOW = '''\
+import skillpin
+
+template = skillpin.use("std/template@1.0.0")
+
+
+@skillpin.flow(examples=[{{"with": {{"name": "Ada"}}, "outputs": {{"result": "Hello, Ada!"}}}}])
+async def {function}(name: str = "world") -> str:
+    """Greet someone."""
+    greeting = await template(template="Hello, {{{{ name }}}}!", values={{"name": name}})
+    return greeting["text"]
+'''
+
+FIRST_PYTHON_FLOW = '''\
+import skillpin
+
+greet = skillpin.use("hello/greet@0.1.0")
+
+
+@skillpin.flow(examples=[{"with": {"name": "Ada"}, "outputs": {"result": "Hello, Ada!"}}])
+async def hello(name: str = "world") -> str:
+    """Greet someone."""
+    greeting = await greet(name=name)
+    return greeting["result"]
+'''
