@@ -14,7 +14,7 @@ pytestmark = pytest.mark.services
 
 PYRIGHT = "pyright@1.1.406"
 ODD = """
-inputs: {from: string, extra: {type: integer, default: 1}}
+inputs: {from: string}
 outputs:
   rows: {type: array, items: {type: object, properties: {id: {type: integer}}, required: [id]}}
   mode: {enum: [fast, slow]}

@@ -87,9 +87,10 @@ class DurablePass:
             stop_listening()
         if function.cancelled():
             raise Paused if self._backend.is_paused else SkillError(f"{self._bound.pin} cancelled itself", "exception")
-        result = function.result()
+        if error := function.exception():
+            raise _failure_in_group(error) or error
         self._warn_of_left_out()
-        return result
+        return function.result()
 
     async def _unwind(self, function: asyncio.Future[Any]) -> None:
         """Cancel the function and its calls. It may still make calls to clean up, unless the run is to go on later."""
@@ -285,3 +286,13 @@ class DurablePass:
         key = f"{path} replace {record.state_or_empty.get('base', 0)}"
         if not await self.ask(partial(recorder.ask, key, record, question)):
             self._backend.stopped_by = SkillError(f"it {what}, which was not approved", "rejected")
+
+
+def _failure_in_group(error: BaseException) -> SkillError | None:
+    """Return the failure of a call that a `TaskGroup` has wrapped, so that the run keeps its code and its place."""
+    inner = error.raised if isinstance(error, SkillError) else None
+    if not isinstance(inner, BaseExceptionGroup):
+        return None
+    while isinstance(inner, BaseExceptionGroup):
+        inner = inner.exceptions[0]
+    return inner if isinstance(inner, SkillError) else None

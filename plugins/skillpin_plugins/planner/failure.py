@@ -71,6 +71,9 @@ def read_failure(project: skillpin.Project, run_id: str) -> Failure:
         message = f'run {run_id} has the status "{run.status}", so there is no failure to repair'
         raise skillpin.CheckError(skillpin.Fault("not-failed", message, "See `skillpin runs --status failed`."))
     file, source = project.get_source(run_id) or (None, f"One step, which uses {run.flow}.")
+    if file and file.suffix == ".py":
+        message = f"run {run_id} is of a Python flow, and the planner drafts only YAML"
+        raise skillpin.CheckError(skillpin.Fault("usage", message, "Edit it, and use `skillpin resume --latest`."))
     if len(source) > _MAX_FLOW_LENGTH:  # A model that saw only a part would drop the rest.
         message = f"the flow of run {run_id} has over {_MAX_FLOW_LENGTH:,} characters, which is too long to redraft"
         raise skillpin.CheckError(skillpin.Fault("limit", message, "Edit it, and use `skillpin resume --latest`."))

@@ -23,7 +23,7 @@ def test_it_is_a_tool_and_its_run_is_drawn(project):
         returns="Out",
     )
     with serving(project) as server, Page(server.url) as page:
-        assert Caller(server).call("main", sku="ab") == 200
+        assert Caller(server).call("flow__main", sku="ab") == 200
         (run,) = page.read("runs")["runs"]
         nodes = page.read("run", id=run["id"])["nodes"]
     assert [(node["name"], node["status"], node["after"]) for node in nodes] == [

@@ -215,3 +215,8 @@ def test_a_rerun_on_other_inputs_names_the_steps_that_it_cannot_reuse(project):
     assert run.outputs == {"result": 4}
     assert "main.double" in [warning["step"] for warning in run.warnings]
     assert project.lines() == ["same"]
+
+
+def test_a_call_that_fails_in_a_task_group_keeps_its_code(project):
+    body = "async with asyncio.TaskGroup() as group:\n    group.create_task(save(what='x', needs='up'))"
+    assert project.run(python_flow(project, body)).error["code"] == "DOWN"
