@@ -9,7 +9,7 @@ from skillpin.faults import Fault
 from skillpin.packs.effects import Effects, strongest
 from skillpin.packs.pack import Calls, Site, Skill
 from skillpin.packs.reach import files_of
-from skillpin.packs.syntax import Module, bound_by, top_level
+from skillpin.packs.syntax import Function, Module, bound_by, top_level
 from skillpin.pins import Pin
 from skillpin.yaml.nodes import Node
 
@@ -33,7 +33,7 @@ def read_calls(skill: Skill) -> Calls:
     """Return what a skill calls. A flow has all that its files hold, and a skill what its function can come to."""
     pack = skill.pack
     files = [file for file in files_of(skill) if file.endswith(".py")]
-    if pack.calling_files.isdisjoint(files):
+    if pack.calling_files.isdisjoint(files) and not skill.is_flow:
         return Calls()
     parts: list[_Part] = []
     for file in sorted(files, key=lambda file: file != skill.file):
@@ -77,8 +77,17 @@ class _Reader:
         self._context_names = {"ctx", "context"}
         self._bindings: dict[str, int] = {}  # How often each name is given a value, in any scope.
         self._calls: dict[str, list[ast.Call]] = {}  # By the bare name that is called.
+        self._annotated_contexts: set[str] = set()
         for node in ast.walk(module.tree):
             self._note(node)
+        self._flows = module.marked("flow")
+        self._use_variables = {
+            name
+            for statement in module.tree.body
+            if isinstance(statement, ast.Assign) and isinstance(statement.value, ast.Call)
+            if self._is_use(statement.value)
+            for name in bound_by(statement)
+        }
 
     def _note(self, node: ast.AST) -> None:
         bound: list[str] = []
@@ -94,6 +103,8 @@ class _Reader:
             bound.append(node.arg)
             if node.annotation and ast.unparse(node.annotation).strip("'").endswith("Context"):
                 self._context_names.add(node.arg)
+                if self._module.meaning(node.annotation) == "Context":
+                    self._annotated_contexts.add(node.arg)
         elif isinstance(node, ast.Name) and not isinstance(node.ctx, ast.Load):
             bound.append(node.id)
         elif isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
@@ -121,7 +132,39 @@ class _Reader:
                     self._add_site(call, variables.get(call), part)
                 elif self._is_step(call):
                     part.steps.append(_read_step(call))
+            dropped = (node.value for node in nodes if isinstance(node, ast.Expr))
+            part.faults.extend(self._not_awaited(call) for call in dropped if self._makes_a_step(call))
+            part.faults.extend(self._direct_calls(statement))
             yield part
+
+    def _makes_a_step(self, call: ast.expr) -> bool:
+        """Return whether it is certain to be a call of a `use`, or a `ctx.step`."""
+        if not isinstance(call, ast.Call):
+            return False
+        if isinstance(call.func, ast.Name):
+            return call.func.id in self._use_variables and self._bindings[call.func.id] == 1
+        if isinstance(call.func, ast.Call):
+            return self._is_use(call.func)
+        return self._is_step(call) and _name_in(getattr(call.func, "value", call)) in self._annotated_contexts
+
+    def _not_awaited(self, call: ast.expr) -> Fault:
+        return self._module.place(call).fault("not-awaited", "this call is never made", "Put `await` before it.")
+
+    def _direct_calls(self, statement: ast.stmt) -> Iterator[Fault]:
+        """Warn where a flow calls a `@skill` of its own file as a plain function. That is no step."""
+        if not any(flow.statement is statement for flow in self._flows):
+            return
+        skills = {marked.name for marked in self._module.marked("skill")}
+        pending = list(ast.iter_child_nodes(statement))
+        while pending:
+            node = pending.pop()
+            if isinstance(node, ast.Lambda | Function):  # It may be the function of a `ctx.step`.
+                continue
+            pending += ast.iter_child_nodes(node)
+            if isinstance(node, ast.Call) and isinstance(node.func, ast.Name) and node.func.id in skills:
+                message = f"{node.func.id}() is called as a plain function, so it runs again on each resume"
+                hint = "Move it to a pack and call it through `use`, or call it inside a `ctx.step`."
+                yield self._module.place(node).fault("direct-call", message, hint, "warning")
 
     def _is_use(self, call: ast.Call) -> bool:
         """Return whether it is a `use` that makes steps. One with `project=` starts runs of its own."""

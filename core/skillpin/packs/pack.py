@@ -206,7 +206,7 @@ class Skill:
     def calls(self) -> Calls:
         """What its Python calls through `use` and `ctx.step`. That is read from the source."""
         pack = self.pack
-        if pack.calling_files and self.kind == "python" and self.pin not in pack.calls:
+        if (pack.calling_files or self.is_flow) and self.kind == "python" and self.pin not in pack.calls:
             from skillpin.packs.calls import read_calls
 
             pack.calls[self.pin] = read_calls(self)
