@@ -12,7 +12,7 @@ from kit import CHECKOUT
     ("benchmark", "rows"),
     [
         pytest.param("runs --only normal --only cold", 7, marks=pytest.mark.services),
-        pytest.param("runs", 20, marks=[pytest.mark.services, pytest.mark.long]),
+        pytest.param("runs", 24, marks=[pytest.mark.services, pytest.mark.long]),
         ("reloads", 5),
         ("serving", 1),
         ("run_list", 1),
