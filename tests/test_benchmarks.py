@@ -11,8 +11,8 @@ from kit import CHECKOUT
 @pytest.mark.parametrize(
     ("benchmark", "rows"),
     [
-        pytest.param("runs --only normal --only cold", 7, marks=pytest.mark.services),
-        pytest.param("runs", 24, marks=[pytest.mark.services, pytest.mark.long]),
+        pytest.param("runs --only normal --only cold", 8, marks=pytest.mark.services),
+        pytest.param("runs", 25, marks=[pytest.mark.services, pytest.mark.long]),
         ("reloads", 5),
         ("serving", 1),
         ("run_list", 1),
