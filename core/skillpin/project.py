@@ -3,8 +3,7 @@
 import asyncio
 import logging
 import os
-import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -24,24 +23,20 @@ from skillpin.execution.trials import Mocks
 from skillpin.faults import Fault, has_errors, in_order
 from skillpin.flows.flow import Flow
 from skillpin.journal.memory import InMemoryJournal
-from skillpin.journal.retention import Dropped, drop_old_runs
 from skillpin.journal.topics import Topics
 from skillpin.journal.waiting import retry, retry_blocking
 from skillpin.packs.discovery import is_pack
 from skillpin.packs.effects import Effects
 from skillpin.packs.environments import EnvironmentHost
 from skillpin.packs.installed import installed
-from skillpin.packs.lock import LOCK_FILE, read_lock
 from skillpin.packs.pack import Pack, Skill
 from skillpin.packs.store import Store
 from skillpin.plugins import Plugins
-from skillpin.queries import MAX_COPIED, RunQueries, start_of
 from skillpin.records import Event, Run
 from skillpin.reload.reloader import Reloader
 from skillpin.resuming import Resumer
+from skillpin.upkeep import Upkeep
 from skillpin.using import key_of
-from skillpin.versions import diffing, locking, syncing, upgrading
-from skillpin.versions.report import Report
 from skillpin.workspace import checking
 from skillpin.workspace.extensions import load_environments
 from skillpin.workspace.leases import Lease, Leases
@@ -50,7 +45,7 @@ from skillpin.workspace.settings import Settings, find_root, read_settings
 from skillpin.workspace.workspace import StrPath, Workspace
 
 
-class Project(RunQueries):
+class Project(Upkeep):
     """The project whose root is the folder `path`. Use it with `async with` or `with`, or call `close`.
 
     Args:
@@ -371,138 +366,10 @@ class Project(RunQueries):
                 faults = [*self._reload_faults(), *checking.check_project(lease.workspace)]
             return in_order(self._runner.secrets.mask_faults(faults))
 
-    def fix(self, *paths: StrPath) -> Report:
-        """Write what the functions say to contracts.json and skill.yaml, in these packs or in all working ones.
-
-        The report's data has the `files` that were written, and the `skills` that changed, each with its `bump`.
-        """
-        from skillpin.versions.fixing import fix
-
-        report = fix(self._workspace, paths)
-        if report.data["files"] and not self._reloader:
-            self._leases.swap(self._workspace.choosing(self._workspace.chosen))
-        return report
-
     def schema(self, file: Literal["flow", "skill", "pack", "project"]) -> dict[str, Any]:
         """Return the JSON Schema of that sort of file, with what plugins add to it."""
         schema = self._workspace.file_schema(file)
         return {"$schema": "http://json-schema.org/draft-07/schema#", "title": f"skillpin {file}", **schema}
-
-    # Versions and upkeep
-
-    def lock(self, *, force: bool = False, vendor: bool = False) -> Report:
-        """Add, prune and refresh the lock's entries. `force` accepts a breaking change under a locked version."""
-        report = locking.lock(self._workspace, force, vendor)
-        self._reload_lock()
-        return report
-
-    def stubs(self) -> Report:
-        """Write flows/pins.py, with which type checkers know the pins. The report has that `file`, and the `pins`."""
-        from skillpin.workspace.stubs import write_stubs
-
-        with self._leased() as lease:
-            file, pins = write_stubs(lease.workspace)
-        return Report({"file": str(file), "pins": pins}, [])
-
-    def sync(self, find_links: Sequence[str] = ()) -> Report:
-        """Fill the store with what the lock names."""
-        return syncing.sync(self._workspace, find_links)
-
-    def upgrade(
-        self,
-        pack: str | None = None,
-        *,
-        flow: StrPath | None = None,
-        dry_run: bool = False,
-        canary: str | float | None = None,
-        replay: str | None = None,
-        ignore: Sequence[str] = (),
-        on_progress: Callable[[int, int], object] | None = None,
-    ) -> Report:
-        """Move the pins that can move safely: those of one pack or one flow, or all.
-
-        Args:
-            pack: Only the pins of this pack.
-            flow: Only the pins of this flow file.
-            dry_run: Report, and change nothing.
-            canary: A share such as "10%". Each step then gets its new version as a canary, and keeps its pin. Without
-                it, the canaries that have not halted are promoted.
-            replay: A period such as "7d". A pin then moves only if the recorded runs of its flow give the same results.
-            ignore: As for `replay`.
-            on_progress: As for `replay`. It starts anew for each flow.
-        """
-        replay_flow = None
-        if replay is not None:
-            from skillpin.replay.replayer import Options, replay_blocking
-
-            options = Options(start_of(replay), ignore=ignore, on_progress=on_progress)
-            self._copy_latest_runs()
-            replay_flow = partial(replay_blocking, options, self._runner, self._workspace)
-        report = upgrading.upgrade(
-            self._workspace,
-            pack,
-            flow,
-            dry_run=dry_run,
-            canary=canary,
-            canaries_of=self.canaries,
-            replay=replay_flow,
-        )
-        self._reload_lock()
-        if report.data["applied"]:
-            from skillpin.workspace.stubs import has_stubs, write_stubs
-
-            if has_stubs(self._workspace):
-                write_stubs(self._workspace.under(read_lock(self.root)))
-        return report
-
-    async def replay(
-        self,
-        target: StrPath,
-        *,
-        with_: StrPath | None = None,
-        since: str | None = None,
-        limit: int = 200,
-        ignore: Sequence[str] = (),
-        save: StrPath | None = None,
-        on_progress: Callable[[int, int], object] | None = None,
-    ) -> Report:
-        """Run recorded calls or runs on other code, and report what differs. Nothing is written or recorded.
-
-        Args:
-            target: A pin, whose recorded calls are replayed, or a flow file, whose recorded runs are.
-            with_: The code to try: a pack's folder, a wheel or, for a pin, another pin. By default a pin is replayed
-                on its newest version, and a flow on today's file.
-            since: Only what is no older than this, such as "7d".
-            limit: The most cases. They are spread over the period.
-            ignore: The paths whose differences do not count, as for `compare`.
-            save: A file to write the cases to, as a data set for `eval`.
-            on_progress: Is given how many cases are done, and how many there are.
-        """
-        from skillpin.replay.replayer import Options, Replayer
-        from skillpin.replay.targets import open_target
-
-        options = Options(start_of(since), limit=limit, ignore=ignore, save=save, on_progress=on_progress)
-        await self.settled()
-        if self._client:
-            await self._client.refresh_latest(MAX_COPIED)
-        with self._leased() as lease, open_target(lease.workspace, target, with_) as loaded:
-            return await Replayer(loaded, options, self._runner, lease.workspace).run()
-
-    def diff(self, old: StrPath, new: StrPath) -> Report:
-        """Compare two pins, pack folders or wheels."""
-        return diffing.diff(self._workspace, os.fspath(old), os.fspath(new))
-
-    def gc(self, archive: StrPath | None = None) -> Report:
-        """Drop the ended runs that are past `retention`, the snapshots that nothing needs, and old cached results.
-
-        With `archive`, the runs are first added to that file. This blocks, so a server calls it in a thread.
-        """
-        from skillpin.cache.store import CacheStore
-
-        dropped = self._drop_old_runs(Path(archive) if archive else None)
-        snapshots = self._workspace.store.sweep(self._needed_digests)
-        cache = CacheStore(self._state_folder).sweep()
-        return Report({"runs": dropped.runs, "snapshots": snapshots, "cache": cache}, dropped.warnings)
 
     # Closing
 
@@ -535,19 +402,6 @@ class Project(RunQueries):
             self.close()
         else:
             await asyncio.shield(asyncio.get_running_loop().run_in_executor(None, self.close))
-
-    @property
-    def _workspace(self) -> Workspace:
-        return self._leases.current
-
-    @contextmanager
-    def _leased(self) -> Iterator[Lease]:
-        """Hold the current workspace, so that a reload closes none of its packs within the block."""
-        lease = self._leases.take()
-        try:
-            yield lease
-        finally:
-            self._leases.give_back(lease)
 
     def _checked(self, lease: Lease, flow: Flow | StrPath) -> Flow:
         """Return the flow, checked in this workspace. Only a watching project knows that a file is still as it was."""
@@ -645,33 +499,3 @@ class Project(RunQueries):
         self._apply_settings()
         if self._runner.observers.are_watching:
             self._runner.observers.emit(event)
-
-    def _reload_lock(self) -> None:
-        """Start to use the lock file that has just been written."""
-        if self._reloader:
-            self._reloader.notice(self.root / LOCK_FILE)
-        else:
-            self._leases.swap(self._workspace.under(read_lock(self.root), self._workspace.registry.is_strict))
-
-    def _drop_old_runs(self, archive: Path | None) -> Dropped:
-        retention = self._workspace.settings.retention
-        journal = self._runner.journal
-        if retention is None and archive:
-            hint = "Set `retention`, such as 7d, in skillpin.yaml."
-            warning = Fault("no-retention", "all runs are kept, so none is archived", hint, severity="warning")
-            return Dropped(0, [warning])
-        if retention is None or not journal.storage.exists():
-            return Dropped(0, [])
-        with self._state_folder.exclusively("gc"):
-            return drop_old_runs(journal.storage, journal.reader, time.time() - retention, archive)
-
-    def _sweep_superseded(self) -> None:
-        """Drop the snapshots of edits that later edits have replaced."""
-        superseded, self._leases.dropped = self._leases.dropped, set()
-        if superseded:
-            self._workspace.store.sweep(self._needed_digests, among=superseded)
-
-    def _needed_digests(self) -> set[str]:
-        """Return the digests of the snapshots that the store must keep."""
-        resumable = retry_blocking(self._runner.journal.reader.needed_digests)
-        return locking.locked_digests(self._workspace) | resumable | self._engine_digests
