@@ -117,7 +117,8 @@ class Upkeep(RunQueries):
         from skillpin.replay.targets import open_target
 
         options = Options(start_of(since), limit=limit, ignore=ignore, save=save, on_progress=on_progress)
-        await self.settled()
+        if self._reloader and self._reloader.is_busy:
+            await self._reloader.caught_up(set())
         if self._client:
             await self._client.refresh_latest(MAX_COPIED)
         with self._leased() as lease, open_target(lease.workspace, target, with_) as loaded:
