@@ -9,6 +9,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
+from skillpin.execution.blocking import has_running_loop
 from skillpin.project import Project
 from skillpin.records import Run
 from skillpin.workspace.settings import find_root
@@ -33,7 +34,7 @@ def run(flow: str | os.PathLike[str], inputs: Mapping[str, Any] | None = None) -
             scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="skillpin-"))
             project = stack.enter_context(Project(scratch, packs=packs, home=Path(scratch, ".skillpin")))
         running = project.run(project.flow(flow), inputs)
-        if not _has_running_loop():
+        if not has_running_loop():
             return asyncio.run(running)
         return _run_on_another_thread(running)
 
@@ -47,11 +48,3 @@ def _run_on_another_thread(running: Coroutine[Any, Any, Run]) -> Run:
         except KeyboardInterrupt:
             loop.call_soon_threadsafe(task.cancel)
             raise
-
-
-def _has_running_loop() -> bool:
-    try:
-        asyncio.get_running_loop()
-    except RuntimeError:
-        return False
-    return True
