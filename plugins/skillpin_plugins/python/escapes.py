@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import skillpin
 from skillpin_plugins.python.importer import Generation
-from skillpin_plugins.python.installed import InstalledDistribution, pack_containing
+from skillpin_plugins.python.installed import InstalledDistribution, installed_packs, pack_containing
 from skillpin_plugins.python.references import Reference
 from skillpin_plugins.python.rewriting import is_within
 from skillpin_plugins.python.sources import Sources, fault_in
@@ -119,6 +119,10 @@ class Escapes:
         return is_release and not re.search(r"post|\+", self._source.version or "")
 
     @cached_property
+    def _installed_packs(self) -> list[str]:
+        return installed_packs()
+
+    @cached_property
     def _has_unpinned_libraries(self) -> bool:
         """Whether it bundles shared libraries that an edit or another build may change, with the digest as it was."""
         if self._source.origin == "locked" or self._is_the_installed_release:
@@ -184,7 +188,7 @@ class Escapes:
             return None
         if is_neighbour(self._pack, module):
             return _Escape(f'"{top}" lies beside the pack, so it is neither pinned nor reloaded', ONE_FILE_REMEDY)
-        other_pack = pack_containing(module)
+        other_pack = pack_containing(module, self._installed_packs)
         if other_pack:
             message = f'"{other_pack}" is another pack, and an import runs whichever version of it is installed'
             hint = "Use its skill by a pin, or move the shared code to a library that both depend on."

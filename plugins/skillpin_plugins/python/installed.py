@@ -3,6 +3,7 @@
 import json
 import re
 import sys
+from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
 from importlib.metadata import Distribution, distributions
@@ -101,8 +102,21 @@ class InstalledDistribution:
         return None
 
 
-def pack_containing(module: str) -> str | None:
-    """Return the package of the installed pack that a module belongs to, if it belongs to one."""
+def installed_packs() -> list[str]:
+    """Return the modules and the packages that the entry points of packs lead to."""
+    packages = []
+    for distribution in distributions():
+        with suppress(OSError, ValueError, TypeError):  # It is half written.
+            if "skillpin.packs" in (distribution.read_text("entry_points.txt") or ""):  # Parsing each is slow.
+                points = distribution.entry_points.select(group="skillpin.packs")
+                packages += [point.value.partition(":")[0].strip() for point in points]
+    return packages
+
+
+def pack_containing(module: str, packages: Iterable[str]) -> str | None:
+    """Return the package of the pack that a module belongs to: one of `packages`, or one with a pack.yaml."""
+    if package := next((package for package in packages if is_within(module, package)), None):
+        return package
     top, *rest = module.split(".")
     with suppress(ImportError, ValueError):
         spec = find_spec(top)

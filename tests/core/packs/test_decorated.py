@@ -351,3 +351,14 @@ def test_examples_run_under_test_and_under_pytest(project):
     )
     assert "1 failed, 3 passed" in done.stdout, done.stdout
     assert "wrong@0.1.0 example 1" in done.stdout
+
+
+@pytest.mark.parametrize("file", ["acme_other.py", "acme_other/__init__.py"])
+def test_importing_an_installed_pack_without_a_pack_file_is_unpinned(project, monkeypatch, file):
+    project.write(f"site/{file}", f"{HEAD}@skillpin.skill\n{COUNT}")
+    project.write("site/acme_other-1.0.dist-info/METADATA", "Name: acme-other\nVersion: 1.0\n")
+    project.write("site/acme_other-1.0.dist-info/entry_points.txt", "[skillpin.packs]\nother = acme_other\n")
+    monkeypatch.syspath_prepend(project.root / "site")
+    project.write(FILE, f"{HEAD}def later():\n    import acme_other\n@skillpin.skill\n{COUNT}")
+    [fault] = project.check()
+    assert (fault.code, fault.message.partition(",")[0]) == ("unpinned-import", '"acme_other" is another pack')
