@@ -213,8 +213,16 @@ class RunError(SkillpinError):
         run, error = self.run, self.run.error
         if not error:
             return f"run {run.id} {run.status}: [{run.status}] it did not finish"
-        place = f' at step "{error["step"]}"' if error.get("step") else ""
+        path = error.get("step")
+        place = f' at step "{path}"{self._call_at(path)}' if path else ""
         return f"run {run.id} {run.status}{place}: [{error['code']}] {error['message']}"
+
+    def _call_at(self, path: str) -> str:
+        """Name the variable and the pin of a call that a function made through `use`, since its path has neither."""
+        step: Json = {"steps": self.run.steps}
+        for name in path.split("."):
+            step = step.get("steps", {}).get(name, {})
+        return f" ({step['name']}: {step['uses']})" if "name" in step and step.get("role") != "step" else ""
 
 
 @dataclass(frozen=True, slots=True)

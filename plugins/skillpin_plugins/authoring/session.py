@@ -158,11 +158,11 @@ class DevSession:
         except skillpin.RunError as error:
             run = error.run
         if run.error:
-            self._terminal.message(format_error(run.error))
+            self._terminal.message(format_error(run.error, run))
         for warning in run.warnings:
-            self._terminal.message(format_warning(warning), colour="yellow")
+            self._terminal.message(format_warning(warning, run), colour="yellow")
         for question in run.questions:
-            self._terminal.message(format_question(question))
+            self._terminal.message(format_question(question, run))
         milliseconds = (time.monotonic() - started) * 1000
         summary = f"{run.flow} {run.status} in {milliseconds:,.0f} ms ({run.id})"
         self._show_status("run", summary, ok=run.status == "succeeded")

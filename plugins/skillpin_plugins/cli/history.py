@@ -74,10 +74,10 @@ def _describe_run(run: skillpin.Run) -> str:
         f'step "{answer["step"]}": {answer["question"]} {answer["by"]} answered {_short_json(answer["answer"])}'
         for answer in run.answers
     ]
-    notes += [f"{question['id']}, {format_question(question)}" for question in run.questions]
-    notes += [format_warning(warning) for warning in run.warnings]
+    notes += [f"{question['id']}, {format_question(question, run)}" for question in run.questions]
+    notes += [format_warning(warning, run) for warning in run.warnings]
     if run.error:
-        notes.append(format_error(run.error))
+        notes.append(format_error(run.error, run))
     return "\n\n".join(filter(None, [table(facts), steps, "\n".join(notes)]))
 
 

@@ -58,7 +58,7 @@ def run(
     if detach and outcome.run and outcome.run.status == "running":
         terminal.result(outcome.run.id)
         terminal.finish(outcome.to_json(), faults)
-    _finish(terminal, outcome, faults)
+    _finish(terminal, outcome, faults, logged=() if existing else ("canary-halted",))
 
 
 def resume(
@@ -107,9 +107,7 @@ def rerun(
         caller = tracing.from_environment()
         running = project.rerun(run_id, inputs, from_step=from_step, latest=latest, caller=caller, cache=not no_cache)
         outcome = foreground.run(project, running)
-    _show_reused(terminal, outcome)
-    show_outcome(terminal, _without_warnings(outcome, _SHOWN_BEFOREHAND), already_shown=faults)
-    terminal.finish(outcome.to_json(), faults, exit_code=outcome.exit_code)
+    _finish(terminal, outcome, faults, logged=_SHOWN_BEFOREHAND)
 
 
 def answer(
@@ -143,7 +141,7 @@ def cancel(context: typer.Context, run_id: RunId, as_json: JsonOption = False) -
         outcome = foreground.run(project, project.cancel(run_id))
     if outcome.run and not as_json:
         for warning in outcome.run.warnings:
-            terminal.message(format_warning(warning), colour="yellow")
+            terminal.message(format_warning(warning, outcome.run), colour="yellow")
         if outcome.run.status == "running":
             terminal.result(f"Run {run_id} is told to stop, but has not yet.")
         else:
@@ -211,8 +209,11 @@ def _show_reused(terminal: Terminal, outcome: Outcome) -> None:
         terminal.message(f"Reused from run {run_id}: {', '.join(names[:_MAX_NAMED])}{more}")
 
 
-def _finish(terminal: Terminal, outcome: Outcome, faults: Iterable[skillpin.Fault] = ()) -> NoReturn:
+def _finish(
+    terminal: Terminal, outcome: Outcome, faults: Iterable[skillpin.Fault] = (), *, logged: Iterable[str] = ()
+) -> NoReturn:
+    """Show the outcome, and end the command. `logged` are the codes of the warnings that the log has shown."""
     faults = list(faults)
     _show_reused(terminal, outcome)
-    show_outcome(terminal, outcome, already_shown=faults)
+    show_outcome(terminal, _without_warnings(outcome, logged), already_shown=faults)
     terminal.finish(outcome.to_json(), faults, exit_code=outcome.exit_code)

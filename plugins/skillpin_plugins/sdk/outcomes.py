@@ -56,13 +56,13 @@ def show_outcome(terminal: Terminal, outcome: Outcome, *, already_shown: Iterabl
     shown = {(fault.code, fault.message) for fault in already_shown}
     for warning in run.warnings:
         if (warning["code"], warning["message"]) not in shown:
-            terminal.message(format_warning(warning), colour="yellow")
+            terminal.message(format_warning(warning, run), colour="yellow")
     if run.status == "failed" and run.error:
-        terminal.message(format_error(run.error), colour="red")
+        terminal.message(format_error(run.error, run), colour="red")
     if run.status == "paused":
         for question in run.questions:
             command = f"skillpin answer {shlex.quote(run.id)} VALUE --question {question['id']}"
-            terminal.message(f"{format_question(question)}\n  {command}")
+            terminal.message(f"{format_question(question, run)}\n  {command}")
     if run.status != "succeeded" or terminal.is_interactive:
         terminal.message(format_status(run))
 
@@ -105,7 +105,7 @@ def format_values(values: Mapping[str, Any]) -> str:
     return "\n".join(lines + blocks).rstrip("\n")
 
 
-def format_error(error: Error) -> str:
+def format_error(error: Error, run: skillpin.Run) -> str:
     """Format an error, with its traceback or else its data below it."""
     data = error["data"]
     if isinstance(data, dict) and data.get("traceback"):
@@ -114,18 +114,18 @@ def format_error(error: Error) -> str:
         detail = f"data: {_json(data):.2000}"
     else:
         detail = ""
-    heading = f"error[{error['code']}] {_step_prefix(error)}{error['message']}"
+    heading = f"error[{error['code']}] {_step_prefix(error, run)}{error['message']}"
     return "\n  ".join([heading, *detail.splitlines()])
 
 
-def format_warning(warning: RunWarning) -> str:
+def format_warning(warning: RunWarning, run: skillpin.Run) -> str:
     """Format a warning of a run on one line."""
-    return f"warning[{warning['code']}] {_step_prefix(warning)}{warning['message']}"
+    return f"warning[{warning['code']}] {_step_prefix(warning, run)}{warning['message']}"
 
 
-def format_question(question: Question) -> str:
+def format_question(question: Question, run: skillpin.Run | None = None) -> str:
     """Format a question, with the inputs that an approval is about, and the kind of answer that it wants."""
-    lines = [f"{_step_prefix(question)}{question['question']}"]
+    lines = [f"{_step_prefix(question, run)}{question['question']}"]
     if "inputs" in question:
         lines.append(f"with {_format_approval_inputs(question['inputs'], question['question'])}")
     lines.append(f"answer: {_describe_answer(question['schema'])}")
@@ -153,9 +153,19 @@ def _format_approval_inputs(inputs: Any, question: str) -> str:
     return "{" + ", ".join(f"{_json(name)}: {format_value(value)}" for name, value in inputs.items()) + "}"
 
 
-def _step_prefix(subject: Error | RunWarning | Question) -> str:
-    step = subject.get("step")
-    return f'step "{step}": ' if step else ""
+def _step_prefix(subject: Error | RunWarning | Question, run: skillpin.Run | None) -> str:
+    path = subject.get("step")
+    if not path:
+        return ""
+    return f'step "{path}"{_call_at(path, run) if run else ""}: '
+
+
+def _call_at(path: str, run: skillpin.Run) -> str:
+    """Name the variable and the pin of a call that a function made through `use`, since its path has neither."""
+    step: Mapping[str, Any] = {"steps": run.steps}
+    for name in path.split("."):
+        step = step.get("steps", {}).get(name, {})
+    return f" ({step['name']}: {step['uses']})" if "name" in step and step.get("role") != "step" else ""
 
 
 def _json(value: Any) -> str:

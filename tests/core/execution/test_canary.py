@@ -117,6 +117,13 @@ def test_a_canary_halts_after_failing_in_so_many_runs(project, more, caplog):
     assert f"has halted, since it failed in run {runs[1].id}" in caplog.text
 
 
+def test_the_command_says_once_that_a_canary_has_halted(project):
+    project.write("1.1.0 is down", "")
+    path = project.flow("steps:\n" + step(halt=1))
+    project.run(path)
+    assert project("run", path).err.count("has halted") == 1
+
+
 def test_a_run_counts_once_and_even_if_a_resume_succeeds(project):
     down = project.write("1.1.0 is down", "")
     run = project.run(project.flow("steps:\n" + step()))

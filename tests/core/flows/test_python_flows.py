@@ -265,3 +265,9 @@ def test_an_edited_helper_goes_live_and_a_broken_one_does_not(project):
         project.write("flows/rates.py", "VAT = \n")
         wait_for(opened.faults)
         assert result() == 7
+
+
+def test_a_failed_call_is_reported_by_its_variable_and_its_pin(project):
+    flow = python_flow(project, "await save(what='a', needs='nothing')")
+    assert '" (save: shop/save@1.0.0): it is down' in project("run", flow).err
+    assert '" (save: shop/save@1.0.0): [DOWN]' in str(skillpin.RunError(project.run(flow)))
