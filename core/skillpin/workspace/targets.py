@@ -1,6 +1,7 @@
 """Resolves `tools.py:count`, which names a decorated function by its file."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 
 from skillpin.errors import CheckError
@@ -21,7 +22,7 @@ def function_target(target: str | os.PathLike[str], root: Path = Path()) -> tupl
 
 
 def refuse_misnamed(target: str | os.PathLike[str]) -> None:
-    """Raise `CheckError` for a Python file with skills but no function's name, or with a name but no skills."""
+    """Raise `CheckError` for a file of skills without a function's name, and for any other Python file with one."""
     text = os.fspath(target)
     file = Path(text if text.endswith(".py") else text.rpartition(":")[0])
     if file.suffix != ".py" or not file.is_file():
@@ -31,7 +32,9 @@ def refuse_misnamed(target: str | os.PathLike[str]) -> None:
     module = Module(file.read_bytes(), file.absolute())
     skills = [f"{file}:{marked.name}" for marked in module.marked("skill")]
     if module.marked("flow"):
-        return
+        if text.endswith(".py"):
+            return
+        raise CheckError(Fault("unknown-flow", "a flow is named by its file alone", f"Write {file}.", str(file)))
     if skills:
         raise CheckError(
             Fault("unknown-flow", "this file has skills, and no flow", f"Name one: {listed(skills)}.", text)
@@ -39,6 +42,16 @@ def refuse_misnamed(target: str | os.PathLike[str]) -> None:
     if not text.endswith(".py"):
         hint = "Put `@skillpin.skill` above the function."
         raise CheckError(Fault("unknown-skill", "no function here has `@skill`", hint, str(file)))
+
+
+def skills_called(registry: Registry, name: str) -> list[str]:
+    """Return `pack/skill` for each skill of this name, which may have a version. Nothing is installed for it."""
+    bare, at, version = name.partition("@")
+    found = []
+    for lazy in (lazy for same_name in registry.found.values() for lazy in same_name if not lazy.is_remote):
+        with suppress(CheckError):
+            found += [pin for pin in lazy.pack.skills if pin.skill == bare and not registry.is_disabled(pin)]
+    return sorted({f"{pin.name}{at}{version}" for pin in found})
 
 
 def skill_in_file(registry: Registry, path: Path, name: str) -> Skill:

@@ -30,7 +30,7 @@ from skillpin.plugins import Plugins
 from skillpin.workspace.extensions import load_extensions, load_kinds
 from skillpin.workspace.python_flows import function_of, root_of
 from skillpin.workspace.settings import SETTINGS_FILES, Settings
-from skillpin.workspace.targets import function_target, refuse_misnamed, skill_in_file
+from skillpin.workspace.targets import function_target, refuse_misnamed, skill_in_file, skills_called
 from skillpin.yaml import file_schemas
 from skillpin.yaml.loader import parse_yaml, read_yaml
 
@@ -226,6 +226,8 @@ class Workspace:
             return None
         known = [os.path.relpath(file) for file in self.flows()]
         hint = choices("Give a pin such as pack/skill@1.2.0, or a flow file. The project has", text, known)
+        if skills := skills_called(self.registry, text):
+            hint = f"A skill is named with its pack: {' or '.join(skills)}."
         raise CheckError(Fault("unknown-flow", f'there is no flow file "{text}"', hint))
 
 

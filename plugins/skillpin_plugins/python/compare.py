@@ -107,6 +107,8 @@ class Comparison:
         else:
             return
         hint = f"Add under inputs: {input_yaml(name, parameter)}"
+        if opener := parameter.get("unmarked_resource"):
+            hint = f'Put `@skillpin.resource` above the function "{opener}".'
         yield self._skill.fault("missing-input", message, hint, at=("inputs",), severity=severity)
 
     def _check_input(self, name: str, parameter: ParameterDescription) -> Iterator[skillpin.Fault]:

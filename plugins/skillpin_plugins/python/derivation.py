@@ -49,7 +49,10 @@ def problems_of(function: FunctionDescription) -> Iterator[Problem]:
     """Yield each annotation of a function that no field can stand for."""
     for name, parameter in _inputs_of(function).items():
         at = ("inputs", name)
-        if parameter["unresolved"]:
+        if opener := parameter.get("unmarked_resource"):
+            hint = f'Put `@skillpin.resource` above it. If "{name}" is an input, take the function out.'
+            yield Problem(at, f'the annotation of "{name}" names the function "{opener}", which is no resource', hint)
+        elif parameter["unresolved"]:
             yield Problem(at, f'the annotation of "{name}" cannot be read: {parameter["unresolved"]}', _DEFINE_IT)
         elif parameter["schema"] is None:
             hint = (

@@ -23,6 +23,7 @@ class ParameterDescription(TypedDict):
         default: Its default, as a text for messages. Absent if it has none.
         json_default: Its default as an input. Absent if JSON cannot hold it.
         is_same_default: Whether skill.yaml states an equal default.
+        unmarked_resource: A function in its annotation that seems meant as a resource, and lacks the decorator.
     """
 
     schema: Json | None
@@ -33,6 +34,7 @@ class ParameterDescription(TypedDict):
     default: NotRequired[str]
     json_default: NotRequired[Any]
     is_same_default: NotRequired[bool]
+    unmarked_resource: NotRequired[str]
 
 
 class ResultDescription(TypedDict):

@@ -135,6 +135,8 @@ class PythonKind(skillpin.Kind):
         checked = self._check_definition(skill, entry, function.describe(skill.inputs.defaults))
         if not function.needs:
             return self._implementation(skill, make_call(function, checked.shape, list(skill.outputs.names)), checked)
+        if skill.is_flow:
+            raise skillpin.CheckError([_need_of_flow(skill, name) for name in function.needs])
         from skillpin_plugins.python.supplies import Supplies, with_needs
 
         self._supplies = self._supplies or Supplies()
@@ -225,6 +227,12 @@ class PythonKind(skillpin.Kind):
             self._pools[pack] = Pool(pack, new_location(pack))
             pack.on_close(lambda: self._pools.pop(pack).close())
         return self._pools[pack]
+
+
+def _need_of_flow(flow: skillpin.Skill, parameter: str) -> skillpin.Fault:
+    message = f'"{parameter}" asks for config or a resource, and only the skills of a pack get those'
+    hint = "Move what needs it into a skill, and `use` that. Or make the value an input of the flow."
+    return flow.fault("bad-resource", message, hint)
 
 
 def _entry_of(skill: skillpin.Skill) -> _Entry:

@@ -1,6 +1,7 @@
 """Recognises the parameters that no input fills: those that get the pack's config, or a resource."""
 
 import ast
+import inspect
 from collections.abc import Iterator
 from contextlib import suppress
 from typing import Annotated, Any, Literal, NamedTuple, get_args, get_origin
@@ -36,6 +37,34 @@ def need_of(hint: Hint, annotation: Any, function: Any, parameter: str) -> Need 
         if is_config(alternative):
             return Need(alternative, None)
     return None
+
+
+def unmarked_resource(hint: Hint) -> str | None:
+    """Return the name of a function in `Annotated` that seems meant as a resource, and lacks the decorator.
+
+    A function that takes a value, as a validator or a reducer does, is there for another library.
+    """
+    for value in _metadata(hint.type):
+        function = inspect.unwrap(value) if callable(value) and not isinstance(value, type) else None
+        if not inspect.isfunction(function):
+            continue
+        yields = inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function)
+        if yields or not any(
+            _takes_a_value(function, each) for each in inspect.signature(function).parameters.values()
+        ):
+            return function.__name__
+    return None
+
+
+def _takes_a_value(function: Any, parameter: inspect.Parameter) -> bool:
+    """Return whether the parameter has no default, and gets neither config nor a resource."""
+    if parameter.default is not parameter.empty:
+        return False
+    try:
+        hint = Hint(signatures.scope_of(function, parameter.name).evaluate(parameter.annotation))
+    except UnresolvedError:
+        return True
+    return not need_of(hint, parameter.annotation, function, parameter.name)
 
 
 def is_config(value: Any) -> bool:

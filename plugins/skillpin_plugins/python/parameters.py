@@ -11,6 +11,7 @@ from skillpin_plugins.python.backends import is_field, read_field
 from skillpin_plugins.python.conversion import Annotation, as_json
 from skillpin_plugins.python.description import ParameterDescription
 from skillpin_plugins.python.hints import Hint
+from skillpin_plugins.python.needs import unmarked_resource
 
 Json = dict[str, Any]
 EMPTY = inspect.Parameter.empty
@@ -35,6 +36,7 @@ class Parameter:
         self.make_default: Callable[[Json], Any] | None = None
         self.aliases: tuple[str, ...] = ()
         self.is_lenient = hint.is_lenient or is_field(declared.default)
+        self._unmarked_resource = unmarked_resource(hint)
         accepted = hint.type
         field = read_field(accepted, declared.default)
         if field:
@@ -63,6 +65,8 @@ class Parameter:
             aliases=list(self.aliases),
             is_positional_only=self.is_positional_only,
         )
+        if self._unmarked_resource:
+            description["unmarked_resource"] = self._unmarked_resource
         stated = [defaults[name] for name in (self.name, *self.aliases) if name in defaults]
         if self.default is not EMPTY:
             description["default"] = repr(self.default)

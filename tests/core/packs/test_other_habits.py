@@ -66,3 +66,48 @@ def test_a_skill_beside_the_flow_is_no_step(project, body, codes):
     )
     assert [code for code, _ in project.faults()] == codes
     assert project.run("flows/main.py").status == "succeeded"
+
+
+@pytest.mark.parametrize("opener", ["def db(): return 1", "def db(config: Config): return 1", "def db(url): yield 1"])
+def test_a_resource_without_its_decorator_is_no_input(project, opener):
+    code = f"""
+        import skillpin
+        from typing import Annotated
+        class Config(skillpin.Config): ...
+        {opener}
+        def positive(value): return value > 0
+        @skillpin.skill
+        def count(n: Annotated[int, positive], connection: Annotated[int, db]) -> int: ...
+    """
+    project.write("skill_packs/tools.py", code)
+    [fault] = project.check()
+    assert (fault.code, fault.line) == ("bad-annotation", 7)
+    assert 'names the function "db"' in fault.message
+    assert "@skillpin.resource" in fault.hint
+
+
+def test_a_flow_gets_neither_config_nor_a_resource(project):
+    add_shop(project)
+    above = """
+        from typing import Annotated
+        class Config(skillpin.Config):
+            rate: int = 1
+        @skillpin.resource
+        def db(): yield 1
+    """
+    python_flow(project, "return 1", above=above, signature="config: Config, connection: Annotated[int, db]")
+    faults = project.check()
+    assert [fault.code for fault in faults] == ["bad-resource"] * 2
+    assert "into a skill" in faults[0].hint
+
+
+@pytest.mark.parametrize(
+    ("target", "remedy"),
+    [("flows/main.py:main", "Write flows/main.py."), ("price", "shop/price."), ("price@1.0.0", "shop/price@1.0.0.")],
+)
+def test_a_target_that_is_nearly_right(project, target, remedy):
+    add_shop(project)
+    python_flow(project, "return 1")
+    with pytest.raises(skillpin.CheckError) as raised:
+        project.run(target)
+    assert raised.value.faults[0].hint.endswith(remedy)
