@@ -110,7 +110,8 @@ class Runner:
         if is_moved:
             run = replace(run, inputs=validate_run_inputs(flow, run.inputs)[0])
         _restore_snapshots(flow)
-        state = await self._claim(run.id, moved_to=flow if is_moved else None)
+        settings = {f"{bound.skill.pack.digest} {bound.pin}": bound.settings_hash for bound in flow.plan.bound}
+        state = await self._claim(run.id, moved_to=flow if is_moved else None, settings=settings)
         if state is None:
             return await self.read(run.id)
         recorder = self._recorder(run.id, is_resumed=True)
@@ -143,7 +144,9 @@ class Runner:
         except JournalError as error:
             raise CheckError(error.faults) from None
 
-    async def _claim(self, run_id: str, *, moved_to: Flow | None = None) -> RunState | None:
+    async def _claim(
+        self, run_id: str, *, moved_to: Flow | None = None, settings: Mapping[str, str | None] | None = None
+    ) -> RunState | None:
         journal = self.journal
         return await retry(
             ownership.claim,
@@ -153,6 +156,7 @@ class Runner:
             is_owned=journal.is_owned,
             now=time.time(),
             moved_to=moved_to,
+            settings=settings,
         )
 
     def _recorder(self, run_id: str, *, is_resumed: bool) -> RunRecorder:

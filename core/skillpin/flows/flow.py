@@ -27,7 +27,7 @@ class SkillFacts(TypedDict):
 
     effects: Effects
     stated_effects: Effects | None
-    settings: str | None  # A hash.
+    settings: str | None  # A hash, or "mixed" if the run's steps have had several.
 
 
 class Flow:

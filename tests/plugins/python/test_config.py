@@ -212,6 +212,35 @@ def test_a_run_that_is_resumed_with_other_config_says_so(project):
     assert [warning["code"] for warning in resumed.warnings] == ["config-changed"]
 
 
+@pytest.mark.parametrize(("latest", "rate"), [(False, 1), (True, 2)])
+def test_steps_that_ran_under_two_configs_are_unchanged_under_neither(project, latest, rate):
+    add(project, more="effects: none\n")
+    main = project.flow("""
+        steps:
+          a: {uses: demo/it@1.0.0}
+          b: {uses: demo/it@1.0.0, needs: [a], approve: Go on}
+        outputs: {a: '${{ steps.a.outputs.value }}', b: '${{ steps.b.outputs.value }}'}
+    """)
+    configure(project, "rate: 1")
+    paused = project.run(main)
+    configure(project, "rate: 2")
+    if latest:
+        project.do("resume", paused.id, latest=True)
+    assert project.do("answer", paused.id, True).outputs == {"a": "1", "b": "2"}
+    configure(project, f"rate: {rate}")
+    again = project.do("rerun", paused.id)
+    assert project.do("answer", again.id, True).outputs == {"a": str(rate), "b": str(rate)}
+
+
+def test_a_step_that_ran_only_under_the_mended_config_is_reused_under_it(project):
+    add(project, body="return 1 // config.rate")
+    configure(project, "rate: 0")
+    failed = project.run("demo/it")
+    configure(project, "rate: 1")
+    project.do("resume", failed.id)
+    assert project.do("rerun", failed.id).steps["it"]["reused_from"] == failed.id
+
+
 # Versions
 
 
