@@ -116,7 +116,7 @@ class ArmChooser:
             warnings.append({"step": None, "code": "canary-halted", "message": message})
             if canary not in self._logged:
                 self._logged.add(canary)
-                _log.warning("%s", message)
+                _log.warning("[canary-halted] %s", message)
         return flow.with_arms(taken), warnings
 
 
