@@ -36,8 +36,10 @@ class Backend(Protocol):
     def use(self, key: str, inputs: Mapping[str, Any]) -> Awaitable[dict[str, Any]]:
         """Call the skill of the `use` that has this key."""
 
-    def step(self, name: str, effects: Any, work: Callable[[], Awaitable[Any]]) -> Awaitable[Any]:
-        """Do `work` as a step, or recall its result."""
+    def step(
+        self, name: str, effects: Any, work: Callable[[], Awaitable[Any]], captured: Mapping[str, Any]
+    ) -> Awaitable[Any]:
+        """Do `work` as a step, or recall its result. `captured` are the variables that it uses."""
 
 
 current_context: ContextVar["Context | None"] = ContextVar("skillpin_context", default=None)
@@ -104,7 +106,7 @@ class Context:
         The function takes no arguments, and may be plain or async. Its result is returned as JSON data, and its
         exception is raised as a `SkillError`. Without `effects` it counts as one that writes.
         """
-        from skillpin.step_bodies import run_body
+        from skillpin.step_bodies import captured_by, run_body
 
         self._refuse_in_step()
         if not isinstance(name, str) or not name or not callable(function):
@@ -119,7 +121,7 @@ class Context:
             finally:
                 _in_step_of.reset(token)
 
-        return await self._backend.step(name, effects, work)
+        return await self._backend.step(name, effects, work, captured_by(function))
 
     def make_current(self) -> None:
         """Have `use` make its calls through this context. It is for a kind that runs skills in another process."""

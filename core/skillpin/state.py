@@ -192,6 +192,8 @@ class StepState(FlowState, total=False):
     """When the calls began that were started together with it, if it was made in a task of its own."""
     effects: Literal["none", "reads", "undeclared", "writes"]
     """Those of a `ctx.step`, whose `role` is "step"."""
+    captured: dict[str, str]
+    """A hash of each variable that the function of a `ctx.step` takes from around it."""
 
     # A loop
     total: int

@@ -44,12 +44,14 @@ class CallHistory:
         order: The calls whose outcome will be recalled, in the order in which they ended.
         effects: Those that may have had a side effect, and that this pass has not come to, by name.
         old_pins: By a skill's name, the pins that were called and that the function no longer has.
+        captured: By name, each finished `ctx.step` with the hashes of the variables that it used.
         was_stopped: An attempt has failed for straying, so someone has chosen to resume.
     """
 
     def __init__(self, step: StepRecord, bound: BoundSkill, prefix: str, records: Iterable[StepRecord]) -> None:
         self.effects: dict[str, Earlier] = {}
         self.old_pins: dict[str, list[str]] = {}
+        self.captured: dict[str, tuple[Earlier, dict[str, str]]] = {}
         self._unclaimed: dict[str, dict[str, Earlier]] = {}  # By stem, and then by name.
         self._by_predecessor: dict[tuple[str, str | None], deque[Earlier]] = {}
         self._numbers: Counter[str] = Counter()
@@ -71,6 +73,8 @@ class CallHistory:
                 call = Earlier(name, parts["stem"], _subject_of(record), follows, record.started, is_recent)
                 calls.append((call, _may_write(record, harmless)))
                 self._note_pin(record, bound)
+                if record.status == "succeeded" and "captured" in record.state_or_empty:
+                    self.captured[name] = call, record.state_or_empty["captured"]
                 if record.ended:
                     self._ends[name] = record.ended
                 if _is_final(record, step):
@@ -116,9 +120,9 @@ class CallHistory:
         number = self._numbers[stem] = self._numbers.get(stem, 0) + 1
         return stem if number == 1 else f"{stem}-{number}"
 
-    def is_final(self, call: Earlier) -> bool:
-        """Return whether a call's outcome will be recalled."""
-        return call.name in self._final
+    def is_recalled(self, name: str) -> bool:
+        """Return whether the outcome of the call with this name will be recalled."""
+        return name in self._final
 
     def left_out(self, subject: str, *, only_same: bool) -> Earlier | None:
         """Take a side effect that this pass has left out, and that a new one may be in the place of.

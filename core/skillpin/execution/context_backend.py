@@ -320,11 +320,13 @@ class ContextBackend:
             raise SkillError(f"cannot call {from_json(key)[0]}: {rule}", "not-required", retry=False)
         return self._on_scheduler_loop(self.durable.call(site, inputs))
 
-    def step(self, name: str, effects: Any, work: Callable[[], Awaitable[Any]]) -> Awaitable[Any]:
+    def step(
+        self, name: str, effects: Any, work: Callable[[], Awaitable[Any]], captured: Mapping[str, Any]
+    ) -> Awaitable[Any]:
         """Do the work of a `ctx.step`, or recall its result."""
 
         async def step() -> Any:
-            return await self.durable.step(name, effects or "undeclared", work)
+            return await self.durable.step(name, effects or "undeclared", work, captured)
 
         return self._on_scheduler_loop(step())
 

@@ -66,6 +66,7 @@ class DurablePass:
         self._history = CallHistory(record, bound, frame.prefix, earlier)
         self._lull = Lull(self._patience)
         self._given_up: set[Reason] = set()
+        self._shifted: dict[str, Earlier] = {}  # By subject, a step that was recalled although its variables differ.
         self._function: asyncio.Future[Any] | None = None
         self._is_closed = False
         self._turn_began: float | None = None
@@ -142,9 +143,15 @@ class DurablePass:
 
         return outputs_of_call(await self._perform(make, name), frame.warnings)
 
-    async def step(self, name: str, effects: Effects, work: Callable[[], Awaitable[Any]]) -> Any:
+    async def step(
+        self, name: str, effects: Effects, work: Callable[[], Awaitable[Any]], captured: Mapping[str, Any]
+    ) -> Any:
         """Do the work of a `ctx.step`, or recall its result."""
+        hashes = {variable: fingerprint(self._ports.secrets.mask(value)) for variable, value in captured.items()}
         found, state = await self._find_place([own_steps.stem_of(name)], subject_of_step(name), name, effects)
+        if hashes:
+            state["captured"] = hashes
+        await self._compare_captured(found, subject_of_step(name), effects, hashes)
         if effects != "none" and (may_write(effects) or self._bound.reached_effects == "none"):
             self._backend.exclude_from_cache()
         step = own_steps.OwnStep(self._frame.prefix + found, name, effects, work, state)
@@ -239,7 +246,7 @@ class DurablePass:
     async def _wait_for_turn(self, earlier: Earlier) -> None:
         """Wait until the function has been given each result that it got before this one."""
         order = self._history.order
-        if not self._history.is_final(earlier) or Reason.TURN in self._given_up:
+        if not self._history.is_recalled(earlier.name) or Reason.TURN in self._given_up:
             return
         if order[0] == earlier.name or await self._wait(Reason.TURN, earlier.name):
             order.popleft()
@@ -278,6 +285,23 @@ class DurablePass:
             await self._ask_to_go_on(earlier, what)
         else:  # A skill's further attempt may well mean to try something else.
             self._backend.warn(divergence.CODE, f"it {what}, so a side effect may have happened twice. {_REMEDY}")
+
+    async def _compare_captured(self, found: str, subject: str, effects: Effects, now: Mapping[str, str]) -> None:
+        """Warn if a step is recalled although its variables differ, and then ask before another of its name writes.
+
+        Steps of one name are told apart by their order. So in a loop that has changed, a new one may be an old item.
+        """
+        if subject not in self._shifted and found in self._history.captured:
+            earlier, before = self._history.captured[found]
+            if changed := [f'"{name}"' for name in now if before.get(name, now[name]) != now[name]]:
+                self._shifted[subject] = earlier
+                what = f"{subject} gave its recorded result, although it ran with another value of {listed(changed)}"
+                self._backend.warn(divergence.CODE, f"{what}. If that matters, start a new run")
+        may_repeat = subject in self._shifted and may_write(effects) and not self._history.is_recalled(found)
+        if may_repeat and self._bound.skill.is_flow:
+            what = f"has already run {subject} on other values than it would now, so one more may be a repeat"
+            await self._ask_to_go_on(self._shifted[subject], what)
+            await self._refuse_if_over()
 
     async def _ask_to_go_on(self, earlier: Earlier, what: str) -> None:
         recorder, record, path = self._ports.recorder, self._record, self._frame.prefix + earlier.name

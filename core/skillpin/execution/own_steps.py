@@ -60,6 +60,8 @@ async def run(step: OwnStep, steps: Steps, bound: BoundSkill, owner: StepRecord,
 
     record.error = record.ended = None
     record.status = "running"
+    if "captured" in step.state:
+        record.set_state(captured=step.state["captured"])
     try:
         outputs = _result_from_elsewhere(step, record, ports)
         if outputs is None:

@@ -257,7 +257,7 @@ class Planner:
                     is_reused = self._plan_step(alone, call.path, _Situation(doubts, why))
                     if why and call.path in forced and may_write(alone.reached_effects):
                         self.repeats.add_call(call.path, state_of_call.get("name", name), why)
-                if not is_reused and call.status in FINISHED:
+                if not is_reused and call.status in (*FINISHED, "failed"):  # The function may have caught that.
                     first_change = min(first_change, call.ended or first_change)
 
     def _plan_own_step(self, row: StepRow, why: str | None) -> bool:

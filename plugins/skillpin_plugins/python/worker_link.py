@@ -70,7 +70,9 @@ class Link:
         """Pass on a call through `use`."""
         return await self._request("_use", key, inputs)
 
-    async def step(self, name: str, effects: Any, work: Callable[[], Awaitable[Any]]) -> Any:
+    async def step(
+        self, name: str, effects: Any, work: Callable[[], Awaitable[Any]], captured: Mapping[str, Any]
+    ) -> Any:
         """Do the work of a `Context.step` here, unless the pool has its result."""
         reply = await self._request("begin-step", name, effects)
         if "number" in reply:
