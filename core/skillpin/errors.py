@@ -78,7 +78,7 @@ class SkillError(SkillpinError):
     def from_exception(cls, error: BaseException) -> "SkillError":
         """Return what a step records for an exception: its type, its text, and the frames of the code that raised it.
 
-        Leading frames are left out if they are importlib's or asyncio's, or their module sets `__tracebackhide__`.
+        Leading frames are left out if they are of importlib, asyncio, contextlib or a `__tracebackhide__` module.
         """
         if isinstance(error, SkillError):
             return error
@@ -96,4 +96,5 @@ class SkillError(SkillpinError):
 
 
 def _is_hidden(module: dict[str, Any]) -> bool:
-    return bool(module.get("__tracebackhide__")) or str(module.get("__name__")).startswith(("importlib", "asyncio."))
+    name = str(module.get("__name__"))
+    return bool(module.get("__tracebackhide__")) or name == "contextlib" or name.startswith(("importlib", "asyncio."))

@@ -111,3 +111,16 @@ def test_a_target_that_is_nearly_right(project, target, remedy):
     with pytest.raises(skillpin.CheckError) as raised:
         project.run(target)
     assert raised.value.faults[0].hint.endswith(remedy)
+
+
+def test_the_traceback_of_a_resource_begins_in_the_resource(project):
+    code = """
+        import skillpin
+        from typing import Annotated
+        @skillpin.resource
+        def db(): yield 1 // 0
+        @skillpin.skill
+        def count(connection: Annotated[int, db]) -> int: ...
+    """
+    project.write("skill_packs/tools.py", code)
+    assert project.run("tools/count").error["data"]["traceback"].splitlines()[1].endswith("line 4, in db")
