@@ -8,8 +8,8 @@ from skillpin_plugins.cli.app import build_command
 
 COMMANDS = {
     "agent_skills": ["export"],
-    "authoring": ["init", "dev", "new"],
-    "cli": "check schema list show run resume answer cancel runs lock sync diff upgrade gc".split(),
+    "authoring": ["init", "dev", "stubs", "new"],
+    "cli": "check schema list show run resume rerun answer cancel runs lock sync diff upgrade gc".split(),
     "planner": ["plan"],
     "stats": ["stats"],
     "testing": ["test"],
