@@ -13,7 +13,7 @@ from kit import CHECKOUT
     [
         pytest.param("runs --only normal --only cold", 8, marks=pytest.mark.services),
         pytest.param("runs", 25, marks=[pytest.mark.services, pytest.mark.long]),
-        ("reloads", 5),
+        ("reloads", 6),
         ("serving", 1),
         ("run_list", 1),
         ("replays", 7),

@@ -4,6 +4,7 @@ Their snapshot gets a pack.yaml that is made from the name and the version. From
 """
 
 import json
+import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
@@ -33,7 +34,7 @@ def may_have_skills(content: bytes) -> bool:
 
 def is_module_pack(path: Path) -> bool:
     """Return whether a path is a Python file with skills."""
-    if path.suffix != ".py" or path.name.startswith((".", "#")) or not path.is_file():
+    if path.suffix != ".py" or path.name.startswith((".", "#")) or not os.path.isfile(path):
         return False
     try:
         with path.open("rb") as file:

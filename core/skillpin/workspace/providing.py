@@ -11,6 +11,7 @@ from skillpin.faults import Fault, choices, has_errors, listed
 from skillpin.flows.plan import BoundSkill
 from skillpin.packs.provided import Provisions
 from skillpin.packs.registry import Registry
+from skillpin.yaml.loader import yaml_bytes
 
 _CONFIG_KEY = r"""\s*["']?config["']?\s*:|.*[{,]\s*["']?config["']?\s*:"""
 _NEXT_SECTION = r"(durability|record|retention|packs|flows|isolate|libraries|disable|effects):|\w+:\s*$"
@@ -68,7 +69,7 @@ def _key_of(field: Any, name: str) -> str:
 def without_config_text(faults: Iterable[Fault], settings_file: Path) -> Iterator[Fault]:
     """Yield the faults of skillpin.yaml with nothing quoted from under `config:`, where any value may be a secret."""
     try:
-        lines = settings_file.read_text(encoding="utf-8-sig", errors="replace").splitlines()
+        lines = yaml_bytes(settings_file).decode("utf-8-sig", errors="replace").splitlines()
     except OSError:
         lines = []
     hidden = set()

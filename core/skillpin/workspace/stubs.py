@@ -3,6 +3,7 @@
 import hashlib
 import json
 import keyword
+import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -46,7 +47,7 @@ else:
 
 def stubs_file(workspace: Workspace) -> Path:
     """Return where the stubs belong: in the project's first folder of flows."""
-    folders = (path for path in workspace.settings.flows if not path.is_file())
+    folders = (path for path in workspace.settings.flows if not os.path.isfile(path))
     return next(folders, workspace.root / "flows") / STUBS_FILE
 
 

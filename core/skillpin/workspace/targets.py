@@ -25,7 +25,7 @@ def refuse_misnamed(target: str | os.PathLike[str]) -> None:
     """Raise `CheckError` for a file of skills without a function's name, and for any other Python file with one."""
     text = os.fspath(target)
     file = Path(text if text.endswith(".py") else text.rpartition(":")[0])
-    if file.suffix != ".py" or not file.is_file():
+    if file.suffix != ".py" or not os.path.isfile(file):
         return
     from skillpin.packs.syntax import Module
 

@@ -34,7 +34,7 @@ def test_broken_packs_and_plugins_cost_only_themselves_and_name_their_distributi
     assert checked.code == 2
     assert sorted(fault["message"] for fault in checked.json["faults"]) == [
         'pack "exits" cannot be imported: it calls sys.exit(3) (in acme-exits 1.0.0)',
-        'pack "gone" of acme-gone: its package "acme_gone" is not there, or has no pack.yaml and no `@skill`',
+        'pack "gone" of acme-gone: its package "acme_gone" is not there, or has no pack.yaml',
         'pack "raises" cannot be imported: RuntimeError: boom (in acme-raises 1.0.0)',
         'plugin "pexits" of acme-pexits could not be loaded: SystemExit: 3',
         "plugin \"pgone\" of acme-pgone could not be loaded: ModuleNotFoundError: No module named 'acme_pgone'",
