@@ -124,6 +124,9 @@ class Replay(Protocol):
     def order(self, plan: Plan, prefix: str) -> Plan:
         """Return the plan of the flow whose steps have this prefix, so that a failure stops what it stopped then."""
 
+    def starts_despite(self, error: Error, path: str) -> bool:
+        """Return whether a step starts although its flow has failed with `error`, since it had begun by then."""
+
     def items_begun(self, path: str) -> int:
         """Return how many items of a loop begin whatever fails, since they did then."""
 

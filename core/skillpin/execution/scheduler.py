@@ -129,7 +129,7 @@ class _FlowPass:
         if frame.stop and step.always:
             frame = replace(frame, stop=None)
 
-        may_start = step.always or not self._error
+        may_start = step.always or not self._error or self._starts_in_replay(self._error, path)
         if step.for_each:
             loop = Loop(self._steps, planned, self._scope, path, frame)
             record = await (loop.run() if may_start else loop.pass_over())
@@ -145,6 +145,10 @@ class _FlowPass:
             self._ready.append(planned)
         else:
             self._paused.append(planned)
+
+    def _starts_in_replay(self, error: Error, path: str) -> bool:
+        replay = self._steps.ports.replay
+        return replay is not None and replay.starts_despite(error, path)
 
     def _end(self, planned: PlannedStep, record: StepRecord) -> None:
         """Make an ended step known to expressions, and make its followers ready."""

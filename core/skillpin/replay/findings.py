@@ -28,13 +28,17 @@ class Findings:
 
     Attributes:
         has_other_code: A step has met other code than the recorded one.
+        has_suspect: The flow's text has changed, or a step with other code has given another result.
         has_other_data: A step has given another result, or a flow's text has changed.
+        retried_flow: A nested flow that took several attempts. Its record may hold steps of each.
         cause: Where the results began to differ, in words.
     """
 
     def __init__(self, ignore: Sequence[str]) -> None:
         self.has_other_code = False
+        self.has_suspect = False
         self.has_other_data = False
+        self.retried_flow: str | None = None
         self.cause: str | None = None
         self._ignore = ignore
         self._differences: dict[str, list[Difference]] = {}  # By what was compared. A step may be entered twice.
@@ -116,7 +120,10 @@ class Findings:
             differences += [difference for difference, _ in self._unrecorded]
 
         status: Status
-        if self._failure:
+        if (self._failure or differences) and self.retried_flow and not self.has_suspect:
+            status, reasons = "skipped", [f"the record of {self.retried_flow} mixes the steps of several attempts"]
+            differences = []
+        elif self._failure:
             status, reasons = "failed", [self._failure]
         elif differences:
             status, reasons = "different", [*filter(None, [self.cause]), *endings]

@@ -42,7 +42,7 @@ from skillpin.replay.recording import (
     skill_name,
     was_cut_off,
 )
-from skillpin.state import QuestionText
+from skillpin.state import Error, QuestionText
 from skillpin.values import fingerprint, is_same
 
 # These errors come of the moment and not of the inputs, so the same code need not give them again.
@@ -143,6 +143,10 @@ class Follower:
         """Return the plan of a flow, so that a failure stops what it stopped then."""
         return order.in_recorded_order(plan, prefix, self._recording)
 
+    def starts_despite(self, error: Error, path: str) -> bool:
+        """Return whether a step starts although its flow has failed."""
+        return order.starts_despite(error, path, self._recording)
+
     def items_begun(self, path: str) -> int:
         """Return how many items of a loop begin whatever fails."""
         return order.items_begun(path, self._recording)
@@ -173,6 +177,8 @@ class Follower:
             self._findings.has_other_data |= bool(bound.plan)
             if not bound.skill.is_flow:  # A flow's code also changes when only its pins move.
                 self._changed_functions.add(record.path)
+        if bound.plan and recorded.attempts > 1:
+            self._findings.retried_flow = self._matcher.subject(record.path)
         step = _Step(planned, scope, record, frame, recorded, change, effects)
         if self._must_stand_in(step):
             await self._stand_in(step)
@@ -259,6 +265,7 @@ class Follower:
         elif not findings.cause and not findings.has_changed and step.effects == "none":
             findings.cause = f"{subject} gave another result on the same code, so it may not have the effects `none`"
         findings.has_other_data = True
+        findings.has_suspect |= bool(step.change)
 
     # Steps that take their recorded result
 

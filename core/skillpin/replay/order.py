@@ -4,19 +4,21 @@ Which steps had begun when another failed was a matter of timing. A replay has o
 steps do not run. Left to itself it would miss a write that was made, or come to one that was not.
 """
 
+import re
 from dataclasses import replace
 
 from skillpin.flows.plan import Plan
 from skillpin.journal.rows import StepRow
 from skillpin.replay.recording import Recording, is_loop
+from skillpin.state import Error
 from skillpin.values import from_json
 
 
 def in_recorded_order(plan: Plan, prefix: str, recording: Recording) -> Plan:
     """Return the plan of a flow whose steps are recorded under `prefix`.
 
-    If that flow failed, the steps that began then begin whatever fails now. The others wait for the step that failed,
-    and so begin only if it no longer does.
+    If that flow failed, the steps that never began wait for the one that failed, and so begin only if it no longer
+    does. Those that failed later wait too, so that the flow's error is the same.
     """
     if not recording.has_failures:
         return plan
@@ -30,12 +32,18 @@ def in_recorded_order(plan: Plan, prefix: str, recording: Recording) -> Plan:
     cannot_wait = _with_dependencies(plan, first)
     steps = {}
     for name, planned in plan.steps.items():
-        if name in begun:
-            planned = replace(planned, step=replace(planned.step, always=True))
         if name not in cannot_wait and (name in fatal or name not in begun):
             planned = replace(planned, after=tuple(dict.fromkeys([*planned.after, first])))
         steps[name] = planned
     return replace(plan, steps=steps)
+
+
+def starts_despite(error: Error, path: str, recording: Recording) -> bool:
+    """Return whether the step at `path` is in the record, beside the failure of its flow that is now repeated."""
+    prefix = re.sub(r"[^./]*$", "", path)
+    culprit = re.split(r"[.\[]", (error["step"] or "").removeprefix(prefix))[0]
+    failed = recording.row(prefix + culprit)
+    return bool(failed and failed.status == "failed" and recording.row(path))
 
 
 def items_begun(path: str, recording: Recording) -> int:

@@ -187,7 +187,7 @@ class Replayer:
         except CheckError as error:
             findings.fail(f"its inputs are now refused: {error.faults[0].message}")
             return
-        findings.has_other_data = not recording.program.has_text_of(flow)
+        findings.has_other_data = findings.has_suspect = not recording.program.has_text_of(flow)
         await self._follower(job, findings).replay_run(flow.plan, inputs, old)
         if run.folder not in ("", os.getcwd()):
             findings.note_other_folder(run.folder)

@@ -145,7 +145,10 @@ def has_other_writes(before, after, *, both_succeeded):
     return any({call for call in old if call[:2] == tag}.isdisjoint(new) for tag in shared)
 
 
-@pytest.mark.parametrize("seeds", [range(60), pytest.param(range(60, 900), marks=pytest.mark.long)], ids=len)
+# The two odd seeds give rare shapes: steps that begin while their flow fails, and a nested flow that is retried.
+@pytest.mark.parametrize(
+    "seeds", [[*range(60), 595, 782], pytest.param(range(60, 900), marks=pytest.mark.long)], ids=len
+)
 def test_a_replay_never_writes_sees_no_false_difference_and_finds_each_planted_change(
     project, model, monkeypatch, seeds
 ):
