@@ -81,18 +81,23 @@ def validate_outputs(bound: BoundSkill, result: Any, secrets: Secrets) -> Output
         declared = {name: value for name, value in declared.items() if value is not None or _keeps_null(fields, name)}
     if fields.defaults:
         declared = {**fields.defaults, **declared}
-    try:
-        outputs, text = freeze(declared)
-    except NotJsonError as error:
-        raise SkillError(f"the result of {bound.pin} is not JSON: {error}", "bad-output", retry=False) from None
-
-    if len(text) > limits.RESULT_BYTES:
-        message = f"the result of {bound.pin} is over {limits.RESULT_BYTES // limits.MB} MB. Return a file's path."
-        raise SkillError(message, "limit", retry=False)
+    outputs, text = freeze_result(declared, bound.pin)
     if secrets.barred:
         refuse_secrets(bound, text, secrets)
     if not fields.validator.is_valid(outputs):
         raise SkillError(_describe_bad_outputs(bound, result, outputs), "bad-output")
+    return outputs, text
+
+
+def freeze_result(result: Json, source: str) -> Outputs:
+    """Return a result as data and as JSON text. Raise `SkillError`, naming its `source`, if it cannot be recorded."""
+    try:
+        outputs, text = freeze(result)
+    except NotJsonError as error:
+        raise SkillError(f"the result of {source} is not JSON: {error}", "bad-output", retry=False) from None
+    if len(text) > limits.RESULT_BYTES:
+        message = f"the result of {source} is over {limits.RESULT_BYTES // limits.MB} MB. Return a file's path."
+        raise SkillError(message, "limit", retry=False)
     return outputs, text
 
 

@@ -6,15 +6,14 @@ import re
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from skillpin import limits
 from skillpin.errors import SkillError
-from skillpin.execution.contract import refuse_secrets
+from skillpin.execution.contract import freeze_result, refuse_secrets
 from skillpin.execution.ports import Frame, Ports
 from skillpin.flows.plan import BoundSkill
 from skillpin.packs.effects import Effects
 from skillpin.records import Json, StepRecord
 from skillpin.state import StepState
-from skillpin.values import NotJsonError, fingerprint, freeze
+from skillpin.values import fingerprint
 
 if TYPE_CHECKING:
     from skillpin.execution.context_backend import Steps
@@ -68,7 +67,7 @@ async def run(step: OwnStep, steps: Steps, bound: BoundSkill, owner: StepRecord,
             record.attempts += 1
             ports.recorder.note(record)
             outputs = {"result": await step.work()}
-        record.value, record.outputs = _freeze(step, outputs)
+        record.value, record.outputs = freeze_result(outputs, f'step "{step.name}"')
         refuse_secrets(bound, record.outputs, ports.secrets)
     except Exception as error:
         record.value = record.outputs = None
@@ -95,14 +94,3 @@ def _result_from_elsewhere(step: OwnStep, record: StepRecord, ports: Ports) -> J
     if "error" in mock:
         raise SkillError("the example says that this step fails", mock["error"], retry=False)
     return {"result": (mock.get("outputs") or {}).get("result")}
-
-
-def _freeze(step: OwnStep, outputs: Json) -> tuple[Json, bytes]:
-    try:
-        value, text = freeze(outputs)
-    except NotJsonError as error:
-        raise SkillError(f'the result of step "{step.name}" is not JSON: {error}', "bad-output", retry=False) from None
-    if len(text) > limits.RESULT_BYTES:
-        message = f'the result of step "{step.name}" is over {limits.RESULT_BYTES // limits.MB} MB. Return a path.'
-        raise SkillError(message, "limit", retry=False)
-    return value, text
