@@ -1,3 +1,4 @@
+import json
 import os
 import socket
 import subprocess
@@ -6,7 +7,8 @@ from pathlib import Path
 import httpx2
 import pytest
 
-from kit import wait_for
+from kit import ENVIRONMENT, Environment, uv, wait_for
+from once import once
 from temporal_server import temporal_server
 
 
@@ -58,3 +60,29 @@ def temporal(tmp_path_factory):
     """The address of a real Temporal server."""
     with temporal_server(tmp_path_factory.mktemp("temporal")) as address:
         yield address
+
+
+class Frameworks:
+    """An environment with skillpin, pydantic-ai, LangChain, the OpenAI Agents SDK and FastMCP. Their tracing is off."""
+
+    def __init__(self, folder):
+        self.python = str(folder / "venv/bin/python")
+        self.variables = {**ENVIRONMENT, "LANGSMITH_TRACING": "false", "OPENAI_AGENTS_DISABLE_TRACING": "1"}
+
+    def run(self, program, *arguments, cwd=None):
+        """The JSON that the text of a program prints."""
+        words = [self.python, "-P", "-c", program, *map(str, arguments)]
+        done = subprocess.run(words, cwd=cwd, env=self.variables, capture_output=True, text=True, timeout=600)
+        assert done.returncode == 0, done.stderr
+        return json.loads(done.stdout)
+
+
+@pytest.fixture(scope="session")
+def frameworks(tmp_path_factory):
+    """The `Frameworks`, installed once for all tests. What constraints.txt pins is borrowed from this environment."""
+
+    def install(folder):
+        pins = Path(__file__).with_name("frameworks.txt")
+        uv("pip", "install", "-p", Environment(folder).python, "--no-deps", "-r", pins)
+
+    return Frameworks(once(tmp_path_factory, "frameworks", install))
