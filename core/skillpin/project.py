@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, Literal, Self, cast
 
 from skillpin.backends import NO_JOURNAL, find_engine, find_journal
+from skillpin.checked_flows import CheckedFlows
 from skillpin.disk.atomic_write import recover
 from skillpin.disk.state_folder import StateFolder
 from skillpin.engines import worker
@@ -20,7 +21,7 @@ from skillpin.errors import CheckError, SkillError, SkillpinError
 from skillpin.execution.causes import collecting_causes
 from skillpin.execution.runner import NewRun, Runner
 from skillpin.execution.trials import Mocks
-from skillpin.faults import Fault, has_errors, in_order
+from skillpin.faults import Fault, in_order
 from skillpin.flows.flow import Flow
 from skillpin.journal.memory import InMemoryJournal
 from skillpin.journal.topics import Topics
@@ -28,7 +29,6 @@ from skillpin.journal.waiting import retry, retry_blocking
 from skillpin.packs.discovery import is_pack
 from skillpin.packs.effects import Effects
 from skillpin.packs.environments import EnvironmentHost
-from skillpin.packs.installed import installed
 from skillpin.packs.pack import Pack, Skill
 from skillpin.packs.store import Store
 from skillpin.plugins import Plugins
@@ -36,7 +36,6 @@ from skillpin.records import Event, Run
 from skillpin.reload.reloader import Reloader
 from skillpin.resuming import Resumer
 from skillpin.upkeep import Upkeep
-from skillpin.using import key_of
 from skillpin.workspace import checking
 from skillpin.workspace.extensions import load_environments
 from skillpin.workspace.leases import Lease, Leases
@@ -404,50 +403,18 @@ class Project(Upkeep):
             await asyncio.shield(asyncio.get_running_loop().run_in_executor(None, self.close))
 
     def _checked(self, lease: Lease, flow: Flow | StrPath) -> Flow:
-        """Return the flow, checked in this workspace. Only a watching project knows that a file is still as it was."""
-        if not isinstance(flow, Flow):
-            return self._check_target(lease, flow, may_cache=bool(self._reloader))
-        if flow.is_checked and flow.registry is lease.workspace.registry and flow.installed is installed():
-            return flow
-        if flow.use_options:
-            return self._check_use(lease, flow.target, flow.use_options)
-        return self._check_target(lease, flow.path or flow.target, may_cache=True)
+        return CheckedFlows(lease, self._reloader).get(flow)
 
     async def _run_use(self, pin: str, options: dict[str, Any], inputs: dict[str, Any]) -> dict[str, Any]:
         """Make one call of a `use` that was given this project, as a run. Return its outputs."""
         await self.settled(pin)
         with self._leased() as lease:
-            flow = self._check_use(lease, pin, options)
+            flow = CheckedFlows(lease, self._reloader).of_use(pin, options)
         run = await self.run(flow, inputs)
         if run.outputs is None:
             message = f"{pin} waits for an answer, in run {run.id}. `Project.answer` gives it and returns the run"
             raise SkillError(message, "paused", {"run_id": run.id}, retry=False)
         return run.outputs
-
-    def _check_use(self, lease: Lease, pin: str, options: Mapping[str, Any]) -> Flow:
-        key = "use", key_of(pin, options)
-        if key not in lease.flows or lease.flows[key].installed is not installed():
-            compiler = lease.workspace.compiler()
-            if not compiler.resolve(pin, Fault):  # Only a command may leave the version out.
-                raise CheckError(compiler.faults)
-            flow = lease.workspace.flow(pin, options=options)
-            if has_errors(flow.faults):
-                raise CheckError(flow.faults)
-            lease.flows[key] = flow
-        return lease.flows[key]
-
-    def _check_target(self, lease: Lease, target: StrPath, *, may_cache: bool) -> Flow:
-        if target in lease.flows and lease.flows[target].installed is installed():
-            return lease.flows[target]
-        flow = lease.workspace.flow(target)
-        if self._reloader and flow.path:
-            self._reloader.track(flow.path, flow.plan.definition.node.document.text, flow.helpers)
-        if has_errors(flow.faults):
-            raise CheckError(flow.faults)
-        flow.prepare()
-        if may_cache:
-            lease.flows[target] = flow
-        return flow
 
     async def _start(self, new: NewRun, *, detach: bool) -> Run:
         """Start a run on the engine, if there is one, and otherwise here."""
