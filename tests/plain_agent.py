@@ -3,6 +3,7 @@
 import asyncio
 import socket
 import threading
+import time
 from contextlib import contextmanager
 
 import uvicorn
@@ -18,11 +19,15 @@ from kit import wait_for
 
 
 class PlainAgent(AgentExecutor):
-    """`started` and `cancelled` hold the first texts of tasks, and `headers` those of each request."""
+    """`started` and `cancelled` hold the first texts of tasks, and `headers` and `times` those of each request.
+
+    A request for whose ASGI scope `refuses` is true gets a 429, with `retry_after`.
+    """
 
     def __init__(self):
         self.started, self.cancelled, self.headers, self.metadata = [], [], [], []
         self.released, self.is_down, self.store = set(), False, InMemoryTaskStore()
+        self.times, self.refuses, self.retry_after = [], None, ""
 
     async def execute(self, context, event_queue):
         text, task = context.get_user_input(), context.current_task
@@ -98,6 +103,11 @@ def plain_agent(streaming=True, protocol="1.0"):
 
     async def noting(scope, receive, send):
         agent.headers.append({name.decode(): value.decode() for name, value in scope["headers"]})
+        agent.times.append(time.monotonic())
+        if agent.refuses and agent.refuses(scope):
+            headers = [(b"retry-after", agent.retry_after.encode())]
+            await send({"type": "http.response.start", "status": 429, "headers": headers})
+            return await send({"type": "http.response.body"})
         if agent.is_down:
             await send({"type": "http.response.start", "status": 503})
             return await send({"type": "http.response.body"})

@@ -22,6 +22,7 @@ from skillpin_plugins.a2a.extension import OLD_CARD_PATH, URI, Contract
 from skillpin_plugins.sdk.remote.exchange import excerpt
 from skillpin_plugins.sdk.remote.kind import Remote
 from skillpin_plugins.sdk.remote.settings import Json
+from skillpin_plugins.sdk.remote.statuses import parse_retry_after, status_error
 
 _CONNECT_TIMEOUT = 10  # Also for a card. A task may take as long as its step allows.
 _MAX_CARD_BYTES = 16 * 1024 * 1024
@@ -171,8 +172,14 @@ class Agent:
                 message += ". Check its `headers` in skillpin.yaml"
             else:
                 message += f". That came from {origin}, which gets no `headers` unless it is the agent's `url`"
-        retry = status in (408, 429) or status >= 500
-        return skillpin.SkillError(message, f"http-{status}", {"status": status}, retry=retry)
+        return status_error(message, status, error.response.headers.get("Retry-After", ""))
+
+
+def asked_wait(error: errors.A2AError) -> float:
+    """Return the seconds of `Retry-After` in the HTTP reply that caused an error of the SDK, or 0."""
+    if not isinstance(error.__cause__, httpx.HTTPStatusError):
+        return 0
+    return parse_retry_after(error.__cause__.response.headers.get("Retry-After", ""))
 
 
 def _card_paths(url: httpx.URL) -> list[str]:

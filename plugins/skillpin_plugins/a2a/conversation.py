@@ -12,13 +12,14 @@ from a2a.utils.constants import TERMINAL_TASK_STATES
 from a2a.utils.errors import A2AError, TaskNotFoundError
 
 import skillpin
-from skillpin_plugins.a2a.agent import Agent, Card
+from skillpin_plugins.a2a.agent import Agent, Card, asked_wait
 from skillpin_plugins.a2a.extension import CHAIN, URI
 from skillpin_plugins.a2a.parts import json_part, text_in
 from skillpin_plugins.a2a.replies import Reply, reply_of
 from skillpin_plugins.sdk import tracing
 from skillpin_plugins.sdk.remote.exchange import Exchange, excerpt
 from skillpin_plugins.sdk.remote.settings import Json
+from skillpin_plugins.sdk.remote.statuses import MAX_RETRY_AFTER
 
 _INPUT_REQUIRED = types.TaskState.TASK_STATE_INPUT_REQUIRED
 _AUTH_REQUIRED = types.TaskState.TASK_STATE_AUTH_REQUIRED
@@ -114,10 +115,12 @@ class Conversation:
                 return task
             self._report_progress(task.status)
             if card.standard.capabilities.streaming:
-                with suppress(A2AError):
+                try:
                     last = await self._read_stream(client.subscribe(types.SubscribeToTaskRequest(id=task.id)))
                     if _is_settled(_status(last)):
                         delay = 0
+                except A2AError as error:
+                    delay = max(delay, min(asked_wait(error), MAX_RETRY_AFTER))
             await asyncio.sleep(delay)
             delay = min(delay * 1.5 + _FIRST_POLL_SECONDS, _MAX_POLL_SECONDS)
 

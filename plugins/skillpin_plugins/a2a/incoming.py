@@ -93,7 +93,8 @@ def _read_inputs(message: Message, tool: ExposedTool, *, is_envelope: bool) -> J
     """Return the inputs in a message. Its text is one of them, if the tool has an input that plain text stands for."""
     text_name = text_input(tool.source.inputs)
     if is_envelope:
-        inputs = _read_object(message, {"properties": {"inputs": tool.inputs}}).get("inputs", {})
+        inputs = _read_object(message, {"properties": {"inputs": tool.inputs}}).get("inputs")
+        inputs = {} if inputs is None else inputs
     elif has_data(message.parts) or not text_name:
         inputs = _read_object(message, tool.inputs)
     else:
@@ -104,7 +105,7 @@ def _read_inputs(message: Message, tool: ExposedTool, *, is_envelope: bool) -> J
     text = text_in(message.parts)
     is_text_the_envelope = is_envelope and not has_data(message.parts)
     if text_name and text is not None and not is_text_the_envelope:
-        return {text_name: text, **inputs}
+        return {**inputs, text_name: text} if inputs.get(text_name) is None else inputs
     if not inputs and tool.source.inputs.required:
         raise RefusalError("missing-input", f"The message holds no inputs. {how_to_call({tool.name: tool})}")
     return inputs

@@ -1,10 +1,7 @@
 """Sends an endpoint's request, and turns the reply into outputs or an error."""
 
 import json
-import time
-from contextlib import aclosing, suppress
-from datetime import UTC
-from email.utils import parsedate_to_datetime
+from contextlib import aclosing
 from http.cookiejar import CookieJar, DefaultCookiePolicy
 from urllib.parse import quote
 
@@ -14,10 +11,10 @@ import skillpin
 from skillpin_plugins.http.endpoint import Endpoint
 from skillpin_plugins.sdk.remote.exchange import MAX_REPLY_BYTES, excerpt
 from skillpin_plugins.sdk.remote.settings import Json
+from skillpin_plugins.sdk.remote.statuses import MAX_RETRY_AFTER, parse_retry_after
 
 _SAFE_METHODS = ("GET", "HEAD")
 _MAX_REDIRECTS = 10
-_MAX_RETRY_AFTER = 600
 
 
 class Client:
@@ -116,26 +113,16 @@ def _outputs(endpoint: Endpoint, response: httpx2.Response, content: bytearray) 
 def _status_error(endpoint: Endpoint, response: httpx2.Response, content: bytearray) -> skillpin.SkillError:
     """Return the error for a status that is no success, under the code that the skill's `errors` give it."""
     status = response.status_code
-    wait = _parse_retry_after(response.headers.get("Retry-After", ""))
+    wait = parse_retry_after(response.headers.get("Retry-After", ""))
     body = excerpt(content[:100_000].decode(errors="replace"))
     status_line = f"{status} {response.reason_phrase}".strip()
     message = f"{endpoint.exchange.remote} answered {endpoint.method} {endpoint.path} with {status_line}"
     if response.next_request:
         message += f", to {response.next_request.url.copy_with(userinfo=b'', query=None)}, which is not followed"
-    if wait > _MAX_RETRY_AFTER:
+    if wait > MAX_RETRY_AFTER:
         message += f", and asks for a wait of {wait:,.0f} s, which is too long for a retry"
     if body:
         message += f": {body}"
     code = endpoint.errors.get(str(status)) or endpoint.errors.get(f"{status // 100}xx") or f"http-{status}"
-    retry = (status >= 500 or status in (408, 429)) and wait <= _MAX_RETRY_AFTER
+    retry = (status >= 500 or status in (408, 429)) and wait <= MAX_RETRY_AFTER
     return skillpin.SkillError(message, code, {"status": status, "body": body}, retry=retry, wait=wait if retry else 0)
-
-
-def _parse_retry_after(header: str) -> float:
-    """Return the seconds to wait. The header is a number or a date; anything else counts as 0."""
-    if header.replace(".", "", 1).isdecimal():
-        return float(header)
-    with suppress(ValueError, OverflowError):
-        when = parsedate_to_datetime(header)
-        return max(0, when.replace(tzinfo=when.tzinfo or UTC).timestamp() - time.time())
-    return 0

@@ -8,6 +8,7 @@ import jsonschema_rs
 from mcp import types
 
 from skillpin_plugins.mcp.tools import Json, Request, Result, Tools, structured_result
+from skillpin_plugins.sdk.nulls import omit_nulls
 from skillpin_plugins.sdk.search import rank
 from skillpin_plugins.server.exposed import ExposedTool
 from skillpin_plugins.server.service import RefusalError
@@ -55,6 +56,7 @@ class Catalog(Tools):
         """Run a tool of the catalog, or else the exposed tool of that name."""
         if name not in _VALIDATORS:
             return await super().dispatch(request, params, name, inputs)
+        inputs = omit_nulls(inputs, _SCHEMAS[name])
         _validate(name, inputs)
         tools = await self.service.tools()
         if name == "search":

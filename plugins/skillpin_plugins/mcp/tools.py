@@ -75,7 +75,8 @@ class Tools:
         """Return the tool of that name, or raise `RefusalError` with the names that are like it."""
         tools = await self.service.tools(name)
         if name not in tools:
-            similar = get_close_matches(name[:100], tools)
+            titled = [tool.name for tool in tools.values() if name in (tool.title, f"flow__{tool.title}")]
+            similar = titled or get_close_matches(name[:100], tools)
             hint = f" Did you mean {' or '.join(similar)}?" if similar else ""
             raise RefusalError("unknown-tool", f'there is no tool "{name:.100}".{hint}')
         return tools[name]
@@ -198,13 +199,16 @@ def structured_result(value: Json, meta: Json | None = None) -> types.CallToolRe
 
 
 def _describe(tool: ExposedTool, effects: skillpin.Effects) -> types.Tool:
+    annotations = _ANNOTATIONS.get(effects)
+    if not tool.shows_title:  # Before 2025-06-18, a tool has its title only here.
+        annotations = (annotations or types.ToolAnnotations()).model_copy(update={"title": tool.title})
     return types.Tool(
         name=tool.name,
         title=tool.title,
         description=tool.description,
         input_schema=tool.inputs,
         output_schema=tool.outputs,
-        annotations=_ANNOTATIONS.get(effects),
+        annotations=annotations,
         _meta={_meta_key(tool): tool.title},
     )
 

@@ -41,7 +41,7 @@ class _Inliner:
         reference = node.get("$ref")
         if not isinstance(reference, str):
             return own
-        target = _resolve(self._root, reference)
+        target = resolve(self._root, reference)
         if reference in enclosing or self._nodes_left < 0:
             target = {key: target[key] for key in ("type", "description") if key in target}
         target = self.expand(target, (*enclosing, reference))
@@ -58,7 +58,7 @@ class _Inliner:
         return self.expand(value, enclosing)
 
 
-def _resolve(root: Json, reference: str) -> Json:
+def resolve(root: Json, reference: str) -> Json:
     """Follow a JSON Pointer such as `#/$defs/Card`. Any other reference gives the schema that accepts everything."""
     if reference != "#" and not reference.startswith("#/"):
         return {}

@@ -58,7 +58,15 @@ class ExposedTool:
         """Return what the tool does, with when to use it and whether it is deprecated."""
         if self.skill:
             return describe_skill(self.skill)
-        return self.source.description.strip() or self.title
+        about = self.source.description.strip()
+        if about and not self.shows_title:  # Most clients give their model the name and the description, and no title.
+            return f"{self.title}: {about}"
+        return about or self.title
+
+    @property
+    def shows_title(self) -> bool:
+        """Return whether the tool can be told by its name. A flow's own name may have letters that a tool's may not."""
+        return bool(self.skill) or self.title in self.name
 
     @cached_property
     def inputs(self) -> JsonSchema:

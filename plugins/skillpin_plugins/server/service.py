@@ -9,6 +9,7 @@ from typing import Any
 
 import skillpin
 from skillpin.state import Question, RunWarning
+from skillpin_plugins.sdk.nulls import omit_nulls
 from skillpin_plugins.server.exposed import ExposedTool, find_exposed_tools
 
 MAX_CALLS = 256
@@ -75,7 +76,8 @@ class Service:
             try:
                 if not tool.loaded:  # In a thread, since a pack may be slow to import.
                     tool.loaded = await asyncio.to_thread(self.project.flow, tool.target)
-                return await self.project.run(tool.loaded, inputs, id=run_id, caller=caller)
+                given = omit_nulls(inputs, tool.loaded.inputs.schema)
+                return await self.project.run(tool.loaded, given, id=run_id, caller=caller)
             except skillpin.CheckError:
                 # Nothing has run. A reload since the tool was looked up may have given its name to another version.
                 current = (await self.tools(tool.name)).get(tool.name, tool)
@@ -93,6 +95,7 @@ class Service:
         """Answer a question for a caller, and return the run when it next ends or pauses."""
         if not self.may_answer(question):
             raise RefusalError("not-allowed", "only the owner of this server may give that approval")
+        value = omit_nulls(value, question["schema"])
         return await self.track(self.project.answer(run_id, value, question=question["id"], by=by))
 
     async def track(self, call: Coroutine[Any, Any, skillpin.Run]) -> skillpin.Run:

@@ -87,6 +87,34 @@ def test_a_refusal_is_not_retried(project, agent, text, cause):
     assert (run.error["message"], agent.started.count(text)) == (f'agent "far" {cause}: Not now.', 1)
 
 
+def test_a_retry_waits_as_long_as_the_agent_asks_and_not_at_all_if_that_is_too_long(project):
+    with plain_agent() as agent:
+        pin = connect(project, agent.url, retry={"attempts": 2, "backoff": 0})
+        agent.refuses = lambda scope: scope["method"] == "POST"
+        agent.retry_after = "0.3"
+        assert [attempt["wait"] for attempt in project.run(pin, text="hi").steps["ask"]["timeline"]] == [0.3, None]
+        agent.retry_after = "3600"
+        run = project.run(pin, text="hi")
+    assert (run.error["code"], run.steps["ask"]["attempts"]) == ("http-429", 1)
+    assert run.error["message"].endswith("asks for a wait of 3,600 s, which is too long for a retry")
+
+
+def test_a_stream_that_is_refused_with_retry_after_holds_up_the_next_poll(project):
+    refused = []
+
+    def refuses(scope):
+        if (b"accept", b"text/event-stream") not in scope["headers"] or refused:
+            return False
+        refused.append(len(agent.times))
+        agent.released.add("hold on")
+        return True
+
+    with plain_agent() as agent:
+        agent.refuses, agent.retry_after = refuses, "0.6"
+        assert project.run(connect(project, agent.url), text="hold on").outputs == {"text": "Done: hold on"}
+    assert agent.times[refused[0]] - agent.times[refused[0] - 1] >= 0.6
+
+
 def test_a_task_is_taken_up_again_once_the_agent_is_back_and_replaced_if_it_is_lost(project):
     with plain_agent() as agent:
         first, second = (project.run(connect(project, agent.url), text="weather") for _ in range(2))

@@ -206,6 +206,12 @@ def test_files_and_push_notifications_are_refused(caller):
     assert caller.call("GetTaskPushNotificationConfig", taskId="a", id="b")["code"] == -32003
 
 
+def test_null_for_an_optional_input_is_left_out_at_any_depth(caller):
+    assert outputs(caller.send({"name": "Ada", "times": None}, skill="demo__greet")) == {"text": "Hello, Ada!"}
+    assert outputs(caller.send({"rows": [{"n": 1, "x": None}]}, skill="demo__shapes"))["rows"] == [{"n": 1}]
+    assert state(caller.send({"skill": "demo__work", "inputs": None})) == "completed"
+
+
 def test_integers_are_restored_at_every_depth(caller):
     task = caller.send(
         {"rows": [{"n": 2, "x": 2, "either": 3, "more": [4]}], "free": {"a": [5, 0.5]}}, skill="demo__shapes"

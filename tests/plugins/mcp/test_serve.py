@@ -18,6 +18,7 @@ from mcp.shared.exceptions import MCPError
 
 import skillpin
 from kit import ENVIRONMENT, Folder, add_work, finish, serving, wait_for, work
+from skillpin_plugins.mcp.tools import Tools
 from skillpin_plugins.server.exposed import find_exposed_tools
 from skillpin_plugins.server.service import MAX_CALLS, RefusalError, Service
 
@@ -145,6 +146,27 @@ def test_a_call_is_a_journaled_run_whose_result_names_it(server, mode):
     )
     run = journal(server.project, result.meta["skillpin/run_id"])
     assert (run.status, run.inputs, run.caller["via"]) == ("succeeded", {"a": 2, "b": 1}, "mcp")
+
+
+def test_null_for_an_optional_input_is_left_out(server):
+    assert call(server, "demo__add", {"a": 2, "b": None}).structured_content == {"sum": 3}
+    assert call(server, "demo__add", {"a": None}).meta["skillpin/error"]["code"] == "bad-input"
+
+
+def test_a_flow_whose_name_no_tool_may_have_is_still_told_by_it(project):
+    add_work(project)
+    project.flow("description: Sum up the week.\nsteps:\n" + work("a"), "周报")
+
+    async def listed(opened):
+        tools = Tools(Service(opened, ["周报"], False))
+        with pytest.raises(RefusalError, match=r"Did you mean flow______90290447\?"):
+            await tools.find("周报")
+        return (await tools.list(None, None)).tools
+
+    with skillpin.Project(".") as opened:
+        (tool,) = asyncio.run(listed(opened))
+    assert (tool.name, tool.title, tool.annotations.title) == ("flow______90290447", "周报", "周报")
+    assert tool.description == "周报: Sum up the week."
 
 
 @MODES
@@ -399,7 +421,7 @@ def test_the_catalog_searches_describes_and_calls_only_what_is_exposed(project):
             project, "--catalog", "--caller-approves", "--expose", "demo/a*", "--expose", "flow__*", **options
         ) as client:
             assert [tool.name for tool in (await client.list_tools()).tools] == ["search", "describe", "call"]
-            found = (await client.call_tool("search", {"query": 'adding "numbers'})).structured_content
+            found = (await client.call_tool("search", {"query": 'adding "numbers', "limit": None})).structured_content
             assert [each["name"] for each in found["results"]] == ["demo__add"]
             assert (await client.call_tool("describe", {"name": "demo__add"})).structured_content["inputs"][
                 "required"
