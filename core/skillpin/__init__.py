@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from skillpin.schemas.compatibility import Misfit, misfits
     from skillpin.schemas.fields import Fields
     from skillpin.schemas.validation import compile_schema
+    from skillpin.tools import Tool
     from skillpin.using import UseOptions, flow, use
     from skillpin.versions.report import Report
     from skillpin.yaml.durations import parse_duration
@@ -51,6 +52,7 @@ _HOMES = {
     "Flow": "flows.flow",
     "Run": "records",
     "Report": "versions.report",
+    "Tool": "tools",
     "Fault": "faults",
     "SkillpinError": "errors",
     "CheckError": "errors",
@@ -141,6 +143,7 @@ __all__ = [
     "SkillCall",
     "SkillError",
     "SkillpinError",
+    "Tool",
     "Topics",
     "Trigger",
     "UseOptions",

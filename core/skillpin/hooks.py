@@ -9,7 +9,7 @@ An exception in a hook becomes a fault that names the plugin, and the other plug
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from skillpin.plugins import Plugins
     from skillpin.project import Project
     from skillpin.records import Event
+    from skillpin.tools import Tool
 
 hookspec = pluggy.HookspecMarker("skillpin")
 """Marks a function as the definition of a new hook. See `skillpin_hookspecs`."""
@@ -122,6 +123,12 @@ def skillpin_engine(root: Path, settings: Mapping[str, Any]) -> Engine | None:
 
     Called when a project opens. A failure, or a second engine, refuses the project.
     """
+    raise NotImplementedError
+
+
+@hookspec
+def skillpin_tools(project: Project, patterns: Sequence[str]) -> list[Tool] | None:
+    """Return the functions for a call of `Project.tools`. It is not public, and may change."""
     raise NotImplementedError
 
 

@@ -35,6 +35,7 @@ from skillpin.plugins import Plugins
 from skillpin.records import Event, Run
 from skillpin.reload.reloader import Reloader
 from skillpin.resuming import Resumer
+from skillpin.tools import Tool
 from skillpin.upkeep import Upkeep
 from skillpin.workspace import checking
 from skillpin.workspace.extensions import load_environments
@@ -269,6 +270,18 @@ class Project(Upkeep):
             mocks = Mocks(checked, mock or {}, allow_writes=allow_writes)
             run = await self._runner.trial(checked, inputs or {}, mocks, answers)
             return causes.raise_if_failed(run) if check else run
+
+    def tools(self, *patterns: str) -> list[Tool]:
+        """Return skills and flows as async functions, for any agent framework. Raises `CheckError`.
+
+        The patterns are those of `serve --expose`. With none, that is everything but `std`.
+        """
+        faults: list[Fault] = []
+        answers: list[list[Tool]] = self.plugins.call("skillpin_tools", faults, project=self, patterns=patterns)
+        if faults or not answers:
+            missing = Fault("missing-plugin", 'the plugin "agents" is switched off or broken', "Switch it on.")
+            raise CheckError(faults or missing)
+        return answers[0]
 
     async def attempt(self, request: dict[str, Any], report: worker.SendToDriver) -> dict[str, Any]:
         """Make the attempt that a `WorkflowDriver` asks for, and return the reply. It is for an engine's worker.

@@ -20,7 +20,7 @@ from scripted import ScriptedModel
 LISTING = Path(__file__).with_name("surface.txt")
 API = read_api()
 HOOK_MODULES = ["skillpin.hooks", "skillpin_plugins.server.hooks", "skillpin_plugins.worker.hooks"]
-PRIVATE_HOOKS = ["skillpin_stdio"]
+PRIVATE_HOOKS = ["skillpin_stdio", "skillpin_tools"]
 MADE_BY_USERS = """
 CheckError Conductor Fault Implementation JournalBusyError JournalError Key PackSource Plugins Project SkillError
 WorkflowDriver
