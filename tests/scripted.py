@@ -19,6 +19,16 @@ def calls(*wanted, because=None):
     )
 
 
+def ending(reason, text="", **more):
+    """A reply with this `finish_reason`. `more` are further keys of its message."""
+    return ("message", {"content": text, "finish": reason, **more})
+
+
+def http_error(status, message, **more):
+    """An error as OpenAI gives it, which unlike a bare status does not tell the client's library not to retry."""
+    return ("error", status, {"error": {"message": message, **more}})
+
+
 class ScriptedModel(ThreadingHTTPServer):
     """`replies` are given in order, or by the function `script(request)`. A reply is text, an object to give as JSON,
     `calls(...)`, an HTTP status, or a function that gives one of those. `requests` keeps what was sent; each reply
@@ -29,6 +39,7 @@ class ScriptedModel(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.replies, self.requests, self.keys = [], [], []
+        self.usage = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
         self.script = lambda request: self.replies.pop(0) if self.replies else 418
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
@@ -50,7 +61,11 @@ class _Handler(BaseHTTPRequestHandler):
         self.server.keys.append(self.headers["Authorization"])
         reply = self.server.script(request)
         reply = reply() if callable(reply) else reply
-        if isinstance(reply, int):
+        headers = {"x-should-retry": "false"}
+        if isinstance(reply, tuple) and reply[0] == "error":
+            _, status, body = reply
+            headers = {"retry-after-ms": "1"}
+        elif isinstance(reply, int):
             status, body = reply, {"error": {"message": f"refused {self.headers['Authorization']}"}}
         else:
             message = (
@@ -63,7 +78,6 @@ class _Handler(BaseHTTPRequestHandler):
                 "message": {"role": "assistant", **message},
                 "finish_reason": message.get("finish", "stop"),
             }
-            usage = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 110}
             status, body = (
                 200,
                 {
@@ -72,7 +86,7 @@ class _Handler(BaseHTTPRequestHandler):
                     "created": 1,
                     "model": request["model"],
                     "choices": [choice],
-                    "usage": usage,
+                    "usage": self.server.usage,
                 },
             )
         content = json.dumps(body).encode()
@@ -80,7 +94,7 @@ class _Handler(BaseHTTPRequestHandler):
         for name, value in (
             ("Content-Type", "application/json"),
             ("Content-Length", len(content)),
-            ("x-should-retry", "false"),
+            *headers.items(),
         ):
             self.send_header(name, value)
         self.end_headers()

@@ -9,6 +9,7 @@ import jsonschema_rs
 
 import skillpin
 from skillpin.state import Tokens
+from skillpin_plugins.prompt.messages import raise_if_failed
 from skillpin_plugins.prompt.models import find_model, json_in
 from skillpin_plugins.sdk.yaml_text import dump
 
@@ -28,9 +29,6 @@ class PlanningModel:
 
     def __init__(self, settings: Mapping[str, Any], name: str) -> None:
         self._model = find_model(settings, name)
-        if "base_url" not in self._model.settings:
-            # A provider's native mode may forbid objects with free keys, which a flow's `steps` and `with` are.
-            self._model.settings = {"output": "tool", **self._model.settings}
         self.tokens = Tokens(input=0, output=0)
         self.cost: float | None = None
 
@@ -50,11 +48,12 @@ class PlanningModel:
         opening = [_message("system", system), _message("user", "\n\n".join(filter(None, facts)))]
         correction: list[Any] = []
         for _ in range(_MAX_TRIES):
-            reply = asyncio.run(self._model.reply([*opening, *correction], schema))
+            reply = asyncio.run(self._model.reply_with_retries([*opening, *correction], schema))
             self.tokens["input"] += reply["tokens"]["input"]
             self.tokens["output"] += reply["tokens"]["output"]
             if reply["cost"] is not None:
                 self.cost = (self.cost or 0) + reply["cost"]
+            raise_if_failed(reply)
             answer = json_in(reply["text"])
             problem = "was cut off at the limit of tokens" if reply["is_cut"] else _find_problem(answer, schema)
             if answer and not problem:

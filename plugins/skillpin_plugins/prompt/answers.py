@@ -4,11 +4,10 @@ import json
 from typing import Any
 
 import skillpin
-from skillpin_plugins.prompt.messages import Reply, dumps
+from skillpin_plugins.prompt.messages import MAX_QUOTED, Reply, dumps
 from skillpin_plugins.prompt.models import Json, json_in
+from skillpin_plugins.sdk.nulls import omit_nulls
 from skillpin_plugins.sdk.schemas import inline
-
-_MAX_QUOTED = 2000  # Characters of a bad reply in its error's data.
 
 
 def few_shot_examples(skill: skillpin.Skill) -> list[skillpin.Example]:
@@ -69,11 +68,11 @@ class AnswerFormat:
 
     def outputs(self, reply: Reply) -> Json:
         """Return the outputs that a reply gives. Raises `SkillError`."""
-        if not self._skill.outputs.names:
-            return {}
         text = reply["text"].strip()
         if reply["is_cut"]:
             raise _bad_reply("was cut off at the limit of tokens. It must be shorter", text)
+        if not self._skill.outputs.names:
+            return {}
         if not text:
             raise _bad_reply("is empty", text)
         value = json_in(text)
@@ -83,7 +82,8 @@ class AnswerFormat:
             return {self._text_output: text}
         if value is None:
             raise _bad_reply("is not a JSON object", text)
-        return self._without_placeholder_nulls(value)
+        outputs: Json = omit_nulls(value, self._skill.outputs.schema)
+        return outputs
 
     def _text_instruction(self, name: str) -> str:
         rules = {key: rule for key, rule in self._outputs_schema["properties"][name].items() if key != "type"}
@@ -98,15 +98,6 @@ class AnswerFormat:
         answer = outputs[self._text_output] if self._text_output else dumps(outputs)
         return f"{heading}:\n{answer}"
 
-    def _without_placeholder_nulls(self, answer: Json) -> Json:
-        """Drop each null that an optional output cannot be. Some providers make a model give null for what it omits."""
-        outputs = self._skill.outputs
-        return {
-            name: value
-            for name, value in answer.items()
-            if value is not None or name in outputs.required or outputs.accepts(name, value)
-        }
-
 
 def _bad_reply(cause: str, text: str) -> skillpin.SkillError:
-    return skillpin.SkillError(f"the model's reply {cause}", "bad-output", {"reply": text[:_MAX_QUOTED]})
+    return skillpin.SkillError(f"the model's reply {cause}", "bad-output", {"reply": text[:MAX_QUOTED]})

@@ -3,11 +3,20 @@
 import hashlib
 import json
 from collections.abc import Sequence
+from itertools import count
 from typing import cast
 
 import skillpin
 from skillpin_plugins.prompt.answers import AnswerFormat
-from skillpin_plugins.prompt.messages import Message, Reply, Tool, ToolCall, ToolResult, system_message, user_message
+from skillpin_plugins.prompt.messages import (
+    Message,
+    Reply,
+    Tool,
+    ToolResult,
+    raise_if_failed,
+    system_message,
+    user_message,
+)
 from skillpin_plugins.prompt.models import Json, Model
 from skillpin_plugins.prompt.taped import TapedModel
 from skillpin_plugins.prompt.templates import Prompt
@@ -64,11 +73,17 @@ class Conversation:
         """Count the rejections that came before the conversation to continue. If there is none, that is all of them."""
         if not self._skill.option("tools"):
             return len(rejections)
-        for count in reversed(range(len(rejections))):
-            first_reply = await self._attempt.recall("model", _journal_key(self._opening(task, rejections[:count])))
-            if first_reply:
-                return count if first_reply["calls"] else len(rejections)
+        for number in reversed(range(len(rejections))):
+            if first_reply := await self._recall(self._opening(task, rejections[:number])):
+                return number if first_reply["calls"] else len(rejections)
         return len(rejections)
+
+    async def _recall(self, messages: list[Message]) -> Json | None:
+        """Return the usable reply to these messages that the journal has, if any."""
+        failures = 0
+        while (reply := await self._attempt.recall("model", _journal_key(messages, failures))) and "failure" in reply:
+            failures += 1
+        return reply
 
     def _opening(self, task: str, rejections: list[str]) -> list[Message]:
         if rejections:
@@ -92,12 +107,12 @@ class Conversation:
                 return reply
             messages.append(reply)
             if turn < max_turns:  # After the last turn the model could not use the results, so no tool runs.
-                messages += await self._run_tools(reply["calls"], task)
+                messages += await self._run_tools(reply, task)
         raise skillpin.SkillError(f"{self._skill.pin} had no answer after {max_turns} turns", "max-turns", retry=False)
 
-    async def _run_tools(self, calls: list[ToolCall], task: str) -> list[ToolResult]:
+    async def _run_tools(self, reply: Reply, task: str) -> list[ToolResult]:
         results = []
-        for call, refusal in zip(calls, self._tools.refusals(calls), strict=True):
+        for call, refusal in zip(reply["calls"], self._tools.refusals(reply), strict=True):
             if refusal:
                 text = refusal
             else:
@@ -108,15 +123,26 @@ class Conversation:
     async def _ask(
         self, role: str, messages: list[Message], *, schema: Json | None = None, tools: Sequence[Tool] = ()
     ) -> Reply:
-        """Return the model's next reply, as a journaled step with this role. A recorded one is recalled."""
+        """Return the model's next reply, as a journaled step with this role. A recorded one is recalled.
+
+        A reply that has failed raises `SkillError`. It stays in the journal for its cost, and is then asked for anew.
+        """
+        is_new = False
 
         async def ask_model() -> Json:
+            nonlocal is_new
+            is_new = True
             reply = await self._model.reply(messages, schema, tools, self._attempt.tokens_left)
             if reply["calls"]:
                 reply["reason"] = reply["text"] or reply["thinking"]
             return dict(reply)
 
-        return cast(Reply, await self._attempt.record(role, _journal_key(messages), ask_model))
+        for failures in count():
+            reply = cast(Reply, await self._attempt.record(role, _journal_key(messages, failures), ask_model))
+            if is_new or "failure" not in reply:
+                break
+        raise_if_failed(reply)
+        return reply
 
     async def _shorten(self, result: str, tool: str, task: str) -> str:
         """Return a tool's result, or a summary by the model if it is longer than `max_result`."""
@@ -135,11 +161,18 @@ class Conversation:
         for chunk in chunks:
             reply = await self._ask("summary", [instructions, user_message(chunk)])
             lines.append(reply["text"].strip()[:summary_length])
+            if reply["is_cut"]:
+                lines.append("(The summary of this part was cut off.)")
         return "\n".join(lines)
 
 
-def _journal_key(messages: list[Message]) -> Json:
-    """Return the inputs under which a turn is journaled: the messages since the last reply, and a hash of the rest."""
+def _journal_key(messages: list[Message], failures: int) -> Json:
+    """Return the inputs under which a turn is journaled: the messages since the last reply, and a hash of the rest.
+
+    `failures` is the number of replies to the same messages that have failed.
+    """
+    if failures:
+        return {**_journal_key(messages, 0), "failures": failures}
     reply_indexes = [index for index, message in enumerate(messages) if message["role"] == "assistant"]
     if not reply_indexes:
         return {"messages": list(messages)}

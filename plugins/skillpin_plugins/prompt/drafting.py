@@ -13,7 +13,7 @@ import yaml
 
 import skillpin
 from skillpin_plugins.prompt.answers import case_key
-from skillpin_plugins.prompt.messages import dumps, system_message, user_message
+from skillpin_plugins.prompt.messages import dumps, raise_if_failed, system_message, user_message
 from skillpin_plugins.prompt.models import Json, Model, json_in
 from skillpin_plugins.prompt.templates import Prompt
 from skillpin_plugins.sdk.yaml_text import dump
@@ -100,7 +100,11 @@ async def rules_for(prompt: Prompt, groups: dict[str, list[Verdict]], model: Mod
         cases = [_describe_verdict(verdict) for verdict in verdicts[-_MAX_VERDICTS_SHOWN:]]
         evidence = "\n\n".join([f"The prompt:\n{prompt.text:.4000}", *cases])
         messages = [system_message(_INSTRUCTIONS.format(tag=dumps(tag))), user_message(evidence)]
-        reply = await model.reply(messages, _RULE_SCHEMA)
+        reply = await model.reply_with_retries(messages, _RULE_SCHEMA)
+        raise_if_failed(reply)
+        if reply["is_cut"]:
+            message = f'model "{model.name}" was cut off at the limit of tokens. It needs more `max_tokens`'
+            raise skillpin.SkillError(message, "model-error")
         rule = (json_in(reply["text"]) or {}).get("rule")
         if isinstance(rule, str) and rule.strip():
             rules[tag] = " ".join(rule.split())

@@ -6,7 +6,10 @@ They are plain JSON, so that they can be journaled. Their keys are stored in jou
 import json
 from typing import Any, Literal, NotRequired, TypedDict
 
+import skillpin
 from skillpin.state import Tokens
+
+MAX_QUOTED = 2000  # Characters of a bad reply in its error's data.
 
 
 class TextMessage(TypedDict):
@@ -33,6 +36,13 @@ class ToolResult(TypedDict):
     text: str
 
 
+class Failure(TypedDict):
+    """Why a reply cannot be used, and whether asking again may help."""
+
+    message: str
+    retry: bool
+
+
 class Reply(TypedDict):
     """What a model says.
 
@@ -44,6 +54,7 @@ class Reply(TypedDict):
         cost: The price of this request, if it is known.
         raw: The provider's own form of the reply, which is sent back in later turns.
         reason: Why it calls the tools. A conversation adds this for the journal.
+        failure: Only a reply that was refused, filtered or broken off has this. It has been paid for all the same.
     """
 
     role: Literal["assistant"]
@@ -56,6 +67,7 @@ class Reply(TypedDict):
     cost: float | None
     raw: Any
     reason: NotRequired[str | None]
+    failure: NotRequired[Failure]
 
 
 Message = TextMessage | ToolResult | Reply
@@ -77,6 +89,13 @@ def system_message(text: str) -> TextMessage:
 def user_message(text: str) -> TextMessage:
     """Make a message from the user."""
     return TextMessage(role="user", text=text)
+
+
+def raise_if_failed(reply: Reply) -> None:
+    """Raise `SkillError` if a reply cannot be used."""
+    if failure := reply.get("failure"):
+        data = {"reply": reply["text"][:MAX_QUOTED]}
+        raise skillpin.SkillError(failure["message"], "model-error", data, retry=failure["retry"])
 
 
 def dumps(value: Any) -> str:

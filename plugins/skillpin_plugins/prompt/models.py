@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
@@ -33,10 +34,18 @@ SECTION = {
         max_tokens={"type": "integer", "minimum": 1, "description": "The most tokens in one reply."},
         temperature={"type": "number", "minimum": 0, "description": "0 gives the likeliest reply."},
         output={"enum": ["native", "tool", "prompted"], "description": "How the model is held to a schema."},
-        price=mapping("As {input: 1.25, output: 10}.", ("input", "output"), input=_PRICE, output=_PRICE),
+        price=mapping(
+            "As {input: 1.25, cached: 0.125, output: 10}.",
+            ("input", "output"),
+            input=_PRICE,
+            cached={**_PRICE, "description": "For a million input tokens that the provider has cached."},
+            output=_PRICE,
+        ),
     ),
 }
 _DECIDING_SETTINGS = ("model", "max_tokens", "temperature", "output")
+_TRIES_OF_A_COMMAND = 3
+_PAUSE_SECONDS = 0.5
 _HOW_TO_ADD = """Add one to skillpin.yaml, for a provider or for any OpenAI-compatible server:
   models:
     NAME: {model: "openai:gpt-5", api_key: "${{ env.OPENAI_API_KEY }}"}
@@ -44,11 +53,16 @@ _HOW_TO_ADD = """Add one to skillpin.yaml, for a provider or for any OpenAI-comp
 
 
 class Model:
-    """One entry under `models`, with its limits on concurrency and rate."""
+    """One entry under `models`, with its limits on concurrency and rate.
+
+    Attributes:
+        takes_max_tokens: False once its server has refused that older name for the limit on a reply's length.
+    """
 
     def __init__(self, name: str, settings: Mapping[str, Any]) -> None:
         self.name = name
         self.settings = settings
+        self.takes_max_tokens = True
         self._gate = Gate(settings.get("concurrency"), settings.get("rate"))
 
     @property
@@ -67,7 +81,7 @@ class Model:
         tools: Sequence[Tool] = (),
         tokens_left: int | None = None,
     ) -> Reply:
-        """Ask the model for its next message. Raises `SkillError`.
+        """Ask the model for its next message, which may have a `failure`. Raises `SkillError`, and does not retry.
 
         Args:
             messages: The conversation so far.
@@ -77,9 +91,26 @@ class Model:
         """
         # This import takes seconds, so a thread does it and other steps need not wait.
         provider = await asyncio.to_thread(import_module, "skillpin_plugins.prompt.provider")
-        async with self._gate.hold():
-            reply: Reply = await provider.request(self, messages, schema=schema, tools=tools, tokens_left=tokens_left)
+        request = partial(provider.request, self, messages, schema=schema, tools=tools, tokens_left=tokens_left)
+        try:
+            async with self._gate.hold():
+                reply: Reply = await request()
+        except provider.MaxTokensRefusedError:
+            self.takes_max_tokens = False
+            async with self._gate.hold():
+                reply = await request()
         return reply
+
+    async def reply_with_retries(self, messages: Sequence[Message], schema: Json) -> Reply:
+        """Do what `reply` does, and try again after an outage. It is for commands, which have no step to do that."""
+        for tries in range(1, _TRIES_OF_A_COMMAND):
+            try:
+                return await self.reply(messages, schema)
+            except skillpin.SkillError as error:
+                if not error.retry:
+                    raise
+                await asyncio.sleep(max(error.wait, _PAUSE_SECONDS * tries))
+        return await self.reply(messages, schema)
 
 
 def find_model(settings: Mapping[str, Any], name: str = "default") -> Model:

@@ -1,7 +1,6 @@
 """One request to a model, through pydantic-ai. Its agent loop is not used: skillpin journals each turn itself."""
 
 import asyncio
-import json
 import os
 from collections.abc import Mapping, Sequence
 from itertools import groupby
@@ -12,20 +11,24 @@ from pydantic_ai import messages as ai_messages
 from pydantic_ai.direct import model_request
 from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.providers import infer_provider_class
-from pydantic_ai.tools import ToolDefinition
+from pydantic_ai.tools import ToolDefinition, ToolDefinitionKind
 
 import skillpin
-from skillpin.state import Tokens
-from skillpin_plugins.prompt.messages import Message, Reply, Tool, ToolCall
+from skillpin_plugins.prompt.messages import Message, Reply, Tool
 from skillpin_plugins.prompt.models import Json, Model
+from skillpin_plugins.prompt.replies import ANSWER_TOOL, reply_of
+from skillpin_plugins.prompt.strictness import has_free_part, with_open_objects
 
-_ANSWER_TOOL = "final_result"  # With `output: tool`, the model gives its answer by calling this.
+_CHAT_COMPLETIONS = "openai-chat:"
 _LONG_REPLY = 8192  # A provider refuses a `max_tokens` over its own limit, so a larger budget is not passed on.
-_CHARACTERS_PER_TOKEN = 4
 _RETRYABLE_STATUSES = (408, 409, 429)  # And every status from 500 on.
 _MAX_WAIT = 600  # Seconds.
 _MAX_ERROR_LENGTH = 2000
 _MIN_KEY_LENGTH = 8  # A shorter key is a placeholder, and masking it would garble the message.
+
+
+class MaxTokensRefusedError(Exception):
+    """A server wants `max_completion_tokens` alone, as OpenAI's own does."""
 
 
 async def request(
@@ -35,27 +38,41 @@ async def request(
     options: Any = {key: model.settings[key] for key in ("max_tokens", "temperature") if key in model.settings}
     if tokens_left is not None and tokens_left < options.get("max_tokens", _LONG_REPLY):
         options["max_tokens"] = tokens_left
+    is_chat_server = "base_url" in model.settings and _model_name(model.settings).startswith(_CHAT_COMPLETIONS)
+    if "max_tokens" in options and is_chat_server and model.takes_max_tokens:
+        # pydantic-ai sends it as `max_completion_tokens`, which Ollama and others ignore without a word.
+        options["extra_body"] = {"max_tokens": options["max_tokens"]}
     try:
         async with await asyncio.to_thread(_connect, model.settings) as client:
-            can_be_native = client.profile.get("supports_json_schema_output") and not tools
-            default_mode = "native" if can_be_native else "tool"
-            parameters = _request_parameters(schema, tools, model.settings.get("output") or default_mode)
+            if "max_retries" not in client.unsupported_settings:
+                options["max_retries"] = 0  # A provider's library would retry unseen, past `retry` and `rate`.
+            output_mode = model.settings.get("output") or _default_output_mode(client, model, schema, tools)
+            parameters = _request_parameters(schema, tools, output_mode)
             response = await model_request(
                 client, _history(messages), model_settings=options, model_request_parameters=parameters
             )
     except (exceptions.AgentRunError, exceptions.UserError, ImportError) as error:
+        is_refused = getattr(error, "status_code", None) in (400, 422)
+        if is_refused and "extra_body" in options and "max_tokens" in str(error):
+            raise MaxTokensRefusedError from None
         raise _model_error(model, error) from None
-    return _reply(response, model.settings, messages)
+    return reply_of(response, model, messages)
+
+
+def _model_name(settings: Mapping[str, Any]) -> str:
+    """Return a model's name as pydantic-ai is to get it."""
+    name: str = settings["model"]
+    if "base_url" in settings and (name.startswith("openai:") or not _has_provider(name)):
+        return _CHAT_COMPLETIONS + name.removeprefix("openai:")  # That prefix would mean the Responses API.
+    return name
 
 
 def _connect(settings: Mapping[str, Any]) -> models.Model:
     """Create pydantic-ai's client for a model."""
-    name = settings["model"]
+    name = _model_name(settings)
     options = {key: settings[key] for key in ("base_url", "api_key") if key in settings}
     if "base_url" in options:
         options.setdefault("api_key", "none")  # Otherwise the provider's own key would be sent to another server.
-        if name.startswith("openai:") or not _has_provider(name):  # That prefix would mean the Responses API.
-            name = f"openai-chat:{name.removeprefix('openai:')}"
     if not options:
         return models.infer_model(name)
     if not _has_provider(name):
@@ -78,20 +95,34 @@ def _has_provider(name: str) -> bool:
     return True
 
 
+def _default_output_mode(client: models.Model, model: Model, schema: Json | None, tools: Sequence[Tool]) -> str:
+    if tools or not client.profile.get("supports_json_schema_output"):
+        return "tool"
+    # A provider's native mode may always be strict.
+    return "tool" if has_free_part(schema) and "base_url" not in model.settings else "native"
+
+
+def _tool_definition(
+    name: str, description: str, schema: Json, kind: ToolDefinitionKind = "function"
+) -> ToolDefinition:
+    return ToolDefinition(
+        name=name,
+        description=description,
+        parameters_json_schema=with_open_objects(schema),
+        strict=False if has_free_part(schema) else None,  # With None, it is strict if the provider allows that.
+        kind=kind,
+    )
+
+
 def _request_parameters(schema: Json | None, tools: Sequence[Tool], output_mode: Any) -> models.ModelRequestParameters:
-    function_tools = [
-        ToolDefinition(name=tool["name"], description=tool["description"], parameters_json_schema=tool["schema"])
-        for tool in tools
-    ]
+    function_tools = [_tool_definition(tool["name"], tool["description"], tool["schema"]) for tool in tools]
     parameters = models.ModelRequestParameters(function_tools=function_tools)
     if schema:
         parameters.output_mode = output_mode
         parameters.prompted_output_template = False  # The messages already give the schema.
-        parameters.output_object = OutputObjectDefinition(schema, "result")
-        answer_tool = ToolDefinition(
-            name=_ANSWER_TOOL, description="Give the answer, and end.", parameters_json_schema=schema, kind="output"
-        )
-        parameters.output_tools = [answer_tool]
+        answer = _tool_definition(ANSWER_TOOL, "Give the answer, and end.", schema, "output")
+        parameters.output_object = OutputObjectDefinition(answer.parameters_json_schema, "result", strict=answer.strict)
+        parameters.output_tools = [answer]
     return parameters
 
 
@@ -116,60 +147,16 @@ def _request_part(message: Message) -> ai_messages.ModelRequestPart:
     return ai_messages.UserPromptPart(message["text"])
 
 
-def _reply(response: ai_messages.ModelResponse, settings: Mapping[str, Any], sent: Sequence[Message]) -> Reply:
-    """Convert a response. A call of the answer tool becomes the reply's text."""
-    text = response.text or ""
-    calls = [call for call in response.tool_calls if call.tool_name != _ANSWER_TOOL]
-    answers = [call for call in response.tool_calls if call.tool_name == _ANSWER_TOOL]
-    if answers:
-        parts = [part for part in response.parts if part not in answers]
-        if not calls:  # An answer beside other calls comes too early, and is dropped.
-            text = answers[0].args_as_json_str()
-            parts.append(ai_messages.TextPart(text))
-        response.parts = parts
-    tokens = Tokens(input=response.usage.input_tokens, output=response.usage.output_tokens)
-    if not any(tokens.values()):  # A budget must hold even if the server does not count.
-        sent_length = len(json.dumps([message["text"] for message in sent]))
-        reply_length = len(text) + sum(len(call.args_as_json_str()) for call in calls)
-        tokens = Tokens(input=_estimate_tokens(sent_length), output=_estimate_tokens(reply_length))
-    return Reply(
-        role="assistant",
-        text=text,
-        thinking=response.thinking,
-        calls=[ToolCall(id=call.tool_call_id, name=call.tool_name, arguments=call.args) for call in calls],
-        is_cut=response.finish_reason == "length",
-        model=response.model_name or settings["model"],
-        tokens=tokens,
-        cost=_cost(response, settings, tokens),
-        raw=ai_messages.ModelMessagesTypeAdapter.dump_python([response], mode="json", exclude_none=True)[0],
-    )
-
-
-def _estimate_tokens(characters: int) -> int:
-    return characters // _CHARACTERS_PER_TOKEN + 1
-
-
-def _cost(response: ai_messages.ModelResponse, settings: Mapping[str, Any], tokens: Tokens) -> float | None:
-    """Return the cost by the configured price, or else by the provider's list price if that is known."""
-    if "price" in settings:
-        price = settings["price"]
-        return float((price["input"] * tokens["input"] + price["output"] * tokens["output"]) / 1e6)
-    if "base_url" in settings:
-        return None
-    try:
-        return float(response.cost().total_price)
-    except (LookupError, ValueError):
-        return None
-
-
 def _model_error(model: Model, error: Exception) -> skillpin.SkillError:
     message = _without_keys(f'model "{model.name}": {error}', model)[:_MAX_ERROR_LENGTH]
     wait = min(getattr(error, "retry_after", None) or 0, _MAX_WAIT)
     status = getattr(error, "status_code", None)
     if status:
-        is_retryable = status in _RETRYABLE_STATUSES or status >= 500
+        is_out_of_credit = isinstance(error, exceptions.ModelQuotaExceededError)  # Its status is 429 too.
+        is_retryable = (status in _RETRYABLE_STATUSES or status >= 500) and not is_out_of_credit
         return skillpin.SkillError(message, "model-error", {"status": status}, retry=is_retryable, wait=wait)
-    return skillpin.SkillError(message, "model-error", retry=isinstance(error, exceptions.AgentRunError), wait=wait)
+    is_retryable = not isinstance(error, exceptions.UserError | ImportError)
+    return skillpin.SkillError(message, "model-error", retry=is_retryable, wait=wait)
 
 
 def _without_keys(message: str, model: Model) -> str:

@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 import jsonschema_rs
 
 import skillpin
-from skillpin_plugins.prompt.messages import Tool, ToolCall, dumps
+from skillpin_plugins.prompt.messages import Reply, Tool, ToolCall, dumps
 from skillpin_plugins.prompt.models import Json, json_in
 from skillpin_plugins.prompt.templates import Prompt
+from skillpin_plugins.sdk.nulls import omit_nulls
 from skillpin_plugins.sdk.schemas import inline
 from skillpin_plugins.sdk.tool_names import tool_name
 
@@ -50,9 +51,11 @@ class Toolbox:
             listing = ", ".join(other_files[:_MAX_LISTED_FILES])
             self._define(_READ_FILE, f"Read a file of this skill. They are: {listing}", _READ_FILE_SCHEMA)
 
-    def refusals(self, calls: list[ToolCall]) -> list[str | None]:
+    def refusals(self, reply: Reply) -> list[str | None]:
         """Return, for each call of a turn, why it may not run. If any call is wrong, then none may run."""
-        refusals = [self._refusal(call["name"], _arguments(call)) for call in calls]
+        if reply["is_cut"]:  # Arguments or calls may be missing.
+            return ["Not run, since your reply was cut off at the limit of tokens. Be shorter."] * len(reply["calls"])
+        refusals = [self._refusal(call["name"], self._arguments(call)) for call in reply["calls"]]
         if not any(refusals):
             return refusals
         return [refusal or "Not run, since another call of this turn was wrong. Ask again." for refusal in refusals]
@@ -65,8 +68,8 @@ class Toolbox:
         """Run a valid call, and return its result or its failure as text for the model."""
         try:
             if call["name"] == _READ_FILE:
-                return await self._read_file(_arguments(call))
-            return await self._call_skill(call["name"], _arguments(call))
+                return await self._read_file(self._arguments(call))
+            return await self._call_skill(call["name"], self._arguments(call))
         except skillpin.SkillError as error:
             if error.code == "limit":  # Agents that call each other in a circle would try again at every level.
                 raise
@@ -78,6 +81,9 @@ class Toolbox:
     def _define(self, name: str, description: str, schema: Json) -> None:
         self._schemas[name] = schema
         self.definitions.append(Tool(name=name, description=description, schema=inline(schema)))
+
+    def _arguments(self, call: ToolCall) -> Any:
+        return omit_nulls(_parse_arguments(call), self._schemas.get(call["name"], {}))
 
     def _refusal(self, name: str, arguments: Any) -> str | None:
         if name not in self._schemas:
@@ -135,7 +141,7 @@ def _skills_by_tool_name(skill: skillpin.Skill, attempt: skillpin.Attempt) -> di
     return by_name
 
 
-def _arguments(call: ToolCall) -> Any:
+def _parse_arguments(call: ToolCall) -> Any:
     """Return a call's arguments as data. Text that holds no JSON object stays text, and so fails validation."""
     arguments = call["arguments"] or {}
     if not isinstance(arguments, str):

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 import skillpin
 from kit import add_flow_skill, add_work, finish, wait_for, work
+from scripted import ending, http_error
 from skillpin_plugins.planner.drafting import Planner
 from skillpin_plugins.planner.failure import read_failure
 from skillpin_plugins.planner.model import PlanningModel
@@ -153,6 +154,14 @@ def test_a_draft_that_fails_check_is_shown_and_never_saved_or_run(project, model
     assert {path.name for path in seen if ".skillpin" not in path.parts} == {"skillpin.yaml"}
     assert re.search(r"The last draft:.*no/such.*\ndraft:8:11: error\[unknown-pack].*bad-draft", done.err, re.DOTALL)
     assert "\x1b" not in done.err
+
+
+def test_planning_outlasts_an_outage_and_tells_of_a_refusal(project, model):
+    model.replies += [http_error(503, "Busy."), ending("stop", None, refusal="Not that.")]
+    done = project("plan", "greet", "--json")
+    assert done.codes == ["model-error"]
+    assert "refused: Not that." in done.json["faults"][0]["message"]
+    assert len(model.requests) == 2
 
 
 def test_when_the_model_fails_the_draft_so_far_is_kept(project, model):

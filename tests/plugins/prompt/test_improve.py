@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 import skillpin
+from scripted import ending
 
 SKILL = """
 # Judges a mood.
@@ -153,3 +154,13 @@ def test_a_mistyped_fix_is_refused_and_prose_is_not(project, name, content, code
     run_id = project.run("demo/it").id
     said = project("feedback", run_id, "--tag", "wrong", "--fix", project.write(name, content), "--json")
     assert said.codes == ([code] if code else [])
+
+
+@pytest.mark.parametrize(("reason", "words"), [("content_filter", "filter stopped"), ("length", "was cut off")])
+def test_a_rule_from_a_reply_that_was_stopped_is_not_drafted(project, model, run, reason, words):
+    with skillpin.Project(".") as opened:
+        opened.feedback(run.id, "judge[0]", "irony", fix={"mood": "bad"})
+    model.script = lambda request: ending(reason, '{"rule": "Half a"}')
+    outcome = project("improve", "demo/mood", "--json")
+    assert outcome.codes == ["model-error"]
+    assert words in outcome.json["faults"][0]["message"]

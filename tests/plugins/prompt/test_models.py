@@ -9,6 +9,7 @@ import pytest
 
 import skillpin
 from kit import add_work, finish, wait_for
+from promptkit import add_prompt, inner
 from scripted import calls
 
 MOOD = """
@@ -20,16 +21,6 @@ outputs:
 examples: [{with: {text: Hooray}, outputs: {mood: good}}]
 """
 AGENT = "outputs: {text: string}\ntools: [demo/work@1.0.0]\n"
-
-
-def add_prompt(project, contract, text="Do it.", name="it"):
-    project.write("skill_packs/demo/pack.yaml", "name: demo\nversion: 1.0.0")
-    project.write(f"skill_packs/demo/{name}/skill.yaml", f"name: {name}\nversion: 1.0.0\nprompt: prompt.md\n{contract}")
-    project.write(f"skill_packs/demo/{name}/prompt.md", text)
-
-
-def inner(run, name="it"):
-    return list(run.steps[name]["steps"].values())
 
 
 def test_the_model_sees_the_contract_and_the_journal_has_the_model_prompt_and_tokens(project, model):
