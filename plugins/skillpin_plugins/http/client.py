@@ -1,6 +1,5 @@
 """Sends an endpoint's request, and turns the reply into outputs or an error."""
 
-import json
 from contextlib import aclosing
 from http.cookiejar import CookieJar, DefaultCookiePolicy
 from urllib.parse import quote
@@ -8,19 +7,23 @@ from urllib.parse import quote
 import httpx2
 
 import skillpin
+from skillpin_plugins.http.bodies import Payload
 from skillpin_plugins.http.endpoint import Endpoint
-from skillpin_plugins.sdk.remote.exchange import MAX_REPLY_BYTES, excerpt
+from skillpin_plugins.sdk.proxies import PROXY_STATUSES, SOCKSError, check_proxies, proxy_note
+from skillpin_plugins.sdk.remote.exchange import excerpt
 from skillpin_plugins.sdk.remote.settings import Json
 from skillpin_plugins.sdk.remote.statuses import MAX_RETRY_AFTER, parse_retry_after
 
 _SAFE_METHODS = ("GET", "HEAD")
 _MAX_REDIRECTS = 10
+_MAX_ERROR_BYTES = 100_000  # Of the body of a reply that is no success.
 
 
 class Client:
     """The HTTP client of all services. Use it on one event loop."""
 
     def __init__(self) -> None:
+        check_proxies()
         self._http = httpx2.AsyncClient(
             headers={"Accept": "application/json, */*;q=0.5", "User-Agent": "skillpin"},
             cookies=CookieJar(DefaultCookiePolicy(allowed_domains=())),  # One run's cookie is not another's.
@@ -36,26 +39,45 @@ class Client:
     async def call(self, endpoint: Endpoint, inputs: Json, idempotency_key: str, trace_headers: dict[str, str]) -> Json:
         """Make one request and return the skill's outputs, or raise `SkillError`."""
         remote = endpoint.exchange.remote
-        url, body = endpoint.request(inputs)
-        headers = httpx2.Headers(remote.headers, encoding="utf-8")
-        headers.update(trace_headers)
-        if endpoint.method not in _SAFE_METHODS:
-            headers.setdefault("Idempotency-Key", quote(idempotency_key))
         try:
-            request = self._http.build_request(endpoint.method, url, json=body, headers=headers)
+            request = self._request(endpoint, inputs, idempotency_key, trace_headers)
             async with aclosing(await self._send(request)) as response:
-                content = await _read(endpoint, response)
+                if not response.is_success:
+                    raise _status_error(endpoint, response, await _start_of(response))
+                return await endpoint.reply.outputs(response)
         except (httpx2.InvalidURL, httpx2.LocalProtocolError, httpx2.UnsupportedProtocol) as error:
             message = f"cannot make a request to {remote}: {error}"
             raise skillpin.SkillError(message, "connection", retry=False) from None
-        except (httpx2.ConnectError, httpx2.ProxyError) as error:
-            raise skillpin.SkillError(f"cannot connect to {remote} ({remote.origin}): {error}", "connection") from None
+        except (httpx2.ConnectError, httpx2.ProxyError, SOCKSError) as error:
+            message = f"cannot connect to {remote} ({remote.origin}): {error}"
+            raise skillpin.SkillError(message + proxy_note(remote.url), "connection") from None
         except httpx2.RequestError as error:
             message = f"lost {remote} ({remote.origin}) during a call: {str(error) or type(error).__name__}"
-            raise skillpin.SkillError(message, "crashed") from None
-        if not response.is_success:
-            raise _status_error(endpoint, response, content)
-        return _outputs(endpoint, response, content)
+            raise skillpin.SkillError(message + proxy_note(remote.url), "crashed") from None
+
+    def _request(
+        self, endpoint: Endpoint, inputs: Json, idempotency_key: str, trace_headers: dict[str, str]
+    ) -> httpx2.Request:
+        """Build a request. What the skill says of a header outranks what its service does."""
+        headers = httpx2.Headers(endpoint.exchange.remote.headers, encoding="utf-8")
+        headers.update(trace_headers)
+        if endpoint.reply.accept:
+            headers["Accept"] = endpoint.reply.accept
+        payload = endpoint.body.payload(endpoint.given("body", inputs)) if endpoint.body else Payload()
+        if endpoint.body and endpoint.body.content_type:
+            headers.pop("Content-Type", None)
+        if payload.content_type:
+            headers.setdefault("Content-Type", payload.content_type)
+        for name, text in endpoint.headers(inputs).items():
+            headers[name] = text
+        if cookies := endpoint.cookies(inputs):
+            headers["Cookie"] = "; ".join([*headers.get_list("Cookie"), *cookies])
+        if endpoint.method not in _SAFE_METHODS:
+            headers.setdefault("Idempotency-Key", quote(idempotency_key))
+        url = endpoint.url(inputs)
+        return self._http.build_request(
+            endpoint.method, url, content=payload.content, files=payload.parts, headers=headers
+        )
 
     async def _send(self, request: httpx2.Request) -> httpx2.Response:
         """Send a request and follow its redirects.
@@ -74,47 +96,28 @@ class Client:
                 if redirect.method not in _SAFE_METHODS:
                     break
                 redirect = self._http.build_request(redirect.method, redirect.url)
+            elif "Cookie" in sent.headers:  # The library drops it even within the origin.
+                redirect.headers["Cookie"] = sent.headers["Cookie"]
             await response.aclose()
             response = await self._http.send(redirect, stream=True)
         return response
 
 
-async def _read(endpoint: Endpoint, response: httpx2.Response) -> bytearray:
-    """Return a reply's body, or raise `SkillError` as soon as it is known to be too long."""
-    length = response.headers.get("Content-Length", "")
-    announced = int(length) if length.isdecimal() else 0
+async def _start_of(response: httpx2.Response) -> bytearray:
+    """Return as much of a reply's body as an error may show."""
     content = bytearray()
-    chunks = response.aiter_bytes()
-    while max(len(content), announced) <= MAX_REPLY_BYTES:
-        chunk = await anext(chunks, None)
-        if chunk is None:
-            return content
+    async for chunk in response.aiter_bytes():
         content += chunk
-    message = f"the reply of {endpoint.exchange.remote} is over {MAX_REPLY_BYTES // 2**20} MB"
-    raise skillpin.SkillError(message, "limit", retry=False)
-
-
-def _outputs(endpoint: Endpoint, response: httpx2.Response, content: bytearray) -> Json:
-    exchange = endpoint.exchange
-    if not content.strip() or not exchange.skill.outputs.names:
-        return exchange.outputs()
-    media_type = response.headers.get("Content-Type", "").partition(";")[0].strip().lower()
-    is_json = media_type.endswith(("/json", "+json"))
-    try:
-        text = content.decode(response.encoding or "utf-8").removeprefix("\ufeff")
-        data = json.loads(text) if is_json else None
-    except (ValueError, RecursionError) as error:
-        expected = "JSON" if is_json else "text"
-        message = f"the reply of {exchange.remote} to {exchange.skill.pin} is not {expected}: {error}"
-        raise skillpin.SkillError(message, "bad-output") from None
-    return exchange.outputs(data=data) if is_json else exchange.outputs(text=text)
+        if len(content) >= _MAX_ERROR_BYTES:
+            break
+    return content[:_MAX_ERROR_BYTES]
 
 
 def _status_error(endpoint: Endpoint, response: httpx2.Response, content: bytearray) -> skillpin.SkillError:
     """Return the error for a status that is no success, under the code that the skill's `errors` give it."""
     status = response.status_code
     wait = parse_retry_after(response.headers.get("Retry-After", ""))
-    body = excerpt(content[:100_000].decode(errors="replace"))
+    body = excerpt(content.decode(errors="replace"))
     status_line = f"{status} {response.reason_phrase}".strip()
     message = f"{endpoint.exchange.remote} answered {endpoint.method} {endpoint.path} with {status_line}"
     if response.next_request:
@@ -123,6 +126,8 @@ def _status_error(endpoint: Endpoint, response: httpx2.Response, content: bytear
         message += f", and asks for a wait of {wait:,.0f} s, which is too long for a retry"
     if body:
         message += f": {body}"
+    if status in PROXY_STATUSES:
+        message += proxy_note(str(response.url))
     code = endpoint.errors.get(str(status)) or endpoint.errors.get(f"{status // 100}xx") or f"http-{status}"
     retry = (status >= 500 or status in (408, 429)) and wait <= MAX_RETRY_AFTER
     return skillpin.SkillError(message, code, {"status": status, "body": body}, retry=retry, wait=wait if retry else 0)

@@ -6,45 +6,26 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import skillpin
-from skillpin_plugins.http.endpoint import METHODS, Endpoint
+from skillpin_plugins.http.endpoint import Endpoint
+from skillpin_plugins.http.spec import HTTP_OPTIONS, HTTP_SCHEMA
 from skillpin_plugins.sdk import tracing
 from skillpin_plugins.sdk.remote.background import Background
 from skillpin_plugins.sdk.remote.exchange import Exchange
-from skillpin_plugins.sdk.remote.kind import OPTIONS, Remote, RemoteKind
-from skillpin_plugins.sdk.remote.settings import Json, mapping, text
+from skillpin_plugins.sdk.remote.kind import Remote, RemoteKind
+from skillpin_plugins.sdk.remote.settings import Json
 
 if TYPE_CHECKING:
     from skillpin_plugins.http.client import Client
 
 _DEFAULT_TIMEOUT = 60
-_CODE = text("An error code of your own, such as MES_UNAVAILABLE.")
-_ERRORS = {
-    **mapping(
-        "Error codes by cause: timeout, connection, a status such as 404, 4xx or 5xx.",
-        **dict.fromkeys(("timeout", "connection", "3xx", "4xx", "5xx"), _CODE),
-    ),
-    "patternProperties": {"^x-": {}, "^[345][0-9][0-9]$": _CODE},
-}
 
 
 class HttpKind(RemoteKind):
     """Skills that make one request to an HTTP service. All runs share one pool of connections."""
 
     key = "http"
-    options: ClassVar[dict[str, Json]] = {**OPTIONS, "errors": _ERRORS}
-    schema = mapping(
-        'An endpoint of a service, as {service: name, method: GET, path: "/batch/{id}"}.',
-        ("service", "path"),
-        service=text("A name under `http` in skillpin.yaml."),
-        method={"enum": [*METHODS, *map(str.lower, METHODS)], "description": "GET by default."},
-        path=text("What follows the service's url. {name} stands for an input."),
-        query={
-            "type": "array",
-            "items": text("An input's name."),
-            "description": "Inputs that go in the query, not the body.",
-        },
-        **options,
-    )
+    options: ClassVar[dict[str, Json]] = HTTP_OPTIONS
+    schema = HTTP_SCHEMA
 
     def __init__(self, settings: Mapping[str, Any]) -> None:
         super().__init__(settings)

@@ -3,61 +3,16 @@
 import gzip
 import json
 import socket
-import threading
 import time
 from email.utils import formatdate
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from types import SimpleNamespace
 
 import pytest
 
 import skillpin
-from skillpin_plugins.http import client
-
-JSON = {"Content-Type": "application/json"}
-
-
-class Handler(BaseHTTPRequestHandler):
-    """Gives the server's `replies` in turn, and the last one for ever."""
-
-    def answer(self):
-        body, replies = self.rfile.read(int(self.headers.get("Content-Length", 0))), self.server.replies
-        self.server.seen.append(
-            SimpleNamespace(line=f"{self.command} {self.path}", headers=self.headers, body=body, at=time.time())
-        )
-        reply = replies.pop(0) if len(replies) > 1 else replies[0]
-        if reply == "hang":
-            self.rfile.read()
-        elif reply != "drop":
-            self.send_response(reply[0])
-            for header in reply[1].items():
-                self.send_header(*header)
-            self.end_headers()
-            self.wfile.write(reply[2])
-
-    do_GET = do_POST = do_DELETE = answer
-
-    def log_message(self, *_):
-        pass
-
-
-def start():
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.seen, server.replies, server.url = [], [(200, {}, b"ok")], f"http://127.0.0.1:{server.server_port}"
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
-        yield server
-        server.shutdown()
-
+from httpkit import JSON, define, start
+from skillpin_plugins.http import replies
 
 web, elsewhere = pytest.fixture(start, name="web"), pytest.fixture(start, name="elsewhere")
-
-
-def define(project, url, rest="outputs: {text: string}", spec="path: /x", **service):
-    project.write("skillpin.yaml", json.dumps({"http": {"mes": {"url": url, **service}, "x-note": 1}}))
-    project.write("skill_packs/mes/pack.yaml", "name: mes\nversion: 1.0.0\n")
-    project.write(
-        "skill_packs/mes/get/skill.yaml", f"name: get\nversion: 1.0.0\nhttp: {{service: mes, {spec}}}\n{rest}"
-    )
 
 
 def test_values_stay_in_their_place_in_the_path_and_the_query(project, web):
@@ -110,7 +65,12 @@ def test_a_write_has_a_json_body_and_one_key_over_its_attempts(project, web):
         ("outputs: {n: integer}\nresult: {n: '${{ response.rows | length }}'}", JSON, b'{"rows": [1]}', {"n": 1}),
         ("outputs: {text: string}", {}, b"", "empty-reply"),
         ("outputs: {a: {optional: true}}", JSON, b" \n", "empty-reply"),
-        ("outputs: {a: {}}", JSON, b"null", "empty-reply"),
+        ("outputs: {a: {}}", JSON, b"null", {"a": None}),
+        ("outputs: {a: {type: [string, null]}}", JSON, b"null\n", {"a": None}),
+        ("outputs: {a: {type: [object, null]}}\nresult: {a: '${{ response }}'}", JSON, b"null", {"a": None}),
+        ("outputs: {a: string}", JSON, b"null", "empty-reply"),
+        ("outputs: {a: {}, b: {}}", JSON, b"null", "empty-reply"),
+        ("outputs: {a: {}}\nresult: {a: '${{ response.a }}'}", JSON, b"null", "empty-reply"),
         ("outputs: {text: string}", JSON, b'{"error": "no"}', "bad-output"),
         ("outputs: {text: string}", JSON, b"<html>", "bad-output"),
         ("outputs: {text: string}", {}, b"\x89PNG", "bad-output"),
@@ -209,10 +169,27 @@ def test_a_write_is_neither_dropped_nor_sent_elsewhere_by_a_redirect(project, we
 
 @pytest.mark.parametrize("headers", [{"Content-Length": "1001"}, {"Content-Encoding": "gzip"}])
 def test_a_reply_over_the_limit_is_refused(project, web, monkeypatch, headers):
-    monkeypatch.setattr(client, "MAX_REPLY_BYTES", 1000)
+    monkeypatch.setattr(replies, "MAX_REPLY_BYTES", 1000)
     web.replies = [(200, headers, gzip.compress(b"a" * 1001))]
     define(project, web.url)
     assert project.run("mes/get").error["code"] == "limit"
+
+
+def test_the_head_of_a_file_over_the_limit_gives_its_size(project, web):
+    web.replies = [(200, {"Content-Length": str(300 * 2**20)}, b"")]
+    define(project, web.url, "", "method: HEAD, path: /x")
+    assert project.run("mes/get").status == "succeeded"
+    define(
+        project, web.url, "outputs: {size: string}", "method: HEAD, path: /x, reply: {headers: {size: Content-Length}}"
+    )
+    assert project.run("mes/get").outputs == {"size": "314572800"}
+
+
+def test_a_long_refusal_keeps_its_status(project, web, monkeypatch):
+    monkeypatch.setattr(replies, "MAX_REPLY_BYTES", 1000)
+    web.replies = [(404, {"Content-Length": "200000"}, b"gone " * 40_000)]
+    define(project, web.url)
+    assert project.run("mes/get").error["code"] == "http-404"
 
 
 @pytest.mark.parametrize("padding", [0, 490])

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import skillpin
@@ -67,6 +68,16 @@ class Exchange:
         if only_name:
             return {only_name: data}
         raise self._bad_reply("is no object", data)
+
+    def outputs_of_null(self) -> Json:
+        """Return the outputs for a reply that is JSON's null. It counts as empty unless the outputs can hold it."""
+        fields = self.skill.outputs
+        if self._render:
+            with suppress(skillpin.SkillError):
+                return dict(self._render(None))
+        elif len(fields.names) == 1 and fields.accepts(fields.names[0], None):
+            return {fields.names[0]: None}
+        return self.outputs()
 
     def _rename_faults(self, rename: Option) -> Iterator[skillpin.Fault]:
         sent = [self.names[name] for name in self.skill.inputs.names]
