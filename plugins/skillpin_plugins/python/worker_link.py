@@ -1,6 +1,7 @@
 """A worker's connection to its pool."""
 
 import asyncio
+import json
 import logging
 import os
 import sys
@@ -74,7 +75,7 @@ class Link:
         self, name: str, effects: Any, work: Callable[[], Awaitable[Any]], captured: Mapping[str, Any]
     ) -> Any:
         """Do the work of a `Context.step` here, unless the pool has its result."""
-        reply = await self._request("begin-step", name, effects)
+        reply = await self._request("begin-step", name, effects, json.dumps(captured))
         if "number" in reply:
             try:
                 outcome = {"result": as_json(await work())}

@@ -70,3 +70,21 @@ def test_only_small_json_values_are_compared():
     ring.append(ring)
     function = partial(lambda first, default=2: (small, large, opaque, ring), 1)
     assert captured_by(function) == {"argument 1": 1, "default": 2, "small": small}
+
+
+@pytest.mark.parametrize("isolation", ["", "isolation: process\n"])
+def test_the_variables_of_a_skills_step_are_compared_wherever_it_runs(project, isolation):
+    code = """
+        import skillpin
+        async def main(ctx: skillpin.Context) -> None:
+            outcome, self, steady = open("word").read(), 1, (float("inf"), "\\xe9")
+            await ctx.step("note", lambda: [outcome, self, len(steady)])
+            await ctx.ask("Go on?", {"type": "boolean"})
+    """
+    project.skill("it", isolation, code)
+    project.write("word", "old")
+    paused = project.run("demo/it")
+    project.write("word", "new")
+    [warning] = project.do("answer", paused.id, True).warnings
+    assert warning["code"] == "replay-diverged"
+    assert 'another value of "outcome".' in warning["message"]
