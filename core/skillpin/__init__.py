@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from skillpin.packs.controls import Example
     from skillpin.packs.effects import Effects
     from skillpin.packs.environments import EnvironmentHost, Environments
-    from skillpin.packs.extensions import CallNext, Key, Middleware, SkillCall
+    from skillpin.packs.extensions import CallNext, Key, Middleware, SkillCall, skippable
     from skillpin.packs.kinds import Attempt, Implementation, Kind
     from skillpin.packs.pack import Pack, Skill
     from skillpin.packs.provided import Needs, Provided
@@ -74,6 +74,7 @@ _HOMES = {
     "SkillCall": "packs.extensions",
     "Middleware": "packs.extensions",
     "CallNext": "packs.extensions",
+    "skippable": "packs.extensions",
     "Plugins": "plugins",
     "Kind": "packs.kinds",
     "Implementation": "packs.kinds",
@@ -159,6 +160,7 @@ __all__ = [
     "resource",
     "run",
     "skill",
+    "skippable",
     "use",
 ]
 

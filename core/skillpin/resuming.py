@@ -14,12 +14,12 @@ from skillpin.execution.inputs import validate_run_inputs
 from skillpin.execution.ownership import BusyError
 from skillpin.execution.runner import Runner
 from skillpin.faults import Fault
-from skillpin.flows.flow import Flow
+from skillpin.flows.flow import Flow, facts_of
 from skillpin.journal.reader import StoredRun
 from skillpin.journal.waiting import retry
 from skillpin.records import Run
 from skillpin.state import RunWarning
-from skillpin.stored_flows import drift_warnings, latest_flow, original_flow
+from skillpin.stored_flows import drift_warnings, latest_flow, original_flow, provision_warnings
 from skillpin.values import NotJsonError, freeze, is_same
 from skillpin.workspace.workspace import Workspace
 
@@ -51,7 +51,8 @@ class Resumer:
                 raise BusyError(run_id)
             if moved_to:
                 validate_run_inputs(moved_to, stored.inputs)
-            return await client.signal(stored, {}, moved_to=moved_to, detach=detach)
+            command = Command() if moved_to else self._note_of_settings(stored)
+            return await client.signal(stored, command, moved_to=moved_to, detach=detach)
         if moved_to:
             return await self._runner.resume(stored, moved_to, [], is_moved=True)
         return await self._resume_original(stored, original_flow(self._workspace, stored))
@@ -73,7 +74,8 @@ class Resumer:
         given = ownership.prepare_answer(await self._runner.read(run_id), question, value, by)
         client = self._client_for(stored)
         if client:
-            return await client.signal(stored, cast(Command, given), detach=stored.status == "running")
+            command = cast(Command, {**given, **self._note_of_settings(stored)})
+            return await client.signal(stored, command, detach=stored.status == "running")
         # If the flow cannot be loaded, that is refused before anything is recorded.
         flow = original_flow(self._workspace, stored) if stored.status == "paused" else None
         if not await retry(ownership.record_answer, self._journal.storage, run_id, given, time.time()):
@@ -106,6 +108,20 @@ class Resumer:
 
     async def _resume_original(self, stored: StoredRun, flow: Flow) -> Run:
         return await self._runner.resume(stored, flow, drift_warnings(self._workspace, stored, flow))
+
+    def _note_of_settings(self, stored: StoredRun) -> Command:
+        """Return what an engine must be told if a run is about to go on with other settings, such as config."""
+        before = stored.program.get("skills", {})
+        if stored.status == "running" or not any(facts["settings"] for facts in before.values()):
+            return {}
+        try:
+            flow = original_flow(self._workspace, stored)
+        except CheckError:  # Only the workers need have its code.
+            return {}
+        now = facts_of(flow.plan)
+        if all(before[key]["settings"] == facts["settings"] for key, facts in now.items() if key in before):
+            return {}
+        return {"reconfigured": {"facts": dict(now), "warnings": provision_warnings(stored, flow)}}
 
     async def _wind_down(self, stored: StoredRun) -> Run:
         """End a cancelled run that has no owner, with its `always` steps if its flow can be loaded."""

@@ -4,11 +4,12 @@ import os
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
 from skillpin.errors import CheckError
 from skillpin.faults import has_errors, listed
 from skillpin.flows.arms import Arm, names_of
-from skillpin.flows.flow import Flow
+from skillpin.flows.flow import Flow, facts_of
 from skillpin.journal.reader import StoredRun
 from skillpin.packs.flow_files import FlowFiles
 from skillpin.packs.installed import installed, normalise
@@ -53,11 +54,28 @@ def drift_warnings(workspace: Workspace, stored: StoredRun, original: Flow) -> l
     changes = _library_changes(workspace, stored, original)
     if changes:
         messages["libraries-changed"] = f"libraries have changed since the run began: {listed(changes, _MAX_LISTED)}"
-    if packs := _reconfigured_packs(stored, original):
-        messages["config-changed"] = f"the config of {listed(packs, _MAX_LISTED)} has changed since the run began"
+    messages |= _provision_changes(stored, original)
     if os.getcwd() != stored.folder:
         messages["other-folder"] = f"the run began in {stored.folder}, and went on in {os.getcwd()}"
+    return _as_warnings(messages)
+
+
+def provision_warnings(stored: StoredRun, original: Flow) -> list[RunWarning]:
+    """Return those of the `drift_warnings` that also hold on an engine."""
+    return _as_warnings(_provision_changes(stored, original))
+
+
+def _as_warnings(messages: dict[str, str]) -> list[RunWarning]:
     return [{"step": None, "code": code, "message": message} for code, message in messages.items()]
+
+
+def _provision_changes(stored: StoredRun, original: Flow) -> dict[str, str]:
+    messages = {}
+    if packs := _packs_with_other("settings", stored, original):
+        messages["config-changed"] = f"the config of {packs} has changed since the run began"
+    if packs := _packs_with_other("lent", stored, original):
+        messages["lending-changed"] = f"the resources that are lent to {packs} have changed since the run began"
+    return messages
 
 
 def _require_valid(flow: Flow) -> Flow:
@@ -94,15 +112,16 @@ def _text_and_digests(flow: Flow) -> object:
     return flow.plan.definition.node.document.text, {(skill.pin, skill.pack.digest) for skill in flow.code}
 
 
-def _reconfigured_packs(stored: StoredRun, original: Flow) -> list[str]:
-    """Return the packs whose skills now get other config. Only its hash was recorded, so the old one is gone."""
+def _packs_with_other(fact: Literal["settings", "lent"], stored: StoredRun, original: Flow) -> str:
+    """List the packs whose skills now get other config, or other lent resources."""
+    before, now = stored.program.get("skills", {}), facts_of(original.plan)
     packs = set()
     for bound in original.plan.bound:
-        facts = stored.program.get("skills", {}).get(f"{bound.skill.pack.digest} {bound.pin}")
-        takes_config = bound.implementation and bound.implementation.needs
-        if takes_config and facts and facts["settings"] != bound.settings_hash:
+        key = f"{bound.skill.pack.digest} {bound.pin}"
+        has_needs = bound.implementation and bound.implementation.needs
+        if has_needs and key in before and before[key].get(fact) != now[key].get(fact):
             packs.add(bound.skill.pack.name)
-    return sorted(packs)
+    return listed(sorted(packs), _MAX_LISTED) if packs else ""
 
 
 def _library_changes(workspace: Workspace, stored: StoredRun, original: Flow) -> list[str]:

@@ -25,8 +25,20 @@ def key_of(bound: BoundSkill, inputs: Json, *, options: Mapping[str, Any], files
     """
     if bound not in _code_hashes:
         _code_hashes[bound] = _hash(sorted(_hash(_code_of(each)) for each in bound.reachable))
-    parts = [bound.pin, _code_hashes[bound], sorted(inputs.items()), sorted(options.items()), sorted(files.items())]
-    return _hash(parts)
+    given = [sorted(inputs.items()), _defaults_of(bound, inputs), sorted(options.items())]
+    return _hash([bound.pin, _code_hashes[bound], *given, sorted(files.items())])
+
+
+def _defaults_of(bound: BoundSkill, inputs: Json) -> list[tuple[str, str, str]]:
+    """Return the computed defaults that may be used. Which inputs the skills below will be given is not known."""
+    calls_itself = any(bound in each.reaches() for each in bound.reachable)
+    return sorted(
+        (each.pin, name, value_hash)
+        for each in bound.reachable
+        if each.implementation
+        for name, value_hash in each.implementation.computed_defaults.items()
+        if each is not bound or calls_itself or name not in inputs
+    )
 
 
 def _code_of(bound: BoundSkill) -> Json:

@@ -53,6 +53,7 @@ class EngineClient:
             "summarises": self._runner.journal.summarises,
             "notes": new.warnings,
             "moved": None,
+            "reconfigured": None,
             "rules": RULES,
         }
         if not await self._engine.start(run.id, dict(bundle), True):
@@ -77,6 +78,7 @@ class EngineClient:
                 "summarises": self._runner.journal.summarises,
                 "notes": [],
                 "moved": command.get("moved"),
+                "reconfigured": command.get("reconfigured"),
                 "rules": RULES,
             }
             if bundle["run"]["status"] in ownership.FINAL_STATUSES:

@@ -93,6 +93,7 @@ class WorkflowDriver:
         self._summarises = start["summarises"]
         self._warnings = start.get("notes", [])
         self._moved = start.get("moved")
+        self._reconfigured = start.get("reconfigured")
         self._rules = start.get("rules", 1)
         self._clock = _EngineClock(now, random)
         self._attempt = attempt
@@ -132,6 +133,7 @@ class WorkflowDriver:
             self._execution.recorder.poll()
         else:
             self._moved = command.get("moved") or self._moved
+            self._reconfigured = command.get("reconfigured") or self._reconfigured
             self._woken.set()
 
     def changes(self, cursor: str | None) -> Json:
@@ -170,6 +172,7 @@ class WorkflowDriver:
             "summarises": self._summarises,
             "notes": self._warnings,
             "moved": self._moved,
+            "reconfigured": self._reconfigured,
             "rules": RULES,
         }
         return dict(bundle)
@@ -188,7 +191,10 @@ class WorkflowDriver:
     async def _execute(self) -> None:
         """Run the scheduler until the run ends or pauses."""
         moved_to = Manifest(**self._moved) if self._moved else None
-        self._moved = None
+        reconfigured = self._reconfigured
+        self._moved = self._reconfigured = None
+        if reconfigured:
+            self._warnings = [*self._warnings, *(new for new in reconfigured["warnings"] if new not in self._warnings)]
         state = ownership.claim(
             self._journal,
             self._run_id,
@@ -196,6 +202,7 @@ class WorkflowDriver:
             is_owned=_has_other_owner,
             now=self._clock.now(),
             moved_to=moved_to,
+            facts=reconfigured["facts"] if reconfigured else None,
         )
         assert state is not None
         run = RunReader(self._journal, _has_other_owner).require_stored(self._run_id)

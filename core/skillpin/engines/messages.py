@@ -47,12 +47,20 @@ class ChangesBundle(RunBundle):
     cursor: str
 
 
+class Reconfigured(TypedDict):
+    """Says that a run goes on with other settings than its program has."""
+
+    facts: Json  # What the program's `skills` would have today.
+    warnings: list[RunWarning]
+
+
 class StartBundle(RunBundle):
     """What a driver is started with."""
 
     summarises: bool
     notes: NotRequired[list[RunWarning]]  # Warnings from before the start.
     moved: NotRequired[ManifestJson | None]  # The flow to move to, for `resume --latest`.
+    reconfigured: NotRequired[Reconfigured | None]
     rules: NotRequired[int]  # The scheduler's `RULES` when the driver was first started. 1 if it is missing.
 
 
@@ -60,6 +68,7 @@ class Command(TypedDict, total=False):
     """A client's message to a driver. An empty one only resumes the run."""
 
     cancel: bool
+    reconfigured: Reconfigured
     moved: ManifestJson
     # An answer has these three.
     question: str

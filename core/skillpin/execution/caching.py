@@ -29,6 +29,8 @@ class LocalCache:
 
     async def find(self, planned: PlannedStep, record: StepRecord, frame: Frame) -> CacheLookup:
         """Return the key for the record's inputs, with the result that is kept under it, if any."""
+        if planned.call.bound.unskippable_middleware:
+            return {}
         try:
             return await asyncio.to_thread(_look_up, self._results(planned, record))
         except Exception as error:
@@ -37,6 +39,8 @@ class LocalCache:
 
     async def keep(self, planned: PlannedStep, record: StepRecord, frame: Frame, key: str | None) -> None:
         """Store the record's outputs, unless something at or below the step rules that out."""
+        if planned.call.bound.unskippable_middleware:
+            return
         below = list(self._recorder.recall_below(f"{record.path}."))
         if not all(map(_is_clean, [record, *below])) or self._recorder.has_asked_below(record.path):
             return

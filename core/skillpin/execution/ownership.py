@@ -100,7 +100,7 @@ def claim(
     is_owned: Callable[[RunRow], bool],
     now: float,
     moved_to: Program | None = None,
-    settings: Mapping[str, str | None] | None = None,
+    facts: Mapping[str, Mapping[str, Any]] | None = None,
 ) -> RunState | None:
     """Become a run's owner, and return its state. Return None if it has ended for good. Raises `BusyError`.
 
@@ -109,7 +109,7 @@ def claim(
         is_owned: Says whether a run that is stored as running has a live owner.
         now: The time, for the warning about a move.
         moved_to: The run's flow from now on, for `resume --latest`.
-        settings: The hash of each skill's settings from now on, by its key in the program.
+        facts: What the program's `skills` would have today. `moved_to` has its own.
     """
     with journal.transaction():
         run = journal.get_run(run_id)
@@ -129,8 +129,9 @@ def claim(
             journal.add_program(moved_to.program_hash, moved_to.program)
             journal.update_run(run_id, program=moved_to.program_hash, flow=moved_to.name)
             state["notes"] = [*state.get("notes", ()), _move_warning(now), *_rename_warnings(journal, run_id, moved_to)]
-        if settings:
-            note_settings(journal, run, moved_to.program_hash if moved_to else run.program, settings)
+            note_settings(journal, run, moved_to.program_hash, from_json(moved_to.program).get("skills", {}))
+        elif facts:
+            note_settings(journal, run, run.program, facts)
         journal.update_run(run_id, status="running", owner=owner, ended=None, error=None, state=dumps(state))
     return state
 

@@ -26,7 +26,7 @@ from skillpin.execution.run_events import RunEvents
 from skillpin.execution.run_loop import CANCELLED, RunLoop
 from skillpin.execution.trials import Mocks, ScriptedAnswers
 from skillpin.faults import Fault, has_errors
-from skillpin.flows.flow import Flow
+from skillpin.flows.flow import Flow, SkillFacts, facts_of
 from skillpin.flows.probing import probe
 from skillpin.journal.interface import Journal, JournalError
 from skillpin.journal.memory import InMemoryJournal
@@ -110,8 +110,7 @@ class Runner:
         if is_moved:
             run = replace(run, inputs=validate_run_inputs(flow, run.inputs)[0])
         _restore_snapshots(flow)
-        settings = {f"{bound.skill.pack.digest} {bound.pin}": bound.settings_hash for bound in flow.plan.bound}
-        state = await self._claim(run.id, moved_to=flow if is_moved else None, settings=settings)
+        state = await self._claim(run.id, moved_to=flow if is_moved else None, facts=facts_of(flow.plan))
         if state is None:
             return await self.read(run.id)
         recorder = self._recorder(run.id, is_resumed=True)
@@ -145,7 +144,7 @@ class Runner:
             raise CheckError(error.faults) from None
 
     async def _claim(
-        self, run_id: str, *, moved_to: Flow | None = None, settings: Mapping[str, str | None] | None = None
+        self, run_id: str, *, moved_to: Flow | None = None, facts: Mapping[str, SkillFacts] | None = None
     ) -> RunState | None:
         journal = self.journal
         return await retry(
@@ -156,7 +155,7 @@ class Runner:
             is_owned=journal.is_owned,
             now=time.time(),
             moved_to=moved_to,
-            settings=settings,
+            facts=facts,
         )
 
     def _recorder(self, run_id: str, *, is_resumed: bool) -> RunRecorder:

@@ -75,6 +75,11 @@ def _reach_faults(key: Node, used: list[BoundSkill]) -> Iterator[Fault]:
     elif depends_on_run(used[0]):
         message = f"the flow of {used[0].pin} uses `run`, so its result holds for one run only"
         yield key.fault("not-cacheable", message, "Remove `cache`, or put it on the steps that do not use `run`.")
+    elif middleware := used[0].unskippable_middleware:
+        name = getattr(middleware, "__qualname__", type(middleware).__qualname__)
+        message = f"{used[0].pin} goes without the cache, since a cached result would get past the middleware {name}"
+        hint = "Remove `cache`. Or, if it need not see every call, have its plugin wrap it in `skillpin.skippable`."
+        yield key.fault("cache-unused", message, hint).as_warning()
 
 
 def _has_at_most_once_step(bound: BoundSkill) -> bool:

@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from skillpin.faults import Fault, has_errors, in_order
 from skillpin.flows.arms import PlannedCanary, canaries_of, plan_with_arms
@@ -28,6 +28,7 @@ class SkillFacts(TypedDict):
     effects: Effects
     stated_effects: Effects | None
     settings: str | None  # A hash, or "mixed" if the run's steps have had several.
+    lent: NotRequired[str | None]  # As `BoundSkill.lent_classes`, or "mixed".
 
 
 class Flow:
@@ -214,7 +215,7 @@ class Flow:
             "libraries": {name.replace("-", "_"): version for name, version in self.installed.in_use.items()},
             "defaults": self.inputs.defaults,
             "graphs": {"": _graph(self.plan), **graphs},
-            "skills": {f"{bound.skill.pack.digest} {bound.pin}": _facts(bound) for bound in self.plan.bound},
+            "skills": facts_of(self.plan),
         }
         if self.files:
             program["python"] = {"name": self.name, **self.files.to_json()}
@@ -234,8 +235,16 @@ def _by_name(sites: Iterable[PlannedStep]) -> dict[str, PlannedStep]:
     return steps
 
 
+def facts_of(plan: Plan) -> dict[str, SkillFacts]:
+    """Return the `skills` of a program: the facts of each skill, by its digest and its pin."""
+    return {f"{bound.skill.pack.digest} {bound.pin}": _facts(bound) for bound in plan.bound}
+
+
 def _facts(bound: BoundSkill) -> SkillFacts:
-    return {"effects": bound.effects, "stated_effects": bound.skill.stated_effects, "settings": bound.settings_hash}
+    facts = SkillFacts(effects=bound.effects, stated_effects=bound.skill.stated_effects, settings=bound.settings_hash)
+    if bound.lent_classes:
+        facts["lent"] = bound.lent_classes
+    return facts
 
 
 def _or_null(schema: Schema, of_canaries: Schema | None) -> dict[str, Any]:

@@ -15,7 +15,7 @@ from skillpin.faults import Fault
 from skillpin.flows.definition import Definition, Step
 from skillpin.packs.controls import Check, Policy, Use, retry_of
 from skillpin.packs.effects import Effects, strongest
-from skillpin.packs.extensions import Middleware
+from skillpin.packs.extensions import Middleware, Skippable
 from skillpin.packs.kinds import Implementation
 from skillpin.packs.pack import Skill
 from skillpin.packs.reach import shown_by
@@ -72,6 +72,12 @@ class BoundSkill:
         return any(policy.at_most_once for policy in policies)
 
     @cached_property
+    def unskippable_middleware(self) -> Middleware | None:
+        """Some middleware that must see each call, of it or of a skill that it may run. It is then never cached."""
+        every = (middleware for bound in self.reachable for middleware in bound.middleware)
+        return next((middleware for middleware in every if not isinstance(middleware, Skippable)), None)
+
+    @cached_property
     def reached_effects(self) -> Effects:
         """The strongest effects of its own code, and of every step and skill that it may run."""
         of_skills = strongest(bound.effects for bound in self.reachable)
@@ -105,6 +111,12 @@ class BoundSkill:
         """The names of the resources that it gets from the host program."""
         needs = self.implementation and self.implementation.needs
         return needs.lent if needs else ()
+
+    @property
+    def lent_classes(self) -> str | None:
+        """Each lent resource with the name of its class, which is all that tells a fake from the real one."""
+        resources = self.skill.pack.provided.resources if self.lent else {}
+        return ", ".join(f"{name}: {type(resources[name]).__name__}" for name in sorted(self.lent)) or None
 
     @property
     def missing_config(self) -> Sequence[Fault]:

@@ -57,6 +57,24 @@ Middleware = Callable[[SkillCall, CallNext], Awaitable[Any]]
 
 
 @dataclass(frozen=True)
+class Skippable:
+    """Middleware that a cached result may go without."""
+
+    middleware: Middleware
+
+    def __call__(self, call: SkillCall, call_next: CallNext) -> Awaitable[Any]:
+        return self.middleware(call, call_next)
+
+
+def skippable(middleware: Middleware) -> Middleware:
+    """Mark middleware that need not see a step whose result is cached, such as one that times calls.
+
+    A skill with any other middleware goes without the cache, since that may refuse, change or audit its calls.
+    """
+    return Skippable(middleware)
+
+
+@dataclass(frozen=True)
 class Extensions:
     """The keys and the middleware of a project's plugins.
 

@@ -175,6 +175,8 @@ class Implementation:
         settings: JSON of what decides its result from outside the pack, such as its model or a service's address.
             When that changes, earlier results are not reused. Only its hash is recorded. Leave secrets out.
         needs: What it takes of the config and the resources that its pack is provided.
+        computed_defaults: By an input's name, a hash of the default that it fills in and the contract does not state.
+            A cached result of a call without that input is taken only while the hash is the same.
     """
 
     call: Callable[[Json, Attempt], Any]
@@ -188,6 +190,7 @@ class Implementation:
     keeps_work: bool = field(default=False, kw_only=True)
     settings: Any = field(default=None, kw_only=True)
     needs: Needs | None = field(default=None, kw_only=True)
+    computed_defaults: Mapping[str, str] = field(default_factory=dict, kw_only=True)
 
     @cached_property
     def is_async(self) -> bool:

@@ -20,7 +20,7 @@ class CodeChanges:
         """Return how a skill's own code differs from that of a recorded step."""
         if row.uses.partition("@")[0] != bound.skill.pin.name:
             return f"it used {row.uses}"
-        return self._recorded.judge(row.uses, row.digest, bound).change
+        return self._change(row.uses, row.digest, bound)
 
     def below(self, bound: BoundSkill) -> str | None:
         """Return how the code of any other skill that this one can reach differs."""
@@ -43,5 +43,11 @@ class CodeChanges:
             if bound.pin not in self._lock["pins"]:
                 return f"it can reach {bound.pin}, which it could not before"
             digest = self._lock["pins"][bound.pin]["digest"] or digest
-        change = self._recorded.judge(bound.pin, digest, bound).change
+        change = self._change(bound.pin, digest, bound)
         return change and f"it can reach {bound.pin}, and {change}"
+
+    def _change(self, uses: str, digest: str, bound: BoundSkill) -> str | None:
+        """Return how a skill differs from a recorded one. What a fake gave or took must not pass for the real thing."""
+        if self._facts.get(f"{digest} {uses}", {}).get("lent") != bound.lent_classes:
+            return "the resources that are lent to it changed"
+        return self._recorded.judge(uses, digest, bound).change

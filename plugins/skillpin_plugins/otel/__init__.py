@@ -17,7 +17,7 @@ if settings.is_wanted():
     @skillpin.hookimpl
     def skillpin_middleware() -> skillpin.Middleware | None:
         """Run every skill within the span of its attempt."""
-        return traces.trace_call if traces.exporter() else None
+        return skillpin.skippable(traces.trace_call) if traces.exporter() else None
 
     @skillpin.hookimpl
     def skillpin_observe(event: skillpin.Event) -> None:

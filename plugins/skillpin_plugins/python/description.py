@@ -11,6 +11,22 @@ Json = dict[str, Any]
 Shape = Literal["fields", "value", "nothing", "open"]
 
 
+class DefaultsDescription(TypedDict):
+    """The defaults of a parameter, and those of the fields within its type, as far as the cache must know them.
+
+    Attributes:
+        own: A hash of its own default.
+        of_fields: A hash of the fields' defaults, or None if its type has no fields.
+        varies: Whether a factory makes its default, and may make another next time.
+        varying_fields: The names of the fields for which that holds.
+    """
+
+    own: str
+    of_fields: str | None
+    varies: bool
+    varying_fields: list[str]
+
+
 class ParameterDescription(TypedDict):
     """A parameter that an input fills.
 
@@ -20,6 +36,7 @@ class ParameterDescription(TypedDict):
         is_lenient: Whether a possible mismatch of types is only a warning. See `Hint`.
         aliases: Other names that its input may have.
         is_positional_only: Whether it stands before a `/`.
+        defaults: What the cache must know of its defaults.
         default: Its default, as a text for messages. Absent if it has none.
         json_default: Its default as an input. Absent if JSON cannot hold it.
         is_same_default: Whether skill.yaml states an equal default.
@@ -31,6 +48,7 @@ class ParameterDescription(TypedDict):
     is_lenient: bool
     aliases: list[str]
     is_positional_only: bool
+    defaults: DefaultsDescription
     default: NotRequired[str]
     json_default: NotRequired[Any]
     is_same_default: NotRequired[bool]

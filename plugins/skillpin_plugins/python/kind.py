@@ -11,6 +11,7 @@ from weakref import WeakKeyDictionary
 
 import skillpin
 from skillpin_plugins.python.compare import Comparison
+from skillpin_plugins.python.computed_defaults import hashes_of, uncached_where_made
 from skillpin_plugins.python.derivation import derive_for
 from skillpin_plugins.python.description import FunctionDescription, Shape
 from skillpin_plugins.python.escapes import Escapes
@@ -41,8 +42,18 @@ class _Entry(NamedTuple):
 class _Checked(NamedTuple):
     """The outcome of a definition check that found no error."""
 
+    function: FunctionDescription
     shape: Shape
     warnings: list[skillpin.Fault]
+
+    def implementation(self, skill: skillpin.Skill, call: Call, concurrency: int | None) -> skillpin.Implementation:
+        """Return what runs the skill through `call`."""
+        return skillpin.Implementation(
+            uncached_where_made(call, self.function),
+            self.warnings,
+            concurrency=concurrency,
+            computed_defaults=hashes_of(self.function, skill.inputs.defaults),
+        )
 
 
 class PythonKind(skillpin.Kind):
@@ -147,7 +158,7 @@ class PythonKind(skillpin.Kind):
     def _implementation(self, skill: skillpin.Skill, call: Call, checked: _Checked) -> skillpin.Implementation:
         if generation := self._generations.get(skill.pack):
             call = self._escapes_of(skill.pack).watch(call, generation)
-        return skillpin.Implementation(call, checked.warnings)
+        return checked.implementation(skill, call, concurrency=None)
 
     def _load_in_worker(self, skill: skillpin.Skill, entry: _Entry) -> skillpin.Implementation:
         pool = self._pool_of(skill.pack)
@@ -162,7 +173,7 @@ class PythonKind(skillpin.Kind):
             warn=self._escapes_of(skill.pack).warn,
         )
         concurrency = os.cpu_count() if skill.isolation else _MAX_WORKERS
-        implementation = skillpin.Implementation(call, checked.warnings, concurrency=concurrency)
+        implementation = checked.implementation(skill, call, concurrency)
         if "needs" not in described:
             return implementation
         from skillpin_plugins.python.supplies import with_needs
@@ -182,7 +193,7 @@ class PythonKind(skillpin.Kind):
         faults = comparison.faults()
         if any(fault.severity == "error" for fault in faults):
             raise skillpin.CheckError(faults)
-        return _Checked(comparison.shape, faults + self._escapes_of(skill.pack).from_file(entry.file))
+        return _Checked(function, comparison.shape, faults + self._escapes_of(skill.pack).from_file(entry.file))
 
     def _generation_of(self, pack: skillpin.Pack) -> Generation:
         if pack not in self._generations:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from skillpin import SkillError
+from skillpin_plugins.python import computed_defaults
 from skillpin_plugins.python.backends import is_field, read_field
 from skillpin_plugins.python.conversion import Annotation, as_json
 from skillpin_plugins.python.description import ParameterDescription
@@ -37,6 +38,7 @@ class Parameter:
         self.aliases: tuple[str, ...] = ()
         self.is_lenient = hint.is_lenient or is_field(declared.default)
         self._unmarked_resource = unmarked_resource(hint)
+        self._as_written = declared.default, hint.type
         accepted = hint.type
         field = read_field(accepted, declared.default)
         if field:
@@ -64,6 +66,7 @@ class Parameter:
             is_lenient=self.is_lenient,
             aliases=list(self.aliases),
             is_positional_only=self.is_positional_only,
+            defaults=computed_defaults.describe(*self._as_written),
         )
         if self._unmarked_resource:
             description["unmarked_resource"] = self._unmarked_resource

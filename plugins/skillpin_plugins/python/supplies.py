@@ -1,7 +1,6 @@
 """The python kind's side of config and resources: the stores of its packs, and the faults of what skills need."""
 
 import asyncio
-import inspect
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
@@ -9,6 +8,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 import skillpin
+from skillpin_plugins.python.computed_defaults import uncached
 from skillpin_plugins.python.description import ConfigProblem, NeedsDescription
 from skillpin_plugins.python.function import Call, Function
 from skillpin_plugins.python.injection import Injection
@@ -90,7 +90,7 @@ def with_needs(
     if missing:
         call = _refusing(missing[0])
     elif described["lent"]:
-        call = _never_cached(call)
+        call = uncached(call, when=lambda inputs: True)
     return replace(
         implementation,
         call=call,
@@ -149,14 +149,3 @@ def _refusing(fault: skillpin.Fault) -> Call:
         raise skillpin.SkillError(f"{fault.message}. {fault.hint}", fault.code, retry=False)
 
     return call
-
-
-def _never_cached(call: Call) -> Call:
-    def call_plain(inputs: dict[str, Any], attempt: skillpin.Attempt) -> Any:
-        attempt.exclude_from_cache()
-        return call(inputs, attempt)
-
-    async def call_async(inputs: dict[str, Any], attempt: skillpin.Attempt) -> Any:
-        return await call_plain(inputs, attempt)
-
-    return call_async if inspect.iscoroutinefunction(call) else call_plain

@@ -201,19 +201,24 @@ def test_a_change_of_config_is_a_change_of_code_but_for_a_secret(project):
         assert asyncio.run(opened.replay(main)).data["different"] >= 1
 
 
-def test_a_run_that_is_resumed_with_other_config_says_so(project):
+both_engines = pytest.mark.parametrize("engine", ["", "engine: {memory: {}}\n"], ids=["here", "engine"])
+
+
+@both_engines
+def test_a_run_that_is_resumed_with_other_config_says_so(project, engine):
     add(project, body="return 1 // config.rate")
-    configure(project, "rate: 0")
+    configure(project, "rate: 0", engine)
     failed = project.run("demo/it")
     assert project.do("resume", failed.id).warnings == []
-    configure(project, "rate: 1")
+    configure(project, "rate: 1", engine)
     resumed = project.do("resume", failed.id)
     assert resumed.outputs == {"value": 1}
     assert [warning["code"] for warning in resumed.warnings] == ["config-changed"]
 
 
+@both_engines
 @pytest.mark.parametrize(("latest", "rate"), [(False, 1), (True, 2)])
-def test_steps_that_ran_under_two_configs_are_unchanged_under_neither(project, latest, rate):
+def test_steps_that_ran_under_two_configs_are_unchanged_under_neither(project, latest, rate, engine):
     add(project, more="effects: none\n")
     main = project.flow("""
         steps:
@@ -221,13 +226,13 @@ def test_steps_that_ran_under_two_configs_are_unchanged_under_neither(project, l
           b: {uses: demo/it@1.0.0, needs: [a], approve: Go on}
         outputs: {a: '${{ steps.a.outputs.value }}', b: '${{ steps.b.outputs.value }}'}
     """)
-    configure(project, "rate: 1")
+    configure(project, "rate: 1", engine)
     paused = project.run(main)
-    configure(project, "rate: 2")
+    configure(project, "rate: 2", engine)
     if latest:
         project.do("resume", paused.id, latest=True)
     assert project.do("answer", paused.id, True).outputs == {"a": "1", "b": "2"}
-    configure(project, f"rate: {rate}")
+    configure(project, f"rate: {rate}", engine)
     again = project.do("rerun", paused.id)
     assert project.do("answer", again.id, True).outputs == {"a": str(rate), "b": str(rate)}
 

@@ -408,6 +408,41 @@ def test_the_cache_neither_keeps_nor_gives_a_result_where_something_is_lent(proj
     assert project.lines().count("open session") == 1
 
 
+WITHOUT_CONFIG = (
+    logged("session")
+    + """
+        @skill("1.0.0")
+        def it(session: Annotated[object, session]) -> str: return str(session)
+"""
+)
+
+
+def lent_run(project, session, method, *arguments):
+    with skillpin.Project(project.root, resources={"demo/session": session} if session else {}) as opened:
+        return opened.get_run(asyncio.run(getattr(opened, method)(*arguments)).id)
+
+
+@pytest.mark.parametrize(
+    ("before", "now", "result"),
+    [("fake", None, "session"), (None, "fake", "fake"), ("fake", 7, "7"), ("pool", "same class", "pool")],
+)
+def test_a_rerun_reuses_a_step_only_if_the_same_is_lent(project, before, now, result):
+    pack(project, WITHOUT_CONFIG)
+    first = lent_run(project, before, "run", "demo/it")
+    assert lent_run(project, now, "rerun", first.id).outputs == {"result": result}
+
+
+@pytest.mark.parametrize("last", ["fake", None])
+def test_a_run_that_goes_on_without_its_lent_resource_says_so_and_is_reused_under_neither(project, last):
+    pack(project, WITHOUT_CONFIG)
+    uses = "uses: demo/it@1.0.0"
+    main = project.flow(f"steps:\n  a: {{{uses}}}\n  b: {{{uses}, needs: [a], approve: Go on}}")
+    paused = lent_run(project, "fake", "run", main)
+    finished = lent_run(project, None, "answer", paused.id, True)
+    assert [warning["code"] for warning in finished.warnings] == ["lending-changed"]
+    assert "reused_from" not in lent_run(project, last, "rerun", paused.id).steps["a"]
+
+
 @pytest.mark.parametrize(
     ("name", "hint"), [("demo/sesion", '"session"?'), ("dmo/session", '"demo"?'), ("session", "pack/")]
 )
