@@ -42,6 +42,6 @@ def skill(version: Any = None, *_: Any, **keys: Any) -> Any:
     skill.yaml, written as literals. `version` is by default the pack's, and `name` the function's. `errors` gives
     exceptions their error codes, as in `errors={KeyError: "NO_SKU"}`.
     """
-    if callable(version):
-        return version
-    return lambda function: function
+    if version is None or isinstance(version, str | int | float):
+        return lambda function: function
+    return version  # It is used bare, on a function or on a tool object, which may not be callable.

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from skillpin_plugins.python.error_codes import find_classes
 from skillpin_plugins.python.function import Function
+from skillpin_plugins.python.tool_objects import NeedsHostError, is_tool_object, read_tool
 
 __tracebackhide__ = True
 
@@ -65,10 +66,14 @@ def load_function(
     found: Any = module
     for part in name.split("."):
         found = getattr(found, part, None)
-    if not callable(found):
+    is_tool = is_tool_object(found)
+    if not is_tool and not callable(found):
         raise LoadError(_missing_function(module, file, name))
     try:
-        function = Function(found)
+        function = read_tool(found) if is_tool else Function(found)
+    except NeedsHostError as error:
+        hint = "Write a function that supplies it and calls the tool, and name that one."
+        raise LoadError(LoadFailure("missing-function", f'the tool "{name}" needs {error}', hint)) from None
     except (TypeError, ValueError) as error:
         message = f'the signature of "{name}" cannot be read: {error}'
         raise LoadError(LoadFailure("missing-function", message, "Wrap it in a plain function.")) from None
@@ -98,7 +103,9 @@ def _resource_as_default(function: Function, file: str) -> LoadFailure | None:
 
 def _missing_function(module: ModuleType, file: str, name: str) -> LoadFailure:
     defined = [
-        key for key, value in vars(module).items() if inspect.isfunction(value) and value.__module__ == module.__name__
+        key
+        for key, value in vars(module).items()
+        if (inspect.isfunction(value) and value.__module__ == module.__name__) or is_tool_object(value)
     ]
     hint = f"It defines: {', '.join(defined) or 'no function'}."
     guesses = get_close_matches(name, defined, n=1)
