@@ -85,7 +85,7 @@ def _convert(node: Any, keywords: set[str], depth: int) -> Json:
     def convert(part: Any) -> Json:
         return _convert(part, keywords, depth + 1)
 
-    schema = {key: value for key, value in node.items() if key in keywords and _is_valid(key, value)}
+    schema = {key: value for key, value in node.items() if key in keywords and is_valid_keyword(key, value)}
     if isinstance(node.get("properties"), dict):
         schema["properties"] = {name: convert(part) for name, part in node["properties"].items()}
 
@@ -116,7 +116,7 @@ def _convert(node: Any, keywords: set[str], depth: int) -> Json:
     return schema
 
 
-def _is_valid(keyword: str, value: Any) -> bool:
+def is_valid_keyword(keyword: str, value: Any) -> bool:
     """Return whether skill.yaml would accept that value for the keyword."""
     try:
         return _fits_in_yaml(value, depth=0) and bool(skillpin.compile_schema({keyword: value}))

@@ -13,6 +13,7 @@ from skillpin_plugins.sdk.terminal import Terminal, display_path, table
 
 if TYPE_CHECKING:
     from skillpin_plugins.sdk.remote.kind import Remote
+    from skillpin_plugins.sdk.remote.pack_files import WrittenPack
     from skillpin_plugins.sdk.remote.packs import RemoteSkill
 
 RemoteName = Annotated[str, typer.Argument(metavar="NAME", help="Its name in skillpin.yaml.")]
@@ -42,8 +43,12 @@ def import_pack(
         raise skillpin.CheckError(skillpin.Fault("remote-down", project.mask(error.message), hint)) from None
     if not remote_skills:
         raise skillpin.CheckError(skillpin.Fault("nothing-there", f"{remote} offers nothing to call", hint))
-    written = write_pack(project, remote, remote_skills, pack, force=force)
+    report(terminal, write_pack(project, remote, remote_skills, pack, force=force))
+
+
+def report(terminal: Terminal, written: WrittenPack, **more: Any) -> NoReturn:
+    """Show what was written, and end the command. `more` are further fields of the JSON document."""
     for skill in written.skills:
         skill["file"] = display_path(skill["file"])
     terminal.result(table([(skill["status"], skill["pin"], skill["file"]) for skill in written.skills]))
-    terminal.finish({"pack": written.pack, "skills": written.skills}, written.faults)
+    terminal.finish({"pack": written.pack, "skills": written.skills, **more}, written.faults)

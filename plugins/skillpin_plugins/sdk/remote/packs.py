@@ -1,25 +1,23 @@
 """Writes a working pack with a skill for each one that a remote has."""
 
-import hashlib
-import re
-import unicodedata
-from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Literal, TypedDict
+from collections.abc import Sequence
+from dataclasses import dataclass
 
 import skillpin
 from skillpin_plugins.sdk.remote.fields import Field, fields_of, portable
 from skillpin_plugins.sdk.remote.kind import NOUNS, Remote, remote_name
+from skillpin_plugins.sdk.remote.names import identifier, slug, valid_names
+from skillpin_plugins.sdk.remote.pack_files import (
+    WrittenPack,
+    edited_warning,
+    path_for,
+    status_of,
+    with_header,
+    working_pack,
+    write_file,
+)
 from skillpin_plugins.sdk.remote.settings import Json
 from skillpin_plugins.sdk.yaml_text import dump
-
-Status = Literal["created", "updated", "unchanged", "kept"]
-
-# The first line of a skill.yaml. It ends in a hash of the rest, by which an edit is noticed.
-_HEADER = "# Written by `skillpin import`, which replaces this file unless you have edited it. {}\n"
-_MAX_NAME_LENGTH = 64
 
 
 @dataclass(frozen=True)
@@ -34,23 +32,6 @@ class RemoteSkill:
     version: str = "1.0.0"
 
 
-class WrittenSkill(TypedDict):
-    """What became of one skill.yaml."""
-
-    pin: str
-    file: str
-    status: Status
-
-
-@dataclass
-class WrittenPack:
-    """What `write_pack` has done, and its warnings."""
-
-    pack: str
-    skills: list[WrittenSkill] = field(default_factory=list)
-    faults: list[skillpin.Fault] = field(default_factory=list)
-
-
 def write_pack(
     project: skillpin.Project,
     remote: Remote,
@@ -63,8 +44,8 @@ def write_pack(
 
     Files that were edited are kept, unless `force`.
     """
-    written = WrittenPack(pack or _slug(remote.name))
-    existing = _working_pack(project, written.pack)
+    written = WrittenPack(pack or slug(remote.name))
+    existing = working_pack(project, written.pack)
     if existing:
         folder = existing.source.folder
         old_skills = list(existing.skills.values())
@@ -72,20 +53,21 @@ def write_pack(
         folder = project.folder_for("packs") / written.pack
         old_skills = []
         manifest = {"name": written.pack, "version": "1.0.0", "description": f"What the {remote} offers."}
-        _write(folder / "pack.yaml", dump(manifest))
+        write_file(folder / "pack.yaml", dump(manifest))
 
     by_remote_name = {skill.name: skill for skill in remote_skills}
-    names = _valid_names(by_remote_name, _slug)
+    names = valid_names(by_remote_name, slug)
     for remote_skill in by_remote_name.values():
         name = names[remote_skill.name]
-        path = _path_for(name, folder, old_skills)
-        status = _update(path, dump(_skill_yaml(name, remote.kind, remote_skill)), force=force)
+        path = path_for(name, folder, old_skills)
+        text = with_header(dump(_skill_yaml(name, remote.kind, remote_skill)))
+        status = status_of(path, text, force=force)
+        if status in ("created", "updated"):
+            write_file(path, text)
         pin = f"{written.pack}/{name}@{remote_skill.version}"
         if status == "kept":
             pin = next((str(old.pin) for old in old_skills if folder / old.file == path), pin)
-            hint = "`--force` replaces it. `skillpin check` says whether it still fits."
-            fault = skillpin.Fault("edited", "this file was edited, so it is kept", hint, str(path), severity="warning")
-            written.faults.append(fault)
+            written.faults.append(edited_warning(path))
         written.skills.append({"pin": pin, "file": str(path), "status": status})
 
     for old in old_skills:
@@ -97,31 +79,10 @@ def write_pack(
     return written
 
 
-def _path_for(name: str, folder: Path, old_skills: Sequence[skillpin.Skill]) -> Path:
-    """Return where a skill.yaml goes: in a folder of the skill's name, unless the user has moved it."""
-    usual = folder / name / "skill.yaml"
-    old_paths = [folder / old.file for old in old_skills if old.pin.skill == name]
-    return old_paths[-1] if old_paths and usual not in old_paths else usual
-
-
 def _calls_any(skill: skillpin.Skill, remote_skills: Sequence[RemoteSkill]) -> bool:
     """Return whether a skill, perhaps one that the user has renamed, calls one of these."""
     values = [value for key, value in skill.spec.items() if key != NOUNS[skill.kind]]
     return any(remote_skill.name in values for remote_skill in remote_skills)
-
-
-def _working_pack(project: skillpin.Project, name: str) -> skillpin.Pack | None:
-    """Return the working pack of that name, or None. Raise `CheckError` if the name is not valid, or is taken."""
-    if not re.fullmatch(r"[a-z0-9_][a-z0-9_-]*", name):
-        hint = "Use lower-case letters, digits, _ and -."
-        raise skillpin.CheckError(skillpin.Fault("bad-name", f'"{name}" is not a valid name', hint))
-    packs = [pack for pack in project.packs() if pack.name == name and pack.source.origin != "locked"]
-    folders = (pack for pack in packs if pack.source.has_pack_file and not pack.source.build)
-    working = next((pack for pack in folders if pack.source.origin == "working"), None)
-    if name == "std" or (packs and not working):
-        hint = "Give another name with `--pack`."
-        raise skillpin.CheckError(skillpin.Fault("exists", f'there is already a pack "{name}"', hint))
-    return working
 
 
 def _skill_yaml(name: str, kind: str, skill: RemoteSkill) -> Json:
@@ -136,7 +97,7 @@ def _skill_yaml(name: str, kind: str, skill: RemoteSkill) -> Json:
             schema = {key: rule for key, rule in portable(skill.outputs, formats=False).items() if key != "default"}
             outputs = {"result": Field(schema, is_required=True)}
             result = {"result": "${{ response }}"}
-    names = _valid_names([*inputs, *outputs], _identifier)
+    names = valid_names([*inputs, *outputs], identifier)
     document = {
         "name": name,
         "version": skill.version,
@@ -158,60 +119,3 @@ def _field_yaml(given: Field) -> Json | str:
     if schema.keys() == {"type"} and isinstance(schema["type"], str):
         return schema["type"]
     return schema
-
-
-def _valid_names(names: Iterable[str], make_valid: Callable[[str], str]) -> dict[str, str]:
-    """Return a valid name for each of the remote's.
-
-    A name that is valid stays. Others that would collide end in a hash, so that their order decides nothing.
-    """
-    valid = {name: make_valid(name) for name in names}
-    uses = Counter(valid.values())
-    return {name: new if new == name or uses[new] == 1 else f"{new}_{_hash(name)}" for name, new in valid.items()}
-
-
-def _slug(name: str) -> str:
-    """Return a name that is valid for a pack or a skill."""
-    snake_case = re.sub("(?<=[a-z0-9])(?=[A-Z])", "_", name)
-    ascii_only = unicodedata.normalize("NFKD", snake_case).encode("ascii", "ignore").decode()
-    slug = re.sub("[^a-z0-9_-]+", "_", ascii_only.lower()).strip("_-")
-    return slug[:_MAX_NAME_LENGTH] or f"_{_hash(name)}"
-
-
-def _identifier(name: str) -> str:
-    """Return a name that is valid for an input or an output."""
-    if name.isidentifier():
-        return name
-    word = "".join(letter if f"_{letter}".isidentifier() else "_" for letter in name).strip("_")[:_MAX_NAME_LENGTH]
-    return word if word.isidentifier() else f"_{word}"
-
-
-def _hash(text: str) -> str:
-    return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:8]
-
-
-def _update(path: Path, body: str, *, force: bool) -> Status:
-    """Write a skill.yaml under its header, unless the file was edited."""
-    text = _HEADER.format(_hash(body)) + body
-    if not path.is_file():
-        _write(path, text)
-        return "created"
-    old_text = path.read_text(encoding="utf-8-sig", errors="replace")
-    if old_text == text:
-        return "unchanged"
-    old_body = old_text.partition("\n")[2]
-    was_edited = not old_text.startswith(_HEADER.format(_hash(old_body)))
-    if was_edited and not force:
-        return "kept"
-    _write(path, text)
-    return "updated"
-
-
-def _write(path: Path, text: str) -> None:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_text(text, encoding="utf-8")
-    except OSError as error:
-        hint = "Make the folder writable, or give another name with `--pack`."
-        fault = skillpin.Fault("unwritable", f"cannot write: {error.strerror}", hint, str(path))
-        raise skillpin.CheckError(fault) from None
