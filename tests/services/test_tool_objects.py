@@ -11,7 +11,8 @@ pytestmark = pytest.mark.services
 
 TOOLS = '''
 from datetime import date
-from typing import Annotated, Literal
+from typing import Annotated
+from uuid import uuid4
 
 import fastmcp, skillpin
 from fastmcp.dependencies import Depends
@@ -83,6 +84,12 @@ def fast_depends(text: str, ending: str = Depends(lambda: "?")) -> str:
 def with_context(ctx: fastmcp.Context) -> str: ...
 fast_context = FastTool.from_function(with_context)
 
+def stamp(id: Annotated[str, Field(default_factory=lambda: uuid4().hex)]) -> str:
+    """Its default differs each time."""
+    return id
+
+lc_stamp, fast_stamp = tool(stamp), FastTool.from_function(stamp)
+
 @skillpin.skill
 @tool
 def decorated(text: str, times: int = 2) -> str:
@@ -110,6 +117,7 @@ with skillpin.Project() as project:
     for name, inputs in calls:
         run = asyncio.run(project.trial(f"demo/{name}", inputs))
         seen["results"].append(run.outputs or run.error["code"])
+    seen["stamps"] = [asyncio.run(project.run(f"demo/{name}_stamp")).outputs["id"] for name in ["lc", "fast"] * 2]
 print(json.dumps(seen))
 """
 STAY = {"guest": {"name": "Ada"}, "start": "2024-01-03", "nights": 2}
@@ -129,6 +137,7 @@ STAY_FIELDS = """
 inputs: {guest: {type: object, properties: {name: string}, required: [name]}, start: {type: string, format: date}, nights: {type: integer, default: 1}}
 outputs: {nights: integer, weekday: integer}
 """
+CACHED = "inputs: {id: {type: string, optional: true}}\noutputs: {id: string}\neffects: none\ncache: 1d"
 BY_HAND = {
     "lc_schema": ("lc_schema", "inputs: {text: string}\noutputs: {result: string}"),
     "lc_single": ("lc_single", "inputs: {tool_input: string}\noutputs: {result: string}"),
@@ -138,6 +147,7 @@ BY_HAND = {
     ),
     "apart": ("lc_stay", STAY_FIELDS + "isolation: process"),
     "extra": ("fast_shout", "inputs: {text: integer, loud: boolean}\noutputs: {result: string}"),
+    **{name: (name, CACHED) for name in ("lc_stamp", "fast_stamp")},
     "injected": ("lc_injected", ""),
     "context": ("fast_context", ""),
 }
@@ -185,3 +195,7 @@ def test_the_definition_check_compares_with_the_tool_and_fix_mends_it(seen):
     assert 'needs "user", which only a LangChain agent can inject' in messages["injected"]
     assert 'needs "ctx", the context that only a FastMCP server has' in messages["context"]
     assert "weekday: integer" in seen["fixed"]
+
+
+def test_a_result_that_rests_on_a_default_factory_is_not_cached(seen):
+    assert len(set(seen["stamps"])) == 4

@@ -10,9 +10,15 @@ from collections.abc import Callable
 from typing import Any, TypedDict
 
 from skillpin import SkillError
-from skillpin_plugins.python import signatures
+from skillpin_plugins.python import computed_defaults, signatures
 from skillpin_plugins.python.contract import fields_of, resolved
-from skillpin_plugins.python.description import FunctionDescription, ParameterDescription, ResultDescription, Shape
+from skillpin_plugins.python.description import (
+    DefaultsDescription,
+    FunctionDescription,
+    ParameterDescription,
+    ResultDescription,
+    Shape,
+)
 from skillpin_plugins.python.function import Function, Json
 from skillpin_plugins.python.hints import Hint
 from skillpin_plugins.python.results import Result
@@ -53,16 +59,24 @@ class _ToolFunction(Function):
     Args:
         body: The function that the tool's author wrote, if there is one.
         inputs: The JSON Schema of its arguments.
+        defaults: What the cache must know of each argument's defaults, where Python says more than the schema.
         result: What it returns, where a schema and no annotation says that.
     """
 
     def __init__(
-        self, call: Callable[..., Any], body: Any, doc: str, inputs: Json, result: ResultDescription | None = None
+        self,
+        call: Callable[..., Any],
+        body: Any,
+        doc: str,
+        inputs: Json,
+        defaults: dict[str, DefaultsDescription],
+        result: ResultDescription | None = None,
     ) -> None:
         super().__init__(call)
         self._code = getattr(signatures.layers(body)[-1], "__code__", None)
         self._doc = doc
         self._inputs = inputs
+        self._defaults = defaults
         self._result_description = result
 
     def describe(self, defaults: Json) -> FunctionDescription:
@@ -73,6 +87,8 @@ class _ToolFunction(Function):
             name: _describe_parameter({**field, **definitions}, name, name in schema.get("required", ()), defaults)
             for name, field in schema.get("properties", {}).items()
         }
+        for name in parameters.keys() & self._defaults.keys():
+            parameters[name]["defaults"] = self._defaults[name]
         description = super().describe(defaults)
         description["file"] = getattr(self._code, "co_filename", None)
         description["line"] = getattr(self._code, "co_firstlineno", None)
@@ -86,7 +102,12 @@ class _ToolFunction(Function):
 
 def _describe_parameter(field: Json, name: str, is_required: bool, defaults: Json) -> ParameterDescription:
     description = ParameterDescription(
-        schema=field, unresolved=None, is_lenient=False, aliases=[], is_positional_only=False
+        schema=field,
+        unresolved=None,
+        is_lenient=False,
+        aliases=[],
+        is_positional_only=False,
+        defaults=computed_defaults.describe(field.get("default"), Any),
     )
     if "default" in field:
         default = field["default"]
@@ -96,6 +117,7 @@ def _describe_parameter(field: Json, name: str, is_required: bool, defaults: Jso
         description["is_same_default"] = stated == default and isinstance(stated, bool) == isinstance(default, bool)
     elif not is_required:
         description["default"] = repr(...)
+        description["defaults"]["varies"] = True  # For all that the schema says.
     return description
 
 
@@ -133,7 +155,14 @@ def _read_langchain_tool(original: Any) -> Function:
     async def call_async(**inputs: Any) -> Any:
         return outputs(await tool.arun(inputs))
 
-    function = _ToolFunction(call_async if is_async else call, body, tool.description, _langchain_inputs(tool))
+    fields = {} if isinstance(tool.args_schema, dict) else _model_fields(tool.get_input_schema())
+    defaults = {
+        name: computed_defaults.describe(getattr(field, "field_info", field), field.annotation)
+        for name, field in fields.items()
+    }
+    function = _ToolFunction(
+        call_async if is_async else call, body, tool.description, _langchain_inputs(tool), defaults
+    )
     function.result = Result(Hint(ContentAndArtifact)) if gives_artifact else Function(body).result
     return function
 
@@ -185,7 +214,12 @@ def _read_fastmcp_tool(tool: Any) -> Function:
     result = ResultDescription(
         shape=shape, schema=schema, has_schema=True, untyped_fields=None, unresolved=None, is_lenient=False
     )
-    return _ToolFunction(call, body, tool.description or "", tool.parameters, result)
+    parameters = Function(body).parameters if body else {}
+    defaults = {
+        name: parameters[name].describe({})["defaults"]
+        for name in parameters.keys() & tool.parameters.get("properties", {})
+    }
+    return _ToolFunction(call, body, tool.description or "", tool.parameters, defaults, result)
 
 
 def _fastmcp_value(result: Any, *, is_wrapped: bool) -> Any:
