@@ -1,4 +1,4 @@
-"""MCP, in both directions: the kind `mcp: {server: name, tool: name}`, `import mcp`, and the server of `serve`."""
+"""MCP, in both directions: the kind `mcp: {server: name, tool: name}`, its commands, and the server of `serve`."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import skillpin
-from skillpin_plugins.sdk.remote.settings import section, text, texts
+from skillpin_plugins.sdk.remote.settings import SHARED, mapping, section, text, texts
 
 if TYPE_CHECKING:
     import typer
@@ -21,6 +21,14 @@ if TYPE_CHECKING:
 def skillpin_sections() -> dict[str, Any]:
     """Add the section `mcp`, which names the servers that skills may call."""
     about_command = "The program and its arguments, such as [mcp-server-time, --local-timezone, UTC]."
+    oauth = mapping(
+        "What `skillpin login` cannot find out by itself, such as {scopes: [read]}. A `client_id` needs an `issuer`.",
+        scopes={"type": "array", "items": text("A scope."), "description": "The scopes to ask for, as a list."},
+        issuer=SHARED["url"],
+        client_id={"type": ["string", "integer"], "description": "The id of a client that you have registered."},
+        client_secret=text("Its secret. Take it from the environment, as ${{ env.NAME }}."),
+        redirect_uri=text("Its redirect URI, such as http://127.0.0.1:8765/callback."),
+    )
     servers = section(
         "MCP servers by name, each with a `command` or a `url`.",
         (),
@@ -37,6 +45,7 @@ def skillpin_sections() -> dict[str, Any]:
             "enum": ["http", "sse"],
             "description": "How `url` is spoken to. sse if it ends in /sse, or else http.",
         },
+        oauth={**oauth, "dependentRequired": {"client_id": ["issuer"], "client_secret": ["client_id"]}},
     )
     return {"mcp": servers}
 
@@ -47,6 +56,15 @@ def skillpin_kinds(root: Path, settings: Mapping[str, Any]) -> list[skillpin.Kin
     from skillpin_plugins.mcp.kind import McpKind
 
     return [McpKind(root, settings)]
+
+
+@skillpin.hookimpl
+def skillpin_commands(app: typer.Typer) -> None:
+    """Add the commands `login` and `logout`."""
+    from skillpin_plugins.mcp import commands
+
+    app.command(rich_help_panel="Connect")(commands.login)
+    app.command(rich_help_panel="Connect")(commands.logout)
 
 
 @skillpin.hookimpl(optionalhook=True)

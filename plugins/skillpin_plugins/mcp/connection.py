@@ -13,6 +13,7 @@ from mcp.client.session import ClientSession
 from mcp.shared.exceptions import SessionNotFoundError
 
 import skillpin
+from skillpin_plugins.mcp.oauth import AddSecret
 from skillpin_plugins.mcp.session import QuestionHandler, Session, start_timeout
 from skillpin_plugins.sdk.remote.kind import Remote
 
@@ -26,9 +27,10 @@ _MAX_PAGES = 1000
 class Connection:
     """The connection to one server, which is opened on first use. Use it on one event loop."""
 
-    def __init__(self, remote: Remote, root: Path) -> None:
+    def __init__(self, remote: Remote, root: Path, add_secret: AddSecret) -> None:
         self._remote = remote
         self._root = root
+        self._add_secret = add_secret
         self._sessions: list[Session] = []  # The last is in use. The others are closing.
         self._listing: asyncio.Task[Listing] | None = None
         self._listed_at = 0.0
@@ -68,16 +70,16 @@ class Connection:
 
     def _session(self) -> Session:
         """Return the session in use, or start a new one if it has ended."""
-        if not self._sessions or self._sessions[-1].ended.is_set():
+        if not self._sessions or not self._sessions[-1].is_usable:
             self._sessions = [session for session in self._sessions if not session.task.done()]
-            self._sessions.append(Session(self._remote, self._root))
+            self._sessions.append(Session(self._remote, self._root, self._add_secret))
         return self._sessions[-1]
 
     def _is_fresh(self, listing: Listing) -> bool:
         if time.monotonic() >= self._listed_at + _CACHE_SECONDS:
             return False
         session = self._sessions[-1]
-        return isinstance(listing, skillpin.SkillError) or (session.is_listed and not session.ended.is_set())
+        return isinstance(listing, skillpin.SkillError) or (session.is_listed and session.is_usable)
 
     async def _list(self) -> Listing:
         try:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from difflib import get_close_matches
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from skillpin_plugins.mcp.connection import Connection
     from skillpin_plugins.sdk.remote.packs import RemoteSkill
 
-_CONFLICTING_KEYS = {"url": ("command", "env", "cwd"), "command": ("headers", "transport")}
+_CONFLICTING_KEYS = {"url": ("command", "env", "cwd"), "command": ("headers", "transport", "oauth")}
 
 
 class McpKind(RemoteKind):
@@ -42,6 +42,8 @@ class McpKind(RemoteKind):
         self._root = root
         self._connections: dict[Remote, Connection] = {}  # Used only on the background thread.
         self._background = Background(self._disconnect)
+        self._tokens: set[str] = set()  # Those of sign-ins, as they are met.
+        self._add_secret: Callable[[str], object] = lambda token: None  # The project's, from the first skill on.
 
     def effects(self, skill: skillpin.Skill) -> skillpin.Effects:
         """Go by the server's hint, as `import mcp` has kept it."""
@@ -52,6 +54,7 @@ class McpKind(RemoteKind):
     def implement(self, skill: skillpin.Skill, remote: Remote) -> skillpin.Implementation:
         """Return how to call the skill's tool, and how to compare the skill with it."""
         self._validate(remote)
+        self._add_secret = skill.pack.provided.add_secret
         exchange = Exchange(skill, remote)
         drift = _DriftCache(exchange)
 
@@ -73,7 +76,13 @@ class McpKind(RemoteKind):
         from skillpin_plugins.sdk.remote.packs import RemoteSkill
 
         self._validate(remote)
-        tools = await self._background.run(self._tools(remote))
+        try:
+            tools = await self._background.run(self._tools(remote))
+        except skillpin.SkillError as error:  # With no skill, the project has not been told of the tokens.
+            message = error.message
+            for token in self._tokens:
+                message = message.replace(token, "***")
+            raise skillpin.SkillError(message, error.code) from None
         return [
             RemoteSkill(
                 name=name,
@@ -100,6 +109,10 @@ class McpKind(RemoteKind):
             cause = f"has `{conflicting[0]}`, which does not go with `{key}`"
             hint = "Remove one of them."
         else:
+            if "oauth" in remote.settings:
+                from skillpin_plugins.mcp.oauth import user_auth
+
+                user_auth(remote)  # It refuses what the SDK cannot use.
             return
         file = str(self._root / "skillpin.yaml")
         raise skillpin.CheckError(skillpin.Fault("bad-value", f"{remote} {cause}", hint, file))
@@ -108,8 +121,12 @@ class McpKind(RemoteKind):
         from skillpin_plugins.mcp.connection import Connection
 
         if remote not in self._connections:
-            self._connections[remote] = Connection(remote, self._root)
+            self._connections[remote] = Connection(remote, self._root, self._note_token)
         return self._connections[remote]
+
+    def _note_token(self, token: str) -> None:
+        self._tokens.add(token)
+        self._add_secret(token)
 
     async def _tools(self, remote: Remote) -> dict[str, Tool]:
         return await self._connection(remote).tools()

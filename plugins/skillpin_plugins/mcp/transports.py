@@ -14,10 +14,12 @@ from pathlib import Path
 from typing import Any
 
 import httpx2
+from mcp.client.oauth import Challenge
 from mcp.client.sse import sse_client
 from mcp.client.stdio import StdioServerParameters, stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
+from skillpin_plugins.mcp.oauth import AddSecret, has_own_credentials, user_auth
 from skillpin_plugins.sdk import system
 from skillpin_plugins.sdk.remote.background import THREAD_NAME
 from skillpin_plugins.sdk.remote.exchange import MAX_REPLY_BYTES
@@ -78,9 +80,11 @@ class StdioTransport:
 class HttpTransport:
     """A server at a URL. `ended` is set when the connection can carry no more."""
 
-    def __init__(self, remote: Remote, ended: asyncio.Event) -> None:
+    def __init__(self, remote: Remote, ended: asyncio.Event, add_secret: AddSecret) -> None:
         self._remote = remote
         self._ended = ended
+        self._add_secret = add_secret
+        self._uses_oauth = not has_own_credentials(remote)
         url_without_query = remote.url.partition("?")[0]
         default = "sse" if url_without_query.rstrip("/").endswith("/sse") else "http"
         self._is_sse = remote.settings.get("transport", default) == "sse"
@@ -108,14 +112,19 @@ class HttpTransport:
         """Return the HTTP client. The SDK's SSE transport passes these arguments, which are ignored."""
         return httpx2.AsyncClient(
             headers={name.encode(): value.encode() for name, value in self._remote.headers.items()},
+            auth=user_auth(self._remote, self._add_secret) if self._uses_oauth else None,
             timeout=httpx2.Timeout(None, connect=10),
             limits=httpx2.Limits(max_connections=None, keepalive_expiry=2),
             event_hooks={"response": [self._on_response]},
         )
 
     async def _on_response(self, response: httpx2.Response) -> None:
+        if self._uses_oauth and Challenge.from_response(response, self._remote.url):
+            return  # The token is renewed and the request sent again, or else the SDK raises an `OAuthError`.
         if response.is_error and (self._is_sse or response.request.method == "POST"):
             _http_errors.get([]).append(response)
+            if response.status_code == 400:
+                await response.aread()  # Its words may show that the session was forgotten.
             if self._is_sse:  # The SDK stops writing, and would leave its callers waiting.
                 self._ended.set()
 

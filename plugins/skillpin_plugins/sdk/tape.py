@@ -18,6 +18,7 @@ Json = dict[str, Any]
 
 # With these errors nothing has replied.
 _NO_REPLY = {"connection", "crashed", "timeout", "model-error", "no-model", "unknown-remote", "missing-extra"}
+_NO_REPLY |= {"login-required"}
 
 
 class RecordedError(TypedDict):

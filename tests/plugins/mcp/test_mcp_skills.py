@@ -3,72 +3,25 @@
 import asyncio
 import json
 import shlex
-import socket
 import sys
-import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pytest
-import uvicorn
 
 import skillpin
 import tool_server
 from kit import add_flow_skill, finish, serving, wait_for
+from mcpkit import by_hand, configure, imported, listening, run
 from skillpin_plugins.mcp import connection
-from skillpin_plugins.mcp.kind import McpKind
-from skillpin_plugins.sdk.remote.packs import write_pack
 
 COMMAND = [sys.executable, tool_server.__file__]
-
-
-@contextmanager
-def listening(port=0):
-    tools = tool_server.Tools()
-    with socket.create_server(("127.0.0.1", port)) as listener:
-        server = uvicorn.Server(uvicorn.Config(tools.app(), log_config=None, timeout_graceful_shutdown=0.1))
-        thread = threading.Thread(target=server.run, args=[[listener]])
-        thread.start()
-        wait_for(lambda: server.started)
-        tools.port = listener.getsockname()[1]
-        tools.url = f"http://127.0.0.1:{tools.port}"
-        try:
-            yield tools
-        finally:
-            server.should_exit = True
-            thread.join()
 
 
 @pytest.fixture
 def web():
     with listening() as tools:
         yield tools
-
-
-def configure(project, **server):
-    project.write("skillpin.yaml", json.dumps({"mcp": {"t": server}}))
-
-
-def imported(project, **server):
-    configure(project, **server)
-    with skillpin.Project(".") as opened, closing(McpKind(opened.root, opened.settings)) as kind:
-        write_pack(opened, kind.remote("t"), asyncio.run(kind.list_skills(kind.remote("t"))))
-
-
-def by_hand(project, *tools, more=""):
-    project.write("skill_packs/t/pack.yaml", "name: t\nversion: 1.0.0\n")
-    for tool in tools:
-        outputs = "{pid: integer, cwd: string, env: object, version: string}" if tool == "about" else "{text: string}"
-        head = f"name: {tool}\nversion: 1.0.0\nmcp: {{server: t, tool: {tool}}}\n"
-        project.write(f"skill_packs/t/{tool}/skill.yaml", f"{head}outputs: {outputs}\n{more}")
-
-
-def run(opened, pin, **inputs):
-    try:
-        return asyncio.run(opened.run(pin, inputs))
-    except skillpin.RunError as error:
-        return error.run
 
 
 def is_alive(pid):
