@@ -24,6 +24,7 @@ def skill(
     retry: int | Mapping[str, Any] = ...,
     timeout: str | float = ...,
     at_most_once: bool = ...,
+    approve: str = ...,
     cache: str | float | Literal[False] = ...,
     checks: Sequence[Mapping[str, Any]] = ...,
     examples: Sequence[Mapping[str, Any]] = ...,

@@ -10,6 +10,7 @@ from typing import Any
 from skillpin.context import Paused
 from skillpin.errors import SkillError
 from skillpin.execution import at_most_once, retry
+from skillpin.execution.approvals import approve_skill
 from skillpin.execution.checks import run_checks
 from skillpin.execution.context_backend import ContextBackend, Steps, frame_below
 from skillpin.execution.contract import Outputs, render_inputs, validate_inputs, validate_outputs
@@ -56,7 +57,13 @@ class StepExecution:
                 if result:
                     break
             if reuse and not record.attempts:
-                result = await reuse.find(scope)
+                result = await reuse.find_offered(scope)
+                if result:
+                    break
+            if self._bound.skill.approve:  # Every way of calling a skill comes by here.
+                await approve_skill(self._ports, self._planned, record)
+            if reuse and not record.attempts:
+                result = await reuse.find_cached(scope)
                 if result:
                     break
             try:
@@ -191,6 +198,8 @@ class StepExecution:
             backend.is_over = True
             if self._bound.requires:
                 backend.warn_of_divergence(is_complete=is_complete)
+                if self._record.state_or_empty.get("paused") == self._record.attempts and not self._bound.plan:
+                    backend.warn_of_restart()
 
         # These hold even if the skill caught the exception that told it of them.
         if backend.stopped_by:

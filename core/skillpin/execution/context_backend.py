@@ -12,6 +12,7 @@ import os
 from collections import Counter
 from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property, partial
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
@@ -28,6 +29,7 @@ from skillpin.expressions.templates import Constant, Scope, Template
 from skillpin.faults import listed
 from skillpin.flows.plan import BoundSkill, Plan, PlannedStep
 from skillpin.packs.controls import Policy
+from skillpin.packs.effects import Effects
 from skillpin.packs.pack import Skill
 from skillpin.records import Json, StepRecord
 from skillpin.schemas.validation import compile_schema
@@ -131,6 +133,10 @@ class ContextBackend:
         """Return the skills that this one may call, by pin."""
         return {pin: bound.skill for pin, bound in self._bound.requires.items()}
 
+    def effects_of(self, pin: str) -> Effects:
+        """Return the strongest effects that a call of one of those can reach."""
+        return self._bound.requires[pin].reached_effects
+
     def caller(self) -> Mapping[str, Any]:
         """Return who asked for the run."""
         return self._ports.caller
@@ -217,11 +223,16 @@ class ContextBackend:
         key = self._below.prefix + self._unique(fingerprint(question))
         ask = partial(self._ports.recorder.ask, key, record, question)
         answer = await (self.durable.ask(ask) if self._bound.is_durable else ask())
+        self.warn_of_restart()
+        return answer
+
+    def warn_of_restart(self) -> None:
+        """Warn if an `at_most_once` function has run again to take an answer, be it its own or that of a call."""
+        record = self._record
         has_restarted = record.state_or_empty.get("starts", 0) > 1 and not self._records_work
         if has_restarted and all(warning["code"] != "ran-again" for warning in record.warnings):
             message = "it is `at_most_once`, but ran again from its start to take an answer"
             self.warn("ran-again", f"{message}. Ask before any side effect, or put the side effect in a `ctx.call`")
-        return answer
 
     # Work that a kind records
 
@@ -343,12 +354,29 @@ class ContextBackend:
         path = frame.prefix + self._unique(f"{role}-{fingerprint([bound.pin, given])}")
         if self._ports.replay:
             path = self._ports.replay.path_of_call(path, bound, given)
+        planned = PlannedStep.alone(bound, constants, policy)
         if role == "call":
             await self._guard_against_repeat(bound, frame.prefix, path)
-        record = await self._steps.run_step(PlannedStep.alone(bound, constants, policy), {}, path, frame)
+            record = await self._run_call(planned, given, path, frame)
+        else:
+            record = await self._steps.run_step(planned, {}, path, frame)
         if record.status == "paused":
             raise Paused
         return outputs_of_call(record, frame.warnings)
+
+    async def _run_call(self, planned: PlannedStep, given: Json, path: str, frame: Frame) -> StepRecord:
+        """Recall or run a call that the skill itself makes, with the approval that it asks for that tool."""
+        if self._bound.keeps_work:  # It has gone on from a no, so its next attempt must find the same.
+            earlier = self._ports.recorder.recall(path)
+            if earlier and earlier.error and earlier.error["code"] == "rejected":
+                return earlier
+        called = planned.call.bound
+        question = self._bound.approvals.get(called.pin)
+        if not question:
+            return await self._steps.run_step(planned, {}, path, frame)
+        planned = replace(planned, step=replace(planned.step, approve=question))
+        scope = {"inputs": {**called.skill.inputs.defaults, **given}, "run": self._steps.run}
+        return await self._steps.run_step(planned, scope, path, frame, is_declared_step=True)
 
     async def _guard_against_repeat(self, bound: BoundSkill, prefix: str, path: str) -> None:
         """Stop a new call that may be a finished one with other inputs, or ask a person about it."""

@@ -8,6 +8,7 @@ from typing import Any
 from skillpin import limits
 from skillpin.context import Paused
 from skillpin.errors import SkillError
+from skillpin.execution.approvals import approve_step
 from skillpin.execution.contract import render_inputs
 from skillpin.execution.ports import Frame
 from skillpin.execution.steps import STEP_ENDINGS, StepRunner
@@ -53,7 +54,7 @@ class Loop:
             is_reused = self._steps.ports.offer is not None and self._match_earlier_items(record, indexes)
             if self._step.approve and indexes and not is_reused:
                 inputs = [self._inputs_of(index) for index in indexes]
-                await self._steps.approve(self._planned, self._scope, record, inputs)
+                await approve_step(self._steps.ports, self._planned, self._scope, record, inputs)
             self._start(record, indexes)
             below = replace(self._frame, prefix="", parent_attempt=record.attempts, warnings=[], stop=None)
             if self._steps.ports.replay:

@@ -26,8 +26,8 @@ class Reuse:
         self._cache = steps.ports.cache if is_cacheable(planned) else None
         self._key: str | None = None
 
-    async def find(self, scope: Scope) -> Outputs | None:
-        """Return the result to take for the record's inputs. With None, the step may run.
+    async def find_offered(self, scope: Scope) -> Outputs | None:
+        """Return the result that a rerun takes for the record's inputs. With None, the step may run.
 
         If that would repeat something that is `at_most_once`, a person is asked first. A no raises `SkillError`.
         """
@@ -37,7 +37,7 @@ class Reuse:
                 return result
             if self._planned.policy.at_most_once and offer.may_repeat_effect(self._record.path, self._record.uses):
                 await self._ask_to_repeat(offer.run_id)
-        return await self._take_cached(scope)
+        return None
 
     async def keep(self) -> None:
         """Put the record's outputs, which have passed their checks, in the cache."""
@@ -78,7 +78,8 @@ class Reuse:
             record.set_state(refusals=refusals + 1)
             raise SkillError("it may have had its effect, and was not to be run again", "rejected")
 
-    async def _take_cached(self, scope: Scope) -> Outputs | None:
+    async def find_cached(self, scope: Scope) -> Outputs | None:
+        """Return the result that the cache has for the record's inputs, if any."""
         # Once a check has rejected a result, what led to it is not to come back from the cache.
         is_rejected = self._frame.rejected or self._record.state_or_empty.get("take")
         if not self._cache or is_rejected or self._ports.refreshes_cache:

@@ -3,21 +3,19 @@
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
 from skillpin.context import Paused
 from skillpin.errors import SkillError
+from skillpin.execution.approvals import approve_step
 from skillpin.execution.attempts import StepExecution
 from skillpin.execution.causes import note_cause
 from skillpin.execution.context_backend import frame_below
 from skillpin.execution.ports import Frame, Ports
-from skillpin.execution.questions import approval
 from skillpin.expressions.outcomes import AbsentError, ExpressionError
-from skillpin.expressions.templates import Scope, as_text, holds
+from skillpin.expressions.templates import Scope, holds
 from skillpin.flows.plan import Plan, PlannedStep
 from skillpin.records import Json, StepRecord, error_record
 from skillpin.state import FlowState, StepState
-from skillpin.values import fingerprint
 
 RunFlow = Callable[[Plan, Json, Frame, FlowState], Awaitable[Json]]
 # The exceptions by which a step ends without a result: it is skipped, it fails, or it pauses.
@@ -51,7 +49,7 @@ class StepRunner:
 
         `is_declared_step` is true for a step as its flow declares it, and false for a loop's item or a skill's call.
         Only a declared step has a condition and an approval. For one with `for_each`, `Loop.run` handles those.
-        A call through `use` counts as declared, and has a `state` for its record to begin with.
+        A tool with `approve` counts as declared. So does a call through `use`, which has a `state` to begin with.
         """
         step = planned.step
         record = self.open_record(planned, path, frame, keep_failure=is_declared_step and step.continues_on_failure)
@@ -66,7 +64,7 @@ class StepRunner:
             if is_declared_step and step.approve and not record.state_or_empty.get("round"):
                 _, inputs = execution.prepare_round()
                 if not self.ports.offer or not self.ports.offer.is_certain(path, record.uses, inputs):
-                    await self.approve(planned, scope, record, inputs)
+                    await approve_step(self.ports, planned, scope, record, inputs)
             if self.ports.replay:
                 await self.ports.replay.execute(planned, scope, record, frame)
             else:
@@ -123,16 +121,6 @@ class StepRunner:
             record.status = "succeeded"
         record.ended = self.ports.clock.now()
         return self.ports.recorder.save(record)
-
-    async def approve(self, planned: PlannedStep, scope: Scope, record: StepRecord, inputs: Any) -> None:
-        """Ask a person to approve the step. A yes holds for exactly these inputs. After a no, a resume asks anew."""
-        assert planned.step.approve
-        refusals = record.state_or_empty.get("refusals", 0)
-        text = as_text(planned.step.approve.render(scope))
-        key = f"{record.path} approve {refusals} {fingerprint(inputs)}"
-        if not await self.ports.recorder.ask(key, record, approval(text, inputs)):
-            record.set_state(refusals=refusals + 1)
-            raise SkillError(f"it was not approved: {text}", "rejected")
 
     async def pass_over(self, planned: PlannedStep, record: StepRecord, frame: Frame) -> None:
         """Leave out a step that may not start. If it is a flow that was stopped half way, run its `always` steps."""

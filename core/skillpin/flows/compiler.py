@@ -11,7 +11,7 @@ from typing import Any
 
 from skillpin import limits
 from skillpin.errors import CheckError, FaultList
-from skillpin.expressions.templates import expressions_of, input_reference, names_read
+from skillpin.expressions.templates import Template, expressions_of, input_reference, names_read, read_template
 from skillpin.faults import Fault, has_errors, listed
 from skillpin.flows import typecheck
 from skillpin.flows.arms import with_canaries
@@ -146,6 +146,7 @@ class Compiler:
         scope = {"inputs": _inputs_of(skill), "outputs": outputs_of(skill, "the skill"), "run": RUN}
         with self._inside([*self._enclosing, skill]):
             bound.checks = self._plan_checks(skill.checks, skill, Names(scope, steps=None, faults=self.faults))
+        self._check_approval(skill.approve, skill)
         self._bind_required_skills(bound)
         try:
             if skill.kind == "flow" and skill.spec:
@@ -177,10 +178,20 @@ class Compiler:
     def _bind_required_skills(self, bound: BoundSkill) -> None:
         """Bind what a skill `requires`. A cycle is allowed here, since a function decides when to call."""
         with self._inside([]):
+            questions = {entry.descend(("uses",)).text: entry.get("approve") for entry in bound.skill.guarded}
             for node in bound.skill.required:
                 if required := self.resolve(node.text, node.fault, bound.skill.pack):
-                    bound.requires[str(required.pin)] = self.bind(required)
+                    pin = str(required.pin)
+                    bound.requires[pin] = self.bind(required)
+                    if question := questions.pop(node.text, None):
+                        bound.approvals[pin] = read_template(question, self.faults)
+                        self._check_approval(bound.approvals[pin], required)
             self._bind_calls(bound)
+
+    def _check_approval(self, question: Template | None, called: Skill) -> None:
+        """Check the `approve` of a skill or a tool. In its expressions, `inputs` are those of the call."""
+        for expression in expressions_of(question):
+            Names({"inputs": _inputs_of(called), "run": RUN}, steps=None, faults=self.faults).check(expression)
 
     def _bind_calls(self, bound: BoundSkill) -> None:
         """Plan each `use` of a skill's Python as a step, and note its `ctx.step`s."""

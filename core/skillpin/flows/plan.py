@@ -33,6 +33,7 @@ class BoundSkill:
         plan: The plan of a `flow:` skill.
         checks: The checks in its skill.yaml.
         requires: The skills that it may call, by pin.
+        approvals: By pin, the question of each of those that it lists with an `approve`.
         middleware: What plugins put around its calls, the outermost first.
         drift: The fault, if it is to run on other libraries than the locked ones.
         sites: Each `use` in its Python, as a step without inputs, by the key that `use` gives it.
@@ -47,6 +48,7 @@ class BoundSkill:
     plan: Plan | None = None
     checks: tuple[PlannedCheck, ...] = ()
     requires: dict[str, BoundSkill] = field(default_factory=dict)
+    approvals: dict[str, Template] = field(default_factory=dict)
     middleware: Sequence[Middleware] = ()
     drift: Fault | None = None
     sites: dict[str, PlannedStep] = field(default_factory=dict)

@@ -68,6 +68,15 @@ def effect_changes(old: Effects | None, new: Effects | None) -> list[Change]:
     return [Change("major" if is_raised(old, new) else "patch", f"its effects were `{old}`, and {now}")]
 
 
+def approval_changes(had_approve: bool, new: Skill) -> list[Change]:
+    """Return the change in whether a skill has `approve`. Its users may rely on that as their only guard."""
+    if had_approve == bool(new.approve):
+        return []
+    if had_approve:
+        return [Change("major", "it no longer asks for an approval")]
+    return [Change("minor", "it now asks for an approval, so its runs pause")]
+
+
 def bump_of(found: Iterable[Change]) -> str:
     """Return the largest bump that these changes need."""
     return max((change.bump for change in found), key=BUMPS.index, default="none")

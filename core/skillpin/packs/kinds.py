@@ -44,6 +44,9 @@ class AttemptBackend(Backend, Protocol):
     def skills(self) -> dict[str, Skill]:
         """See `Attempt.skills`."""
 
+    def effects_of(self, pin: str) -> Effects:
+        """See `Attempt.effects_of`."""
+
     def caller(self) -> Mapping[str, Any]:
         """See `Attempt.caller`."""
 
@@ -129,6 +132,10 @@ class Attempt(Context):
         """What is left of the tightest `budget` over this attempt, or None if there is no budget."""
         return self._backend.tokens_left()
 
+    def effects_of(self, pin: str) -> Effects:
+        """Return the strongest effects that a call of one of `skills` can reach, in this project."""
+        return self._backend.effects_of(pin)
+
     def option(self, key: str, default: Any = None) -> Any:
         """Return the value that this attempt's step gives to a key which a plugin adds to steps."""
         value = self._backend.options().get(key)
@@ -205,7 +212,8 @@ class Kind(ABC):
         key: The key in skill.yaml that selects the kind.
         schema: The JSON Schema of that key's value.
         options: Further keys of skill.yaml that the kind reads, each with its schema.
-        pin_options: Those of the `options` that list pins which the skill may call, as `requires` does.
+        pin_options: Those of the `options` that list pins which the skill may call, as `requires` does. An entry may
+            also be `{uses: PIN, approve: QUESTION}`, if the option's schema admits that.
         imports_pack: Whether it may run Python from the pack. If not, the pack's libraries do not bear on its skills.
     """
 

@@ -108,12 +108,16 @@ class LockedLibraries:
 
 @dataclass(frozen=True)
 class LockedPin:
-    """The snapshot, contract, stated effects and config of one pin. `std` has no digest: its contract is its lock."""
+    """One pin's snapshot, contract, stated effects and config, and whether it has `approve`.
+
+    `std` has no digest: its contract is its lock.
+    """
 
     digest: str | None
     contract: Contract
     effects: Effects | None = None
     config: ConfigNames = field(default_factory=dict)
+    approve: bool = False
 
 
 @dataclass(frozen=True)
@@ -140,7 +144,9 @@ class Lock:
             if pack.name == "std":
                 pins[skill.pin] = LockedPin(None, contract_of(skill), skill.stated_effects)
                 continue
-            pins[skill.pin] = LockedPin(pack.digest, contract_of(skill), skill.stated_effects, config_names(skill))
+            pins[skill.pin] = LockedPin(
+                pack.digest, contract_of(skill), skill.stated_effects, config_names(skill), approve=bool(skill.approve)
+            )
             if pack.source.needs is not None and pack.digest not in before.snapshots:  # An edit may need more.
                 libraries[pack.digest] = LockedLibraries(list(pack.source.needs), pack.source.libraries or {})
             elif locked := before.libraries_for(skill):
@@ -174,7 +180,7 @@ class Lock:
 
     def to_json(self) -> dict[str, Any]:
         """Return the lock as JSON data."""
-        pins = {}
+        pins: dict[str, dict[str, Any]] = {}
         for pin, entry in self.pins.items():
             locked = self.snapshots.get(entry.digest or "")
             pins[str(pin)] = {
@@ -186,6 +192,8 @@ class Lock:
             }
             if entry.config:
                 pins[str(pin)]["config"] = dict(entry.config)
+            if entry.approve:
+                pins[str(pin)]["approve"] = True
         snapshots = {digest: asdict(locked) for digest, locked in self.snapshots.items()}
         for snapshot in snapshots.values():
             del snapshot["digest"]
@@ -202,7 +210,13 @@ class Lock:
         pins = {}
         for text, entry in data["pins"].items():
             pin = Pin.parse(text) or Pin("", "", "")
-            pins[pin] = LockedPin(entry["digest"], entry["contract"], entry.get("effects"), entry.get("config", {}))
+            pins[pin] = LockedPin(
+                entry["digest"],
+                entry["contract"],
+                entry.get("effects"),
+                entry.get("config", {}),
+                approve=entry.get("approve", False),
+            )
         snapshots = {digest: LockedSnapshot(digest, **snapshot) for digest, snapshot in data["snapshots"].items()}
         libraries = {digest: LockedLibraries(**entry) for digest, entry in data.get("libraries", {}).items()}
         return cls(pins, snapshots, libraries)

@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from skillpin.errors import CheckError, FaultList, SkillError
 from skillpin.expressions.outcomes import ExpressionError
-from skillpin.expressions.templates import expressions_of, names_read, read_template
+from skillpin.expressions.templates import Template, expressions_of, names_read, read_template
 from skillpin.faults import Fault, Severity, choices, has_errors
 from skillpin.packs.contracts import Contracts, DerivedContract
 from skillpin.packs.controls import Breaker, Check, Example, Policy
@@ -107,6 +107,7 @@ class Skill:
     examples: tuple[Example, ...]
     node: Node = field(repr=False)
     faults: tuple[Fault, ...]
+    approve: Template | None = field(default=None, kw_only=True)
 
     def fault(
         self, code: str, message: str, hint: str = "", at: Sequence[str | int] = (), severity: Severity = "error"
@@ -192,10 +193,19 @@ class Skill:
     @property
     def required(self) -> list[Node]:
         """The nodes of the pins that it may call."""
+        entries = [*self._listed(), *(site.node for site in self.calls.sites)]
+        pins = (entry.get("uses") if isinstance(entry.value, dict) else entry for entry in entries)
+        return list(filter(None, pins))
+
+    @property
+    def guarded(self) -> list[Node]:
+        """The entries of its lists of pins that are `{uses, approve}`."""
+        return [entry for entry in self._listed() if entry.get("uses") and entry.get("approve")]
+
+    def _listed(self) -> list[Node]:
         kind = self.pack.kinds.get(self.kind)
         pin_options = kind.pin_options if kind else ()
-        listed = [node for key in ("requires", *pin_options) for node in self.node.elements(key)]
-        return [*listed, *(site.node.descend(("uses",)) for site in self.calls.sites)]
+        return [node for key in ("requires", *pin_options) for node in self.node.elements(key)]
 
     @property
     def is_flow(self) -> bool:

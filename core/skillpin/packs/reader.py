@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from skillpin.errors import CheckError, FaultList
+from skillpin.expressions.templates import read_template
 from skillpin.faults import Fault, Severity, has_errors, listed
 from skillpin.packs.contracts import read_contracts
 from skillpin.packs.controls import read_breaker, read_budget, read_checks, read_examples, read_policy
@@ -231,6 +232,8 @@ class PackReader:
         policy = read_policy(node, faults)
         breaker = read_breaker(node, faults)
         concurrency = node.plain("concurrency")
+        question = node.get("approve")
+        approve = read_template(question, faults) if question else None
         if kind == "flow" and node.get("isolation"):
             hint = "Set it on the skills that it uses."
             faults.append(node.key("isolation").fault("bad-value", "a flow cannot be isolated", hint))
@@ -262,6 +265,7 @@ class PackReader:
             examples=examples,
             node=node,
             faults=tuple(with_owner(fault, pack.source) for fault in faults),
+            approve=approve,
         )
 
     def _read_kind(self, node: Node, faults: list[Fault]) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from skillpin.errors import CheckError
 from skillpin.faults import Fault, choices, has_errors, listed
-from skillpin.packs.changes import bump_of, changes, contract_of, effect_changes, version_after
+from skillpin.packs.changes import approval_changes, bump_of, changes, contract_of, effect_changes, version_after
 from skillpin.packs.config_changes import config_changes
 from skillpin.packs.drift import drift_fault, drift_of, isolated_source
 from skillpin.packs.effects import Effects, with_declarations
@@ -280,6 +280,7 @@ class Registry:
 def breaking_change(skill: Skill, entry: LockedPin) -> Fault | None:
     """Return an error if the skill's contract breaks the one that is locked for its version, or a warning if it may."""
     every = [*changes(entry.contract, contract_of(skill)), *effect_changes(entry.effects, skill.stated_effects)]
+    every += approval_changes(entry.approve, skill)
     every += config_changes(entry.config, skill)
     found = [change for change in every if change.may_break]
     if not found:

@@ -15,6 +15,7 @@ from pydantic_core import to_json
 
 from skillpin.context import Paused
 from skillpin.errors import SkillError
+from skillpin.execution.approvals import approve_skill
 from skillpin.execution.attempts import StepExecution
 from skillpin.execution.executor import LocalClock
 from skillpin.execution.ports import Executor, Frame, Ports
@@ -219,6 +220,7 @@ class Follower:
     async def _execute_new(self, planned: PlannedStep, scope: Scope, record: StepRecord, frame: Frame) -> None:
         """Run a step that has no record, or end the case if it may not run."""
         _, inputs = StepExecution(self._steps, planned, scope, record, frame).prepare_round()
+        await approve_skill(self._steps.ports, planned, record)  # A no is why it may have no record.
         subject = self._matcher.subject(record.path)
         if may_write(planned.effects) and not planned.call.bound.plan:
             reason = f"{subject} may write and has no record to stand in, so the case ends there"

@@ -1,5 +1,6 @@
 """The recorder of a replay. It keeps the steps in memory, and takes the answers to questions from the recorded run."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NoReturn
 
@@ -9,6 +10,8 @@ from skillpin.records import StepRecord
 from skillpin.replay.recording import Recording
 from skillpin.state import EventData, QuestionText
 from skillpin.values import from_json
+
+_APPROVAL = re.compile(r"( round \d+)? approve ")  # What follows the path in the key of an `approve`.
 
 
 class ReplayRecorder:
@@ -76,9 +79,8 @@ class ReplayRecorder:
     def _find_answer(self, key: str, path: str, question: QuestionText) -> QuestionRow | None:
         """Find the answer to this very question, or else to one of the same step that differs only in its words."""
         of_step = [row for row in self._recording.answers if row.step == path]
-        approval = f"{path} approve "
-        if key.startswith(approval):  # The last counts, whatever the inputs were.
-            return next((row for row in reversed(of_step) if row.key.startswith(approval)), None)
+        if approval := _APPROVAL.match(key, len(path)):  # The last counts, whatever the inputs were.
+            return next((row for row in reversed(of_step) if row.key.startswith(path + approval[0])), None)
         if exact := next((row for row in of_step if row.key == key), None):
             return exact
         for row in of_step:

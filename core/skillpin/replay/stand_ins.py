@@ -21,10 +21,16 @@ def what_is_unrecorded(planned: PlannedStep, recorded: StepRecord) -> str | None
     """Name the part of a step's work that its record lacks, and that today's checks or `until` would need."""
     if planned.step.repeat and recorded.state_or_empty.get("round"):
         return "its earlier rounds"
+    if planned.call.bound.skill.approve and _was_kept(recorded):
+        return "an approval, since it kept its result from a rejected attempt"
     error = own_outcome(recorded).error
     if error and error["code"] in REJECTED_CODES:
         return "the result that a check rejected"
     return None
+
+
+def _was_kept(recorded: StepRecord) -> bool:
+    return not recorded.attempts and "reused_from" not in recorded.state_or_empty
 
 
 def fits_contract(planned: PlannedStep, recorded: StepRecord, steps: Steps) -> bool:

@@ -10,7 +10,16 @@ from tempfile import TemporaryDirectory
 from skillpin import limits
 from skillpin.errors import CheckError
 from skillpin.faults import Fault, has_errors, listed
-from skillpin.packs.changes import Change, bump_of, changes, contract_of, effect_changes, is_enough, version_after
+from skillpin.packs.changes import (
+    Change,
+    approval_changes,
+    bump_of,
+    changes,
+    contract_of,
+    effect_changes,
+    is_enough,
+    version_after,
+)
 from skillpin.packs.config_changes import config_changes, config_names
 from skillpin.packs.discovery import PACK_FILES, packs_in
 from skillpin.packs.pack import Pack, Skill
@@ -55,6 +64,7 @@ class _Findings:
         """Return the changes between two skills, and check that their versions cover them."""
         found = changes(contract_of(old), contract_of(new))
         found += effect_changes(old.stated_effects, new.stated_effects)
+        found += approval_changes(bool(old.approve), new)
         found += config_changes(config_names(old), new)
         # Words and code may be fixed under a skill's old version. The pack's version covers that.
         if old.pin.name == new.pin.name:

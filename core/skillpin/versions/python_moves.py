@@ -8,7 +8,7 @@ from skillpin.errors import CheckError
 from skillpin.faults import shown_path
 from skillpin.flows.definition import Step
 from skillpin.flows.python_keys import CANARY_REMEDY
-from skillpin.packs.changes import changes, contract_of, effect_changes
+from skillpin.packs.changes import approval_changes, changes, contract_of, effect_changes
 from skillpin.pins import Pin, is_version
 from skillpin.versions.moves import FlowMoves, Reason
 from skillpin.yaml.nodes import Node
@@ -50,6 +50,7 @@ class PythonMoves(FlowMoves):
         for old in (skill for skill in self._flow.resolved if skill.pin == pin):
             found = [
                 *effect_changes(old.stated_effects, new.stated_effects),
+                *approval_changes(bool(old.approve), new),
                 *changes(contract_of(old), contract_of(new)),
             ]
             yield from (change.message for change in found if change.may_break)

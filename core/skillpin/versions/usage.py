@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from skillpin.expressions.templates import Constant, Expression, expressions_of
 from skillpin.flows.plan import Call, Plan, PlannedStep
-from skillpin.packs.changes import Change, changes, contract_of, effect_changes
+from skillpin.packs.changes import Change, approval_changes, changes, contract_of, effect_changes
 from skillpin.packs.config_changes import config_obstacles
 from skillpin.packs.pack import Skill
 from skillpin.schemas.compatibility import misfits
@@ -19,11 +19,16 @@ def obstacles(plan: Plan, new: Skill, version: str) -> Iterator[tuple[Node, str]
         for call in planned.calls():
             if call.bound.skill.pin != old_pin:
                 continue
-            for change in effect_changes(call.bound.skill.stated_effects, new.stated_effects):
+            old = call.bound.skill
+            guards = [
+                *effect_changes(old.stated_effects, new.stated_effects),
+                *approval_changes(bool(old.approve), new),
+            ]
+            for change in guards:
                 if change.may_break:
                     yield _place_of(call), change.message
-            yield from ((_place_of(call), obstacle) for obstacle in config_obstacles(call.bound.skill, new))
-            for change in changes(contract_of(call.bound.skill), contract_of(new)):
+            yield from ((_place_of(call), obstacle) for obstacle in config_obstacles(old, new))
+            for change in changes(contract_of(old), contract_of(new)):
                 if not change.may_break:
                     continue
                 if change.side == "output":

@@ -226,7 +226,10 @@ LOCK = _with_optional(  # What is optional came with format 2.
         format={"enum": [1, 2]},
         pins=_map(
             _with_optional(
-                _LOCKED_PIN, effects={"enum": ["none", "reads", "writes", None]}, config=_map({"type": "boolean"})
+                _LOCKED_PIN,
+                effects={"enum": ["none", "reads", "writes", None]},
+                config=_map({"type": "boolean"}),
+                approve={"type": "boolean"},
             )
         ),
         snapshots=_map(_LOCKED_SNAPSHOT, keys=_DIGEST),
@@ -258,6 +261,7 @@ def skill(kinds: dict[str, Json]) -> Json:
         breaker=mapping(
             "Stop calling it for `reset` after so many `failures` in a row.", failures=_COUNT, reset=_DURATION
         ),
+        approve=_typed("string", "A question that a person must say yes to before each call of the skill."),
         **_POLICY,
         budget=_BUDGET,
         deprecated=_typed("string", "Why the skill should no longer be used, and what to use instead."),

@@ -148,6 +148,7 @@ def _skill_document(skill: skillpin.Skill, effects: skillpin.Effects, usage: _Us
     return {
         **_entry(skill, effects, usage),
         "when": skill.when,
+        "approve": skill.option("approve"),
         "file": display_path(skill.pack.source.folder / skill.file),
         "inputs": skill.inputs.schema,
         "outputs": skill.outputs.schema,

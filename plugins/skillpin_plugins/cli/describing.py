@@ -19,7 +19,13 @@ def describe_skill(
     """Describe a skill. `flow` is the one that runs it alone, and only a `flow:` skill has `steps`."""
     source = skill.pack.source
     origin = f"{source.origin}, from {source.distribution}" if source.distribution else source.origin
-    optional_facts = {"when": skill.when, "deprecated": skill.deprecated, "kind": skill.kind, "file": file}
+    optional_facts = {
+        "when": skill.when,
+        "approve": skill.option("approve"),
+        "deprecated": skill.deprecated,
+        "kind": skill.kind,
+        "file": file,
+    }
     facts = [(label, value) for label, value in optional_facts.items() if value]
     facts.append(("pack", f"{skill.pack.name} {skill.pack.version} ({origin})"))
     facts.append(("digest", skill.pack.digest))

@@ -50,6 +50,7 @@ class Conversation:
         self._attempt = attempt
         self._tools = Toolbox(skill, prompt, attempt)
         self._inputs = inputs
+        self._turns = 0  # Of the whole conversation, which may span attempts.
         is_test = attempt.run["is_trial"] and not attempt.run["is_replay"]
         self._format = AnswerFormat(skill, under_test=inputs if is_test else None)
 
@@ -102,6 +103,7 @@ class Conversation:
         """Run the tools that the model calls, adding to `messages`, and return its first reply that calls none."""
         max_turns = int(self._skill.option("max_turns", _DEFAULT_MAX_TURNS))
         for turn in range(1, max_turns + 1):
+            self._turns += 1
             reply = await self._ask("model", messages, schema=self._format.schema, tools=self._tools.definitions)
             if not reply["calls"]:
                 return reply
@@ -111,14 +113,20 @@ class Conversation:
         raise skillpin.SkillError(f"{self._skill.pin} had no answer after {max_turns} turns", "max-turns", retry=False)
 
     async def _run_tools(self, reply: Reply, task: str) -> list[ToolResult]:
-        results = []
-        for call, refusal in zip(reply["calls"], self._tools.refusals(reply), strict=True):
-            if refusal:
-                text = refusal
-            else:
-                text = await self._shorten(await self._tools.run(call), call["name"], task)
-            results.append(ToolResult(role="tool", id=call["id"], name=call["name"], text=text))
-        return results
+        calls = reply["calls"]
+        texts = self._tools.refusals(reply)
+        if not texts:
+            results = zip(calls, await self._tools.run(calls), strict=True)
+            texts = [await self._shorten(result, call["name"], task) for call, result in results]
+        return [
+            ToolResult(role="tool", id=call["id"], name=call["name"], text=text)
+            for call, text in zip(calls, texts, strict=True)
+        ]
+
+    def _report_turn(self, reply: Reply) -> None:
+        names = ", ".join(dict.fromkeys(call["name"] for call in reply["calls"]))
+        action = f"calls {names:.200}" if names else "answers"
+        self._attempt.progress(self._turns, message=f"turn {self._turns}: {action}")
 
     async def _ask(
         self, role: str, messages: list[Message], *, schema: Json | None = None, tools: Sequence[Tool] = ()
@@ -142,6 +150,8 @@ class Conversation:
             if is_new or "failure" not in reply:
                 break
         raise_if_failed(reply)
+        if tools and is_new:
+            self._report_turn(reply)
         return reply
 
     async def _shorten(self, result: str, tool: str, task: str) -> str:

@@ -16,6 +16,17 @@ if TYPE_CHECKING:
 
 Json = dict[str, Any]
 
+_TOOL = {
+    "type": ["string", "object"],
+    "description": "A pin, or {uses: PIN, approve: QUESTION}.",
+    "properties": {
+        "uses": {"type": "string", "description": "A pin, such as shop/refund@1.0.0."},
+        "approve": {"type": "string", "description": "A question that a person must say yes to before each call."},
+    },
+    "required": ["uses"],
+    "additionalProperties": False,
+}
+
 
 class PromptKind(skillpin.Kind):
     """Runs a prompt against a model. With `tools`, the skill is an agent."""
@@ -27,7 +38,7 @@ class PromptKind(skillpin.Kind):
     }
     options: ClassVar[dict[str, Json]] = {
         "model": {"type": "string", "description": "An entry under `models` in skillpin.yaml."},
-        "tools": {"type": "array", "items": {"type": "string"}, "description": "Pins that the model may call."},
+        "tools": {"type": "array", "items": _TOOL, "description": "Pins that the model may call."},
         "max_turns": {"type": "integer", "minimum": 1, "description": "The most replies of the model in one call."},
         "max_result": {"type": "integer", "minimum": 1, "description": "Characters of a tool's result that it sees."},
     }
@@ -45,8 +56,9 @@ class PromptKind(skillpin.Kind):
     def shown(self, skill: skillpin.Skill, called: Sequence[skillpin.Skill]) -> Json:
         """Return what the model is shown of skill.yaml, and of the tools."""
         from skillpin_plugins.prompt.answers import few_shot_examples
+        from skillpin_plugins.prompt.toolbox import tool_pins
 
-        pins = [pin.strip() for pin in skill.option("tools", [])]
+        pins = tool_pins(skill)
         tools = [tool for tool in called if str(tool.pin) in pins]
         return {
             "description": skill.description.strip(),

@@ -1,5 +1,6 @@
 """The tools of an agent: the skills under `tools`, and for a SKILL.md the files in its folder."""
 
+import asyncio
 import json
 import posixpath
 from collections import Counter
@@ -51,21 +52,37 @@ class Toolbox:
             listing = ", ".join(other_files[:_MAX_LISTED_FILES])
             self._define(_READ_FILE, f"Read a file of this skill. They are: {listing}", _READ_FILE_SCHEMA)
 
-    def refusals(self, reply: Reply) -> list[str | None]:
-        """Return, for each call of a turn, why it may not run. If any call is wrong, then none may run."""
+    def refusals(self, reply: Reply) -> list[str]:
+        """Return, for each call of a turn, why it may not run; or nothing. If any call is wrong, then none may run."""
         if reply["is_cut"]:  # Arguments or calls may be missing.
             return ["Not run, since your reply was cut off at the limit of tokens. Be shorter."] * len(reply["calls"])
         refusals = [self._refusal(call["name"], self._arguments(call)) for call in reply["calls"]]
         if not any(refusals):
-            return refusals
+            return []
         return [refusal or "Not run, since another call of this turn was wrong. Ask again." for refusal in refusals]
 
     def reuse_results(self) -> None:
         """From now on, answer a call that has already succeeded with its result, and do not make it again."""
         self._reusable_results = dict(self._results)
 
-    async def run(self, call: ToolCall) -> str:
-        """Run a valid call, and return its result or its failure as text for the model."""
+    async def run(self, calls: list[ToolCall]) -> list[str]:
+        """Run the valid calls of one turn: together if none of them can change anything, and otherwise in order."""
+        if len(calls) == 1 or not all(map(self._is_harmless, calls)):
+            return [await self._run(call) for call in calls]
+        # A call that pauses or fails the agent lets the others end first, so that none of them is cut off.
+        results = []
+        for outcome in await asyncio.gather(*map(self._run, calls), return_exceptions=True):
+            if isinstance(outcome, BaseException):
+                raise outcome
+            results.append(outcome)
+        return results
+
+    def _is_harmless(self, call: ToolCall) -> bool:
+        skill = self._skills.get(call["name"])
+        return not skill or self._attempt.effects_of(str(skill.pin)) in ("none", "reads")
+
+    async def _run(self, call: ToolCall) -> str:
+        """Return a call's result or its failure, as text for the model."""
         try:
             if call["name"] == _READ_FILE:
                 return await self._read_file(self._arguments(call))
@@ -129,10 +146,15 @@ class Toolbox:
         return True
 
 
+def tool_pins(skill: skillpin.Skill) -> list[str]:
+    """Return the pins under a skill's `tools`, each once."""
+    pins = (entry if isinstance(entry, str) else entry["uses"] for entry in skill.option("tools", []))
+    return list(dict.fromkeys(pin.strip() for pin in pins))
+
+
 def _skills_by_tool_name(skill: skillpin.Skill, attempt: skillpin.Attempt) -> dict[str, skillpin.Skill]:
     """Name the skills under `tools`. Several versions of one skill get names that tell them apart."""
-    pins = dict.fromkeys(pin.strip() for pin in skill.option("tools", []))
-    tools = [attempt.skills[pin] for pin in pins]
+    tools = [attempt.skills[pin] for pin in tool_pins(skill)]
     version_counts = Counter(tool.pin.name for tool in tools)
     by_name = {}
     for tool in tools:

@@ -1,0 +1,49 @@
+"""Asks for the approvals that `approve` calls for, be that the key of a step, of a `use`, of a tool or of a skill."""
+
+from typing import Any
+
+from skillpin.errors import SkillError
+from skillpin.execution.ports import Ports
+from skillpin.execution.questions import approval
+from skillpin.expressions.templates import Scope, as_text
+from skillpin.flows.plan import PlannedStep
+from skillpin.records import Json, StepRecord
+from skillpin.values import fingerprint
+
+
+async def approve_step(ports: Ports, planned: PlannedStep, scope: Scope, record: StepRecord, inputs: Any) -> None:
+    """Ask the question of a step's `approve`. `inputs` are the step's, or a list with those of each item of a loop.
+
+    The question of its skill is part of it, so that one yes does for both. A loop's items ask that for themselves.
+    """
+    assert planned.step.approve
+    texts = [as_text(planned.step.approve.render(scope))]
+    if planned.call.bound.skill.approve and not planned.step.for_each:
+        texts.append(_question_of_skill(ports, planned, inputs))
+    await _ask(ports, record, "\n".join(dict.fromkeys(texts)), inputs)
+
+
+async def approve_skill(ports: Ports, planned: PlannedStep, record: StepRecord) -> None:
+    """Ask the question of a skill's `approve`, if it has one, about the record's inputs."""
+    if planned.call.bound.skill.approve:
+        await _ask(ports, record, _question_of_skill(ports, planned, record.given), record.given)
+
+
+def _question_of_skill(ports: Ports, planned: PlannedStep, inputs: Json) -> str:
+    question = planned.call.bound.skill.approve
+    assert question
+    return as_text(question.render({"inputs": inputs, "run": {"id": ports.run_id, "started_at": ports.started_at}}))
+
+
+async def _ask(ports: Ports, record: StepRecord, text: str, inputs: Any) -> None:
+    """Return once a person has said yes. Raise `Paused` until there is an answer, and `SkillError` after a no.
+
+    A yes holds for this step, this round of `repeat` and exactly these inputs. After a no, a resume asks anew.
+    """
+    state = record.state_or_empty
+    refusals = state.get("refusals", 0)
+    subject = f"{record.path} round {state['round'] + 1}" if state.get("round") else record.path
+    key = f"{subject} approve {refusals} {fingerprint(inputs)}"
+    if not await ports.recorder.ask(key, record, approval(text, inputs)):
+        record.set_state(refusals=refusals + 1)
+        raise SkillError(f"it was not approved: {text}", "rejected")
