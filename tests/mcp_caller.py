@@ -15,14 +15,21 @@ def message(method, number=None, **params):
     return {"jsonrpc": "2.0", "method": method, "params": params, **({} if number is None else {"id": number})}
 
 
+def messages_in(response):
+    """The messages of a reply, which may be a stream, as they come."""
+    return (json.loads(line[line.index("{") :]) for line in response.iter_lines() if "{" in line)
+
+
 class Caller:
     """A client on HTTP that does nothing behind the test's back."""
 
-    def __init__(self, server, is_modern=True):
+    def __init__(self, server, is_modern=True, **capabilities):
         self.http = httpx2.Client(base_url=server.url, headers=ACCEPT, timeout=30, verify=False)
         self._is_modern = is_modern
+        self._meta = {**MODERN, "io.modelcontextprotocol/clientCapabilities": capabilities}
         if not is_modern:
-            opened = self.http.post("/mcp", json=message("initialize", 0, **HELLO))
+            opened = self.http.post("/mcp", json=message("initialize", 0, **{**HELLO, "capabilities": capabilities}))
+            self.hello = next(messages_in(opened))["result"]
             self.http.headers["Mcp-Session-Id"] = opened.headers["Mcp-Session-Id"]
             self.http.post("/mcp", json=message("notifications/initialized"))
 
@@ -30,10 +37,16 @@ class Caller:
         """The reply, with its body unread."""
         headers = {}
         if self._is_modern:
-            params["_meta"] = {**MODERN, **params.get("_meta", {})}
-            headers = {"MCP-Protocol-Version": "2026-07-28", "Mcp-Method": method, "Mcp-Name": params.get("name", "")}
+            params["_meta"] = {**self._meta, **params.get("_meta", {})}
+            name = params.get("name") or params.get("taskId") or params.get("uri", "")
+            headers = {"MCP-Protocol-Version": "2026-07-28", "Mcp-Method": method, "Mcp-Name": name}
         request = self.http.build_request("POST", "/mcp", json=message(method, 1, **params), headers=headers)
         return self.http.send(request, stream=True)
+
+    def ask(self, method, **params):
+        """The result of a request, or its error."""
+        reply = next(each for each in messages_in(self.open(method, **params)) if "method" not in each)
+        return reply.get("result") or reply["error"]
 
     def call(self, tool, **inputs):
         text = self.open("tools/call", name=tool, arguments=inputs).read().decode()

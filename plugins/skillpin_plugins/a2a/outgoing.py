@@ -12,6 +12,7 @@ import skillpin
 from skillpin.state import Question
 from skillpin_plugins.a2a.extension import URI
 from skillpin_plugins.a2a.parts import json_part
+from skillpin_plugins.server.runs import changed_at
 from skillpin_plugins.server.service import step_warnings, without_tracebacks
 
 Json = dict[str, Any]
@@ -29,13 +30,12 @@ def task_of(run: skillpin.Run, may_answer: Callable[[Question], bool]) -> Task:
     task = Task(id=run.id, context_id=run.caller["context"], status=TaskStatus(state=TaskState.TASK_STATE_WORKING))
     metadata: Json = {"run": run.id, "pin": run.flow, "warnings": step_warnings(run)}
     task.metadata.update(metadata)
-    changed_at = max([run.started_at, *(answer["at"] for answer in run.answers)])
     if run.status in _END_STATES:
         task.status.state = _END_STATES[run.status]
-        changed_at = run.ended_at or changed_at
         if run.error:
             error = without_tracebacks(run.error)
-            _set_message(task, run.ended_at or "", f"[{error['code']}] {error['message']}", {"error": error})
+            text = f"[{error['code']}] {error['message']}\nrun: {run.id}"
+            _set_message(task, run.ended_at or "", text, {"error": error, "run": run.id})
         elif run.outputs is not None:
             parts = [json_part(run.outputs), Part(text=_as_text(run.outputs))]
             task.artifacts.append(Artifact(artifact_id="outputs", name="outputs", parts=parts, metadata=metadata))
@@ -48,7 +48,7 @@ def task_of(run: skillpin.Run, may_answer: Callable[[Question], bool]) -> Task:
             task.status.state = TaskState.TASK_STATE_AUTH_REQUIRED
             text = f"Waiting for the approval of this agent's owner: skillpin answer {run.id} yes"
             _set_message(task, "approval", text)
-    task.status.timestamp.FromDatetime(datetime.fromisoformat(changed_at))
+    task.status.timestamp.FromDatetime(datetime.fromisoformat(changed_at(run)))
     return task
 
 

@@ -1,10 +1,9 @@
 """Serves skillpin as an A2A agent: its routes, and the protocol's methods."""
 
-import asyncio
 import logging
 import uuid
 from collections.abc import AsyncGenerator, Iterator
-from contextlib import aclosing, contextmanager, suppress
+from contextlib import aclosing, contextmanager
 from typing import Any, NoReturn
 
 from a2a import types
@@ -24,6 +23,7 @@ from skillpin_plugins.a2a.extension import OLD_CARD_PATH, identity
 from skillpin_plugins.a2a.outgoing import with_refusal
 from skillpin_plugins.a2a.tasks import Tasks, Update
 from skillpin_plugins.sdk import tracing
+from skillpin_plugins.server.runs import has_ended
 from skillpin_plugins.server.service import RefusalError, Service
 
 _SETTLED = constants.TERMINAL_TASK_STATES | constants.INTERRUPTED_TASK_STATES
@@ -61,10 +61,11 @@ class Handler(RequestHandler):
 
     async def on_message_send(self, params: types.SendMessageRequest, context: ServerCallContext) -> types.Task:
         """Start or answer a task, and return it once it has settled, unless the caller wants it at once."""
-        with _as_protocol_errors():
-            task_id = _task_id(params)
-            with self._tasks.subscribe(task_id) as events:
+        task_id = _task_id(params)
+        with self._tasks.runs.subscribe(task_id) as events:
+            with _as_protocol_errors(params.message.task_id):
                 task = await self._receive(task_id, params, context)
+            with _as_protocol_errors(task_id):
                 if params.configuration.return_immediately or task.status.state in _SETTLED:
                     return task
                 async with aclosing(self._tasks.follow(task, events)) as updates:
@@ -77,10 +78,11 @@ class Handler(RequestHandler):
         self, params: types.SendMessageRequest, context: ServerCallContext
     ) -> AsyncGenerator[Update]:
         """Start or answer a task, and stream what happens to it."""
-        with _as_protocol_errors():
-            task_id = _task_id(params)
-            with self._tasks.subscribe(task_id) as events:
+        task_id = _task_id(params)
+        with self._tasks.runs.subscribe(task_id) as events:
+            with _as_protocol_errors(params.message.task_id):
                 task = await self._receive(task_id, params, context)
+            with _as_protocol_errors(task_id):
                 async for update in self._tasks.follow(task, events):
                     yield update
 
@@ -88,7 +90,7 @@ class Handler(RequestHandler):
         self, params: types.SubscribeToTaskRequest, context: ServerCallContext
     ) -> AsyncGenerator[Update]:
         """Stream what happens to a task that has not ended."""
-        with _as_protocol_errors(), self._tasks.subscribe(params.id) as events:
+        with _as_protocol_errors(params.id), self._tasks.runs.subscribe(params.id) as events:
             task = await self._task(params.id)
             if task.status.state in constants.TERMINAL_TASK_STATES:
                 raise errors.UnsupportedOperationError("The task has ended. Get it, to see how.")
@@ -97,17 +99,15 @@ class Handler(RequestHandler):
 
     async def on_get_task(self, params: types.GetTaskRequest, context: ServerCallContext) -> types.Task:
         """Return a task as it stands."""
-        with _as_protocol_errors():
+        with _as_protocol_errors(params.id):
             return await self._task(params.id)
 
     async def on_cancel_task(self, params: types.CancelTaskRequest, context: ServerCallContext) -> types.Task:
         """Cancel a task, and return it."""
-        with _as_protocol_errors():
-            run = await self._tasks.stored_run(params.id)
-            if run.status not in ("succeeded", "failed", "cancelled"):
-                with suppress(skillpin.CheckError):  # It has just succeeded.
-                    await asyncio.shield(self._service.spawn(self._service.project.cancel(run.id)))
-                run = await self._tasks.stored_run(params.id)
+        with _as_protocol_errors(params.id):
+            run = await self._tasks.runs.find(params.id)
+            if not has_ended(run):
+                run = await self._tasks.runs.cancel(run.id).finished()
             if run.status in ("succeeded", "failed"):
                 raise errors.TaskNotCancelableError(f"The task has {run.status} already.")
             return self._tasks.task(run)
@@ -128,7 +128,7 @@ class Handler(RequestHandler):
         if not 1 <= size <= constants.MAX_LIST_TASKS_PAGE_SIZE:
             raise errors.InvalidParamsError(f"pageSize must be from 1 to {constants.MAX_LIST_TASKS_PAGE_SIZE}.")
         with _as_protocol_errors():
-            runs = await self._tasks.latest_runs(_MAX_SEARCHED_RUNS)
+            runs = await self._tasks.runs.latest(_MAX_SEARCHED_RUNS)
             tasks = [self._tasks.task(run) for run in runs if run.caller and run.caller["context"] == params.context_id]
             tasks = [task for task in tasks if _passes_filters(task, params)]
             tasks.sort(key=lambda task: -task.status.timestamp.ToNanoseconds())
@@ -178,7 +178,8 @@ class Handler(RequestHandler):
             **tracing.incoming(context.state["headers"]),
         }
         await self._tasks.start(task_id, tool, inputs, caller)
-        return await self._task(task_id)
+        with _as_protocol_errors(task_id):
+            return await self._task(task_id)
 
     async def _answer(self, run: skillpin.Run, request: types.SendMessageRequest, question_id: Any) -> types.Task:
         """Answer the question with that id or, without one, the first that the caller may answer."""
@@ -204,24 +205,36 @@ class Handler(RequestHandler):
 
 
 @contextmanager
-def _as_protocol_errors() -> Iterator[None]:
-    """Turn every exception into one of A2A's. Otherwise the SDK would send the caller the text of any."""
+def _as_protocol_errors(run_id: str = "") -> Iterator[None]:
+    """Turn every exception into one of A2A's, which names the run if there is one."""
     try:
         yield
-    except errors.A2AError:
-        raise
-    except (RefusalError, skillpin.SkillError) as error:
-        error_class = errors.InternalError if error.code == "busy" else errors.InvalidParamsError
-        raise error_class(str(error), {"code": error.code}) from None
-    except Exception:
-        _LOG.exception("An A2A request failed.")
-        raise errors.InternalError("The request failed. The server's log says why.") from None
+    except Exception as cause:
+        error = _protocol_error(cause)
+        details = error.data or {}
+        if run_id and "run" not in details and not isinstance(error, errors.TaskNotFoundError):
+            error = type(error)(f"{error.message}\nrun: {run_id:.200}", {**details, "run": run_id[:200]})
+        raise error from None
+
+
+def _protocol_error(error: Exception) -> errors.A2AError:
+    """Return what a caller may learn of an exception. The SDK would send the text of any."""
+    if isinstance(error, errors.A2AError):
+        return error
+    if not isinstance(error, RefusalError | skillpin.SkillError):
+        _LOG.error("An A2A request failed.", exc_info=error)
+        return errors.InternalError("The request failed. The server's log says why.")
+    if error.code == "unknown-run":
+        return errors.TaskNotFoundError()
+    is_ours = error.code in ("busy", "interrupted", "internal")
+    return (errors.InternalError if is_ours else errors.InvalidParamsError)(str(error), {"code": error.code})
 
 
 def _task_id(request: types.SendMessageRequest) -> str:
     """Return the id of a message's task. A new one is named after its message, so that a second delivery finds it."""
-    validate_proto_required_fields(request)
-    return request.message.task_id or f"a2a-{incoming.fingerprint(request)}"
+    with _as_protocol_errors():
+        validate_proto_required_fields(request)
+        return request.message.task_id or f"a2a-{incoming.fingerprint(request)}"
 
 
 def _passes_filters(task: types.Task, params: types.ListTasksRequest) -> bool:

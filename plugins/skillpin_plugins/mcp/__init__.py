@@ -72,7 +72,7 @@ def skillpin_routes(server: Server) -> AbstractAsyncContextManager[list[BaseRout
     """Serve MCP at /mcp."""
     from skillpin_plugins.mcp.server import McpServer
 
-    mcp_server = McpServer(server.service, catalog=server.options.catalog)
+    mcp_server = McpServer(server.service, server.options)
     server.advertised["/mcp"] = "MCP"
     return mcp_server.routes()
 
@@ -82,7 +82,7 @@ def skillpin_stdio(server: Server) -> Callable[[int, int], Awaitable[None]]:
     """Serve MCP on stdio."""
     from skillpin_plugins.mcp.server import McpServer
 
-    return McpServer(server.service, catalog=server.options.catalog).serve_stdio
+    return McpServer(server.service, server.options).serve_stdio
 
 
 @skillpin.hookimpl(optionalhook=True, tryfirst=True)  # `import --help` lists it first.

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 from mcp import types
 from mcp.extensions.skills.catalog import SkillCatalog
 from mcp.extensions.skills.server import Skills
-from mcp.server import apply_extensions
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 from mcp.shared.exceptions import MCPError
@@ -38,12 +37,12 @@ Fill in the Jinja2 template below, and follow the result. Its `inputs` fit this 
 _LOG = logging.getLogger("skillpin.serve")
 
 
-def install(server: Server[Any], service: Service) -> None:
-    """Add the handlers for prompts, resources and skills to a server."""
+def install(server: Server[Any], service: Service) -> Skills:
+    """Add the handlers for prompts to a server. Return the extension for skills, which answers for resources too."""
     library = _Library(service)
     server.add_request_handler("prompts/list", types.PaginatedRequestParams, library.list_prompts)
     server.add_request_handler("prompts/get", types.GetPromptRequestParams, library.get_prompt)
-    apply_extensions(server, [Skills(get_catalog=library.catalog)])  # It answers for resources too.
+    return Skills(get_catalog=library.catalog)
 
 
 class _ExposedPrompt(NamedTuple):

@@ -29,13 +29,9 @@ class Progress:
     """The progress of one call.
 
     A skill's own figures are passed on. For a flow, each step counts as 1, and a step under way as its share of that.
-
-    Attributes:
-        run_id: The id of the call's run, from its first event on.
     """
 
     def __init__(self, request: ServerRequestContext[Any], tool: ExposedTool) -> None:
-        self.run_id: str | None = None
         self._request = request
         self._tool = tool
         self._is_wanted = (request.meta or {}).get("progress_token") is not None
@@ -50,15 +46,15 @@ class Progress:
 
     def observe(self, event: skillpin.Event) -> None:
         """Receive an event of the run, on any thread."""
-        self.run_id = self.run_id or event.run_id
-        if self._is_wanted and event.step and event.run_id == self.run_id:
+        if self._is_wanted and event.step:
             with suppress(RuntimeError):  # The loop has closed.
                 self._loop.call_soon_threadsafe(self._on_event, event.step, event)
 
-    async def report_until(self, task: asyncio.Task[skillpin.Run]) -> skillpin.Run:
-        """Send the reports until the task is done, and return its run. Cancelling this leaves the task running."""
+    async def report_until(self, task: asyncio.Task[skillpin.Run]) -> None:
+        """Send the reports until the task is done. Cancelling this leaves the task running."""
         if not self._is_wanted:
-            return await asyncio.shield(task)
+            await asyncio.wait([task])
+            return
         task.add_done_callback(lambda _: self._wake_up.set())
         while True:
             await self._wake_up.wait()
@@ -67,7 +63,7 @@ class Progress:
                 report = self._unsent.popleft()
                 await self._request.session.report_progress(report.done, report.total, report.message or None)
             if task.done() and not self._wake_up.is_set():
-                return task.result()
+                return
 
     def _on_event(self, path: str, event: skillpin.Event) -> None:
         skill = self._tool.skill

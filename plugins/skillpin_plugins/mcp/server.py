@@ -7,6 +7,7 @@ from importlib.metadata import version
 from typing import Any
 
 from mcp import types
+from mcp.server import apply_extensions
 from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import NotificationOptions, Server
 from mcp.server.models import InitializationOptions
@@ -23,11 +24,12 @@ from mcp.server.subscriptions import (
 from mcp.server.transport_security import TransportSecuritySettings
 from starlette.routing import BaseRoute, Route
 
-from skillpin_plugins.mcp import library
+from skillpin_plugins.mcp import library, tasks
 from skillpin_plugins.mcp.catalog import Catalog
 from skillpin_plugins.mcp.stdio import StdioStream
 from skillpin_plugins.mcp.tools import Tools
 from skillpin_plugins.server.guard import MAX_BODY_BYTES
+from skillpin_plugins.server.options import Options
 from skillpin_plugins.server.service import Service
 
 _LEGACY_NOTIFICATIONS = {
@@ -38,20 +40,22 @@ _LEGACY_NOTIFICATIONS = {
 
 
 class _SdkServer(Server[Any]):
-    """The SDK's server, which always declares that its lists can change."""
+    """The SDK's server, which always declares that its lists can change, and the tasks of 2025-11-25."""
 
     def create_initialization_options(self, *_: Any, **__: Any) -> InitializationOptions:
         """Ignore the arguments, since the HTTP transport has no way to pass these options."""
         changes = NotificationOptions(prompts_changed=True, resources_changed=True, tools_changed=True)
-        return super().create_initialization_options(changes)
+        options = super().create_initialization_options(changes)
+        options.capabilities.tasks = tasks.LEGACY_CAPABILITY
+        return options
 
 
 class McpServer:
-    """Serves the exposed tools over MCP. With `catalog`, three tools stand for all of them."""
+    """Serves the exposed tools over MCP."""
 
-    def __init__(self, service: Service, *, catalog: bool) -> None:
+    def __init__(self, service: Service, options: Options) -> None:
         self._service = service
-        self._tools = Catalog(service) if catalog else Tools(service)
+        self._tools = (Catalog if options.catalog else Tools)(service, wait=options.wait)
         self._bus = InMemorySubscriptionBus()
         self._lists: dict[ServerEvent, object] = {}  # Each list as it was last, by the event that announces a change.
         self._server = _SdkServer(
@@ -59,11 +63,13 @@ class McpServer:
             version=version("skillpin"),
             get_tool_input_schema=lambda name: None,  # No input is mirrored in a header.
             on_list_tools=self._tools.list,
-            on_call_tool=self._tools.call,
             on_subscriptions_listen=ListenHandler(self._bus),
         )
-        library.install(self._server, service)
-        self._server.middleware.clear()  # This drops the SDK's span for each request, which would only wrap the run's.
+        self._server.add_request_handler("tools/call", types.CallToolRequestParams, self._tools.call)
+        skills = library.install(self._server, service)
+        apply_extensions(self._server, [skills, tasks.Tasks(self._tools.runs)])
+        # This drops the SDK's span for each request, which would only wrap the run's.
+        self._server.middleware[:] = [tasks.unwrap_legacy_task]
         self._server.add_notification_handler(
             "notifications/initialized", types.NotificationParams, self._notify_legacy_client
         )

@@ -36,6 +36,10 @@ def serve(
         list[str] | None, typer.Option(metavar="NAME", help="A name by which others reach this server.")
     ] = None,
     catalog: Annotated[bool, typer.Option("--catalog", help="Offer three tools: search, describe and call.")] = False,
+    wait: Annotated[
+        str | None,
+        typer.Option(metavar="TIME", help="Let a longer or paused MCP call return its run's id, for run_result."),
+    ] = None,
     caller_approves: Annotated[bool, typer.Option("--caller-approves", help="Let callers give approvals.")] = False,
     no_web: Annotated[bool, typer.Option("--no-web", help="Leave out the web view, and its approvals.")] = False,
     locked: Annotated[bool, typer.Option("--locked", help="Offer only what the lock names, and never reload.")] = False,
@@ -58,6 +62,7 @@ def serve(
         address=None if http is None else Address.validate(host, http, allow_host or []),
         expose=exposed,
         catalog=catalog,
+        wait=None if wait is None else _parse_wait(wait),
         caller_approves=caller_approves,
         no_web=no_web,
         locked=locked,
@@ -72,6 +77,15 @@ def serve(
         if not expose:
             exposed += names
         raise typer.Exit(asyncio.run(lifecycle.run(opened)))
+
+
+def _parse_wait(text: str) -> float:
+    """Return the seconds of `--wait`."""
+    seconds = skillpin.parse_duration(text)
+    if seconds is None:
+        hint = "Write it as 25s or 2m, a little below the timeout of the clients."
+        raise skillpin.CheckError(skillpin.Fault("bad-duration", f'--wait "{text}" is not a length of time', hint))
+    return seconds
 
 
 def _packs_at(project: skillpin.Project, file: str) -> list[str]:

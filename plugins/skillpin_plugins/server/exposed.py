@@ -81,6 +81,12 @@ class ExposedTool:
         fields = {name: inline(schema) for name, schema in self.source.outputs.items()}
         return {"type": "object", "properties": fields, "required": list(fields)}
 
+    def effects(self, project: skillpin.Project) -> skillpin.Effects:
+        """Return the strongest effects that the tool can reach. This may read files."""
+        if isinstance(self.source, skillpin.Flow):
+            return self.source.effects
+        return project.effects(self.source)
+
     def matches(self, pattern: str, root: os.PathLike[str]) -> bool:
         """Return whether a pattern of `--expose` names this tool. `root` is the project's folder."""
         if isinstance(self.source, skillpin.Flow):

@@ -36,6 +36,7 @@ class Options:
     address: Address | None
     expose: Sequence[str]
     catalog: bool
+    wait: float | None
     caller_approves: bool
     no_web: bool
     locked: bool

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import re
-from collections.abc import Callable, Coroutine, Iterable, Mapping, Sequence
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -13,7 +13,10 @@ from skillpin_plugins.sdk.nulls import omit_nulls
 from skillpin_plugins.server.exposed import ExposedTool, find_exposed_tools
 
 MAX_CALLS = 256
-_CALLER_MISTAKES = ("bad-input", "missing-input", "unknown-input", "bad-answer", "unknown-question")
+_CALLER_MISTAKES = (
+    *("bad-input", "missing-input", "unknown-input", "limit", "unknown-tool"),
+    *("bad-answer", "unknown-question", "not-allowed", "unknown-run", "run-ended"),
+)
 _HINTS_FOR_CALLERS = ("unknown-input", "bad-answer")  # The hints of other faults are for the project's owner.
 _TRACEBACK = re.compile(r"^[ |+]*(Exception Group )?Traceback \(most recent call last\):\n(^\s.*\n?)*", re.MULTILINE)
 _LOG = logging.getLogger("skillpin.serve")
@@ -25,6 +28,11 @@ class RefusalError(Exception):
     def __init__(self, code: str, message: str) -> None:
         super().__init__(message)
         self.code = code
+
+    @property
+    def is_callers_mistake(self) -> bool:
+        """Return whether the request is at fault, and not the server or the project."""
+        return self.code in _CALLER_MISTAKES
 
 
 class Service:
@@ -112,7 +120,7 @@ class Service:
         except skillpin.RunError as error:
             return error.run
         except skillpin.SkillpinError as error:
-            raise self._refusal(getattr(error, "faults", ())) from None
+            raise self.refusal(error) from None
         finally:
             self._calls -= 1
 
@@ -126,11 +134,15 @@ class Service:
             with suppress(skillpin.SkillpinError):
                 await self.project.cancel(run_id)
 
-        is_ending = self._is_stopping or (self._main_task and self._main_task.cancelling())
-        if not run_id or is_ending:
+        if not run_id or self.is_stopping:
             task.cancel()
         else:
             self.spawn(cancel(run_id))
+
+    @property
+    def is_stopping(self) -> bool:
+        """Return whether the server is ending."""
+        return self._is_stopping or bool(self._main_task and self._main_task.cancelling())
 
     def stop(self) -> None:
         """Note that the server is ending, so that the calls which this cuts off can be resumed."""
@@ -149,9 +161,9 @@ class Service:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
-    def _refusal(self, faults: Iterable[skillpin.Fault]) -> RefusalError:
-        """Return what a caller may learn of these faults. Those that are not the caller's mistakes are also logged."""
-        errors = [fault for fault in faults if fault.severity == "error"]
+    def refusal(self, error: skillpin.SkillpinError) -> RefusalError:
+        """Return what a caller may learn of an error. One that is not the caller's mistake is also logged."""
+        errors: list[skillpin.Fault] = [fault for fault in getattr(error, "faults", ()) if fault.severity == "error"]
         if any(fault.code not in _CALLER_MISTAKES for fault in errors):
             _LOG.warning("A call was refused.\n%s", "\n".join(map(str, errors)))
         lines = []
@@ -160,6 +172,11 @@ class Service:
             lines.append(f"{fault.message}.{hint}")
         code = errors[0].code if errors else "failed"
         return RefusalError(code, without_tracebacks(self.project.mask("\n".join(lines))))
+
+
+def stopping_refusal() -> RefusalError:
+    """Return the refusal for a request whose run the end of the server has cut off."""
+    return RefusalError("interrupted", "the server is stopping. The run can be resumed")
 
 
 def is_approval(question: Question) -> bool:

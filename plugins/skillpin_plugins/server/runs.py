@@ -1,0 +1,171 @@
+"""The runs that remote callers come back to: who may follow which, and waiting for them. MCP and A2A share it."""
+
+import asyncio
+import secrets
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+
+import skillpin
+from skillpin_plugins.server.exposed import ExposedTool
+from skillpin_plugins.server.launch import Launch, Observer, Work
+from skillpin_plugins.server.service import RefusalError, Service, stopping_refusal
+
+EventQueue = asyncio.Queue[skillpin.Event]
+
+POLL_SECONDS = 0.5  # For what another process does to a run.
+_MAX_QUEUED_EVENTS = 1000  # A slow reader misses progress, but never the outcome.
+
+
+def secret_run_id() -> str:
+    """Return an id that nobody can guess. It sorts by time, as other ids do."""
+    return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(16)}"
+
+
+def may_follow(run: skillpin.Run, via: str, tools: Mapping[str, ExposedTool]) -> bool:
+    """Return whether a caller who gives a run's id may read, answer and cancel it. Every protocol asks here.
+
+    Callers cannot be told apart, so the id is their only proof. A protocol therefore stores the tool's name, as
+    `caller.skill`, only with a run whose id is a secret. The run must have come by the same protocol, and its tool must
+    still be exposed.
+    """
+    caller = run.caller or {}
+    return caller.get("via") == via and caller.get("skill") in tools
+
+
+def has_ended(run: skillpin.Run) -> bool:
+    """Return whether a run is over, as far as its caller goes. Only the owner can resume one that failed."""
+    return run.status in ("succeeded", "failed", "cancelled")
+
+
+def changed_at(run: skillpin.Run) -> str:
+    """Return when a run was last started, answered or ended."""
+    if has_ended(run) and run.ended_at:
+        return run.ended_at
+    return max([run.started_at, *(answer["at"] for answer in run.answers)])
+
+
+class ServedRuns:
+    """The runs that came by the protocol `via`. The journal is their only store, so they outlast the server."""
+
+    def __init__(self, service: Service, via: str) -> None:
+        self.service = service
+        self._via = via
+        self._project = service.project
+        self._loop = asyncio.get_running_loop()
+        self._launching: dict[str, Launch] = {}
+        self._subscribers: dict[str, set[EventQueue]] = {}
+
+    async def find(self, run_id: str) -> skillpin.Run:
+        """Return the run that a caller names. One that it may not follow is refused as if there were none."""
+        run = await self.read(run_id)
+        if not may_follow(run, self._via, await self.service.tools((run.caller or {}).get("skill", ""))):
+            raise _unknown_run(run_id)
+        return run
+
+    async def read(self, run_id: str) -> skillpin.Run:
+        """Return a run as the journal has it. An id that comes from a caller goes to `find` instead."""
+        try:
+            return await asyncio.to_thread(self._project.get_run, run_id, whole=False)
+        except UnicodeError:
+            raise _unknown_run(run_id) from None
+        except skillpin.SkillpinError as error:
+            refusal = self.service.refusal(error)
+            raise _unknown_run(run_id) if refusal.code == "unknown-run" else refusal from None
+
+    async def tool_of(self, run: skillpin.Run) -> ExposedTool:
+        """Return the tool of a run that `find` gave."""
+        name = (run.caller or {})["skill"]
+        tool = (await self.service.tools(name)).get(name)
+        if not tool:  # A reload has just taken it away.
+            raise _unknown_run(run.id)
+        return tool
+
+    async def latest(self, limit: int, status: str | None = None) -> list[skillpin.Run]:
+        """Return those of the latest `limit` runs that can be followed, newest first, without their data."""
+        runs = await asyncio.to_thread(self._project.runs, limit, status=status)
+        tools = await self.service.tools()
+        return [run for run in runs if may_follow(run, self._via, tools)]
+
+    async def keep_going(self, run: skillpin.Run) -> skillpin.Run:
+        """Resume a run if it was cut off, and return it as it then stands."""
+        is_answered = run.status == "paused" and not run.questions
+        if run.status != "interrupted" and not is_answered:
+            return run
+        if self.service.is_stopping:
+            raise stopping_refusal()
+        try:
+            await self.launch_once(run.id, lambda: self.service.track(self._project.resume(run.id))).under_way()
+        except RefusalError as error:
+            if error.code not in ("run-busy", "run-cancelled", "busy"):
+                raise
+        return await self.read(run.id)
+
+    async def wait(self, run: skillpin.Run, until: Callable[[skillpin.Run], bool]) -> skillpin.Run:
+        """Return a run once `until` holds for it, or it has ended. It is resumed whenever it was cut off."""
+        if has_ended(run) or until(run):
+            return run
+        with self.subscribe(run.id) as events:
+            while True:
+                run = await self.keep_going(await self.read(run.id))
+                if has_ended(run) or until(run):
+                    return run
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(POLL_SECONDS):
+                        while (await events.get()).type != "run":
+                            pass
+
+    def cancel(self, run_id: str) -> Launch:
+        """Start to cancel a run. That counts as no call, so it works however busy the server is."""
+
+        async def cancel() -> skillpin.Run:
+            try:
+                return await self._project.cancel(run_id)
+            except skillpin.SkillpinError as error:
+                refusal = self.service.refusal(error)
+            if refusal.code != "run-ended":  # Otherwise it has just succeeded.
+                raise refusal
+            return await self.read(run_id)
+
+        return self.launch(cancel())
+
+    def launch(self, work: Work, observe: Observer | None = None) -> Launch:
+        """Do `work` in the background. Its run's events go to that run's subscribers, and to `observe`."""
+
+        def on_event(event: skillpin.Event) -> None:
+            if observe:
+                observe(event)
+            if event.run_id in self._subscribers:
+                with suppress(RuntimeError):  # An abandoned step may outlive the loop.
+                    self._loop.call_soon_threadsafe(self._publish, event)
+
+        return Launch(self.service, work, on_event)
+
+    def launch_once(self, key: str, make_work: Callable[[], Work]) -> Launch:
+        """Launch work, unless work with the same key is not yet under way. Then return the launch of that."""
+        if key not in self._launching:
+            self._launching[key] = self.launch(make_work())
+            self._launching[key].begun.add_done_callback(lambda _: self._launching.pop(key))
+        return self._launching[key]
+
+    @contextmanager
+    def subscribe(self, run_id: str) -> Iterator[EventQueue]:
+        """Give a queue that receives a run's events while work that was launched here drives it."""
+        events: EventQueue = asyncio.Queue(_MAX_QUEUED_EVENTS)
+        self._subscribers.setdefault(run_id, set()).add(events)
+        try:
+            yield events
+        finally:
+            self._subscribers[run_id].discard(events)
+            if not self._subscribers[run_id]:
+                del self._subscribers[run_id]
+
+    def _publish(self, event: skillpin.Event) -> None:
+        if event.type != "question":
+            for events in self._subscribers.get(event.run_id or "", ()):
+                with suppress(asyncio.QueueFull):
+                    events.put_nowait(event)
+
+
+def _unknown_run(run_id: str) -> RefusalError:
+    return RefusalError("unknown-run", f"there is no run {run_id!a:.100} that you can follow. Give the id in full.")
