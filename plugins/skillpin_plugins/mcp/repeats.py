@@ -6,7 +6,7 @@ import json
 from mcp import types
 
 from skillpin_plugins.mcp.follower import Request, connection_of
-from skillpin_plugins.mcp.results import RUN_ID, STATUS, Json
+from skillpin_plugins.mcp.results import RUN_ID, STATUS, Json, warning_text
 from skillpin_plugins.server.exposed import ExposedTool
 
 _MAX_REMEMBERED = 10_000
@@ -32,10 +32,10 @@ class Repeats:
         earlier = self._run_ids.get(key)
         if earlier and earlier != result.meta[RUN_ID]:
             warning = (
-                f"warning[repeated-call] This call has started a second run with the same inputs as run {earlier}, "
+                f"This call has started a second run with the same inputs as run {earlier}, "
                 "whose result you have not fetched. If that was not meant, stop one with run_cancel and tell the user."
             )
-            result.content.append(types.TextContent(text=warning))
+            result.content.append(warning_text("repeated-call", warning))
         elif result.meta.get(STATUS) in _PENDING:
             self._run_ids[key] = result.meta[RUN_ID]
             if len(self._run_ids) > _MAX_REMEMBERED:

@@ -41,8 +41,13 @@ def final_result(tool: ExposedTool, run: skillpin.Run) -> types.CallToolResult:
         return error_result(without_tracebacks(run.error) if run.error else _unfinished_error(run), meta)
     result = structured_result(run.outputs, meta)
     for warning in step_warnings(run):
-        result.content.append(types.TextContent(text=f"warning[{warning['code']}] {warning['message']}"))
+        result.content.append(warning_text(warning["code"], warning["message"]))
     return result
+
+
+def warning_text(code: str, message: str) -> types.TextContent:
+    """Return a warning as a part of a result."""
+    return types.TextContent(text=f"warning[{code}] {message}")
 
 
 def refusal_result(refusal: RefusalError, run_id: str | None = None) -> types.CallToolResult:

@@ -228,9 +228,17 @@ def test_what_protobuf_cannot_hold_travels_as_json_text(caller, row):
 
 def test_a_failure_shows_no_traceback_path_or_secret(shop, caller):
     task = caller.send({}, skill="demo__crash")
-    assert (state(task), said(task)) == ("failed", "[exception] ValueError: no luck with ***")
+    assert (state(task), said(task)) == ("failed", f"[exception] ValueError: no luck with ***\nrun: {task['id']}")
     assert not [each for each in (SECRET, "Traceback", "code.py", str(shop.root)) if each in json.dumps(task)]
     assert caller.call("CancelTask", id=task["id"])["code"] == -32002
+
+
+def test_an_error_about_a_task_names_its_run_and_one_that_started_none_does_not(caller):
+    task = caller.send({}, skill="demo__crash")
+    for error in (caller.call("CancelTask", id=task["id"]), caller.send("yes", taskId=task["id"])):
+        assert error["message"].endswith(f"\nrun: {task['id']}")
+        assert error["data"][0]["metadata"]["run"] == task["id"]
+    assert "run:" not in caller.send({"name": 1}, skill="demo__greet")["message"]
 
 
 def test_a_stream_has_the_task_its_steps_its_progress_and_its_outputs(caller):
