@@ -18,6 +18,9 @@ if TYPE_CHECKING:
     from skillpin.errors import CheckError, SkillError, SkillpinError
     from skillpin.execution.canaries import Canary
     from skillpin.faults import Fault
+    from skillpin.file_store.files import Files
+    from skillpin.file_store.storage import FileStorage, StoredObject
+    from skillpin.files.file import File, FileWriter
     from skillpin.flows.flow import Flow
     from skillpin.flows.trigger import Trigger
     from skillpin.hooks import hookimpl, hookspec
@@ -51,6 +54,7 @@ _HOMES = {
     "Project": "project",
     "Flow": "flows.flow",
     "Run": "records",
+    "Files": "file_store.files",
     "Report": "versions.report",
     "Tool": "tools",
     "Fault": "faults",
@@ -61,6 +65,8 @@ _HOMES = {
     "skill": "decorator",
     "Context": "context",
     "SkillError": "errors",
+    "File": "files.file",
+    "FileWriter": "files.file",
     "Config": "config",
     "resource": "resources",
     # For writing flows
@@ -91,6 +97,8 @@ _HOMES = {
     "Misfit": "schemas.compatibility",
     "Fields": "schemas.fields",
     "Event": "records",
+    "FileStorage": "file_store.storage",
+    "StoredObject": "file_store.storage",
     "Engine": "engines.engine",
     "Environments": "packs.environments",
     "EnvironmentHost": "packs.environments",
@@ -124,6 +132,10 @@ __all__ = [
     "Example",
     "Fault",
     "Fields",
+    "File",
+    "FileStorage",
+    "FileWriter",
+    "Files",
     "Flow",
     "Implementation",
     "Key",
@@ -144,6 +156,7 @@ __all__ = [
     "SkillCall",
     "SkillError",
     "SkillpinError",
+    "StoredObject",
     "Tool",
     "Topics",
     "Trigger",

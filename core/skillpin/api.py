@@ -6,10 +6,12 @@ import tempfile
 from collections.abc import Coroutine, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from skillpin.execution.blocking import has_running_loop
+from skillpin.files.file import File
 from skillpin.project import Project
 from skillpin.records import Run
 from skillpin.workspace.settings import find_root
@@ -34,9 +36,17 @@ def run(flow: str | os.PathLike[str], inputs: Mapping[str, Any] | None = None) -
             scratch = stack.enter_context(tempfile.TemporaryDirectory(prefix="skillpin-"))
             project = stack.enter_context(Project(scratch, packs=packs, home=Path(scratch, ".skillpin")))
         running = project.run(project.flow(flow), inputs)
-        if not has_running_loop():
-            return asyncio.run(running)
-        return _run_on_another_thread(running)
+        result = _run_on_another_thread(running) if has_running_loop() else asyncio.run(running)
+        return result if root else replace(result, outputs=_with_copies(result.outputs))
+
+
+def _with_copies(value: Any) -> Any:
+    """Return a value with a copy of each file, which outlasts a temporary store."""
+    if isinstance(value, File):
+        return File.from_path(value._fetched().path, name=value.name, media_type=value.media_type)
+    if isinstance(value, dict):
+        return {key: _with_copies(part) for key, part in value.items()}
+    return list(map(_with_copies, value)) if isinstance(value, list) else value
 
 
 def _run_on_another_thread(running: Coroutine[Any, Any, Run]) -> Run:

@@ -1,13 +1,19 @@
-"""Asks the plugins where a project's runs are stored, and where they run."""
+"""Asks the plugins where a project's runs and files are stored, and where they run."""
 
+import os
 from pathlib import Path
 
 from skillpin.disk.state_folder import StateFolder
 from skillpin.engines.engine import Engine
 from skillpin.errors import CheckError
 from skillpin.faults import Fault
+from skillpin.file_store.folder import FolderStorage
+from skillpin.file_store.storage import FileStorage
+from skillpin.file_store.store import FileStore
 from skillpin.journal.interface import Journal
+from skillpin.masking.secrets import Secrets
 from skillpin.plugins import Plugins
+from skillpin.values import fingerprint
 from skillpin.workspace.settings import Settings
 
 NO_JOURNAL = Fault(
@@ -45,3 +51,30 @@ def find_engine(plugins: Plugins, root: Path, settings: Settings) -> Engine | No
     if faults:
         raise CheckError(faults)
     return engines[0] if engines else None
+
+
+def open_file_store(
+    plugins: Plugins, root: Path, state_folder: StateFolder, settings: Settings, *, has_engine: bool
+) -> FileStore:
+    """Return the project's file store. Raises `CheckError`, since files must not go to another than is meant."""
+    url = (settings.data.get("files") or {}).get("url")
+    storage = _find_storage(plugins, root, settings, url) if url else None
+    if not has_engine:
+        return FileStore(state_folder, storage)
+    engine = Secrets(settings.secrets).mask(settings.data.get("engine"))  # A new API key makes no new engine.
+    return FileStore(state_folder, storage, engine_scope=f"engine-{fingerprint(engine)}")
+
+
+def _find_storage(plugins: Plugins, root: Path, settings: Settings, url: str) -> FileStorage:
+    if "://" not in url:
+        return FolderStorage((root / os.path.expanduser(url)).resolve())
+    faults: list[Fault] = []
+    storages: list[FileStorage] = plugins.call("skillpin_file_storage", faults, url=url, settings=settings.data)
+    if not storages and not faults:
+        assert settings.node
+        message = f'no plugin stores files at "{url.partition("://")[0]}://"'
+        hint = "Give a folder's path, or s3://bucket/prefix."
+        faults.append(settings.node.descend(("files", "url")).fault("bad-value", message, hint))
+    if faults:
+        raise CheckError(faults)
+    return storages[0]

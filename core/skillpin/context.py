@@ -41,6 +41,12 @@ class Backend(Protocol):
     ) -> Awaitable[Any]:
         """Do `work` as a step, or recall its result. `captured` are the variables that it uses."""
 
+    def add_file(self, file: Any) -> bool:
+        """Keep a `File` until the attempt is over. Return False if it already is."""
+
+    def drafts(self) -> os.PathLike[str] | str | None:
+        """Return the folder in which a new `File` has its bytes."""
+
 
 current_context: ContextVar["Context | None"] = ContextVar("skillpin_context", default=None)
 """The context of the skill that is running, through which a `use` makes its calls."""

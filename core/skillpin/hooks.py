@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
     from skillpin.engines.engine import Engine
     from skillpin.faults import Fault
+    from skillpin.file_store.storage import FileStorage
     from skillpin.flows.flow import Flow
     from skillpin.journal import Journal, StateFolder
     from skillpin.journal.topics import Topics
@@ -113,6 +114,15 @@ def skillpin_journal(root: Path, state_folder: StateFolder, settings: Mapping[st
 
     Called when a project opens. The first answer is used, and the built-in SQLite journal comes last. So do not
     connect until the journal is used. A failure refuses the project.
+    """
+    raise NotImplementedError
+
+
+@hookspec
+def skillpin_file_storage(url: str, settings: Mapping[str, Any]) -> FileStorage | None:
+    """Return the storage at `url`, which is `files.url` in skillpin.yaml, or None if that is not this plugin's sort.
+
+    Called when a project opens, so do not connect until the storage is used. A failure refuses the project.
     """
     raise NotImplementedError
 

@@ -1,6 +1,7 @@
 """The sizes past which skillpin refuses at once. docs/limits.md lists them for users."""
 
 MB = 1024 * 1024
+GB = 1024 * MB
 
 YAML_BYTES = 8 * MB
 YAML_LEVELS = 64
@@ -8,6 +9,8 @@ YAML_NODES = 1_000_000
 PACK_BYTES = 256 * MB
 PACK_FILES = 20_000
 RESULT_BYTES = 256 * MB
+FILE_BYTES = 16 * GB
+DOWNLOADED_BYTES = 2 * GB  # A process keeps copies of the latest files of a remote store, up to this.
 LOOP_ITEMS = 1_000_000
 NESTING = 16
 DATA_LEVELS = 200  # As far as pydantic's parser goes.

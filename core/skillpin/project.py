@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Literal, Self, cast
 
-from skillpin.backends import NO_JOURNAL, find_engine, find_journal
+from skillpin.backends import NO_JOURNAL, find_engine, find_journal, open_file_store
 from skillpin.checked_flows import CheckedFlows
 from skillpin.disk.atomic_write import recover
 from skillpin.disk.state_folder import StateFolder
@@ -22,6 +22,7 @@ from skillpin.execution.causes import collecting_causes
 from skillpin.execution.runner import NewRun, Runner
 from skillpin.execution.trials import Mocks
 from skillpin.faults import Fault, in_order
+from skillpin.file_store.files import Files
 from skillpin.flows.flow import Flow
 from skillpin.journal.memory import InMemoryJournal
 from skillpin.journal.topics import Topics
@@ -68,6 +69,7 @@ class Project(Upkeep):
         root: The project's root, as an absolute path.
         plugins: The loaded plugins.
         engine: The engine that a plugin has given it, or None if its runs stay in this process.
+        files: Its file store.
         topics: The logs of messages in its journal.
     """
 
@@ -102,7 +104,9 @@ class Project(Upkeep):
         self._has_durable_journal = journal is not None
         self._has_logged_no_journal = False
         self._is_closed = False
-        self._runner = Runner(journal or InMemoryJournal(), self._state_folder, self.plugins.observers())
+        files = open_file_store(self.plugins, self.root, self._state_folder, settings, has_engine=bool(self.engine))
+        self.files = Files(files)
+        self._runner = Runner(journal or InMemoryJournal(), self._state_folder, self.plugins.observers(), files)
         self._runner.secrets.masks_all_logs = mask_all_logs
         self._configure_journal(settings)  # Before the kinds are loaded, which may use `topics`.
         self._client = EngineClient(self.engine, self._runner) if self.engine else None

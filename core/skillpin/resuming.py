@@ -10,7 +10,7 @@ from skillpin.engines.client import EngineClient
 from skillpin.engines.messages import Command
 from skillpin.errors import CheckError
 from skillpin.execution import ownership
-from skillpin.execution.inputs import validate_run_inputs
+from skillpin.execution.inputs import take_run_files, validate_run_inputs
 from skillpin.execution.ownership import BusyError
 from skillpin.execution.runner import Runner
 from skillpin.faults import Fault
@@ -62,7 +62,7 @@ class Resumer:
         hint = "Give another --id, or the same flow and inputs."
         if not _is_run_of(stored, flow):
             raise CheckError(Fault("id-taken", f"run {stored.id} is a run of {stored.flow}, not of {flow.name}", hint))
-        if not _has_inputs(stored, given):
+        if not _has_inputs(stored, await take_run_files(flow, given, self._journal.files)):
             raise CheckError(Fault("id-taken", f"run {stored.id} was started with other inputs", hint))
         if stored.status == "cancelled":
             return await self._runner.read(stored.id)

@@ -36,7 +36,12 @@ def captured_by(function: Callable[[], Any]) -> dict[str, Any]:
         for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
             with suppress(ValueError):  # The variable has no value yet.
                 values[name] = cell.cell_contents
+    values = {name: dict(value) if _is_file(value) else value for name, value in values.items()}
     return {name: value for name, value in values.items() if _is_small_json(value)}
+
+
+def _is_file(value: Any) -> bool:
+    return isinstance(value, dict) and "$file" in value
 
 
 def _is_small_json(value: Any) -> bool:

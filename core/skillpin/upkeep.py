@@ -8,6 +8,8 @@ from functools import partial
 from pathlib import Path
 
 from skillpin.disk.state_folder import StateFolder
+from skillpin.errors import CheckError
+from skillpin.execution.blocking import run_blocking
 from skillpin.faults import Fault
 from skillpin.journal.retention import Dropped, drop_old_runs
 from skillpin.journal.waiting import retry_blocking
@@ -145,16 +147,33 @@ class Upkeep(RunQueries):
         return Report({"file": str(file), "pins": pins}, [])
 
     def gc(self, archive: StrPath | None = None) -> Report:
-        """Drop the ended runs that are past `retention`, the snapshots that nothing needs, and old cached results.
+        """Drop the ended runs that are past `retention`, old cached results, and unneeded snapshots and files.
 
-        With `archive`, the runs are first added to that file. This blocks, so a server calls it in a thread.
+        With `archive`, the runs are first added to that file, and their files to the folder `ARCHIVE.files`.
+        This blocks, so a server calls it in a thread.
         """
         from skillpin.cache.store import CacheStore
+        from skillpin.file_store.sweeping import Sweep
+        from skillpin.holders import Holders
 
         dropped = self._drop_old_runs(Path(archive) if archive else None)
         snapshots = self._workspace.store.sweep(self._needed_digests)
-        cache = CacheStore(self._state_folder).sweep()
-        return Report({"runs": dropped.runs, "snapshots": snapshots, "cache": cache}, dropped.warnings)
+        journal, client = self._runner.journal, self._client
+        holders = Holders(
+            journal,
+            dropped=dropped.runs,
+            retention=self._workspace.settings.retention,
+            copy_from_engine=(lambda run_id: run_blocking(client.refresh(run_id))) if client else None,
+        )
+        try:
+            sweep = Sweep(journal.files)
+            cache = CacheStore(self._state_folder).sweep(sweep.bytes_of_cached_results())
+            files = sweep.finish(holders.has_ended, Path(f"{os.fspath(archive)}.files") if archive else None)
+        except OSError as error:
+            message = f"cannot sweep the files in {journal.files.storage}: {error}"
+            raise CheckError(Fault("file-store", message, "Mend that, and run `skillpin gc` again.")) from None
+        data = {"runs": len(dropped.runs), "snapshots": snapshots, "cache": cache, "files": files}
+        return Report(data, dropped.warnings)
 
     @property
     def _workspace(self) -> Workspace:
@@ -182,9 +201,9 @@ class Upkeep(RunQueries):
         if retention is None and archive:
             hint = "Set `retention`, such as 7d, in skillpin.yaml."
             warning = Fault("no-retention", "all runs are kept, so none is archived", hint, severity="warning")
-            return Dropped(0, [warning])
+            return Dropped({}, [warning])
         if retention is None or not journal.storage.exists():
-            return Dropped(0, [])
+            return Dropped({}, [])
         with self._state_folder.exclusively("gc"):
             return drop_old_runs(journal.storage, journal.reader, time.time() - retention, archive)
 

@@ -16,7 +16,7 @@ from skillpin.shortening import shorten
 Path = tuple[str | int, ...]
 _IS_BINARY = (
     "is binary data (bytes that are not UTF-8 text), which JSON cannot hold. "
-    "Encode it as base64, or write it to a file and give the path."
+    "Give that field the type `file`, or encode it as base64."
 )
 _TOO_DEEP = f"nests more than {limits.DATA_LEVELS} levels deep. Flatten it."
 _FOREIGN = "\0foreign:"  # With a type's name after it, this stands in for a value that has no JSON form.

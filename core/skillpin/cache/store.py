@@ -8,9 +8,10 @@ import hashlib
 import os
 import secrets
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple, TypedDict
+from typing import NamedTuple, NotRequired, TypedDict
 
 from pydantic_core import to_json
 
@@ -30,6 +31,7 @@ class Entry(TypedDict):
     created: float
     outputs: Json
     files: dict[str, str | None]  # The paths that its inner steps were given, each with its stamp, or None if missing.
+    stored: NotRequired[list[str]]  # The hashes of the files among its outputs, which it holds in the file store.
 
 
 class Swept(TypedDict):
@@ -78,9 +80,16 @@ class CacheStore:
         finally:
             draft.unlink(missing_ok=True)
 
-    def sweep(self) -> Swept:
-        """Drop the entries that have expired, and then those that expire next, until the rest is within the limit."""
-        files = sorted(self._list())
+    def has(self, key: str) -> bool:
+        """Return whether there is an entry with this key."""
+        return self._file(key).exists()
+
+    def sweep(self, stored_bytes: Mapping[str, int]) -> Swept:
+        """Drop the entries that have expired, and then those that expire next, until the rest is within the limit.
+
+        `stored_bytes` is what each holds in the file store, by its key. That counts as its own.
+        """
+        files = sorted(file._replace(size=file.size + stored_bytes.get(file.path.name, 0)) for file in self._list())
         size = sum(file.size for file in files)
         now = time.time()
         dropped = 0

@@ -34,6 +34,8 @@ from skillpin.execution.runner import Runner
 from skillpin.execution.scheduler import Scheduler
 from skillpin.execution.step_recorder import StepRecorder
 from skillpin.faults import Fault, has_errors
+from skillpin.file_store.layout import Holder
+from skillpin.file_store.run_files import RunFiles
 from skillpin.flows.arms import skill_with_arms
 from skillpin.flows.compiler import Compiler
 from skillpin.flows.plan import BoundSkill, PlannedStep
@@ -124,7 +126,8 @@ async def _use_cache(
 ) -> CacheReply:
     """Find or keep a step's result for its driver, in this worker's cache."""
     wanted = request["cache"]
-    cache = LocalCache(runner.journal.state_folder, _RelayRecorder(request, runner.secrets, send), runner.secrets)
+    recorder = _RelayRecorder(request, runner.secrets, send)
+    cache = LocalCache(runner.journal.state_folder, recorder, runner.secrets, _files_of(request, runner))
     planned = PlannedStep.alone(bound, {}, Policy(cache=wanted["lifetime"]))
     planned = replace(planned, step=replace(planned.step, options=request.get("options", {})))
     frame = Frame("", 1, depth=request["depth"], warnings=[])
@@ -132,6 +135,10 @@ async def _use_cache(
         return {"cache": await cache.find(planned, record, frame)}
     await cache.keep(planned, record, frame, wanted.get("key"))
     return {"cache": {}}
+
+
+def _files_of(request: AttemptRequest, runner: Runner) -> RunFiles:
+    return RunFiles(runner.journal.files, Holder.of_run(request["run_id"], request["started_at"]))
 
 
 def _offer_in(request: AttemptRequest) -> Offer | None:
@@ -153,7 +160,8 @@ class _RemoteAttempt:
         self._bound = bound
         self._record = record
         self._recorder = _RelayRecorder(request, runner.secrets, send)
-        cache = LocalCache(runner.journal.state_folder, self._recorder, runner.secrets)
+        files = _files_of(request, runner)
+        cache = LocalCache(runner.journal.state_folder, self._recorder, runner.secrets, files)
         ports = Ports(
             run_id=request["run_id"],
             started_at=request["started_at"],
@@ -167,6 +175,7 @@ class _RemoteAttempt:
             offer=_offer_in(request),
             cache=None if request.get("cache_mode") == "off" else cache,
             refreshes_cache=request.get("cache_mode") == "refresh",
+            files=files,
         )
         self._steps = Scheduler(ports).steps
         spent_budgets = [SpentBudget(*row) for row in request["budgets"]]

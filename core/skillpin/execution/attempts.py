@@ -206,7 +206,14 @@ class StepExecution:
             raise backend.stopped_by
         if backend.is_paused:
             raise Paused
+        outputs = self._bound.skill.outputs
+        if backend.has_files or (outputs.has_files and self._ports.files and self._is_own_result()):
+            return await backend.files.keep_outputs(outputs, result)
         return result
+
+    def _is_own_result(self) -> bool:
+        """Return whether the result may hold new files. That of a nested flow has only those of its steps."""
+        return not self._bound.plan or self._ports.mock is not None
 
     def _rejected_work(self) -> RejectedWork | None:
         """Return what had finished below this step in attempts that were rejected. Warn of what will run again."""

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from skillpin.disk.state_folder import StateFolder
 from skillpin.execution.ports import CacheLookup, Frame
 from skillpin.execution.step_recorder import StepRecorder
+from skillpin.file_store.run_files import RunFiles
 from skillpin.flows.plan import BoundSkill, PlannedStep
 from skillpin.masking.secrets import Secrets
 from skillpin.records import Json, StepRecord
@@ -21,7 +22,8 @@ _LOG = logging.getLogger("skillpin.cache")
 class LocalCache:
     """The `Cache` of one run, on the project's state folder."""
 
-    def __init__(self, state_folder: StateFolder, recorder: StepRecorder, secrets: Secrets) -> None:
+    def __init__(self, state_folder: StateFolder, recorder: StepRecorder, secrets: Secrets, files: RunFiles) -> None:
+        self._files = files
         self._state_folder = state_folder
         self._recorder = recorder
         self._secrets = secrets
@@ -60,7 +62,14 @@ class LocalCache:
         from skillpin.cache.results import CachedResults
 
         bound, lifetime = planned.call.bound, planned.policy.cache or 0
-        return CachedResults(self._state_folder, bound, record.given, options=planned.step.options, lifetime=lifetime)
+        return CachedResults(
+            self._state_folder,
+            bound,
+            record.given,
+            options=planned.step.options,
+            lifetime=lifetime,
+            run_files=self._files,
+        )
 
     def _report(self, planned: PlannedStep, error: Exception) -> None:
         pin = planned.call.bound.pin

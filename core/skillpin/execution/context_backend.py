@@ -25,8 +25,10 @@ from skillpin.execution.deadlines import is_past_deadline
 from skillpin.execution.ports import Budget, Frame, Ports
 from skillpin.execution.questions import approval
 from skillpin.execution.rejected import RejectedWork, prefix_of
+from skillpin.execution.step_files import StepFiles
 from skillpin.expressions.templates import Constant, Scope, Template
 from skillpin.faults import listed
+from skillpin.files.file import File
 from skillpin.flows.plan import BoundSkill, Plan, PlannedStep
 from skillpin.packs.controls import Policy
 from skillpin.packs.effects import Effects
@@ -96,6 +98,7 @@ class ContextBackend:
         stopped_by: An error that fails the attempt, even if the skill catches it.
         rejected: What had finished below the step in attempts that a check rejected.
         step_options: The values of the step's keys that plugins add.
+        has_files: The attempt's code has made a file, or has taken the path of one.
     """
 
     # Few attempts need these, so they are class defaults and cost nothing to set up.
@@ -105,6 +108,7 @@ class ContextBackend:
     _earlier_calls: divergence.EarlierCalls | None = None
     _names_used: Counter[str] | None = None
     _records_work = False
+    has_files = False
 
     def __init__(self, steps: Steps, bound: BoundSkill, record: StepRecord, frame: Frame) -> None:
         self._steps = steps
@@ -126,6 +130,45 @@ class ContextBackend:
         from skillpin.execution.durable import DurablePass
 
         return DurablePass(self, self._steps, self._bound, self._record, self._below)
+
+    # Files
+
+    @cached_property
+    def files(self) -> StepFiles:
+        """The files of this attempt."""
+        assert self._ports.files
+        return StepFiles(self._ports.files, self._ports.secrets)
+
+    def add_file(self, file: File) -> bool:
+        """Keep a file until the attempt is over. Return False if it already is. May be called from any thread."""
+        self.has_files = True
+        self.files.seen[id(file)] = file
+        return not self.is_over
+
+    def drafts(self) -> os.PathLike[str]:
+        """Return the folder in which a new file has its bytes."""
+        return self.files.run_files.store.drafts
+
+    def open_files(self, inputs: Json) -> Awaitable[Json]:
+        """Return the skill's inputs with a `File` for each file, ready to be read."""
+        return self.files.open_inputs(self._bound.skill.inputs, inputs)
+
+    def _call_with_files(
+        self,
+        bound: BoundSkill,
+        inputs: Mapping[str, Any],
+        call: Callable[[Mapping[str, Any]], Coroutine[Any, Any, Json]],
+    ) -> Awaitable[Json]:
+        """Make a call, once the files among its inputs are stored. Its outputs come with a `File` for each file."""
+        skill = bound.skill
+        if not (self.has_files or skill.inputs.has_files or skill.outputs.has_files):
+            return self._on_scheduler_loop(call(inputs))
+
+        async def call_with_files() -> Json:
+            outputs = await call(await self.files.keep_inputs(skill.inputs, inputs))
+            return self.files.with_files(skill.outputs, outputs)
+
+        return self._on_scheduler_loop(call_with_files())
 
     # Facts about the attempt
 
@@ -277,7 +320,8 @@ class ContextBackend:
         )
         ports.recorder.note(record)
         try:
-            value, text = freeze(await work())
+            result = await work()
+            value, text = freeze(await self.files.keep_outputs(None, result) if self.has_files else result)
             refuse_secrets(self._bound, text, ports.secrets)
         except Paused as pause:
             await self._steps.end(record, frame, pause)
@@ -319,9 +363,10 @@ class ContextBackend:
         if len(matches) != 1:
             rule = f"{self._bound.pin} may call only what it lists under `requires`, which is {listed(required)}"
             raise SkillError(f"cannot call {pin}: {rule}", "not-required", retry=False)
+        bound = matches[0]
         if self._bound.is_durable:
-            return self._on_scheduler_loop(self.durable.call(PlannedStep.alone(matches[0], {}), inputs))
-        return self._on_scheduler_loop(self.invoke("call", matches[0], inputs))
+            return self._call_with_files(bound, inputs, partial(self.durable.call, PlannedStep.alone(bound, {})))
+        return self._call_with_files(bound, inputs, partial(self.invoke, "call", bound))
 
     def use(self, key: str, inputs: Mapping[str, Any]) -> Awaitable[Json]:
         """Call the skill of a `use` that was found in this one's source."""
@@ -329,15 +374,20 @@ class ContextBackend:
         if not site:
             rule = f"{self._bound.pin} may call only a `use` that is written, with literals, in its own files"
             raise SkillError(f"cannot call {from_json(key)[0]}: {rule}", "not-required", retry=False)
-        return self._on_scheduler_loop(self.durable.call(site, inputs))
+        return self._call_with_files(site.call.bound, inputs, partial(self.durable.call, site))
 
     def step(
         self, name: str, effects: Any, work: Callable[[], Awaitable[Any]], captured: Mapping[str, Any]
     ) -> Awaitable[Any]:
         """Do the work of a `ctx.step`, or recall its result."""
 
+        async def work_and_keep_files() -> Any:
+            result = await work()
+            return (await self.files.keep_outputs(None, {"result": result}))["result"] if self.has_files else result
+
         async def step() -> Any:
-            return await self.durable.step(name, effects or "undeclared", work, captured)
+            result = await self.durable.step(name, effects or "undeclared", work_and_keep_files, captured)
+            return self.files.with_any_files(result) if isinstance(result, dict | list) else result
 
         return self._on_scheduler_loop(step())
 

@@ -96,7 +96,7 @@ def freeze_result(result: Json, source: str) -> Outputs:
     except NotJsonError as error:
         raise SkillError(f"the result of {source} is not JSON: {error}", "bad-output", retry=False) from None
     if len(text) > limits.RESULT_BYTES:
-        message = f"the result of {source} is over {limits.RESULT_BYTES // limits.MB} MB. Return a file's path."
+        message = f"the result of {source} is over {limits.RESULT_BYTES // limits.MB} MB. Return it as a `file`."
         raise SkillError(message, "limit", retry=False)
     return outputs, text
 

@@ -95,6 +95,8 @@ class LocalExecutor:
         job = None
         try:
             arguments = from_json(inputs)  # Parsed afresh, so that nothing a skill does to it can reach another step.
+            if bound.skill.inputs.has_files:
+                arguments = await context._backend.open_files(arguments)
             if implementation.is_async:
                 result = await self._watch(call, implementation.call(arguments, context))
             else:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypedDict
 
 from skillpin.execution.rejected import RejectedWork
 from skillpin.expressions.templates import Scope
+from skillpin.file_store.run_files import RunFiles
 from skillpin.flows.plan import BoundSkill, Plan, PlannedStep
 from skillpin.masking.secrets import Secrets
 from skillpin.packs.effects import Effects
@@ -189,6 +190,7 @@ class Ports:
         offer: Set if the run is a rerun: what it may reuse.
         cache: None if the run neither reads nor writes the cache.
         refreshes_cache: Whether it only writes to it.
+        files: The run's files. None in an engine's driver, which runs no skill's code and only passes their JSON on.
     """
 
     run_id: str
@@ -208,3 +210,4 @@ class Ports:
     offer: "Offer | None" = None
     cache: Cache | None = None
     refreshes_cache: bool = False
+    files: RunFiles | None = None

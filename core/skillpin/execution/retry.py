@@ -3,6 +3,7 @@
 from skillpin.errors import SkillError
 from skillpin.execution import divergence
 from skillpin.execution.ports import Ports
+from skillpin.execution.step_files import UNSTORED
 from skillpin.flows.plan import PlannedStep
 from skillpin.packs.controls import Retry
 from skillpin.records import StepRecord, error_record
@@ -10,7 +11,7 @@ from skillpin.records import StepRecord, error_record
 # Neither another attempt nor a fallback may cover these errors.
 FINAL_CODES = ("bad-input", "rejected", divergence.CODE)
 # With these errors the skill has run to its end, and only its result is at fault.
-UNACCEPTED_CODES = ("bad-output", "check-failed", "check-error", "secret-in-result", "limit", "engine-error")
+UNACCEPTED_CODES = ("bad-output", "check-failed", "check-error", "secret-in-result", "limit", "engine-error", UNSTORED)
 _CUT_OFF_CODES = ("crashed", "timeout")
 _MAX_LOST_WORKERS = 3
 _JITTER = 0.2

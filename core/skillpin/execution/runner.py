@@ -16,20 +16,21 @@ from skillpin.errors import CheckError
 from skillpin.execution import canaries, ownership
 from skillpin.execution.caching import LocalCache
 from skillpin.execution.executor import LocalClock, LocalExecutor
-from skillpin.execution.inputs import validate_run_inputs
+from skillpin.execution.inputs import keep_run_files, take_run_files, validate_run_inputs
 from skillpin.execution.observers import Observers
 from skillpin.execution.offer import load_offer
 from skillpin.execution.ports import Ports
-from skillpin.execution.project_journal import ProjectJournal
+from skillpin.execution.project_journal import ProjectJournal, TrialJournal
 from skillpin.execution.recorder import RunRecorder
 from skillpin.execution.run_events import RunEvents
 from skillpin.execution.run_loop import CANCELLED, RunLoop
 from skillpin.execution.trials import Mocks, ScriptedAnswers
 from skillpin.faults import Fault, has_errors
+from skillpin.file_store.store import FileStore
+from skillpin.files.finding import MARK
 from skillpin.flows.flow import Flow, SkillFacts, facts_of
 from skillpin.flows.probing import probe
 from skillpin.journal.interface import Journal, JournalError
-from skillpin.journal.memory import InMemoryJournal
 from skillpin.journal.reader import StoredRun
 from skillpin.journal.step_tree import timestamp
 from skillpin.journal.waiting import retry, retry_blocking
@@ -59,10 +60,14 @@ class Runner:
     """Runs flows in this process, and holds what all of a project's runs share."""
 
     def __init__(
-        self, storage: Journal, state_folder: StateFolder, observers: Sequence[Callable[[Event], object]]
+        self,
+        storage: Journal,
+        state_folder: StateFolder,
+        observers: Sequence[Callable[[Event], object]],
+        files: FileStore,
     ) -> None:
         self.secrets = Secrets()
-        self.journal = ProjectJournal(storage, state_folder, self.secrets)
+        self.journal = ProjectJournal(storage, state_folder, self.secrets, files)
         self.observers = Observers(observers)
         self.executor = LocalExecutor()
         self.refresh_failures: Callable[[], Awaitable[None]] | None = None  # Fetches those of an engine's runs.
@@ -73,6 +78,7 @@ class Runner:
         if run_id is not None and not _RUN_ID.fullmatch(run_id):
             hint = "Use up to 200 letters, digits and _ . : @ + = -."
             raise CheckError(Fault("bad-id", f'"{run_id}" cannot be the id of a run', hint))
+        given = await take_run_files(flow, given, self.journal.files)
         inputs, inputs_text = validate_run_inputs(flow, given)
         _restore_snapshots(flow)
         faults = self.secrets.mask_faults(await probe(flow.plan.bound)) if flow.plan.has_probes else []
@@ -80,6 +86,8 @@ class Runner:
             raise CheckError(faults)
         warnings: list[RunWarning] = [{"step": None, "code": fault.code, "message": fault.message} for fault in faults]
         run = _new_run(flow, inputs, run_id, caller)
+        if MARK in inputs_text:
+            await keep_run_files(given, self.journal.files_of(run.id, run.started))
         if flow.canaries and flow.arms is None:
             flow, of_halted = await self._choose_arms(flow, run.id)
             warnings += of_halted
@@ -96,9 +104,12 @@ class Runner:
 
     async def trial(self, flow: Flow, given: Mapping[str, Any], mocks: Mocks, answers: Any) -> Run:
         """Drive a run in a journal of its own, which leaves no record and emits no event."""
+        given = await take_run_files(flow, given, self.journal.files)
         inputs, inputs_text = validate_run_inputs(flow, given)
         run = _new_run(flow, inputs)
-        journal = ProjectJournal(InMemoryJournal(), self.journal.state_folder, self.secrets)
+        journal = TrialJournal(self.journal, self.secrets)
+        if MARK in inputs_text:
+            await keep_run_files(given, journal.files_of(run.id, run.started))
         await _create(journal, NewRun(flow, run, inputs_text, warnings=[]))
         events = RunEvents(run.id, self.secrets)
         recorder = RunRecorder(journal.writer, run.id, events, is_resumed=False, script=ScriptedAnswers(flow, answers))
@@ -176,6 +187,7 @@ class Runner:
     ) -> Run:
         """Drive a run that this project has just created or claimed. Only a trial has `mocks`."""
         uses_cache = mocks is None and state.get("cache") != "off"
+        files = journal.files_of(run.id, run.started)
         ports = Ports(
             run_id=run.id,
             started_at=timestamp(run.started),
@@ -189,8 +201,9 @@ class Runner:
             flow=flow.name,
             is_trial=mocks is not None,
             offer=retry_blocking(load_offer, journal.storage, run.id, state) if "rerun" in state else None,
-            cache=LocalCache(journal.state_folder, recorder, self.secrets) if uses_cache else None,
+            cache=LocalCache(journal.state_folder, recorder, self.secrets, files) if uses_cache else None,
             refreshes_cache=state.get("cache") == "refresh",
+            files=files,
         )
         warnings = [*warnings, *flow.drift_warnings]
         read_run = partial(journal.reader.run, run.id, planned=flow.steps)

@@ -18,6 +18,7 @@ from skillpin.packs.flow_files import FlowFiles
 from skillpin.packs.installed import Installed
 from skillpin.packs.lock import Lock
 from skillpin.packs.pack import Skill
+from skillpin.schemas.file_places import FilePlaces
 from skillpin.schemas.schema import Schema
 from skillpin.state import RunWarning
 
@@ -219,11 +220,20 @@ class Flow:
         }
         if self.files:
             program["python"] = {"name": self.name, **self.files.to_json()}
+        inputs = {name: self.inputs.field(name) for name in self.inputs.names} if self.inputs.has_files else {}
+        with_files = {"inputs": _with_files(inputs), "outputs": _with_files(self.outputs)}
+        if any(with_files.values()):
+            program["files"] = with_files
         if self.use_options:
             program["use"] = self.use_options
         if self.arms is not None:
             program["canaries"] = [canary.to_json() for canary in self.canaries if canary.name in self.arms]
         return json.dumps(program)
+
+
+def _with_files(schemas: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+    """Return those of the schemas that have a file at any depth."""
+    return {name: schema for name, schema in schemas.items() if FilePlaces(Schema.of(schema)).exist}
 
 
 def _by_name(sites: Iterable[PlannedStep]) -> dict[str, PlannedStep]:

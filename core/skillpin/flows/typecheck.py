@@ -15,6 +15,7 @@ from skillpin.flows.plan import BoundSkill, Call, Plan
 from skillpin.packs.controls import Example, example_faults
 from skillpin.schemas.compatibility import misfits
 from skillpin.schemas.fields import Fields
+from skillpin.schemas.file_places import FilePlaces
 from skillpin.schemas.schema import Schema
 from skillpin.schemas.validation import compile_schema, problems
 from skillpin.values import dotted
@@ -164,6 +165,11 @@ def _check_value(template: Template, wanted: Schema, label: str, names: Names, h
 
 def _check_constant(constant: Constant, wanted: Schema, label: str, names: Names, hint: str) -> None:
     if not wanted.node:
+        return
+    for path, _ in FilePlaces(wanted).find(constant.value):
+        message = f"{label}{f' at {dotted(path)}' if path else ''} must be a file, which cannot be written here"
+        advice = "Take it from an input of the type `file`, or from a step such as std/load_file."
+        names.faults.append(constant.node.descend(path).fault("type-mismatch", message, advice))
         return
     for problem in problems(compile_schema(wanted.document), constant.value, 5):
         node = constant.node.descend(problem.path)

@@ -5,9 +5,12 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
+from typing import Any
 
 from skillpin.errors import CheckError
 from skillpin.faults import Fault, choices
+from skillpin.file_store.run_files import RunFiles
+from skillpin.files.finding import MARK, is_reference
 from skillpin.journal.blobs import ValueDecoder, changed_while_read
 from skillpin.journal.interface import Journal
 from skillpin.journal.rows import RunRow
@@ -22,6 +25,8 @@ from skillpin.journal.step_tree import (
 )
 from skillpin.journal.waiting import retry_blocking
 from skillpin.records import Json, Run
+from skillpin.schemas.file_places import FilePlaces
+from skillpin.schemas.schema import Schema
 from skillpin.state import Answer, Question, QuestionText, StepReport
 from skillpin.values import from_json
 
@@ -52,9 +57,16 @@ class RunReader:
     """Reads runs and steps. Except for `scan`, a method raises `JournalBusyError` and leaves the waiting to the caller.
 
     `is_owned(row)` says whether a run that is stored as running still has a live owner. If not, it is interrupted.
+    With `files_of(id, started)`, each file among a run's own inputs and outputs is a `File`.
     """
 
-    def __init__(self, journal: Journal, is_owned: Callable[[RunRow], bool]) -> None:
+    def __init__(
+        self,
+        journal: Journal,
+        is_owned: Callable[[RunRow], bool],
+        files_of: Callable[[str, float], RunFiles] | None = None,
+    ) -> None:
+        self._files_of = files_of
         self._journal = journal
         self._is_owned = is_owned
 
@@ -150,7 +162,7 @@ class RunReader:
             folder=row.folder,
             started=row.started,
             program=self._program(row),
-            inputs=decoder.decode(row.inputs),
+            inputs=self._decode_with_files(row, "inputs", decoder),
             caller=decoder.decode(row.caller),
         )
 
@@ -173,6 +185,21 @@ class RunReader:
         program: Json = from_json(content)
         return program
 
+    def _decode_with_files(self, row: RunRow, side: str, decoder: ValueDecoder) -> Any:
+        """Return a run's inputs or its outputs, with a `File` wherever its program says that there is one."""
+        column: str | None = getattr(row, side)
+        values = decoder.decode(column)
+        if not self._files_of or not column or not (column[0] == "@" or MARK.decode() in column):
+            return values
+        files = self._files_of(row.id, row.started)
+        for name, schema in self._program(row).get("files", {}).get(side, {}).items():
+            if name in values:
+                places = FilePlaces(Schema.of(schema))
+                values[name] = places.replace(
+                    values[name], lambda part, _: files.file(part) if is_reference(part) else part
+                )
+        return values
+
     def _status(self, row: RunRow) -> str:
         """Return a run's status, which is `interrupted` if it is stored as running and has no live owner."""
         if row.status != "running" or self._is_owned(row):
@@ -194,8 +221,8 @@ class RunReader:
             caller=decoder.decode(row.caller),
             started_at=timestamp(row.started),
             ended_at=timestamp(row.ended) if row.ended else None,
-            inputs=decoder.decode(row.inputs),
-            outputs=decoder.decode(row.outputs),
+            inputs=self._decode_with_files(row, "inputs", decoder),
+            outputs=self._decode_with_files(row, "outputs", decoder),
             error=decoder.decode(row.error),
             warnings=decoder.decode(row.warnings) or [],
             questions=questions,

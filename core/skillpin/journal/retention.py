@@ -18,9 +18,9 @@ _RUNS_PER_TRANSACTION = 200  # Few enough that runs under way can get in between
 
 
 class Dropped(NamedTuple):
-    """How many runs were dropped, and what was wrong with the archive."""
+    """The runs that were dropped, each with when it started, and what was wrong with the archive."""
 
-    runs: int
+    runs: dict[str, float]
     warnings: list[Fault]
 
 
@@ -33,24 +33,24 @@ def drop_old_runs(journal: Journal, reader: RunReader, before: float, archive: P
     warnings = []
     if archive and (expired or archive.exists()):
         warnings = add_to_archive(archive, expired, partial(retry_blocking, partial(reader.run, whole=True)))
-    dropped = 0
+    dropped: dict[str, float] = {}
     for start in range(0, len(expired), _RUNS_PER_TRANSACTION):
-        dropped += retry_blocking(_delete_expired, journal, expired[start : start + _RUNS_PER_TRANSACTION], before)
+        dropped |= retry_blocking(_delete_expired, journal, expired[start : start + _RUNS_PER_TRANSACTION], before)
     retry_blocking(journal.prune, before)
     return Dropped(dropped, warnings)
 
 
-def _delete_expired(journal: Journal, run_ids: list[str], before: float) -> int:
-    """Delete these runs, except any that has been resumed meanwhile, and return how many."""
+def _delete_expired(journal: Journal, run_ids: list[str], before: float) -> dict[str, float]:
+    """Delete these runs, except any that has been resumed meanwhile. Return when each deleted one had started."""
     with journal.transaction():
-        expired = [run_id for run_id in run_ids if _is_expired(journal.get_run(run_id), before)]
+        expired = {run.id: run.started for run in map(journal.get_run, run_ids) if run and _is_expired(run, before)}
         for run_id in expired:
             journal.delete_run(run_id)
-    return len(expired)
+    return expired
 
 
-def _is_expired(run: RunRow | None, before: float) -> bool:
-    return run is not None and run.status in _ENDED_STATUSES and run.ended is not None and run.ended < before
+def _is_expired(run: RunRow, before: float) -> bool:
+    return run.status in _ENDED_STATUSES and run.ended is not None and run.ended < before
 
 
 def summarise(journal: Journal, run_id: str) -> None:

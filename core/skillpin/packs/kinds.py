@@ -74,6 +74,9 @@ class AttemptBackend(Backend, Protocol):
     def tokens_left(self) -> int | None:
         """See `Attempt.tokens_left`."""
 
+    def open_files(self, inputs: Json) -> Awaitable[Json]:
+        """Return the skill's inputs with a `File` for each file, ready to be read."""
+
     def record(self, role: str, inputs: Json, work: Callable[[], Awaitable[Json]]) -> Awaitable[Json]:
         """See `Attempt.record`."""
 
@@ -169,6 +172,7 @@ class Implementation:
     Attributes:
         call: Takes the inputs and an `Attempt`, and returns the outputs as a dict or raises `SkillError`. It may be
             async; a plain function runs in a thread. The inputs are valid, have their defaults, and are its own copy.
+            Each file among them is a `File`. For a file output it gives a `File`, or bytes.
         warnings: Faults that `check` and `run` show.
         concurrency: How many calls may run at once, unless the skill sets its own limit.
         timeout: The seconds for one attempt, unless the skill or the step sets its own.

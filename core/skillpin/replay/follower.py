@@ -23,6 +23,7 @@ from skillpin.execution.rejected import prefix_of
 from skillpin.execution.scheduler import Scheduler
 from skillpin.execution.steps import STEP_ENDINGS
 from skillpin.expressions.templates import Constant, Scope, Template, names_read
+from skillpin.file_store.run_files import TrialFiles
 from skillpin.flows.plan import BoundSkill, Plan, PlannedStep
 from skillpin.masking.secrets import Secrets
 from skillpin.packs.controls import Policy
@@ -76,7 +77,14 @@ class Follower:
     """
 
     def __init__(
-        self, recording: Recording, root: str, findings: Findings, *, executor: Executor, secrets: Secrets
+        self,
+        recording: Recording,
+        root: str,
+        findings: Findings,
+        *,
+        executor: Executor,
+        secrets: Secrets,
+        files: TrialFiles,
     ) -> None:
         self._recording = recording
         self._program = recording.program
@@ -96,6 +104,7 @@ class Follower:
             flow=recording.run.flow,
             is_trial=True,
             replay=self,
+            files=files,
         )
         self._scheduler = Scheduler(ports)
         self._steps = self._scheduler.steps

@@ -14,6 +14,7 @@ from skillpin.execution.inputs import validate_run_inputs
 from skillpin.execution.runner import Runner
 from skillpin.execution.task_pool import WorkerPool
 from skillpin.faults import Fault, shown_path
+from skillpin.file_store.run_files import TrialFiles
 from skillpin.flows.definition import DEFAULT_CONCURRENCY
 from skillpin.flows.flow import Flow
 from skillpin.journal.rows import RunRow
@@ -78,6 +79,7 @@ class Replayer:
         self._registry = workspace.registry
         self._root = workspace.root
         self._secrets = runner.secrets
+        self._file_store = runner.journal.files
         self._executor = LocalExecutor(has_breakers=False)  # The limits of real runs are not a replay's to use up.
         self._programs: dict[str, RecordedProgram] = {}
         self._cases: dict[int, Case] = {}
@@ -193,7 +195,8 @@ class Replayer:
             findings.note_other_folder(run.folder)
 
     def _follower(self, job: _Job, findings: Findings) -> Follower:
-        return Follower(job.recording, job.root, findings, executor=self._executor, secrets=self._secrets)
+        files = TrialFiles(self._file_store)
+        return Follower(job.recording, job.root, findings, executor=self._executor, secrets=self._secrets, files=files)
 
     def _report_progress(self) -> None:
         if self._options.on_progress:

@@ -5,10 +5,11 @@ import logging
 from collections.abc import Mapping
 from typing import Any
 
-from skillpin.errors import CheckError
+from skillpin.errors import CheckError, SkillError
 from skillpin.execution.canaries import standing
 from skillpin.execution.runner import NewRun, Runner
 from skillpin.faults import Fault, choices
+from skillpin.files.finding import hashes_in
 from skillpin.flows.flow import Flow
 from skillpin.journal.offers import OfferJson, encode_offer
 from skillpin.journal.reader import StoredRun
@@ -59,6 +60,8 @@ async def prepare_rerun(
     kept = {name: value for name, value in earlier.stored.inputs.items() if name in flow.inputs.names}
     new = await runner.prepare(flow, {**kept, **given}, None, caller)
 
+    await _share_files(runner, earlier, new)
+
     target = _target(new.flow, from_step)
     planner = Planner(earlier, new.flow, target)
     await asyncio.to_thread(planner.plan, new.run.inputs)
@@ -77,6 +80,18 @@ async def prepare_rerun(
         step = f'step "{warning["step"]}": ' if warning["step"] else ""
         _LOG.warning("[%s] %s%s", warning["code"], step, warning["message"])
     return new
+
+
+async def _share_files(runner: Runner, earlier: EarlierRun, new: NewRun) -> None:
+    """Let the new run have the files of the earlier one, whose results it may reuse."""
+    columns = [column for row in earlier.steps.rows.values() for column in (row.inputs, row.outputs) if column]
+    hashes = {sha256 for text in (*map(str.encode, columns), *earlier.blobs.values()) for sha256 in hashes_in(text)}
+    if hashes:
+        files = runner.journal.files_of(earlier.stored.id, earlier.stored.started)
+        try:
+            await asyncio.to_thread(files.share, hashes, runner.journal.files_of(new.run.id, new.run.started).holder)
+        except SkillError as error:
+            raise CheckError(Fault(error.code, error.message, "The run has not started.")) from None
 
 
 async def _heed_halts(runner: Runner, flow: Flow, *, is_latest: bool) -> tuple[Flow, list[RunWarning]]:

@@ -1,8 +1,10 @@
 """One side of a contract: the inputs or the outputs of a skill or a flow."""
 
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
 
+from skillpin.schemas.file_places import FilePlaces
 from skillpin.schemas.schema import Schema
 from skillpin.schemas.validation import Problem, Validator, compile_schema, problems
 from skillpin.values import dotted
@@ -37,6 +39,26 @@ class Fields:
     def accepts(self, name: str, value: Any) -> bool:
         """Return whether a JSON value is valid for one field."""
         return compile_schema(self.field(name)).is_valid(value)
+
+    @cached_property
+    def has_files(self) -> bool:
+        """Whether any field is a file, or can hold one at any depth."""
+        return self.places.exist
+
+    def replace_files(
+        self, values: Mapping[str, Any], convert: Callable[[Any, tuple[str | int, ...]], Any]
+    ) -> dict[str, Any]:
+        """Return the values with `convert(part, path)` in place of each part that is meant as a file.
+
+        That is whatever stands where only a file or null fits, so it need not be valid. The values are not changed.
+        """
+        replaced: dict[str, Any] = self.places.replace(dict(values), convert)
+        return replaced
+
+    @cached_property
+    def places(self) -> FilePlaces:
+        """Where an object with these fields has files."""
+        return FilePlaces(Schema.of(self.schema))
 
     @cached_property
     def validator(self) -> Validator:

@@ -8,6 +8,7 @@ from itertools import islice
 from typing import Any
 from urllib.parse import unquote
 
+from skillpin.files.schema import is_file_schema
 from skillpin.values import brief
 
 TYPES = ("string", "integer", "number", "boolean", "array", "object", "null")
@@ -129,8 +130,11 @@ class Schema:
     def _describe_branch(self) -> str:
         if self.type != "null" and "enum" in self.node:
             return " or ".join(brief(value) for value in self.node["enum"][:12])
+        if is_file_schema(self.node):
+            return "a file"
         if self.type == "array":
-            inner = sorted({branch.type or "" for branch in self.part(None).branches()})
+            items = self.part(None).branches()
+            inner = sorted({"file" if is_file_schema(item.node) else item.type or "" for item in items})
             if inner and all(inner):
                 return "a list of " + " or ".join(f"{noun(name).split()[-1]}s" for name in inner)
         if self.type == "string" and "format" in self.node:

@@ -13,6 +13,7 @@ from typing import Any
 from skillpin.disk.atomic_write import editing, rewrite
 from skillpin.errors import CheckError
 from skillpin.faults import Fault, has_errors
+from skillpin.files.schema import is_file_schema
 from skillpin.packs.flow_files import STUBS_FILE, STUBS_MARK
 from skillpin.packs.pack import Skill
 from skillpin.pins import Pin
@@ -36,6 +37,8 @@ import pathlib
 import uuid
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Literal, NotRequired, Protocol, TypedDict, Unpack, overload
+
+from skillpin import File
 
 '''
 _TAIL = """\
@@ -148,6 +151,8 @@ class _Types:
             elif exact == "dict[str, Any]":
                 exact = "Mapping[str, Any]"
             types.append(exact)
+            if exact == "File":
+                types += ["bytes", "pathlib.Path"]
             if branch.type == "string" and branch.node.get("format") in _FORMATS:
                 types.append(_FORMATS[branch.node["format"]])
         return _union(types)
@@ -162,6 +167,8 @@ class _Types:
         values = [node["const"]] if "const" in node else node.get("enum")
         if values and all(value is None or isinstance(value, str | int) for value in values):
             return f"Literal[{', '.join(_quoted(value) if isinstance(value, str) else str(value) for value in values)}]"
+        if is_file_schema(node):
+            return "File"
         if schema.type == "array":
             return "list[Any]" if "prefixItems" in node else f"list[{self._type(schema.part(None), name, depth + 1)}]"
         if schema.type != "object":

@@ -6,6 +6,7 @@ from urllib.parse import quote
 import jsonschema_rs
 
 from skillpin.faults import Fault, choices, nearest
+from skillpin.files.schema import TYPE_NAMES, file_schema
 from skillpin.schemas.fields import Fields
 from skillpin.schemas.schema import TYPES
 from skillpin.schemas.validation import Validator, compile_schema, problems
@@ -36,6 +37,7 @@ _PYTHON_NAMES = {
     "bool": "boolean",
     "list": "array",
     "dict": "object",
+    "bytes": "file",
 }
 
 
@@ -194,7 +196,9 @@ class _FieldReader:
             return {"type": name}
         if name in self._names:
             return {"$ref": _reference(name)}
-        hint = choices("Types here", _PYTHON_NAMES.get(name, name), [*TYPES, *self._names])
+        if name in TYPE_NAMES:
+            return file_schema()
+        hint = choices("Types here", _PYTHON_NAMES.get(name, name), dict.fromkeys([*TYPES, "file", *self._names]))
         if name in ("date", "time", "date-time", "email", "uri", "uuid"):
             hint = f"Write {{type: string, format: {name}}}."
         elif name.lower() == "any":

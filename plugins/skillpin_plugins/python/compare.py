@@ -10,6 +10,8 @@ import skillpin
 from skillpin_plugins.python.contract import ResultField, fields_of, input_yaml, output_yaml
 from skillpin_plugins.python.derivation import RESULT, is_one_output
 from skillpin_plugins.python.description import FunctionDescription, ParameterDescription, Shape
+from skillpin_plugins.python.files import has_file, with_files_for_bytes
+from skillpin_plugins.sdk.schemas import inline
 
 Json = dict[str, Any]
 Side = Literal["input", "output"]
@@ -198,6 +200,8 @@ class Comparison:
         """Compare two schemas. An input must fit the annotation, and what the annotation allows must fit an output."""
         fields = self._skill.inputs if side == "input" else self._skill.outputs
         stated = fields.field(name)
+        if fields.has_files and has_file(inline(stated)):
+            annotated = with_files_for_bytes(annotated)
         try:
             misfits = skillpin.misfits(stated, annotated) if side == "input" else skillpin.misfits(annotated, stated)
         except ValueError:  # Such as a pattern that only Python can read. The run still validates.

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from skillpin_plugins.python.description import ParameterDescription
+from skillpin_plugins.python.files import is_file_schema
 
 Json = dict[str, Any]
 
@@ -106,6 +107,8 @@ class _Simplifier:
             return [self.simplify(item, enclosing) for item in node]
         if not isinstance(node, dict):
             return node
+        if is_file_schema(node):
+            return {"type": "file", **{key: node[key] for key in ("description",) if key in node}}
         rule = self._simplify_keywords(node, enclosing)
         if "$ref" in rule:
             name = _type_name(rule["$ref"])

@@ -6,7 +6,9 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any, Literal
 
+from skillpin import File
 from skillpin_plugins.python.backends import backend
+from skillpin_plugins.python.files import file_schema
 from skillpin_plugins.python.hints import has_fields
 from skillpin_plugins.python.preparing import prepare
 
@@ -41,6 +43,8 @@ class Annotation:
         self.schema: Json | None = None
         if hint is Any:
             self.schema = {}
+        elif hint is File:
+            self.schema = file_schema()
         elif self.is_simple:
             self.schema = {"type": _SIMPLE_TYPES[hint]}
         else:
@@ -55,6 +59,8 @@ class Annotation:
         """Convert a JSON value to the type. Raises `ValueError`."""
         if self.hint is Any or self.schema is None or type(value) is self.hint:
             return value
+        if self.hint is bytes and isinstance(value, File):
+            return value.read_bytes()
         return self.adapter.parse(value)
 
     def _generate_schema(self, mode: Mode) -> None:

@@ -10,6 +10,7 @@ from urllib.parse import quote, unquote
 import skillpin
 from skillpin_plugins.python.contract import ResultField, fields_of
 from skillpin_plugins.python.description import FunctionDescription, ParameterDescription, ResultDescription
+from skillpin_plugins.python.files import TYPE_NAME, is_bytes_schema, is_file_schema, with_files_for_names
 
 Json = dict[str, Any]
 
@@ -191,7 +192,8 @@ class _Types:
         """Return whether a value is JSON, and is valid for a field."""
         with suppress(ValueError):
             json.dumps(value, allow_nan=False)
-            return skillpin.compile_schema({"allOf": [rule], "$defs": self.by_name}).is_valid(value)
+            schema = with_files_for_names({"allOf": [rule], "$defs": self.by_name})
+            return skillpin.compile_schema(schema).is_valid(value)
         return False
 
 
@@ -206,6 +208,8 @@ def _cleaned(schema: Any, names: dict[str, str]) -> Any:
         return [_cleaned(item, names) for item in schema]
     if not isinstance(schema, dict):
         return schema
+    if is_file_schema(schema) or is_bytes_schema(schema):
+        return {"type": TYPE_NAME, **{key: schema[key] for key in ("description", "deprecated") if key in schema}}
     rule: Json = {}
     for key, value in sorted(schema.items(), key=lambda entry: entry[0] != "type"):  # The type comes first.
         if (key, value) in _REDUNDANT:

@@ -131,7 +131,11 @@ class Function:
 
 
 def make_call(
-    function: Function, shape: Shape, outputs: list[str], inject: Callable[[Call], Call] | None = None
+    function: Function,
+    shape: Shape,
+    outputs: list[str],
+    file_outputs: list[str],
+    inject: Callable[[Call], Call] | None = None,
 ) -> Call:
     """Return a function that takes inputs and a context, and returns the outputs by name. It is async if need be.
 
@@ -142,10 +146,10 @@ def make_call(
     as_outputs = function.result.as_outputs
 
     async def finish(result: Awaitable[Any]) -> Any:
-        return as_outputs(await result, shape, outputs)
+        return as_outputs(await result, shape, outputs, file_outputs)
 
     async def call_async(inputs: Json, context: Context) -> Any:
-        return as_outputs(await target(**arguments(inputs, context)), shape, outputs)
+        return as_outputs(await target(**arguments(inputs, context)), shape, outputs, file_outputs)
 
     def call(inputs: Json, context: Context) -> Any:
         result = target(**arguments(inputs, context))
@@ -153,7 +157,7 @@ def make_call(
             result = list(result)
         if inspect.isawaitable(result):  # A plain decorator around an async function returns its coroutine.
             return finish(result)
-        return as_outputs(result, shape, outputs)
+        return as_outputs(result, shape, outputs, file_outputs)
 
     made: Call = call_async if function.is_async else call
     return with_codes(inject(made) if inject else made, function.error_codes)

@@ -15,6 +15,7 @@ from skillpin_plugins.python.computed_defaults import hashes_of, uncached_where_
 from skillpin_plugins.python.derivation import derive_for
 from skillpin_plugins.python.description import FunctionDescription, Shape
 from skillpin_plugins.python.escapes import Escapes
+from skillpin_plugins.python.files import has_file
 from skillpin_plugins.python.function import Call, Function, make_call
 from skillpin_plugins.python.host_copy import warn_of_host_copy
 from skillpin_plugins.python.importer import CompiledFile, Generation
@@ -22,6 +23,7 @@ from skillpin_plugins.python.load_faults import load_fault
 from skillpin_plugins.python.loading import LoadError, load_function
 from skillpin_plugins.python.locations import display_folder, importer_by_own_name, new_location
 from skillpin_plugins.python.sources import Source, Sources
+from skillpin_plugins.sdk.schemas import inline
 
 if TYPE_CHECKING:
     from skillpin_plugins.python.pool import Pool
@@ -145,14 +147,16 @@ class PythonKind(skillpin.Kind):
         function = self._derived_from.pop(skill, None) or self._import_function(skill, entry)
         checked = self._check_definition(skill, entry, function.describe(skill.inputs.defaults))
         if not function.needs:
-            return self._implementation(skill, make_call(function, checked.shape, list(skill.outputs.names)), checked)
+            return self._implementation(
+                skill, make_call(function, checked.shape, list(skill.outputs.names), _file_outputs(skill)), checked
+            )
         if skill.is_flow:
             raise skillpin.CheckError([_need_of_flow(skill, name) for name in function.needs])
         from skillpin_plugins.python.supplies import Supplies, with_needs
 
         self._supplies = self._supplies or Supplies()
         injection = self._supplies.injection(skill.pack, function)
-        call = make_call(function, checked.shape, list(skill.outputs.names), injection.wrap)
+        call = make_call(function, checked.shape, list(skill.outputs.names), _file_outputs(skill), injection.wrap)
         return with_needs(skill, self._implementation(skill, call, checked), injection.describe())
 
     def _implementation(self, skill: skillpin.Skill, call: Call, checked: _Checked) -> skillpin.Implementation:
@@ -170,6 +174,8 @@ class PythonKind(skillpin.Kind):
             errors=entry.errors,
             shape=checked.shape,
             outputs=list(skill.outputs.names),
+            file_outputs=_file_outputs(skill),
+            has_file_inputs=skill.inputs.has_files,
             warn=self._escapes_of(skill.pack).warn,
         )
         concurrency = os.cpu_count() if skill.isolation else _MAX_WORKERS
@@ -238,6 +244,11 @@ class PythonKind(skillpin.Kind):
             self._pools[pack] = Pool(pack, new_location(pack))
             pack.on_close(lambda: self._pools.pop(pack).close())
         return self._pools[pack]
+
+
+def _file_outputs(skill: skillpin.Skill) -> list[str]:
+    outputs = skill.outputs
+    return [name for name in outputs.names if has_file(inline(outputs.field(name)))] if outputs.has_files else []
 
 
 def _need_of_flow(flow: skillpin.Skill, parameter: str) -> skillpin.Fault:

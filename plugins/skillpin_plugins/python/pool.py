@@ -15,6 +15,7 @@ from typing import Any
 import skillpin
 from skillpin_plugins.python import protocol
 from skillpin_plugins.python.description import FunctionDescription, Shape
+from skillpin_plugins.python.files import handles_in, holds_file
 from skillpin_plugins.python.foreign import restore_foreign
 from skillpin_plugins.python.importer import Location
 from skillpin_plugins.python.loading import LoadError, LoadFailure
@@ -74,6 +75,8 @@ class Pool:
         errors: dict[str, str],
         shape: Shape,
         outputs: list[str],
+        file_outputs: list[str],
+        has_file_inputs: bool,
         warn: Callable[[skillpin.Attempt, list[str]], None],
     ) -> Callable[[Json, skillpin.Attempt], Awaitable[Any]]:
         """Return the `call` of an implementation that runs the function `name` in `file` in a worker.
@@ -89,7 +92,9 @@ class Pool:
                 errors=errors,
                 shape=shape,
                 outputs=outputs,
+                file_outputs=file_outputs,
                 inputs=inputs,
+                files=handles_in(inputs) if has_file_inputs else [],
                 context=_context_data(attempt),
                 trace=tracing.carrier_of(attempt) if tracing.is_on() else {},
                 folder=os.getcwd(),
@@ -122,6 +127,8 @@ class Pool:
         worker = self._acquire()
         try:
             answer = await worker.call(request, context)
+            if answer["type"] == "call-ended":
+                _take_over(answer.get("files", []))
         except (EOFError, ConnectionError):
             raise skillpin.SkillError(f"the process of {context.pin} {worker.stop(timeout=0.2)}", "crashed") from None
         except BaseException:  # A timeout or a cancel, which only ending the process can enforce.
@@ -218,7 +225,11 @@ class _Worker:
         method = of_steps.get(request["method"]) or getattr(context, request["method"])
         reply = protocol.ContextReply(type="context-reply", number=request["number"])
         try:
-            reply["value"] = await method(*request["arguments"])
+            _take_over(request["files"])
+            value = await method(*request["arguments"])
+            if holds_file(value):
+                reply["files"] = await asyncio.to_thread(handles_in, value)
+            reply["value"] = value
         except Exception as raised:
             error = skillpin.SkillError.from_exception(raised)
             reply["error"] = {"message": error.message, "code": error.code, "data": error.data, "retry": error.retry}
@@ -254,6 +265,12 @@ class _Worker:
                 raise EOFError
             unfilled = unfilled[count:]
         return buffer
+
+
+def _take_over(handles: list[Json]) -> None:
+    """Make a worker's files the running attempt's own. Their JSON then stands for them."""
+    for handle in handles:
+        skillpin.File.from_handle(handle)
 
 
 def _close_in_background(worker: _Worker) -> None:

@@ -10,6 +10,7 @@ from collections.abc import Mapping
 from typing import IO, Any, Literal, NotRequired, TypedDict
 
 from skillpin_plugins.python.description import FunctionDescription, Shape
+from skillpin_plugins.python.files import Handles
 from skillpin_plugins.sdk.tracing import SpanData
 
 Json = dict[str, Any]
@@ -81,6 +82,8 @@ class Call(TypedDict):
         errors: The codes that its decorator gives to exceptions.
         shape: How its result fills the outputs.
         outputs: The names of the skill's outputs.
+        file_outputs: Those that are files, or hold any.
+        files: The files among the `inputs`.
         trace: The carrier of the attempt's span. It is empty if tracing is off.
         folder: The current folder to run in.
     """
@@ -91,7 +94,9 @@ class Call(TypedDict):
     errors: dict[str, str]
     shape: Shape
     outputs: list[str]
+    file_outputs: list[str]
     inputs: Json
+    files: Handles
     context: ContextData
     trace: dict[str, str]
     folder: str
@@ -109,6 +114,7 @@ class ContextReply(TypedDict):
     type: Literal["context-reply"]
     number: int
     value: NotRequired[Any]
+    files: NotRequired[Handles]  # Those in the value.
     error: NotRequired[ErrorData]
 
 
@@ -145,6 +151,7 @@ class ContextRequest(TypedDict):
     number: int
     method: Literal["call", "ask", "_use", "begin-step", "end-step"]
     arguments: list[Any]
+    files: list[Json]  # The handles of those in the arguments.
 
 
 class Described(TypedDict):
@@ -166,12 +173,14 @@ class CallEnded(TypedDict):
 
     Attributes:
         has_foreign: Whether the result has markers for values that JSON cannot hold.
+        files: The handles of the files in the result.
         outside_imports: See `Generation.outside_imports`.
     """
 
     type: Literal["call-ended"]
     result: NotRequired[Any]
     has_foreign: NotRequired[bool]
+    files: NotRequired[list[Json]]
     error: NotRequired[ErrorData]
     outside_imports: NotRequired[list[str]]
 

@@ -13,6 +13,8 @@ from pydantic.fields import FieldInfo
 from pydantic.json_schema import GenerateJsonSchema
 from pydantic_core import SchemaSerializer, core_schema, to_jsonable_python
 
+from skillpin import File
+from skillpin_plugins.python import files
 from skillpin_plugins.python.backends import FieldSettings
 
 Json = dict[str, Any]
@@ -40,7 +42,21 @@ class Adapter:
     def parse(self, value: Any) -> Any:
         """Convert a JSON value. Raises `ValueError`."""
         # Validate it as JSON text, so that even a strict model takes a date from its text.
-        return self._adapter.validate_json(json.dumps(value))
+        text = json.dumps(value)
+        if files.MARK in text and files.holds_file(value):
+            return self._parse_with_files(value)
+        return self._adapter.validate_json(text)
+
+    def _parse_with_files(self, value: Any) -> Any:
+        """Convert a value with files, which JSON text would lose. Each is read where the type wants `bytes`."""
+        try:
+            return self._adapter.validate_python(value, strict=False)
+        except pydantic.ValidationError as error:
+            refused = [each["input"] for each in error.errors() if each["type"] == "bytes_type"]
+            to_read = {id(part) for part in refused if isinstance(part, File)}
+            if not to_read:
+                raise
+        return self._adapter.validate_python(files.with_bytes(value, to_read), strict=False)
 
     def is_stable(self, value: Any) -> bool:
         """Return whether a value that was converted stays the same if it is converted again."""

@@ -9,11 +9,12 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any, get_args, get_origin
 
-from skillpin import SkillError
+from skillpin import File, SkillError
 from skillpin_plugins.python import hints
 from skillpin_plugins.python.contract import resolved
 from skillpin_plugins.python.conversion import Annotation, as_json, field_values, is_binary
 from skillpin_plugins.python.description import ResultDescription, Shape
+from skillpin_plugins.python.files import result_with_files
 from skillpin_plugins.python.foreign import ForeignMarker, restore_foreign
 
 _MAX_DEPTH = 200
@@ -42,6 +43,8 @@ class Result:
         members = [member for member in hints.alternatives(hint) if member is not type(None)]
         if not members:
             return "nothing"
+        if File in members:
+            return "value"
         # A serializer may turn even a class with fields into something other than an object.
         if resolved(self.annotation.schema or {}).get("type", "object") != "object":
             return "value"
@@ -74,10 +77,20 @@ class Result:
             return {field.name: True for field in dataclasses.fields(cls)}
         return {name: hints.is_required_key(cls, name, hint) for name, hint in hints.field_hints(cls).types.items()}
 
-    def as_outputs(self, result: Any, shape: Shape, outputs: list[str]) -> Any:
-        """Convert a result to outputs by name. `shape` is the one that the definition check decided on."""
+    def as_outputs(self, result: Any, shape: Shape, outputs: list[str], file_outputs: list[str]) -> Any:
+        """Convert a result to outputs by name.
+
+        Args:
+            shape: The one that the definition check decided on.
+            file_outputs: Those of the `outputs` that are files, or hold any.
+        """
         if shape == "nothing":
             return {}
+        if file_outputs:
+            has_names = not isinstance(result, File) and (isinstance(result, Mapping) or hints.has_fields(type(result)))
+            if len(outputs) == 1 and shape == "open" and not has_names:
+                shape = "value"
+            result = result_with_files(result, file_outputs, outputs, is_one_value=shape == "value")
         if shape == "value":
             return {outputs[0]: self._write_value(result, outputs[0])}
         if isinstance(result, Mapping):
@@ -137,7 +150,7 @@ class Result:
             if path is not None:
                 message = (
                     f"the result is not JSON: {path} is binary data (bytes that are not UTF-8 text), "
-                    "which JSON cannot hold. Encode it as base64, or write it to a file and give the path."
+                    "which JSON cannot hold. Give that output the type `file`, or encode it as base64."
                 )
         return SkillError(message, "bad-output", retry=False)
 

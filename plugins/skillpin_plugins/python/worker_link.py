@@ -12,9 +12,10 @@ from itertools import count
 from queue import SimpleQueue
 from typing import Any, Literal
 
-from skillpin import SkillError
+from skillpin import File, SkillError
 from skillpin_plugins.python import protocol
 from skillpin_plugins.python.conversion import as_json
+from skillpin_plugins.python.files import files_among, with_handles
 from skillpin_plugins.sdk import system
 from skillpin_plugins.sdk.tracing import SpanData
 
@@ -30,10 +31,14 @@ class Link:
 
     Attributes:
         requests: The pool's messages, other than its replies.
+        scratch: The folder for the bytes of files.
+        files: The files of the call under way, by their ids. They last until the pool has taken its result.
     """
 
     def __init__(self) -> None:
         self.requests: SimpleQueue[protocol.Setup | protocol.Describe | protocol.Call | protocol.Close] = SimpleQueue()
+        self.scratch: str | None = None
+        self.files: dict[int, File] = {}
         self._socket = system.take_link()
         self._send_lock = threading.RLock()
         self._awaited_replies: dict[int, Future[protocol.ContextReply]] = {}
@@ -58,6 +63,19 @@ class Link:
     def secret(self, name: str) -> None:
         """Pass `Context.secret` on, so that the pool's process masks the value."""
         self.send(protocol.ContextNotice(type="context-notice", method="secret", arguments=[name]))
+
+    def add_file(self, file: File) -> bool:
+        """Keep a file for as long as the call lasts."""
+        self.files[id(file)] = file
+        return True
+
+    def drafts(self) -> str | None:
+        """Return the folder in which a new file has its bytes."""
+        return self.scratch
+
+    def handles_for(self, written: Any, original: Any) -> list[dict[str, Any]]:
+        """Return the handles of the files in some JSON, which was written from `original`."""
+        return [file.to_handle() for file in files_among(written, original, list(self.files.values()))]
 
     async def call(self, pin: str, inputs: Mapping[str, Any]) -> Any:
         """Pass `Context.call` on."""
@@ -89,10 +107,12 @@ class Link:
         number = next(self._request_numbers)
         future: Future[protocol.ContextReply] = Future()
         self._awaited_replies[number] = future
-        self.send({"type": "context-request", "number": number, "method": method, "arguments": as_json(arguments)})
+        written = as_json(arguments)
+        files = self.handles_for(written, arguments)
+        self.send({"type": "context-request", "number": number, "method": method, "arguments": written, "files": files})
         reply = await asyncio.wrap_future(future)
         if "value" in reply:
-            return reply["value"]
+            return with_handles(reply["value"], reply.get("files", []))
         if "error" in reply:
             raise SkillError(**reply["error"])
         raise _Paused

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from skillpin import Context, SkillError
 from skillpin_plugins.python import protocol
 from skillpin_plugins.python.conversion import as_json
+from skillpin_plugins.python.files import with_handles
 from skillpin_plugins.python.foreign import ForeignMarker
 from skillpin_plugins.python.function import Function, make_call
 from skillpin_plugins.python.importer import Generation, Location, module_name
@@ -36,6 +37,7 @@ def serve() -> None:
         sys.path[:] = setup["sys_path"]
     sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]
     forward_logs(link)
+    link.scratch = setup["scratch"]
     runner = asyncio.Runner()  # One event loop for all calls, so that a skill can keep connections open.
     worker = _Worker(setup, link, runner)
     with runner:
@@ -108,20 +110,23 @@ class _Worker:
     def _call(self, function: Function, injection: "Injection | None", request: protocol.Call) -> protocol.CallEnded:
         try:
             os.chdir(request["folder"])
+            self._link.files.clear()
             with self._in_trace(request["trace"]):
-                call = make_call(function, request["shape"], request["outputs"], injection.wrap if injection else None)
+                inject = injection.wrap if injection else None
+                call = make_call(function, request["shape"], request["outputs"], request["file_outputs"], inject)
                 context = Context(self._link, **request["context"])
                 context.make_current()
-                result = call(request["inputs"], context)
+                result = call(with_handles(request["inputs"], request["files"]), context)
                 if inspect.iscoroutine(result):
                     result = self._runner.run(result, context=copy_context())
             if isinstance(result, dict):
                 result = {name: result[name] for name in request["outputs"] if name in result}
             marker = ForeignMarker()
             written = as_json(result, marker)
+            files = self._link.handles_for(written, result) if self._link.files or request["file_outputs"] else []
         except BaseException as error:
             return protocol.CallEnded(type="call-ended", error=_error_data(error))
-        return protocol.CallEnded(type="call-ended", result=written, has_foreign=marker.was_used)
+        return protocol.CallEnded(type="call-ended", result=written, has_foreign=marker.was_used, files=files)
 
     def _in_trace(self, carrier: dict[str, str]) -> AbstractContextManager[Any]:
         if carrier and tracing.relay(self._link.send_span):

@@ -1,0 +1,76 @@
+"""Tells `gc` which holds on stored files have ended: those of dropped runs, of dropped results, and of old uploads."""
+
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+
+from pydantic_core import to_json
+
+from skillpin.cache.store import CacheStore
+from skillpin.execution.project_journal import ProjectJournal
+from skillpin.file_store.layout import Hold, Holder
+from skillpin.file_store.sweeping import GRACE
+from skillpin.files.finding import hashes_in
+from skillpin.journal.blobs import ValueDecoder
+from skillpin.journal.rows import RunRow
+from skillpin.journal.step_tree import timestamp
+from skillpin.journal.waiting import retry_blocking
+
+
+class Holders:
+    """Judges holds by a project's journal and cache. If in doubt, a hold stands.
+
+    Args:
+        journal: The project's.
+        dropped: The runs that this `gc` has dropped: when each started, by its id.
+        retention: The project's, in seconds.
+        copy_from_engine: Copies a run to the journal, if the project's engine has it.
+    """
+
+    def __init__(
+        self,
+        journal: ProjectJournal,
+        *,
+        dropped: Mapping[str, float],
+        retention: float | None,
+        copy_from_engine: Callable[[str], object] | None,
+    ) -> None:
+        self._journal = journal
+        self._cache = CacheStore(journal.state_folder)
+        self._dropped = {Holder.of_run(run_id, timestamp(started)) for run_id, started in dropped.items()}
+        self._retention = retention
+        self._copy_from_engine = copy_from_engine
+        self._run_of = lru_cache(1024)(self._find_run)
+
+    def has_ended(self, hold: Hold, age: float) -> bool:
+        """Return whether nothing needs a hold any more. `age` is in seconds."""
+        holder = hold.holder
+        if holder.sort == "cache":  # If its result is just being written, that is a miss later.
+            return not self._cache.has(holder.name)
+        if holder.sort != "run":
+            return holder.sort == "upload" and age > GRACE
+
+        if holder in self._dropped:
+            return True
+        is_shared = hold.scope == self._journal.files.engine_scope
+        run = self._run_of(holder.name, is_shared)
+        if run and Holder.of_run(run.id, timestamp(run.started)) == holder:
+            return self._journal.summarises and retry_blocking(self._is_summarised_away, run, hold.sha256)
+        if is_shared:  # Another machine may still have its copy of the run.
+            return self._retention is not None and age > self._retention + GRACE
+        return age > GRACE
+
+    def _find_run(self, run_id: str, is_shared: bool) -> RunRow | None:
+        get_run = self._journal.storage.get_run
+        run = retry_blocking(get_run, run_id)
+        if not run and is_shared and self._copy_from_engine:
+            self._copy_from_engine(run_id)
+            run = retry_blocking(get_run, run_id)
+        return run
+
+    def _is_summarised_away(self, run: RunRow, sha256: str) -> bool:
+        """Return whether only the data of a run's steps had this file, and `record: summary` has dropped that."""
+        storage = self._journal.storage
+        decoder = ValueDecoder.for_run(storage, run.id)
+        if run.status != "succeeded" or sha256 in hashes_in(to_json([*map(decoder.decode, (run.inputs, run.outputs))])):
+            return False
+        return not any(step.inputs or step.outputs for step in storage.list_steps(run.id))
