@@ -10,7 +10,8 @@ import skillpin
 from skillpin_plugins.python.contract import ResultField, fields_of, input_yaml, output_yaml
 from skillpin_plugins.python.derivation import RESULT, is_one_output
 from skillpin_plugins.python.description import FunctionDescription, ParameterDescription, Shape
-from skillpin_plugins.python.files import has_file, with_files_for_bytes
+from skillpin_plugins.python.files import with_files_for_bytes
+from skillpin_plugins.sdk.files import has_file
 from skillpin_plugins.sdk.schemas import inline
 
 Json = dict[str, Any]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from skillpin_plugins.python.description import ParameterDescription
-from skillpin_plugins.python.files import is_file_schema
+from skillpin_plugins.sdk.files import is_file_schema
 
 Json = dict[str, Any]
 

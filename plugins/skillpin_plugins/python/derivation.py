@@ -10,7 +10,8 @@ from urllib.parse import quote, unquote
 import skillpin
 from skillpin_plugins.python.contract import ResultField, fields_of
 from skillpin_plugins.python.description import FunctionDescription, ParameterDescription, ResultDescription
-from skillpin_plugins.python.files import TYPE_NAME, is_bytes_schema, is_file_schema, with_files_for_names
+from skillpin_plugins.python.files import TYPE_NAME, is_bytes_schema, with_files_for_names
+from skillpin_plugins.sdk.files import is_file_schema
 
 Json = dict[str, Any]
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from skillpin import File
 from skillpin_plugins.python.hints import has_fields
+from skillpin_plugins.sdk.files import files_in
 
 Json = dict[str, Any]
 Path = tuple[str | int, ...]
@@ -21,11 +22,6 @@ MARK = '"$file"'
 # Schemas
 
 
-def is_file_schema(node: Any) -> bool:
-    """Return whether one node of a schema is that of a file."""
-    return isinstance(node, dict) and node.get("x-type") == "file"
-
-
 def is_bytes_schema(node: Any) -> bool:
     """Return whether one node of a schema is what pydantic writes for `bytes`."""
     return isinstance(node, dict) and node.get("type") == "string" and node.get("format") == "binary"
@@ -34,11 +30,6 @@ def is_bytes_schema(node: Any) -> bool:
 def file_schema() -> Json:
     """Return the schema of a file."""
     return File.__get_pydantic_json_schema__(None, None)
-
-
-def has_file(schema: Any) -> bool:
-    """Return whether a schema that has no references has a file at any depth."""
-    return any(is_file_schema(part) for _, part in _parts(schema))
 
 
 def with_files_for_bytes(schema: Any) -> Any:
@@ -56,11 +47,6 @@ def _names_file(node: Any) -> bool:
 
 
 # Arguments
-
-
-def holds_file(value: Any) -> bool:
-    """Return whether JSON data has a `File` at any depth."""
-    return any(isinstance(part, File) for _, part in _parts(value))
 
 
 def with_bytes(value: Any, files: Collection[int]) -> Any:
@@ -99,7 +85,7 @@ def _bytes_as_files(value: Any, path: Path) -> Any:
 
 def handles_in(value: Any) -> Handles:
     """Return the files in JSON data, for another process. This blocks while any is fetched."""
-    return [(path, part.to_handle()) for path, part in _parts(value) if isinstance(part, File)]
+    return [(path, part.to_handle()) for path, part in files_in(value)]
 
 
 def with_handles(value: Any, handles: Handles) -> Any:

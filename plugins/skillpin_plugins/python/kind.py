@@ -15,7 +15,6 @@ from skillpin_plugins.python.computed_defaults import hashes_of, uncached_where_
 from skillpin_plugins.python.derivation import derive_for
 from skillpin_plugins.python.description import FunctionDescription, Shape
 from skillpin_plugins.python.escapes import Escapes
-from skillpin_plugins.python.files import has_file
 from skillpin_plugins.python.function import Call, Function, make_call
 from skillpin_plugins.python.host_copy import warn_of_host_copy
 from skillpin_plugins.python.importer import CompiledFile, Generation
@@ -23,6 +22,7 @@ from skillpin_plugins.python.load_faults import load_fault
 from skillpin_plugins.python.loading import LoadError, load_function
 from skillpin_plugins.python.locations import display_folder, importer_by_own_name, new_location
 from skillpin_plugins.python.sources import Source, Sources
+from skillpin_plugins.sdk.files import has_file
 from skillpin_plugins.sdk.schemas import inline
 
 if TYPE_CHECKING:

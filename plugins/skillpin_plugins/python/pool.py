@@ -15,12 +15,13 @@ from typing import Any
 import skillpin
 from skillpin_plugins.python import protocol
 from skillpin_plugins.python.description import FunctionDescription, Shape
-from skillpin_plugins.python.files import handles_in, holds_file
+from skillpin_plugins.python.files import handles_in
 from skillpin_plugins.python.foreign import restore_foreign
 from skillpin_plugins.python.importer import Location
 from skillpin_plugins.python.loading import LoadError, LoadFailure
 from skillpin_plugins.python.remote_steps import RemoteSteps
 from skillpin_plugins.sdk import system, tracing
+from skillpin_plugins.sdk.files import files_in
 
 Json = dict[str, Any]
 
@@ -227,7 +228,7 @@ class _Worker:
         try:
             _take_over(request["files"])
             value = await method(*request["arguments"])
-            if holds_file(value):
+            if any(files_in(value)):
                 reply["files"] = await asyncio.to_thread(handles_in, value)
             reply["value"] = value
         except Exception as raised:

@@ -16,6 +16,7 @@ from pydantic_core import SchemaSerializer, core_schema, to_jsonable_python
 from skillpin import File
 from skillpin_plugins.python import files
 from skillpin_plugins.python.backends import FieldSettings
+from skillpin_plugins.sdk.files import files_in
 
 Json = dict[str, Any]
 _EMPTY = inspect.Parameter.empty
@@ -43,7 +44,7 @@ class Adapter:
         """Convert a JSON value. Raises `ValueError`."""
         # Validate it as JSON text, so that even a strict model takes a date from its text.
         text = json.dumps(value)
-        if files.MARK in text and files.holds_file(value):
+        if files.MARK in text and any(files_in(value)):
             return self._parse_with_files(value)
         return self._adapter.validate_json(text)
 
