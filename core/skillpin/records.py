@@ -18,6 +18,7 @@ from skillpin.state import (
     RunWarning,
     StepReport,
     StepState,
+    Tokens,
 )
 from skillpin.values import NotJsonError, freeze
 
@@ -170,6 +171,9 @@ class Run:
         warnings: The warnings of the run and of its steps.
         questions: The questions that wait for an answer.
         answers: The questions that were answered.
+        tokens: What models have used in it so far, at any depth. None in a list of runs.
+        cost: What those tokens cost, as far as their price is known. None if no price is.
+        unpriced_tokens: How many of them have no known price, and so are not in `cost`.
     """
 
     id: str
@@ -186,6 +190,9 @@ class Run:
     questions: list[Question]
     answers: list[Answer]
     _steps: Callable[[], dict[str, StepReport]] = field(repr=False, compare=False)
+    tokens: Tokens | None = field(default=None, kw_only=True)
+    cost: float | None = field(default=None, kw_only=True)
+    unpriced_tokens: int = field(default=0, kw_only=True)
 
     @cached_property
     def steps(self) -> dict[str, StepReport]:

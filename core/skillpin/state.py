@@ -7,7 +7,17 @@ from typing import Any, Literal, NotRequired, TypedDict
 
 from skillpin.faults import Fault
 
-__all__ = ["Answer", "Error", "ErrorDetails", "EventData", "Question", "RunWarning", "StepReport", "Tokens"]
+__all__ = [
+    "Answer",
+    "Error",
+    "ErrorDetails",
+    "EventData",
+    "Question",
+    "RunWarning",
+    "StepReport",
+    "Tokens",
+    "add_tokens",
+]
 
 
 class ErrorDetails(TypedDict):
@@ -56,10 +66,19 @@ class Answer(Question):
 
 
 class Tokens(TypedDict):
-    """How many tokens a model has read and written."""
+    """How many tokens a model has read and written. `cached` are those of `input` that its provider had cached."""
 
     input: int
     output: int
+    cached: NotRequired[int]
+
+
+def add_tokens(total: Tokens, more: Tokens) -> None:
+    """Add `more` to `total`, which gets the key `cached` only once there are such tokens."""
+    total["input"] += more.get("input", 0)
+    total["output"] += more.get("output", 0)
+    if more.get("cached"):
+        total["cached"] = total.get("cached", 0) + more["cached"]
 
 
 class LogLine(TypedDict):

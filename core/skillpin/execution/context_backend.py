@@ -30,6 +30,7 @@ from skillpin.expressions.templates import Constant, Scope, Template
 from skillpin.faults import listed
 from skillpin.files.file import File
 from skillpin.flows.plan import BoundSkill, Plan, PlannedStep
+from skillpin.journal.usage import count_tokens
 from skillpin.packs.controls import Policy
 from skillpin.packs.effects import Effects
 from skillpin.packs.pack import Skill
@@ -344,7 +345,7 @@ class ContextBackend:
                 if key in value:
                     state[key] = value[key]
         for prefix in dict.fromkeys(budget.prefix for budget in frame.budgets):
-            self._ports.recorder.tokens(prefix, sum(value.get("tokens", {}).values()))
+            self._ports.recorder.tokens(prefix, count_tokens(value.get("tokens", {})))
 
     def _enforce_budgets(self, frame: Frame, needed: int = 0) -> None:
         """Raise `SkillError` if a budget is exceeded, or has no room for `needed` more tokens."""

@@ -10,11 +10,11 @@ from skillpin.journal.blobs import ValueDecoder, require_blob
 from skillpin.journal.rows import StepRow
 from skillpin.journal.step_rows import decode_step
 from skillpin.journal.step_tree import item_index
+from skillpin.journal.usage import count_tokens, usage_of
 from skillpin.journal.waiting import retry_blocking
 from skillpin.journal.writer import RunWrites, Writer
 from skillpin.records import StepRecord
-from skillpin.state import EventData, QuestionText, StepState
-from skillpin.values import from_json
+from skillpin.state import EventData, QuestionText
 
 _MAX_SHARED_BLOBS = 8  # How many large values the items of a loop may have in common, and still be read once.
 
@@ -108,7 +108,7 @@ class StepRecorder(ABC):
         """Return how many tokens the steps under a prefix have used. `more` are those of a step about to be saved."""
         if prefix not in self._tokens:
             rows = self._read_rows(prefix, self._writer.unwritten(self.run_id), values=False)
-            self._tokens[prefix] = sum(map(_tokens_of, rows))
+            self._tokens[prefix] = count_tokens(usage_of(row.state for row in rows).tokens)
         self._tokens[prefix] += more
         return self._tokens[prefix]
 
@@ -160,12 +160,3 @@ class StepRecorder(ABC):
             return retry_blocking(require_blob, self._journal, self.run_id, blob_hash)
 
         return ValueDecoder(read_blob, _MAX_SHARED_BLOBS)
-
-
-def _tokens_of(row: StepRow) -> int:
-    if not row.state or '"tokens"' not in row.state:  # Most rows need no parsing.
-        return 0
-    state: StepState = from_json(row.state)
-    if "tokens" not in state:
-        return 0
-    return state["tokens"].get("input", 0) + state["tokens"].get("output", 0)

@@ -181,6 +181,10 @@ class Journal(ABC):
             values: If False, `inputs` and `outputs` are None.
         """
 
+    def list_states(self, run_id: str, containing: str) -> list[str]:
+        """Return the `state` of each step in which this text occurs. Override this if it can be done more quickly."""
+        return [row.state for row in self.list_steps(run_id, values=False) if row.state and containing in row.state]
+
     @abstractmethod
     def list_items(self, run_id: str, loop: str, *, status: str | None, limit: int, offset: int) -> list[StepRow]:
         """Return a page of the items of the loop at that path, by index, without their inputs and outputs.

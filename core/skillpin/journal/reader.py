@@ -23,6 +23,7 @@ from skillpin.journal.step_tree import (
     load_values,
     timestamp,
 )
+from skillpin.journal.usage import Usage, usage_of
 from skillpin.journal.waiting import retry_blocking
 from skillpin.records import Json, Run
 from skillpin.schemas.file_places import FilePlaces
@@ -79,7 +80,7 @@ class RunReader:
         since: float = 0,
         before: str | None = None,
     ) -> list[Run]:
-        """Return the latest runs, newest first, without their inputs, outputs and steps."""
+        """Return the latest runs, newest first, without their inputs, outputs, steps and tokens."""
         flows = None
         if flow:
             flows = [name for name in self._journal.list_flows() if flow in (name, name.rpartition("@")[0])]
@@ -87,7 +88,7 @@ class RunReader:
         if status == "interrupted":
             statuses = ["running", "interrupted"]  # A run whose process has died is still stored as running.
         rows = self._rows(min(limit, _PAGE), flows=flows, statuses=statuses, since=since, before=before)
-        runs = (self._to_run(row, dict) for row in rows)
+        runs = (self._to_run(row, dict, None) for row in rows)
         return list(islice((run for run in runs if status in (None, run.status)), limit))
 
     def _rows(
@@ -112,7 +113,7 @@ class RunReader:
             for run in page:
                 rows = retry_blocking(self._journal.list_steps, run.id, values=False)
                 steps = {row.path: describe_step(row, with_timeline=True) for row in rows}
-                yield replace(run, _steps=steps.copy)
+                yield replace(run, _steps=steps.copy, **usage_of(row.state for row in rows)._asdict())
             before = page[-1].id
 
     def run(self, run_id: str, *, whole: bool = False, planned: dict[str, Json] | None = None) -> Run:
@@ -129,9 +130,13 @@ class RunReader:
         if whole:
             decoder = ValueDecoder.for_run(self._journal, run_id)
             steps = [load_values(step, decoder) for step in self._journal.list_steps(run_id)]
-            return self._to_run(row, partial(build_tree, steps, top_steps))
+            usage = usage_of(step.row.state for step in steps)
+            return self._to_run(row, partial(build_tree, steps, top_steps), usage)
         rows = self._journal.list_steps(run_id, stop_at="[", values=False)
-        return self._to_run(row, partial(build_outline, rows, top_steps))
+        states = [step.state for step in rows if step.state]
+        if any('"total"' in state for state in states):  # There is a loop, whose items have not been read.
+            states = self._journal.list_states(run_id, '"tokens"')
+        return self._to_run(row, partial(build_outline, rows, top_steps), usage_of(states))
 
     def step(self, run_id: str, path: str, *, status: str | None = None, limit: int = 0, offset: int = 0) -> StepReport:
         """Return one step with its values. The steps below it, and a page of its items, come without theirs."""
@@ -209,7 +214,7 @@ class RunReader:
             raise changed_while_read(row.id)  # Its owner let go of it only because it has just ended or paused.
         return "interrupted"
 
-    def _to_run(self, row: RunRow, steps: Callable[[], dict[str, StepReport]]) -> Run:
+    def _to_run(self, row: RunRow, steps: Callable[[], dict[str, StepReport]], usage: Usage | None) -> Run:
         status = self._status(row)
         questions, answers = self._questions_and_answers(row.id)
         decoder = ValueDecoder.for_run(self._journal, row.id)
@@ -228,6 +233,7 @@ class RunReader:
             questions=questions,
             answers=answers,
             _steps=steps,
+            **(usage._asdict() if usage else {}),
         )
 
     def _questions_and_answers(self, run_id: str) -> tuple[list[Question], list[Answer]]:

@@ -12,12 +12,12 @@ import skillpin
 from skillpin.state import StepReport
 from skillpin_plugins.sdk import completion
 from skillpin_plugins.sdk.durations import format_duration
-from skillpin_plugins.sdk.outcomes import format_error, format_question, format_warning
+from skillpin_plugins.sdk.outcomes import format_error, format_question, format_usage, format_warning
 from skillpin_plugins.sdk.terminal import JsonOption, get_terminal, table
 
 _MAX_ITEMS = 10  # Of one loop.
 _MAX_VALUE_LENGTH = 200
-_NOT_LISTED = ("inputs", "outputs", "steps")
+_NOT_LISTED = ("inputs", "outputs", "steps", "tokens", "cost", "unpriced_tokens")
 
 
 def runs(
@@ -62,6 +62,8 @@ def _describe_run(run: skillpin.Run) -> str:
     facts = [("run", run.id), ("flow", run.flow), ("status", run.status), ("started", _local_time(run.started_at))]
     if run.ended_at:
         facts.append(("took", _duration(run)))
+    if usage := format_usage(run):
+        facts.append(("models", usage))
     if run.inputs:
         facts.append(("inputs", _short_json(run.inputs)))
     if run.outputs:

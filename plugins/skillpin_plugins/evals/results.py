@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import skillpin
-from skillpin.state import StepReport, Tokens
+from skillpin.state import StepReport, Tokens, add_tokens
 from skillpin_plugins.evals.cases import Case
 from skillpin_plugins.sdk.scores import wilson_interval
 
@@ -28,12 +28,10 @@ class Usage:
 
     def add(self, run: skillpin.Run) -> None:
         """Count the requests of a run."""
-        for step in all_steps(run.steps):
-            if "tokens" in step:
-                self.tokens["input"] += step["tokens"]["input"]
-                self.tokens["output"] += step["tokens"]["output"]
-            if (cost := step.get("cost")) is not None:
-                self.cost = round((self.cost or 0) + cost, 9)
+        if run.tokens:
+            add_tokens(self.tokens, run.tokens)
+        if run.cost is not None:
+            self.cost = round((self.cost or 0) + run.cost, 9)
 
 
 @dataclass

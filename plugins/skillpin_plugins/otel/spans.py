@@ -204,7 +204,8 @@ def _add_outcome(step: _Span, data: EventData) -> None:
         if data.get(key) is not None:
             step.attributes[attribute] = data.get(key)
     for side, count in data.get("tokens", {}).items():
-        step.attributes[f"gen_ai.usage.{side}_tokens"] = count
+        name = "cache_read.input" if side == "cached" else side
+        step.attributes[f"gen_ai.usage.{name}_tokens"] = count
     if "model" in data:  # It is named as OpenTelemetry's conventions for generative AI say.
         step.name = f"chat {data['model']}"
         step.kind = "CLIENT"

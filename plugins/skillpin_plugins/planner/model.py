@@ -8,7 +8,7 @@ from typing import Any
 import jsonschema_rs
 
 import skillpin
-from skillpin.state import Tokens
+from skillpin.state import Tokens, add_tokens
 from skillpin_plugins.prompt.messages import raise_if_failed
 from skillpin_plugins.prompt.models import find_model, json_in
 from skillpin_plugins.sdk.yaml_text import dump
@@ -49,8 +49,7 @@ class PlanningModel:
         correction: list[Any] = []
         for _ in range(_MAX_TRIES):
             reply = asyncio.run(self._model.reply_with_retries([*opening, *correction], schema))
-            self.tokens["input"] += reply["tokens"]["input"]
-            self.tokens["output"] += reply["tokens"]["output"]
+            add_tokens(self.tokens, reply["tokens"])
             if reply["cost"] is not None:
                 self.cost = (self.cost or 0) + reply["cost"]
             raise_if_failed(reply)

@@ -8,6 +8,7 @@ from typing import cast
 
 import skillpin
 from skillpin_plugins.prompt.answers import AnswerFormat
+from skillpin_plugins.prompt.history import earlier_turns
 from skillpin_plugins.prompt.messages import (
     Message,
     Reply,
@@ -50,6 +51,7 @@ class Conversation:
         self._attempt = attempt
         self._tools = Toolbox(skill, prompt, attempt)
         self._inputs = inputs
+        self._history = earlier_turns(skill, inputs)
         self._turns = 0  # Of the whole conversation, which may span attempts.
         is_test = attempt.run["is_trial"] and not attempt.run["is_replay"]
         self._format = AnswerFormat(skill, under_test=inputs if is_test else None)
@@ -90,7 +92,7 @@ class Conversation:
         if rejections:
             lines = "".join(f"\n{number}. {reason}" for number, reason in enumerate(rejections, 1))
             task += f"\n\nYour earlier answers were rejected. Avoid these faults:{lines}"
-        return [system_message(self._instructions()), user_message(task)]
+        return [system_message(self._instructions()), *self._history, user_message(task)]
 
     def _instructions(self) -> str:
         paragraphs = [self._skill.description.strip()]

@@ -39,6 +39,7 @@ class PromptKind(skillpin.Kind):
     options: ClassVar[dict[str, Json]] = {
         "model": {"type": "string", "description": "An entry under `models` in skillpin.yaml."},
         "tools": {"type": "array", "items": _TOOL, "description": "Pins that the model may call."},
+        "history": {"type": "string", "description": "An input, a list of {role, content}: the earlier turns."},
         "max_turns": {"type": "integer", "minimum": 1, "description": "The most replies of the model in one call."},
         "max_result": {"type": "integer", "minimum": 1, "description": "Characters of a tool's result that it sees."},
     }
@@ -78,10 +79,12 @@ class PromptKind(skillpin.Kind):
     def load(self, skill: skillpin.Skill) -> skillpin.Implementation:
         """Check the prompt, and find its model."""
         from skillpin_plugins.prompt.conversation import Conversation
+        from skillpin_plugins.prompt.history import check_history
         from skillpin_plugins.prompt.templates import Prompt
         from skillpin_plugins.sdk.tape import chosen_model
 
         prompt = Prompt(skill)
+        check_history(skill)
         if skill.isolation:
             hint = "Remove it. A prompt runs none of the pack's code."
             raise skillpin.CheckError(skill.fault("bad-value", "a prompt cannot be isolated", hint, at=["isolation"]))

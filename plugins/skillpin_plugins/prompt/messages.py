@@ -13,9 +13,9 @@ MAX_QUOTED = 2000  # Characters of a bad reply in its error's data.
 
 
 class TextMessage(TypedDict):
-    """Instructions for the model, or what the user says."""
+    """Instructions for the model, what the user says, or what a caller's history has the model say."""
 
-    role: Literal["system", "user"]
+    role: Literal["system", "user", "earlier-reply"]
     text: str
 
 

@@ -129,14 +129,19 @@ def _request_parameters(schema: Json | None, tools: Sequence[Tool], output_mode:
 def _history(messages: Sequence[Message]) -> list[ai_messages.ModelMessage]:
     """Convert messages to pydantic-ai's, in which all that lies between two replies is one request."""
     history: list[ai_messages.ModelMessage] = []
-    for is_reply, group in groupby(messages, lambda message: message["role"] == "assistant"):
+    for is_reply, group in groupby(messages, lambda message: message["role"] in ("assistant", "earlier-reply")):
         if is_reply:
-            # A reply goes back as the provider gave it, since some providers sign their thinking and want it back.
-            raw_replies = [message.get("raw") for message in group]
-            history += ai_messages.ModelMessagesTypeAdapter.validate_python(raw_replies)
+            history += map(_response, group)
         else:
             history.append(ai_messages.ModelRequest([_request_part(message) for message in group]))
     return history
+
+
+def _response(message: Message) -> ai_messages.ModelMessage:
+    if message["role"] != "assistant":
+        return ai_messages.ModelResponse([ai_messages.TextPart(message["text"])])
+    # A reply goes back as the provider gave it, since some providers sign their thinking and want it back.
+    return ai_messages.ModelMessagesTypeAdapter.validate_python([message["raw"]])[0]
 
 
 def _request_part(message: Message) -> ai_messages.ModelRequestPart:

@@ -34,6 +34,8 @@ def reply_of(response: ai_messages.ModelResponse, model: Model, sent: Sequence[M
         sent_length = len(json.dumps([message["text"] for message in sent]))
         reply_length = len(text) + sum(len(call.args_as_json_str()) for call in calls)
         tokens = Tokens(input=_estimate_tokens(sent_length), output=_estimate_tokens(reply_length))
+    elif response.usage.cache_read_tokens:
+        tokens["cached"] = min(response.usage.cache_read_tokens, tokens["input"])
     reply = Reply(
         role="assistant",
         text=text,
@@ -74,7 +76,9 @@ def _cost(response: ai_messages.ModelResponse, settings: Mapping[str, Any], toke
     """Return the cost by the configured price, or else by the provider's list price if that is known."""
     if "price" in settings:
         price = settings["price"]
-        return float((price["input"] * tokens["input"] + price["output"] * tokens["output"]) / 1e6)
+        cached = tokens.get("cached", 0)
+        of_input = price["input"] * (tokens["input"] - cached) + price.get("cached", price["input"]) * cached
+        return float((of_input + price["output"] * tokens["output"]) / 1e6)
     if "base_url" in settings:
         return None
     try:

@@ -1,14 +1,13 @@
 """Puts a test's tape between a prompt skill and its model."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import Any, cast
 
 import skillpin
 from skillpin_plugins.prompt.messages import Message, Reply, Tool
 from skillpin_plugins.prompt.models import Json, Model
 from skillpin_plugins.sdk.tape import Request, Tape
-
-_OPENING = 2  # Messages: the instructions and the task.
 
 
 class TapedModel:
@@ -30,14 +29,15 @@ class TapedModel:
         """Do what `Model.reply` does."""
         model = self._model
         turns = [[message["role"], message["text"]] for message in messages]
+        opening = len(list(takewhile(lambda message: message["role"] != "assistant", messages)))
         parts = {
             "inputs": self._inputs,
             # The same model may be served from another address.
             "model": model and {key: value for key, value in model.identity.items() if key != "server"},
             "contract": self._skill.outputs.schema,
             "tools": list(tools),
-            "prompt": turns[:_OPENING],
-            "conversation": turns[_OPENING:],
+            "prompt": turns[:opening],
+            "conversation": turns[opening:],
         }
         request = Request.of(self._skill, parts)
         if not model or not self._tape.is_recording:

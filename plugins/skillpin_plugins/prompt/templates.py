@@ -32,7 +32,7 @@ class Prompt:
         self._render: Callable[[dict[str, Any]], str]
         if self.is_agent_skill:
             self.document = Document(self.text, path)
-            self._render = partial(_with_task, self.document.body)
+            self._render = partial(_with_task, self.document.body, skill.option("history"))
         else:
             self._render = compile_prompt(self.text, path, skill)
 
@@ -73,8 +73,9 @@ class Prompt:
         return files
 
 
-def _with_task(body: str, inputs: dict[str, Any]) -> str:
-    """Add the inputs to the body of a SKILL.md. A lone input `task` is given as it is, and any others as JSON."""
+def _with_task(body: str, history: str | None, inputs: dict[str, Any]) -> str:
+    """Add the inputs but the `history` to the body of a SKILL.md. A lone `task` is given as it is, others as JSON."""
+    inputs = {name: value for name, value in inputs.items() if name != history}
     if not inputs:
         return body
     task = as_text(inputs["task"] if inputs.keys() == {"task"} else inputs)

@@ -63,8 +63,24 @@ def show_outcome(terminal: Terminal, outcome: Outcome, *, already_shown: Iterabl
         for question in run.questions:
             command = f"skillpin answer {shlex.quote(run.id)} VALUE --question {question['id']}"
             terminal.message(f"{format_question(question, run)}\n  {command}")
+    if usage := format_usage(run):
+        terminal.message(f"Models have used {usage}.")
     if run.status != "succeeded" or terminal.is_interactive:
         terminal.message(format_status(run))
+
+
+def format_usage(run: skillpin.Run) -> str:
+    """Say how many tokens a run has used, and at what cost. Return "" if it has used none."""
+    tokens = run.tokens
+    if not tokens or not tokens["input"] + tokens["output"]:
+        return ""
+    cached = f", {tokens['cached']:,} of them cached" if "cached" in tokens else ""
+    text = f"{tokens['input'] + tokens['output']:,} tokens ({tokens['input']:,} in{cached}; {tokens['output']:,} out)"
+    if run.cost is not None:
+        text += f", at a cost of {run.cost:.4f}"
+        if run.unpriced_tokens:
+            text += f" without the {run.unpriced_tokens:,} that have no price"
+    return text
 
 
 def format_status(run: skillpin.Run) -> str:

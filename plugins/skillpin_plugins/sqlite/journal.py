@@ -219,6 +219,11 @@ class SQLiteJournal(Journal):
         query = f"SELECT {columns} FROM steps WHERE {_UNDER_PREFIX}{exclusions} ORDER BY path"
         return list(map(StepRow._make, self._database.select(query, run_id, prefix, *stop_at)))
 
+    def list_states(self, run_id: str, containing: str) -> list[str]:
+        """Return the states in which a text occurs."""
+        query = "SELECT state FROM steps WHERE run = ? AND instr(state, ?) ORDER BY path"
+        return [state for (state,) in self._database.select(query, run_id, containing)]
+
     def list_items(self, run_id: str, loop: str, *, status: str | None, limit: int, offset: int) -> list[StepRow]:
         """Return a page of a loop's items."""
         query = (

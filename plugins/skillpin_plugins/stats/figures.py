@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import NamedTuple, TypedDict
 
-from skillpin.state import Tokens
+from skillpin.state import Tokens, add_tokens
 
 _BIN_WIDTH = math.log(1.01)  # Times within 1% of each other share a bin.
 _MAX_PATHS = 1000
@@ -123,8 +123,7 @@ class Figures:
 
     def add_tokens(self, tokens: Tokens, cost: float | None) -> None:
         """Count a model's turn. `cost` is None if the model has no price."""
-        self._tokens["input"] += tokens["input"]
-        self._tokens["output"] += tokens["output"]
+        add_tokens(self._tokens, tokens)
         if cost is None:
             self._unpriced_tokens += tokens["input"] + tokens["output"]
         else:

@@ -166,6 +166,12 @@ def test_steps_can_be_listed_without_their_values(journal):
     assert journal.list_steps("r", values=False) == [step("a")._replace(inputs=None, outputs=None)]
 
 
+def test_states_are_found_by_a_text_in_them(journal):
+    journal.put_steps("r", [step("a"), step("a[0].x")._replace(state='{"tokens":1}'), step("b")._replace(state="{}")])
+    journal.put_steps("other", [step("a")._replace(state='{"tokens":2}')])
+    assert journal.list_states("r", '"tokens"') == ['{"tokens":1}']
+
+
 def test_items_come_in_pages_by_index(journal):
     journal.put_steps("r", [step(path, "failed" if path == "a[2]" else "succeeded") for path in PATHS])
     assert paths(journal.list_items("r", "a", status=None, limit=9, offset=0)) == ["a[0]", "a[2]", "a[10]"]
