@@ -1,11 +1,14 @@
-"""A flow over the real mcp-server-git and mcp-server-time, in an environment of their own."""
+"""Real MCP servers: mcp-server-git, mcp-server-time and server-everything, each installed apart."""
 
+import shutil
 import subprocess
 import sys
 
 import pytest
 
-from kit import uv
+import skillpin
+from kit import ENVIRONMENT, uv
+from mcpkit import imported, run
 
 pytestmark = pytest.mark.services
 
@@ -74,3 +77,42 @@ def test_a_flow_commits_with_the_git_server_what_the_time_server_said(project, t
     assert subprocess.check_output(["git", "-C", repo, "show", "HEAD:note.txt"], text=True).endswith("T21:00:00+09:00")
     error = project.run("time/get_current_time", timezone="Nowhere/Land").error
     assert (error["code"], "Nowhere/Land" in error["message"]) == ("tool-error", True)
+
+
+def test_nothing_that_the_everything_server_gives_is_lost(project, tmp_path):
+    package = "@modelcontextprotocol/server-everything"
+    path = f"{ENVIRONMENT['PATH']}:{tmp_path / 'conda/bin'}"
+    if not shutil.which("npm"):
+        subprocess.run(
+            ["micromamba", "create", "-qy", "-p", tmp_path / "conda", "-c", "conda-forge", "nodejs=22"], check=True
+        )
+    install = [
+        "npm",
+        "install",
+        "--prefix",
+        tmp_path,
+        "--ignore-scripts",
+        "--no-audit",
+        "--no-fund",
+        f"{package}@2026.8.31",
+    ]
+    subprocess.run(install, env={**ENVIRONMENT, "PATH": path}, check=True)
+    imported(
+        project, command=[shutil.which("node", path=path), f"{tmp_path}/node_modules/{package}/dist/index.js", "stdio"]
+    )
+
+    with skillpin.Project() as opened:
+        assert opened.check() == []
+        runs = [
+            run(opened, "t/get-tiny-image"),
+            run(opened, "t/get-resource-links", count=2),
+            run(opened, "t/get-resource-reference", resourceType="Blob"),
+            run(opened, "t/get-structured-content", location="Chicago"),
+        ]
+        assert [each.warnings for each in runs] == [[]] * 4
+        image, links, blob, weather = (each.outputs for each in runs)
+        assert opened.files.get(image["files"][0]).read_bytes().startswith(b"\x89PNG")
+        assert image["files"][0]["name"] == "get-tiny-image.png"
+        assert [link["uri"].startswith("demo://") for link in links["links"]] == [True, True]
+        assert b"Resource 1" in opened.files.get(blob["files"][0]).read_bytes()
+        assert set(weather) == {"temperature", "conditions", "humidity"}

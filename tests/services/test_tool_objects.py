@@ -1,5 +1,6 @@
 """Tool objects of LangChain and FastMCP as the implementations of skills."""
 
+import hashlib
 import json
 
 import pytest
@@ -17,6 +18,7 @@ from uuid import uuid4
 import fastmcp, skillpin
 from fastmcp.dependencies import Depends
 from fastmcp.tools import Tool as FastTool, ToolResult
+from fastmcp.utilities.types import Image
 from langchain_core.tools import BaseTool, InjectedToolArg, StructuredTool, Tool, ToolException, tool
 from pydantic import AfterValidator, BaseModel, Field
 
@@ -70,6 +72,9 @@ def refuse(text: str) -> str:
 
 lc_handled = StructuredTool.from_function(refuse, handle_tool_error=True)
 fast_error = FastTool.from_function(lambda text: ToolResult("no", is_error=True), name="e")
+
+fast_image = FastTool.from_function(lambda: Image(data=b"GIF89a", format="gif"), name="i")
+fast_mixed = FastTool.from_function(lambda: ["Look.", Image(data=b"GIF89a", format="gif")], name="m")
 
 @tool
 def lc_injected(user: Annotated[str, InjectedToolArg]) -> str:
@@ -130,6 +135,19 @@ CASES = [
     ("lc_artifact", {"text": "a b"}, {"content": "a b", "artifact": ["a", "b"]}),
     ("lc_handled", {"text": "a"}, "exception"),
     ("fast_error", {"text": "a"}, "tool-error"),
+    (
+        "fast_image",
+        {},
+        {
+            "image": {
+                "$file": hashlib.sha256(b"GIF89a").hexdigest(),
+                "name": "image.gif",
+                "media_type": "image/gif",
+                "size": 6,
+            }
+        },
+    ),
+    ("fast_mixed", {}, "bad-output"),
     ("fast_depends", {"text": "a"}, {"result": "a?"}),
     ("decorated", {"text": "a"}, {"result": "aa"}),
 ]
@@ -141,6 +159,7 @@ CACHED = "inputs: {id: {type: string, optional: true}}\noutputs: {id: string}\ne
 BY_HAND = {
     "lc_schema": ("lc_schema", "inputs: {text: string}\noutputs: {result: string}"),
     "lc_single": ("lc_single", "inputs: {tool_input: string}\noutputs: {result: string}"),
+    "fast_image": ("fast_image", "outputs: {image: file}"),
     "wrong": (
         "lc_stay",
         STAY_FIELDS.replace("default: 1", "default: 7").replace("weekday: integer", "weekday: string"),

@@ -64,10 +64,23 @@ class Caller:
         try:
             tool = await self._catalog.current(self._name)
             assert tool.loaded
-            return await self._run(tool.loaded, omit_nulls(inputs, tool.loaded.inputs.schema))
+            fields = tool.loaded.inputs
+            inputs = omit_nulls(inputs, fields.schema)
+            if fields.has_files:
+                inputs = await asyncio.to_thread(fields.replace_files, inputs, self._stored_file)
+            return await self._run(tool.loaded, inputs)
         except (skillpin.CheckError, JournalError) as error:
             has_changed = tool is not None and tool.inputs != self._listed_inputs
             return str(self._project.mask(replies.refusal(error.faults, inputs_have_changed=has_changed)))
+
+    def _stored_file(self, value: object, path: object) -> object:
+        """Return the file that a model names by its JSON. Any other value is left for the run to take or refuse."""
+        if isinstance(value, skillpin.File) or not isinstance(value, dict) or "$file" not in value:
+            return value
+        try:
+            return self._project.files.get(value)
+        except skillpin.SkillError as error:
+            raise skillpin.CheckError(skillpin.Fault(error.code, error.message, "Give a file as you got it.")) from None
 
     async def _run(self, flow: skillpin.Flow, inputs: Json) -> Json | str:
         key = _hash(self._name, {**flow.inputs.defaults, **inputs})

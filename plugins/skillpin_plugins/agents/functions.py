@@ -6,6 +6,7 @@ from typing import Any, cast
 import skillpin
 from skillpin_plugins.agents.calls import Caller, Catalog
 from skillpin_plugins.agents.signatures import Parameters
+from skillpin_plugins.sdk.schemas import inline
 from skillpin_plugins.server.exposed import ExposedTool, find_exposed_tools
 
 
@@ -23,7 +24,7 @@ def make_tools(project: skillpin.Project, patterns: Sequence[str]) -> list[skill
 
 def _function(tool: ExposedTool, caller: Caller) -> skillpin.Tool:
     """Return a real function, since some frameworks take no other callable for an async one."""
-    parameters = Parameters(tool.inputs)
+    parameters = Parameters(inline(tool.source.inputs.schema))
 
     async def call(**arguments: Any) -> dict[str, Any] | str:
         return await caller.call(parameters.inputs(arguments))

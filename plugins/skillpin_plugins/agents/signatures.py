@@ -113,6 +113,8 @@ def _for_strict_models(schema: Any) -> Any:
     if not isinstance(schema, dict):
         return schema
     shown = deepcopy(schema)
+    if shown.pop("x-type", None) == "file":  # Strict providers refuse a keyword that they do not know.
+        shown.setdefault("description", "A file, exactly as a tool or the user has given it.")
     for key in ("anyOf", "oneOf", "allOf", "prefixItems"):
         if key in shown:
             shown[key] = [_for_strict_models(part) for part in shown[key]]

@@ -22,7 +22,7 @@ def skillpin_sections() -> dict[str, Any]:
     """Add the section `mcp`, which names the servers that skills may call."""
     about_command = "The program and its arguments, such as [mcp-server-time, --local-timezone, UTC]."
     oauth = mapping(
-        "What `skillpin login` cannot find out by itself, such as {scopes: [read]}. A `client_id` needs an `issuer`.",
+        "What `skillpin login` cannot find out by itself, such as {scopes: [read]}. A client needs an `issuer`.",
         scopes={"type": "array", "items": text("A scope."), "description": "The scopes to ask for, as a list."},
         issuer=SHARED["url"],
         client_id={"type": ["string", "integer"], "description": "The id of a client that you have registered."},
@@ -45,7 +45,10 @@ def skillpin_sections() -> dict[str, Any]:
             "enum": ["http", "sse"],
             "description": "How `url` is spoken to. sse if it ends in /sse, or else http.",
         },
-        oauth={**oauth, "dependentRequired": {"client_id": ["issuer"], "client_secret": ["client_id"]}},
+        oauth={
+            **oauth,
+            "dependentRequired": {"client_id": ["issuer"], "client_secret": ["client_id"], "redirect_uri": ["issuer"]},
+        },
     )
     return {"mcp": servers}
 

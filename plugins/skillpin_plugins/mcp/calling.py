@@ -1,7 +1,9 @@
 """One attempt at a remote tool: its arguments, the questions that it asks, and its result as outputs."""
 
 import asyncio
+import base64
 import re
+from collections import Counter
 from functools import partial
 from typing import Any
 
@@ -10,6 +12,7 @@ from mcp.client.session import ClientSession
 
 import skillpin
 from skillpin_plugins.mcp.connection import Connection
+from skillpin_plugins.mcp.content import Content, Resource, text_of
 from skillpin_plugins.sdk import tracing
 from skillpin_plugins.sdk.remote.exchange import Exchange, excerpt
 from skillpin_plugins.sdk.remote.fields import portable
@@ -17,6 +20,7 @@ from skillpin_plugins.sdk.remote.settings import Json
 
 Reply = types.CallToolResult | types.InputRequiredResult
 
+MAX_UPLOAD_BYTES = 128 * 2**20
 _MAX_ROUNDS = 100
 
 
@@ -24,7 +28,17 @@ async def call_tool(connection: Connection, exchange: Exchange, inputs: Json, at
     """Call a skill's tool and return the skill's outputs, or raise `SkillError`."""
     await connection.prepare()
     result = await _Call(connection, exchange, inputs, attempt).result()
-    return _outputs(exchange, result)
+    if result.is_error:
+        raise _tool_error(exchange, result, text_of(result))
+    content = Content(exchange, result)
+    fetched = [part for address in content.take_links_to_files() for part in await _read(connection, address)]
+    if any(block.type != "text" for block in result.content):  # Files are written to the disk.
+        outputs = await asyncio.to_thread(content.outputs, fetched)
+    else:
+        outputs = content.outputs(fetched)
+    if content.dropped:
+        _warn_of_dropped(exchange, content.dropped, attempt)
+    return outputs
 
 
 class _Call:
@@ -67,11 +81,14 @@ class _Call:
     async def _send(self, answers: types.InputResponses, state: str | None) -> Reply:
         chain = self._attempt.caller.get("chain")
         meta: Any = {"skillpin/chain": chain} if chain else None
+        inputs, fields = self._inputs, self._exchange.skill.inputs
+        if fields.has_files:
+            inputs = await asyncio.to_thread(fields.replace_files, inputs, _as_upload)
 
         async def request(session: ClientSession) -> Reply:
             return await session.call_tool(
                 self._exchange.skill.spec["tool"],
-                self._exchange.arguments(self._inputs),
+                self._exchange.arguments(inputs),
                 progress_callback=self._on_progress,
                 input_responses=answers or None,
                 request_state=state,
@@ -127,37 +144,30 @@ async def _as_json(reply: Reply) -> Json:
     return reply.model_dump(mode="json", by_alias=True, exclude_none=True)
 
 
-def _outputs(exchange: Exchange, result: types.CallToolResult) -> Json:
-    """Return the skill's outputs for a tool's result, or raise `SkillError`."""
-    texts = _texts(result)
-    text = "\n".join(texts) if texts else None
-    if result.is_error:
-        raise _tool_error(exchange, result, text)
-
-    fields = exchange.skill.outputs
-    data = result.structured_content
-    # A tool with no output schema is imported with the one output `text`, and may still send structured content.
-    wants_only_text = fields.names == ("text",) and not exchange.is_mapped
-    if text is not None and wants_only_text and not _has_text(data, exchange.names["text"]):
-        data = None
-    has_other_blocks = len(texts) < len(result.content)
-    if data is None and has_other_blocks:
-        content = [block.model_dump(mode="json", by_alias=True, exclude_none=True) for block in result.content]
-        data = {"text": text or "", "content": content}
-    all_have_defaults = len(fields.defaults) == len(fields.names)
-    if data is None and text is None and all_have_defaults:
-        return {}
-    return exchange.outputs(data, text)
+def _as_upload(file: skillpin.File, path: object) -> Json:
+    """Return a file as another skillpin takes it."""
+    if file.size > MAX_UPLOAD_BYTES:
+        message = f'the file "{file.name}" is over {MAX_UPLOAD_BYTES // 2**20} MB, the most for an MCP tool'
+        raise skillpin.SkillError(message, "limit", retry=False)
+    return {"name": file.name, "media_type": file.media_type, "base64": base64.b64encode(file.read_bytes()).decode()}
 
 
-def _texts(result: types.CallToolResult) -> list[str]:
-    """Return the text of each block that has one, be it in an embedded resource."""
-    contents = [getattr(block, "resource", block) for block in result.content]
-    return [content.text for content in contents if isinstance(content, types.TextContent | types.TextResourceContents)]
+async def _read(connection: Connection, address: str) -> list[Resource]:
+    """Return the bytes of a file that a tool has made. The tool has run, so a failure here allows no retry."""
+    try:
+        return (await connection.send(lambda session: session.read_resource(address))).contents
+    except skillpin.SkillError as error:
+        message = f"the tool has run, but a file of its result cannot be fetched: {error.message}"
+        raise skillpin.SkillError(message, error.code, error.data, retry=False) from None
 
 
-def _has_text(data: object, name: str) -> bool:
-    return isinstance(data, dict) and isinstance(data.get(name), str)
+def _warn_of_dropped(exchange: Exchange, parts: list[str], attempt: skillpin.Attempt) -> None:
+    counted = ", ".join(part if count == 1 else f"{part} {count} times" for part, count in Counter(parts).items())
+    attempt.warn(
+        "dropped-content",
+        f"{exchange.remote} also gave {excerpt(counted)}, for which {exchange.skill.pin} has no output. "
+        f"`skillpin import mcp {exchange.remote.name}` adds the outputs, or name yours under `mcp: {{content: ...}}`",
+    )
 
 
 def _tool_error(exchange: Exchange, result: types.CallToolResult, text: str | None) -> skillpin.SkillError:

@@ -5,10 +5,12 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable, Mapping
 from difflib import get_close_matches
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import skillpin
+from skillpin_plugins.mcp.contracts import CONTENT, content_outputs, with_content
 from skillpin_plugins.sdk.remote.background import Background
 from skillpin_plugins.sdk.remote.exchange import Exchange
 from skillpin_plugins.sdk.remote.kind import OPTIONS, Remote, RemoteKind
@@ -34,6 +36,7 @@ class McpKind(RemoteKind):
         server=text("A name under `mcp` in skillpin.yaml."),
         tool=text("The server's name for the tool."),
         read_only={"type": "boolean", "description": "What the server hints: true if the tool changes nothing."},
+        content=CONTENT,
         **OPTIONS,
     )
 
@@ -55,7 +58,7 @@ class McpKind(RemoteKind):
         """Return how to call the skill's tool, and how to compare the skill with it."""
         self._validate(remote)
         self._add_secret = skill.pack.provided.add_secret
-        exchange = Exchange(skill, remote)
+        exchange = Exchange(skill, remote, content_outputs(skill))
         drift = _DriftCache(exchange)
 
         async def call(inputs: Json, attempt: skillpin.Attempt) -> Json:
@@ -90,6 +93,7 @@ class McpKind(RemoteKind):
                 spec={"server": remote.name, "tool": name, **_hint_of(tool)},
                 inputs=tool.input_schema,
                 outputs=tool.output_schema,
+                finish=partial(with_content, has_output_schema=tool.output_schema is not None),
             )
             for name, tool in tools.items()
         ]

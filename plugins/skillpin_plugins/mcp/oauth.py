@@ -100,7 +100,7 @@ def as_skill_error(error: oauth.OAuthError, remote: Remote, code: str) -> skillp
 
 def _cause(error: oauth.OAuthError) -> str:
     if error.reason == "store_failed":
-        return f"the tokens in {logins_folder()} cannot be read or written: {error.__cause__}"
+        return f"the tokens in {logins_folder()} cannot be read or written ({error.__cause__}). Mend or delete them"
     return excerpt(f"{error}: {error.description}" if error.description else str(error))
 
 

@@ -4,12 +4,13 @@ The tool is called as its own framework calls it, with plain JSON, so its own va
 parameters are read from the JSON Schema that it shows to a model.
 """
 
+import base64
 import inspect
 import sys
 from collections.abc import Callable
 from typing import Any, TypedDict
 
-from skillpin import SkillError
+from skillpin import File, SkillError
 from skillpin_plugins.python import computed_defaults, signatures
 from skillpin_plugins.python.contract import fields_of, resolved
 from skillpin_plugins.python.description import (
@@ -227,9 +228,17 @@ def _fastmcp_value(result: Any, *, is_wrapped: bool) -> Any:
     text = "\n".join(block.text for block in result.content if block.type == "text")
     if getattr(result, "is_error", False):
         raise SkillError(text or "the tool failed, and gave no reason", "tool-error", result.structured_content)
-    if others := [block.type for block in result.content if block.type != "text"]:
-        message = f"the tool returned a block of the type {others[0]}. Write a function that makes a File of it"
-        raise SkillError(message, "bad-output", retry=False)
+    block_types = {block.type for block in result.content}
+    if block_types and block_types <= {"image", "audio"} and result.structured_content is None:
+        files = [_as_file(block) for block in result.content]
+        return files[0] if len(files) == 1 else files
+    if others := sorted(block_types - {"text"}):
+        message = f"the tool's result has a block of the type {others[0]}, which no output would get"
+        raise SkillError(f"{message}. Call the tool from a function of yours", "bad-output", retry=False)
     if result.structured_content is None:
         return text if result.content else {}
     return result.structured_content["result"] if is_wrapped else result.structured_content
+
+
+def _as_file(block: Any) -> File:
+    return File.from_bytes(base64.b64decode(block.data), name=f"{block.type}.*", media_type=block.mime_type)

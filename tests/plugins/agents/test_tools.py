@@ -2,6 +2,7 @@
 
 import asyncio
 import inspect
+import json
 import re
 import typing
 
@@ -179,3 +180,18 @@ def test_a_tool_follows_reloads_and_says_when_its_signature_is_out_of_date(proje
         assert call(*opened.tools(), name="Ada") == {"text": "Ada"}
         (project.root / "skill_packs/demo/say/skill.yaml").unlink()
         wait_for(lambda: "error[unknown-tool]" in call(tool, name="Ada"))
+
+
+def test_an_agent_passes_a_file_from_one_tool_to_the_next_and_can_name_no_path(project):
+    project.skill("draw", "outputs: {image: file}", "def main(): return {'image': b'GIF89a'}")
+    project.skill(
+        "size", "inputs: {image: file}\noutputs: {size: integer}", "def main(image): return len(image.read_bytes())"
+    )
+    project.write("private.txt", "no")
+    with skillpin.Project() as opened:
+        draw, size = opened.tools()
+        image = json.loads(json.dumps(call(draw)))["image"]
+        assert skillpin.compile_schema(model_of(size).model_json_schema()).is_valid({"image": image})
+        assert call(size, image=image) == {"size": 6}
+        assert call(size, image="private.txt").endswith("Nothing ran.")
+        assert call(size, image={**image, "$file": "0" * 64}).endswith("Nothing ran.")

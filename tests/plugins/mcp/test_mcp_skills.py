@@ -48,7 +48,7 @@ def test_results_errors_progress_and_cancelling_on_each_web_transport(project, w
         about = asyncio.run(opened.run("t/about", caller={"chain": ["a", "b"]})).outputs["result"]
         assert (about["version"], about["chain"]) == (version, ["a", "b"])
         assert run(opened, "t/about").outputs["result"]["chain"] is None
-        assert run(opened, "t/say").outputs == {"text": '{"text": "all of it"}'}
+        assert run(opened, "t/say").outputs == {"text": '{"text": "all of it"}', "data": {"other": 1}}
         assert run(opened, "t/silent").outputs == {"text": ""}
         error = run(opened, "t/fail").error
         assert (error["code"], error["message"]) == ("tool-error", 'tool "fail" of server "t" failed: Out of stock.')

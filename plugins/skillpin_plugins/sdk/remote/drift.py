@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 import skillpin
+from skillpin_plugins.sdk.files import has_file
 from skillpin_plugins.sdk.remote.exchange import Exchange
 from skillpin_plugins.sdk.remote.fields import fields_of
 from skillpin_plugins.sdk.remote.settings import Json
@@ -55,6 +56,8 @@ def _input_drift(exchange: Exchange, schema: Json) -> Iterator[skillpin.Fault]:
             continue
         if field.is_required and name not in ours.required and name not in ours.defaults:
             yield drift_fault(exchange, f'input "{name}" is optional here, but required there', at)
+        if has_file(ours.field(name)):  # It is sent in another form than its schema has.
+            continue
         for misfit in skillpin.misfits(ours.field(name), field.schema):
             message = f'input "{name}{misfit.path}" is {misfit.given} here, but {misfit.wanted} there'
             yield drift_fault(exchange, message, at, is_certain=misfit.extent in _CERTAIN_EXTENTS)
@@ -69,7 +72,7 @@ def _output_drift(exchange: Exchange, schema: Json) -> Iterator[skillpin.Fault]:
     if not theirs:
         return
     as_imported = fields_of(schema, formats=False)
-    for name in ours.names:
+    for name in exchange.output_names:
         at = ("outputs", name)
         remote_name = exchange.names[name]
         if remote_name not in theirs:
@@ -80,6 +83,8 @@ def _output_drift(exchange: Exchange, schema: Json) -> Iterator[skillpin.Fault]:
         if name in ours.required and not field.is_required:
             # Many remotes call optional whatever has a default, and give it always.
             yield drift_fault(exchange, f'output "{name}" is required here, but optional there', at, is_certain=False)
+        if has_file(ours.field(name)):
+            continue
         # `import` leaves out the formats of outputs, and what it has written must show no drift.
         if skillpin.misfits(as_imported[remote_name].schema, ours.field(name)):
             for misfit in skillpin.misfits(field.schema, ours.field(name)):

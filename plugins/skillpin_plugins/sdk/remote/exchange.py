@@ -1,7 +1,7 @@
 """Maps a skill's inputs to a remote's arguments, and the remote's reply to the skill's outputs."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -18,14 +18,18 @@ class Exchange:
     Attributes:
         names: The remote's name for each input and output.
         is_mapped: Whether the skill's `result` gives the outputs.
+        filled_by_kind: The outputs that the kind fills itself, each under the kind's word for what goes there.
+        output_names: The other outputs, which the reply's data or text fills.
 
     Raises:
         CheckError: `result` or `rename` does not fit the skill's fields.
     """
 
-    def __init__(self, skill: skillpin.Skill, remote: Remote) -> None:
+    def __init__(self, skill: skillpin.Skill, remote: Remote, filled_by_kind: Mapping[str, str] | None = None) -> None:
         self.skill = skill
         self.remote = remote
+        self.filled_by_kind = filled_by_kind or {}
+        self.output_names = tuple(name for name in skill.outputs.names if name not in self.filled_by_kind.values())
         rename = find_option(skill, "rename")
         result = find_option(skill, "result")
         self.names: dict[str, str] = {
@@ -50,11 +54,11 @@ class Exchange:
             SkillError: The reply is empty, or lacks an output.
         """
         fields = self.skill.outputs
-        if not fields.names:
+        if not self.output_names:
             return {}
         if data is None and text is None:
             raise skillpin.SkillError(f"{self.remote} gave an empty reply to {self.skill.pin}", "empty-reply")
-        only_name = fields.names[0] if len(fields.names) == 1 else None
+        only_name = self.output_names[0] if len(self.output_names) == 1 else None
         if data is None and text is not None:
             if only_name and not self._render and fields.accepts(only_name, text):
                 return {only_name: text}
@@ -98,13 +102,14 @@ class Exchange:
                 hint = f"The outputs are: {', '.join(outputs.names) or 'nothing'}."
                 yield self.skill.fault("unknown-output", f'there is no output "{name}"', hint, (*result.at, name))
         for name in outputs.required:
-            if name not in result.value:
+            if name not in result.value and name in self.output_names:
                 message = f'`result` does not give "{name}"'
                 yield self.skill.fault("missing-output", message, "Add a line for it.", result.at)
 
     def _outputs_by_name(self, data: Json) -> Json:
-        outputs = {name: data[self.names[name]] for name in self.skill.outputs.names if self.names[name] in data}
-        missing = [self.names[name] for name in self.skill.outputs.required if name not in outputs]
+        outputs = {name: data[self.names[name]] for name in self.output_names if self.names[name] in data}
+        required = [name for name in self.output_names if name in self.skill.outputs.required]
+        missing = [self.names[name] for name in required if name not in outputs]
         if missing:
             raise self._bad_reply(f"has no {', '.join(map(json.dumps, missing))}", data)
         return outputs

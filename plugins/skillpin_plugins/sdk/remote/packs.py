@@ -1,6 +1,6 @@
 """Writes a working pack with a skill for each one that a remote has."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import skillpin
@@ -22,7 +22,10 @@ from skillpin_plugins.sdk.yaml_text import dump
 
 @dataclass(frozen=True)
 class RemoteSkill:
-    """One tool or skill of a remote. `spec` is the value of the kind key. With no `outputs` schema it gives text."""
+    """One tool or skill of a remote. `spec` is the value of the kind key. With no `outputs` schema it gives text.
+
+    `finish` makes the kind's own changes to the content of its skill.yaml.
+    """
 
     name: str
     description: str
@@ -30,6 +33,7 @@ class RemoteSkill:
     inputs: Json
     outputs: Json | None = None
     version: str = "1.0.0"
+    finish: Callable[[Json], Json] = dict
 
 
 def write_pack(
@@ -108,7 +112,7 @@ def _skill_yaml(name: str, kind: str, skill: RemoteSkill) -> Json:
         "rename": {ours: theirs for theirs, ours in names.items() if ours != theirs},
         "result": result,
     }
-    return {key: value for key, value in document.items() if value}
+    return skill.finish({key: value for key, value in document.items() if value})
 
 
 def _field_yaml(given: Field) -> Json | str:
