@@ -15,6 +15,7 @@ from mcp.shared.exceptions import SessionNotFoundError
 import skillpin
 from skillpin_plugins.mcp.oauth import AddSecret
 from skillpin_plugins.mcp.session import QuestionHandler, Session, start_timeout
+from skillpin_plugins.sdk.remote.exchange import excerpt
 from skillpin_plugins.sdk.remote.kind import Remote
 
 T = TypeVar("T")
@@ -43,9 +44,11 @@ class Connection:
         It is sent a second time only to a server that had forgotten our session, and so ignored it.
         """
         for _ in range(2):
-            with suppress(SessionNotFoundError):
+            try:
                 return await self._session().send(request, on_question)
-        raise skillpin.SkillError(f"{self._remote} forgets its sessions at once", "connection")
+            except SessionNotFoundError as error:
+                words = excerpt(error.message)
+        raise skillpin.SkillError(f"{self._remote} forgets its sessions at once: {words}", "connection")
 
     async def tools(self) -> dict[str, types.Tool]:
         """Return the server's tools by name, or raise `SkillError`."""

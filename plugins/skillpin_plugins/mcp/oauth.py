@@ -6,11 +6,10 @@ Each server's address has a store of its own, in the user's folder. Nothing here
 import hashlib
 import json
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 
-import httpx2
-import typer
 from mcp.client import oauth
 
 import skillpin
@@ -24,12 +23,15 @@ _USER = "local"  # The folder is one user's already.
 
 def logins_folder() -> Path:
     """Return the folder that holds this user's sign-ins."""
+    import typer  # A program that calls only servers on stdio has no use for it.
+
     return Path(typer.get_app_dir("skillpin")) / "logins"
 
 
 def has_own_credentials(remote: Remote) -> bool:
     """Return whether skillpin.yaml fills the header in which a token would go."""
-    return "authorization" in map(str.lower, remote.headers) or bool(httpx2.URL(remote.url).userinfo)
+    has_password = re.match(r"\w+://[^/?#]*@", remote.url) is not None
+    return has_password or "authorization" in map(str.lower, remote.headers)
 
 
 def user_auth(remote: Remote, add_secret: AddSecret = lambda token: None) -> oauth.UserAuth:

@@ -116,6 +116,13 @@ def test_a_retry_waits_as_long_as_the_server_asks(project, web, path, refused):
         assert asyncio.run(first_wait(opened)) >= 20
 
 
+def test_a_redirect_within_the_server_is_followed(project, web):
+    configure(project, url=f"{web.url}/moved")
+    refusals = iter([(307, "", [(b"location", b"/mcp")]), None] * 20)
+    web.refuse = lambda method, session: next(refusals)
+    assert project.run("t/count").status == "succeeded"
+
+
 def test_a_wait_of_an_hour_is_not_retried(project, web):
     configure(project, url=f"{web.url}/mcp", retry=3)
     web.refuse = lambda method, session: (503, "", [(b"retry-after", b"3600")]) if method == "tools/call" else None
