@@ -9,7 +9,8 @@ from a2a.server.request_handlers.response_helpers import agent_card_to_dict
 from a2a.types import AgentCapabilities, AgentCard, AgentExtension, AgentInterface, AgentSkill
 
 from skillpin_plugins.a2a.extension import URI, Contract
-from skillpin_plugins.a2a.parts import JSON, TEXT, text_input
+from skillpin_plugins.a2a.parts import ANY, JSON, TEXT, file_fields, text_input
+from skillpin_plugins.sdk.files import has_file
 from skillpin_plugins.server.exposed import ExposedTool
 
 _USAGE = (
@@ -61,12 +62,16 @@ def _signature(tool: ExposedTool) -> str:
 
 
 def _skill(tool: ExposedTool) -> AgentSkill:
+    input_modes = [JSON, TEXT] if text_input(tool.source.inputs) else [JSON]
+    if file_fields(tool.source.inputs):
+        input_modes.append(ANY)
     return AgentSkill(
         id=tool.name,
         name=tool.title,
         description=f"{tool.description}\nCall: {_signature(tool)}",
         tags=[tool.skill.pin.pack if tool.skill else "flow"],
-        input_modes=[JSON, TEXT] if text_input(tool.source.inputs) else [JSON],
+        input_modes=input_modes,
+        output_modes=[JSON, TEXT, ANY] if has_file(tool.outputs) else None,
     )
 
 

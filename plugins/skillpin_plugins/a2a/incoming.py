@@ -6,12 +6,14 @@ from collections.abc import Mapping
 from typing import Any
 
 from a2a.types import Message, SendMessageRequest
+from a2a.utils.errors import ContentTypeNotSupportedError
 from google.protobuf.json_format import MessageToDict
 
 from skillpin.state import Question
 from skillpin_plugins.a2a.card import how_to_call
 from skillpin_plugins.a2a.extension import CHAIN, MAX_CHAIN_LENGTH
-from skillpin_plugins.a2a.parts import data_in, has_data, text_in, text_input, types_of
+from skillpin_plugins.a2a.parts import data_in, has_data, is_file_part, text_in, text_input, types_of
+from skillpin_plugins.a2a.served_files import with_file_parts
 from skillpin_plugins.sdk.remote.exchange import json_or_text
 from skillpin_plugins.sdk.schemas import inline
 from skillpin_plugins.server.exposed import ExposedTool
@@ -76,6 +78,8 @@ def read_call(message: Message, metadata: Json, tools: Mapping[str, ExposedTool]
 
 def read_answer(message: Message, question: Question) -> Any:
     """Return the answer in a message. Text that is not wanted as text is read as a yes or a no, or as JSON."""
+    if any(map(is_file_part, message.parts)):
+        raise ContentTypeNotSupportedError("An answer is text or data, and no file.")
     schema = inline(question["schema"]) if isinstance(question["schema"], dict) else {}
     if has_data(message.parts):
         return data_in(message.parts, schema)
@@ -102,6 +106,7 @@ def _read_inputs(message: Message, tool: ExposedTool, *, is_envelope: bool) -> J
     if not isinstance(inputs, dict):
         raise RefusalError("bad-input", f"The inputs must be an object. {how_to_call({tool.name: tool})}")
 
+    inputs = with_file_parts(inputs, message.parts, tool)
     text = text_in(message.parts)
     is_text_the_envelope = is_envelope and not has_data(message.parts)
     if text_name and text is not None and not is_text_the_envelope:

@@ -13,7 +13,7 @@ from skillpin.state import Question
 from skillpin_plugins.a2a.extension import URI
 from skillpin_plugins.a2a.parts import json_part
 from skillpin_plugins.server.runs import changed_at
-from skillpin_plugins.server.service import step_warnings, without_tracebacks
+from skillpin_plugins.server.service import shown_error, step_warnings
 
 Json = dict[str, Any]
 
@@ -33,7 +33,7 @@ def task_of(run: skillpin.Run, may_answer: Callable[[Question], bool]) -> Task:
     if run.status in _END_STATES:
         task.status.state = _END_STATES[run.status]
         if run.error:
-            error = without_tracebacks(run.error)
+            error = shown_error(run.error)
             text = f"[{error['code']}] {error['message']}\nrun: {run.id}"
             _set_message(task, run.ended_at or "", text, {"error": error, "run": run.id})
         elif run.outputs is not None:

@@ -12,11 +12,15 @@ from a2a.types import Part
 from google.protobuf.json_format import MessageToDict
 
 import skillpin
+from skillpin_plugins.sdk.files import is_file_schema
+from skillpin_plugins.sdk.schemas import inline
 
 JsonSchema = dict[str, Any]
 
 JSON = "application/json"
 TEXT = "text/plain"
+ANY = "*/*"
+INPUT = "input"  # The key in a file part's metadata that names the input which it is.
 _EXACT_LIMIT = 2**53  # A double holds every integer below this.
 _MAX_DEPTH = 24  # Protobuf stops at 100 messages in each other, and an object takes three.
 _TYPE_NAMES = {str: "string", int: "integer", bool: "boolean", float: "number"}
@@ -68,9 +72,31 @@ def types_of(schema: JsonSchema) -> set[str]:
     return types
 
 
+def is_file_part(part: Part) -> bool:
+    """Return whether a part holds a file's bytes, or its address."""
+    return part.HasField("raw") or part.HasField("url")
+
+
+def file_fields(fields: skillpin.Fields) -> dict[str, bool]:
+    """Return the fields that file parts can fill, each with whether it is a list of files and not a single one."""
+    found = {}
+    for name in fields.names if fields.has_files else ():
+        branches = list(_branches(inline(fields.field(name))))
+        if any(is_file_schema(item) for branch in branches for item in _branches(branch.get("items"))):
+            found[name] = True
+        elif any(map(is_file_schema, branches)):
+            found[name] = False
+    return found
+
+
 def text_input(inputs: skillpin.Fields) -> str | None:
-    """Return the input that plain text stands for: the only required one, or the only one at all, if it takes text."""
-    names = inputs.required or inputs.names
+    """Return the input that plain text stands for: the only required one, or the only one at all, if it takes text.
+
+    Files do not count, since they have parts of their own.
+    """
+    files = file_fields(inputs)
+    others = [name for name in inputs.names if name not in files]
+    names = [name for name in others if name in inputs.required] or others
     if len(names) != 1:
         return None
     types = types_of(inputs.field(names[0]))

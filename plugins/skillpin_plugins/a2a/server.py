@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 from a2a import types
 from a2a.server.context import ServerCallContext
 from a2a.server.request_handlers import RequestHandler
-from a2a.server.routes import create_jsonrpc_routes
+from a2a.server.routes import DefaultServerCallContextBuilder, create_jsonrpc_routes
 from a2a.utils import constants, errors
 from a2a.utils.proto_utils import validate_proto_required_fields
 from starlette.requests import Request
@@ -23,6 +23,7 @@ from skillpin_plugins.a2a.extension import OLD_CARD_PATH, identity
 from skillpin_plugins.a2a.outgoing import with_refusal
 from skillpin_plugins.a2a.tasks import Tasks, Update
 from skillpin_plugins.sdk import tracing
+from skillpin_plugins.server.files import STORE_CODES
 from skillpin_plugins.server.runs import has_ended
 from skillpin_plugins.server.service import RefusalError, Service
 
@@ -30,6 +31,8 @@ _SETTLED = constants.TERMINAL_TASK_STATES | constants.INTERRUPTED_TASK_STATES
 _MAX_SEARCHED_RUNS = 10_000  # For a list of tasks.
 _MIN_SECRET_CONTEXT_LENGTH = 32  # A UUID has as many characters.
 _MAX_CONTEXT_LENGTH = 200
+_BASE_URL = "base_url"
+_SERVER_FAULTS = ("busy", "interrupted", "internal", *STORE_CODES)
 _LOG = logging.getLogger("skillpin.serve")
 
 
@@ -47,8 +50,18 @@ def routes(service: Service, *, needs_token: bool) -> list[BaseRoute]:
     return [
         Route(constants.AGENT_CARD_WELL_KNOWN_PATH, card),
         Route(OLD_CARD_PATH, card),
-        *create_jsonrpc_routes(Handler(service, tasks), "/a2a", enable_v0_3_compat=True),
+        *create_jsonrpc_routes(Handler(service, tasks), "/a2a", _ContextBuilder(), enable_v0_3_compat=True),
     ]
+
+
+class _ContextBuilder(DefaultServerCallContextBuilder):
+    """Adds the address by which a request has come, for the links to files."""
+
+    def build(self, request: Request) -> ServerCallContext:
+        """Return the context of a request."""
+        context = super().build(request)
+        context.state[_BASE_URL] = str(request.base_url)
+        return context
 
 
 class Handler(RequestHandler):
@@ -68,11 +81,11 @@ class Handler(RequestHandler):
             with _as_protocol_errors(task_id):
                 if params.configuration.return_immediately or task.status.state in _SETTLED:
                     return task
-                async with aclosing(self._tasks.follow(task, events)) as updates:
+                async with aclosing(self._tasks.follow(task, events, context.state[_BASE_URL])) as updates:
                     async for update in updates:
                         if isinstance(update, types.TaskStatusUpdateEvent) and update.status.state in _SETTLED:
                             break
-                return await self._task(task_id)
+                return await self._task(task_id, context)
 
     async def on_message_send_stream(
         self, params: types.SendMessageRequest, context: ServerCallContext
@@ -83,7 +96,7 @@ class Handler(RequestHandler):
             with _as_protocol_errors(params.message.task_id):
                 task = await self._receive(task_id, params, context)
             with _as_protocol_errors(task_id):
-                async for update in self._tasks.follow(task, events):
+                async for update in self._tasks.follow(task, events, context.state[_BASE_URL]):
                     yield update
 
     async def on_subscribe_to_task(
@@ -91,16 +104,16 @@ class Handler(RequestHandler):
     ) -> AsyncGenerator[Update]:
         """Stream what happens to a task that has not ended."""
         with _as_protocol_errors(params.id), self._tasks.runs.subscribe(params.id) as events:
-            task = await self._task(params.id)
+            task = await self._task(params.id, context)
             if task.status.state in constants.TERMINAL_TASK_STATES:
                 raise errors.UnsupportedOperationError("The task has ended. Get it, to see how.")
-            async for update in self._tasks.follow(task, events):
+            async for update in self._tasks.follow(task, events, context.state[_BASE_URL]):
                 yield update
 
     async def on_get_task(self, params: types.GetTaskRequest, context: ServerCallContext) -> types.Task:
         """Return a task as it stands."""
         with _as_protocol_errors(params.id):
-            return await self._task(params.id)
+            return await self._task(params.id, context)
 
     async def on_cancel_task(self, params: types.CancelTaskRequest, context: ServerCallContext) -> types.Task:
         """Cancel a task, and return it."""
@@ -139,7 +152,7 @@ class Handler(RequestHandler):
             rest = tasks[tokens.index(params.page_token) :]
             page = rest[:size]
             if params.include_artifacts:
-                page = [await self._task(task.id) for task in page]
+                page = [await self._task(task.id, context) for task in page]
             token = page[-1].id if len(rest) > size else ""
             return types.ListTasksResponse(tasks=page, next_page_token=token, page_size=size, total_size=len(tasks))
 
@@ -155,8 +168,8 @@ class Handler(RequestHandler):
     on_get_task_push_notification_config = _refuse_push
     on_list_task_push_notification_configs = _refuse_push
 
-    async def _task(self, task_id: str) -> types.Task:
-        return self._tasks.task(await self._tasks.live_run(task_id))
+    async def _task(self, task_id: str, context: ServerCallContext) -> types.Task:
+        return await self._tasks.whole_task(task_id, context.state[_BASE_URL])
 
     async def _receive(self, task_id: str, request: types.SendMessageRequest, context: ServerCallContext) -> types.Task:
         """Start the task that a message asks for, or answer the one that it names."""
@@ -164,10 +177,8 @@ class Handler(RequestHandler):
         metadata = incoming.read_metadata(request)
         if request.configuration.HasField("task_push_notification_config"):
             raise errors.PushNotificationNotSupportedError
-        if any(part.HasField("raw") or part.HasField("url") for part in message.parts):
-            raise errors.ContentTypeNotSupportedError("Skills take text and data, and no files.")
         if message.task_id:
-            return await self._answer(await self._tasks.live_run(task_id), request, metadata.get("question"))
+            return await self._answer(await self._tasks.live_run(task_id), request, metadata.get("question"), context)
         if len(message.context_id) > _MAX_CONTEXT_LENGTH:
             raise errors.InvalidParamsError(f"A contextId may have {_MAX_CONTEXT_LENGTH} characters.")
         chain = incoming.read_chain(metadata, self._identity)
@@ -179,16 +190,18 @@ class Handler(RequestHandler):
         }
         await self._tasks.start(task_id, tool, inputs, caller)
         with _as_protocol_errors(task_id):
-            return await self._task(task_id)
+            return await self._task(task_id, context)
 
-    async def _answer(self, run: skillpin.Run, request: types.SendMessageRequest, question_id: Any) -> types.Task:
+    async def _answer(
+        self, run: skillpin.Run, request: types.SendMessageRequest, question_id: Any, context: ServerCallContext
+    ) -> types.Task:
         """Answer the question with that id or, without one, the first that the caller may answer."""
         task = self._tasks.task(run)
         by = f"a2a:{incoming.fingerprint(request)[:12]}"
         if request.message.context_id not in ("", task.context_id):
             raise errors.InvalidParamsError("The task belongs to another context.")
         if any(answer["by"] == by for answer in run.answers):  # Delivered twice: it must not answer the next question.
-            return task
+            return await self._task(run.id, context)
         if not run.questions:
             raise errors.UnsupportedOperationError(f"The task has no open question. Its run is {run.status}.")
         candidates = [question for question in run.questions if question_id in (None, question["id"])]
@@ -201,7 +214,7 @@ class Handler(RequestHandler):
             if error.code not in ("bad-answer", "not-allowed") or task.status.state not in _SETTLED:
                 raise
             return with_refusal(task, error.code, str(error))
-        return await self._task(run.id)
+        return await self._task(run.id, context)
 
 
 @contextmanager
@@ -226,8 +239,8 @@ def _protocol_error(error: Exception) -> errors.A2AError:
         return errors.InternalError("The request failed. The server's log says why.")
     if error.code == "unknown-run":
         return errors.TaskNotFoundError()
-    is_ours = error.code in ("busy", "interrupted", "internal")
-    return (errors.InternalError if is_ours else errors.InvalidParamsError)(str(error), {"code": error.code})
+    error_class = errors.InternalError if error.code in _SERVER_FAULTS else errors.InvalidParamsError
+    return error_class(str(error), {"code": error.code})
 
 
 def _task_id(request: types.SendMessageRequest) -> str:

@@ -12,7 +12,9 @@ from a2a.utils.constants import TERMINAL_TASK_STATES
 import skillpin
 from skillpin.state import Question
 from skillpin_plugins.a2a.outgoing import task_of, update_of
+from skillpin_plugins.a2a.served_files import file_parts
 from skillpin_plugins.server.exposed import ExposedTool
+from skillpin_plugins.server.files import files_of
 from skillpin_plugins.server.runs import POLL_SECONDS, EventQueue, ServedRuns
 from skillpin_plugins.server.service import RefusalError, Service
 
@@ -34,8 +36,16 @@ class Tasks:
         self._service = service
 
     def task(self, run: skillpin.Run) -> Task:
-        """Return a run as its caller sees it."""
+        """Return a run as its caller sees it, but for the files of its result."""
         return task_of(run, self._service.may_answer)
+
+    async def whole_task(self, task_id: str, base_url: str) -> Task:
+        """Return a task as it stands, with its files. `base_url` is the address by which the caller has come."""
+        run = await self.live_run(task_id)
+        task = self.task(run)
+        if task.artifacts and files_of(run):
+            task.artifacts[0].parts.extend(await asyncio.to_thread(file_parts, run, base_url))
+        return task
 
     async def live_run(self, task_id: str) -> skillpin.Run:
         """Return the run of a task, after resuming it if it was cut off. Raise `RefusalError` if there is none."""
@@ -65,7 +75,7 @@ class Tasks:
         launch = self.runs.launch_once(f"{task_id} {by}", lambda: self._service.answer(task_id, question, value, by))
         await launch.under_way()
 
-    async def follow(self, task: Task, events: EventQueue) -> AsyncGenerator[Update]:
+    async def follow(self, task: Task, events: EventQueue, base_url: str) -> AsyncGenerator[Update]:
         """Yield the task and then what happens to it, until it has ended or has a question for the caller."""
         if task.status.state in _LAST_STATES:  # Many clients look for the outcome only among the updates.
             yield Task(id=task.id, context_id=task.context_id, metadata=task.metadata, status=_WORKING)
@@ -79,7 +89,7 @@ class Tasks:
                 yield update_of(task, event)
                 continue
             old_state = task.status.state
-            task = self.task(await self.live_run(task.id))
+            task = await self.whole_task(task.id, base_url)
             if task.status.state != old_state:
                 for update in _catch_up(task, events):
                     yield update

@@ -5,12 +5,14 @@ from collections.abc import Callable
 from typing import Any
 
 from mcp import types
+from mcp.server.context import ServerRequestContext
 
 import skillpin
 from skillpin.state import ErrorDetails, Question
+from skillpin_plugins.mcp.served_files import file_content
 from skillpin_plugins.server.exposed import ExposedTool
 from skillpin_plugins.server.runs import has_ended
-from skillpin_plugins.server.service import RefusalError, is_approval, step_warnings, without_tracebacks
+from skillpin_plugins.server.service import RefusalError, is_approval, shown_error, step_warnings
 
 Json = dict[str, Any]
 
@@ -34,12 +36,15 @@ def run_meta(tool: ExposedTool, run: skillpin.Run) -> Json:
     return {RUN_ID: run.id, STATUS: run.status, meta_key(tool): run.flow}
 
 
-def final_result(tool: ExposedTool, run: skillpin.Run) -> types.CallToolResult:
+async def final_result(
+    request: ServerRequestContext[Any], tool: ExposedTool, run: skillpin.Run
+) -> types.CallToolResult:
     """Return the outputs or the error of a run. If it has not ended, the error says that only the owner can go on."""
     meta = run_meta(tool, run)
     if run.outputs is None:
-        return error_result(without_tracebacks(run.error) if run.error else _unfinished_error(run), meta)
+        return error_result(shown_error(run.error) if run.error else _unfinished_error(run), meta)
     result = structured_result(run.outputs, meta)
+    result.content += await file_content(request, run)
     for warning in step_warnings(run):
         result.content.append(warning_text(warning["code"], warning["message"]))
     return result

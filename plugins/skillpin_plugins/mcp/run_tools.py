@@ -122,7 +122,7 @@ class RunTools:
             follower.withdraw_form()
             raise
         if has_ended(run):
-            return final_result(tool, run)
+            return await final_result(request, tool, run)
         if is_modern(request) and follower.askable(run):
             return types.InputRequiredResult(input_requests=follower.input_requests(run))
         return self.pending(tool, run, is_error=False)

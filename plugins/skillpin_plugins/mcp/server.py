@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from functools import partial
 from importlib.metadata import version
 from typing import Any
 
@@ -26,6 +27,7 @@ from starlette.routing import BaseRoute, Route
 
 from skillpin_plugins.mcp import library, tasks
 from skillpin_plugins.mcp.catalog import Catalog
+from skillpin_plugins.mcp.served_files import read_resource
 from skillpin_plugins.mcp.stdio import StdioStream
 from skillpin_plugins.mcp.tools import Tools
 from skillpin_plugins.server.guard import MAX_BODY_BYTES
@@ -66,6 +68,9 @@ class McpServer:
             on_subscriptions_listen=ListenHandler(self._bus),
         )
         self._server.add_request_handler("tools/call", types.CallToolRequestParams, self._tools.call)
+        self._server.add_request_handler(
+            "resources/read", types.ReadResourceRequestParams, partial(read_resource, service)
+        )
         skills = library.install(self._server, service)
         apply_extensions(self._server, [skills, tasks.Tasks(self._tools.runs)])
         # This drops the SDK's span for each request, which would only wrap the run's.

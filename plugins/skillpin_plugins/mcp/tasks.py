@@ -80,15 +80,17 @@ class Tasks(Extension):
         """Return the handlers, each for the generations that have its method."""
         modern = frozenset(MODERN_PROTOCOL_VERSIONS)
         legacy = frozenset([LEGACY_VERSION])
-        handlers: list[tuple[str, Any, Any, frozenset[str]]] = [
-            ("tasks/get", _TaskParams, self._get, modern | legacy),
-            ("tasks/cancel", _TaskParams, self._cancel, modern | legacy),
-            ("tasks/update", _UpdateParams, self._update, modern),
-            ("tasks/result", _TaskParams, self._result, legacy),
-        ]
+
+        def bind(name: str, params: Any, handler: Any, versions: frozenset[str]) -> MethodBinding:
+            in_header = "taskId" if versions & modern else None
+            method = Method(name, params, types.Result, name_param=in_header)
+            return method.server_binding(handler, protocol_versions=versions)
+
         return [
-            Method(name, params, types.Result, name_param="taskId").server_binding(handler, protocol_versions=versions)
-            for name, params, handler, versions in handlers
+            bind("tasks/get", _TaskParams, self._get, modern | legacy),
+            bind("tasks/cancel", _TaskParams, self._cancel, modern | legacy),
+            bind("tasks/update", _UpdateParams, self._update, modern),
+            bind("tasks/result", _TaskParams, self._result, legacy),
         ]
 
     async def _get(self, request: Request, params: _TaskParams) -> Json:
@@ -100,7 +102,10 @@ class Tasks(Extension):
             if is_modern(request) and forms:
                 task["inputRequests"] = {name: _on_wire(form) for name, form in forms.items()}
             if is_modern(request) and task["status"] == "completed":
-                task["result"] = _on_wire(final_result(await self._runs.tool_of(run), run))
+                try:
+                    task["result"] = _on_wire(await final_result(request, await self._runs.tool_of(run), run))
+                except MCPError as error:  # The call itself would have failed with it.
+                    task |= {"status": "failed", "statusMessage": error.message, "error": _on_wire(error.error)}
             return task
 
     async def _update(self, request: Request, params: _UpdateParams) -> Json:
@@ -137,7 +142,7 @@ class Tasks(Extension):
                     run = await follower.follow(run, until=lambda run: bool(follower.askable(run)))
             finally:
                 follower.withdraw_form()
-            result = _on_wire(final_result(await self._runs.tool_of(run), run))
+            result = _on_wire(await final_result(request, await self._runs.tool_of(run), run))
             del result["resultType"]
             return {**result, "_meta": {**result["_meta"], **related}}
 
@@ -181,7 +186,7 @@ def _task(project: skillpin.Project, request: Request, run: skillpin.Run, status
     return {**task, "ttl": ttl, "pollInterval": poll}
 
 
-def _on_wire(value: types.CallToolResult | types.InputRequest) -> Json:
+def _on_wire(value: types.CallToolResult | types.InputRequest | types.ErrorData) -> Json:
     return value.model_dump(by_alias=True, mode="json", exclude_none=True)
 
 

@@ -16,8 +16,9 @@ from skillpin_plugins.mcp.progress import Progress
 from skillpin_plugins.mcp.results import Json, final_result, refusal_result
 from skillpin_plugins.mcp.run_tools import RunTools
 from skillpin_plugins.sdk import tracing
+from skillpin_plugins.server.access import secret_run_id
 from skillpin_plugins.server.exposed import ExposedTool
-from skillpin_plugins.server.runs import has_ended, secret_run_id
+from skillpin_plugins.server.runs import has_ended
 from skillpin_plugins.server.service import RefusalError
 
 Result = types.CallToolResult | types.InputRequiredResult | Json
@@ -105,7 +106,7 @@ class ToolCall:
                 return self._as_task(run)
 
         if has_ended(run):
-            return final_result(self._tool, run)
+            return await final_result(self._request, self._tool, run)
         forms = self._follower.input_requests(run) if is_modern(self._request) else {}
         if self._takes_task and not (forms and await self._changes_nothing()):
             return self._as_task(run)
@@ -114,7 +115,7 @@ class ToolCall:
             return types.InputRequiredResult(input_requests=forms, request_state=state)
         if self._run_tools:
             return self._run_tools.pending(self._tool, run, is_error=True)
-        return final_result(self._tool, run)
+        return await final_result(self._request, self._tool, run)
 
     def _as_task(self, run: skillpin.Run) -> Result:
         return tasks.created(self._service.project, self._request, run)

@@ -34,16 +34,20 @@ def replace_file_schemas(schema: Any, replace: Callable[[Json], Json]) -> Any:
 
 
 def as_upload_schema(schema: Json) -> Json:
-    """Return a schema of inputs as a remote caller must follow it, with `{name, media_type, base64}` for each file."""
+    """Return a schema of inputs as a caller of `serve` must follow it. Each file keeps its mark, for `import`."""
     upload = {
         "type": "object",
+        "x-type": "file",
         "description": "A file.",
         "properties": {
-            "name": {"type": "string", "description": "Such as report.pdf."},
+            "name": {"type": "string", "description": "Such as report.pdf. It is needed with `base64`."},
             "media_type": {"type": "string", "description": "Such as application/pdf."},
-            "base64": {"type": "string", "contentEncoding": "base64"},
+            "base64": {"type": "string", "contentEncoding": "base64", "description": "The file's bytes."},
+            "uri": {
+                "type": "string",
+                "description": "A link from this server, in place of the other fields.",
+            },
         },
-        "required": ["name", "base64"],
         "additionalProperties": False,
     }
     replaced: Json = replace_file_schemas(schema, lambda _: upload)

@@ -40,7 +40,7 @@ class _NullRemover:
 
     def clean(self, value: Any, schema: Any) -> Any:
         """Return a part of the value, given the part of the schema that describes it."""
-        if not isinstance(schema, dict) or not isinstance(value, dict | list):
+        if not isinstance(schema, dict) or not isinstance(value, dict | list) or isinstance(value, skillpin.File):
             return value
         key = id(value), id(schema)
         if key not in self._cleaned:

@@ -13,6 +13,7 @@ import skillpin
 
 if TYPE_CHECKING:
     import typer
+    from starlette.routing import BaseRoute
 
     from skillpin_plugins.server.api import Server
     from skillpin_plugins.server.exposed import ExposedTool
@@ -36,6 +37,14 @@ def skillpin_hookspecs() -> list[object]:
     from skillpin_plugins.server import hooks
 
     return [hooks]
+
+
+@skillpin.hookimpl(optionalhook=True)
+def skillpin_routes(server: Server) -> list[BaseRoute]:
+    """Serve uploads and downloads under /files."""
+    from skillpin_plugins.server.transfers import Transfers
+
+    return Transfers(server.service).routes()
 
 
 if not TYPE_CHECKING:

@@ -11,6 +11,7 @@ from typing import Any
 
 import skillpin
 from skillpin_plugins.sdk.descriptions import describe_skill
+from skillpin_plugins.sdk.files import as_upload_schema, has_file
 from skillpin_plugins.sdk.schemas import inline
 from skillpin_plugins.sdk.tool_names import tool_name
 
@@ -70,8 +71,20 @@ class ExposedTool:
 
     @cached_property
     def inputs(self) -> JsonSchema:
-        """Return the schema of the inputs, with no `$ref`."""
-        return inline(self.source.inputs.schema)
+        """Return the schema of the inputs as a caller sends them, with no `$ref`."""
+        return inline(self.sent_inputs)
+
+    @cached_property
+    def sent_inputs(self) -> JsonSchema:
+        """Return the schema of the inputs as a caller sends them: a file as `{name, media_type, base64}` or `{uri}`."""
+        fields = self.source.inputs
+        return as_upload_schema(fields.schema) if fields.has_files else fields.schema
+
+    @cached_property
+    def gives_files(self) -> bool:
+        """Return whether a result can hold a file. Ask once the tool is `loaded`."""
+        assert self.loaded
+        return has_file(self.loaded.outputs)
 
     @cached_property
     def outputs(self) -> JsonSchema:

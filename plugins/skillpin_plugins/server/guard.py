@@ -57,16 +57,25 @@ class Guard:
         names: Other names by which the server is reached.
         token: The bearer token that requests must have, if any.
         exemptions: Asked in turn about a request that lacks the token.
+        upload_path: The route that reads its body as a stream, and has a limit of its own. No exemption reaches it.
     """
 
     def __init__(
-        self, app: ASGIApp, *, host: str, names: Iterable[str], token: str | None, exemptions: Sequence[Exemption] = ()
+        self,
+        app: ASGIApp,
+        *,
+        host: str,
+        names: Iterable[str],
+        token: str | None,
+        exemptions: Sequence[Exemption] = (),
+        upload_path: str | None = None,
     ) -> None:
         self._app = app
         self._names = {_host_name(name) for name in (*_LOOPBACK, host, *names)}
         self._is_public = not is_loopback(host)
         self._token = token
         self._exemptions = exemptions
+        self._upload_path = upload_path
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         """Refuse the request, or pass it on with its body."""
@@ -76,6 +85,10 @@ class Guard:
         grant = self._check_site(request) or self._authenticate(request)
         if isinstance(grant, Response):
             await grant(scope, receive, send)
+            return
+
+        if grant.app is self._app and (scope["method"], scope["path"]) == ("POST", self._upload_path):
+            await grant.app(scope, receive, send)
             return
 
         max_bytes = grant.access.value
@@ -175,4 +188,6 @@ def _ip_address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | No
 def _too_large(access: Access) -> Response:
     if access is Access.ANONYMOUS:
         return error_response(413, "limit", f"without the token, a body may have {access.value >> 10} kB")
-    return error_response(413, "limit", f"the body is over {MAX_BODY_BYTES >> 20} MB")
+    return error_response(
+        413, "limit", f"the body is over {MAX_BODY_BYTES >> 20} MB. POST a large file to /files first"
+    )

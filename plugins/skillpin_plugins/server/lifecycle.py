@@ -9,6 +9,7 @@ import skillpin
 from skillpin_plugins.sdk.foreground import DaemonExecutor, cancel_on_signals
 from skillpin_plugins.sdk.terminal import Terminal, pluralize
 from skillpin_plugins.sdk.upkeep import upkeep
+from skillpin_plugins.server import files
 from skillpin_plugins.server.api import Server
 from skillpin_plugins.server.guard import Guard
 from skillpin_plugins.server.listener import bind, listen
@@ -113,6 +114,7 @@ class Lifecycle:
                 names=address.names,
                 token=address.token,
                 exemptions=server.exemptions,
+                upload_path=files.PATH,
             )
             await listen(guard, server_socket, server.service.close)
 

@@ -1,12 +1,11 @@
-"""The runs that remote callers come back to: who may follow which, and waiting for them. MCP and A2A share it."""
+"""The runs that remote callers come back to: finding, resuming and waiting for them. MCP and A2A share it."""
 
 import asyncio
-import secrets
-import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 import skillpin
+from skillpin_plugins.server.access import may_follow
 from skillpin_plugins.server.exposed import ExposedTool
 from skillpin_plugins.server.launch import Launch, Observer, Work
 from skillpin_plugins.server.service import RefusalError, Service, stopping_refusal
@@ -15,22 +14,6 @@ EventQueue = asyncio.Queue[skillpin.Event]
 
 POLL_SECONDS = 0.5  # For what another process does to a run.
 _MAX_QUEUED_EVENTS = 1000  # A slow reader misses progress, but never the outcome.
-
-
-def secret_run_id() -> str:
-    """Return an id that nobody can guess. It sorts by time, as other ids do."""
-    return f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(16)}"
-
-
-def may_follow(run: skillpin.Run, via: str, tools: Mapping[str, ExposedTool]) -> bool:
-    """Return whether a caller who gives a run's id may read, answer and cancel it. Every protocol asks here.
-
-    Callers cannot be told apart, so the id is their only proof. A protocol therefore stores the tool's name, as
-    `caller.skill`, only with a run whose id is a secret. The run must have come by the same protocol, and its tool must
-    still be exposed.
-    """
-    caller = run.caller or {}
-    return caller.get("via") == via and caller.get("skill") in tools
 
 
 def has_ended(run: skillpin.Run) -> bool:
@@ -59,7 +42,7 @@ class ServedRuns:
     async def find(self, run_id: str) -> skillpin.Run:
         """Return the run that a caller names. One that it may not follow is refused as if there were none."""
         run = await self.read(run_id)
-        if not may_follow(run, self._via, await self.service.tools((run.caller or {}).get("skill", ""))):
+        if not may_follow(run, await self.service.tools((run.caller or {}).get("skill", "")), self._via):
             raise _unknown_run(run_id)
         return run
 
@@ -85,7 +68,7 @@ class ServedRuns:
         """Return those of the latest `limit` runs that can be followed, newest first, without their data."""
         runs = await asyncio.to_thread(self._project.runs, limit, status=status)
         tools = await self.service.tools()
-        return [run for run in runs if may_follow(run, self._via, tools)]
+        return [run for run in runs if may_follow(run, tools, self._via)]
 
     async def keep_going(self, run: skillpin.Run) -> skillpin.Run:
         """Resume a run if it was cut off, and return it as it then stands."""

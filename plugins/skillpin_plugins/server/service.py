@@ -8,17 +8,20 @@ from contextlib import suppress
 from typing import Any
 
 import skillpin
-from skillpin.state import Question, RunWarning
+from skillpin.state import Error, Question, RunWarning
 from skillpin_plugins.sdk.nulls import omit_nulls
+from skillpin_plugins.server.access import PROTOCOLS, secret_run_id
 from skillpin_plugins.server.exposed import ExposedTool, find_exposed_tools
+from skillpin_plugins.server.files import STORE_CODES, ServedFiles
 
 MAX_CALLS = 256
 _CALLER_MISTAKES = (
-    *("bad-input", "missing-input", "unknown-input", "limit", "unknown-tool"),
+    *("bad-input", "missing-input", "unknown-input", "limit", "unknown-tool", "unknown-file"),
     *("bad-answer", "unknown-question", "not-allowed", "unknown-run", "run-ended"),
 )
 _HINTS_FOR_CALLERS = ("unknown-input", "bad-answer")  # The hints of other faults are for the project's owner.
 _TRACEBACK = re.compile(r"^[ |+]*(Exception Group )?Traceback \(most recent call last\):\n(^\s.*\n?)*", re.MULTILINE)
+_STORE_FAILURE = "a file is not one of this run's, or the server's store has failed. Its owner can see which"
 _LOG = logging.getLogger("skillpin.serve")
 
 
@@ -41,11 +44,13 @@ class Service:
     Make it in the server's main task, and use it only on that event loop.
 
     Attributes:
+        files: The files that callers may name.
         reload_listeners: Functions that are called on that loop after each reload.
     """
 
     def __init__(self, project: skillpin.Project, patterns: Sequence[str], caller_approves: bool) -> None:
         self.project = project
+        self.files = ServedFiles(project)
         self.reload_listeners: list[Callable[[], object]] = []
         self._patterns = patterns
         self._caller_approves = caller_approves
@@ -84,7 +89,12 @@ class Service:
             try:
                 if not tool.loaded:  # In a thread, since a pack may be slow to import.
                     tool.loaded = await asyncio.to_thread(self.project.flow, tool.target)
-                given = omit_nulls(inputs, tool.loaded.inputs.schema)
+                given = omit_nulls(inputs, tool.sent_inputs)
+                if tool.loaded.inputs.has_files:
+                    given = await asyncio.to_thread(self.files.take_links, tool.loaded.inputs, given, self._tools)
+                if not run_id and caller["via"] in PROTOCOLS and tool.gives_files:  # The links will hold its id.
+                    followable = {**caller, "skill": tool.name}
+                    return await self.project.run(tool.loaded, given, id=secret_run_id(), caller=followable)
                 return await self.project.run(tool.loaded, given, id=run_id, caller=caller)
             except skillpin.CheckError:
                 # Nothing has run. A reload since the tool was looked up may have given its name to another version.
@@ -169,7 +179,7 @@ class Service:
         lines = []
         for fault in dict.fromkeys(errors):
             hint = f" {fault.hint}" if fault.code in _HINTS_FOR_CALLERS else ""
-            lines.append(f"{fault.message}.{hint}")
+            lines.append(f"{_STORE_FAILURE if fault.code in STORE_CODES else fault.message}.{hint}")
         code = errors[0].code if errors else "failed"
         return RefusalError(code, without_tracebacks(self.project.mask("\n".join(lines))))
 
@@ -191,6 +201,12 @@ def without_tracebacks(value: Any) -> Any:
     if isinstance(value, list):
         return [without_tracebacks(part) for part in value]
     return _TRACEBACK.sub("", value) if isinstance(value, str) else value
+
+
+def shown_error(error: Error) -> Error:
+    """Return a run's error as a caller may see it."""
+    shown: Error = without_tracebacks(error)
+    return {**shown, "message": _STORE_FAILURE} if error["code"] in STORE_CODES else shown
 
 
 def step_warnings(run: skillpin.Run) -> list[RunWarning]:

@@ -201,7 +201,7 @@ def test_a_chain_is_refused_only_if_it_holds_this_agent_or_is_too_long(shop, cal
     assert outputs(caller.send("x", metadata={"skill": "demo__greet", CHAIN: list("abcdefghijklmnop")}))
 
 
-def test_files_and_push_notifications_are_refused(caller):
+def test_a_file_for_a_skill_that_takes_none_and_push_notifications_are_refused(caller):
     assert caller.send({"raw": "AAAA", "mediaType": "image/png"}, skill="demo__greet")["code"] == -32005
     assert caller.call("GetTaskPushNotificationConfig", taskId="a", id="b")["code"] == -32003
 
