@@ -48,7 +48,13 @@ class ScriptedModel(ThreadingHTTPServer):
 
     def said(self, number=-1):
         """All the text of one request."""
-        return "\n".join(message.get("content") or "" for message in self.requests[number]["messages"])
+        return "\n".join(part["text"] for part in self.parts(number) if part["type"] == "text")
+
+    def parts(self, number=-1):
+        """All the parts of one request's messages."""
+        contents = [message.get("content") or "" for message in self.requests[number]["messages"]]
+        as_lists = [[{"type": "text", "text": each}] if isinstance(each, str) else each for each in contents]
+        return [part for parts in as_lists for part in parts]
 
     def handle_error(self, request, client_address):
         """A client that was killed has hung up."""

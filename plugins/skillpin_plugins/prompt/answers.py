@@ -11,8 +11,17 @@ from skillpin_plugins.sdk.schemas import inline
 
 
 def few_shot_examples(skill: skillpin.Skill) -> list[skillpin.Example]:
-    """Return the examples that a model is shown. One with a mock is not: it may be wrong on purpose."""
-    return [example for example in skill.examples if example.outputs and not example.mock]
+    """Return the examples that a model is shown.
+
+    One with a mock is not, since it may be wrong on purpose. Nor is one with a file, whose content would be missing.
+    """
+    examples = (example for example in skill.examples if example.outputs and not example.mock)
+    return [example for example in examples if not gives_file(skill, example.inputs)]
+
+
+def gives_file(skill: skillpin.Skill, inputs: Json) -> bool:
+    """Return whether these inputs of a skill hold a file."""
+    return skill.inputs.replace_files(inputs, lambda file, path: None) != inputs
 
 
 def case_key(skill: skillpin.Skill, inputs: Json) -> str:

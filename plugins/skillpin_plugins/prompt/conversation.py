@@ -8,6 +8,7 @@ from typing import cast
 
 import skillpin
 from skillpin_plugins.prompt.answers import AnswerFormat
+from skillpin_plugins.prompt.given_files import HOW_TO_PASS_FILES, files_of
 from skillpin_plugins.prompt.history import earlier_turns
 from skillpin_plugins.prompt.messages import (
     Message,
@@ -16,6 +17,7 @@ from skillpin_plugins.prompt.messages import (
     ToolResult,
     raise_if_failed,
     system_message,
+    tool_result,
     user_message,
 )
 from skillpin_plugins.prompt.models import Json, Model
@@ -49,7 +51,9 @@ class Conversation:
         self._prompt = prompt
         self._model = model
         self._attempt = attempt
-        self._tools = Toolbox(skill, prompt, attempt)
+        self._files = files_of(inputs)
+        self._unread: set[str] = set()  # The warnings about files that have been given.
+        self._tools = Toolbox(skill, prompt, attempt, self._files)
         self._inputs = inputs
         self._history = earlier_turns(skill, inputs)
         self._turns = 0  # Of the whole conversation, which may span attempts.
@@ -92,12 +96,14 @@ class Conversation:
         if rejections:
             lines = "".join(f"\n{number}. {reason}" for number, reason in enumerate(rejections, 1))
             task += f"\n\nYour earlier answers were rejected. Avoid these faults:{lines}"
-        return [system_message(self._instructions()), *self._history, user_message(task)]
+        return [system_message(self._instructions()), *self._history, user_message(task, self._files)]
 
     def _instructions(self) -> str:
         paragraphs = [self._skill.description.strip()]
         if self._tools.definitions:
             paragraphs.append(_USE_TOOLS)
+        if any(tool.get("takes_files") for tool in self._tools.definitions):
+            paragraphs.append(HOW_TO_PASS_FILES)
         paragraphs += self._format.instructions()
         return "\n\n".join(paragraph.strip() for paragraph in paragraphs if paragraph) or "Do the task."
 
@@ -115,15 +121,18 @@ class Conversation:
         raise skillpin.SkillError(f"{self._skill.pin} had no answer after {max_turns} turns", "max-turns", retry=False)
 
     async def _run_tools(self, reply: Reply, task: str) -> list[ToolResult]:
-        calls = reply["calls"]
-        texts = self._tools.refusals(reply)
-        if not texts:
-            results = zip(calls, await self._tools.run(calls), strict=True)
-            texts = [await self._shorten(result, call["name"], task) for call, result in results]
-        return [
-            ToolResult(role="tool", id=call["id"], name=call["name"], text=text)
-            for call, text in zip(calls, texts, strict=True)
-        ]
+        if refusals := self._tools.refusals(reply):
+            return list(map(tool_result, reply["calls"], refusals))
+        results = await self._tools.run(reply["calls"])
+        for result in results:
+            result["text"] = await self._shorten(result["text"], result["name"], task)
+        return results
+
+    def _warn_of_unread_files(self, reply: Reply) -> None:
+        for warning in reply.get("unread", ()):
+            if warning not in self._unread:
+                self._unread.add(warning)
+                self._attempt.warn("unsupported-file", warning)
 
     def _report_turn(self, reply: Reply) -> None:
         names = ", ".join(dict.fromkeys(call["name"] for call in reply["calls"]))
@@ -152,6 +161,7 @@ class Conversation:
             if is_new or "failure" not in reply:
                 break
         raise_if_failed(reply)
+        self._warn_of_unread_files(reply)
         if tools and is_new:
             self._report_turn(reply)
         return reply
@@ -189,5 +199,5 @@ def _journal_key(messages: list[Message], failures: int) -> Json:
     if not reply_indexes:
         return {"messages": list(messages)}
     first_new = reply_indexes[-1] + 1
-    earlier = [[message["text"], message.get("calls")] for message in messages[:first_new]]
+    earlier = [[message["text"], message.get("calls", message.get("files"))] for message in messages[:first_new]]
     return {"messages": messages[first_new:], "after": hashlib.sha256(json.dumps(earlier).encode()).hexdigest()[:16]}

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import skillpin
 from skillpin_plugins.prompt.models import Model, find_model
+from skillpin_plugins.sdk.files import has_file
 from skillpin_plugins.sdk.schemas import inline
 from skillpin_plugins.sdk.unconfigured import unconfigured
 
@@ -88,6 +89,11 @@ class PromptKind(skillpin.Kind):
         if skill.isolation:
             hint = "Remove it. A prompt runs none of the pack's code."
             raise skillpin.CheckError(skill.fault("bad-value", "a prompt cannot be isolated", hint, at=["isolation"]))
+        for name in skill.outputs.names:
+            if has_file(inline(skill.outputs.field(name))):
+                message = f'a model gives text, so the output "{name}" of a prompt cannot hold a file'
+                hint = "Give the content as a string, and make the file in a later step."
+                raise skillpin.CheckError(skill.fault("bad-value", message, hint, at=["outputs", name]))
         own_model = skill.option("model", "default")
 
         async def call(inputs: Json, attempt: skillpin.Attempt) -> Json:

@@ -1,6 +1,7 @@
 """The messages of a conversation with a model.
 
 They are plain JSON, so that they can be journaled. Their keys are stored in journals, so none may be renamed.
+A file is its own JSON, which refers to its bytes.
 """
 
 import json
@@ -17,6 +18,7 @@ class TextMessage(TypedDict):
 
     role: Literal["system", "user", "earlier-reply"]
     text: str
+    files: NotRequired[list[skillpin.File]]
 
 
 class ToolCall(TypedDict):
@@ -34,6 +36,7 @@ class ToolResult(TypedDict):
     id: str
     name: str
     text: str
+    files: NotRequired[list[skillpin.File]]
 
 
 class Failure(TypedDict):
@@ -55,6 +58,7 @@ class Reply(TypedDict):
         raw: The provider's own form of the reply, which is sent back in later turns.
         reason: Why it calls the tools. A conversation adds this for the journal.
         failure: Only a reply that was refused, filtered or broken off has this. It has been paid for all the same.
+        unread: Why the model was not shown a file, for each one that it could not take.
     """
 
     role: Literal["assistant"]
@@ -68,6 +72,7 @@ class Reply(TypedDict):
     raw: Any
     reason: NotRequired[str | None]
     failure: NotRequired[Failure]
+    unread: NotRequired[list[str]]
 
 
 Message = TextMessage | ToolResult | Reply
@@ -79,6 +84,7 @@ class Tool(TypedDict):
     name: str
     description: str
     schema: dict[str, Any]
+    takes_files: NotRequired[bool]
 
 
 def system_message(text: str) -> TextMessage:
@@ -86,9 +92,17 @@ def system_message(text: str) -> TextMessage:
     return TextMessage(role="system", text=text)
 
 
-def user_message(text: str) -> TextMessage:
+def user_message(text: str, files: list[skillpin.File] | None = None) -> TextMessage:
     """Make a message from the user."""
-    return TextMessage(role="user", text=text)
+    return TextMessage(role="user", text=text, files=files) if files else TextMessage(role="user", text=text)
+
+
+def tool_result(call: ToolCall, text: str, files: list[skillpin.File] | None = None) -> ToolResult:
+    """Make the message that answers a call."""
+    result = ToolResult(role="tool", id=call["id"], name=call["name"], text=text)
+    if files:
+        result["files"] = files
+    return result
 
 
 def raise_if_failed(reply: Reply) -> None:

@@ -3,27 +3,30 @@
 import asyncio
 import os
 from collections.abc import Mapping, Sequence
-from itertools import groupby
 from typing import Any
 
 from pydantic_ai import exceptions, models
-from pydantic_ai import messages as ai_messages
 from pydantic_ai.direct import model_request
 from pydantic_ai.output import OutputObjectDefinition
 from pydantic_ai.providers import infer_provider_class
 from pydantic_ai.tools import ToolDefinition, ToolDefinitionKind
 
 import skillpin
+from skillpin_plugins.prompt.attachments import Attachments
 from skillpin_plugins.prompt.messages import Message, Reply, Tool
 from skillpin_plugins.prompt.models import Json, Model
 from skillpin_plugins.prompt.replies import ANSWER_TOOL, reply_of
 from skillpin_plugins.prompt.strictness import has_free_part, with_open_objects
+from skillpin_plugins.prompt.transcript import transcript_of
+from skillpin_plugins.sdk.files import describe_file
 
 _CHAT_COMPLETIONS = "openai-chat:"
 _LONG_REPLY = 8192  # A provider refuses a `max_tokens` over its own limit, so a larger budget is not passed on.
 _RETRYABLE_STATUSES = (408, 409, 429)  # And every status from 500 on.
+_REFUSING_STATUSES = (400, 413, 415, 422)  # The request itself is at fault.
 _MAX_WAIT = 600  # Seconds.
 _MAX_ERROR_LENGTH = 2000
+_MAX_NAMED_FILES = 5
 _MIN_KEY_LENGTH = 8  # A shorter key is a placeholder, and masking it would garble the message.
 
 
@@ -42,21 +45,26 @@ async def request(
     if "max_tokens" in options and is_chat_server and model.takes_max_tokens:
         # pydantic-ai sends it as `max_completion_tokens`, which Ollama and others ignore without a word.
         options["extra_body"] = {"max_tokens": options["max_tokens"]}
+    attachments = Attachments(model.name)
     try:
         async with await asyncio.to_thread(_connect, model.settings) as client:
             if "max_retries" not in client.unsupported_settings:
                 options["max_retries"] = 0  # A provider's library would retry unseen, past `retry` and `rate`.
             output_mode = model.settings.get("output") or _default_output_mode(client, model, schema, tools)
             parameters = _request_parameters(schema, tools, output_mode)
+            attachments.fit_to(client.profile)
+            transcript = await asyncio.to_thread(transcript_of, messages, tools, attachments)
             response = await model_request(
-                client, _history(messages), model_settings=options, model_request_parameters=parameters
+                client, transcript, model_settings=options, model_request_parameters=parameters
             )
     except (exceptions.AgentRunError, exceptions.UserError, ImportError) as error:
-        is_refused = getattr(error, "status_code", None) in (400, 422)
-        if is_refused and "extra_body" in options and "max_tokens" in str(error):
+        if _is_refusal(error) and "extra_body" in options and "max_tokens" in str(error):
             raise MaxTokensRefusedError from None
-        raise _model_error(model, error) from None
-    return reply_of(response, model, messages)
+        raise _model_error(model, error, list(attachments.sent.values())) from None
+    reply = reply_of(response, model, messages)
+    if attachments.unread:
+        reply["unread"] = attachments.unread
+    return reply
 
 
 def _model_name(settings: Mapping[str, Any]) -> str:
@@ -126,34 +134,16 @@ def _request_parameters(schema: Json | None, tools: Sequence[Tool], output_mode:
     return parameters
 
 
-def _history(messages: Sequence[Message]) -> list[ai_messages.ModelMessage]:
-    """Convert messages to pydantic-ai's, in which all that lies between two replies is one request."""
-    history: list[ai_messages.ModelMessage] = []
-    for is_reply, group in groupby(messages, lambda message: message["role"] in ("assistant", "earlier-reply")):
-        if is_reply:
-            history += map(_response, group)
-        else:
-            history.append(ai_messages.ModelRequest([_request_part(message) for message in group]))
-    return history
+def _is_refusal(error: Exception) -> bool:
+    return getattr(error, "status_code", None) in _REFUSING_STATUSES
 
 
-def _response(message: Message) -> ai_messages.ModelMessage:
-    if message["role"] != "assistant":
-        return ai_messages.ModelResponse([ai_messages.TextPart(message["text"])])
-    # A reply goes back as the provider gave it, since some providers sign their thinking and want it back.
-    return ai_messages.ModelMessagesTypeAdapter.validate_python([message["raw"]])[0]
-
-
-def _request_part(message: Message) -> ai_messages.ModelRequestPart:
-    if message["role"] == "tool":
-        return ai_messages.ToolReturnPart(message["name"], message["text"], message["id"])
-    if message["role"] == "system":
-        return ai_messages.SystemPromptPart(message["text"])
-    return ai_messages.UserPromptPart(message["text"])
-
-
-def _model_error(model: Model, error: Exception) -> skillpin.SkillError:
+def _model_error(model: Model, error: Exception, files: list[skillpin.File]) -> skillpin.SkillError:
     message = _without_keys(f'model "{model.name}": {error}', model)[:_MAX_ERROR_LENGTH]
+    if files and _is_refusal(error):  # Of a server at a `base_url`, nobody knows beforehand what it can read.
+        message += (
+            f". It may not take the files that it was sent: {', '.join(map(describe_file, files[:_MAX_NAMED_FILES]))}"
+        )
     wait = min(getattr(error, "retry_after", None) or 0, _MAX_WAIT)
     status = getattr(error, "status_code", None)
     if status:
