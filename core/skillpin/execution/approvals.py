@@ -20,13 +20,13 @@ async def approve_step(ports: Ports, planned: PlannedStep, scope: Scope, record:
     texts = [as_text(planned.step.approve.render(scope))]
     if planned.call.bound.skill.approve and not planned.step.for_each:
         texts.append(_question_of_skill(ports, planned, inputs))
-    await _ask(ports, record, "\n".join(dict.fromkeys(texts)), inputs)
+    await _ask(ports, planned, record, "\n".join(dict.fromkeys(texts)), inputs)
 
 
 async def approve_skill(ports: Ports, planned: PlannedStep, record: StepRecord) -> None:
     """Ask the question of a skill's `approve`, if it has one, about the record's inputs."""
     if planned.call.bound.skill.approve:
-        await _ask(ports, record, _question_of_skill(ports, planned, record.given), record.given)
+        await _ask(ports, planned, record, _question_of_skill(ports, planned, record.given), record.given)
 
 
 def _question_of_skill(ports: Ports, planned: PlannedStep, inputs: Json) -> str:
@@ -35,7 +35,7 @@ def _question_of_skill(ports: Ports, planned: PlannedStep, inputs: Json) -> str:
     return as_text(question.render({"inputs": inputs, "run": {"id": ports.run_id, "started_at": ports.started_at}}))
 
 
-async def _ask(ports: Ports, record: StepRecord, text: str, inputs: Any) -> None:
+async def _ask(ports: Ports, planned: PlannedStep, record: StepRecord, text: str, inputs: Any) -> None:
     """Return once a person has said yes. Raise `Paused` until there is an answer, and `SkillError` after a no.
 
     A yes holds for this step, this round of `repeat` and exactly these inputs. After a no, a resume asks anew.
@@ -44,6 +44,9 @@ async def _ask(ports: Ports, record: StepRecord, text: str, inputs: Any) -> None
     refusals = state.get("refusals", 0)
     subject = f"{record.path} round {state['round'] + 1}" if state.get("round") else record.path
     key = f"{subject} approve {refusals} {fingerprint(inputs)}"
+    skill = planned.call.bound.skill
+    if skill.approve:  # After `resume --latest`, the step may use another skill than the one that was approved.
+        key += f" {skill.pin.name}"
     if not await ports.recorder.ask(key, record, approval(text, inputs)):
         record.set_state(refusals=refusals + 1)
         raise SkillError(f"it was not approved: {text}", "rejected")

@@ -12,7 +12,7 @@ import semver
 import yaml
 
 import skillpin
-from skillpin_plugins.prompt.answers import case_key
+from skillpin_plugins.prompt.answers import case_key, gives_file
 from skillpin_plugins.prompt.messages import dumps, raise_if_failed, system_message, user_message
 from skillpin_plugins.prompt.models import Json, Model, json_in
 from skillpin_plugins.prompt.templates import Prompt
@@ -68,10 +68,13 @@ def group_by_tag(verdicts: Sequence[Verdict]) -> dict[str, list[Verdict]]:
 
 
 def corrections_in(skill: skillpin.Skill, verdicts: Sequence[Verdict]) -> list[Correction]:
-    """Return the verdicts' fixes, the oldest first. Fixes of the same case are merged, and the later one wins."""
+    """Return the verdicts' fixes, the oldest first. Fixes of the same case are merged, and the later one wins.
+
+    A case with a file is left out, since it could not become an example.
+    """
     by_case: dict[str, Correction] = {}
     for verdict in verdicts:
-        if verdict["fix"]:
+        if verdict["fix"] and not gives_file(skill, verdict["inputs"]):
             key = case_key(skill, verdict["inputs"])
             earlier = by_case.pop(key).outputs if key in by_case else {}
             by_case[key] = Correction(verdict["tag"], verdict["inputs"], {**earlier, **verdict["fix"]})

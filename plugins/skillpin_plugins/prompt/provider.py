@@ -8,6 +8,7 @@ from typing import Any
 from pydantic_ai import exceptions, models
 from pydantic_ai.direct import model_request
 from pydantic_ai.output import OutputObjectDefinition
+from pydantic_ai.profiles import ModelProfile
 from pydantic_ai.providers import infer_provider_class
 from pydantic_ai.tools import ToolDefinition, ToolDefinitionKind
 
@@ -41,8 +42,7 @@ async def request(
     options: Any = {key: model.settings[key] for key in ("max_tokens", "temperature") if key in model.settings}
     if tokens_left is not None and tokens_left < options.get("max_tokens", _LONG_REPLY):
         options["max_tokens"] = tokens_left
-    is_chat_server = "base_url" in model.settings and _model_name(model.settings).startswith(_CHAT_COMPLETIONS)
-    if "max_tokens" in options and is_chat_server and model.takes_max_tokens:
+    if "max_tokens" in options and _is_chat_server(model.settings) and model.takes_max_tokens:
         # pydantic-ai sends it as `max_completion_tokens`, which Ollama and others ignore without a word.
         options["extra_body"] = {"max_tokens": options["max_tokens"]}
     attachments = Attachments(model.name)
@@ -75,12 +75,23 @@ def _model_name(settings: Mapping[str, Any]) -> str:
     return name
 
 
+def _is_chat_server(settings: Mapping[str, Any]) -> bool:
+    """Return whether a model is on an OpenAI-compatible server, of which nothing more is known."""
+    return "base_url" in settings and _model_name(settings).startswith(_CHAT_COMPLETIONS)
+
+
 def _connect(settings: Mapping[str, Any]) -> models.Model:
     """Create pydantic-ai's client for a model."""
     name = _model_name(settings)
     options = {key: settings[key] for key in ("base_url", "api_key") if key in settings}
     if "base_url" in options:
         options.setdefault("api_key", "none")  # Otherwise the provider's own key would be sent to another server.
+    if _is_chat_server(settings):
+        from pydantic_ai.models.openai import OpenAIChatModel
+        from pydantic_ai.providers.openai import OpenAIProvider
+
+        profile = ModelProfile(supports_audio_file_input=True)  # Otherwise the names of OpenAI's own models decide.
+        return OpenAIChatModel(name.partition(":")[2], provider=OpenAIProvider(**options), profile=profile)
     if not options:
         return models.infer_model(name)
     if not _has_provider(name):
@@ -141,9 +152,8 @@ def _is_refusal(error: Exception) -> bool:
 def _model_error(model: Model, error: Exception, files: list[skillpin.File]) -> skillpin.SkillError:
     message = _without_keys(f'model "{model.name}": {error}', model)[:_MAX_ERROR_LENGTH]
     if files and _is_refusal(error):  # Of a server at a `base_url`, nobody knows beforehand what it can read.
-        message += (
-            f". It may not take the files that it was sent: {', '.join(map(describe_file, files[:_MAX_NAMED_FILES]))}"
-        )
+        named = ", ".join(map(describe_file, files[:_MAX_NAMED_FILES]))
+        message += f". It may not take the files that it was sent: {named}"
     wait = min(getattr(error, "retry_after", None) or 0, _MAX_WAIT)
     status = getattr(error, "status_code", None)
     if status:

@@ -133,6 +133,14 @@ def test_a_yes_does_not_cover_other_inputs(project):
     assert project.lines() == ["pay Ann"]
 
 
+def test_a_yes_does_not_cover_another_skill_in_the_same_step(project):
+    project.skill("fine", PAY.replace("Pay", "Fine"), CODE)
+    flow = "steps: {it: {uses: demo/SKILL@1.0.0, with: {name: Ann, fails: 1}}}"
+    run = project.do("answer", project.run(project.flow(flow.replace("SKILL", "pay"))).id, True)
+    project.flow(flow.replace("SKILL", "fine"))
+    assert [question for question, _ in asked(project.do("resume", run.id, latest=True))] == ["Fine Ann?"]
+
+
 def test_a_result_that_is_kept_from_a_rejected_attempt_needs_no_second_yes(project):
     project.skill("pay", PAY + "at_most_once: true", CODE)
     code = CALLS + "\n    return {'attempt': ctx.attempt}"

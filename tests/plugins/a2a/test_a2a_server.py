@@ -96,6 +96,7 @@ def fill(project):
         "",
         "import skillpin\ndef main(ctx: skillpin.Context):\n    raise ValueError('no luck with ' + ctx.secret('KEY'))",
     )
+    add_work(project, "approve: Sure?", name="guarded")
     project.flow("name: pay\nsteps:\n" + work("paid", "approve: 'Pay it?'"), "pay")
 
 
@@ -303,6 +304,13 @@ def test_many_callers_at_once_each_get_their_own(caller):
     with ThreadPoolExecutor(100) as pool:
         tasks = pool.map(lambda number: caller.send(str(number), skill="demo__greet"), range(100))
     assert [outputs(task)["text"] for task in tasks] == [f"Hello, {number}!" for number in range(100)]
+
+
+def test_a_skills_own_approval_is_not_for_its_caller_to_give(shop, caller):
+    task = caller.send({"name": "guarded"}, skill="demo__guarded")
+    assert state(task) == "auth_required"
+    assert said(caller.send("yes", taskId=task["id"])) == "only the owner of this server may give that approval"
+    assert "guarded" not in shop.lines()
 
 
 def test_an_approval_waits_for_the_owner_and_the_caller_sees_the_end(shop, caller):

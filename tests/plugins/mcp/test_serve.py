@@ -67,6 +67,7 @@ def add_skills(project):
         "import skillpin\nasync def main(ctx: skillpin.Context, schema): return {'answer': await ctx.ask('Which?', schema)}",
     )
     add_work(project)
+    add_work(project, "approve: Sure?", name="guarded")
     steps = "  first: {uses: demo/add@1.0.0, with: {a: 1}}\n  each: {uses: demo/add@1.0.0, for_each: [1, 2], needs: first, with: {a: '${{ item }}'}}\n"
     project.flow(
         "description: Sum things.\nsteps:\n" + steps + "outputs: {n: '${{ steps.first.outputs.sum }}'}", "sums"
@@ -295,9 +296,10 @@ def test_several_questions_at_once_each_get_their_own_answer(server, mode):
     assert (sorted(result.structured_content["both"]), len(callback.asked)) == (["x", "y"], 2)
 
 
-def test_a_caller_is_not_asked_for_an_approval(server):
+@pytest.mark.parametrize("tool", ["flow__pay", "demo__guarded"])
+def test_a_caller_is_not_asked_for_an_approval(server, tool):
     callback = answering({"answer": True})
-    result = call(server, "flow__pay", elicitation_callback=callback)
+    result = call(server, tool, elicitation_callback=callback)
     assert (callback.asked, result.meta["skillpin/error"]["code"]) == ([], "paused")
 
 

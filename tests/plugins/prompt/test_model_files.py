@@ -48,6 +48,7 @@ def test_each_sort_of_file_is_a_part_of_its_own_and_the_journal_has_no_bytes(pro
     ]
     model.replies = ["Done."]
     run = project.run("demo/it", scan=File.from_bytes(PNG, name="scan.png"), more=more)
+    assert run.error is None
     picture, document, audio = media(model)
     assert picture["image_url"]["url"] == f"data:image/png;base64,{encoded(PNG)}"
     assert document["file"]["file_data"] == f"data:application/pdf;base64,{encoded(PDF)}"
@@ -87,7 +88,7 @@ def test_a_model_passes_on_the_files_that_it_was_given_and_no_others(project, mo
     ]
     assert project.run("demo/it", doc=doc).outputs == {"text": "Done."}
     shown = model.requests[0]["tools"][1]["function"]["parameters"]["properties"]["doc"]
-    assert shown == {"anyOf": [{"type": "string", "description": "A file's name."}], "description": "What to measure."}
+    assert shown == {"type": "string", "description": "A file's name. What to measure."}
     results = told(model)[2:]
     for result in results[:5]:
         assert result.startswith("Not run. doc: you were given no file")
