@@ -14,6 +14,8 @@ from a2a.server.routes import create_agent_card_routes, create_jsonrpc_routes
 from a2a.server.tasks import InMemoryTaskStore, TaskUpdater
 from a2a.types import AgentCapabilities, AgentCard, AgentInterface, AgentSkill
 from starlette.applications import Starlette
+from starlette.responses import RedirectResponse, Response
+from starlette.routing import Route
 
 from kit import wait_for
 
@@ -21,12 +23,14 @@ from kit import wait_for
 class PlainAgent(AgentExecutor):
     """`started` and `cancelled` hold the first texts of tasks, and `headers` and `times` those of each request.
 
-    A request for whose ASGI scope `refuses` is true gets a 429, with `retry_after`.
+    A request for whose ASGI scope `refuses` is true gets a 429, with `retry_after`. `parts` has those of each first
+    message. A `reply` takes the place of every task's parts. GET /file gives some bytes, and /to?URL redirects.
     """
 
     def __init__(self):
         self.started, self.cancelled, self.headers, self.metadata = [], [], [], []
         self.released, self.is_down, self.store = set(), False, InMemoryTaskStore()
+        self.parts, self.reply = [], []
         self.times, self.refuses, self.retry_after = [], None, ""
 
     async def execute(self, context, event_queue):
@@ -47,6 +51,7 @@ class PlainAgent(AgentExecutor):
             parts = [new_text_part(f"Sunny in {text}.")]
         else:
             self.started.append(text)
+            self.parts.append(list(context.message.parts))
             self.metadata.append(context.message.metadata)
             await event_queue.enqueue_event(new_task_from_user_message(context.message))
             await updater.start_work(say("Looking"))
@@ -61,7 +66,7 @@ class PlainAgent(AgentExecutor):
                 new_text_part("Done: "),
                 new_text_part(text),
             ]
-        await updater.add_artifact(parts)
+        await updater.add_artifact(self.reply or parts)
         await updater.complete()
 
     async def cancel(self, context, event_queue):
@@ -98,7 +103,12 @@ def plain_agent(streaming=True, protocol="1.0"):
     )
     handler = DefaultRequestHandler(agent, agent.store, agent.card)
     app = Starlette(
-        routes=[*create_agent_card_routes(agent.card), *create_jsonrpc_routes(handler, "/rpc", enable_v0_3_compat=True)]
+        routes=[
+            *create_agent_card_routes(agent.card),
+            *create_jsonrpc_routes(handler, "/rpc", enable_v0_3_compat=True),
+            Route("/file", Response(b"fetched")),
+            Route("/to", lambda request: RedirectResponse(request.url.query)),
+        ]
     )
 
     async def noting(scope, receive, send):

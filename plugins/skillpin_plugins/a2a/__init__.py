@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import skillpin
 from skillpin_plugins.a2a.kind import A2aKind
-from skillpin_plugins.sdk.remote.settings import Json, section
+from skillpin_plugins.sdk.remote.settings import SHARED, Json, section
 
 if TYPE_CHECKING:
     import typer
@@ -21,7 +21,9 @@ if TYPE_CHECKING:
 @skillpin.hookimpl
 def skillpin_sections() -> dict[str, Json]:
     """Add the section `a2a`, which names the agents that skills may call."""
-    return {"a2a": section("A2A agents by name, for `a2a:` skills.")}
+    about = "Other places from which the agent's files may be fetched, such as [https://files.example.org]."
+    origins = {"type": "array", "items": SHARED["url"], "description": about}
+    return {"a2a": section("A2A agents by name, for `a2a:` skills.", file_origins=origins)}
 
 
 @skillpin.hookimpl

@@ -24,6 +24,9 @@ from skillpin_plugins.sdk.remote.kind import Remote
 from skillpin_plugins.sdk.remote.settings import Json
 from skillpin_plugins.sdk.remote.statuses import parse_retry_after, status_error
 
+Side = Literal["input", "output"]
+
+_CHUNK_BYTES = 1024 * 1024
 _CONNECT_TIMEOUT = 10  # Also for a card. A task may take as long as its step allows.
 _MAX_CARD_BYTES = 16 * 1024 * 1024
 _BINDINGS = ["JSONRPC", "HTTP+JSON"]
@@ -50,10 +53,19 @@ class Card:
         """Return the contract of a skill, if the card has it."""
         return (self.contracts or {}).get(name)
 
-    def allows(self, name: str, side: Literal["input", "output"], word: str) -> bool:
+    def allows(self, name: str, side: Side, word: str) -> bool:
         """Return whether a skill's media types for that side have `word` in them, or leave it open."""
+        modes = self._modes(name, side)
+        return not modes or any(word in mode or mode == "*/*" for mode in modes)
+
+    def allows_files(self, name: str, side: Side) -> bool:
+        """Return whether a skill's media types for that side have one that is neither text nor JSON."""
+        modes = [mode for mode in self._modes(name, side) if "/" in mode or mode == "file"]
+        return any(not mode.startswith("text/") and "json" not in mode for mode in modes)
+
+    def _modes(self, name: str, side: Side) -> list[str]:
         modes = getattr(self.skill(name), f"{side}_modes", ()) or getattr(self.standard, f"default_{side}_modes")
-        return not modes or any(word in mode.lower() or mode == "*/*" for mode in modes)
+        return [mode.lower() for mode in modes]
 
 
 class Agent:
@@ -88,6 +100,39 @@ class Agent:
             async with self._http_client() as http:
                 config = ClientConfig(streaming=streaming, httpx_client=http, supported_protocol_bindings=_BINDINGS)
                 yield ClientFactory(config).create(card.standard)
+
+    async def upload(self, file: skillpin.File, key: str) -> str:
+        """Stream a file to another skillpin, and return the link by which a message can name it."""
+        url = httpx.URL((await self.card()).standard.supported_interfaces[0].url).join("files")
+        headers = {"Content-Type": file.media_type, "Content-Length": str(file.size), "Idempotency-Key": key}
+        with self._as_skill_errors():
+            async with self._http_client() as http:
+                response = await http.post(url, params={"name": file.name}, headers=headers, content=_chunks(file))
+            match response.raise_for_status().json():
+                case {"uri": str(link)}:
+                    return link
+            raise ValueError("its reply to an upload has no link")
+
+    async def download(self, url: str, name: str, media_type: str | None) -> skillpin.File:
+        """Stream the file at an address that the agent has given. That and each redirect must be at a known origin."""
+        interfaces = (await self.card()).standard.supported_interfaces
+        known = [self.remote.url, *(each.url for each in interfaces), *self.remote.settings.get("file_origins", ())]
+
+        async def refuse_other_origins(request: httpx.Request) -> None:
+            if _origin(request.url) not in map(_origin, known):
+                message = f"{self.remote} gave a file at {_origin(request.url)}, which is not fetched"
+                remedy = "If you trust that address, add it to the agent's `file_origins` in skillpin.yaml"
+                raise skillpin.SkillError(f"{message}. {remedy}", "other-origin", retry=False)
+
+        with self._as_skill_errors():
+            async with self._http_client() as http:
+                http.event_hooks["request"].append(refuse_other_origins)
+                async with http.stream("GET", url) as response:
+                    size = int(response.raise_for_status().headers.get("content-length", 0))
+                    with skillpin.File.writer(name=name, media_type=media_type, size=size) as writer:
+                        async for chunk in response.aiter_bytes(_CHUNK_BYTES):
+                            await asyncio.to_thread(writer.write, chunk)
+        return writer.file
 
     def _http_client(self) -> httpx.AsyncClient:
         url = httpx.URL(self.remote.url)
@@ -180,6 +225,12 @@ def asked_wait(error: errors.A2AError) -> float:
     if not isinstance(error.__cause__, httpx.HTTPStatusError):
         return 0
     return parse_retry_after(error.__cause__.response.headers.get("Retry-After", ""))
+
+
+async def _chunks(file: skillpin.File) -> AsyncIterator[bytes]:
+    with await asyncio.to_thread(file.open) as stream:
+        while chunk := await asyncio.to_thread(stream.read, _CHUNK_BYTES):
+            yield chunk
 
 
 def _card_paths(url: httpx.URL) -> list[str]:

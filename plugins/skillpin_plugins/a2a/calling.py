@@ -44,7 +44,7 @@ async def call(agent: Agent, exchange: Exchange, identity: str, inputs: Json, at
         owner = first["attempt"] if last["state"] == "canceled" else last["attempt"]
         if owner == attempt.attempt:
             break
-    return outputs_of(last, exchange)
+    return outputs_of(last, exchange, attempt)
 
 
 async def _finish_task(conversation: Conversation, attempt: skillpin.Attempt, message_id: str, reply: Reply) -> Reply:

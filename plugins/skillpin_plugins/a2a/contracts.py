@@ -1,16 +1,19 @@
 """Reads what a card says of its skills: to write them as a pack, and to see whether a pack still fits."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 from a2a.types import AgentSkill
 from semver import Version
 
 import skillpin
-from skillpin_plugins.a2a.agent import Agent, Card
+from skillpin_plugins.a2a.agent import Agent, Card, Side
 from skillpin_plugins.sdk.remote.drift import down_warning, drift_fault, find_drift
 from skillpin_plugins.sdk.remote.exchange import Exchange
-from skillpin_plugins.sdk.remote.packs import RemoteSkill
+from skillpin_plugins.sdk.remote.packs import RemoteSkill, with_file_types
 from skillpin_plugins.sdk.remote.settings import Json
+
+_SIDES: tuple[Side, ...] = ("input", "output")
 
 
 async def list_skills(agent: Agent) -> list[RemoteSkill]:
@@ -43,6 +46,7 @@ def _remote_skill(agent: Agent, card: Card, skill: AgentSkill) -> RemoteSkill:
         spec["version"] = version
 
     outputs: Json | None
+    finish: Callable[[Json], Json] = with_file_types
     contract = card.contract(name)
     if contract:
         description = str(contract.get("description", ""))
@@ -53,10 +57,29 @@ def _remote_skill(agent: Agent, card: Card, skill: AgentSkill) -> RemoteSkill:
         field, field_type = ("text", "string") if card.allows(name, "input", "text") else ("data", "object")
         inputs = {"properties": {field: {"type": field_type}}, "required": [field]}
         outputs = None if card.allows(name, "output", "text") else {}
+        finish = partial(_with_files, card, name)
 
     parsed = _parse_version(version)
     own_version = str(parsed.replace(build=None)) if parsed else "1.0.0"
-    return RemoteSkill(name, description, spec, inputs=inputs, outputs=outputs, version=own_version)
+    return RemoteSkill(name, description, spec, inputs=inputs, outputs=outputs, version=own_version, finish=finish)
+
+
+def _with_files(card: Card, name: str, document: Json) -> Json:
+    """Return a skill.yaml with the field `files` on each side whose media types have those of files."""
+    document = dict(document)
+    for side in _SIDES:
+        if not card.allows_files(name, side):
+            continue
+        if card.allows(name, side, "text") or card.allows(name, side, "json"):
+            document[f"{side}s"] = {
+                **document[f"{side}s"],
+                "files": {"type": "array", "items": "file", "optional": True},
+            }
+        else:
+            document[f"{side}s"] = {"files": "file[]"}
+            if side == "output":
+                del document["result"]
+    return document
 
 
 def _drift(card: Card, exchange: Exchange) -> Iterator[skillpin.Fault]:

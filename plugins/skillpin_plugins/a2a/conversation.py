@@ -12,10 +12,11 @@ from a2a.utils.constants import TERMINAL_TASK_STATES
 from a2a.utils.errors import A2AError, TaskNotFoundError
 
 import skillpin
+from skillpin_plugins.a2a import remote_files
 from skillpin_plugins.a2a.agent import Agent, Card, asked_wait
 from skillpin_plugins.a2a.extension import CHAIN, URI
-from skillpin_plugins.a2a.parts import json_part, text_in
-from skillpin_plugins.a2a.replies import Reply, reply_of
+from skillpin_plugins.a2a.parts import file_fields, json_part, text_in
+from skillpin_plugins.a2a.replies import Reply, file_parts_of, reply_of
 from skillpin_plugins.sdk import tracing
 from skillpin_plugins.sdk.remote.exchange import Exchange, excerpt
 from skillpin_plugins.sdk.remote.settings import Json
@@ -45,21 +46,26 @@ class Conversation:
 
     async def open(self, message_id: str, arguments: Json, chain: list[str]) -> Reply:
         """Send the first message. It asks for the task at once, so that this is journaled before the work is done."""
-        part = self._arguments_part(await self._agent.card(), arguments)
-        message = _message(message_id, part, {"skill": self._exchange.skill.spec["skill"], CHAIN: chain})
+        parts = await self._parts(message_id, arguments)
+        message = _message(message_id, parts, {"skill": self._exchange.skill.spec["skill"], CHAIN: chain})
         at_once = types.SendMessageConfiguration(return_immediately=True)
         traced = ClientCallContext(service_parameters=tracing.carrier_of(self._attempt))
         async with self._agent.connect(streaming=False) as client:
             request = types.SendMessageRequest(message=message, configuration=at_once)
             (response,) = [response async for response in client.send_message(request, context=traced)]
         self.task_id = response.task.id or None
-        return reply_of(response.task if response.HasField("task") else response.message, self._exchange)
+        if not response.HasField("task"):
+            return await self._reply(response.message)
+        if self._exchange.skill.outputs.has_files and any(part.url for part in file_parts_of(response.task)):
+            # The task is journaled first, so that a download which fails does not have the message sent again.
+            return {"state": "working", "task": self.task_id}
+        return await self._reply(response.task)
 
     async def wait(self) -> Reply:
         """Wait until the task has ended or has a question."""
         async with self._agent.connect() as client:
             with suppress(TaskNotFoundError):
-                return reply_of(await self._watch(client), self._exchange)
+                return await self._reply(await self._watch(client))
         return {"state": "lost", "task": self.task_id}
 
     async def answer(self, message_id: str, asked: Reply, answer: Any) -> Reply:
@@ -74,7 +80,7 @@ class Conversation:
                     request = types.SendMessageRequest(message=_answer_message(message_id, task, asked, answer))
                     last = await self._read_stream(client.send_message(request), answered=task.status)
                     if last.HasField("message"):
-                        return reply_of(last.message, self._exchange)
+                        return await self._reply(last.message)
                     if _status(last).state == _INPUT_REQUIRED:  # Only this event may say why it asks the same again.
                         task.status.CopyFrom(_status(last))
                         return reply_of(task, self._exchange)
@@ -90,12 +96,38 @@ class Conversation:
         except (skillpin.SkillError, TimeoutError) as error:
             self._attempt.log.warning("The task %s could not be cancelled: %s", self.task_id, str(error) or "no reply")
 
+    async def _reply(self, response: types.Task | types.Message) -> Reply:
+        """Return the reply for a task or a message, with the files of its result."""
+        reply = reply_of(response, self._exchange)
+        parts = file_parts_of(response)
+        if not parts:
+            return reply
+        if not self._exchange.skill.outputs.has_files:
+            return {**reply, "unfetched": len(parts)}
+        try:
+            return {**reply, "files": [await remote_files.receive(self._agent, part) for part in parts]}
+        except skillpin.SkillError as error:
+            may_retry = error.retry and isinstance(response, types.Task)  # A message cannot be asked for again.
+            message = f"the agent has done its work, but a file of its result cannot be fetched: {error.message}"
+            raise skillpin.SkillError(message, error.code, error.data, retry=may_retry, wait=error.wait) from None
+
+    async def _parts(self, message_id: str, arguments: Json) -> list[types.Part]:
+        """Return the parts of the first message."""
+        card = await self._agent.card()
+        if not self._exchange.skill.inputs.has_files:
+            return [self._arguments_part(card, arguments)]
+        if card.contracts is not None:
+            return [json_part(await remote_files.for_skillpin(self._agent, arguments, message_id))]
+        rest, files = await asyncio.to_thread(remote_files.for_other_agent, self._exchange, arguments)
+        return files if files and not rest else [self._arguments_part(card, rest), *files]
+
     def _arguments_part(self, card: Card, arguments: Json) -> types.Part:
         """Return the arguments as a part. To an agent that is not skillpin, a sole text or `data` goes bare."""
         skill = self._exchange.skill
         skill_id = skill.spec["skill"]
         value: Any = arguments
-        if card.contracts is None and len(skill.inputs.names) == len(arguments) == 1:
+        other_inputs = len(skill.inputs.names) - len(file_fields(skill.inputs))
+        if card.contracts is None and other_inputs == len(arguments) == 1:
             ((name, only),) = arguments.items()
             if isinstance(only, str) and card.allows(skill_id, "input", "text"):
                 return types.Part(text=only)
@@ -167,11 +199,11 @@ def _is_settled(status: types.TaskStatus) -> bool:
 def _answer_message(message_id: str, task: types.Task, asked: Reply, answer: Any) -> types.Message:
     part = types.Part(text=answer) if isinstance(answer, str) else json_part(answer)
     metadata = {"question": asked["question"]["id"]} if "question" in asked else {}
-    message = _message(message_id, part, metadata)
+    message = _message(message_id, [part], metadata)
     message.task_id = task.id
     message.context_id = task.context_id
     return message
 
 
-def _message(message_id: str, part: types.Part, metadata: Json) -> types.Message:
-    return types.Message(message_id=message_id, role=types.Role.ROLE_USER, parts=[part], metadata=metadata)
+def _message(message_id: str, parts: list[types.Part], metadata: Json) -> types.Message:
+    return types.Message(message_id=message_id, role=types.Role.ROLE_USER, parts=parts, metadata=metadata)

@@ -3,16 +3,18 @@
 import json
 from typing import Any, Required, TypedDict
 
-from a2a.types import Message, Role, Task, TaskState, TaskStatus
+from a2a.types import Message, Part, Role, Task, TaskState, TaskStatus
 
 import skillpin
 from skillpin.state import ErrorDetails
 from skillpin_plugins.a2a.extension import URI
-from skillpin_plugins.a2a.parts import data_in, text_in
+from skillpin_plugins.a2a.parts import data_in, is_file_part, text_in
+from skillpin_plugins.a2a.remote_files import open_outputs, place_files
 from skillpin_plugins.sdk.remote.exchange import Exchange, excerpt
 from skillpin_plugins.sdk.remote.fields import portable
 from skillpin_plugins.sdk.remote.settings import Json
 from skillpin_plugins.sdk.schemas import inline
+from skillpin_plugins.sdk.terminal import pluralize
 
 _FINAL_CODES = ("call-cycle", "limit")
 _FINAL_STATES = ("rejected", "auth_required")
@@ -40,6 +42,10 @@ class Reply(TypedDict, total=False):
     context: str
     data: Any
     text: str | None
+    files: list[Json]
+    """The files of the result. They are fetched only for a skill that has an output for files."""
+    unfetched: int
+    """How many files the result has otherwise."""
     question: RemoteQuestion
     mark: str
     """What tells one question of a task from the next."""
@@ -75,17 +81,40 @@ def reply_of(response: Task | Message, exchange: Exchange) -> Reply:
     return reply
 
 
-def outputs_of(reply: Reply, exchange: Exchange) -> Json:
+def file_parts_of(response: Task | Message) -> list[Part]:
+    """Return the file parts in the result of a completed task, or in a message."""
+    if isinstance(response, Task) and response.status.state != TaskState.TASK_STATE_COMPLETED:
+        return []
+    messages = _results(response) if isinstance(response, Task) else [response]
+    return [part for message in messages for part in message.parts if is_file_part(part)]
+
+
+def outputs_of(reply: Reply, exchange: Exchange, attempt: skillpin.Attempt) -> Json:
     """Return the skill's outputs for a completed task. Raise `SkillError` for any other."""
     if reply["state"] != "completed":
         raise _task_error(reply, exchange)
+    for_files = open_outputs(exchange, reply["data"])
+    placed, left_over = place_files(reply.get("files", ()), reply["data"], for_files)
+    dropped = left_over + reply.get("unfetched", 0)
+    if dropped:
+        message = f"{exchange.remote} also gave {pluralize(dropped, 'file')}, for which there is no output"
+        attempt.warn("dropped-content", f"{message}. Give {exchange.skill.pin} one of the type `file[]`")
+    if for_files:
+        exchange = Exchange(exchange.skill, exchange.remote, {name: name for name in for_files})
+    has_only_files = reply.get("files") and reply["data"] is None and reply["text"] is None
+    if has_only_files and not set(exchange.output_names) & set(exchange.skill.outputs.required):
+        return placed
+    return _other_outputs(reply, exchange) | placed
+
+
+def _other_outputs(reply: Reply, exchange: Exchange) -> Json:
+    """Return the outputs that the reply's data and text fill."""
     data = reply["data"]
-    fields = exchange.skill.outputs
-    if data and isinstance(data, dict) and len(fields.names) == 1 and not exchange.is_mapped:
+    if data and isinstance(data, dict) and len(exchange.output_names) == 1 and not exchange.is_mapped:
         # Many agents add data of their own to a reply in words. If it lacks the only output, the words are that.
-        (name,) = fields.names
+        (name,) = exchange.output_names
         words = reply["text"] or json.dumps(data, ensure_ascii=False)
-        if exchange.names[name] not in data and fields.accepts(name, words):
+        if exchange.names[name] not in data and exchange.skill.outputs.accepts(name, words):
             return {name: words}
     return exchange.outputs(data, reply["text"])
 

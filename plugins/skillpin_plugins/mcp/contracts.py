@@ -1,9 +1,8 @@
 """The key `content`, which names the outputs for a result's files, links and data, and what `import` writes of it."""
 
-from typing import Any
-
 import skillpin
 from skillpin_plugins.sdk.files import has_file
+from skillpin_plugins.sdk.remote.packs import with_file_types
 from skillpin_plugins.sdk.remote.settings import Json, mapping, text
 
 CONTENT = mapping(
@@ -35,9 +34,7 @@ def content_outputs(skill: skillpin.Skill) -> dict[str, str]:
 
 def with_content(document: Json, *, has_output_schema: bool) -> Json:
     """Return an imported skill.yaml with the type `file` for files, and with outputs for all that a result can have."""
-    document = {**document, "outputs": dict(document["outputs"])}
-    for side in document.keys() & {"inputs", "outputs"}:
-        document[side] = {name: _with_file_types(field) for name, field in document[side].items()}
+    document = with_file_types(document)
     places = {}
     for part in ("files", "links") if has_output_schema else _IMPORTED:
         name = part
@@ -46,21 +43,3 @@ def with_content(document: Json, *, has_output_schema: bool) -> Json:
         places[part] = name
         document["outputs"][name] = dict(_IMPORTED[part])
     return {**document, "mcp": {**document["mcp"], "content": places}}
-
-
-def _with_file_types(node: Any) -> Any:
-    """Return a field with `file` in place of the forms in which another skillpin takes and gives one."""
-    if isinstance(node, list):
-        return [_with_file_types(part) for part in node]
-    if not isinstance(node, dict):
-        return node
-    properties = node.get("properties", {})
-    if properties.keys() - {"uri"} in ({"name", "media_type", "base64"}, {"$file", "name", "media_type", "size"}):
-        notes = {key: node[key] for key in ("description", "optional") if key in node}
-        return {"type": "file", **notes} if notes else "file"
-    converted = dict(node)
-    for key in node.keys() & {"items", "prefixItems", "additionalProperties", "anyOf", "allOf"}:
-        converted[key] = _with_file_types(node[key])
-    if properties:
-        converted["properties"] = {name: _with_file_types(part) for name, part in properties.items()}
-    return converted

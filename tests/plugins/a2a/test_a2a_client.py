@@ -8,6 +8,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from a2a.types import Part
 
 import skillpin
 from kit import Folder, add_work, finish, serving, wait_for, work
@@ -220,6 +221,67 @@ def test_import_writes_skills_for_text_and_for_data(project, agent):
     assert project.run("far/echo@1.4.0", data={"n": 1}).outputs == {"result": {"n": 1}}
 
 
+@pytest.mark.parametrize("protocol", ["1.0", "0.3"])
+def test_import_adds_files_where_the_card_has_their_types_and_they_travel_as_parts(project, protocol):
+    with plain_agent(protocol=protocol) as agent:
+        agent.card.skills[0].input_modes.extend(["text/plain", "application/pdf"])
+        agent.card.skills[0].output_modes.extend(["text/plain", "image/png"])
+        agent.card.skills[1].input_modes[:] = agent.card.skills[1].output_modes[:] = ["image/*"]
+        project.write("skillpin.yaml", f"a2a: {{far: {{url: '{agent.url}'}}}}")
+        assert project("import", "a2a", "far").code == 0
+        assert project.run("far/forecast", text="hi").outputs == {"text": "Done: hi", "files": []}
+
+        agent.reply = [Part(raw=b"drawn", media_type="image/png"), Part(url=f"{agent.url}/file", filename="b.txt")]
+        sent = skillpin.File.from_bytes(b"%PDF-", name="a.pdf")
+        for run in (project.run("far/forecast", text="draw", files=[sent]), project.run("far/echo", files=[sent])):
+            got = [(file.name, file.media_type, file.read_bytes()) for file in run.outputs["files"]]
+            assert got == [("file.png", "image/png", b"drawn"), ("b.txt", "text/plain", b"fetched")]
+            assert "ZHJhd24" not in json.dumps(run.to_json())
+    (text, file), (only,) = agent.parts[1:]
+    assert (text.text, file.raw, file.filename, file.media_type) == ("draw", b"%PDF-", "a.pdf", "application/pdf")
+    assert only == file
+
+
+@pytest.mark.parametrize(
+    ("outputs", "expected", "dropped"),
+    [
+        ("{text: string}", {}, "2 files"),
+        ("{text: string, picture: file}", {"picture": "chart.png"}, "1 file"),
+        ("{text: string, table: file, chart: file}", {"chart": "chart.png", "table": "table.csv"}, None),
+    ],
+)
+def test_a_file_goes_to_the_output_for_it_and_one_without_any_is_warned_of(
+    project, agent, monkeypatch, outputs, expected, dropped
+):
+    reply = [Part(text="Here."), Part(raw=b"1", filename="chart.png"), Part(raw=b"2", filename="table.csv")]
+    monkeypatch.setattr(agent, "reply", reply)
+    run = project.run(connect(project, agent.url, f"inputs: {{text: string}}\noutputs: {outputs}"), text="hi")
+    assert {name: getattr(value, "name", value) for name, value in run.outputs.items()} == {"text": "Here.", **expected}
+    warnings = [(each["code"], each["message"].partition(",")[0]) for each in run.warnings]
+    assert warnings == ([("dropped-content", f'agent "far" also gave {dropped}')] if dropped else [])
+
+
+@pytest.mark.parametrize("is_redirected", [False, True])
+def test_a_file_elsewhere_is_fetched_only_once_that_is_allowed_without_headers_or_a_second_task(
+    project, agent, is_redirected
+):
+    contract, headers = "inputs: {text: string}\noutputs: {doc: file}", {"X-Key": SECRET}
+    with plain_agent() as far:
+        far.reply = [Part(url=f"{far.url}/to?{agent.url}/file" if is_redirected else f"{agent.url}/file")]
+        requests = len(agent.headers)
+        run = project.run(connect(project, far.url, contract, headers=headers, retry=3), text="hi")
+        assert (run.error["code"], len(agent.headers)) == ("other-origin", requests)
+        assert f"gave a file at {agent.url}, which is not fetched" in run.error["message"]
+        connect(project, far.url, contract, headers=headers, file_origins=[agent.url])
+        assert project.do("resume", run.id).outputs["doc"].read_bytes() == b"fetched"
+    assert (far.started, "x-key" in agent.headers[-1]) == (["hi"], False)
+
+
+COPY = """
+import skillpin
+def main(docs: dict[str, skillpin.File]) -> list[skillpin.File]:
+    return [skillpin.File.from_bytes(doc.read_bytes().upper(), name=doc.name) for doc in docs.values()]
+"""
 ORDER = """
 import skillpin
 async def main(ctx: skillpin.Context, item, serial=0):
@@ -234,6 +296,7 @@ ORDERING = "inputs: {item: string, serial: {type: integer, default: 0}}\noutputs
 def shop(tmp_path_factory):
     shop = Folder(tmp_path_factory.mktemp("far") / "shop")
     shop.skill("order", ORDERING, ORDER, version="2.1.0")
+    shop.skill("copy", "inputs: {docs: {type: object, additionalProperties: file}}\noutputs: {copies: 'file[]'}", COPY)
     add_work(shop)
     shop.flow(
         "name: pay\nsteps:\n"
@@ -279,6 +342,16 @@ def test_skillpin_imports_skillpin_and_goes_through_a_typed_question(project, sh
 def test_the_version_and_the_schemas_of_a_skill_are_compared(project, shop, contract, version, found):
     connect(project, shop.url, contract, "demo__order", version, headers=shop.headers)
     assert faults(project) == ([("error", "remote-drift", found)] if found else [])
+
+
+def test_files_of_any_size_go_to_another_skillpin_and_come_back(project, shop):
+    project.write("skillpin.yaml", json.dumps({"a2a": {"shop": {"url": shop.url, "headers": shop.headers}}}))
+    assert (project("import", "a2a", "shop").code, project.faults()) == (0, [])
+    contents = {"small.txt": b"small", "大.txt": b"large" * 2**20}
+    docs = {name: skillpin.File.from_bytes(data, name=name) for name, data in contents.items()}
+    run = project.run("shop/demo__copy", docs=docs)
+    assert {file.name: file.read_bytes().lower() for file in run.outputs["copies"]} == contents
+    assert (run.outputs["copies"][0].read_bytes()[0] < ord("a"), run.warnings) == (True, [])
 
 
 def test_a_wrong_token_is_named(project, shop):

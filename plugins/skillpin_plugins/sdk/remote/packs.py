@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import skillpin
 from skillpin_plugins.sdk.remote.fields import Field, fields_of, portable
@@ -123,3 +124,29 @@ def _field_yaml(given: Field) -> Json | str:
     if schema.keys() == {"type"} and isinstance(schema["type"], str):
         return schema["type"]
     return schema
+
+
+def with_file_types(document: Json) -> Json:
+    """Return the content of an imported skill.yaml with the type `file` wherever another skillpin has one."""
+    sides = [side for side in ("inputs", "outputs") if side in document]
+    return document | {
+        side: {name: _with_file_types(field) for name, field in document[side].items()} for side in sides
+    }
+
+
+def _with_file_types(node: Any) -> Any:
+    """Return a field with `file` in place of the forms in which another skillpin takes and gives one."""
+    if isinstance(node, list):
+        return [_with_file_types(part) for part in node]
+    if not isinstance(node, dict):
+        return node
+    properties = node.get("properties", {})
+    if properties.keys() - {"uri"} in ({"name", "media_type", "base64"}, {"$file", "name", "media_type", "size"}):
+        notes = {key: node[key] for key in ("description", "optional") if key in node}
+        return {"type": "file", **notes} if notes else "file"
+    converted = dict(node)
+    for key in node.keys() & {"items", "prefixItems", "additionalProperties", "anyOf", "allOf"}:
+        converted[key] = _with_file_types(node[key])
+    if properties:
+        converted["properties"] = {name: _with_file_types(part) for name, part in properties.items()}
+    return converted
