@@ -1,6 +1,10 @@
 """A pack whose skills take and give files, and a look into the file store."""
 
 import hashlib
+import subprocess
+import sys
+
+from kit import ENVIRONMENT
 
 PNG = b"\x89PNG\r\n\x1a\n" + bytes(range(256))
 
@@ -57,3 +61,16 @@ def stored_path(project, content):
 def stored(project):
     """The bytes of every file in the project's own store."""
     return sorted(path.read_bytes() for path in project.root.glob(".skillpin/files/v1/content/*/*"))
+
+
+MEASURE = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1024)
+"""
+
+
+def peak_megabytes(*arguments, env=None):
+    """The most memory that any process of a command took."""
+    command = [sys.executable, "-c", MEASURE, sys.executable, "-m", "skillpin", *arguments]
+    return int(subprocess.run(command, env=ENVIRONMENT | (env or {}), stdout=subprocess.PIPE, check=True).stdout)

@@ -11,7 +11,6 @@ from skillpin.file_store.folder import FolderStorage
 from skillpin.file_store.storage import FileStorage
 from skillpin.file_store.store import FileStore
 from skillpin.journal.interface import Journal
-from skillpin.masking.secrets import Secrets
 from skillpin.plugins import Plugins
 from skillpin.values import fingerprint
 from skillpin.workspace.settings import Settings
@@ -54,15 +53,12 @@ def find_engine(plugins: Plugins, root: Path, settings: Settings) -> Engine | No
 
 
 def open_file_store(
-    plugins: Plugins, root: Path, state_folder: StateFolder, settings: Settings, *, has_engine: bool
+    plugins: Plugins, root: Path, state_folder: StateFolder, settings: Settings, engine: Engine | None
 ) -> FileStore:
     """Return the project's file store. Raises `CheckError`, since files must not go to another than is meant."""
     url = (settings.data.get("files") or {}).get("url")
     storage = _find_storage(plugins, root, settings, url) if url else None
-    if not has_engine:
-        return FileStore(state_folder, storage)
-    engine = Secrets(settings.secrets).mask(settings.data.get("engine"))  # A new API key makes no new engine.
-    return FileStore(state_folder, storage, engine_scope=f"engine-{fingerprint(engine)}")
+    return FileStore(state_folder, storage, engine_scope=f"engine-{fingerprint(engine.identity)}" if engine else None)
 
 
 def _find_storage(plugins: Plugins, root: Path, settings: Settings, url: str) -> FileStorage:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any, Literal
 
+from skillpin.files.finding import is_reference
 from skillpin.values import Path, dotted
 
 _MISSING = object()
@@ -52,7 +53,9 @@ def compare(
 
 
 def _walk(old: Any, new: Any, path: Path, *, partial: bool, is_top: bool = False) -> Iterator[Difference]:
-    if isinstance(old, dict) and isinstance(new, dict) and (old or is_top or not partial):
+    if is_reference(old) and is_reference(new) and old["$file"] != new["$file"]:  # Files with other bytes.
+        yield Difference(dotted(path), old, new)
+    elif isinstance(old, dict) and isinstance(new, dict) and (old or is_top or not partial):
         for key in old if partial else {**old, **new}:
             yield from _walk(old.get(key, _MISSING), new.get(key, _MISSING), (*path, key), partial=partial)
     elif isinstance(old, list) and isinstance(new, list):

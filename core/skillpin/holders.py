@@ -1,7 +1,7 @@
 """Tells `gc` which holds on stored files have ended: those of dropped runs, of dropped results, and of old uploads."""
 
 from collections.abc import Callable, Mapping
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from pydantic_core import to_json
 
@@ -23,7 +23,6 @@ class Holders:
         journal: The project's.
         dropped: The runs that this `gc` has dropped: when each started, by its id.
         retention: The project's, in seconds.
-        copy_from_engine: Copies a run to the journal, if the project's engine has it.
     """
 
     def __init__(
@@ -31,15 +30,13 @@ class Holders:
         journal: ProjectJournal,
         *,
         dropped: Mapping[str, float],
-        retention: float | None,
-        copy_from_engine: Callable[[str], object] | None,
+        retention: float | None
     ) -> None:
         self._journal = journal
         self._cache = CacheStore(journal.state_folder)
         self._dropped = {Holder.of_run(run_id, timestamp(started)) for run_id, started in dropped.items()}
         self._retention = retention
-        self._copy_from_engine = copy_from_engine
-        self._run_of = lru_cache(1024)(self._find_run)
+        self._run_of = lru_cache(1024)(partial(retry_blocking, journal.storage.get_run))
 
     def has_ended(self, hold: Hold, age: float) -> bool:
         """Return whether nothing needs a hold any more. `age` is in seconds."""
@@ -51,21 +48,12 @@ class Holders:
 
         if holder in self._dropped:
             return True
-        is_shared = hold.scope == self._journal.files.engine_scope
-        run = self._run_of(holder.name, is_shared)
+        run = self._run_of(holder.name)
         if run and Holder.of_run(run.id, timestamp(run.started)) == holder:
             return self._journal.summarises and retry_blocking(self._is_summarised_away, run, hold.sha256)
-        if is_shared:  # Another machine may still have its copy of the run.
+        if hold.scope == self._journal.files.engine_scope:  # Another machine may still have its copy of the run.
             return self._retention is not None and age > self._retention + GRACE
         return age > GRACE
-
-    def _find_run(self, run_id: str, is_shared: bool) -> RunRow | None:
-        get_run = self._journal.storage.get_run
-        run = retry_blocking(get_run, run_id)
-        if not run and is_shared and self._copy_from_engine:
-            self._copy_from_engine(run_id)
-            run = retry_blocking(get_run, run_id)
-        return run
 
     def _is_summarised_away(self, run: RunRow, sha256: str) -> bool:
         """Return whether only the data of a run's steps had this file, and `record: summary` has dropped that."""

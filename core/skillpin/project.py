@@ -19,6 +19,7 @@ from skillpin.engines.client import EngineClient
 from skillpin.engines.messages import AttemptRequest
 from skillpin.errors import CheckError, SkillError, SkillpinError
 from skillpin.execution.causes import collecting_causes
+from skillpin.execution.example_files import ExampleFiles
 from skillpin.execution.runner import NewRun, Runner
 from skillpin.execution.trials import Mocks
 from skillpin.faults import Fault, in_order
@@ -104,7 +105,7 @@ class Project(Upkeep):
         self._has_durable_journal = journal is not None
         self._has_logged_no_journal = False
         self._is_closed = False
-        files = open_file_store(self.plugins, self.root, self._state_folder, settings, has_engine=bool(self.engine))
+        files = open_file_store(self.plugins, self.root, self._state_folder, settings, self.engine)
         self.files = Files(files)
         self._runner = Runner(journal or InMemoryJournal(), self._state_folder, self.plugins.observers(), files)
         self._runner.secrets.masks_all_logs = mask_all_logs
@@ -262,16 +263,21 @@ class Project(Upkeep):
         answers: Any = None,
         allow_writes: bool = True,
         check: bool = False,
+        folder: StrPath | None = None,
     ) -> Run:
         """Run a flow for a test: nothing is recorded. A failed run is returned or, with `check`, raised as `RunError`.
 
         `mock` and `answers` are as in a skill's `examples`. Without `allow_writes`, a step that may write and has no
-        mock is not run, and fails as `unmocked-write`.
+        mock is not run, and fails as `unmocked-write`. With `folder`, the inputs and the mocks may name a file by its
+        path from there, as an example does.
         """
         await self.settled(flow)
         with self._leased() as lease, collecting_causes() as causes:
             checked = self._checked(lease, flow)
-            mocks = Mocks(checked, mock or {}, allow_writes=allow_writes)
+            files = None if folder is None else ExampleFiles(Path(folder).absolute(), self._runner.journal.files)
+            mocks = Mocks(checked, mock or {}, allow_writes=allow_writes, files=files)
+            if files and checked.inputs.has_files:
+                inputs = files.resolve(checked.inputs, inputs or {})
             run = await self._runner.trial(checked, inputs or {}, mocks, answers)
             return causes.raise_if_failed(run) if check else run
 

@@ -153,25 +153,22 @@ class Upkeep(RunQueries):
         This blocks, so a server calls it in a thread.
         """
         from skillpin.cache.store import CacheStore
-        from skillpin.file_store.sweeping import Sweep
+        from skillpin.file_store.sweeping import Sweep, failing_as_fault
         from skillpin.holders import Holders
+
+        journal = self._runner.journal
+        with failing_as_fault(journal.files):
+            sweep = Sweep(journal.files)
+        if self._client:
+            for run_id in sweep.runs_on_engine():
+                run_blocking(self._client.refresh(run_id))
 
         dropped = self._drop_old_runs(Path(archive) if archive else None)
         snapshots = self._workspace.store.sweep(self._needed_digests)
-        journal, client = self._runner.journal, self._client
-        holders = Holders(
-            journal,
-            dropped=dropped.runs,
-            retention=self._workspace.settings.retention,
-            copy_from_engine=(lambda run_id: run_blocking(client.refresh(run_id))) if client else None,
-        )
-        try:
-            sweep = Sweep(journal.files)
-            cache = CacheStore(self._state_folder).sweep(sweep.bytes_of_cached_results())
+        cache = CacheStore(self._state_folder).sweep(sweep.bytes_of_cached_results())
+        holders = Holders(journal, dropped=dropped.runs, retention=self._workspace.settings.retention)
+        with failing_as_fault(journal.files):
             files = sweep.finish(holders.has_ended, Path(f"{os.fspath(archive)}.files") if archive else None)
-        except OSError as error:
-            message = f"cannot sweep the files in {journal.files.storage}: {error}"
-            raise CheckError(Fault("file-store", message, "Mend that, and run `skillpin gc` again.")) from None
         data = {"runs": len(dropped.runs), "snapshots": snapshots, "cache": cache, "files": files}
         return Report(data, dropped.warnings)
 

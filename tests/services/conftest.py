@@ -9,6 +9,7 @@ import pytest
 
 from kit import ENVIRONMENT, Environment, uv, wait_for
 from once import once
+from s3_server import s3_server
 from temporal_server import temporal_server
 
 
@@ -86,3 +87,10 @@ def frameworks(tmp_path_factory):
         uv("pip", "install", "-p", Environment(folder).python, "--no-deps", "-r", pins)
 
     return Frameworks(once(tmp_path_factory, "frameworks", install))
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    """The environment variables that lead to a real S3 server."""
+    with s3_server(tmp_path_factory.mktemp("s3")) as variables:
+        yield variables

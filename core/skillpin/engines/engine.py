@@ -12,6 +12,14 @@ class Engine(ABC):
     Implement `start`, `signal`, `read` and `recent`.
     """
 
+    @property
+    def identity(self) -> str:
+        """A text that is the same on every machine which has the same runs, and differs for other projects.
+
+        `gc` ends only its own engine's holds on stored files.
+        """
+        return type(self).__qualname__
+
     @abstractmethod
     async def start(self, run_id: str, bundle: Json, is_new: bool) -> bool:
         """Durably start a driver with this bundle.

@@ -7,6 +7,7 @@ from typing import Any
 
 from skillpin.context import Paused
 from skillpin.errors import CheckError, SkillError
+from skillpin.execution.example_files import ExampleFiles
 from skillpin.execution.ownership import validate_answer
 from skillpin.flows.flow import Flow
 from skillpin.flows.mocks import StepPath, is_skill_key, unmocked_step, unmocked_write
@@ -19,7 +20,10 @@ from skillpin.state import QuestionText
 class Mocks:
     """Gives the results that stand in for a trial's steps. Creating it raises `CheckError` for an unknown key."""
 
-    def __init__(self, flow: Flow, mock: Mapping[str, Any], *, allow_writes: bool = True) -> None:
+    def __init__(
+        self, flow: Flow, mock: Mapping[str, Any], *, allow_writes: bool = True, files: ExampleFiles | None = None
+    ) -> None:
+        self._files = files
         targets = flow.mock_targets
         self._prefix = targets.prefix
         self._allow_writes = allow_writes
@@ -46,6 +50,8 @@ class Mocks:
         if mock is None and not self._allow_writes and may_write(planned.effects):
             fault = unmocked_write(path.removeprefix(self._prefix), bound, planned.effects)
             raise SkillError(f"{fault.message}, so it was not run", fault.code, retry=False)
+        if mock and self._files and bound.skill.outputs.has_files and isinstance(mock.get("outputs"), dict):
+            return {**mock, "outputs": self._files.resolve(bound.skill.outputs, mock["outputs"])}
         return mock
 
     def of_step(self, name: str, effects: Effects) -> Json | None:

@@ -83,7 +83,7 @@ class TrialFiles(RunFiles):
 
     def keep(self, file: File) -> None:
         """Keep a file for as long as this object."""
-        if file._origin is not self:
+        if file._origin not in (self, self.store):
             self._kept.setdefault(file.sha256, file)
 
     def has(self, sha256: str) -> bool:

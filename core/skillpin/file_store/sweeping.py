@@ -3,11 +3,13 @@
 import secrets
 import time
 from collections import Counter, defaultdict
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypedDict
 
+from skillpin.errors import CheckError
+from skillpin.faults import Fault
 from skillpin.file_store.folder import FolderStorage
 from skillpin.file_store.layout import CONTENT, DELETING, HOLDS, Hold, content_of, deleting_of, holds_of
 from skillpin.file_store.store import DELETE_WITHIN, FileStore
@@ -37,6 +39,11 @@ class Sweep:
             if hold := Hold.parse(entry.key):
                 self._holds[hold] = entry.time
         self._scopes = {store.known_scope(), store.engine_scope}
+
+    def runs_on_engine(self) -> set[str]:
+        """Return the ids of the engine's runs that hold files, whichever machine has started them."""
+        holders = (hold.holder for hold in self._holds if hold.scope == self._store.engine_scope)
+        return {holder.name for holder in holders if holder.sort == "run"}
 
     def bytes_of_cached_results(self) -> dict[str, int]:
         """Return the bytes of the files of each cached result, by its key."""
@@ -92,3 +99,13 @@ class Sweep:
                 self._storage.delete(note.key)
         if isinstance(self._storage, FolderStorage):
             self._storage.sweep_drafts()
+
+
+@contextmanager
+def failing_as_fault(store: FileStore) -> Iterator[None]:
+    """Turn a failure of the storage within the block into `CheckError`."""
+    try:
+        yield
+    except OSError as error:
+        message = f"cannot sweep the files in {store.storage}: {error}"
+        raise CheckError(Fault("file-store", message, "Mend that, and run `skillpin gc` again.")) from None

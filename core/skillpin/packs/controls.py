@@ -11,6 +11,8 @@ from skillpin.schemas.validation import problems
 from skillpin.yaml.durations import parse_duration, read_duration
 from skillpin.yaml.nodes import Node
 
+_ANY_FILE = {"$file": "0" * 64, "name": "", "media_type": "", "size": 0}
+
 
 @dataclass(frozen=True, slots=True)
 class Use:
@@ -204,6 +206,8 @@ def example_faults(example: Node, key: str, fields: Fields, values: dict[str, An
     """Return the faults of an example's `values`, which stand under `with` or `outputs`, as `key` says."""
     side = "input" if key == "with" else "output"
     faults = []
+    if fields.has_files:  # An example names a file by its path.
+        values = fields.replace_files(values, lambda part, _: _ANY_FILE if isinstance(part, str) else part)
     for problem in problems(fields.validator, values):
         if side == "output" and problem.keyword == "required":  # Expected outputs may be partial, at any depth.
             continue

@@ -6,8 +6,12 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from skillpin.errors import CheckError
+from skillpin.errors import CheckError, SkillError
+from skillpin.execution.example_files import SAVED_FILES
 from skillpin.faults import Fault
+from skillpin.file_store.store import FileStore
+from skillpin.files.file import File
+from skillpin.files.finding import with_files
 from skillpin.flows.flow import Flow
 from skillpin.packs.effects import may_write
 from skillpin.records import Json
@@ -79,6 +83,24 @@ def save(examples: Iterable[Json], path: Path) -> None:
     finally:
         if draft.is_file():
             draft.unlink()
+
+
+def save_files(examples: Iterable[Json], path: Path, store: FileStore) -> None:
+    """Copy the files that the examples take to a folder beside the data set, which so outlasts their runs."""
+    folder = path.parent / SAVED_FILES
+
+    def copy(reference: Json) -> File:
+        file = File({**reference, "name": reference["$file"]}, origin=store)
+        if not (folder / file.sha256).exists() and store.has(file.sha256):
+            file.save(folder)
+        return file
+
+    try:
+        for example in examples:
+            with_files([example["with"], example.get("mock")], copy)
+    except (OSError, SkillError) as error:
+        message = f"cannot save the files of the cases: {getattr(error, 'strerror', error)}"
+        raise CheckError(Fault("unwritable", message, "Mend that, and replay again.", str(folder))) from None
 
 
 def _as_line(example: Json) -> str:

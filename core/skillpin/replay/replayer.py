@@ -102,6 +102,9 @@ class Replayer:
             examples = (
                 data_set.with_other_writes(example, self._flow) for _, example in sorted(self._examples.items())
             )
+            await asyncio.to_thread(
+                data_set.save_files, self._examples.values(), Path(self._options.save), self._file_store
+            )
             data_set.save(map(self._secrets.mask, examples), Path(self._options.save))
         return self._report()
 

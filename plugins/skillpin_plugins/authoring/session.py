@@ -150,7 +150,7 @@ class DevSession:
         started = time.monotonic()
         try:
             flow = project.flow(target)
-            run = await project.run(flow, read_inputs(flow.inputs, self._pairs, self._inputs_file))
+            run = await project.run(flow, read_inputs(project, flow.inputs, self._pairs, self._inputs_file))
         except skillpin.CheckError as error:
             self._show_faults(error.faults, shown=shown)
             self._show_status("run", f"{target} is refused", ok=not has_errors(error.faults))

@@ -10,6 +10,7 @@ import typer
 
 import skillpin
 from skillpin.state import StepReport
+from skillpin_plugins.cli.saving import Out, find_folder, save_outputs
 from skillpin_plugins.sdk import completion
 from skillpin_plugins.sdk.durations import format_duration
 from skillpin_plugins.sdk.outcomes import format_error, format_question, format_usage, format_warning
@@ -31,15 +32,21 @@ def runs(
         str | None, typer.Option(metavar="AGE", help="Only runs started within this time, such as 7d.")
     ] = None,
     limit: Annotated[int, typer.Option(min=1, help="How many runs to list.")] = 50,
+    out: Out = None,
     as_json: JsonOption = False,
 ) -> None:
     """List the latest runs, or show the timeline of one."""
     terminal = get_terminal(context)
+    folder = find_folder(out)
+    if folder and not run_id:
+        raise skillpin.CheckError(skillpin.Fault("bad-value", "--out saves the files of one run", "Give its id."))
     with terminal.open_project() as project:
         if run_id:
             run = project.get_run(run_id)
             terminal.result(_describe_run(run))
-            terminal.finish(run.to_json())
+            saved = save_outputs(terminal, run, folder)
+            document = run.to_json() | ({"saved": saved.paths} if folder else {})
+            terminal.finish(document, saved.faults, exit_code=int(bool(saved.faults)))
         flow_name = flow
         if flow and os.path.isfile(flow):
             flow_name = project.flow(flow, check=False).name

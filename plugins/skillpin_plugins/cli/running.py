@@ -4,11 +4,13 @@ import os
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Annotated, Any, NoReturn
 
 import typer
 
 import skillpin
+from skillpin_plugins.cli.saving import Out, find_folder, save_outputs
 from skillpin_plugins.sdk import tracing
 from skillpin_plugins.sdk.arguments import RunId, Target, packs_named_by
 from skillpin_plugins.sdk.foreground import Foreground, enter_run_folder
@@ -35,11 +37,13 @@ def run(
     detach: Annotated[bool, typer.Option("--detach", help="Hand the run to the engine, and print its id.")] = False,
     debug: Annotated[bool, typer.Option("--pdb", help="If a skill fails the run, open pdb where it raised.")] = False,
     no_cache: NoCache = False,
+    out: Out = None,
     log_format: LogOption = LogFormat.TEXT,
     as_json: JsonOption = False,
 ) -> None:
     """Run a flow or a skill. A pin without a version means the newest stable one."""
     terminal = get_terminal(context)
+    folder = find_folder(out)
     foreground = Foreground(terminal, log_format)
     with terminal.open_project(locked=locked, packs=packs_named_by(target), plugins=foreground.plugins) as project:
         # A run that exists continues on its original flow, so the faults of today's do not matter to it.
@@ -47,7 +51,7 @@ def run(
         flow = project.flow(target, check=not existing)
         faults = [] if existing else flow.faults
         terminal.show_faults(faults)
-        inputs = read_inputs(flow.inputs, pairs, inputs_file)
+        inputs = read_inputs(project, flow.inputs, pairs, inputs_file)
         if existing:
             _prepare_to_resume(terminal, existing, latest=False)
         caller = tracing.from_environment()
@@ -57,8 +61,9 @@ def run(
             _debug(terminal, outcome, foreground.cause, faults)  # While the project is open, and the skill loaded.
     if detach and outcome.run and outcome.run.status == "running":
         terminal.result(outcome.run.id)
+        save_outputs(terminal, outcome.run, folder)
         terminal.finish(outcome.to_json(), faults)
-    _finish(terminal, outcome, faults, logged=() if existing else ("canary-halted",))
+    _finish(terminal, outcome, folder, faults, logged=() if existing else ("canary-halted",))
 
 
 def resume(
@@ -67,16 +72,18 @@ def resume(
     latest: Annotated[
         bool, typer.Option("--latest", help="Move the unfinished steps to today's flow and code.")
     ] = False,
+    out: Out = None,
     log_format: LogOption = LogFormat.TEXT,
     as_json: JsonOption = False,
 ) -> None:
     """Go on with a paused, interrupted or failed run, on its original code."""
     terminal = get_terminal(context)
+    folder = find_folder(out)
     foreground = Foreground(terminal, log_format)
     with terminal.open_project(plugins=foreground.plugins) as project:
         _prepare_to_resume(terminal, project.get_run(run_id, whole=False), latest=latest)
         outcome = foreground.run(project, project.resume(run_id, latest=latest))
-    _finish(terminal, outcome)
+    _finish(terminal, outcome, folder)
 
 
 def rerun(
@@ -89,25 +96,27 @@ def rerun(
     inputs_file: InputsFile = None,
     latest: Annotated[bool, typer.Option("--latest", help="Use today's flow and code.")] = False,
     no_cache: NoCache = False,
+    out: Out = None,
     log_format: LogOption = LogFormat.TEXT,
     as_json: JsonOption = False,
 ) -> None:
     """Start a new run that reuses the finished steps of an earlier one, where code and inputs are unchanged."""
     terminal = get_terminal(context)
+    folder = find_folder(out)
     foreground = Foreground(terminal, log_format)
     with terminal.open_project(plugins=foreground.plugins) as project:
         earlier = project.get_run(run_id, whole=False)
         flow = project.flow_of(run_id, latest=latest)
         faults = flow.faults if latest else []
         terminal.show_faults(faults)
-        inputs = read_inputs(flow.inputs, pairs, inputs_file)
+        inputs = read_inputs(project, flow.inputs, pairs, inputs_file)
         enter_run_folder(replace(earlier, status="running"))  # Its steps may run again, however it ended.
         which = "today's" if latest else "its original"
         terminal.message(f"Rerunning run {run_id} on {which} flow and code.")
         caller = tracing.from_environment()
         running = project.rerun(run_id, inputs, from_step=from_step, latest=latest, caller=caller, cache=not no_cache)
         outcome = foreground.run(project, running)
-    _finish(terminal, outcome, faults, logged=_SHOWN_BEFOREHAND)
+    _finish(terminal, outcome, folder, faults, logged=_SHOWN_BEFOREHAND)
 
 
 def answer(
@@ -117,18 +126,20 @@ def answer(
         str, typer.Argument(metavar="VALUE", help="Converted by the question's schema; yes or no for an approval.")
     ],
     question: Annotated[str | None, typer.Option(metavar="QID", help="Which question, if several are open.")] = None,
+    out: Out = None,
     log_format: LogOption = LogFormat.TEXT,
     as_json: JsonOption = False,
 ) -> None:
     """Answer a run's question, and go on with the run."""
     terminal = get_terminal(context)
+    folder = find_folder(out)
     foreground = Foreground(terminal, log_format)
     with terminal.open_project(plugins=foreground.plugins) as project:
         asking_run = project.get_run(run_id, whole=False)
         enter_run_folder(asking_run)
         converted = read_answer(value, _answer_schema(asking_run, question))
         outcome = foreground.run(project, project.answer(run_id, converted, question=question))
-    _finish(terminal, outcome)
+    _finish(terminal, outcome, folder)
 
 
 def cancel(context: typer.Context, run_id: RunId, as_json: JsonOption = False) -> None:
@@ -210,10 +221,20 @@ def _show_reused(terminal: Terminal, outcome: Outcome) -> None:
 
 
 def _finish(
-    terminal: Terminal, outcome: Outcome, faults: Iterable[skillpin.Fault] = (), *, logged: Iterable[str] = ()
+    terminal: Terminal,
+    outcome: Outcome,
+    folder: Path | None,
+    faults: Iterable[skillpin.Fault] = (),
+    *,
+    logged: Iterable[str] = (),
 ) -> NoReturn:
-    """Show the outcome, and end the command. `logged` are the codes of the warnings that the log has shown."""
+    """Show the outcome, save its files in `folder`, and end the command.
+
+    `logged` are the codes of the warnings that the log has shown.
+    """
     faults = list(faults)
     _show_reused(terminal, outcome)
     show_outcome(terminal, _without_warnings(outcome, logged), already_shown=faults)
-    terminal.finish(outcome.to_json(), faults, exit_code=outcome.exit_code)
+    saved = save_outputs(terminal, outcome.run, folder)
+    document = outcome.to_json() | ({"saved": saved.paths} if folder else {})
+    terminal.finish(document, [*faults, *saved.faults], exit_code=outcome.exit_code or int(bool(saved.faults)))

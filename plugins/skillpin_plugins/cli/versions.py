@@ -137,7 +137,7 @@ def gc(
     ] = None,
     as_json: JsonOption = False,
 ) -> None:
-    """Drop finished runs past `retention`, old cached results, and the snapshots that nothing needs."""
+    """Drop finished runs past `retention`, old cached results, and the snapshots and files that nothing needs."""
     terminal = get_terminal(context)
     with terminal.open_project() as project:
         report = project.gc(archive)
@@ -148,6 +148,10 @@ def gc(
     if cache["dropped"] or cache["kept"]:
         dropped = pluralize(cache["dropped"], "cached result")
         lines.append(f"Dropped {dropped}, and kept {cache['kept']:,} in {cache['bytes'] / 2**20:,.1f} MB.")
+    files = report.data["files"]
+    if files["dropped"] or files["kept"]:
+        dropped = pluralize(files["dropped"], "file")
+        lines.append(f"Dropped {dropped}, and kept {files['kept']:,} in {files['bytes'] / 2**20:,.1f} MB.")
     _finish(terminal, report, lines)
 
 

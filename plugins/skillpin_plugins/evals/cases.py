@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from difflib import get_close_matches
+from pathlib import Path
 from typing import Any
 
 import skillpin
@@ -24,6 +25,7 @@ class Case:
     mock: Json
     answers: Any
     has_expectation: bool
+    folder: Path  # That of the data set, from which the paths of its files count.
 
     @property
     def title(self) -> str:
@@ -54,6 +56,7 @@ class DataSet:
             mock={key: value for key, value in (example.get("mock") or {}).items() if not key.startswith("x-")},
             answers=example.get("answers"),
             has_expectation=example.get("outputs") is not None or bool(example.get("error")),
+            folder=Path(self.name).absolute().parent,
         )
         self.cases.append(case)
 

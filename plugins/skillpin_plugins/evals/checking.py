@@ -1,11 +1,13 @@
 """Checks every case of a data set against the targets, before anything runs."""
 
 import json
+import os
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import skillpin
 from skillpin_plugins.evals.cases import Case, DataSet, Json, choices
+from skillpin_plugins.sdk.files import as_path_schema
 
 _MAX_SHOWN = 200  # Characters of a validator's message, which quotes the value.
 
@@ -73,8 +75,8 @@ class _Contract:
 
     def __init__(self, flow: skillpin.Flow) -> None:
         self._flow = flow
-        self._inputs = {name: skillpin.compile_schema(flow.inputs.field(name)) for name in flow.inputs.names}
-        self._outputs = {name: skillpin.compile_schema(schema) for name, schema in flow.outputs.items()}
+        self._inputs = {name: _validator(flow.inputs.field(name)) for name in flow.inputs.names}
+        self._outputs = {name: _validator(schema) for name, schema in flow.outputs.items()}
 
     def faults(self, case: Case) -> Iterator[skillpin.Fault]:
         """Yield what keeps a case from fitting the flow."""
@@ -84,7 +86,16 @@ class _Contract:
                 if name not in case.inputs:
                     hint = f"Give {self._flow.inputs.describe(name)}."
                     yield skillpin.Fault("missing-input", f'the input "{name}" is missing', hint)
+            yield from self._missing_files(case)
         yield from self._field_faults("output", case.outputs, self._outputs)
+
+    def _missing_files(self, case: Case) -> Iterator[skillpin.Fault]:
+        given: list[Any] = []
+        self._flow.inputs.replace_files(case.inputs, lambda value, _: given.append(value))
+        for path in given:
+            if isinstance(path, str) and not os.path.isfile(case.folder / path):
+                hint = "A path counts from the folder of the data set."
+                yield skillpin.Fault("bad-example", f'there is no file "{path}"', hint)
 
     def _field_faults(self, side: str, values: Json, validators: dict[str, Any]) -> Iterator[skillpin.Fault]:
         for name, value in values.items():
@@ -106,6 +117,10 @@ class _Contract:
                 path = ".".join(map(str, [name, *misfit.instance_path]))
                 message = f'{side} "{path}" does not fit {self._flow.name}: {misfit.message:.{_MAX_SHOWN}}'
                 yield skillpin.Fault("bad-example", message, "Change the case, or the contract.")
+
+
+def _validator(schema: Json) -> Any:
+    return skillpin.compile_schema(as_path_schema(schema))
 
 
 def _is_only_partial(error: Any) -> bool:

@@ -126,7 +126,9 @@ class Evaluation:
         flow = result.target.flow
         case = replace(case, mock=mock_for(flow, case))
         try:
-            run, problems = await try_example(self._project, flow, case, allow_writes=self._options.allow_writes)
+            run, problems = await try_example(
+                self._project, flow, case, folder=case.folder, allow_writes=self._options.allow_writes
+            )
         except skillpin.CheckError as refusal:  # The case was written for another target.
             result.errors.append(refusal.faults[0].code)
             return [fault.message for fault in refusal.faults]

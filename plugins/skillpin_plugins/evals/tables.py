@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import skillpin
 from skillpin_plugins.evals.cases import DataSet, Json, choices
 from skillpin_plugins.evals.cells import EMPTY, CellError, CellType, decimal_mark
+from skillpin_plugins.sdk.files import replace_file_schemas
 from skillpin_plugins.sdk.schemas import inline
 
 _SEPARATORS = ",;\t|"
@@ -140,7 +141,9 @@ def _field_column(
         path.append(_spelled_as_in(properties, part))
         schema = properties.get(path[-1], {})
     is_required = side == "with" and not inner and any(name in flow.inputs.required for flow in flows)
-    return _Column(tuple(path), CellType(schema, is_required=is_required))
+    return _Column(
+        tuple(path), CellType(replace_file_schemas(schema, lambda _: {"type": "string"}), is_required=is_required)
+    )
 
 
 def _spelled_as_in(names: Json, written: str) -> str:

@@ -17,7 +17,7 @@ from skillpin_plugins.planner.drafting import Draft, Planner
 from skillpin_plugins.planner.failure import Failure, read_failure
 from skillpin_plugins.planner.model import PlanningModel, compact_json, shorten
 from skillpin_plugins.sdk.foreground import Foreground, enter_run_folder
-from skillpin_plugins.sdk.inputs import read_inputs
+from skillpin_plugins.sdk.inputs import read_inputs, take_files
 from skillpin_plugins.sdk.logs import LogFormat
 from skillpin_plugins.sdk.outcomes import show_outcome
 from skillpin_plugins.sdk.scaffolding import scaffold
@@ -95,14 +95,15 @@ class PlanSession:
             # The inputs are read before any token is spent, and before stdin is read for answers. There is no flow
             # yet to convert the pairs by, so they are read again below.
             no_fields = skillpin.Fields({"properties": {}, "required": []})
-            given = read_inputs(no_fields, options.pairs, options.inputs_file)
+            given = read_inputs(project, no_fields, options.pairs, options.inputs_file)
             draft, path = self._draft_and_save(project, options, failure, given)
             self._show_draft(draft, options, failure)
             if not path or not options.run:
                 return 0
 
             flow = project.flow(path)
-            inputs = _inputs_to_reuse(failure, flow) | given | read_inputs(flow.inputs, options.pairs, None)
+            inputs = _inputs_to_reuse(failure, flow) | given | read_inputs(project, flow.inputs, options.pairs, None)
+            inputs = take_files(project, flow.inputs, inputs)
             if not options.yes:  # With --yes nothing is asked, and the run refuses a missing input itself.
                 self._ask_for_missing_inputs(flow, inputs)
                 self._confirm_run(project, inputs)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
@@ -9,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypedDict
 
 import skillpin
+from skillpin_plugins.sdk.files import describe_file
 from skillpin_plugins.sdk.terminal import display_path
 
 if TYPE_CHECKING:
@@ -58,7 +60,7 @@ class Case:
         example = self.example
         flow = project.flow(self.flow.path or self.flow.name)
         with recorder.tape_for(self.file, example, self.flow.skill) as tape:
-            _, problems = await try_example(project, flow, example, on_failure=on_failure)
+            _, problems = await try_example(project, flow, example, folder=self.file.parent, on_failure=on_failure)
         if not tape:
             return problems
         if recorder.is_recording:
@@ -97,19 +99,26 @@ async def try_example(
     flow: skillpin.Flow,
     example: ExampleLike,
     *,
+    folder: Path,
     allow_writes: bool = True,
     on_failure: OnFailure | None = None,
 ) -> tuple[skillpin.Run | None, list[str]]:
     """Run an example, and return the run with its problems. There is no run if its inputs were refused, as expected.
 
-    `on_failure` is given the error of a run that fails.
+    The paths of its files count from `folder`. `on_failure` is given the error of a run that fails.
 
     Raises:
         CheckError: It cannot start.
     """
     try:
         run = await project.trial(
-            flow, example.inputs, mock=example.mock, answers=example.answers, allow_writes=allow_writes, check=True
+            flow,
+            example.inputs,
+            mock=example.mock,
+            answers=example.answers,
+            allow_writes=allow_writes,
+            check=True,
+            folder=folder,
         )
     except skillpin.RunError as error:
         run = error.run
@@ -128,7 +137,7 @@ async def try_example(
         return run, _error_problems(run.error, expected_code=example.error)
     if example.error:
         return run, [f"expected the error {example.error}, got {_format_value(run.outputs)}"]
-    return run, mismatches(example.outputs, run.outputs)
+    return run, mismatches(example.outputs, run.outputs, folder)
 
 
 class CaseResult(TypedDict):
@@ -214,14 +223,30 @@ async def run_examples(project: skillpin.Project, targets: Iterable[str | Path],
     return results
 
 
-def mismatches(expected: Any, actual: Any) -> list[str]:
-    """Return a line for each place where the outputs are not the expected ones, which may leave out fields."""
+def mismatches(expected: Any, actual: Any, folder: Path = Path()) -> list[str]:
+    """Return a line for each place where the outputs are not the expected ones, which may leave out fields.
+
+    For a file, a text is expected to be the path from `folder` of one with the same bytes.
+    """
     lines = []
     for difference in skillpin.compare(expected, actual, partial=True):
+        if isinstance(difference.old, str) and isinstance(difference.new, skillpin.File):
+            if problem := _file_problem(folder / difference.old, difference.new):
+                lines.append(f"{difference.path}: {problem}")
+            continue
         wanted = "nothing" if difference.change == "added" else _format_value(difference.old)
         given = "nothing" if difference.change == "removed" else _format_value(difference.new)
         lines.append(f"{difference.path}: expected {wanted}, got {given}")
     return lines
+
+
+def _file_problem(expected: Path, actual: skillpin.File) -> str | None:
+    try:
+        with expected.open("rb") as stream:
+            is_same = hashlib.file_digest(stream, "sha256").hexdigest() == actual.sha256
+    except (OSError, ValueError) as error:
+        return f"cannot read the expected file {display_path(expected)}: {getattr(error, 'strerror', error)}"
+    return None if is_same else f"expected the bytes of {display_path(expected)}, got others: {describe_file(actual)}"
 
 
 def _unchecked_cases(project: skillpin.Project, target: str | Path) -> list[Case]:

@@ -54,6 +54,12 @@ def as_upload_schema(schema: Json) -> Json:
     return replaced
 
 
+def as_path_schema(schema: Json) -> Json:
+    """Return a schema as a command line or a data set must follow it, where a file may be given by its path."""
+    replaced: Json = replace_file_schemas(schema, lambda file: {"anyOf": [{"type": "string"}, file]})
+    return replaced
+
+
 def files_in(value: Any, path: Path = ()) -> Iterator[tuple[Path, skillpin.File]]:
     """Yield each `File` in inputs or outputs, with the way to it."""
     if isinstance(value, skillpin.File):

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import skillpin
+from skillpin_plugins.sdk.files import describe_file, replace_files
 
 if TYPE_CHECKING:
     from skillpin.state import Error, Question, RunWarning
@@ -112,8 +113,10 @@ def format_values(values: Mapping[str, Any]) -> str:
     lines = []
     blocks = []
     for name, value in values.items():
-        if not isinstance(value, str):
-            lines.append(f"{name}: {_json(value)}")
+        if isinstance(value, skillpin.File):
+            lines.append(f"{name}: {describe_file(value)}")
+        elif not isinstance(value, str):
+            lines.append(f"{name}: {_json(replace_files(value, describe_file))}")
         elif "\n" in value:
             blocks.append(f"{name}:\n\n{value.rstrip()}\n")
         else:

@@ -4,10 +4,11 @@ import json
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import takewhile
 from typing import Any, NamedTuple
 
+from skillpin_plugins.sdk.files import describe_file
 from skillpin_plugins.sdk.terminal import Terminal, escape_controls, pluralize, table
 
 Json = Mapping[str, Any]
@@ -155,8 +156,8 @@ def _fields(report: Json) -> list[_Field]:
 
 
 def _example(case: Json, difference: Json) -> _Example:
-    old = "nothing" if difference["change"] == "added" else json.dumps(difference["old"], ensure_ascii=False)
-    new = "nothing" if difference["change"] == "removed" else json.dumps(difference["new"], ensure_ascii=False)
+    old = "nothing" if difference["change"] == "added" else _text_of(difference["old"])
+    new = "nothing" if difference["change"] == "removed" else _text_of(difference["new"])
     start = 0
     if max(len(old), len(new)) > _VALUE_LENGTH:
         shared = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(old, new, strict=False)))
@@ -208,3 +209,10 @@ def _longest_backticks(text: str) -> int:
 def _cell(text: str) -> str:
     """Return a code span for a table, where a bar ends the cell even inside one."""
     return _span(text).replace("|", "\\|")
+
+
+def _text_of(value: Any) -> str:
+    if isinstance(value, dict) and value.keys() == {"$file", "name", "media_type", "size"}:
+        with suppress(TypeError, ValueError):  # It only looks like a file.
+            return f"{describe_file(value)} {value['$file']:.8}"
+    return json.dumps(value, ensure_ascii=False)

@@ -26,6 +26,11 @@ class TemporalEngine(skillpin.Engine):
 
         return Cluster(self._root, self._settings)
 
+    @property
+    def identity(self) -> str:
+        """The namespace and the task queue. Machines may know the server by different addresses."""
+        return f"temporal {self._settings.get('namespace', 'default')} {self._settings.get('task_queue', 'skillpin')}"
+
     async def start(self, run_id: str, bundle: Json, is_new: bool) -> bool:
         """Start the run's workflow."""
         return await self._cluster.start(run_id, bundle, is_new)
