@@ -1,7 +1,7 @@
 """Tells `gc` which holds on stored files have ended: those of dropped runs, of dropped results, and of old uploads."""
 
-from collections.abc import Callable, Mapping
-from functools import lru_cache, partial
+from collections.abc import Mapping
+from functools import lru_cache
 
 from pydantic_core import to_json
 
@@ -25,18 +25,12 @@ class Holders:
         retention: The project's, in seconds.
     """
 
-    def __init__(
-        self,
-        journal: ProjectJournal,
-        *,
-        dropped: Mapping[str, float],
-        retention: float | None
-    ) -> None:
+    def __init__(self, journal: ProjectJournal, *, dropped: Mapping[str, float], retention: float | None) -> None:
         self._journal = journal
         self._cache = CacheStore(journal.state_folder)
         self._dropped = {Holder.of_run(run_id, timestamp(started)) for run_id, started in dropped.items()}
         self._retention = retention
-        self._run_of = lru_cache(1024)(partial(retry_blocking, journal.storage.get_run))
+        self._run_of = lru_cache(1024)(lambda run_id: retry_blocking(journal.storage.get_run, run_id))
 
     def has_ended(self, hold: Hold, age: float) -> bool:
         """Return whether nothing needs a hold any more. `age` is in seconds."""

@@ -8,7 +8,6 @@ from functools import partial
 from pathlib import Path
 
 from skillpin.disk.state_folder import StateFolder
-from skillpin.errors import CheckError
 from skillpin.execution.blocking import run_blocking
 from skillpin.faults import Fault
 from skillpin.journal.retention import Dropped, drop_old_runs

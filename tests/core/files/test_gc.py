@@ -267,3 +267,14 @@ def test_a_kill_never_leaves_a_finished_step_whose_file_is_missing(project, kill
                     checked += item["index"] == checked
     assert checked
     assert not list(project.root.glob(".skillpin/live/*/skillpin-file-*"))
+
+
+def test_the_keys_of_the_store_are_those_of_its_format(project):
+    project.write(".skillpin/files.id", "0a1b")
+    run = project.do("run", "docs/make", {"text": "hi"}, id="one")
+    start = "".join(filter(str.isdigit, run.started_at))
+    store = project.root / ".skillpin/files"
+    assert sorted(str(path.relative_to(store)) for path in store.rglob("*") if path.is_file()) == [
+        f"v1/content/8f/{sha(b'hi')}",
+        f"v1/holds/8f/{sha(b'hi')}/run,0a1b,{start},b25l",
+    ]
