@@ -11,7 +11,6 @@ from skillpin.file_store.layout import Hold, Holder
 from skillpin.file_store.sweeping import GRACE
 from skillpin.files.finding import hashes_in
 from skillpin.journal.blobs import ValueDecoder
-from skillpin.journal.rows import RunRow
 from skillpin.journal.step_tree import timestamp
 from skillpin.journal.waiting import retry_blocking
 
@@ -30,7 +29,9 @@ class Holders:
         self._cache = CacheStore(journal.state_folder)
         self._dropped = {Holder.of_run(run_id, timestamp(started)) for run_id, started in dropped.items()}
         self._retention = retention
-        self._run_of = lru_cache(1024)(lambda run_id: retry_blocking(journal.storage.get_run, run_id))
+        # The holds of one run come one after the other.
+        self._summary_hashes = lru_cache(1)(lambda run_id: retry_blocking(self._find_summary_hashes, run_id))
+        self._run_of = lru_cache(1)(lambda run_id: retry_blocking(journal.storage.get_run, run_id))
 
     def has_ended(self, hold: Hold, age: float) -> bool:
         """Return whether nothing needs a hold any more. `age` is in seconds."""
@@ -44,15 +45,17 @@ class Holders:
             return True
         run = self._run_of(holder.name)
         if run and Holder.of_run(run.id, timestamp(run.started)) == holder:
-            return self._journal.summarises and retry_blocking(self._is_summarised_away, run, hold.sha256)
+            kept = self._summary_hashes(run.id) if self._journal.summarises else None
+            return kept is not None and hold.sha256 not in kept
         if hold.scope == self._journal.files.engine_scope:  # Another machine may still have its copy of the run.
             return self._retention is not None and age > self._retention + GRACE
         return age > GRACE
 
-    def _is_summarised_away(self, run: RunRow, sha256: str) -> bool:
-        """Return whether only the data of a run's steps had this file, and `record: summary` has dropped that."""
+    def _find_summary_hashes(self, run_id: str) -> set[str] | None:
+        """Return the hashes of a run's own files, if `record: summary` has dropped the data of its steps."""
         storage = self._journal.storage
-        decoder = ValueDecoder.for_run(storage, run.id)
-        if run.status != "succeeded" or sha256 in hashes_in(to_json([*map(decoder.decode, (run.inputs, run.outputs))])):
-            return False
-        return not any(step.inputs or step.outputs for step in storage.list_steps(run.id))
+        run = storage.get_run(run_id)
+        if not run or run.status != "succeeded" or any(row.inputs or row.outputs for row in storage.list_steps(run_id)):
+            return None
+        decoder = ValueDecoder.for_run(storage, run_id)
+        return set(hashes_in(to_json([decoder.decode(run.inputs), decoder.decode(run.outputs)])))

@@ -23,8 +23,22 @@ def main(day: Day, ctx: skillpin.Context) -> list[str]:
 """
 
 
+FILES = """
+import pydantic, skillpin
+class Mail(pydantic.BaseModel):
+    attached: list[skillpin.File]
+class Joined(pydantic.BaseModel):
+    whole: bytes
+    first: skillpin.File
+def main(mail: Mail, end: bytes) -> Joined:
+    return Joined(whole=b"".join(file.read_bytes() for file in mail.attached) + end, first=mail.attached[0])
+"""
+
+
 def release(env, pack, version, library):
     files = skill_files("which", "inputs: {day: object}\noutputs: {facts: 'string[]'}", CODE, version)
+    contract = "inputs: {mail: {type: object, properties: {attached: 'file[]'}}, end: file}\noutputs: {whole: file, first: file}"
+    files |= skill_files("join", contract, FILES, version)
     return env.release(pack, version, files, [library, "skillpin"])
 
 
@@ -50,6 +64,9 @@ def test_two_packs_that_need_different_versions_of_a_library_run_in_one_flow(pro
     assert {"printed", "logged in attempt 1"} <= {
         line.rpartition(": ")[2] for line in project("run", main).err.splitlines()
     }
+    for pack in ("legacy", "modern"):
+        outputs = project.run(f"{pack}/join", mail={"attached": [b"\xff", b"b"]}, end=b"\0").outputs
+        assert (outputs["whole"].read_bytes(), outputs["first"].read_bytes()) == (b"\xffb\0", b"\xff")
 
 
 def test_each_locked_version_keeps_its_own_libraries_here_and_on_another_checkout(project, env, tmp_path):

@@ -40,6 +40,7 @@ class ProjectJournal:
     def configure(self, durability: str, *, summarises: bool) -> None:
         """Apply the project's settings."""
         self.summarises = summarises
+        self.files.configure(durability)
         self.storage.configure(durability=durability, on_loss=self._lose_active_runs)
 
     @property

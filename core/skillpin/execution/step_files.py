@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic_core import to_json
 
-from skillpin.errors import SkillError
+from skillpin.errors import CheckError, SkillError
 from skillpin.file_store.run_files import RunFiles
 from skillpin.files.content import CHUNK_BYTES
 from skillpin.files.file import File
@@ -69,7 +69,13 @@ class StepFiles:
     async def _keep(self, fields: Fields | None, values: Json, side: str) -> Json:
         if not (fields and fields.has_files) and MARK not in _text_of(values):
             return values
-        return await asyncio.to_thread(self._keep_blocking, fields, values, side)
+        try:
+            return await asyncio.to_thread(self._keep_blocking, fields, values, side)
+        except RecursionError:  # It holds itself, which the validation that follows says.
+            return values
+        except (OSError, CheckError) as error:
+            cause = error.faults[0].message if isinstance(error, CheckError) else error.strerror
+            raise SkillError(f"cannot write a file to this machine's disk: {cause}", "file-store") from None
 
     def _keep_blocking(self, fields: Fields | None, values: Json, side: str) -> Json:
         if fields:
@@ -93,7 +99,7 @@ class StepFiles:
     def _as_file(self, side: str, value: Any, path: Path) -> Any:
         try:
             return as_file(value, stem_of(path), self.run_files.store.drafts)
-        except (ValueError, OSError) as error:
+        except ValueError as error:
             raise SkillError(f'{side} "{dotted(path)}": {error}', f"bad-{side}", retry=False) from None
 
     def _refuse_secrets(self, file: File) -> None:

@@ -17,10 +17,15 @@ _TRIES = 5
 
 
 class FolderStorage(FileStorage):
-    """A folder in which each key is a path. `prepare` is called before anything is written."""
+    """A folder in which each key is a path. `prepare` is called before anything is written.
+
+    Attributes:
+        survives_power_loss: Whether a write waits for the disk. Without that it still survives a killed process.
+    """
 
     def __init__(self, path: Path, prepare: Callable[[], object] = lambda: None) -> None:
         self.path = path
+        self.survives_power_loss = True
         self._prepare = prepare
 
     def __str__(self) -> str:
@@ -37,7 +42,7 @@ class FolderStorage(FileStorage):
         draft.parent.mkdir(parents=True, exist_ok=True)
         try:
             link_or_copy(source, draft)
-            _sync(draft)
+            self._sync(draft)
             self._place(target, lambda: draft.replace(target))
         finally:
             draft.unlink(missing_ok=True)
@@ -85,28 +90,26 @@ class FolderStorage(FileStorage):
         """Durably create a path. Its folder may be missing, or be removed at this moment for being empty."""
         for tries_left in reversed(range(_TRIES)):
             try:
-                _make_folder(target.parent)
+                self._make_folder(target.parent)
                 create()
-                _sync(target.parent)
+                self._sync(target.parent)
                 return
             except (FileNotFoundError, FileExistsError):
                 if not tries_left:
                     raise
 
+    def _make_folder(self, folder: Path) -> None:
+        if not folder.is_dir():
+            self._make_folder(folder.parent)
+            folder.mkdir(exist_ok=True)
+            self._sync(folder.parent)
 
-def _make_folder(folder: Path) -> None:
-    if not folder.is_dir():
-        _make_folder(folder.parent)
-        folder.mkdir(exist_ok=True)
-        _sync(folder.parent)
-
-
-def _sync(path: Path) -> None:
-    """Wait until a file's bytes, or a folder's entries, are on the disk."""
-    if sys.platform == "win32" and path.is_dir():  # A folder cannot be opened there.
-        return
-    descriptor = os.open(path, os.O_RDWR if sys.platform == "win32" else os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
+    def _sync(self, path: Path) -> None:
+        """Wait until a file's bytes, or a folder's entries, are on the disk. Windows cannot open a folder."""
+        if not self.survives_power_loss or (sys.platform == "win32" and path.is_dir()):
+            return
+        descriptor = os.open(path, os.O_RDWR if sys.platform == "win32" else os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -64,6 +64,11 @@ class FileStore:
         """Return `own_scope`, or "" if nothing was ever held."""
         return self._scope_file.read_text(encoding="ascii").strip() if self._scope_file.exists() else ""
 
+    def configure(self, durability: str) -> None:
+        """Take the project's `durability`."""
+        if isinstance(self.storage, FolderStorage):
+            self.storage.survives_power_loss = durability == "full"
+
     def add(self, file: File, holder: Holder) -> None:
         """Hold a file, and store its bytes."""
         content = file._fetched()

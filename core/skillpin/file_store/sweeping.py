@@ -59,7 +59,7 @@ class Sweep:
         With `archive`, each file of a run is safely in that folder before the run's hold ends.
         """
         holds_left = Counter(hold.sha256 for hold in self._holds)
-        for hold, made in self._holds.items():
+        for hold, made in sorted(self._holds.items(), key=lambda entry: entry[0].holder):
             if hold.scope in self._scopes and has_ended(hold, time.time() - made):
                 if archive and hold.holder.sort == "run" and hold.sha256 in self._sizes:
                     self._archive(hold.sha256, FolderStorage(archive))
