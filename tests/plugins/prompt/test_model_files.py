@@ -145,3 +145,16 @@ def test_a_prompt_cannot_give_a_file(project, output):
     assert project.faults() == [
         ("bad-value", 'a model gives text, so the output "made" of a prompt cannot hold a file')
     ]
+
+
+def test_a_recording_has_no_bytes_and_goes_stale_when_the_picture_changes(project, model):
+    add_prompt(project, TEXT + add_tools(project) + "examples: [{outputs: {text: Done.}}]")
+    model.replies = [calls(("demo__draw", {})), "Done."]
+    before = set(project.root.glob("skill_packs/**/*.json"))
+    assert project("test", "--record").code == 0
+    (recording,) = set(project.root.glob("skill_packs/**/*.json")) - before
+    assert recording.stat().st_size < 5000
+    assert project("test").code == 0
+    project.write("skill_packs/demo/draw/code.py", DRAW.replace("50_000", "60_000"))
+    assert project("test").code == 1
+    assert len(model.requests) == 2
