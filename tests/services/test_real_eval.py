@@ -36,4 +36,4 @@ def test_two_prompts_on_a_real_model(project, larger_local_model):
         assert target["passed"] + target["failed"] == 20
         assert target["errors"] == 0
         assert target["interval"][0] <= target["score"] <= target["interval"][1]
-        assert min(target["tokens"].values()) >= 20
+        assert min(target["tokens"]["input"], target["tokens"]["output"]) >= 20

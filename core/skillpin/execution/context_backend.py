@@ -417,10 +417,8 @@ class ContextBackend:
 
     async def _run_call(self, planned: PlannedStep, given: Json, path: str, frame: Frame) -> StepRecord:
         """Recall or run a call that the skill itself makes, with the approval that it asks for that tool."""
-        if self._bound.keeps_work:  # It has gone on from a no, so its next attempt must find the same.
-            earlier = self._ports.recorder.recall(path)
-            if earlier and earlier.error and earlier.error["code"] == "rejected":
-                return earlier
+        if self._bound.keeps_work and (failure := self._settled_failure(path, frame)):
+            return failure
         called = planned.call.bound
         question = self._bound.approvals.get(called.pin)
         if not question:
@@ -428,6 +426,19 @@ class ContextBackend:
         planned = replace(planned, step=replace(planned.step, approve=question))
         scope = {"inputs": {**called.skill.inputs.defaults, **given}, "run": self._steps.run}
         return await self._steps.run_step(planned, scope, path, frame, is_declared_step=True)
+
+    def _settled_failure(self, path: str, frame: Frame) -> StepRecord | None:
+        """Return the failed call at this path if it is to stay failed: a person said no, or the skill has gone on.
+
+        An agent may have done something else in its place, so a success now would be a second side effect.
+        """
+        call = self._ports.recorder.recall(path)
+        if not call or not call.error or not call.ended:
+            return None
+        if call.error["code"] == "rejected":
+            return call
+        others = self._ports.recorder.recall_below(frame.prefix)
+        return call if any(other.status == "succeeded" and other.started >= call.ended for other in others) else None
 
     async def _guard_against_repeat(self, bound: BoundSkill, prefix: str, path: str) -> None:
         """Stop a new call that may be a finished one with other inputs, or ask a person about it."""

@@ -18,8 +18,8 @@ class UnknownFileError(Exception):
 class GivenFiles:
     """The files of one conversation: those of its inputs, and those that its tools have returned."""
 
-    def __init__(self) -> None:
-        self._files: dict[skillpin.File, None] = {}  # A set that keeps its order.
+    def __init__(self, of_inputs: Iterable[skillpin.File]) -> None:
+        self._files = dict.fromkeys(of_inputs)  # A set that keeps its order.
 
     def add(self, files: Iterable[skillpin.File]) -> None:
         """Let the model name these files from now on."""

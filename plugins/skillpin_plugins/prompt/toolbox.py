@@ -41,8 +41,7 @@ class Toolbox:
     def __init__(
         self, skill: skillpin.Skill, prompt: Prompt, attempt: skillpin.Attempt, files: list[skillpin.File]
     ) -> None:
-        self._files = GivenFiles()
-        self._files.add(files)
+        self._files = GivenFiles(files)
         self._prompt = prompt
         self._attempt = attempt
         self._skills = _skills_by_tool_name(skill, attempt)

@@ -169,3 +169,14 @@ def test_each_turn_is_reported_once_as_progress(project, model):
         ("it", 1, "turn 1: calls demo__work"),
         ("it", 2, "turn 2: answers"),
     ]
+
+
+@ENGINES
+def test_a_failure_that_the_model_has_gone_on_from_is_not_tried_again_after_an_outage(project, model, engine):
+    project.write("skillpin.yaml", model.settings() + engine)
+    add_work(project)
+    add_prompt(project, TEXT + "tools: [demo/work@1.0.0]\nretry: {attempts: 2, backoff: 0s}")
+    first, instead = ("demo__work", {"name": "card", "fails": 1}), ("demo__work", {"name": "bank"})
+    model.replies = [calls(first), calls(instead), 503, 503, "Done."]
+    assert project.do("resume", project.run("demo/it").id).outputs == {"text": "Done."}
+    assert project.lines() == ["card", "bank"]
