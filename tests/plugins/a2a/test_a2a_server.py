@@ -96,7 +96,7 @@ def fill(project):
         "",
         "import skillpin\ndef main(ctx: skillpin.Context):\n    raise ValueError('no luck with ' + ctx.secret('KEY'))",
     )
-    add_work(project, "approve: Sure?", name="guarded")
+    add_work(project, "approve: Sure?", name="vetted")
     project.flow("name: pay\nsteps:\n" + work("paid", "approve: 'Pay it?'"), "pay")
 
 
@@ -307,7 +307,7 @@ def test_many_callers_at_once_each_get_their_own(caller):
 
 
 def test_a_skills_own_approval_is_not_for_its_caller_to_give(shop, caller):
-    task = caller.send({"name": "guarded"}, skill="demo__guarded")
+    task = caller.send({"name": "guarded"}, skill="demo__vetted")
     assert state(task) == "auth_required"
     assert said(caller.send("yes", taskId=task["id"])) == "only the owner of this server may give that approval"
     assert "guarded" not in shop.lines()

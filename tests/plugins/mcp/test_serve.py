@@ -178,7 +178,7 @@ def test_schemas_have_an_object_root_and_no_reference_and_results_fit_them(serve
 
     tools = asyncio.run(listed())
     assert set(tools) == {
-        *(f"demo__{name}" for name in ("add", "tree", "boom", "slow", "ask", "work")),
+        *(f"demo__{name}" for name in ("add", "tree", "boom", "slow", "ask", "work", "guarded")),
         "flow__sums",
         "flow__pay",
         "flow__two",
