@@ -33,6 +33,21 @@ class _HookCall:
 _current_call: ContextVar[_HookCall] = ContextVar("skillpin_hook_call")
 
 
+class _Manager(pluggy.PluginManager):
+    """Skips the special attributes of a plugin. Searching them for hooks would take most of the time to load it."""
+
+    def __init__(self) -> None:
+        super().__init__("skillpin")
+
+    def parse_hookimpl_opts(self, plugin: object, name: str) -> pluggy.HookimplOpts | None:
+        """Return the options of an attribute that implements a hook."""
+        return None if name.startswith("__") else super().parse_hookimpl_opts(plugin, name)
+
+    def parse_hookspec_opts(self, module_or_class: Any, name: str) -> pluggy.HookspecOpts | None:
+        """Return the options of an attribute that defines a hook."""
+        return None if name.startswith("__") else super().parse_hookspec_opts(module_or_class, name)
+
+
 class Plugins:
     """The installed plugins, and any `extra` objects that implement hooks.
 
@@ -50,7 +65,7 @@ class Plugins:
     def __init__(self, extra: Iterable[object] = (), *, disable: Iterable[str] = ()) -> None:
         self.faults: list[Fault] = []
         self.entry_points = entry_points()
-        self._manager = pluggy.PluginManager("skillpin")
+        self._manager = _Manager()
         self._manager.add_hookspecs(hooks)
         self._owners: dict[str, str] = {}  # The distribution of each plugin, by the plugin's name.
 
@@ -162,7 +177,7 @@ class Plugins:
 
     def _add_namespace(self, namespace: Any) -> None:
         """Add one plugin's hooks, and leave out the plugins whose implementations do not fit them."""
-        reference = pluggy.PluginManager("skillpin")
+        reference = _Manager()
         reference.add_hookspecs(namespace)
         implementers: dict[str, object] = {}
         for hook in vars(reference.hook):

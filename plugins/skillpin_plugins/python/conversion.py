@@ -1,5 +1,6 @@
 """Converts between Python values and JSON, and types to JSON Schemas. pydantic does the work."""
 
+import copy
 import dataclasses
 from collections.abc import Callable
 from contextlib import suppress
@@ -15,6 +16,7 @@ from skillpin_plugins.python.preparing import prepare
 Json = dict[str, Any]
 Mode = Literal["validation", "serialization"]
 
+_MAX_PLAIN_PARTS = 50
 _SIMPLE_TYPES = {
     str: "string",
     int: "integer",
@@ -87,6 +89,8 @@ def as_json(value: Any, fallback: Callable[[Any], Any] | None = None) -> Any:
 
     Raises `ValueError` for a part that has no JSON form, unless `fallback` gives it one.
     """
+    if _is_plain(value):  # Most defaults and many results are, and their process then need not import pydantic.
+        return copy.deepcopy(value)
     try:
         return backend().as_json(value, fallback)
     except ValueError:
@@ -95,6 +99,19 @@ def as_json(value: Any, fallback: Callable[[Any], Any] | None = None) -> Any:
         with suppress(RecursionError):  # pydantic does not call the fallback for bytes.
             return backend().as_json(_without_binary(value, fallback), fallback)
         raise
+
+
+def _is_plain(value: Any) -> bool:
+    """Return whether it is a small value that is JSON data already."""
+    parts = [value]
+    for part in parts:  # It grows with what each holds.
+        if type(part) in (list, dict) and len(parts) + len(part) <= _MAX_PLAIN_PARTS:
+            if type(part) is dict and not all(type(key) is str and key.isascii() for key in part):
+                return False
+            parts += part.values() if type(part) is dict else part
+        elif type(part) not in (str, int, float, bool, type(None)):
+            return False
+    return True
 
 
 def _without_binary(value: Any, fallback: Callable[[Any], Any]) -> Any:

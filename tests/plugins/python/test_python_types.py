@@ -5,6 +5,9 @@ from textwrap import dedent
 
 import pytest
 
+import skillpin
+from kit import ended
+
 HEAD = """\
 import dataclasses, datetime, functools
 from typing import TYPE_CHECKING, Annotated, Any, Generic, Iterator, NotRequired, Optional, TypedDict, TypeVar, Union, Unpack
@@ -26,8 +29,9 @@ lazily = pytest.mark.parametrize("future", [POSTPONED, ""] if sys.version_info >
 def outputs(project, contract, code, future="", **inputs):
     """The outputs of a skill that `check` has nothing to say about."""
     project.skill("it", contract, future + HEAD + dedent(code))
-    assert project.faults() == []
-    run = project.run("demo/it", **inputs)
+    with skillpin.Project(project.root) as opened:
+        assert opened.check() == []
+        run = ended(opened.run("demo/it", inputs))
     assert run.error is None
     return run.outputs
 
@@ -324,3 +328,9 @@ def test_a_long_input_is_not_cut_in_a_refusal_where_it_could_not_be_masked(proje
     found = error(project, "inputs: {x: string}", "def main(x: datetime.date): ...", x="s3cret" * 20)
     assert "valid date" in found["message"]
     assert "s3cret" not in found["message"]
+
+
+def test_the_worker_of_a_skill_of_plain_values_does_not_import_pydantic(project):
+    code = "import sys\ndef main(n: int = 1): return 'pydantic' in sys.modules"
+    project.skill("it", "inputs: {n: {type: integer, default: 1}}\noutputs: {has: boolean}\nisolation: process", code)
+    assert project.run("demo/it").outputs == {"has": False}
