@@ -6,16 +6,17 @@ BIN := .venv/bin
 NEWEST := 3.14
 PYTHON_KIND_TESTS := tests/plugins/python tests/core/execution/test_harmful_skills.py tests/core/masking
 
-.PHONY: demo test test-newest test-services test-model test-long lint bench reference constraints
+.PHONY: demo test test-cold test-newest test-services test-model test-long lint bench reference constraints
 
 .venv/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install -q -c constraints.txt -e '.[dev]'
+	$(BIN)/python -m pip install -q -c constraints.txt uv
+	$(BIN)/uv pip install -q -p $(BIN)/python -c constraints.txt -e '.[dev]'
 	touch $@
 
 .venv-demo/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv-demo
-	.venv-demo/bin/python -m pip install -q -c constraints.txt -e .
+	.venv-demo/bin/python -m pip install -q --no-compile -c constraints.txt -e .
 	touch $@
 
 .venv-newest/ready: .venv/ready
@@ -37,6 +38,9 @@ demo: .venv-demo/ready
 test: .venv/ready
 	$(BIN)/pytest -q -n auto
 
+test-cold: .venv/ready
+	SKILLPIN_TEST_COLD=1 $(BIN)/pytest -q -n auto
+
 test-newest: .venv-newest/ready
 	.venv-newest/bin/pytest -q -n auto $(PYTHON_KIND_TESTS)
 
@@ -49,7 +53,9 @@ test-model:
 test-long: .venv/ready
 	$(BIN)/pytest -q -m long
 
-lint: types-linux types-darwin types-win32
+# The pass for macOS covers Linux too, but for the files that have a branch for Linux alone.
+lint: types-darwin types-win32
+	$(BIN)/mypy --platform linux --cache-dir .mypy_cache/linux $$(grep -rl --include='*.py' 'sys.platform.*"linux"' core plugins)
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/lint-imports

@@ -7,9 +7,10 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from kit import Environment, Folder
+from kit import ENVIRONMENT, Environment, Folder
 from scripted import ScriptedModel
 from sites import Site
+from warm import Starter
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -24,6 +25,7 @@ SLOW_TIMEOUTS = {"long": 3600, "services": 1200}
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "disk: its folder is on a disk, even where other tests have theirs in memory")
+    config.addinivalue_line("markers", "cold: each of its commands starts a new Python. See warm.py")
 
 
 @pytest.hookimpl(wrapper=True)
@@ -44,6 +46,22 @@ def pytest_collection_modifyitems(items):
             if item.get_closest_marker(mark):
                 item.add_marker(pytest.mark.timeout(seconds))
                 break
+
+
+@pytest.fixture(scope="session")
+def starter():
+    starter = Starter(ENVIRONMENT)
+    yield starter
+    starter.close()
+
+
+@pytest.fixture(autouse=True)
+def warm_commands(starter, request):
+    """Spare the test's commands their imports, unless it has the mark `cold` or SKILLPIN_TEST_COLD is set."""
+    is_cold = request.node.get_closest_marker("cold") or os.environ.get("SKILLPIN_TEST_COLD")
+    Folder.starter = None if is_cold else starter
+    yield
+    Folder.starter = None
 
 
 @pytest.fixture

@@ -44,6 +44,8 @@ class Outcome:
 class Folder:
     """A project. `python` is the interpreter whose skillpin runs its commands."""
 
+    starter = None  # The `warm.Starter`, during a test that has no mark `cold`.
+
     def __init__(self, root, python=sys.executable):
         self.root = Path(root)
         self.python = python
@@ -73,13 +75,12 @@ class Folder:
         return f"flows/{name}.yaml"
 
     def start(self, *arguments, env=None, **options):
-        options = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options}
-        return subprocess.Popen(
-            [self.python, "-P", "-m", "skillpin", *map(str, arguments)],
-            env={**ENVIRONMENT, **(env or {})},
-            encoding="utf-8",
-            **{"cwd": self.root, **options},
-        )
+        """The command's process. Unless the test has the mark `cold`, it may be a `warm.Fork`."""
+        streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        options = {**streams, "cwd": self.root, "env": {**ENVIRONMENT, **(env or {})}, **options}
+        words = [str(argument) for argument in arguments]
+        fork = self.starter.start(self.python, words, **options) if self.starter else None
+        return fork or subprocess.Popen([self.python, "-P", "-m", "skillpin", *words], encoding="utf-8", **options)
 
     def __call__(self, *arguments, stdin=None, **options):
         if stdin is not None:

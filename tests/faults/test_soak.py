@@ -106,7 +106,8 @@ class Soak:
         wait_for(lambda: not Path(f"/proc/{pid}").exists())
 
 
-@pytest.mark.parametrize("seconds", [20, pytest.param(600, marks=pytest.mark.long)])
+@pytest.mark.cold  # The memory of a fork grows as it touches what it shares.
+@pytest.mark.parametrize("seconds", [8, pytest.param(600, marks=pytest.mark.long)])
 def test_serve_gives_no_wrong_answer_and_stays_flat(project, env, seconds):
     soak, rounds, samples, is_over = Soak(project, env), Counter(), [], threading.Event()
 

@@ -9,6 +9,8 @@ import pytest
 from kit import finish, serving, wait_for
 from promises.public_members import read_api
 
+pytestmark = pytest.mark.cold
+
 SOURCE = Path(__file__).with_name("acme_audit.py").read_text(encoding="utf-8")
 LABELS = "import skillpin\n@skillpin.hookimpl\ndef acme_label(team): return team.upper()"
 

@@ -171,6 +171,7 @@ def test_a_killed_upgrade_is_all_or_nothing(project, twenty, renames):
     assert changed == [renames > 2] * 21  # Two snapshots and the intent come first.
 
 
+@pytest.mark.cold  # The moments allow for the time that Python takes to start.
 def test_commands_at_once_or_killed_at_random_leave_every_file_whole(project, twenty):
     moments = random.Random(3)
     for _ in range(4):

@@ -6,6 +6,8 @@ import typer
 import skillpin
 from skillpin_plugins.cli.app import build_command
 
+pytestmark = pytest.mark.cold
+
 COMMANDS = {
     "agent_skills": ["export"],
     "authoring": ["init", "dev", "stubs", "new"],

@@ -15,6 +15,8 @@ import pytest
 
 from kit import CHECKOUT, ENVIRONMENT, finish, skill_files, wait_for
 
+pytestmark = pytest.mark.cold
+
 SLEEPS = "import pathlib, time\ndef main():\n    pathlib.Path('started').touch()\n    time.sleep(60)"
 
 

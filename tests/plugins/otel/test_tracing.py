@@ -160,6 +160,7 @@ def test_without_the_variables_there_is_no_observer_and_no_import(project):
     assert python(code).stdout == "[] False\n"
 
 
+@pytest.mark.cold
 def test_with_the_plugin_switched_off_the_variables_start_nothing(project, collector):
     project.skill("look", "outputs: {traced: boolean}", "import sys\ndef main(): return 'opentelemetry' in sys.modules")
     flow = project.flow(

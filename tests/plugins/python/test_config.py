@@ -387,6 +387,7 @@ def test_a_host_that_imported_the_pack_is_told_once(project, monkeypatch, caplog
     assert "Project(resources=...)" in record.message
 
 
+@pytest.mark.cold
 def test_a_skill_that_uses_neither_imports_none_of_this(project):
     project.skill("it", "outputs: {names: {}}", "import sys\ndef main(): return list(sys.modules)")
     names = project("run", "demo/it", "--json").json["outputs"]["names"]
