@@ -314,6 +314,7 @@ def test_on_stdio_a_link_is_read_as_a_resource_and_lasts_as_long_as_its_tool_is_
 
 
 @pytest.mark.long
+@pytest.mark.cold
 def test_a_gigabyte_goes_up_and_down_in_little_memory(project):
     project.write(
         "skill_packs/big.py",
