@@ -1,7 +1,9 @@
 """Reads fields as users write them (`string[]`, `Card`, `optional: true`) into plain JSON Schema."""
 
+from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 import jsonschema_rs
 
@@ -41,6 +43,15 @@ _PYTHON_NAMES = {
 }
 
 
+class _PackTypes(dict[str, Any]):
+    """The named types of a pack. They may be a thousand that all use each other, so each is searched only once."""
+
+    @cached_property
+    def uses(self) -> dict[str, list[str]]:
+        """For each type, the names that it refers to."""
+        return {name: list(_names_in(schema)) for name, schema in self.items()}
+
+
 def node_of(data: Any, place: Node) -> Node:
     """Return plain data as if it had been read from a file, with all its parts at one place."""
     node = Node(place.document, place.line, place.column, 0, data)
@@ -64,7 +75,7 @@ def read_types(pack: Node, faults: list[Fault]) -> Json:
         reader.defs[key.text] = reader.field(node, f"types.{key.text}")
     for key, node in entries:
         reader.defs[key.text] = reader.validated(reader.defs[key.text], node)
-    return reader.defs
+    return _PackTypes(reader.defs)
 
 
 def read_fields(owner: Node, side: str, types: Json, faults: list[Fault]) -> Fields:
@@ -82,7 +93,7 @@ def read_fields(owner: Node, side: str, types: Json, faults: list[Fault]) -> Fie
         if not node.get("default") and not (optional and optional.value):
             required.append(key.text)
     schema = {"type": "object", "properties": properties, "required": required, "additionalProperties": False}
-    used = reachable_defs(schema, reader.defs)
+    used = reachable_defs(schema, reader.defs, types.uses if isinstance(types, _PackTypes) else None)
     return Fields({**schema, "$defs": used} if used else schema)
 
 
@@ -91,7 +102,7 @@ class _FieldReader:
 
     def __init__(self, defs: Json, faults: list[Fault]) -> None:
         self.defs = defs
-        self._names = [name for name in defs if "." not in name]
+        self._names = dict.fromkeys(name for name in defs if "." not in name)
         self._faults = faults
         self._def_name = ""
         self._refers_to_itself = False
@@ -114,9 +125,11 @@ class _FieldReader:
         is_plain = schema.keys() <= {"type", "description"} and isinstance(schema.get("description", ""), str)
         if is_plain and schema.get("type") in TYPES:
             return schema
+        has_samples = bool(node.get("default") or node.get("examples"))
+        defs = reachable_defs(schema, self.defs) if has_samples else self._own_defs(schema)
         try:
             # One level down, or the pack's `$defs` would replace the field's own and leave them unchecked.
-            validator = compile_schema({"allOf": [schema], "$defs": reachable_defs(schema, self.defs)})
+            validator = compile_schema({"allOf": [schema], "$defs": defs})
         except ValueError as error:
             self._faults.append(_schema_fault(node, error))
             return {}
@@ -125,6 +138,11 @@ class _FieldReader:
         for example in node.elements("examples"):
             self._check_sample(validator, example, "example")
         return schema
+
+    def _own_defs(self, schema: Json) -> Json:
+        """Return the `defs` that a field needs, with `{}` for each named type, which is validated by itself."""
+        own = {name: self.defs[name] for name in _names_in(schema) if name in self.defs and name not in self._names}
+        return {name: {} for name in _names_in([schema, own]) if name in self.defs} | own
 
     def _check_sample(self, validator: Validator, sample: Node, what: str) -> None:
         for problem in problems(validator, sample.data(), 1):
@@ -247,21 +265,27 @@ def _or_null(schema: Json) -> Json:
     return {"anyOf": [rules, {"type": "null"}], **{key: schema[key] for key in schema if key in _ANNOTATIONS}}
 
 
-def reachable_defs(schema: Json, defs: Json) -> Json:
-    """Return the entries of `defs` that a schema refers to, at any depth."""
-    names = {_reference(name): name for name in defs}
+def reachable_defs(schema: Json, defs: Json, uses: dict[str, list[str]] | None = None) -> Json:
+    """Return the entries of `defs` that a schema refers to, at any depth. `uses` has what some of them refer to."""
     found: Json = {}
-    pending: list[Any] = [schema] if defs else []
+    pending = list(_names_in(schema)) if defs else []
+    while pending:
+        name = pending.pop()
+        if name in defs and name not in found:
+            found[name] = defs[name]
+            pending += uses[name] if uses and name in uses else _names_in(defs[name])
+    return dict(sorted(found.items()))
+
+
+def _names_in(schema: Any) -> Iterator[str]:
+    """Yield the name of each entry of `$defs` that a schema itself refers to."""
+    pending = [schema]
     while pending:
         node = pending.pop()
         if isinstance(node, list):
             pending += node
-        if not isinstance(node, dict):
-            continue
-        pending += node.values()
-        if isinstance(node.get("$ref"), str):
-            name = names.get("/".join(node["$ref"].split("/")[:3]))
-            if name and name not in found:
-                found[name] = defs[name]
-                pending.append(defs[name])
-    return dict(sorted(found.items()))
+        elif isinstance(node, dict):
+            pending += node.values()
+            reference = node.get("$ref")
+            if isinstance(reference, str) and reference.startswith("#/$defs/"):
+                yield unquote(reference.split("/")[2])
