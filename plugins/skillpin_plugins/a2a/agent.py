@@ -19,6 +19,7 @@ from google.protobuf.json_format import ParseError
 
 import skillpin
 from skillpin_plugins.a2a.extension import OLD_CARD_PATH, URI, Contract
+from skillpin_plugins.sdk.proxies import PROXY_STATUSES, SOCKSError, check_proxies, proxy_note
 from skillpin_plugins.sdk.remote.exchange import excerpt
 from skillpin_plugins.sdk.remote.kind import Remote
 from skillpin_plugins.sdk.remote.settings import Json
@@ -30,6 +31,7 @@ _CHUNK_BYTES = 1024 * 1024
 _CONNECT_TIMEOUT = 10  # Also for a card. A task may take as long as its step allows.
 _MAX_CARD_BYTES = 16 * 1024 * 1024
 _BINDINGS = ["JSONRPC", "HTTP+JSON"]
+_LIBRARY_ERRORS = (errors.A2AError, httpx.HTTPError, httpx.InvalidURL, SOCKSError, ParseError, ValueError, TimeoutError)
 _FINAL_ERRORS = (errors.InvalidParamsError, errors.ContentTypeNotSupportedError, errors.VersionNotSupportedError)
 
 
@@ -135,6 +137,7 @@ class Agent:
         return writer.file
 
     def _http_client(self) -> httpx.AsyncClient:
+        check_proxies()
         url = httpx.URL(self.remote.url)
 
         async def drop_foreign_credentials(request: httpx.Request) -> None:
@@ -186,7 +189,7 @@ class Agent:
         """Replace the libraries' errors, whose messages hold whole addresses, which may have keys in them."""
         try:
             yield
-        except (errors.A2AError, httpx.HTTPError, httpx.InvalidURL, ParseError, ValueError, TimeoutError) as error:
+        except _LIBRARY_ERRORS as error:
             raise self._skill_error(error) from None
 
     def _skill_error(self, error: Exception) -> skillpin.SkillError:
@@ -196,9 +199,10 @@ class Agent:
             cause = error.__cause__  # The SDK has wrapped it.
         if isinstance(cause, httpx.HTTPStatusError):
             return self._status_error(who, cause)
-        if isinstance(cause, httpx.RequestError | TimeoutError):
+        if isinstance(cause, httpx.RequestError | SOCKSError | TimeoutError):
             self._card = None  # The agent may have moved.
-            return skillpin.SkillError(f"cannot reach {who}: {str(cause) or 'it did not answer'}", "connection")
+            message = f"cannot reach {who}: {str(cause) or 'it did not answer'}"
+            return skillpin.SkillError(message + proxy_note(self.remote.url), "connection")
         if isinstance(error, errors.A2AError):
             code = "remote-error"
             is_skillpin = self._card is not None and self._card.contracts is not None
@@ -217,6 +221,8 @@ class Agent:
                 message += ". Check its `headers` in skillpin.yaml"
             else:
                 message += f". That came from {origin}, which gets no `headers` unless it is the agent's `url`"
+        if status in PROXY_STATUSES:
+            message += proxy_note(str(error.request.url))
         return status_error(message, status, error.response.headers.get("Retry-After", ""))
 
 

@@ -20,6 +20,7 @@ from pydantic import ValidationError
 import skillpin
 from skillpin_plugins.mcp.oauth import AddSecret, as_skill_error
 from skillpin_plugins.mcp.transports import HttpTransport, StdioTransport, collect_http_errors
+from skillpin_plugins.sdk.proxies import proxy_note
 from skillpin_plugins.sdk.remote.exchange import excerpt, json_or_text
 from skillpin_plugins.sdk.remote.kind import Remote
 from skillpin_plugins.sdk.remote.statuses import status_error
@@ -197,6 +198,8 @@ class Session:
             await asyncio.wait([self.task])
         stderr = self._transport.stderr_tail()
         tail = f". Its stderr ends with:\n{stderr}" if stderr else ""
+        if self.remote.url:
+            tail += proxy_note(self.remote.url)
         return skillpin.SkillError(f"{what} ({self._transport.address}): {cause or self._end_cause}{tail}", code)
 
 

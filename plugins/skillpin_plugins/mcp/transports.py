@@ -21,6 +21,7 @@ from mcp.client.streamable_http import streamable_http_client
 
 from skillpin_plugins.mcp.oauth import AddSecret, has_own_credentials, user_auth
 from skillpin_plugins.sdk import system
+from skillpin_plugins.sdk.proxies import check_proxies
 from skillpin_plugins.sdk.remote.background import THREAD_NAME
 from skillpin_plugins.sdk.remote.exchange import MAX_REPLY_BYTES
 from skillpin_plugins.sdk.remote.kind import Remote, as_text
@@ -110,6 +111,7 @@ class HttpTransport:
 
     def _client(self, headers: object = None, timeout: object = None, auth: object = None) -> httpx2.AsyncClient:
         """Return the HTTP client. The SDK's SSE transport passes these arguments, which are ignored."""
+        check_proxies()
         return httpx2.AsyncClient(
             headers={name.encode(): value.encode() for name, value in self._remote.headers.items()},
             auth=user_auth(self._remote, self._add_secret) if self._uses_oauth else None,

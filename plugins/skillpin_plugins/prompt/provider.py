@@ -20,6 +20,7 @@ from skillpin_plugins.prompt.replies import ANSWER_TOOL, reply_of
 from skillpin_plugins.prompt.strictness import has_free_part, with_open_objects
 from skillpin_plugins.prompt.transcript import transcript_of
 from skillpin_plugins.sdk.files import describe_file
+from skillpin_plugins.sdk.proxies import PROXY_STATUSES, SOCKSError, check_proxies, proxy_note
 
 _CHAT_COMPLETIONS = "openai-chat:"
 _LONG_REPLY = 8192  # A provider refuses a `max_tokens` over its own limit, so a larger budget is not passed on.
@@ -46,6 +47,7 @@ async def request(
         # pydantic-ai sends it as `max_completion_tokens`, which Ollama and others ignore without a word.
         options["extra_body"] = {"max_tokens": options["max_tokens"]}
     attachments = Attachments(model.name)
+    check_proxies("model-error")
     try:
         async with await asyncio.to_thread(_connect, model.settings) as client:
             if "max_retries" not in client.unsupported_settings:
@@ -57,7 +59,7 @@ async def request(
             response = await model_request(
                 client, transcript, model_settings=options, model_request_parameters=parameters
             )
-    except (exceptions.AgentRunError, exceptions.UserError, ImportError) as error:
+    except (exceptions.AgentRunError, exceptions.UserError, ImportError, SOCKSError) as error:
         if _is_refusal(error) and "extra_body" in options and "max_tokens" in str(error):
             raise MaxTokensRefusedError from None
         raise _model_error(model, error, list(attachments.sent.values())) from None
@@ -156,6 +158,8 @@ def _model_error(model: Model, error: Exception, files: list[skillpin.File]) -> 
         message += f". It may not take the files that it was sent: {named}"
     wait = min(getattr(error, "retry_after", None) or 0, _MAX_WAIT)
     status = getattr(error, "status_code", None)
+    if status in PROXY_STATUSES or (not status and isinstance(error, exceptions.ModelAPIError | SOCKSError)):
+        message = message.rstrip(".") + proxy_note(model.settings.get("base_url", "https://"))
     if status:
         is_out_of_credit = isinstance(error, exceptions.ModelQuotaExceededError)  # Its status is 429 too.
         is_retryable = (status in _RETRYABLE_STATUSES or status >= 500) and not is_out_of_credit

@@ -25,29 +25,39 @@ def check_proxies(code: str = "connection") -> None:
     if "*" in _exemptions(proxies):
         return
     for scheme in ("http", "https", "all"):
-        try:
-            if proxies.get(scheme):
-                httpx2.Proxy(_with_scheme(proxies[scheme]))
-        except (ValueError, httpx2.InvalidURL):
+        if proxies.get(scheme) and not _is_usable(proxies[scheme]):
             message = (
                 f"cannot use the proxy {_shown(proxies[scheme])}, which {_source(scheme)} names. "
                 "Write it as http://, https://, socks5:// or socks5h:// with a host and a port, or unset it"
             )
-            raise skillpin.SkillError(message, code, retry=False) from None
+            raise skillpin.SkillError(message, code, retry=False)
 
 
 def proxy_note(url: str) -> str:
-    """Return what to add to the message of a request that failed: the proxy on its way, or nothing if there is none."""
+    """Return what to add to the message of a request that failed: the proxy on its way, or nothing if there is none.
+
+    Where the host is not known, `url` may be just `https://`.
+    """
     proxies = getproxies()
     address = urlsplit(url)
     scheme = next((scheme for scheme in (address.scheme, "all") if proxies.get(scheme)), None)
     host = address.hostname or ""
-    if not scheme or proxy_bypass(address.netloc.rpartition("@")[2]) or _is_exempt(host, proxies):
+    if not scheme or not _is_usable(proxies[scheme]):  # `check_proxies` has then said more.
+        return ""
+    if proxy_bypass(address.netloc.rpartition("@")[2]) or _is_exempt(host, proxies):
         return ""
     return (
         f". Requests go through the proxy {_shown(proxies[scheme])}, which {_source(scheme)} names. "
-        f"Check that proxy, or add {host} to NO_PROXY"
+        f"Check that proxy, or add {host or 'the host'} to NO_PROXY"
     )
+
+
+def _is_usable(proxy: str) -> bool:
+    try:
+        httpx2.Proxy(_with_scheme(proxy))
+    except (ValueError, httpx2.InvalidURL):
+        return False
+    return True
 
 
 def _exemptions(proxies: dict[str, str]) -> list[str]:

@@ -1,5 +1,6 @@
 """A proxy in the environment is used, and is named when a request through it fails."""
 
+import json
 import os
 import select
 import socket
@@ -74,11 +75,22 @@ def test_a_service_is_reached_through_socks(project, web, monkeypatch):
     assert proxy.ports == [web.server_port]
 
 
-def test_a_broken_proxy_before_a_service_is_named(project, web, broken_proxy):
-    define(project, web.url)
-    error = project.run("mes/get").error
-    assert error["code"] == "connection"
-    assert broken_proxy in error["message"]
+@pytest.mark.parametrize("kind", ["http", "mcp", "a2a", "prompt"])
+def test_a_broken_proxy_is_named_once_and_without_its_password(project, web, broken_proxy, kind):
+    specs = {"http": "{service: far, path: /}", "mcp": "{server: far, tool: t}", "a2a": "{agent: far, skill: s}"}
+    settings = {kind: {"far": {"url": web.url}}}
+    if kind == "prompt":
+        settings = {"models": {"default": {"model": "m", "base_url": web.url}}}
+        project.write("skill_packs/far/it/prompt.md", "Hello.")
+    project.write("skillpin.yaml", json.dumps(settings))
+    project.write("skill_packs/far/pack.yaml", "name: far\nversion: 1.0.0")
+    implementation = f"{kind}: {specs.get(kind, 'prompt.md')}"
+    project.write(
+        "skill_packs/far/it/skill.yaml", f"name: it\nversion: 1.0.0\n{implementation}\noutputs: {{a: string}}"
+    )
+    error = project.run("far/it").error
+    assert error["code"] == ("model-error" if kind == "prompt" else "connection")
+    assert error["message"].count(broken_proxy) == 1
     assert "hunter2" not in error["message"]
 
 
