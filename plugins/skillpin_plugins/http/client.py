@@ -1,6 +1,6 @@
 """Sends an endpoint's request, and turns the reply into outputs or an error."""
 
-from contextlib import aclosing
+from contextlib import ExitStack, aclosing
 from http.cookiejar import CookieJar, DefaultCookiePolicy
 from urllib.parse import quote
 
@@ -40,8 +40,10 @@ class Client:
         """Make one request and return the skill's outputs, or raise `SkillError`."""
         remote = endpoint.exchange.remote
         try:
-            request = self._request(endpoint, inputs, idempotency_key, trace_headers)
-            async with aclosing(await self._send(request)) as response:
+            with ExitStack() as opened:
+                request = self._request(endpoint, inputs, idempotency_key, trace_headers, opened)
+                response = await self._send(request)
+            async with aclosing(response):
                 if not response.is_success:
                     raise _status_error(endpoint, response, await _start_of(response))
                 return await endpoint.reply.outputs(response)
@@ -56,18 +58,18 @@ class Client:
             raise skillpin.SkillError(message + proxy_note(remote.url), "crashed") from None
 
     def _request(
-        self, endpoint: Endpoint, inputs: Json, idempotency_key: str, trace_headers: dict[str, str]
+        self, endpoint: Endpoint, inputs: Json, idempotency_key: str, trace_headers: dict[str, str], opened: ExitStack
     ) -> httpx2.Request:
         """Build a request. What the skill says of a header outranks what its service does."""
         headers = httpx2.Headers(endpoint.exchange.remote.headers, encoding="utf-8")
         headers.update(trace_headers)
         if endpoint.reply.accept:
             headers["Accept"] = endpoint.reply.accept
-        payload = endpoint.body.payload(endpoint.given("body", inputs)) if endpoint.body else Payload()
-        if endpoint.body and endpoint.body.content_type:
+        payload = endpoint.body.payload(endpoint.given("body", inputs), opened) if endpoint.body else Payload({})
+        if endpoint.body and not endpoint.body.is_plain_json:
             headers.pop("Content-Type", None)
-        if payload.content_type:
-            headers.setdefault("Content-Type", payload.content_type)
+        for name, text in payload.headers.items():
+            headers.setdefault(name, text)
         for name, text in endpoint.headers(inputs).items():
             headers[name] = text
         if cookies := endpoint.cookies(inputs):

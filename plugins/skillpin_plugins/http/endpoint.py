@@ -7,7 +7,7 @@ from typing import Any
 
 import skillpin
 from skillpin_plugins.http import styles
-from skillpin_plugins.http.bodies import Body
+from skillpin_plugins.http.bodies import Body, file_fields
 from skillpin_plugins.http.replies import Reply
 from skillpin_plugins.http.spec import TOKEN
 from skillpin_plugins.http.styles import STYLES, Parameter
@@ -47,7 +47,12 @@ class Endpoint:
         body = skill.spec.get("body", self.method in METHODS_WITH_BODY)
         self.body = None if body is False else Body(skill, {} if body is True else body)
         self._parameters = {name: self._parameter(name) for name in skill.inputs.names}
-        faults = [*self._name_faults(skill), *self._parameter_faults(skill), *self.reply.faults()]
+        faults = [
+            *self._name_faults(skill),
+            *self._parameter_faults(skill),
+            *self._file_faults(skill),
+            *self.reply.faults(),
+        ]
         if self.body:
             faults += self.body.faults(self._in_place("body"))
         if faults:
@@ -138,6 +143,13 @@ class Endpoint:
                 problem = f'two inputs would be sent as "{parameter.name}"', "Keep one."
             if problem:
                 yield skill.fault("bad-value", *problem, ("http", "parameters", name))
+
+    def _file_faults(self, skill: skillpin.Skill) -> Iterator[skillpin.Fault]:
+        for name in file_fields(skill.inputs):
+            if not (self.body and self._parameters[name].place == "body" and self.body.takes_file(name)):
+                message = f'input "{name}" has a file, which can only be the whole body or a part of a multipart one'
+                hint = f"Write `body: {{input: {name}}}`, or `body: {{content_type: multipart/form-data}}`."
+                yield skill.fault("bad-value", message, hint, ("inputs", name))
 
     def _problem(self, name: str, parameter: Parameter) -> tuple[str, str] | None:
         """Return the cause and the remedy, if an input cannot be sent as its entry under `parameters` says."""

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from skillpin_plugins.http.client import Client
 
 _DEFAULT_TIMEOUT = 60
+_DEFAULT_TIMEOUT_WITH_FILES = 3600
 
 
 class HttpKind(RemoteKind):
@@ -51,7 +52,9 @@ class HttpKind(RemoteKind):
             "connection": connection_code,
             "crashed": connection_code,
         }
-        return remote.implementation(call, timeout=remote.timeout or _DEFAULT_TIMEOUT, codes=codes)
+        has_files = skill.inputs.has_files or skill.outputs.has_files
+        timeout = remote.timeout or (_DEFAULT_TIMEOUT_WITH_FILES if has_files else _DEFAULT_TIMEOUT)
+        return remote.implementation(call, timeout=timeout, codes=codes)
 
     def close(self) -> None:
         """Close the connections."""

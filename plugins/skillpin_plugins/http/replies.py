@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 import skillpin
 from skillpin_plugins.http import media_types
+from skillpin_plugins.http.bodies import file_fields
+from skillpin_plugins.http.downloads import download
 from skillpin_plugins.sdk.remote.exchange import MAX_REPLY_BYTES, Exchange, excerpt, json_or_text
 from skillpin_plugins.sdk.remote.settings import Json
 
@@ -24,10 +26,12 @@ class Reply:
 
     def __init__(self, exchange: Exchange) -> None:
         spec = exchange.skill.spec.get("reply", {})
-        self.accept: str | None = spec.get("accept")
         self._exchange = exchange
         self._outputs = exchange.skill.outputs
-        self._body: str | None = spec.get("body")
+        files = file_fields(self._outputs)
+        self._body: str | None = spec.get("body") or next(iter(files), None)
+        self._is_file = self._body in files
+        self.accept: str | None = spec.get("accept", "*/*" if self._is_file else None)
         self._status: str | None = spec.get("status")
         self._headers: dict[str, str] = spec.get("headers", {})
         self._empty_statuses: list[int] = spec.get("empty", [])
@@ -44,13 +48,20 @@ class Reply:
                 yield skill.fault("unknown-output", f'there is no output "{name}"', hint, at)
             elif self._named.count(name) > 1:
                 yield skill.fault("bad-value", f'the output "{name}" would take two things', "Keep one.", at)
-        if self._named and self._exchange.is_mapped:
+        if self._is_file and self._fields:
+            message = f'the body is the file "{self._body}", so it has no field "{self._fields[0]}"'
+            hint = "Remove that output, or give it a header or the status under `reply`."
+            yield skill.fault("bad-value", message, hint, ("outputs", self._fields[0]))
+        elif self._named and self._exchange.is_mapped:
             yield skill.fault("bad-value", "`reply` and `result` both give outputs", "Keep one.", at)
 
     async def outputs(self, response: httpx2.Response) -> Json:
         """Read a reply, and return the outputs. Raise `SkillError` if it does not give them."""
         outputs: Json = {self._status: response.status_code} if self._status else {}
         outputs |= {name: response.headers[key] for name, key in self._headers.items() if key in response.headers}
+        has_no_body = response.status_code in (204, *self._empty_statuses) or response.request.method == "HEAD"
+        if self._body and self._is_file and not has_no_body:
+            return outputs | {self._body: await download(response, self._body, _announced_size(response))}
         content = await self._read(response)
         if response.status_code in self._empty_statuses or not (self._body or self._fields):
             return outputs

@@ -1,7 +1,8 @@
 """Keeps the replies of models and remotes beside the examples, so that those run offline.
 
 The recording of `skill.yaml` is `.recordings/skill.json` in the same folder. A name that starts with a dot is no part
-of a pack, so writing there changes no digest and starts no reload.
+of a pack, so writing there changes no digest and starts no reload. The files in its replies are in
+`.recordings/skill.files/`, each under its hash.
 """
 
 from __future__ import annotations
@@ -14,6 +15,8 @@ from pathlib import Path
 from typing import Any, TypedDict
 
 import skillpin
+from skillpin_plugins.sdk.files import files_in
+from skillpin_plugins.sdk.recorded_files import RecordedFiles
 from skillpin_plugins.sdk.remote.kind import NOUNS
 from skillpin_plugins.sdk.tape import Exchange, Request, Tape, current_tape, hash_of
 
@@ -78,6 +81,7 @@ class Recorder:
     ) -> Iterator[Tape | None]:
         """Give the tape of an example in this file for the block, or None if it runs live. Raises `CheckError`."""
         entries = self._read(_recording_of(file, skill))
+        self._files = RecordedFiles(_recording_of(file, skill))
         if entries or self.is_recording:
             entry = entries.get(_key(example))
             self._tape = Tape(entry["replies"] if entry else [], is_recording=self.is_recording)
@@ -110,8 +114,11 @@ class Recorder:
         entries = {**before, _key(example): _Entry(name=example.name, replies=replies)}
         keys = (_key(each) for each in flow.examples)
         kept = {key: entries[key] for key in keys if key in entries and entries[key]["replies"]}
+        files = RecordedFiles(path)
+        files.add(file for _, file in files_in(tape.taken))
         if kept != before:
             _write(path, kept)
+        files.keep_only(json.dumps(kept))
         self.saved += bool(replies)
 
     async def _around_prompt(self, call: skillpin.SkillCall, call_next: skillpin.CallNext) -> Any:
@@ -132,13 +139,27 @@ class Recorder:
         }
         request = Request.of(skill, parts)
         if not tape.is_recording:
-            return tape.play(request)
+            return self._play(tape, request, skill)
         if self._allow_writes or not self._may_write(skill):
             return await tape.take(request, lambda: call_next(call), is_retry=call.attempt.attempt > 1)
         if tape.has(request):  # Its side effect need not happen again.
-            return tape.play(request)
+            return self._play(tape, request, skill)
         remedy = "Mock it, declare its `effects`, or add --allow-writes"
         raise tape.fail(f"{skill.pin} may write, so it was not called. {remedy}", "unmocked-write")
+
+    def _play(self, tape: Tape, request: Request, skill: skillpin.Skill) -> Any:
+        """Return a recorded reply, with its files."""
+
+        def file_of(recorded: Any, _: object) -> Any:
+            file = recorded and self._files.get(recorded)
+            if recorded and not file:
+                raise tape.fail(
+                    f"the recording is stale: a file of {skill.pin.name} is gone or changed", "stale-recording"
+                )
+            return file
+
+        reply = tape.play(request)
+        return skill.outputs.replace_files(reply, file_of) if skill.outputs.has_files else reply
 
     def _may_write(self, skill: skillpin.Skill) -> bool:
         try:
