@@ -40,14 +40,16 @@ _BINARY_SIGNATURES = {
 _CHARACTERS_PER_NODE = limits.RESULT_BYTES // limits.YAML_NODES
 
 
-def load_yaml(content: bytes, name: str) -> Any:
+def load_yaml(content: bytes, name: str, *, any_size: bool = False) -> Any:
     """Parse YAML or JSON into plain data, by the same rules as skillpin's own files.
+
+    With `any_size` the caller has a limit of its own. The limit on what aliases may repeat then grows with the content.
 
     Raises:
         CheckError: The content is not valid. Its faults give `name` as their file.
     """
     faults: list[Fault] = FaultList()
-    node = parse_yaml(content, Path(name), faults)
+    node = parse_yaml(content, Path(name), faults, any_size=any_size)
     if faults:
         raise CheckError(faults)
     return node.data()
@@ -68,12 +70,12 @@ def read_yaml(path: Path, faults: list[Fault]) -> Node:
         raise CheckError(Fault("unreadable-file", f"cannot read the file: {error.strerror}", hint, str(path))) from None
 
 
-def parse_yaml(content: bytes, path: Path, faults: list[Fault]) -> Node:
+def parse_yaml(content: bytes, path: Path, faults: list[Fault], *, any_size: bool = False) -> Node:
     """Parse the content of a file. Raises `CheckError` if that is impossible; lesser faults are added to `faults`."""
     for start, what in _BINARY_SIGNATURES.items():
         if content.startswith(start):
             raise CheckError(Fault("wrong-format", f"this is {what}, not YAML or JSON", "Check the path.", str(path)))
-    if len(content) > limits.YAML_BYTES:
+    if len(content) > limits.YAML_BYTES and not any_size:
         hint = "Keep large data in a file of its own, and pass its path."
         raise CheckError(Fault("limit", f"the file is over {limits.YAML_BYTES // limits.MB} MB", hint, str(path)))
     try:
@@ -82,8 +84,9 @@ def parse_yaml(content: bytes, path: Path, faults: list[Fault]) -> Node:
         line = error.object.count(b"\n", 0, error.start) + 1
         fault = Fault("encoding", "the file is not UTF-8 text", "Save it as UTF-8.", str(path), line)
         raise CheckError(fault) from None
+    max_nodes = max(limits.YAML_NODES, len(content) // 2) if any_size else limits.YAML_NODES
     try:
-        return _Builder(document, faults).root()
+        return _Builder(document, faults, max_nodes).root()
     except yaml.YAMLError as error:
         raise CheckError(syntax_fault(document, error)) from None
 
@@ -99,8 +102,9 @@ class _Anchored(NamedTuple):
 class _Builder:
     """Builds the tree of nodes from the parser's events, and counts them against the limits."""
 
-    def __init__(self, document: Document, faults: list[Fault]) -> None:
+    def __init__(self, document: Document, faults: list[Fault], max_nodes: int) -> None:
         self._document = document
+        self._max_nodes = max_nodes
         self._faults = faults
         self._next_event: Any = yaml.CSafeLoader(document.text).get_event
         self._anchors: dict[str, _Anchored] = {}
@@ -162,8 +166,8 @@ class _Builder:
         self._deepest = max(self._deepest, level)
         if level > limits.YAML_LEVELS:
             raise CheckError(node.fault("limit", TOO_DEEP, "Flatten it."))
-        if self._nodes > limits.YAML_NODES:
-            message = f"the file has more than {limits.YAML_NODES:,} nodes, counting what its aliases repeat"
+        if self._nodes > self._max_nodes:
+            message = f"the file has more than {self._max_nodes:,} nodes, counting what its aliases repeat"
             raise CheckError(node.fault("limit", message, "Keep large data in a file of its own, and pass its path."))
 
     def _scalar(self, node: Node) -> Any:

@@ -22,13 +22,13 @@ def subcommands(plugins):
 def test_an_outsider_adds_a_subcommand_but_replaces_none():
     plugins = skillpin.Plugins([Outsider()])
     commands = subcommands(plugins)
-    assert list(commands) == ["mcp", "a2a", "soap"]
+    assert list(commands) == ["mcp", "a2a", "openapi", "soap"]
     assert commands["mcp"].help == "A skill for each tool of an MCP server."
     assert [fault.code for fault in plugins.faults] == ["duplicate-command"]
 
 
 def test_a_subcommand_goes_with_its_plugin():
-    assert list(subcommands(skillpin.Plugins(disable=["mcp"]))) == ["a2a"]
+    assert list(subcommands(skillpin.Plugins(disable=["mcp"]))) == ["a2a", "openapi"]
 
 
 @pytest.mark.parametrize("name", ["importer", "server"])
