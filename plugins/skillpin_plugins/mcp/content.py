@@ -14,6 +14,7 @@ from urllib.parse import unquote
 from mcp import types
 
 import skillpin
+from skillpin_plugins.sdk.files import has_file
 from skillpin_plugins.sdk.remote.exchange import Exchange, json_or_text
 from skillpin_plugins.sdk.remote.settings import Json
 
@@ -41,11 +42,11 @@ class Content:
         self._is_whole = False  # Whether the skill was given every block as it came.
 
     def take_links_to_files(self) -> list[str]:
-        """Return the addresses of the files that the data names by their hashes, and that were too large to send."""
-        if not self._links or not self._exchange.skill.outputs.has_files:
+        """Return the addresses of the files that another skillpin names in its data, and found too large to send."""
+        addresses = [link.uri for link in self._links if "skillpin/sha256" in (link.meta or {})]
+        fields = self._exchange.skill.outputs
+        if not addresses or not any(has_file(fields.field(name)) for name in self._exchange.output_names):
             return []
-        hashes = re.findall(r'"\$file": "([0-9a-f]{64})"', json.dumps(self._result.structured_content))
-        addresses = [link.uri for link in self._links if any(sha256 in link.uri for sha256 in hashes)]
         self._links = [link for link in self._links if link.uri not in addresses]
         return addresses
 

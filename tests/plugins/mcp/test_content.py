@@ -1,5 +1,6 @@
 """The files, links and data in the results of remote tools, and files as their inputs."""
 
+import asyncio
 import base64
 import hashlib
 
@@ -9,7 +10,7 @@ from mcp.server.lowlevel import Server
 
 import skillpin
 import tool_server
-from kit import Folder
+from kit import Folder, serving
 from mcpkit import by_hand, configure, imported, listening, run
 
 PNG = b"\x89PNG\r\n\x1a\n\x00\xff"
@@ -40,7 +41,10 @@ RESULTS = {
     "two": result(IMAGE, types.TextContent(text="Look."), IMAGE),
     "broken": result(types.ImageContent(data="not base64!", mime_type="image/png")),
     "typed": result(IMAGE, data={"files": 3}),
-    "linked": result(types.ResourceLink(uri=f"files://{NAMED['$file']}", name="big.png"), data={"picture": NAMED}),
+    "linked": result(
+        types.ResourceLink(uri="files://1", name="big.png", _meta={"skillpin/sha256": NAMED["$file"]}),
+        data={"picture": NAMED},
+    ),
     "unsent": result(data={"picture": NAMED}),
 }
 PICTURE = tool_server.obj(picture=tool_server.obj(**{key: {} for key in NAMED}))
@@ -153,9 +157,27 @@ def test_content_must_name_an_output_that_fits(project, web, output, code):
     assert [fault.code for fault in project.check()] == [code]
 
 
-def test_a_recorded_picture_is_played_back_without_the_server(project, web):
-    write_skill(project, web, "image", "outputs: {picture: file}\nexamples: [{outputs: {picture: {name: it.png}}}]")
-    assert project("test", "--record", "--allow-writes").code == 0
-    calls = len(web.log)
-    assert project("test", "--json", env={"SKILLPIN_HOME": str(project.root / "fresh")}).json["passed"] == 1
-    assert "image" not in web.log[calls:]
+def test_files_go_to_another_skillpin_and_come_back(project, tmp_path):
+    other = Folder(tmp_path / "other")
+    contract = "inputs: {pages: 'file[]', cover: {type: file, optional: true}}\noutputs: {book: file, copies: 'file[]'}"
+    code = """
+    import skillpin
+    def main(pages, cover=None):
+        book = skillpin.File.from_bytes(b"".join(page.read_bytes() for page in pages), name="book.bin")
+        return {"book": book, "copies": pages}
+    """
+    other.skill("bind", contract, code)
+    text = b"a\r\n" * 30_000  # It comes back as a link.
+    pages = [skillpin.File.from_bytes(PNG, name="1.png"), skillpin.File.from_bytes(text, name="2.txt")]
+    with serving(other) as server:
+        imported(project, url=f"{server.url}/mcp")
+        with skillpin.Project() as opened:
+            assert opened.check() == []
+            ended = asyncio.run(opened.run("t/demo__bind", {"pages": pages}))
+            assert readable(opened, ended.outputs) == {
+                "book": ("book.bin", "application/octet-stream", PNG + text),
+                "copies": [("1.png", "image/png", PNG), ("2.txt", "text/plain", text)],
+            }
+            too_large = run(opened, "t/demo__bind", pages=[bytes(5 * 2**20)])
+    assert ended.warnings == []
+    assert "HTTP 413" in too_large.error["message"]
