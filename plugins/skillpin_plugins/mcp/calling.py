@@ -13,6 +13,7 @@ from mcp.client.session import ClientSession
 import skillpin
 from skillpin_plugins.mcp.connection import Connection
 from skillpin_plugins.mcp.content import Content, Resource, text_of
+from skillpin_plugins.mcp.remote_runs import RemoteRun, is_pending
 from skillpin_plugins.sdk import tracing
 from skillpin_plugins.sdk.remote.exchange import Exchange, excerpt
 from skillpin_plugins.sdk.remote.fields import portable
@@ -22,12 +23,15 @@ Reply = types.CallToolResult | types.InputRequiredResult
 
 MAX_UPLOAD_BYTES = 128 * 2**20
 _MAX_ROUNDS = 100
+_POLL_SECONDS = 0.1  # The server itself waits, unless it has `--wait 0`.
 
 
-async def call_tool(connection: Connection, exchange: Exchange, inputs: Json, attempt: skillpin.Attempt) -> Json:
+async def call_tool(
+    connection: Connection, exchange: Exchange, inputs: Json, attempt: skillpin.Attempt, remote_run: RemoteRun
+) -> Json:
     """Call a skill's tool and return the skill's outputs, or raise `SkillError`."""
     await connection.prepare()
-    result = await _Call(connection, exchange, inputs, attempt).result()
+    result = await remote_run.result(_Call(connection, exchange, inputs, attempt).result)
     if result.is_error:
         raise _tool_error(exchange, result, text_of(result))
     content = Content(exchange, result)
@@ -52,8 +56,8 @@ class _Call:
         self._task = asyncio.current_task()
         self._interruption: BaseException | None = None  # Why this call has cancelled itself.
 
-    async def result(self) -> types.CallToolResult:
-        """Call the tool until it gives a result.
+    async def result(self, run_id: str | None) -> types.CallToolResult:
+        """Call the tool until it gives a result. With the id of another skillpin's run, call `run_result` instead.
 
         Since MCP 2026-07-28 a question is a reply. It is journaled, so that after a pause the call resumes from the
         state in that reply.
@@ -62,11 +66,16 @@ class _Call:
         state = None
         for number in range(_MAX_ROUNDS):
             key = {"attempt": self._attempt.attempt, "round": number, "inputs": self._inputs}
+            if run_id:
+                key["run"] = run_id
             recorded = await self._attempt.recall("question", key)
             if recorded:
                 reply: Reply = types.InputRequiredResult.model_validate(recorded)
             else:
-                reply = await self._send(answers, state)
+                reply = await self._send(answers, state, run_id)
+            while run_id and isinstance(reply, types.CallToolResult) and is_pending(reply):
+                await asyncio.sleep(_POLL_SECONDS)
+                reply = await self._send({}, None, run_id)
             if isinstance(reply, types.CallToolResult):
                 return reply
             await self._attempt.record("question", key, partial(_as_json, reply))
@@ -78,17 +87,17 @@ class _Call:
         message = f"{self._exchange.remote} gave no result in {_MAX_ROUNDS} rounds of questions"
         raise skillpin.SkillError(message, "remote-error", retry=False)
 
-    async def _send(self, answers: types.InputResponses, state: str | None) -> Reply:
+    async def _send(self, answers: types.InputResponses, state: str | None, run_id: str | None) -> Reply:
         chain = self._attempt.caller.get("chain")
         meta: Any = {"skillpin/chain": chain} if chain else None
         inputs, fields = self._inputs, self._exchange.skill.inputs
-        if fields.has_files:
+        if fields.has_files and not run_id:
             inputs = await asyncio.to_thread(fields.replace_files, inputs, _as_upload)
 
         async def request(session: ClientSession) -> Reply:
             return await session.call_tool(
-                self._exchange.skill.spec["tool"],
-                self._exchange.arguments(inputs),
+                "run_result" if run_id else self._exchange.skill.spec["tool"],
+                {"run_id": run_id} if run_id else self._exchange.arguments(inputs),
                 progress_callback=self._on_progress,
                 input_responses=answers or None,
                 request_state=state,
@@ -180,4 +189,5 @@ def _tool_error(exchange: Exchange, result: types.CallToolResult, text: str | No
         text = str(remote_error.get("message"))
         data = remote_error.get("data")
     cause = excerpt(text or "it gave no reason", 2000)
-    return skillpin.SkillError(f'tool "{exchange.skill.spec["tool"]}" of {exchange.remote} failed: {cause}', code, data)
+    message = f'tool "{exchange.skill.spec["tool"]}" of {exchange.remote} failed: {cause}'
+    return skillpin.SkillError(message, code, data, retry=code != "paused")  # A retry would start a second run.

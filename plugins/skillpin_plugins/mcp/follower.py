@@ -67,7 +67,6 @@ class Follower:
         form_meta: The `_meta` of the forms that are sent to an earlier client.
 
     Attributes:
-        run_id: The id of the run, once work on it has been waited for.
         launches: The work that this request has launched, until it has been waited for.
         rejections: Why the last answer did not fit, by the question's id.
     """
@@ -75,7 +74,6 @@ class Follower:
     def __init__(
         self, runs: McpRuns, request: Request, *, progress: Progress | None = None, form_meta: Any = None
     ) -> None:
-        self.run_id: str | None = None
         self.launches: list[Launch] = []
         self.rejections: dict[str, str] = {}
         self._runs = runs
@@ -101,7 +99,6 @@ class Follower:
                 await self._progress.report_until(launch.task)
             else:
                 await asyncio.wait([launch.task])
-            self.run_id = self.run_id or launch.run_id
             self.launches.remove(launch)
             run = launch.result()
         return run if is_only_one else await self._runs.read(run.id)

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import skillpin
 from skillpin_plugins.mcp.contracts import CONTENT, content_outputs, with_content
+from skillpin_plugins.mcp.remote_runs import RemoteRun
 from skillpin_plugins.sdk.remote.background import Background
 from skillpin_plugins.sdk.remote.exchange import Exchange
 from skillpin_plugins.sdk.remote.kind import OPTIONS, Remote, RemoteKind
@@ -62,7 +63,13 @@ class McpKind(RemoteKind):
         drift = _DriftCache(exchange)
 
         async def call(inputs: Json, attempt: skillpin.Attempt) -> Json:
-            return await self._background.run(self._call(exchange, inputs, attempt))
+            remote_run = RemoteRun(attempt, inputs)
+            try:
+                return await self._background.run(self._call(exchange, inputs, attempt, remote_run))
+            except asyncio.CancelledError:
+                if remote_run.id and attempt.is_given_up:
+                    await self._background.run(self._cancel(remote, remote_run))
+                raise
 
         async def probe() -> list[skillpin.Fault]:
             from skillpin_plugins.sdk.remote.drift import down_warning
@@ -135,10 +142,13 @@ class McpKind(RemoteKind):
     async def _tools(self, remote: Remote) -> dict[str, Tool]:
         return await self._connection(remote).tools()
 
-    async def _call(self, exchange: Exchange, inputs: Json, attempt: skillpin.Attempt) -> Json:
+    async def _call(self, exchange: Exchange, inputs: Json, attempt: skillpin.Attempt, remote_run: RemoteRun) -> Json:
         from skillpin_plugins.mcp.calling import call_tool
 
-        return await call_tool(self._connection(exchange.remote), exchange, inputs, attempt)
+        return await call_tool(self._connection(exchange.remote), exchange, inputs, attempt, remote_run)
+
+    async def _cancel(self, remote: Remote, remote_run: RemoteRun) -> None:
+        await remote_run.cancel(self._connection(remote))
 
     async def _disconnect(self) -> None:
         connections, self._connections = self._connections, {}

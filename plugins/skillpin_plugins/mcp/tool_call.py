@@ -18,6 +18,7 @@ from skillpin_plugins.mcp.run_tools import RunTools
 from skillpin_plugins.sdk import tracing
 from skillpin_plugins.server.access import secret_run_id
 from skillpin_plugins.server.exposed import ExposedTool
+from skillpin_plugins.server.launch import Launch
 from skillpin_plugins.server.runs import has_ended
 from skillpin_plugins.server.service import RefusalError
 
@@ -49,6 +50,7 @@ class ToolCall:
         self._follower = Follower(runs, request, progress=Progress(request, tool))
         self._takes_task = tasks.takes_tasks(request)
         self._run_id: str | None = None  # Known from the start only if it is a secret.
+        self._launch: Launch | None = None  # That of a new run.
         self._ticket = secrets.token_hex(16)
 
     async def run(self, inputs: Json, params: types.CallToolRequestParams) -> Result:
@@ -63,14 +65,14 @@ class ToolCall:
                 self._service.abandon(launch.task, launch.run_id)
             raise
         except RefusalError as refusal:
-            return refusal_result(refusal, self._follower.run_id)
+            return refusal_result(refusal, self._launch.run_id if self._launch else self._run_id)
 
     async def _start(self, inputs: Json) -> Result:
         caller = self._caller()
         if self._run_tools or self._takes_task:
             self._run_id = secret_run_id()
             caller["skill"] = self._tool.name
-        launch = self._follower.launch(self._service.run(self._tool, inputs, caller, self._run_id))
+        launch = self._launch = self._follower.launch(self._service.run(self._tool, inputs, caller, self._run_id))
         if self._takes_task:
             await launch.under_way()  # A task must be in the journal before it is named.
             if not is_modern(self._request):  # The client has asked for a task.
@@ -85,7 +87,7 @@ class ToolCall:
         _round, _, rest = state.partition(" ")
         run_id, _, self._ticket = rest.partition(" ")
         run = await self._run_for_ticket(run_id)
-        self._run_id = self._follower.run_id = run.id
+        self._run_id = run.id
         if "skill" not in (run.caller or {}):  # It was begun as a run that cannot be followed.
             self._run_tools = self._deadline = None
             self._takes_task = False

@@ -186,7 +186,7 @@ class Service:
 
 def stopping_refusal() -> RefusalError:
     """Return the refusal for a request whose run the end of the server has cut off."""
-    return RefusalError("interrupted", "the server is stopping. The run can be resumed")
+    return RefusalError("interrupted", "the server is stopping. A run that had begun is kept, and can be resumed")
 
 
 def is_approval(question: Question) -> bool:

@@ -10,7 +10,7 @@ from mcp import Client, StdioServerParameters, types
 
 import skillpin
 from followkit import add_lasting_skills
-from kit import ENVIRONMENT, Folder, serving, wait_for
+from kit import ENVIRONMENT, Folder, serving, wait_for, work
 from mcp_caller import Caller
 
 MODES = pytest.mark.parametrize("mode", ["legacy", "auto"])
@@ -29,6 +29,18 @@ def shop(tmp_path_factory):
     project = Folder(tmp_path_factory.mktemp("shop"))
     add_lasting_skills(project)
     project.skill("echo", "inputs: {n: integer}\noutputs: {n: integer}", SLOW_IMPORT, pack="heavy")
+    project.skill(
+        "nap",
+        "inputs: {name: {}}",
+        "import time\ndef main(name): print(name, file=open('log', 'a'), flush=True); time.sleep(0.4)",
+    )
+    nap = "nap: {uses: demo/nap@1.0.0, with: {name: NAME}}"
+    ask = "ask: {uses: demo/ask@1.0.0, with: {times: 2}, needs: nap}"
+    project.flow(
+        f"steps: {{{nap.replace('NAME', 'late')}, {ask}}}\noutputs: {{counts: '${{{{ steps.ask.outputs.counts }}}}'}}",
+        "late",
+    )
+    project.flow(f"steps:\n  {nap.replace('NAME', 'failing')}\n" + work("down", "needs: nap", fails=1), "failing")
     project.skill("hidden", "", "def main(): ...", pack="private")
     exposed = ["--expose", "demo", "--expose", "heavy", "--expose", "flow__*"]
     with serving(project, "--wait", "200ms", *exposed) as project.server:
@@ -94,7 +106,7 @@ def test_a_long_call_says_how_to_go_on_and_run_result_gives_what_it_would_have(s
 
 
 @MODES
-def test_a_run_is_picked_up_after_its_owner_has_approved_it_and_its_caller_could_not(shop, mode):
+def test_a_run_is_picked_up_after_its_owner_has_approved_it_in_the_web_view_and_its_caller_could_not(shop, mode):
     async def conversation(client):
         paused = await pause_of(client, "flow__pay", name=f"paid {mode}")
         refused = await client.call_tool("run_result", {"run_id": id_of(paused), "question": "q1", "answer": True})
@@ -104,9 +116,8 @@ def test_a_run_is_picked_up_after_its_owner_has_approved_it_and_its_caller_could
         return paused
 
     paused = talk(shop, conversation, mode=mode)
-    with pytest.MonkeyPatch.context() as patch:
-        patch.chdir(shop.root)
-        shop.do("answer", id_of(paused), True)
+    answer = {"id": id_of(paused), "question": "q1", "filled": "true", "by": "Ada"}
+    assert Caller(shop.server).http.post("/ui/answer", json=answer).status_code == 200
     assert talk(shop, lambda client: outcome(client, paused), mode=mode).structured_content == {"paid": f"paid {mode}"}
 
 
@@ -219,6 +230,48 @@ def test_a_client_that_repeats_an_unfetched_call_is_warned_and_another_client_is
     assert warnings(Caller(shop.server, is_modern=False))[1] == []
     caller.ask("tools/call", name="run_cancel", arguments={"run_id": first})
     assert warnings(caller)[1] == []
+
+
+def connect(project, shop, tool, contract, **settings):
+    """The pin of a skill that calls a tool of the shop."""
+    project.write("skillpin.yaml", json.dumps({"mcp": {"shop": {"url": f"{shop.server.url}/mcp", **settings}}}))
+    project.write("skill_packs/far/pack.yaml", "name: far\nversion: 1.0.0")
+    head = f"name: it\nversion: 1.0.0\nmcp: {{server: shop, tool: {tool}}}\n"
+    project.write("skill_packs/far/it/skill.yaml", head + contract)
+    return "far/it@1.0.0"
+
+
+WORKING = "inputs: {name: {}, gate: {}, fails: {default: 0}}\noutputs: {name: {}}"
+
+
+def test_a_step_of_another_skillpin_follows_the_run_even_across_its_own_interruption(project, shop):
+    pin = connect(project, shop, "demo__work", WORKING, retry=3)
+
+    async def interrupt(opened):
+        task = asyncio.create_task(opened.run(pin, {"name": "far", "gate": "far"}, id="one"))
+        await asyncio.to_thread(wait_for, lambda: opened.runs() and "run_id" in json.dumps(opened.get_run("one").steps))
+        task.cancel()
+        await asyncio.wait([task])
+
+    with skillpin.Project(project.root) as opened:
+        asyncio.run(interrupt(opened))
+    shop.write("far", "")
+    assert (project.do("resume", "one").outputs, shop.lines().count("far")) == ({"name": "far"}, 1)
+
+
+def test_such_a_step_answers_the_run_and_starts_another_only_after_a_failure_or_a_timeout(project, shop):
+    run = project.run(connect(project, shop, "flow__late", "outputs: {counts: {}}"))
+    for answer in (1, 2):
+        run = project.do("answer", run.id, answer)
+    assert (run.outputs, shop.lines().count("late")) == ({"counts": [1, 2]}, 1)
+
+    twice = {"attempts": 2, "backoff": 0}
+    run = project.run(connect(project, shop, "flow__failing", "", retry=twice))
+    assert (run.error["code"], shop.lines().count("failing")) == ("DOWN", 2)
+    slow = connect(project, shop, "demo__work", WORKING, timeout="1s", retry=twice)
+    assert project.run(slow, name="slow", gate="never").error["code"] == "timeout"
+    with skillpin.Project(shop.root) as opened:
+        wait_for(lambda: "slow" not in [opened.get_run(run.id).inputs["name"] for run in opened.runs(status="running")])
 
 
 def test_runs_are_followed_on_stdio_through_the_catalog_and_across_a_restart(project):
