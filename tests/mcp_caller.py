@@ -23,8 +23,10 @@ def messages_in(response):
 class Caller:
     """A client on HTTP that does nothing behind the test's back."""
 
-    def __init__(self, server, is_modern=True, **capabilities):
+    def __init__(self, server, is_modern=True, token=None, **capabilities):
         self.http = httpx2.Client(base_url=server.url, headers=ACCEPT, timeout=30, verify=False)
+        if token:
+            self.http.headers["Authorization"] = f"Bearer {token}"
         self._is_modern = is_modern
         self._meta = {**MODERN, "io.modelcontextprotocol/clientCapabilities": capabilities}
         if not is_modern:

@@ -16,7 +16,7 @@ from skillpin_plugins.server.files import STORE_CODES, ServedFiles
 
 MAX_CALLS = 256
 _CALLER_MISTAKES = (
-    *("bad-input", "missing-input", "unknown-input", "limit", "unknown-tool", "unknown-file"),
+    *("bad-input", "missing-input", "unknown-input", "unknown-tool", "unknown-file"),
     *("bad-answer", "unknown-question", "not-allowed", "unknown-run", "run-ended"),
 )
 _HINTS_FOR_CALLERS = ("unknown-input", "bad-answer")  # The hints of other faults are for the project's owner.

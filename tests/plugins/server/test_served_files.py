@@ -16,7 +16,7 @@ from mcp import Client, StdioServerParameters
 
 import skillpin
 from kit import ENVIRONMENT, Folder, serving, wait_for
-from mcp_caller import Caller
+from mcp_caller import HELLO, Caller
 from skillpin_plugins.server.exposed import find_exposed_tools
 from skillpin_plugins.server.files import ServedFiles
 
@@ -78,9 +78,7 @@ def shop(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def caller(shop):
-    caller = Caller(shop.server, elicitation={})
-    caller.http.headers["Authorization"] = f"Bearer {TOKEN}"
-    return caller
+    return Caller(shop.server, token=TOKEN, elicitation={})
 
 
 def call(caller, tool, **inputs):
@@ -158,6 +156,14 @@ def test_what_is_too_large_for_a_result_is_a_link_to_read_to_download_and_to_pas
     passed_on = call(caller, "docs__read", doc={"uri": link["uri"]})
     assert passed_on["structuredContent"]["result"] == f"3.pdf application/pdf {sha256(b'a' * 500_000)}"
     assert caller.ask("resources/list")["resources"] == []
+
+
+def test_a_client_from_before_audio_and_resource_links_gets_neither(shop, monkeypatch):
+    monkeypatch.setitem(HELLO, "protocolVersion", "2024-11-05")
+    old = Caller(shop.server, is_modern=False, token=TOKEN)
+    assert call(old, "docs__make", names=["a.wav"])["content"][1]["type"] == "resource"
+    large = call(old, "docs__make", names=["a.pdf"], size=100_000)
+    assert ([block["type"] for block in large["content"]], len(links_in(large))) == (["text", "text"], 1)
 
 
 def test_the_links_of_a_flow_work_too(caller):
