@@ -157,6 +157,22 @@ def test_content_must_name_an_output_that_fits(project, web, output, code):
     assert [fault.code for fault in project.check()] == [code]
 
 
+def test_a_recorded_picture_is_played_back_without_the_server(project, web):
+    write_skill(project, web, "image", "outputs: {picture: file}")
+    project.skill("size", "inputs: {of: file}\noutputs: {size: integer}", "def main(of): return len(of.read_bytes())")
+    project.flow(f"""
+    steps:
+      draw: {{uses: t/it@1.0.0}}
+      size: {{uses: demo/size@1.0.0, with: {{of: "${{{{ steps.draw.outputs.picture }}}}"}}}}
+    outputs: {{size: "${{{{ steps.size.outputs.size }}}}"}}
+    examples: [{{outputs: {{size: {len(PNG)}}}}}]
+    """)
+    assert project("test", "--record", "--allow-writes").code == 0
+    calls = len(web.log)
+    assert project("test", "--json", env={"SKILLPIN_HOME": str(project.root / "fresh")}).json["passed"] == 1
+    assert "image" not in web.log[calls:]
+
+
 def test_files_go_to_another_skillpin_and_come_back(project, tmp_path):
     other = Folder(tmp_path / "other")
     contract = "inputs: {pages: 'file[]', cover: {type: file, optional: true}}\noutputs: {book: file, copies: 'file[]'}"
