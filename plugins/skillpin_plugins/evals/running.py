@@ -37,8 +37,8 @@ class ModelChooser:
 
     @skillpin.hookimpl
     def skillpin_middleware(self, skill: skillpin.Skill) -> skillpin.Middleware | None:
-        """Wrap each prompt skill."""
-        return self._choose if skill.kind == "prompt" else None
+        """Wrap each prompt skill. Its runs are trials, which take nothing from the cache."""
+        return skillpin.skippable(self._choose) if skill.kind == "prompt" else None
 
     async def _choose(self, call: skillpin.SkillCall, call_next: skillpin.CallNext) -> Any:
         target = self.target

@@ -24,8 +24,7 @@ Json = dict[str, Any]
 Call = Callable[[Json, Any], Any]
 
 _EMPTY_VALUES = (list, dict, set, frozenset, tuple, str, bytes, int, float, bool)
-_ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
-_MAX_DEPTH = 10
+_OF_THIS_IMPORT = re.compile(r" at 0x[0-9a-fA-F]+|\b_pack_\w+")  # An address, or the private name of a snapshot.
 
 
 def describe(default: Any, hint: Any) -> DefaultsDescription:
@@ -121,7 +120,7 @@ def _fields_within(hint: Any) -> Iterator[tuple[str, list[Any]]]:
 
 def _fields_of(cls: Any) -> Iterator[tuple[str, Any, Any]]:
     """Yield the name and the type of each field of a class, with its default or the object that holds that."""
-    if hints.is_model(cls):
+    if any(base.__module__.startswith("pydantic") for base in cls.__mro__) and hints.is_model(cls):
         is_version_2 = hasattr(cls, "model_fields")
         for name, field in (cls.model_fields if is_version_2 else cls.__fields__).items():
             yield name, field.annotation, field if is_version_2 else field.field_info
@@ -167,18 +166,27 @@ def _is_literal(factory: Any) -> bool:
 
 
 def _hash(value: Any) -> str:
-    return hashlib.sha256(ascii(_comparable(value, _MAX_DEPTH)).encode()).hexdigest()
+    return hashlib.sha256(ascii(_comparable(value, {})).encode()).hexdigest()
 
 
-def _comparable(value: Any, depth: int) -> Any:
-    """Return a value in a form that is the same in every process: with no address, and with its sets in order."""
+def _comparable(value: Any, seen: dict[int, Any]) -> Any:
+    """Return a value in a form that is the same in every process: with no address, and with its sets in order.
+
+    `seen` has the containers so far, by id. One that comes again, as in a ring, is not gone through twice.
+    """
     if isinstance(value, str | bytes):
         return value
-    if depth and hints.has_fields(type(value)) and not isinstance(value, dict):
-        value = field_values(value)
-    if depth and isinstance(value, Mapping):
-        value = list(value.items())
-    if depth and isinstance(value, list | tuple | set | frozenset):
-        parts = [_comparable(part, depth - 1) for part in value]
-        return sorted(parts, key=ascii) if isinstance(value, set | frozenset) else parts
-    return [_ADDRESS.sub("", repr(value))]
+    if id(value) in seen:
+        return ["seen", list(seen).index(id(value))]
+    with suppress(Exception):  # Any object may be a default, and its skill must load all the same.
+        parts = field_values(value) if hints.has_fields(type(value)) else value
+        if isinstance(parts, Mapping):
+            parts = list(parts.items())
+        if isinstance(parts, set | frozenset):
+            return sorted((_comparable(part, {}) for part in parts), key=ascii)
+        if isinstance(parts, list | tuple):
+            seen[id(value)] = value
+            return [_comparable(part, seen) for part in parts]
+    with suppress(Exception):
+        return [_OF_THIS_IMPORT.sub("", repr(value))]
+    return [type(value).__name__]

@@ -73,7 +73,7 @@ class Parameter:
         stated = [defaults[name] for name in (self.name, *self.aliases) if name in defaults]
         if self.default is not EMPTY:
             description["default"] = repr(self.default)
-            with suppress(ValueError):
+            with suppress(Exception):  # It has no JSON form. Any object may be a default, and raise anything.
                 description["json_default"] = self._as_input(self.default)
                 description["is_same_default"] = bool(stated) and self._is_same(stated[0], self.default)
         elif self.make_default:

@@ -70,10 +70,10 @@ class Recorder:
 
     @skillpin.hookimpl
     def skillpin_middleware(self, skill: skillpin.Skill) -> skillpin.Middleware | None:
-        """Wrap the skills that ask a model or a remote."""
+        """Wrap the skills that ask a model or a remote. Only a trial has a tape, and that goes without the cache."""
         if skill.kind == "prompt":
-            return self._around_prompt
-        return self._around_remote if skill.kind in NOUNS else None
+            return skillpin.skippable(self._around_prompt)
+        return skillpin.skippable(self._around_remote) if skill.kind in NOUNS else None
 
     @contextmanager
     def tape_for(

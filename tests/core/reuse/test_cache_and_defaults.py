@@ -93,3 +93,21 @@ def test_a_default_that_is_unused_or_unchanged_keeps_the_result(project, paramet
     first = project.run("demo/it", **inputs)
     project.write("rate.txt", "2")
     assert list(reused(project.run("demo/it", **inputs)).values()) == [first.id]
+
+
+def test_any_object_may_be_a_default(project):
+    code = """
+        import dataclasses
+        class Odd:
+            __fields__ = ("a",)
+        @dataclasses.dataclass(repr=False)
+        class Client:
+            parts: list
+            late: int = dataclasses.field(init=False)
+        ring = []
+        ring += [ring] * 20
+        def main(_odd: Odd = None, _client=Client([]), _ring=[Odd(), ring]) -> str: return "done"
+    """
+    project.skill("it", "effects: none\ncache: 1h\noutputs: {result: string}", code)
+    first = project.run("demo/it")
+    assert list(reused(project.run("demo/it")).values()) == [first.id]
