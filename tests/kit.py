@@ -74,13 +74,17 @@ class Folder:
         self.write(f"flows/{name}.yaml", text)
         return f"flows/{name}.yaml"
 
-    def start(self, *arguments, env=None, **options):
-        """The command's process. Unless the test has the mark `cold`, it may be a `warm.Fork`."""
+    def start(self, *arguments, **options):
+        """The command's process."""
+        return self.start_python("-m", "skillpin", *arguments, **options)
+
+    def start_python(self, *arguments, env=None, **options):
+        """The process of `-m MODULE` or `-c CODE`. Unless the test has the mark `cold`, it may be a `warm.Fork`."""
         streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         options = {**streams, "cwd": self.root, "env": {**ENVIRONMENT, **(env or {})}, **options}
         words = [str(argument) for argument in arguments]
         fork = self.starter.start(self.python, words, **options) if self.starter else None
-        return fork or subprocess.Popen([self.python, "-P", "-m", "skillpin", *words], encoding="utf-8", **options)
+        return fork or subprocess.Popen([self.python, "-P", *words], encoding="utf-8", **options)
 
     def __call__(self, *arguments, stdin=None, **options):
         if stdin is not None:

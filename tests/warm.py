@@ -83,7 +83,7 @@ class Starter:
         self._process = None
 
     def start(self, python, arguments, *, env, cwd, stdin, stdout, stderr, **others):
-        """The `Fork`, or None if only a new Python would do. The options are those of `subprocess.Popen`."""
+        """The `Fork`, or None if only a new Python would do. `arguments` begin with -m or -c."""
         variables = {name: os.fspath(value) for name, value in env.items()}
         changed = {name for name, _ in variables.items() ^ self._variables.items()}
         streams = stdin, stdout, stderr
@@ -220,11 +220,10 @@ def _fork_and_report(link, streams):
 
 
 def _become(request):
-    """Make this fork what `python -P -m skillpin` is as it starts."""
+    """Make this fork what that Python is as it starts."""
     os.chdir(request["cwd"])
     os.environ.clear()
     os.environ.update(request["env"])
-    sys.argv[1:] = request["arguments"]
     if request["python"] != sys.executable:
         del sys.path[sys.path.index(sysconfig.get_path("purelib")) :]
         sys.executable = request["python"]
@@ -245,9 +244,15 @@ def _main():
     exit_codes = []
     atexit.register(_end_without_freeing, exit_codes)
     _preload()
-    _become(_serve(socket.socket(fileno=int(sys.argv[1]))))
+    request = _serve(socket.socket(fileno=int(sys.argv[1])))
+    _become(request)
+    flag, program, *sys.argv[1:] = request["arguments"]
     try:
-        runpy.run_module("skillpin", run_name="__main__", alter_sys=True)
+        if flag == "-m":
+            runpy.run_module(program, run_name="__main__", alter_sys=True)
+        else:
+            exec(program, {"__name__": "__main__"})
+        sys.exit(0)
     except SystemExit as ending:
         if isinstance(ending.code, int):
             exit_codes.append(ending.code)

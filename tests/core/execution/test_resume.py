@@ -5,8 +5,6 @@ import json
 import random
 import signal
 import sqlite3
-import subprocess
-import sys
 import time
 from collections import Counter
 from contextlib import closing
@@ -14,7 +12,7 @@ from contextlib import closing
 import pytest
 
 import skillpin
-from kit import ENVIRONMENT, add_flow_skill, add_work, finish, skill_files, statuses, wait_for, work
+from kit import add_flow_skill, add_work, finish, skill_files, statuses, wait_for, work
 
 TWO = "steps:\n" + work("a") + work("b", "needs: a", gate="go")
 
@@ -296,15 +294,15 @@ asyncio.run(main())
 @pytest.mark.parametrize("kills", [9, pytest.param(200, marks=pytest.mark.long)])
 def test_runs_that_are_killed_at_random_moments_end_as_an_undisturbed_one_does(project, kills):
     def drive(run_id, lifetime=None):
-        with subprocess.Popen(
-            [sys.executable, "-c", DRIVER, run_id], env=ENVIRONMENT, stdout=subprocess.PIPE, text=True
-        ) as process:
-            process.stdout.readline()
-            started = time.monotonic()
-            if lifetime:
-                time.sleep(lifetime)
-                process.kill()
-            return process.stdout.readline(), time.monotonic() - started
+        process = project.start_python("-c", DRIVER, run_id)
+        process.stdout.readline()
+        started = time.monotonic()
+        if lifetime:
+            time.sleep(lifetime)
+            process.kill()
+        ended = process.stdout.readline(), time.monotonic() - started
+        finish(process)
+        return ended
 
     def finished(run_id):
         with closing(sqlite3.connect(project.root / ".skillpin/runs.db")) as journal:

@@ -128,9 +128,8 @@ with skillpin.Project(watch=True) as project:
 
 
 class Server:
-    def __init__(self):
-        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
-        self.process = subprocess.Popen([sys.executable, "-c", SERVER], env=ENVIRONMENT, text=True, **pipes)
+    def __init__(self, project):
+        self.process = project.start_python("-c", SERVER, stdin=subprocess.PIPE)
 
     def send(self, run_id, target="demo/work"):
         print(target, run_id, file=self.process.stdin, flush=True)
@@ -145,7 +144,7 @@ class Server:
 
 @pytest.fixture
 def server(project):
-    started = Server()
+    started = Server(project)
     yield started
     started.process.kill()
     started.process.communicate()

@@ -3,13 +3,11 @@
 import json
 import random
 import shutil
-import subprocess
-import sys
 import time
 
 import pytest
 
-from kit import ENVIRONMENT, finish, skill_files
+from kit import finish, skill_files
 
 OLD = "inputs: {text: string, n: {type: integer, default: 1}}\noutputs: {words: integer, longest: string, card: {type: object, properties: {a: string, b: string}}}"  # fmt: skip
 CODE = "def main(**_): return {'words': 1, 'longest': 'a', 'other': 'b', 'card': {}}"
@@ -160,7 +158,7 @@ main()
 
 @pytest.mark.parametrize("renames", [0, 1, 2, 3, 12, 22])
 def test_a_killed_upgrade_is_all_or_nothing(project, twenty, renames):
-    assert subprocess.run([sys.executable, "-c", DIES, str(renames), "upgrade"], env=ENVIRONMENT).returncode == -9
+    assert finish(project.start_python("-c", DIES, renames, "upgrade")).code == -9
     assert all(
         content in (twenty[name], moved(twenty[name]))
         for name, content in files(project).items()
