@@ -125,6 +125,26 @@ def test_workers_share_the_events_of_nats(project, server):
     assert sorted(project.lines()) == list("abc")
 
 
+@pytest.mark.parametrize("deleted", ["consumer", "stream"])
+def test_a_worker_recovers_when_its_consumer_is_deleted_and_repeats_no_event(project, server, caplog, deleted):
+    shop(project, server.settings() + "retention: 1h")
+    with server.running(), listening(project) as opened:
+        emit(opened, "order.paid", name="before")
+        wait_for(lambda: statuses(opened) == ["succeeded"])
+        opened._runner.journal.storage.delete_run(opened.runs(flow="ship")[0].id)  # As on another machine.
+        (consumer,) = server.ask(lambda streams: streams.consumers_info("skillpin"))
+        looks = server.ask(lambda streams: streams.account_info()).api.total  # Until the worker has looked again.
+        wait_for(lambda: server.ask(lambda streams: streams.account_info()).api.total > looks + 5, pause=1)
+        if deleted == "stream":
+            server.ask(lambda streams: streams.delete_stream("skillpin"))
+        else:
+            server.ask(lambda streams: streams.delete_consumer("skillpin", consumer.name))
+        emit(opened, "order.paid", name="after")
+        wait_for(lambda: statuses(opened) == ["succeeded"], 60)
+    assert project.lines() == ["before", "after"]
+    assert "was deleted from NATS" in caplog.text or (deleted == "stream" and "cannot take events" in caplog.text)
+
+
 def test_a_worker_and_emit_outlast_the_server(project, server, caplog):
     shop(project, server.settings())
     with listening(project) as opened:
@@ -178,6 +198,22 @@ def test_events_of_other_producers_on_kafka_are_committed(project, kafka):
     with listening(project) as opened:
         wait_for(lambda: "new" in project.lines(), 60)
         assert [each["body"] for each in list_dead_letters(opened)] == [""]
+
+
+def test_batches_of_every_codec_are_read_from_kafka(project, kafka):
+    host, settings = kafka
+    shop(project, settings)
+    (broker,) = host.list_topics(timeout=30).brokers.values()
+    codecs = ["gzip", "snappy", "lz4", "zstd"]
+    for codec in codecs:
+        producer = confluent_kafka.Producer(
+            {"bootstrap.servers": f"{broker.host}:{broker.port}", "compression.type": codec, "log_level": 0}
+        )
+        producer.produce(SUBJECT, json.dumps(paid(codec, padding="x" * 5000)).encode(), partition=0)
+        assert producer.flush(30) == 0
+        producer.close()
+    with listening(project):
+        wait_for(lambda: sorted(project.lines()) == sorted(codecs), 60)
 
 
 def test_a_ring_stops_on_kafka(project, kafka):
