@@ -224,6 +224,7 @@ class StepState(FlowState, total=False):
     # Work that a kind journals with `Attempt.record`
     role: str
     """The name of that work. Only such work has this key."""
+    attributes: dict[str, Any]  # For its span.
     model: str
     tokens: Tokens
     cost: float | None
@@ -300,6 +301,7 @@ class EventData(TypedDict, total=False):
     digest: str
     total: float | None
     role: str
+    attributes: dict[str, Any]
     model: str
     tokens: Tokens
     cost: float | None

@@ -280,9 +280,11 @@ class ContextBackend:
 
     # Work that a kind records
 
-    def record(self, role: str, inputs: Json, work: Callable[[], Awaitable[Json]]) -> Awaitable[Json]:
+    def record(
+        self, role: str, inputs: Json, work: Callable[[], Awaitable[Json]], attributes: Json | None
+    ) -> Awaitable[Json]:
         """Do `work` as a step below this one, or recall its result."""
-        return self._on_scheduler_loop(self._record_work(role, inputs, work))
+        return self._on_scheduler_loop(self._record_work(role, inputs, work, attributes))
 
     def recall(self, role: str, inputs: Json) -> Awaitable[Json | None]:
         """Return the recorded result of such work, or None."""
@@ -298,7 +300,9 @@ class ContextBackend:
         record = self._ports.recorder.recall(path)
         return record if record and record.status == "succeeded" else None
 
-    async def _record_work(self, role: str, inputs: Json, work: Callable[[], Awaitable[Json]]) -> Json:
+    async def _record_work(
+        self, role: str, inputs: Json, work: Callable[[], Awaitable[Json]], attributes: Json | None
+    ) -> Json:
         frame, ports = self._below, self._ports
         given, given_text = freeze(inputs)
         path = frame.prefix + self._unique(f"{role}-{fingerprint(given)}")
@@ -317,7 +321,7 @@ class ContextBackend:
             attempts=1,
             inputs=given_text,
             given=given,
-            state={"role": role},
+            state={"role": role, "attributes": attributes} if attributes else {"role": role},
         )
         ports.recorder.note(record)
         try:

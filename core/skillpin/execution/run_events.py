@@ -66,7 +66,7 @@ class RunEvents:
             data["reused_from"] = state["reused_from"]
         if "role" in state:
             data["role"] = state["role"]
-            for key in ("model", "tokens", "cost"):
+            for key in ("model", "tokens", "cost", "attributes"):
                 if key in state:
                     data[key] = state[key]
         if self._has_payloads and record.ended:

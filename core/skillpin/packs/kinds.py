@@ -77,7 +77,9 @@ class AttemptBackend(Backend, Protocol):
     def open_files(self, inputs: Json) -> Awaitable[Json]:
         """Return the skill's inputs with a `File` for each file, ready to be read."""
 
-    def record(self, role: str, inputs: Json, work: Callable[[], Awaitable[Json]]) -> Awaitable[Json]:
+    def record(
+        self, role: str, inputs: Json, work: Callable[[], Awaitable[Json]], attributes: Json | None
+    ) -> Awaitable[Json]:
         """See `Attempt.record`."""
 
     def recall(self, role: str, inputs: Json) -> Awaitable[Json | None]:
@@ -152,13 +154,16 @@ class Attempt(Context):
         """Keep the result of this step, and of every step above it, out of the cache."""
         self._backend.exclude_from_cache()
 
-    async def record(self, role: str, inputs: Json, work: Callable[[], Awaitable[Json]]) -> Json:
+    async def record(
+        self, role: str, inputs: Json, work: Callable[[], Awaitable[Json]], *, attributes: Json | None = None
+    ) -> Json:
         """Do `work` as a journaled step below this one, or recall its result for this `role` and these `inputs`.
 
         A result is recalled after a pause or a crash and in later attempts, until a check rejects the step's own.
         If it has `tokens: {input, output}` they count against budgets, and are recorded with its `model` and `cost`.
+        Observers get `attributes`, with whatever `work` has added to them, and put them on the step's span.
         """
-        return await self._backend.record(role, inputs, work)
+        return await self._backend.record(role, inputs, work, attributes)
 
     async def recall(self, role: str, inputs: Json) -> Json | None:
         """Return what the first `record` with this `role` and these `inputs` would recall, or None."""

@@ -15,6 +15,7 @@ from skillpin_plugins.sdk.tracing import SpanData
 
 _LAST_PART_OF_PATH = re.compile(r"(\[\d+\]|\.[^.\[]*|^[^.\[]*)$")
 _INDEX_OR_FINGERPRINT = re.compile(r"\[\d+\]|-[0-9a-f]{16}(-\d+)?$")
+_OPERATION = "gen_ai.operation.name"
 # The keys of a step's last event that become attributes of its span.
 _ATTRIBUTES = {
     "digest": "skillpin.digest",
@@ -111,6 +112,15 @@ class _RunSpans:
             "skillpin.pin": event.pin,
             "skillpin.digest": data["digest"],
         }
+        if agent := data.get("attributes", {}).get("gen_ai.agent.name"):  # It is a turn of the attempt above it.
+            provider = data["attributes"]["gen_ai.provider.name"]
+            parent.attributes |= {
+                _OPERATION: "invoke_agent",
+                "gen_ai.agent.name": agent,
+                "gen_ai.provider.name": provider,
+            }
+        elif parent.attributes.get(_OPERATION) == "invoke_agent" and _span_name(path) == "step call":
+            attributes |= {_OPERATION: "execute_tool", "gen_ai.tool.name": (event.pin or "").partition("@")[0]}
         started = max(data["attempt"]["started"], parent.started) if data["attempt"] else event.time
         name = data.get("role") or _span_name(path)
         self.steps[path] = _Span(self.trace.span_id("step", path, event.time), parent.id, name, started, attributes)
@@ -136,7 +146,8 @@ class _RunSpans:
             self._close_attempt(path, step.attempt, event)
             step.attempt = None
         if is_running and not step.attempt:
-            attributes = {**step.attributes, "skillpin.attempt": event.data["attempts"]}
+            attributes = {key: value for key, value in step.attributes.items() if key.startswith("skillpin.")}
+            attributes["skillpin.attempt"] = event.data["attempts"]
             span_id = self.trace.span_id(path, started)
             step.attempt = _Span(span_id, step.id, f"attempt {event.pin}", started, attributes)
 
@@ -206,7 +217,9 @@ def _add_outcome(step: _Span, data: EventData) -> None:
     for side, count in data.get("tokens", {}).items():
         name = "cache_read.input" if side == "cached" else side
         step.attributes[f"gen_ai.usage.{name}_tokens"] = count
-    if "model" in data:  # It is named as OpenTelemetry's conventions for generative AI say.
-        step.name = f"chat {data['model']}"
+    step.attributes |= data.get("attributes", {})
+    model = step.attributes.get("gen_ai.request.model") or data.get("model")
+    if model:  # It is named as OpenTelemetry's conventions for generative AI say.
+        operation = step.attributes.setdefault(_OPERATION, "chat")
+        step.name = f"{operation} {model}"
         step.kind = "CLIENT"
-        step.attributes["gen_ai.operation.name"] = "chat"

@@ -8,6 +8,7 @@ from typing import cast
 
 import skillpin
 from skillpin_plugins.prompt.answers import AnswerFormat
+from skillpin_plugins.prompt.attributes import of_reply
 from skillpin_plugins.prompt.given_files import HOW_TO_PASS_FILES, files_of
 from skillpin_plugins.prompt.history import earlier_turns
 from skillpin_plugins.prompt.messages import (
@@ -147,17 +148,22 @@ class Conversation:
         A reply that has failed raises `SkillError`. It stays in the journal for its cost, and is then asked for anew.
         """
         is_new = False
+        attributes = await self._model.attributes()
+        if attributes and tools:
+            attributes["gen_ai.agent.name"] = self._skill.pin.name
 
         async def ask_model() -> Json:
             nonlocal is_new
             is_new = True
             reply = await self._model.reply(messages, schema, tools, self._attempt.tokens_left)
+            attributes.update(of_reply(reply))
             if reply["calls"]:
                 reply["reason"] = reply["text"] or reply["thinking"]
             return dict(reply)
 
         for failures in count():
-            reply = cast(Reply, await self._attempt.record(role, _journal_key(messages, failures), ask_model))
+            key = _journal_key(messages, failures)
+            reply = cast(Reply, await self._attempt.record(role, key, ask_model, attributes=attributes))
             if is_new or "failure" not in reply:
                 break
         raise_if_failed(reply)

@@ -28,6 +28,9 @@ _TOOL = {
     "additionalProperties": False,
 }
 
+# Unless the skill or the step sets its own, a short outage is waited out.
+_RETRY = {"attempts": 3, "backoff": "500ms", "on": ["model-error"]}
+
 
 class PromptKind(skillpin.Kind):
     """Runs a prompt against a model. With `tools`, the skill is an agent."""
@@ -102,9 +105,13 @@ class PromptKind(skillpin.Kind):
 
         keeps_work = bool(skill.option("tools"))
         try:
-            return skillpin.Implementation(call, keeps_work=keeps_work, settings=self._model_named(own_model).identity)
+            return skillpin.Implementation(
+                call, retry=_RETRY, keeps_work=keeps_work, settings=self._model_named(own_model).identity
+            )
         except skillpin.CheckError as error:  # Runs are refused, but a test may bring a recording or another model.
-            return skillpin.Implementation(call, keeps_work=keeps_work, probe=unconfigured(error.faults).probe)
+            return skillpin.Implementation(
+                call, retry=_RETRY, keeps_work=keeps_work, probe=unconfigured(error.faults).probe
+            )
 
     def _model_for(self, name: str, skill: skillpin.Skill, inputs: Json) -> Model | TapedModel:
         """Return what answers one call. Raises `SkillError` if that needs a model which is not configured."""

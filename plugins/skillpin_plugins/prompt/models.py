@@ -12,6 +12,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import skillpin
+from skillpin_plugins.prompt.attributes import of_request
 from skillpin_plugins.prompt.messages import Message, Reply, Tool
 from skillpin_plugins.sdk.remote.gate import Gate
 from skillpin_plugins.sdk.remote.settings import SHARED, mapping, text
@@ -74,6 +75,10 @@ class Model:
             identity["server"] = url.netloc.rpartition("@")[2] + url.path.rstrip("/")
         return identity
 
+    async def attributes(self) -> Json:
+        """Return what the span of a request says of this model."""
+        return of_request(self.settings, (await _provider()).qualified_name(self.settings))
+
     async def reply(
         self,
         messages: Sequence[Message],
@@ -89,8 +94,7 @@ class Model:
             tools: The tools that the model may call.
             tokens_left: What remains of a budget, which then limits the reply's length.
         """
-        # This import takes seconds, so a thread does it and other steps need not wait.
-        provider = await asyncio.to_thread(import_module, "skillpin_plugins.prompt.provider")
+        provider = await _provider()
         request = partial(provider.request, self, messages, schema=schema, tools=tools, tokens_left=tokens_left)
         try:
             async with self._gate.hold():
@@ -111,6 +115,11 @@ class Model:
                     raise
                 await asyncio.sleep(max(error.wait, _PAUSE_SECONDS * tries))
         return await self.reply(messages, schema)
+
+
+async def _provider() -> Any:
+    """Import the module `provider`. That takes seconds, so a thread does it and other steps need not wait."""
+    return await asyncio.to_thread(import_module, "skillpin_plugins.prompt.provider")
 
 
 def find_model(settings: Mapping[str, Any], name: str = "default") -> Model:

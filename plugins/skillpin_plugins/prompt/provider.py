@@ -69,7 +69,7 @@ async def request(
     return reply
 
 
-def _model_name(settings: Mapping[str, Any]) -> str:
+def qualified_name(settings: Mapping[str, Any]) -> str:
     """Return a model's name as pydantic-ai is to get it."""
     name: str = settings["model"]
     if "base_url" in settings and (name.startswith("openai:") or not _has_provider(name)):
@@ -79,12 +79,12 @@ def _model_name(settings: Mapping[str, Any]) -> str:
 
 def _is_chat_server(settings: Mapping[str, Any]) -> bool:
     """Return whether a model is on an OpenAI-compatible server, of which nothing more is known."""
-    return "base_url" in settings and _model_name(settings).startswith(_CHAT_COMPLETIONS)
+    return "base_url" in settings and qualified_name(settings).startswith(_CHAT_COMPLETIONS)
 
 
 def _connect(settings: Mapping[str, Any]) -> models.Model:
     """Create pydantic-ai's client for a model."""
-    name = _model_name(settings)
+    name = qualified_name(settings)
     options = {key: settings[key] for key in ("base_url", "api_key") if key in settings}
     if "base_url" in options:
         options.setdefault("api_key", "none")  # Otherwise the provider's own key would be sent to another server.

@@ -19,6 +19,10 @@ class TapedModel:
         self._skill = skill
         self._inputs = inputs
 
+    async def attributes(self) -> Json:
+        """Return none, since a test has no spans."""
+        return {}
+
     async def reply(
         self,
         messages: Sequence[Message],

@@ -6,6 +6,8 @@ import pytest
 
 from collector import Collector
 from kit import ENVIRONMENT, add_flow_skill, add_work, work
+from promptkit import add_prompt
+from scripted import calls
 from skillpin_plugins.otel.settings import is_wanted
 from skillpin_plugins.sdk.tracing import incoming
 
@@ -208,3 +210,32 @@ def test_a_bad_traceparent_is_ignored(bad):
 
 def test_a_later_version_is_read_and_a_state_cannot_add_a_header():
     assert incoming({"traceparent": f"01{PARENT[2:]}-x", "tracestate": "a=b\r\nX: y"}) == {"traceparent": PARENT}
+
+
+def test_model_spans_follow_the_conventions_for_generative_ai(project, collector, model):
+    project.write("skillpin.yaml", model.settings().replace("model: ", "temperature: 0, max_tokens: 50, model: ", 1))
+    add_prompt(project, "outputs: {text: string}\ntools: [demo/work@1.0.0]\nretry: {attempts: 2, backoff: 0}")
+    model.replies = [calls(("demo__work", {"name": "a"})), 503, "Done."]
+    assert project("run", "demo/it", env=collector.env).out == "Done.\n"
+
+    first, failed, last = sorted(collector.named("chat scripted"), key=lambda span: span["start"])
+    request = {
+        "gen_ai.operation.name": "chat",
+        "gen_ai.provider.name": "openai",
+        "gen_ai.request.model": "scripted",
+        "gen_ai.request.max_tokens": "50",
+        "gen_ai.request.temperature": 0,
+        "server.address": "127.0.0.1",
+        "server.port": str(model.server_port),
+    }
+    assert all(request.items() <= span.items() for span in (first, failed, last))
+    assert failed["error.type"] == "model-error"
+    assert last["gen_ai.response.finish_reasons"] == {"values": [{"stringValue": "stop"}]}
+    assert last["gen_ai.response.id"]
+    agents = [
+        (span["gen_ai.operation.name"], span["gen_ai.agent.name"]) for span in collector.named("attempt demo/it@1.0.0")
+    ]
+    assert agents == [("invoke_agent", "demo/it")] * 2
+    (tool,) = [span for span in collector.spans if span.get("gen_ai.operation.name") == "execute_tool"]
+    assert tool["gen_ai.tool.name"] == "demo/work"
+    assert b"Do it." not in collector.raw

@@ -278,7 +278,7 @@ def test_an_agent_killed_midway_or_failed_by_an_outage_repeats_no_call(project, 
     model.replies = [
         calls(("demo__work", {"name": "a"})),
         calls(("demo__work", {"name": "b", "gate": "go"})),
-        500,
+        *[500] * 3,
         "Done.",
     ]
     process = project.start("run", "demo/it", "--id", "one")
@@ -289,7 +289,7 @@ def test_an_agent_killed_midway_or_failed_by_an_outage_repeats_no_call(project, 
     assert project.do("resume", "one").error["code"] == "model-error"
     assert project.do("resume", "one").outputs == {"text": "Done."}
     assert ([len(request["messages"]) for request in model.requests], project.lines()) == (
-        [2, 4, 6, 6],
+        [2, 4, 6, 6, 6, 6],
         ["a", "b", "b"],
     )
 

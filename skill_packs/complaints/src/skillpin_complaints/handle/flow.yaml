@@ -26,7 +26,7 @@ steps:
           body: ${{ outputs.body }}
           remedy: ${{ outputs.remedy }}
           case: ${{ steps.investigate.outputs.case }}
-    retry: {attempts: 2, backoff: 0, on: [check-failed, bad-output]}
+    retry: {attempts: 2, backoff: 0, on: [check-failed, bad-output, model-error]}
   compose:
     uses: complaints/compose@1.0.0
     with:

@@ -11,4 +11,4 @@ outputs:
 checks:
   - uses: complaints/verify@1.0.0
     with: {text: "${{ inputs.text }}", cards: "${{ outputs.cards }}"}
-retry: {attempts: 2, backoff: 0, on: [check-failed, bad-output]}
+retry: {attempts: 2, backoff: 0, on: [check-failed, bad-output, model-error]}
