@@ -10,13 +10,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from skillpin_plugins.sdk.draining import Drain
     from skillpin_plugins.sdk.terminal import JsonOption, Terminal, get_terminal, table
 
-__all__ = ["JsonOption", "Terminal", "get_terminal", "table"]
+__all__ = ["Drain", "JsonOption", "Terminal", "get_terminal", "table"]
 
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> Any:
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return getattr(import_module(f"{__name__}.terminal"), name)
+        module = "draining" if name == "Drain" else "terminal"
+        return getattr(import_module(f"{__name__}.{module}"), name)

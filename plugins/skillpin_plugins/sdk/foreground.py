@@ -4,22 +4,20 @@ from __future__ import annotations
 
 import asyncio
 import os
-import signal
 import sys
 import threading
-from collections.abc import Callable, Coroutine, Iterator
+from collections.abc import Callable, Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager, suppress
-from dataclasses import replace
-from types import FrameType
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, cast
 
 import skillpin
 from skillpin_plugins.sdk.debugging import on_debugger
 from skillpin_plugins.sdk.inputs import read_answer
 from skillpin_plugins.sdk.logs import LogFormat, LogHandler
-from skillpin_plugins.sdk.outcomes import Outcome, format_question, format_status
+from skillpin_plugins.sdk.outcomes import Outcome, format_question
 from skillpin_plugins.sdk.progress import Progress
+from skillpin_plugins.sdk.stopping import cancel_on_signals
 from skillpin_plugins.sdk.terminal import Terminal
 from skillpin_plugins.sdk.typed_values import fits
 
@@ -28,7 +26,6 @@ if TYPE_CHECKING:
 
     RunCoroutine = Coroutine[Any, Any, skillpin.Run]
 
-_STOP_TIMEOUT = 3  # Seconds for a run to stop after a signal.
 _MAX_ANSWER_BYTES = 65536
 
 
@@ -182,47 +179,6 @@ class Foreground:
                 if fits(question["schema"], value):
                     return value
                 self._terminal.message(f"That does not fit. {retry_hint}", colour="yellow")
-
-
-@contextmanager
-def cancel_on_signals(terminal: Terminal, project: skillpin.Project) -> Iterator[list[int]]:
-    """Make Ctrl-C and SIGTERM cancel the current task, and yield the list of the signals that have come.
-
-    A skill may block the loop or ignore its cancellation. So the process exits at a second signal, or a few seconds
-    after the first. That is safe, because the journal is consistent at every moment.
-    """
-    task = asyncio.current_task()
-    assert task
-    own_pid = os.getpid()
-    signals: list[int] = []
-
-    def exit_now(number: int) -> None:
-        try:
-            run_ids = project.running()
-            if run_ids:
-                run = replace(project.get_run(run_ids[0], whole=False), status="interrupted")
-                terminal.message(format_status(run))
-                terminal.write_outcome(run.to_json())
-        finally:
-            os._exit(128 + number)
-
-    def on_signal(number: int, frame: FrameType | None) -> None:
-        if os.getpid() != own_pid:  # This is a child that a skill has forked.
-            os._exit(128 + number)
-        if signals:
-            exit_now(number)
-        signals.append(number)
-        task.get_loop().call_soon_threadsafe(task.cancel)
-        timer = threading.Timer(_STOP_TIMEOUT, exit_now, [number])
-        timer.daemon = True
-        timer.start()
-
-    previous_handlers = {number: signal.signal(number, on_signal) for number in (signal.SIGINT, signal.SIGTERM)}
-    try:
-        yield signals
-    finally:
-        for number, handler in previous_handlers.items():
-            signal.signal(number, handler)
 
 
 def enter_run_folder(run: skillpin.Run) -> None:

@@ -6,7 +6,8 @@ import signal
 from contextlib import suppress
 
 import skillpin
-from skillpin_plugins.sdk.foreground import DaemonExecutor, cancel_on_signals
+from skillpin_plugins.sdk.foreground import DaemonExecutor
+from skillpin_plugins.sdk.stopping import cancel_on_signals
 from skillpin_plugins.sdk.terminal import Terminal, pluralize
 from skillpin_plugins.sdk.upkeep import upkeep
 from skillpin_plugins.server import files
