@@ -19,7 +19,8 @@ class _Dumper(yaml.SafeDumper):
         if re.search("[\x85\u2028\u2029]", text):  # YAML takes these for line breaks. They survive only as escapes.
             style = '"'
         elif "\n" in text:
-            style = "|"
+            ends_in_empty_line = text == "\n" or text.endswith("\n\n")  # An editor would trim that.
+            style = '"' if ends_in_empty_line else "|"
         return self.represent_scalar("tag:yaml.org,2002:str", text, style)
 
 

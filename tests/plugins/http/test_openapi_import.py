@@ -8,6 +8,7 @@ import yaml
 import skillpin
 from openapikit import TEXT, body, describe, gives, import_into, obj, one, parameter, ref, written
 from skillpin_plugins.http.openapi import description as reading
+from skillpin_plugins.http.openapi import writing
 
 PACK = "skill_packs/api/pack.yaml"
 SHOP = describe(
@@ -77,6 +78,20 @@ def test_the_operations_of_another_server_can_be_chosen(project):
     imported = import_into(project, describe(paths), server="https://up.example.org")
     assert (pins(imported), imported.left_out) == ({"x@1.0.0": "created"}, [])
     assert '"https://up.example.org"' in imported.settings
+    assert pins(import_into(project, describe(paths))) == {"x@1.0.0": "unchanged"}
+
+
+def test_a_pack_never_gets_the_operations_of_a_second_server(project):
+    paths = {**one(servers=[{"url": "https://up.example.org"}], tags=["up"]), "/y": {"get": {}}}
+    import_into(project, describe(paths))
+    assert pins(import_into(project, describe(paths), tags=["up"])) == {"get_y@1.0.0": "unchanged"}
+    assert refusal(project, describe(paths), server="https://up.example.org").hint.startswith("A pack calls one server")
+
+
+def test_more_than_a_pack_can_hold_is_refused(project, monkeypatch):
+    monkeypatch.setattr(writing, "_MAX_SKILLS", 3)
+    assert refusal(project, SHOP).code == "limit"
+    assert len(pins(import_into(project, SHOP, tags=["pets"]))) == 2
 
 
 @pytest.mark.parametrize(

@@ -142,6 +142,7 @@ TYPES = {
     "Pet": {**obj(["kind"], kind=TEXT), "oneOf": [ref("Cat")]},
     "Cat": {"allOf": [ref("Pet"), {**obj(["lives"], lives=NUMBER), "additionalProperties": False}]},
     "Loop": ref("Loop"),
+    "LineEnd": {"enum": ["\r\n", "\n"]},
 }
 
 
@@ -163,6 +164,7 @@ TYPES = {
         ("3.0.3", {**TEXT, "pattern": "^(?!x)[a-z]$"}, ["a"], ["x"]),
         ("3.0.3", {**TEXT, "pattern": r"^\p{javaLowerCase}(*$"}, ["a"], [1]),
         ("3.0.3", {**TEXT, "pattern": "/^a$/i"}, ["a"], [1]),
+        ("3.0.3", ref("LineEnd"), ["\n", "\r\n"], [""]),
         ("3.1.0", {"const": "a"}, ["a"], ["b"]),
     ],
 )  # fmt: skip
@@ -192,6 +194,7 @@ def test_read_only_fields_are_not_asked_for_and_write_only_ones_are_not_expected
         ({"responses": {"200": {"content": {"application/json": {"schema": {}}, "image/png": {}}}}}, "outputs", {"file": "file"}),
         ({"responses": {"302": {}}}, "outputs", {"file": "file"}),
         (body(obj(["a"], a={"type": "array", "items": ref("Bytes")}), "multipart/form-data"), "inputs", {"a": "file[]"}),
+        (body(obj(["a"], a={**TEXT, "contentMediaType": "application/json"}), "multipart/form-data"), "inputs", {"a": "string"}),
         (body(obj(["a"], a={}), "multipart/form-data", encoding={"a": {"contentType": "image/*"}}), "inputs", {"a": "file"}),
     ],
 )  # fmt: skip

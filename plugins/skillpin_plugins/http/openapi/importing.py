@@ -54,7 +54,8 @@ def import_description(
     offered = operations_of(description)
     tagged = _with_tags(description, offered, tags)
     chosen = [each for each in offered if each.name in tagged or each.name in writer.old_skills]
-    servers = _servers(description, [each for each in offered if each.name in tagged], server)
+    in_pack = [each for each in offered if each.name in writer.old_skills]
+    servers = _servers(description, [each for each in offered if each.name in tagged], in_pack, server)
 
     types = Types(description)
     drafts: list[Draft] = []
@@ -63,7 +64,7 @@ def import_description(
         try:
             if set(servers) & set(operation.servers):
                 drafts.append(draft_of(description, types, operation, pack))
-            elif not server:
+            elif not server or operation.name in writer.old_skills:
                 url = operation.servers[0] or "/"
                 raise UnsupportedError(f"it has a server of its own. Import it into another pack, with --server {url}")
         except UnsupportedError as error:
@@ -99,16 +100,26 @@ def _with_tags(description: Description, operations: Sequence[Operation], tags: 
     return {each.name for each in operations if not tags or each.problem or wanted & {*map(str.casefold, each.tags)}}
 
 
-def _servers(description: Description, operations: Sequence[Operation], wanted: str | None) -> list[str]:
-    """Return the URLs that stand for the pack's service: those of the description, unless no operation is there."""
-    uses = Counter(url for operation in operations for url in operation.servers)
+def _servers(
+    description: Description, tagged: Sequence[Operation], in_pack: Sequence[Operation], wanted: str | None
+) -> list[str]:
+    """Return the URLs that stand for the pack's one service.
+
+    They are those of the operations that it has already. A new pack takes those of the whole description, unless no
+    operation is there.
+    """
+    uses = Counter(url for operation in in_pack or tagged for url in operation.servers)
     if wanted is None:
         usual = servers_of(description.data)
         return usual if not uses or uses.keys() & usual else [uses.most_common(1)[0][0]]
-    if wanted.rstrip("/") not in uses:
-        hint = f"The servers are: {_listed([url or '/' for url in uses])}. The address to call goes in skillpin.yaml."
-        raise skillpin.CheckError(description.fault("unknown-name", f'no operation has the server "{wanted}"', hint))
-    return [wanted.rstrip("/")]
+    if wanted.rstrip("/") in uses:
+        return [wanted.rstrip("/")]
+    message = f'no operation has the server "{wanted}"'
+    hint = f"The servers are: {_listed([url or '/' for url in uses])}. The address to call goes in skillpin.yaml."
+    if in_pack:
+        message = f'no skill of this pack has the server "{wanted}"'
+        hint = "A pack calls one server. Give another name with `--pack`."
+    raise skillpin.CheckError(description.fault("unknown-name", message, hint))
 
 
 def _left_out_warning(description: Description, left_out: LeftOut) -> skillpin.Fault:

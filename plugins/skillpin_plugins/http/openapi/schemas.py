@@ -11,6 +11,7 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import Any, Literal
 
+from skillpin_plugins.http import media_types
 from skillpin_plugins.http.openapi.description import Description, Pointer, UnsupportedError, pointer_of, words
 from skillpin_plugins.http.openapi.type_names import TypeNames
 from skillpin_plugins.sdk.remote.fields import is_valid_keyword
@@ -256,7 +257,8 @@ def _request_rules(node: Json) -> Json:
         if rules.get(exclusive) is True and bound in rules:  # As 3.0 writes it.
             rules[exclusive] = rules.pop(bound)
     rules = {key: value for key, value in rules.items() if _is_valid_rule(key, json.dumps(value))}
-    is_raw = "contentMediaType" in node and "contentEncoding" not in node
+    media_type = words(node.get("contentMediaType"))
+    is_raw = media_type and not media_types.is_json(media_type) and "contentEncoding" not in node
     if node.get("format") == "binary" or node.get("type") == "file" or is_raw:
         rules["format"] = "binary"
     elif node.get("format") in _REQUEST_FORMATS:

@@ -29,6 +29,10 @@ from skillpin_plugins.sdk.terminal import has_errors
 from skillpin_plugins.sdk.yaml_text import dump
 
 _FIRST_VERSION = "1.0.0"
+# Just below the limits of a pack, which must also hold its pack.yaml.
+_MAX_SKILLS = 19_000
+_MAX_BYTES = 240 * 2**20
+_IMPORT_LESS = "Import a part of the description into each pack, with `--tag`."
 
 
 class PackWriter:
@@ -50,15 +54,21 @@ class PackWriter:
             raise skillpin.CheckError(self._old.faults)
         self._folder = self._old.source.folder if self._old else project.folder_for("packs") / name
         self._pack_file = "pack.yml" if self._old and "pack.yaml" not in self._old.files else "pack.yaml"
-        self._all_old = list(self._old.skills.values()) if self._old else []
+        all_old = list(self._old.skills.values()) if self._old else []
+        self._namesakes: dict[str, list[skillpin.Skill]] = {}
+        for skill in all_old:
+            self._namesakes.setdefault(skill.pin.skill, []).append(skill)
         self.old_skills = {
             skill.pin.skill: skill
-            for skill in self._all_old
+            for skill in all_old
             if remote_name(skill) == name and self._folder / skill.file == self._path(skill.pin.skill)
         }
 
     def write(self, drafts: Sequence[Draft], types: dict[str, Any], title: str) -> WrittenPack:
         """Write the skills and the types. `title` describes the pack if it is new."""
+        if len(drafts) > _MAX_SKILLS or sum(len(draft.body.encode()) for draft in drafts) > _MAX_BYTES:
+            message = f"the pack would have over {_MAX_SKILLS:,} skills or {_MAX_BYTES // 2**20} MB"
+            raise skillpin.CheckError(skillpin.Fault("limit", message, _IMPORT_LESS))
         written = WrittenPack(self._name)
         pack_path = self._folder / self._pack_file
         old_manifest = self._old_manifest(title)
@@ -100,7 +110,7 @@ class PackWriter:
         return dump({"name": self._name, "version": _FIRST_VERSION, "description": description})
 
     def _path(self, name: str) -> Path:
-        return path_for(name, self._folder, self._all_old)
+        return path_for(name, self._folder, self._namesakes.get(name, ()))
 
     def _version(self, name: str) -> str:
         return self.old_skills[name].pin.version if name in self.old_skills else _FIRST_VERSION
@@ -136,7 +146,7 @@ def _types_in(manifest: str, path: Path) -> Json:
         cause = error.faults[0]
         hint = "Write `types:` there as a block, with each name indented by two spaces."
         if cause.code == "limit":
-            hint = "Import a part of the description into each pack, with `--tag`."
+            hint = _IMPORT_LESS
         message = f"cannot add the types, so nothing was written: {cause.message}"
         raise skillpin.CheckError(skillpin.Fault(cause.code, message, hint, str(path))) from None
     return types
