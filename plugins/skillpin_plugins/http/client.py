@@ -46,7 +46,9 @@ class Client:
             async with aclosing(response):
                 if not response.is_success:
                     raise _status_error(endpoint, response, await _start_of(response))
-                return await endpoint.reply.outputs(response)
+                if endpoint.method in _SAFE_METHODS:
+                    return await endpoint.reply.outputs(response)
+                return await endpoint.reply.outputs_of_write(response)
         except (httpx2.InvalidURL, httpx2.LocalProtocolError, httpx2.UnsupportedProtocol) as error:
             message = f"cannot make a request to {remote}: {error}"
             raise skillpin.SkillError(message, "connection", retry=False) from None

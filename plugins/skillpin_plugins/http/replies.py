@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import skillpin
@@ -75,6 +76,24 @@ class Reply:
             return self._exchange.outputs(text=text)
         data = self._parse(text)
         return self._exchange.outputs_of_null() if data is None else self._exchange.outputs(data=data)
+
+    async def outputs_of_write(self, response: httpx2.Response) -> Json:
+        """Do what `outputs` does, for a request that has changed something. No error is then worth a retry."""
+        try:
+            outputs = await self.outputs(response)
+            # The core would find this too, but would then let `retry` send the request again.
+            for misfit in self._validator.iter_errors(self._outputs.defaults | outputs):
+                name = ".".join(map(str, misfit.instance_path))
+                place = f'the output "{name}"' if name else "the outputs"
+                raise self._bad_reply(f"does not fit {place}: {excerpt(misfit.message)}")
+        except skillpin.SkillError as error:
+            message = f"{error.message}. The status was {response.status_code}, so the request is not sent again"
+            raise skillpin.SkillError(message, error.code, error.data, retry=False) from None
+        return outputs
+
+    @cached_property
+    def _validator(self) -> Any:
+        return skillpin.compile_schema(self._outputs.schema)
 
     async def _read(self, response: httpx2.Response) -> bytearray:
         """Return a reply's body, or raise `SkillError` as soon as it is known to be too long."""

@@ -128,6 +128,23 @@ def test_an_at_most_once_call_is_repeated_unasked_only_if_it_never_left(project,
     assert (run.error["code"], run.steps["get"]["attempts"]) == ("DOWN", 2)
 
 
+@pytest.mark.parametrize(
+    ("body", "code", "words"),
+    [
+        (b"", "empty-reply", "gave an empty reply"),
+        (b"{", "bad-output", "is not JSON"),
+        (b'{"a": {"b": 1}}', "bad-output", 'does not fit the output "a.b"'),
+    ],
+)
+def test_a_write_that_succeeded_is_not_repeated_for_a_reply_that_does_not_fit(project, web, body, code, words):
+    web.replies = [(201, JSON, body)]
+    outputs = "outputs: {a: {properties: {b: string}}}"
+    define(project, web.url, outputs, "method: POST, path: /x", retry={"attempts": 3, "backoff": 0})
+    error = project.run("mes/get").error
+    assert (error["code"], len(web.seen)) == (code, 1)
+    assert words in error["message"]
+
+
 @pytest.mark.parametrize("is_date", [False, True])
 def test_retry_after_sets_the_wait(project, web, is_date):
     due = int(time.time()) + 2

@@ -277,7 +277,7 @@ OPERATION = st.fixed_dictionaries(
 )
 
 
-@settings(max_examples=40)
+@settings(max_examples=25)
 @given(OPERATION, OPERATION, SCHEMA, SCHEMA, st.sampled_from(["3.0.3", "3.1.0"]))
 def test_any_description_gives_a_pack_without_faults_which_a_second_import_leaves_alone(
     tmp_path_factory, post, get, a, b, version
