@@ -216,6 +216,13 @@ def test_what_was_edited_is_kept_and_named_unless_forced(project):
     assert project.faults() == []
 
 
+def test_a_change_that_cannot_be_compared_counts_as_major(project):
+    import_into(project, SHOP)
+    project.write(PACK, project.read(PACK) + "  Mine: {type: Owner, default: {}}\n")
+    second = import_into(project, changed("paths /pets get parameters", [parameter("q")]))
+    assert pins(second)["list_pets@2.0.0"] == "updated"
+
+
 def test_a_pack_file_that_cannot_take_the_types_is_left_as_it_is(project):
     text = "name: api\nversion: 1.0.0\ntypes: {Mine: string}\n"
     project.write(PACK, text)

@@ -195,6 +195,7 @@ def test_read_only_fields_are_not_asked_for_and_write_only_ones_are_not_expected
         ({"responses": {"302": {}}}, "outputs", {"file": "file"}),
         (body(obj(["a"], a={"type": "array", "items": ref("Bytes")}), "multipart/form-data"), "inputs", {"a": "file[]"}),
         (body(obj(["a"], a={**TEXT, "contentMediaType": "application/json"}), "multipart/form-data"), "inputs", {"a": "string"}),
+        ({"requestBody": {"required": True, "content": {name: {"schema": obj(["a"], a=BINARY)} for name in ("application/json", "multipart/form-data")}}}, "inputs", {"a": "file"}),
         (body(obj(["a"], a={}), "multipart/form-data", encoding={"a": {"contentType": "image/*"}}), "inputs", {"a": "file"}),
     ],
 )  # fmt: skip

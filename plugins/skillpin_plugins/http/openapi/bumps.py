@@ -2,7 +2,7 @@
 
 In a large description nearly every type holds every other, and to compare each field whole would take many minutes. So
 each object type is compared once, by itself, and elsewhere a marker stands for it. A skill then needs the largest bump
-of its own fields and of the types that it reaches. That can be more than `diff` would ask for, but never less.
+of its own fields and of the types that it reaches. That can be more than `diff` would ask for.
 """
 
 from collections.abc import Iterable, Sequence
@@ -46,9 +46,8 @@ def bumps_of(
         for side, names in new.types.items():
             for name in markers.keys() & (names if unmarked & names else names & changed):
                 contracts[side, name] = ({side: {"value": old_types[name]}}, {side: {"value": new_types[name]}})
-    found = dict(
-        zip(contracts, _compare(project, contracts.values(), old_types | markers, new_types | markers), strict=True)
-    )
+    compared = _compare(project, contracts.values(), old_types | markers, new_types | markers)
+    found = dict(zip(contracts, compared, strict=True))
 
     bumps = {}
     for old, new in renewals:
@@ -84,7 +83,10 @@ def _compare(
             head = {"name": str(index), "version": "1.0.0", "http": {"service": "api", "path": "/"}}
             for folder, fields in zip(folders, pair, strict=True):
                 write_file(folder / str(index) / "skill.yaml", dump(head | fields))
-        changes = project.diff(*folders).data["changes"]
+        try:
+            changes = project.diff(*folders).data["changes"]
+        except skillpin.CheckError:  # An edit, such as an example of a type, fits no marker. So nothing is proved.
+            return ["major"] * len(pairs)
 
     bumps: list[str | None] = [None] * len(pairs)
     for change in changes:

@@ -131,7 +131,7 @@ class Request:
         content = mapping(request_body.get("content"), "the content of its body")
         if not content:
             return []
-        content_type = min(content, key=_rank)
+        content_type = self._chosen_type(content)
         media = mapping(content[content_type], "the content of its body")
         schema = self._types.convert(media.get("schema"), "request")
         shape = shape_of(schema, self._types)
@@ -153,6 +153,16 @@ class Request:
         if inputs or is_required:
             self._body = body if is_required else {**body, "optional": True}
         return inputs
+
+    def _chosen_type(self, content: Json) -> str:
+        """Return the best of a body's content types. If it would have bytes in a field, that is a multipart form."""
+        best = min(content, key=_rank)
+        multipart = next((name for name in content if media_types.essence(name) == media_types.MULTIPART), best)
+        if multipart == best:
+            return best
+        schema = self._types.convert(mapping(content[best], "the content of its body").get("schema"), "request")
+        fields = shape_of(schema, self._types).properties.values()
+        return multipart if any(with_files(field, self._types) for field in fields) else best
 
     def _sent_type(self, chosen: str, content: Json, schema: Json) -> str | None:
         """Return the content type to send, or None if a file is to give its own."""
@@ -209,7 +219,7 @@ _RANK_OF_FILES = 6
 
 
 def _rank(content_type: str) -> int:
-    """Return how good a content type is for a body, from 0. JSON says the most, and a multipart form can hold files."""
+    """Return how good a content type is for a body, from 0."""
     media_type = media_types.essence(content_type)
     ranking = (
         media_type == media_types.JSON,
