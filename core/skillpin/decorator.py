@@ -25,6 +25,7 @@ def skill(
     timeout: str | float = ...,
     at_most_once: bool = ...,
     approve: str = ...,
+    approver: Literal["other"] = ...,
     cache: str | float | Literal[False] = ...,
     checks: Sequence[Mapping[str, Any]] = ...,
     examples: Sequence[Mapping[str, Any]] = ...,

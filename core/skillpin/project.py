@@ -164,7 +164,7 @@ class Project(Upkeep):
             flow: What to run.
             inputs: Its inputs.
             id: The run's id. One that is known continues or returns that run, if the inputs are the same.
-            caller: JSON about who asked, which is kept with the run.
+            caller: JSON about who asked, which is kept with the run. Its `user` is a name that you have verified.
             detach: Do not wait for the run. It needs an engine.
             only_new: Refuse an `id` that is known, as `id-taken` or `run-busy`.
             cache: With False the run neither reads nor writes the cache, also when it is resumed.
@@ -244,10 +244,30 @@ class Project(Upkeep):
         with self._leased() as lease:
             return flow_to_rerun(lease.workspace, stored, latest=latest)
 
-    async def answer(self, run_id: str, value: Any, *, question: str | None = None, by: str | None = None) -> Run:
-        """Answer a run's question, and continue the run. `question` is its id, needed only if several are open."""
+    async def answer(
+        self,
+        run_id: str,
+        value: Any,
+        *,
+        question: str | None = None,
+        by: str | None = None,
+        verified: bool = False,
+        reason: str | None = None,
+    ) -> Run:
+        """Answer a run's question, and continue the run.
+
+        Args:
+            run_id: The run.
+            value: The answer.
+            question: The question's id, needed only if several are open.
+            by: Who gives the answer. By default, this process's login name.
+            verified: Your program has made sure that `by` is who it says. A yes to `approver: other` needs that.
+            reason: Why an approval is rejected.
+        """
         with self._leased() as lease, collecting_causes() as causes:
-            return causes.raise_if_failed(await self._resumer(lease).answer(run_id, value, question=question, by=by))
+            resumer = self._resumer(lease)
+            run = await resumer.answer(run_id, value, question=question, by=by, verified=verified, reason=reason)
+            return causes.raise_if_failed(run)
 
     async def cancel(self, run_id: str) -> Run:
         """End a run for good, whichever process has it. Its `always` steps run."""

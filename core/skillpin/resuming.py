@@ -68,10 +68,14 @@ class Resumer:
             return await self._runner.read(stored.id)
         return await self.resume(stored.id, detach=detach)
 
-    async def answer(self, run_id: str, value: Any, *, question: str | None, by: str | None) -> Run:
+    async def answer(
+        self, run_id: str, value: Any, *, question: str | None, by: str | None, verified: bool, reason: str | None
+    ) -> Run:
         """Record an answer and continue the run. One that is under way takes it up, and is returned as it is."""
         stored = await self._load(run_id)
-        given = ownership.prepare_answer(await self._runner.read(run_id), question, value, by)
+        run = await self._runner.read(run_id)
+        reason = self._runner.secrets.mask(reason)
+        given = ownership.prepare_answer(run, question, value, by, verified=verified, reason=reason)
         client = self._client_for(stored)
         if client:
             command = cast(Command, {**given, **self._note_of_settings(stored)})

@@ -43,11 +43,15 @@ class RunWarning(TypedDict):
 
 
 class QuestionText(TypedDict):
-    """What a step asks. Only an approval has `inputs`: those with which something will run after a yes."""
+    """What a step asks. Only an approval has `inputs`: those with which something will run after a yes.
+
+    With `approver`, that yes must come from another verified person than the one who started the run.
+    """
 
     question: str
     schema: Any
     inputs: NotRequired[Any]
+    approver: NotRequired[Literal["other"]]
 
 
 class Question(QuestionText):
@@ -58,11 +62,12 @@ class Question(QuestionText):
 
 
 class Answer(Question):
-    """A question with its answer, who gave it, and when."""
+    """A question with its answer, who gave it, and when. A rejection may have a `reason`."""
 
     answer: Any
     by: str | None
     at: str
+    reason: NotRequired[str]
 
 
 class Tokens(TypedDict):
@@ -317,6 +322,7 @@ class EventData(TypedDict, total=False):
     step: str
     question: str
     schema: Any
+    approver: Literal["other"]
 
     # "reload"
     files: list[str]

@@ -32,6 +32,7 @@ class UseOptions(TypedDict, total=False):
     timeout: str | float
     at_most_once: bool
     approve: str
+    approver: Literal["other"]
     checks: Sequence[Mapping[str, Any]]
     fallback: Literal["keep"] | Mapping[str, Any]
     cache: str | float | Literal[False]

@@ -32,6 +32,7 @@ from skillpin.execution import ownership
 from skillpin.execution.offer import Offer, load_offer
 from skillpin.execution.ports import RULES, Frame, Ports, WorkerLostError
 from skillpin.execution.recorder import RunRecorder
+from skillpin.execution.rejections import reason_of
 from skillpin.execution.run_events import RunEvents
 from skillpin.execution.run_loop import RunLoop
 from skillpin.flows.arms import names_of, plan_with_arms
@@ -322,6 +323,9 @@ class WorkflowDriver:
             "libraries": {digest: each for digest, each in lock.get("libraries", {}).items() if digest in digests},
             "options": dict(planned.step.options),
         }
+        reasons = {row.key: reason for row in questions if row.key.startswith(below) and (reason := reason_of(row))}
+        if reasons:
+            request["reasons"] = reasons
         if "canaries" in run.program:
             request["arms"] = names_of(run.program["canaries"])
         if bound.skill.is_flow:

@@ -70,10 +70,11 @@ class Command(TypedDict, total=False):
     cancel: bool
     reconfigured: Reconfigured
     moved: ManifestJson
-    # An answer has these three.
+    # An answer has these three, and a rejection may have the fourth.
     question: str
     answer: Any
     by: str
+    reason: str
 
 
 class SpentBudget(NamedTuple):
@@ -106,6 +107,7 @@ class AttemptRequest(StepBundle):
     depth: int
     budgets: list[WireRow]  # Each a `SpentBudget`.
     answers: dict[str, str]  # By key, the JSON text of the answers to the attempt's earlier questions.
+    reasons: NotRequired[dict[str, str]]  # By key, the reasons of those answers that have one.
     pins: dict[str, str]  # The digest of each pin that the skill can reach.
     snapshots: dict[str, Json]  # By digest, as in the lock.
     libraries: NotRequired[dict[str, Json]]  # Likewise.

@@ -29,6 +29,7 @@ from skillpin.execution.contract import validate_outputs
 from skillpin.execution.executor import LocalClock
 from skillpin.execution.offer import Offer
 from skillpin.execution.ports import Budget, Frame, Ports
+from skillpin.execution.rejections import Rejection
 from skillpin.execution.run_events import RunEvents
 from skillpin.execution.runner import Runner
 from skillpin.execution.scheduler import Scheduler
@@ -72,6 +73,7 @@ class _RelayRecorder(StepRecorder):
         super().__init__(self._direct_writer, run_id, RunEvents(run_id, secrets), is_resumed=True)
         self.asked: list[AskedQuestion] = []
         self._answers = request["answers"]
+        self._reasons = request.get("reasons", {})
         self._below = f"{request['record']['path']}."
         self._send = send
         bundles.import_steps(self._journal, run_id, request)
@@ -95,6 +97,8 @@ class _RelayRecorder(StepRecorder):
 
     async def ask(self, key: str, record: StepRecord, question: QuestionText) -> Any:
         """Return the answer that came with the request. If there is none, keep the question and raise `Paused`."""
+        if key in self._reasons:
+            return Rejection(self._reasons[key])
         if key in self._answers:
             return from_json(self._answers[key])
         self.asked.append(AskedQuestion(key, record.path, self._writer.secrets.mask(question)))

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from skillpin.errors import SkillError
 from skillpin.execution.ports import Ports
 from skillpin.execution.questions import approval
+from skillpin.execution.rejections import rejected_error
 from skillpin.expressions.templates import Scope, as_text
 from skillpin.flows.plan import PlannedStep
 from skillpin.records import Json, StepRecord
@@ -47,6 +47,11 @@ async def _ask(ports: Ports, planned: PlannedStep, record: StepRecord, text: str
     skill = planned.call.bound.skill
     if skill.approve:  # After `resume --latest`, the step may use another skill than the one that was approved.
         key += f" {skill.pin.name}"
-    if not await ports.recorder.ask(key, record, approval(text, inputs)):
+    question = approval(text, inputs)
+    if planned.step.needs_other_approver or skill.needs_other_approver:
+        question["approver"] = "other"
+        key += " other"  # A yes from before `resume --latest` added `approver` may be the starter's.
+    answer = await ports.recorder.ask(key, record, question)
+    if not answer:
         record.set_state(refusals=refusals + 1)
-        raise SkillError(f"it was not approved: {text}", "rejected")
+        raise rejected_error(f"it was not approved: {text}", answer)

@@ -1,9 +1,9 @@
 """Keeps an `at_most_once` step from repeating its side effect, unless a person agrees to that."""
 
-from skillpin.errors import SkillError
 from skillpin.execution.ports import Recorder
 from skillpin.execution.questions import approval
 from skillpin.execution.rejected import RejectedWork
+from skillpin.execution.rejections import rejected_error
 from skillpin.execution.retry import UNACCEPTED_CODES
 from skillpin.flows.plan import PlannedStep
 from skillpin.records import StepRecord
@@ -20,9 +20,10 @@ async def ask_to_run_again(record: StepRecord, recorder: Recorder) -> None:
         what = "was cut off, and may have had its effect"
 
     key = f"{record.path} again {state.get('starts')} {state.get('base')}"
-    if not await recorder.ask(key, record, approval(f'Step "{record.path}" {what}. Run it again?', record.given)):
+    answer = await recorder.ask(key, record, approval(f'Step "{record.path}" {what}. Run it again?', record.given))
+    if not answer:
         record.set_state(starts=state.get("starts", 0) + 1)  # A new key, so that a resume asks anew.
-        raise SkillError("it may have had its effect, and was not to be run again", "rejected")
+        raise rejected_error("it may have had its effect, and was not to be run again", answer)
 
 
 async def find_result_to_keep(
@@ -46,7 +47,8 @@ async def find_result_to_keep(
     refusals = record.state_or_empty.get("refusals", 0)
     text = f'Step "{record.path}" has run before, as "{earlier.path}", in an attempt that a check rejected.'
     question = approval(f"{text} Run it again?", record.given)
-    if not await recorder.ask(f"{record.path} anew {refusals}", record, question):
+    answer = await recorder.ask(f"{record.path} anew {refusals}", record, question)
+    if not answer:
         record.set_state(refusals=refusals + 1)
-        raise SkillError("it has run before, and was not to be run again", "rejected")
+        raise rejected_error("it has run before, and was not to be run again", answer)
     return None

@@ -25,6 +25,7 @@ from skillpin.execution.deadlines import is_past_deadline
 from skillpin.execution.ports import Budget, Frame, Ports
 from skillpin.execution.questions import approval
 from skillpin.execution.rejected import RejectedWork, prefix_of
+from skillpin.execution.rejections import rejected_error
 from skillpin.execution.step_files import StepFiles
 from skillpin.expressions.templates import Constant, Scope, Template
 from skillpin.faults import listed
@@ -427,7 +428,8 @@ class ContextBackend:
         question = self._bound.approvals.get(called.pin)
         if not question:
             return await self._steps.run_step(planned, {}, path, frame)
-        planned = replace(planned, step=replace(planned.step, approve=question))
+        needs_other = called.pin in self._bound.other_approvers
+        planned = replace(planned, step=replace(planned.step, approve=question, needs_other_approver=needs_other))
         scope = {"inputs": {**called.skill.inputs.defaults, **given}, "run": self._steps.run}
         return await self._steps.run_step(planned, scope, path, frame, is_declared_step=True)
 
@@ -472,8 +474,9 @@ class ContextBackend:
         if bound.reaches_at_most_once or earlier.was_stopped:
             question = approval(f'Step "{record.path}" {what}. Call it again? The earlier call was:', replaced.given)
             key = f"{replaced.path} replace {record.state_or_empty.get('base', 0)}"
-            if not await self._ports.recorder.ask(key, record, question):
-                self.stopped_by = SkillError(f"it {what}, which was not approved", "rejected")
+            answer = await self._ports.recorder.ask(key, record, question)
+            if not answer:
+                self.stopped_by = rejected_error(f"it {what}, which was not approved", answer)
         elif earlier.is_proof(replaced):
             message = f"{self._bound.pin} ran again after an answer. It {what}. {divergence.REMEDY}"
             self.stopped_by = SkillError(message, divergence.CODE, retry=False)

@@ -25,6 +25,7 @@ from skillpin.execution.deadlines import is_past_deadline
 from skillpin.execution.lull import Lull, Reason
 from skillpin.execution.ports import Frame
 from skillpin.execution.questions import approval
+from skillpin.execution.rejections import rejected_error
 from skillpin.faults import listed
 from skillpin.flows.plan import BoundSkill, PlannedStep
 from skillpin.packs.effects import Effects, may_write
@@ -308,8 +309,9 @@ class DurablePass:
         before = recorder.recall(path)
         question = approval(f'Step "{record.path}" {what}. Go on? The earlier one was:', before and before.given)
         key = f"{path} replace {record.state_or_empty.get('base', 0)}"
-        if not await self.ask(partial(recorder.ask, key, record, question)):
-            self._backend.stopped_by = SkillError(f"it {what}, which was not approved", "rejected")
+        answer = await self.ask(partial(recorder.ask, key, record, question))
+        if not answer:
+            self._backend.stopped_by = rejected_error(f"it {what}, which was not approved", answer)
 
 
 def _failure_in_group(error: BaseException) -> SkillError | None:

@@ -5,9 +5,11 @@ A function that is given a journal raises `JournalBusyError`, and leaves the wai
 
 import time
 from collections.abc import Callable, Mapping
-from typing import Any, Protocol, TypedDict
+from typing import Any, NotRequired, Protocol, TypedDict
 
 from skillpin.errors import CheckError
+from skillpin.execution.approvers import require_other_approver
+from skillpin.execution.rejections import validate_reason
 from skillpin.faults import Fault, listed
 from skillpin.journal.blobs import encode_value
 from skillpin.journal.interface import Journal
@@ -54,6 +56,7 @@ class GivenAnswer(TypedDict):
     question: str
     answer: Any
     by: str
+    reason: NotRequired[str]
 
 
 def create(
@@ -157,12 +160,20 @@ def _rename_warnings(journal: Journal, run_id: str, flow: Program) -> list[RunWa
     return warnings
 
 
-def prepare_answer(run: Run, question_id: str | None, value: Any, by: str | None) -> GivenAnswer:
-    """Find the open question that is meant, and validate the answer. Raises `CheckError`."""
+def prepare_answer(
+    run: Run, question_id: str | None, value: Any, by: str | None, *, verified: bool, reason: str | None
+) -> GivenAnswer:
+    """Find the open question that is meant, and validate the answer and who gives it. Raises `CheckError`."""
     matching = [question for question in run.questions if question_id in (None, question["id"])]
     if len(matching) == 1:
         question = matching[0]
-        return {"question": question["id"], "answer": validate_answer(question, value), "by": by or current_user()}
+        answer = validate_answer(question, value)
+        given: GivenAnswer = {"question": question["id"], "answer": answer, "by": by or current_user()}
+        if answer is True and "approver" in question:
+            require_other_approver(run, by if verified else None)
+        if reason and reason.strip():
+            given["reason"] = validate_reason(question, answer, reason.strip())
+        return given
     if matching:
         message = f"run {run.id} has {len(matching)} open questions"
     elif question_id:
@@ -193,7 +204,11 @@ def record_answer(journal: Journal, run_id: str, given: GivenAnswer, now: float)
     with journal.transaction():
         for question in journal.list_questions(run_id):
             if question.id == given["question"] and question.answered is None:
-                journal.put_question(question._replace(answer=dumps(given["answer"]), answered=now, who=given["by"]))
+                answered = question._replace(answer=dumps(given["answer"]), answered=now, who=given["by"])
+                if "reason" in given:
+                    text = {**from_json(question.question), "reason": given["reason"]}
+                    answered = answered._replace(question=dumps(text))
+                journal.put_question(answered)
                 return True
     return False
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from pydantic_core import to_json
 
 from skillpin.context import Paused
+from skillpin.execution.rejections import answer_of
 from skillpin.execution.run_events import RunEvents
 from skillpin.execution.step_recorder import StepRecorder
 from skillpin.faults import Fault
@@ -20,7 +21,6 @@ from skillpin.journal.waiting import retry
 from skillpin.journal.writer import Writer
 from skillpin.records import Json, StepRecord
 from skillpin.state import Error, QuestionText, RunState, RunWarning
-from skillpin.values import from_json
 
 # For an example: given a step's path and its question, it returns the answer or raises `Paused`.
 AnswerScript = Callable[[str, QuestionText], Any]
@@ -96,7 +96,7 @@ class RunRecorder(StepRecorder):
         self._has_asked = True
         row = await retry(self._find_or_add_question, key, record.path, masked)
         if row.answer is not None:
-            return from_json(row.answer)
+            return answer_of(row)
         self._open_keys.add(key)
         self.events.question_asked(record, {"id": row.id, "step": record.path, **masked})
         raise Paused

@@ -7,6 +7,7 @@ from skillpin.execution.contract import Outputs, validate_inputs, validate_outpu
 from skillpin.execution.offer import Offer
 from skillpin.execution.ports import Frame
 from skillpin.execution.questions import approval
+from skillpin.execution.rejections import rejected_error
 from skillpin.expressions.templates import Scope
 from skillpin.flows.cacheable import is_cacheable
 from skillpin.flows.plan import PlannedStep
@@ -74,9 +75,10 @@ class Reuse:
         refusals = record.state_or_empty.get("refusals", 0)
         text = f'Step "{record.path}" is `at_most_once`, and may have had its effect in run {earlier_run}.'
         question = approval(f"{text} Run it again?", record.given)
-        if not await self._ports.recorder.ask(f"{record.path} rerun {refusals}", record, question):
+        answer = await self._ports.recorder.ask(f"{record.path} rerun {refusals}", record, question)
+        if not answer:
             record.set_state(refusals=refusals + 1)
-            raise SkillError("it may have had its effect, and was not to be run again", "rejected")
+            raise rejected_error("it may have had its effect, and was not to be run again", answer)
 
     async def find_cached(self, scope: Scope) -> Outputs | None:
         """Return the result that the cache has for the record's inputs, if any."""

@@ -178,14 +178,16 @@ class Compiler:
     def _bind_required_skills(self, bound: BoundSkill) -> None:
         """Bind what a skill `requires`. A cycle is allowed here, since a function decides when to call."""
         with self._inside([]):
-            questions = {entry.descend(("uses",)).text: entry.get("approve") for entry in bound.skill.guarded}
+            guarded = {entry.descend(("uses",)).text: entry for entry in bound.skill.guarded}
             for node in bound.skill.required:
                 if required := self.resolve(node.text, node.fault, bound.skill.pack):
                     pin = str(required.pin)
                     bound.requires[pin] = self.bind(required)
-                    if question := questions.pop(node.text, None):
-                        bound.approvals[pin] = read_template(question, self.faults)
+                    if entry := guarded.pop(node.text, None):
+                        bound.approvals[pin] = read_template(entry.descend(("approve",)), self.faults)
                         self._check_approval(bound.approvals[pin], required)
+                        if entry.plain("approver") == "other":
+                            bound.other_approvers.add(pin)
             self._bind_calls(bound)
 
     def _check_approval(self, question: Template | None, called: Skill) -> None:

@@ -20,6 +20,7 @@ from skillpin.packs.controls import (
     Example,
     Policy,
     Use,
+    read_approver,
     read_budget,
     read_checks,
     read_examples,
@@ -84,6 +85,7 @@ class Step:
     fallback: Fallback | None = None
     always: bool = False
     approve: Template | None = None
+    needs_other_approver: bool = False
     canary: CanaryKey | None = None
     options: Mapping[str, Any] = field(default_factory=dict)
 
@@ -183,6 +185,7 @@ def read_step(name: str, node: Node, faults: list[Fault]) -> Step:
         fallback=_read_fallback(node.get("fallback"), use, faults),
         always=node.plain("always", False),
         approve=read_template(approve, faults) if approve else None,
+        needs_other_approver=read_approver(node, faults),
         canary=read_canary(node.get("canary"), use, faults),
         options=_read_options(node),
     )

@@ -34,6 +34,7 @@ class BoundSkill:
         checks: The checks in its skill.yaml.
         requires: The skills that it may call, by pin.
         approvals: By pin, the question of each of those that it lists with an `approve`.
+        other_approvers: The pins of those questions that have `approver: other`.
         middleware: What plugins put around its calls, the outermost first.
         drift: The fault, if it is to run on other libraries than the locked ones.
         sites: Each `use` in its Python, as a step without inputs, by the key that `use` gives it.
@@ -49,6 +50,7 @@ class BoundSkill:
     checks: tuple[PlannedCheck, ...] = ()
     requires: dict[str, BoundSkill] = field(default_factory=dict)
     approvals: dict[str, Template] = field(default_factory=dict)
+    other_approvers: set[str] = field(default_factory=set)
     middleware: Sequence[Middleware] = ()
     drift: Fault | None = None
     sites: dict[str, PlannedStep] = field(default_factory=dict)

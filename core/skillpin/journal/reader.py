@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Any, cast
 
 from skillpin.errors import CheckError
 from skillpin.faults import Fault, choices
@@ -244,9 +244,8 @@ class RunReader:
             text: QuestionText = from_json(row.question)
             question: Question = {"id": row.id, "step": row.step, **text}
             if row.answered and row.answer:
-                answers.append(
-                    {**question, "answer": from_json(row.answer), "by": row.who, "at": timestamp(row.answered)}
-                )
+                given = {"answer": from_json(row.answer), "by": row.who, "at": timestamp(row.answered)}
+                answers.append(cast(Answer, {**question, **given}))  # The text has the `reason`, if there is one.
             else:
                 questions.append(question)
         return questions, answers

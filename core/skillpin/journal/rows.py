@@ -57,7 +57,7 @@ class QuestionRow(NamedTuple):
     key: str  # By which the step finds it when it runs again. Unique in the run.
     id: str  # By which a person answers it, such as `q1`.
     step: str
-    question: str  # JSON
+    question: str  # JSON. A rejection adds its `reason` here.
     asked: float
     answer: str | None = None  # JSON
     answered: float | None = None

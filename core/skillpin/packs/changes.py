@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Protocol
 
 from skillpin.packs.effects import Effects, is_raised
 from skillpin.packs.pack import Skill
@@ -68,13 +68,29 @@ def effect_changes(old: Effects | None, new: Effects | None) -> list[Change]:
     return [Change("major" if is_raised(old, new) else "patch", f"its effects were `{old}`, and {now}")]
 
 
-def approval_changes(had_approve: bool, new: Skill) -> list[Change]:
-    """Return the change in whether a skill has `approve`. Its users may rely on that as their only guard."""
-    if had_approve == bool(new.approve):
-        return []
-    if had_approve:
+class Guarded(Protocol):
+    """A skill, or what the lock has of one."""
+
+    @property
+    def approve(self) -> object:
+        """True, or its question, if it asks for an approval."""
+
+    @property
+    def needs_other_approver(self) -> bool:
+        """Whether it has `approver: other`."""
+
+
+def approval_changes(old: Guarded, new: Skill) -> list[Change]:
+    """Return the change in a skill's `approve` or `approver`. Its users may rely on those as their only guard."""
+    if old.approve and not new.approve:
         return [Change("major", "it no longer asks for an approval")]
-    return [Change("minor", "it now asks for an approval, so its runs pause")]
+    if new.approve and not old.approve:
+        return [Change("minor", "it now asks for an approval, so its runs pause")]
+    if old.needs_other_approver and not new.needs_other_approver:
+        return [Change("major", "whoever started the run may now approve it")]
+    if new.needs_other_approver and not old.needs_other_approver:
+        return [Change("minor", "whoever started the run may no longer approve it")]
+    return []
 
 
 def bump_of(found: Iterable[Change]) -> str:

@@ -147,6 +147,15 @@ def read_policy(owner: Node, faults: list[Fault]) -> Policy:
     )
 
 
+def read_approver(owner: Node, faults: list[Fault]) -> bool:
+    """Return whether a step, a skill or a tool has `approver: other`."""
+    needs_other = owner.plain("approver") == "other"
+    if needs_other and "approve" not in (owner.keys or ()):
+        hint = "Add `approve`, with the question to ask."
+        faults.append(owner.key("approver").fault("bad-value", "`approver` means nothing without `approve`", hint))
+    return bool(needs_other)
+
+
 def retry_of(value: int | Mapping[str, Any] | None) -> Retry | None:
     """Return the `Retry` that a value of `retry` stands for: a number of attempts, or a mapping."""
     if not isinstance(value, Mapping):

@@ -108,7 +108,7 @@ class LockedLibraries:
 
 @dataclass(frozen=True)
 class LockedPin:
-    """One pin's snapshot, contract, stated effects and config, and whether it has `approve`.
+    """One pin's snapshot, contract, stated effects and config, and whether it has `approve` and `approver`.
 
     `std` has no digest: its contract is its lock.
     """
@@ -118,6 +118,7 @@ class LockedPin:
     effects: Effects | None = None
     config: ConfigNames = field(default_factory=dict)
     approve: bool = False
+    needs_other_approver: bool = False
 
 
 @dataclass(frozen=True)
@@ -145,7 +146,12 @@ class Lock:
                 pins[skill.pin] = LockedPin(None, contract_of(skill), skill.stated_effects)
                 continue
             pins[skill.pin] = LockedPin(
-                pack.digest, contract_of(skill), skill.stated_effects, config_names(skill), approve=bool(skill.approve)
+                pack.digest,
+                contract_of(skill),
+                skill.stated_effects,
+                config_names(skill),
+                approve=bool(skill.approve),
+                needs_other_approver=skill.needs_other_approver,
             )
             if pack.source.needs is not None and pack.digest not in before.snapshots:  # An edit may need more.
                 libraries[pack.digest] = LockedLibraries(list(pack.source.needs), pack.source.libraries or {})
@@ -194,6 +200,8 @@ class Lock:
                 pins[str(pin)]["config"] = dict(entry.config)
             if entry.approve:
                 pins[str(pin)]["approve"] = True
+            if entry.needs_other_approver:
+                pins[str(pin)]["approver"] = "other"
         snapshots = {digest: asdict(locked) for digest, locked in self.snapshots.items()}
         for snapshot in snapshots.values():
             del snapshot["digest"]
@@ -216,6 +224,7 @@ class Lock:
                 entry.get("effects"),
                 entry.get("config", {}),
                 approve=entry.get("approve", False),
+                needs_other_approver="approver" in entry,
             )
         snapshots = {digest: LockedSnapshot(digest, **snapshot) for digest, snapshot in data["snapshots"].items()}
         libraries = {digest: LockedLibraries(**entry) for digest, entry in data.get("libraries", {}).items()}

@@ -108,6 +108,7 @@ class Skill:
     node: Node = field(repr=False)
     faults: tuple[Fault, ...]
     approve: Template | None = field(default=None, kw_only=True)
+    needs_other_approver: bool = field(default=False, kw_only=True)
 
     def fault(
         self, code: str, message: str, hint: str = "", at: Sequence[str | int] = (), severity: Severity = "error"

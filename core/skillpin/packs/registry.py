@@ -280,7 +280,7 @@ class Registry:
 def breaking_change(skill: Skill, entry: LockedPin) -> Fault | None:
     """Return an error if the skill's contract breaks the one that is locked for its version, or a warning if it may."""
     every = [*changes(entry.contract, contract_of(skill)), *effect_changes(entry.effects, skill.stated_effects)]
-    every += approval_changes(entry.approve, skill)
+    every += approval_changes(entry, skill)
     every += config_changes(entry.config, skill)
     found = [change for change in every if change.may_break]
     if not found:

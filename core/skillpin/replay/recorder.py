@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NoReturn
 
+from skillpin.execution.rejections import answer_of
 from skillpin.journal.rows import QuestionRow
 from skillpin.journal.step_tree import item_index
 from skillpin.records import StepRecord
@@ -61,7 +62,7 @@ class ReplayRecorder:
         if not row or row.answer is None:
             self._on_unanswered(record.path, question)
         self._answers[key] = row
-        return from_json(row.answer)
+        return answer_of(row)
 
     def listen(self, callback: Callable[[], None]) -> Callable[[], None]:
         """Do nothing, since no answer comes later."""

@@ -64,7 +64,7 @@ class _Findings:
         """Return the changes between two skills, and check that their versions cover them."""
         found = changes(contract_of(old), contract_of(new))
         found += effect_changes(old.stated_effects, new.stated_effects)
-        found += approval_changes(bool(old.approve), new)
+        found += approval_changes(old, new)
         found += config_changes(config_names(old), new)
         # Words and code may be fixed under a skill's old version. The pack's version covers that.
         if old.pin.name == new.pin.name:

@@ -50,7 +50,7 @@ class PythonMoves(FlowMoves):
         for old in (skill for skill in self._flow.resolved if skill.pin == pin):
             found = [
                 *effect_changes(old.stated_effects, new.stated_effects),
-                *approval_changes(bool(old.approve), new),
+                *approval_changes(old, new),
                 *changes(contract_of(old), contract_of(new)),
             ]
             yield from (change.message for change in found if change.may_break)

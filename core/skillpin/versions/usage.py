@@ -22,7 +22,7 @@ def obstacles(plan: Plan, new: Skill, version: str) -> Iterator[tuple[Node, str]
             old = call.bound.skill
             guards = [
                 *effect_changes(old.stated_effects, new.stated_effects),
-                *approval_changes(bool(old.approve), new),
+                *approval_changes(old, new),
             ]
             for change in guards:
                 if change.may_break:

@@ -77,6 +77,7 @@ _RETRY = mapping(
     max_backoff=_DURATION,
     on=_one_or_more("The error codes to retry; any by default."),
 )
+_APPROVER = {"enum": ["other"], "description": "other: whoever started the run may not say yes to `approve`."}
 _POLICY = {
     "retry": {**_RETRY, "type": ["integer", "object"], "minimum": 1},
     "timeout": {**_DURATION, "description": "The most time for one attempt, such as 30s."},
@@ -148,6 +149,7 @@ STEP = mapping(
     fallback={**_FALLBACK, "type": ["string", "object"]},
     always=_typed("boolean", "true: runs even when the run is failing or cancelled."),
     approve=_typed("string", "A question that a person must say yes to before the step runs."),
+    approver=_APPROVER,
     **_POLICY,
     on_failure={"enum": ["fail", "continue"], "description": "fail ends the run; continue goes on with a warning."},
 )
@@ -230,6 +232,7 @@ LOCK = _with_optional(  # What is optional came with format 2.
                 effects={"enum": ["none", "reads", "writes", None]},
                 config=_map({"type": "boolean"}),
                 approve={"type": "boolean"},
+                approver={"enum": ["other"]},
             )
         ),
         snapshots=_map(_LOCKED_SNAPSHOT, keys=_DIGEST),
@@ -262,6 +265,7 @@ def skill(kinds: dict[str, Json]) -> Json:
             "Stop calling it for `reset` after so many `failures` in a row.", failures=_COUNT, reset=_DURATION
         ),
         approve=_typed("string", "A question that a person must say yes to before each call of the skill."),
+        approver=_APPROVER,
         **_POLICY,
         budget=_BUDGET,
         deprecated=_typed("string", "Why the skill should no longer be used, and what to use instead."),

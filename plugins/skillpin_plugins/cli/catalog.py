@@ -149,6 +149,7 @@ def _skill_document(skill: skillpin.Skill, effects: skillpin.Effects, usage: _Us
         **_entry(skill, effects, usage),
         "when": skill.when,
         "approve": skill.option("approve"),
+        "approver": skill.option("approver"),
         "file": display_path(skill.pack.source.folder / skill.file),
         "inputs": skill.inputs.schema,
         "outputs": skill.outputs.schema,

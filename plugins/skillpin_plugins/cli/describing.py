@@ -22,6 +22,7 @@ def describe_skill(
     optional_facts = {
         "when": skill.when,
         "approve": skill.option("approve"),
+        "approver": skill.option("approver"),
         "deprecated": skill.deprecated,
         "kind": skill.kind,
         "file": file,

@@ -9,7 +9,7 @@ from typing import Annotated, Any, cast
 import typer
 
 import skillpin
-from skillpin.state import StepReport
+from skillpin.state import Answer, StepReport
 from skillpin_plugins.cli.saving import Out, find_folder, save_outputs
 from skillpin_plugins.sdk import completion
 from skillpin_plugins.sdk.durations import format_duration
@@ -69,6 +69,8 @@ def _describe_run(run: skillpin.Run) -> str:
     facts = [("run", run.id), ("flow", run.flow), ("status", run.status), ("started", _local_time(run.started_at))]
     if run.ended_at:
         facts.append(("took", _duration(run)))
+    if user := (run.caller or {}).get("user"):
+        facts.append(("by", str(user)))
     if usage := format_usage(run):
         facts.append(("models", usage))
     if run.inputs:
@@ -79,15 +81,17 @@ def _describe_run(run: skillpin.Run) -> str:
     heading = ("STEP", "STATUS", "USES", "DIGEST", "STARTED", "TOOK", "")
     steps = table([heading, *_step_rows(run.steps, prefix="")])
 
-    notes = [
-        f'step "{answer["step"]}": {answer["question"]} {answer["by"]} answered {_short_json(answer["answer"])}'
-        for answer in run.answers
-    ]
+    notes = [_format_answer(answer) for answer in run.answers]
     notes += [f"{question['id']}, {format_question(question, run)}" for question in run.questions]
     notes += [format_warning(warning, run) for warning in run.warnings]
     if run.error:
         notes.append(format_error(run.error, run))
     return "\n\n".join(filter(None, [table(facts), steps, "\n".join(notes)]))
+
+
+def _format_answer(answer: Answer) -> str:
+    text = f'step "{answer["step"]}": {answer["question"]} {answer["by"]} answered {_short_json(answer["answer"])}'
+    return f"{text}, because: {answer['reason']}" if "reason" in answer else text
 
 
 def _step_rows(steps: Mapping[str, StepReport], prefix: str) -> Iterator[tuple[str, ...]]:

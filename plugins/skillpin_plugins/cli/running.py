@@ -126,6 +126,7 @@ def answer(
         str, typer.Argument(metavar="VALUE", help="Converted by the question's schema; yes or no for an approval.")
     ],
     question: Annotated[str | None, typer.Option(metavar="QID", help="Which question, if several are open.")] = None,
+    reason: Annotated[str | None, typer.Option(metavar="TEXT", help="Why you say no to an approval.")] = None,
     out: Out = None,
     log_format: LogOption = LogFormat.TEXT,
     as_json: JsonOption = False,
@@ -138,7 +139,7 @@ def answer(
         asking_run = project.get_run(run_id, whole=False)
         enter_run_folder(asking_run)
         converted = read_answer(value, _answer_schema(asking_run, question))
-        outcome = foreground.run(project, project.answer(run_id, converted, question=question))
+        outcome = foreground.run(project, project.answer(run_id, converted, question=question, reason=reason))
     _finish(terminal, outcome, folder)
 
 

@@ -23,8 +23,10 @@ _TOOL = {
     "properties": {
         "uses": {"type": "string", "description": "A pin, such as shop/refund@1.0.0."},
         "approve": {"type": "string", "description": "A question that a person must say yes to before each call."},
+        "approver": {"enum": ["other"], "description": "other: whoever started the run may not say that yes."},
     },
     "required": ["uses"],
+    "dependentRequired": {"approver": ["approve"]},
     "additionalProperties": False,
 }
 

@@ -116,13 +116,14 @@ class Foreground:
                 next_question.cancel()
                 if running.done():
                     run = running.result()
-                    if run.status != "paused":
+                    askable = list(filter(_can_be_answered_here, run.questions))
+                    if run.status != "paused" or not askable:
                         return run
                     run_id = run.id
-                    question = run.questions[0]
+                    question = askable[0]
                 else:
                     run_id, question = next_question.result()
-                    if question["id"] in asked:
+                    if question["id"] in asked or not _can_be_answered_here(question):
                         continue
                 asked.add(question["id"])
                 value = await self._prompt(question)
@@ -179,6 +180,11 @@ class Foreground:
                 if fits(question["schema"], value):
                     return value
                 self._terminal.message(f"That does not fit. {retry_hint}", colour="yellow")
+
+
+def _can_be_answered_here(question: Question) -> bool:
+    """Return False for `approver: other`, since a terminal verifies nobody's name."""
+    return "approver" not in question
 
 
 def enter_run_folder(run: skillpin.Run) -> None:

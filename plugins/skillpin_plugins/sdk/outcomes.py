@@ -148,7 +148,17 @@ def format_question(question: Question, run: skillpin.Run | None = None) -> str:
     if "inputs" in question:
         lines.append(f"with {_format_approval_inputs(question['inputs'], question['question'])}")
     lines.append(f"answer: {_describe_answer(question['schema'])}")
+    if "approver" in question and run:
+        lines.append(who_may_approve(run))
     return "\n  ".join(lines)
+
+
+def who_may_approve(run: skillpin.Run) -> str:
+    """Return the sentence about an approval that has `approver: other`."""
+    starter = (run.caller or {}).get("user")
+    if not starter:
+        return "Nobody can say yes: it has `approver: other`, and the run was not started under a verified name."
+    return f"A yes must come from another person than {starter}, signed in to the web view."
 
 
 def _describe_answer(schema: Any) -> str:

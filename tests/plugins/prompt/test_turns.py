@@ -54,6 +54,19 @@ def test_a_call_runs_after_a_yes_and_a_no_goes_back_to_the_model(project, model,
     assert len(model.requests) == 2
 
 
+@ENGINES
+def test_a_tool_can_need_another_approver_whose_reason_goes_to_the_model(project, model, engine):
+    project.write("skillpin.yaml", model.settings() + engine)
+    add_work(project)
+    add_prompt(project, GUARDED.replace("}]", ", approver: other}]"))
+    model.replies = [calls(("demo__work", {"name": "a"})), "Done."]
+    run = project.do("run", "demo/it", caller={"user": "ann"})
+    with pytest.raises(skillpin.CheckError, match="other-approver"):
+        project.do("answer", run.id, True, by="ann", verified=True)
+    assert project.do("answer", run.id, False, reason="Try b.").outputs == {"text": "Done."}
+    assert told(model)[0] == "It failed: [rejected] it was not approved: Work on a?\nReason: Try b."
+
+
 def test_neither_a_yes_nor_a_no_is_asked_again_when_the_agent_is_retried(project, model):
     add_work(project, "approve: Really?")
     add_prompt(project, GUARDED + "retry: {attempts: 3, backoff: 0s}\nchecks: [{that: outputs.text == 'Good.'}]")
