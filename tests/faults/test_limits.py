@@ -11,7 +11,7 @@ from kit import add_flow_skill
 MB = 2**20
 STEP = "steps: {a: {uses: demo/echo@1.0.0, with: {x: 1}}}\n"
 STEP_NODES = 11  # With the file's own mapping.
-ELSEWHERE = "Keep large data in a file of its own, and pass its path."
+ELSEWHERE = "Keep large data in a file of its own, and pass its path to an input of the type `file`."
 long = pytest.mark.long
 
 
@@ -118,7 +118,11 @@ def test_a_result_of_256_mb(project, capped, over):
     flow = project.flow("steps: {a: {uses: demo/huge@1.0.0}}\noutputs: {n: '${{ steps.a.outputs.text | length }}'}")
     outcome = capped("run", flow, mb=2500)
     if over:
-        assert failure(outcome) == ("a", "limit", "the result of demo/huge@1.0.0 is over 256 MB. Return a file's path.")
+        assert failure(outcome) == (
+            "a",
+            "limit",
+            "the result of demo/huge@1.0.0 is over 256 MB. Return it as a `file`.",
+        )
     else:
         assert outcome.json["outputs"] == {"n": length}
 

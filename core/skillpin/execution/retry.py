@@ -11,7 +11,16 @@ from skillpin.records import StepRecord, error_record
 # Neither another attempt nor a fallback may cover these errors.
 FINAL_CODES = ("bad-input", "rejected", divergence.CODE)
 # With these errors the skill has run to its end, and only its result is at fault.
-UNACCEPTED_CODES = ("bad-output", "check-failed", "check-error", "secret-in-result", "limit", "engine-error", UNSTORED)
+UNACCEPTED_CODES = (
+    "bad-output",
+    "check-failed",
+    "check-error",
+    "secret-in-result",
+    "limit",
+    "engine-error",
+    "empty-reply",
+    UNSTORED,
+)
 _CUT_OFF_CODES = ("crashed", "timeout")
 _MAX_LOST_WORKERS = 3
 _JITTER = 0.2

@@ -258,3 +258,11 @@ def test_list_shows_what_depends_on_a_remote_at_any_depth(project):
         ["flows/main.yaml"],
     )
     assert project("list", "--remote", "u", "--json").codes == ["unknown-remote"]
+
+
+def test_an_at_most_once_tool_that_gave_an_empty_reply_asks_before_it_is_called_again(project, web):
+    configure(project, url=f"{web.url}/mcp")
+    by_hand(project, "silent", more="at_most_once: true\nretry: {attempts: 2, backoff: 0}")
+    run = project.run("t/silent")
+    assert run.status == "paused"
+    assert run.steps["silent"]["attempts"] == 1
