@@ -139,7 +139,7 @@ class ContextBackend:
     def files(self) -> StepFiles:
         """The files of this attempt."""
         assert self._ports.files
-        return StepFiles(self._ports.files, self._ports.secrets)
+        return StepFiles(self._ports.files, self._ports.secrets, self.warn)
 
     def add_file(self, file: File) -> bool:
         """Keep a file until the attempt is over. Return False if it already is. May be called from any thread."""

@@ -1,13 +1,14 @@
 """Takes files into and out of the code of a skill. Their bytes are stored before any record refers to them."""
 
 import asyncio
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any
 
 from pydantic_core import to_json
 
 from skillpin.errors import CheckError, SkillError
+from skillpin.faults import listed
 from skillpin.file_store.run_files import RunFiles
 from skillpin.files.content import CHUNK_BYTES
 from skillpin.files.file import File
@@ -31,7 +32,8 @@ class StepFiles:
         seen: The files that its code has made, or has the paths of. They last until the attempt is over.
     """
 
-    def __init__(self, run_files: RunFiles, secrets: Secrets) -> None:
+    def __init__(self, run_files: RunFiles, secrets: Secrets, warn: Callable[[str, str], None]) -> None:
+        self._warn = warn
         self.run_files = run_files
         self.seen: dict[int, File] = {}
         self._secrets = secrets
@@ -86,14 +88,21 @@ class StepFiles:
             return values
 
         known = {file.sha256: file for file in list(self.seen.values())} | files_in(values)
-        for sha256 in hashes_in(text):
-            if sha256 in known:
-                self._refuse_secrets(known[sha256])
-                self.run_files.keep(known[sha256])
-        for path, value in fields.places.find(data) if fields else ():
+        kept = {sha256: known[sha256] for sha256 in hashes_in(text) if sha256 in known}
+        for file in kept.values():
+            self._refuse_secrets(file)
+            self.run_files.keep(file)
+        declared = fields.places.find(data) if fields else []
+        for path, value in declared:
             if not is_reference(value) or not self.run_files.has(value["$file"]):
                 message = f'{side} "{dotted(path)}" is a file, but {brief(value)} is none of this run\'s files'
                 raise SkillError(f"{message}. Give a skillpin.File, or bytes", f"bad-{side}", retry=False)
+
+        if fields and side == "output":
+            undeclared = kept.keys() - {value["$file"] for _, value in declared}
+            if names := sorted(kept[sha256].name for sha256 in undeclared if not kept[sha256]._origin):
+                message = f"it gave {listed(names, 5)} in an output that is no `file`, so its callers get only JSON"
+                self._warn("undeclared-file", f"{message}. Annotate it as skillpin.File, or give it the type `file`")
         return values
 
     def _as_file(self, side: str, value: Any, path: Path) -> Any:

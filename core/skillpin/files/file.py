@@ -182,11 +182,11 @@ class File(dict[str, Any]):
         from pydantic_core import core_schema
 
         written = core_schema.plain_serializer_function_ser_schema(_written, when_used="json")
-        return core_schema.no_info_plain_validator_function(_validated, serialization=written)
+        return core_schema.no_info_after_validator_function(_validated, core_schema.any_schema(), serialization=written)
 
     @classmethod
-    def __get_pydantic_json_schema__(cls, schema: object, handler: object) -> dict[str, Any]:
-        return file_schema()
+    def __get_pydantic_json_schema__(cls, schema: Any, handler: Callable[[Any], dict[str, Any]]) -> dict[str, Any]:
+        return handler(schema) | file_schema()  # The handler gives what a `Field` says, such as its description.
 
     @classmethod
     def __get_validators__(cls) -> Iterator[Callable[[Any], File]]:

@@ -47,7 +47,7 @@ def save_outputs(terminal: Terminal, run: skillpin.Run | None, folder: Path | No
         if files:
             terminal.message(f"Save its files with `{command}`.")
         return saved
-    if not files:
+    if not files and not run.error:
         later = f" Once it has succeeded, save them with `{command}`." if run.status in ("running", "paused") else ""
         terminal.message(f"The run has no file outputs, so nothing is saved.{later}")
 

@@ -5,6 +5,7 @@ import dataclasses
 import json
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
+from pathlib import PurePath
 from typing import Any
 
 from skillpin import File
@@ -29,7 +30,7 @@ def is_bytes_schema(node: Any) -> bool:
 
 def file_schema() -> Json:
     """Return the schema of a file."""
-    return File.__get_pydantic_json_schema__(None, None)
+    return File.__get_pydantic_json_schema__(None, lambda _: {})
 
 
 def with_files_for_bytes(schema: Any) -> Any:
@@ -71,6 +72,8 @@ def result_with_files(result: Any, file_outputs: Collection[str], outputs: list[
 
 def _bytes_as_files(value: Any, path: Path) -> Any:
     def as_file(part: Any, place: Path) -> Any:
+        if isinstance(part, PurePath) and len(place) == 1:  # Deeper down, a path may be meant as a text beside a file.
+            return File.from_path(part)
         if not isinstance(part, bytes | bytearray):
             return part
         name = next(str(key) for key in reversed(place) if not isinstance(key, int))

@@ -84,5 +84,5 @@ def describe_file(file: Json) -> str:
     for larger in _UNITS:
         if size >= 1024:
             size, unit = size / 1024, larger
-    amount = f"{size:.1f} {unit}" if unit else f"{size:.0f} bytes"
+    amount = f"{size:.1f} {unit}" if unit else f"{size:.0f} byte{'' if size == 1 else 's'}"
     return f"{file['name']} ({file['media_type']}, {amount})"

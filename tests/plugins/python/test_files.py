@@ -140,3 +140,20 @@ def test_the_definition_check_tells_a_file_from_a_text(project, contract, signat
     assert fault.code == "type-mismatch"
     assert message in fault.message
     assert fault.hint.endswith("doc: file" if "File" in signature else "doc: string")
+
+
+@pytest.mark.parametrize("isolation", ["", "isolation: process"])
+def test_a_path_fills_a_file_output_and_a_file_in_any_other_is_a_warning(project, isolation):
+    project.write("a.txt", "on disk")
+    code = "import pathlib, skillpin\ndef main(): return {'doc': pathlib.Path('a.txt'), 'any': skillpin.File.from_bytes(b'x', name='b')}"
+    project.skill("it", "outputs: {doc: file, any: {}}\n" + isolation, code)
+    run = project.run("demo/it")
+    assert run.outputs["doc"].read_bytes() == b"on disk"
+    assert [warning["code"] for warning in run.warnings] == ["undeclared-file"]
+    assert stored(project) == [b"on disk", b"x"]
+
+
+def test_a_file_keeps_its_description(project):
+    parameter = "doc: typing.Annotated[skillpin.File, pydantic.Field(description='The scan.')]"
+    project.write("skill_packs/kit.py", f"import pydantic, skillpin, typing\n@skillpin.skill\ndef it({parameter}): ...")
+    assert "The scan." in project("show", "kit/it").out
