@@ -76,6 +76,7 @@ class _RelayRecorder(StepRecorder):
         self._reasons = request.get("reasons", {})
         self._below = f"{request['record']['path']}."
         self._send = send
+        self._sending = asyncio.Lock()
         bundles.import_steps(self._journal, run_id, request)
         budgets = [SpentBudget(*row) for row in request["budgets"]]
         self.reset_tokens({budget.prefix: budget.spent for budget in budgets})
@@ -87,9 +88,20 @@ class _RelayRecorder(StepRecorder):
         return bundles.export_steps(self._journal, self.run_id, paths)
 
     async def save(self, record: StepRecord) -> None:
-        """Record a step, and return once the driver has it."""
+        """Record a step, and return once the driver has it.
+
+        One report goes at a time. If it were overtaken, it would mark a finished step as running, and so repeat it.
+        """
         await super().save(record)
-        await self._send(dict(self.take_changes()))
+        async with self._sending:
+            paths = list(self._direct_writer.changed)
+            if not paths:  # They went with the report before.
+                return
+            try:
+                await self._send(dict(self.take_changes()))
+            except BaseException:  # It may not have arrived, so the next report or the reply has them too.
+                self._direct_writer.changed += paths
+                raise
 
     def has_asked_below(self, path: str) -> bool:
         """Return whether a question below this path has been answered. One that is open has paused the step."""

@@ -1,5 +1,9 @@
 """A Python flow on an engine, and through the servers."""
 
+import asyncio
+import json
+
+import skillpin
 from flowkit import add_shop, pause_and_finish_without_its_files, python_flow
 from kit import serving
 from mcp_caller import Caller
@@ -10,6 +14,25 @@ def test_it_runs_on_the_memory_engine(project):
     add_shop(project)
     project.write("skillpin.yaml", "engine: {memory: {}}")
     pause_and_finish_without_its_files(project)
+
+
+def test_a_slow_report_does_not_undo_a_later_one(project, monkeypatch):
+    attempt = skillpin.Project.attempt
+
+    def attempt_with_slow_reports(self, request, report):
+        async def report_slowly(message):
+            await asyncio.sleep(0.3 if '"running"' in json.dumps(message) else 0)
+            await report(message)
+
+        return attempt(self, request, report_slowly)
+
+    monkeypatch.setattr(skillpin.Project, "attempt", attempt_with_slow_reports)
+    add_shop(project)
+    project.write("skillpin.yaml", "engine: {memory: {}}")
+    body = 'await asyncio.gather(save(what="slow", seconds=0.1), save(what="quick"))\nawait ctx.ask("Go on?", {})'
+    paused = project.run(python_flow(project, body))
+    assert project.do("answer", paused.id, True).status == "succeeded"
+    assert sorted(project.lines()) == ["quick", "slow"]
 
 
 def test_it_is_a_tool_and_its_run_is_drawn(project):
