@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from skillpin.file_store.storage import FileStorage, StoredObject
     from skillpin.files.file import File, FileWriter
     from skillpin.flows.flow import Flow
+    from skillpin.flows.schedule import Schedule
     from skillpin.flows.trigger import Trigger
     from skillpin.hooks import hookimpl, hookspec
     from skillpin.journal.topics import Topics
@@ -93,6 +94,7 @@ _HOMES = {
     "Skill": "packs.pack",
     "Pin": "pins",
     "Example": "packs.controls",
+    "Schedule": "flows.schedule",
     "Trigger": "flows.trigger",
     "Misfit": "schemas.compatibility",
     "Fields": "schemas.fields",
@@ -152,6 +154,7 @@ __all__ = [
     "Report",
     "Run",
     "RunError",
+    "Schedule",
     "Skill",
     "SkillCall",
     "SkillError",

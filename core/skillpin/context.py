@@ -15,7 +15,7 @@ __tracebackhide__ = True
 
 
 class Paused(BaseException):
-    """Unwinds a skill whose question has no answer yet. It is no `Exception`, so that `except Exception` lets it by."""
+    """Unwinds a skill that must wait for an answer or a time. It is no `Exception`, so `except Exception` misses it."""
 
 
 class Backend(Protocol):
@@ -30,8 +30,11 @@ class Backend(Protocol):
     def call(self, pin: str, inputs: Mapping[str, Any]) -> Awaitable[dict[str, Any]]:
         """Call another skill."""
 
-    def ask(self, question: str, schema: Any) -> Awaitable[Any]:
+    def ask(self, question: str, schema: Any, expires: str | float | None = None) -> Awaitable[Any]:
         """Ask a person."""
+
+    def sleep(self, duration: str | float) -> Awaitable[None]:
+        """Wait for a length of time."""
 
     def use(self, key: str, inputs: Mapping[str, Any]) -> Awaitable[dict[str, Any]]:
         """Call the skill of the `use` that has this key."""
@@ -96,13 +99,24 @@ class Context:
         self._refuse_in_step()
         return await self._backend.call(pin, inputs or {})
 
-    async def ask(self, question: str, schema: Any = "string") -> Any:
+    async def ask(self, question: str, schema: Any = "string", *, expires: str | float | None = None) -> Any:
         """Ask a person, and return an answer that fits `schema`: a JSON Schema, or a type's name.
 
         Until there is an answer the run pauses. The function is then run again from its start.
+        With `expires`, such as "2d", a `SkillError` with the code `expired` is raised if there is none by then.
         """
         self._refuse_in_step()
-        return await self._backend.ask(question, schema)
+        if expires is None:
+            return await self._backend.ask(question, schema)
+        return await self._backend.ask(question, schema, expires)
+
+    async def sleep(self, duration: str | float) -> None:
+        """Wait for a length of time, such as "3d" or a number of seconds. A crash or a resume does not start it anew.
+
+        Over a minute, the run pauses. As after a question, the function may then be run again from its start.
+        """
+        self._refuse_in_step()
+        await self._backend.sleep(duration)
 
     async def step(
         self, name: str, function: Callable[[], Any], *, effects: Literal["none", "reads", "writes"] | None = None
@@ -139,5 +153,5 @@ class Context:
 
     def _refuse_in_step(self) -> None:
         if _in_step_of.get() is self:
-            message = "the function of a `ctx.step` may not call a skill, ask, or have steps. Do that outside it"
+            message = "the function of a `ctx.step` may not call a skill, ask, sleep, or have steps. Do that outside it"
             raise SkillError(message, "nested-step", retry=False)

@@ -26,6 +26,7 @@ def skill(
     at_most_once: bool = ...,
     approve: str = ...,
     approver: Literal["other"] = ...,
+    expires: str | float = ...,
     cache: str | float | Literal[False] = ...,
     checks: Sequence[Mapping[str, Any]] = ...,
     examples: Sequence[Mapping[str, Any]] = ...,

@@ -197,6 +197,12 @@ class Project(Upkeep):
         with self._leased() as lease, collecting_causes() as causes:
             return causes.raise_if_failed(await self._resumer(lease).resume(run_id, latest=latest))
 
+    async def wake(self, run_id: str) -> Run | None:
+        """Continue a run that `due_runs` has listed. Return None if it is no longer due, as when another was first."""
+        with self._leased() as lease, collecting_causes() as causes:
+            run = await self._resumer(lease).wake(run_id)
+            return causes.raise_if_failed(run) if run else None
+
     async def rerun(
         self,
         run_id: str,
@@ -456,6 +462,8 @@ class Project(Upkeep):
         run = await self.run(flow, inputs)
         if run.outputs is None:
             message = f"{pin} waits for an answer, in run {run.id}. `Project.answer` gives it and returns the run"
+            if not run.questions:
+                message = f"{pin} sleeps until {run.wakes_at}, in run {run.id}. The worker wakes it"
             raise SkillError(message, "paused", {"run_id": run.id}, retry=False)
         return run.outputs
 

@@ -60,6 +60,10 @@ class RunQueries:
         start = start_of(since)
         return retry_blocking(reader.runs, limit, flow=flow, status=status or None, since=start, before=before)
 
+    def due_runs(self) -> list[str]:
+        """Return the ids of the paused runs whose `wakes_at` has passed, oldest first. An engine wakes its own."""
+        return retry_blocking(self._runner.journal.storage.list_due_runs, time.time())
+
     def run_names(self) -> list[str]:
         """Return the `flow` of every run in the journal, each once."""
         return retry_blocking(self._runner.journal.storage.list_flows)

@@ -174,6 +174,7 @@ class Run:
         tokens: What models have used in it so far, at any depth. None in a list of runs.
         cost: What those tokens cost, as far as their price is known. None if no price is.
         unpriced_tokens: How many of them have no known price, and so are not in `cost`.
+        wakes_at: When a paused run goes on by itself, since a sleep ends or a question expires. Otherwise None.
     """
 
     id: str
@@ -193,6 +194,7 @@ class Run:
     tokens: Tokens | None = field(default=None, kw_only=True)
     cost: float | None = field(default=None, kw_only=True)
     unpriced_tokens: int = field(default=0, kw_only=True)
+    wakes_at: str | None = field(default=None, kw_only=True)
 
     @cached_property
     def steps(self) -> dict[str, StepReport]:

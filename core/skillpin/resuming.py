@@ -16,11 +16,12 @@ from skillpin.execution.runner import Runner
 from skillpin.faults import Fault
 from skillpin.flows.flow import Flow, facts_of
 from skillpin.journal.reader import StoredRun
+from skillpin.journal.rows import is_due
 from skillpin.journal.waiting import retry
 from skillpin.records import Run
 from skillpin.state import RunWarning
 from skillpin.stored_flows import drift_warnings, latest_flow, original_flow, provision_warnings
-from skillpin.values import NotJsonError, freeze, is_same
+from skillpin.values import NotJsonError, freeze, from_json, is_same
 from skillpin.workspace.workspace import Workspace
 
 _CANCEL_TIMEOUT = 30  # Seconds to wait for another process to end its run.
@@ -57,6 +58,19 @@ class Resumer:
             return await self._runner.resume(stored, moved_to, [], is_moved=True)
         return await self._resume_original(stored, original_flow(self._workspace, stored))
 
+    async def wake(self, run_id: str) -> Run | None:
+        """Continue a run if it is paused and its time has come. Otherwise return None."""
+        row = await retry(self._journal.storage.get_run, run_id)
+        if not row or not is_due(row, time.time()):
+            return None
+        stored = await self._load(run_id)
+        flow = original_flow(self._workspace, stored)
+        warnings = drift_warnings(self._workspace, stored, flow)
+        try:
+            return await self._runner.resume(stored, flow, warnings, only_if_due=True)
+        except BusyError:
+            return None
+
     async def run_again(self, stored: StoredRun, flow: Flow, given: Mapping[str, Any], *, detach: bool) -> Run:
         """Do `run --id` with an id that is known: continue or return that run, if the flow and inputs are the same."""
         hint = "Give another --id, or the same flow and inputs."
@@ -73,16 +87,21 @@ class Resumer:
     ) -> Run:
         """Record an answer and continue the run. One that is under way takes it up, and is returned as it is."""
         stored = await self._load(run_id)
+        if question:
+            await self._refuse_if_expired(run_id, question)
         run = await self._runner.read(run_id)
         reason = self._runner.secrets.mask(reason)
         given = ownership.prepare_answer(run, question, value, by, verified=verified, reason=reason)
         client = self._client_for(stored)
         if client:
             command = cast(Command, {**given, **self._note_of_settings(stored)})
-            return await client.signal(stored, command, detach=stored.status == "running")
+            run = await client.signal(stored, command, detach=stored.status == "running")
+            await self._refuse_if_expired(run_id, given["question"])
+            return run
         # If the flow cannot be loaded, that is refused before anything is recorded.
         flow = original_flow(self._workspace, stored) if stored.status == "paused" else None
         if not await retry(ownership.record_answer, self._journal.storage, run_id, given, time.time()):
+            await self._refuse_if_expired(run_id, given["question"])
             hint = f"See `skillpin runs {run_id}`."
             raise CheckError(Fault("unknown-question", "the question has just been answered", hint))
         if not self._journal.notify_owner(run_id):
@@ -109,6 +128,12 @@ class Resumer:
                     return await self._wind_down(stored)
             await asyncio.sleep(_CANCEL_POLL_INTERVAL)
         return run
+
+    async def _refuse_if_expired(self, run_id: str, question_id: str) -> None:
+        """Raise `CheckError` if a question has been closed without an answer, since its deadline came first."""
+        for row in await retry(self._journal.storage.list_questions, run_id):
+            if row.id == question_id and row.answered is not None and row.answer is None:
+                raise ownership.too_late(run_id, row.id, from_json(row.question))
 
     async def _resume_original(self, stored: StoredRun, flow: Flow) -> Run:
         return await self._runner.resume(stored, flow, drift_warnings(self._workspace, stored, flow))

@@ -52,6 +52,8 @@ class QuestionText(TypedDict):
     schema: Any
     inputs: NotRequired[Any]
     approver: NotRequired[Literal["other"]]
+    expires_at: NotRequired[str]
+    """When it can no longer be answered, in ISO 8601. Only a question with `expires` has it."""
 
 
 class Question(QuestionText):
@@ -142,6 +144,8 @@ class RunState(FlowState, total=False):
     """Only a rerun has this key."""
     cache: Literal["off", "refresh"]
     """Whether the run leaves the cache alone, or only writes to it. Most runs do neither."""
+    wakes: float
+    """When a paused run can go on by itself, since a sleep ends or a question expires."""
 
 
 class StepState(FlowState, total=False):
@@ -171,6 +175,12 @@ class StepState(FlowState, total=False):
     masked: bool
     """A secret was masked in its recorded inputs, so they are not the ones that it had."""
 
+    # Sleep
+    wakes: float
+    """When it ends, if it is a `ctx.sleep`."""
+    idle_until: float
+    """Its function has paused only to sleep, so there is no use in running that again before this time."""
+
     # Checks and the fallback
     failed_checks: list[str]
     """The checks that have failed in the current attempt."""
@@ -195,7 +205,7 @@ class StepState(FlowState, total=False):
     doubt: bool
     """The step is in doubt: an attempt may have had its side effect, but left no accepted result."""
     refusals: int
-    """How often a person has refused to let it run."""
+    """How often a person has refused to let it run, or has let its approval expire."""
 
     # `rerun` and `cache`
     reused_from: str
@@ -323,6 +333,7 @@ class EventData(TypedDict, total=False):
     question: str
     schema: Any
     approver: Literal["other"]
+    expires_at: str
 
     # "reload"
     files: list[str]

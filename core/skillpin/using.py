@@ -33,6 +33,7 @@ class UseOptions(TypedDict, total=False):
     at_most_once: bool
     approve: str
     approver: Literal["other"]
+    expires: str | float
     checks: Sequence[Mapping[str, Any]]
     fallback: Literal["keep"] | Mapping[str, Any]
     cache: str | float | Literal[False]
@@ -47,8 +48,8 @@ def use(pin: str, /, **options: Unpack[UseOptions]) -> Callable[..., Coroutine[A
     """Return an async function that calls a pinned skill. It takes the inputs by name, and gives the outputs.
 
     In a flow or a skill, the pin and the options are literals, and each call is a step of the run. The options are
-    those of a step: `retry`, `timeout`, `at_most_once`, `approve`, `checks`, `fallback` and `cache`. With `project`,
-    it works in any program, and each call is a run of that project.
+    those of a step: `retry`, `timeout`, `at_most_once`, `approve`, `expires`, `checks`, `fallback` and `cache`.
+    With `project`, it works in any program, and each call is a run of that project.
     """
     written: Json = dict(options)
     project = written.pop("project", None)

@@ -22,6 +22,7 @@ from skillpin.engines.messages import (
     AttemptRequest,
     ChangesBundle,
     Command,
+    Sleep,
     SpentBudget,
     StartBundle,
     StepBundle,
@@ -29,8 +30,10 @@ from skillpin.engines.messages import (
 )
 from skillpin.engines.remote_cache import RemoteCache
 from skillpin.execution import ownership
+from skillpin.execution.alarms import seconds_until
 from skillpin.execution.offer import Offer, load_offer
 from skillpin.execution.ports import RULES, Frame, Ports, WorkerLostError
+from skillpin.execution.questions import ExpiredError
 from skillpin.execution.recorder import RunRecorder
 from skillpin.execution.rejections import reason_of
 from skillpin.execution.run_events import RunEvents
@@ -39,12 +42,13 @@ from skillpin.flows.arms import names_of, plan_with_arms
 from skillpin.flows.plan import Plan, PlannedStep
 from skillpin.journal.memory import InMemoryJournal
 from skillpin.journal.reader import RunReader, StoredRun
-from skillpin.journal.rows import RunRow
+from skillpin.journal.rows import RunRow, wake_time
 from skillpin.journal.step_tree import timestamp
 from skillpin.journal.writer import DirectWriter
 from skillpin.masking.secrets import Secrets
 from skillpin.records import Json, StepError, StepRecord
 from skillpin.state import RunState
+from skillpin.values import from_json
 
 _QUICK_OFFERS = 8  # So many workers may turn an attempt down before the driver waits between offers.
 _MAX_OFFER_DELAY = 30  # Seconds.
@@ -116,7 +120,7 @@ class WorkflowDriver:
                 await self._task
             if self._status() not in ("paused", "interrupted"):
                 return dict(bundles.export_run(self._journal, self._run_id))
-            await self._woken.wait()
+            await self._wait_until(self._woken, wake_time(self._row()))
         return None
 
     def signal(self, message: Json) -> None:
@@ -184,10 +188,24 @@ class WorkflowDriver:
     is_quiet = is_idle
     hand_over = checkpoint
 
-    def _status(self) -> str:
+    def _row(self) -> RunRow:
         run = self._journal.get_run(self._run_id)
         assert run
-        return run.status
+        return run
+
+    def _status(self) -> str:
+        return self._row().status
+
+    async def _wait_until(self, event: asyncio.Event, time: float | None) -> None:
+        """Wait for an event, or at most until that time. On an engine's event loop, this is the engine's own timer."""
+        if time is None:
+            await event.wait()
+            return
+        timer = asyncio.get_running_loop().call_later(seconds_until(time, self._clock.now()), event.set)
+        try:
+            await event.wait()
+        finally:
+            timer.cancel()
 
     async def _execute(self) -> None:
         """Run the scheduler until the run ends or pauses."""
@@ -268,9 +286,28 @@ class WorkflowDriver:
                 error.retry = reply["retry"]
                 error.wait = reply["wait"]
                 raise error
-            if is_waiting:
+            sleeps = [Sleep(*row) for row in reply.get("sleeps", ())]
+            if not is_waiting and reply["asked"]:
+                continue  # The answers came while the worker was asking, so the attempt is made again at once.
+            if any(sleep.is_short for sleep in sleeps):
+                await self._sleep_in_place(planned, record, min(sleep.wakes for sleep in sleeps))
+            elif is_waiting or sleeps:
+                for sleep in sleeps:
+                    execution.recorder.set_alarm(sleep.path, sleep.wakes)
                 raise Paused
-            # The answers came while the worker was asking, so the attempt is made again at once.
+
+    async def _sleep_in_place(self, planned: PlannedStep, record: StepRecord, wakes: float) -> None:
+        """Wait for a short sleep, or for an answer, without pausing the run. The attempt is then made again."""
+        assert self._execution
+        is_over = asyncio.Event()
+        stop_listening = self._execution.recorder.listen(is_over.set)
+        try:
+            await self._wait_until(is_over, wakes)
+        finally:
+            stop_listening()
+        record.set_state(paused=record.attempts)
+        if planned.policy.at_most_once:
+            record.set_state(starts=record.state_or_empty.get("starts", 0) + 1)
 
     async def _offer(self, request: AttemptRequest, record: StepRecord) -> AttemptReply:
         """Offer an attempt to one worker after another, until one has the code. Raises `WorkerLostError`."""
@@ -318,6 +355,12 @@ class WorkflowDriver:
             "depth": frame.depth,
             "budgets": [list(budget) for budget in budgets],
             "answers": {row.key: row.answer for row in questions if row.answer and row.key.startswith(below)},
+            "expired": {
+                row.key: [row.id, from_json(row.question)]
+                for row in questions
+                if row.answered and not row.answer and row.key.startswith(below)
+            },
+            "now": self._clock.now(),
             "pins": pins,
             "snapshots": {digest: {**lock["snapshots"][digest], "files": {}} for digest in digests},
             "libraries": {digest: each for digest, each in lock.get("libraries", {}).items() if digest in digests},
@@ -358,8 +401,8 @@ def _record_for_worker(record: StepRecord) -> Json:
 
 
 async def _record_questions(recorder: RunRecorder, record: StepRecord, asked: list[WireRow]) -> bool:
-    """Record the questions that an attempt has asked, and return whether any still has no answer."""
-    is_waiting = False
+    """Record the questions that an attempt has asked, and return whether it must wait for an answer."""
+    is_waiting = has_expired = False
     for row in asked:
         question = AskedQuestion(*row)
         asker = StepRecord(question.path, record.uses, record.digest, started=0)
@@ -367,4 +410,6 @@ async def _record_questions(recorder: RunRecorder, record: StepRecord, asked: li
             await recorder.ask(question.key, asker, question.question)
         except Paused:
             is_waiting = True
-    return is_waiting
+        except ExpiredError:  # The next request tells the attempt.
+            has_expired = True
+    return is_waiting and not has_expired

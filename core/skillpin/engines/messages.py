@@ -108,6 +108,8 @@ class AttemptRequest(StepBundle):
     budgets: list[WireRow]  # Each a `SpentBudget`.
     answers: dict[str, str]  # By key, the JSON text of the answers to the attempt's earlier questions.
     reasons: NotRequired[dict[str, str]]  # By key, the reasons of those answers that have one.
+    expired: NotRequired[dict[str, WireRow]]  # By key, the id and the `QuestionText` of those that have expired.
+    now: NotRequired[float]  # The driver's time. One from before there were timers does not send it.
     pins: dict[str, str]  # The digest of each pin that the skill can reach.
     snapshots: dict[str, Json]  # By digest, as in the lock.
     libraries: NotRequired[dict[str, Json]]  # Likewise.
@@ -129,12 +131,21 @@ class AskedQuestion(NamedTuple):
     question: QuestionText
 
 
+class Sleep(NamedTuple):
+    """A sleep for which an attempt has paused. The driver keeps its timer."""
+
+    path: str
+    wakes: float
+    is_short: bool
+
+
 class AttemptReply(StepBundle):
     """A worker's reply. It has `outputs`, or `error` with `retry` and `wait`, or neither if the attempt paused."""
 
     asked: list[WireRow]  # Each an `AskedQuestion`.
     warnings: list[RunWarning]
     logs: list[LogLine] | None
+    sleeps: NotRequired[list[WireRow]]  # Each a `Sleep`.
     outputs: NotRequired[Json]
     error: NotRequired[Error]
     retry: NotRequired[bool]

@@ -17,6 +17,7 @@ from skillpin.engines.messages import (
     AttemptReply,
     AttemptRequest,
     CacheReply,
+    Sleep,
     SpentBudget,
     StepBundle,
     UnableReply,
@@ -29,6 +30,7 @@ from skillpin.execution.contract import validate_outputs
 from skillpin.execution.executor import LocalClock
 from skillpin.execution.offer import Offer
 from skillpin.execution.ports import Budget, Frame, Ports
+from skillpin.execution.questions import ExpiredError
 from skillpin.execution.rejections import Rejection
 from skillpin.execution.run_events import RunEvents
 from skillpin.execution.runner import Runner
@@ -65,15 +67,18 @@ _POLL_INTERVAL = 0.02
 
 
 class _RelayRecorder(StepRecorder):
-    """Sends the steps below an attempt to the driver as they end, and collects the attempt's questions for it."""
+    """Sends the steps below an attempt to the driver as they end, and collects its questions and its sleeps."""
 
     def __init__(self, request: AttemptRequest, secrets: Secrets, send: SendToDriver) -> None:
         run_id = request["run_id"]
         self._direct_writer = DirectWriter(InMemoryJournal(), secrets)
         super().__init__(self._direct_writer, run_id, RunEvents(run_id, secrets), is_resumed=True)
         self.asked: list[AskedQuestion] = []
+        self.sleeps: dict[str, Sleep] = {}
         self._answers = request["answers"]
         self._reasons = request.get("reasons", {})
+        self._expired = request.get("expired", {})
+        self._driver_time = request.get("now")
         self._below = f"{request['record']['path']}."
         self._send = send
         self._sending = asyncio.Lock()
@@ -104,8 +109,8 @@ class _RelayRecorder(StepRecorder):
                 raise
 
     def has_asked_below(self, path: str) -> bool:
-        """Return whether a question below this path has been answered. One that is open has paused the step."""
-        return any(key.startswith(f"{path}.") for key in self._answers)
+        """Return whether a question below this path is answered or expired. An open one has paused the step."""
+        return any(key.startswith(f"{path}.") for key in (*self._answers, *self._expired))
 
     async def ask(self, key: str, record: StepRecord, question: QuestionText) -> Any:
         """Return the answer that came with the request. If there is none, keep the question and raise `Paused`."""
@@ -113,8 +118,25 @@ class _RelayRecorder(StepRecorder):
             return Rejection(self._reasons[key])
         if key in self._answers:
             return from_json(self._answers[key])
+        if key in self._expired:
+            raise ExpiredError(*self._expired[key])
         self.asked.append(AskedQuestion(key, record.path, self._writer.secrets.mask(question)))
+        self.note_wait(record.path)
         raise Paused
+
+    async def sleep(self, path: str, wakes: float, *, is_short: bool) -> None:
+        """Return if the time has come, by either clock. Otherwise keep the sleep for the driver, and raise `Paused`."""
+        if self._driver_time is None:
+            await asyncio.sleep(wakes - time.time())
+        elif wakes > max(self._driver_time, time.time()):
+            self.sleeps[path] = Sleep(path, wakes, is_short)
+            self.note_wait(path, 0 if is_short else wakes)  # A short sleep must come to the driver as such each time.
+            raise Paused
+        self.drop_sleep(path)
+
+    def drop_sleep(self, path: str) -> None:
+        """Keep a sleep from the driver."""
+        self.sleeps.pop(path, None)
 
 
 async def attempt(
@@ -205,7 +227,7 @@ class _RemoteAttempt:
         try:
             outputs = await self._perform()
         except Paused:
-            return self._reply()
+            return {**self._reply(), "sleeps": [list(sleep) for sleep in self._recorder.sleeps.values()]}
         except SkillError as error:
             return await self._failure_reply(error)
         if self._record.state_or_empty.get("no_cache"):

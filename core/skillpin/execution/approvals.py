@@ -2,12 +2,14 @@
 
 from typing import Any
 
+from skillpin.errors import SkillError
 from skillpin.execution.ports import Ports
-from skillpin.execution.questions import approval
+from skillpin.execution.questions import EXPIRED, ExpiredError, approval, expiring
 from skillpin.execution.rejections import rejected_error
 from skillpin.expressions.templates import Scope, as_text
 from skillpin.flows.plan import PlannedStep
-from skillpin.records import Json, StepRecord
+from skillpin.packs.effects import may_write
+from skillpin.records import Json, StepRecord, error_record
 from skillpin.values import fingerprint
 
 
@@ -39,7 +41,10 @@ async def _ask(ports: Ports, planned: PlannedStep, record: StepRecord, text: str
     """Return once a person has said yes. Raise `Paused` until there is an answer, and `SkillError` after a no.
 
     A yes holds for this step, this round of `repeat` and exactly these inputs. After a no, a resume asks anew.
+    It does so too after an expiry, which raises `SkillError` unless it leaves the step to its fallback.
     """
+    if has_expired(record):
+        return
     state = record.state_or_empty
     refusals = state.get("refusals", 0)
     subject = f"{record.path} round {state['round'] + 1}" if state.get("round") else record.path
@@ -51,7 +56,30 @@ async def _ask(ports: Ports, planned: PlannedStep, record: StepRecord, text: str
     if planned.step.needs_other_approver or skill.needs_other_approver:
         question["approver"] = "other"
         key += " other"  # A yes from before `resume --latest` added `approver` may be the starter's.
-    answer = await ports.recorder.ask(key, record, question)
+    expires = min(filter(None, (planned.step.expires, skill.expires)), default=None)
+    try:
+        answer = await ports.recorder.ask(key, record, expiring(question, expires, ports.clock.now()))
+    except ExpiredError as error:
+        record.set_state(refusals=refusals + 1)
+        _leave_to_fallback(ports, planned, record, error)
+        return
     if not answer:
         record.set_state(refusals=refusals + 1)
         raise rejected_error(f"it was not approved: {text}", answer)
+
+
+def has_expired(record: StepRecord) -> bool:
+    """Return whether a question of the step has expired, so that only its fallback is left to run."""
+    cause = record.state_or_empty.get("gave_up")
+    return cause is not None and cause["code"] == EXPIRED
+
+
+def _leave_to_fallback(ports: Ports, planned: PlannedStep, record: StepRecord, error: ExpiredError) -> None:
+    """Have a step go on with its fallback, and make no attempt. Raise the error if there is none that may cover it."""
+    is_whole_loop = planned.step.for_each and not record.path.endswith("]")
+    if not planned.step.fallback or is_whole_loop:
+        raise error
+    if planned.fallback and may_write(planned.fallback.bound.reached_effects):
+        reason = f"{planned.fallback.bound.pin} may write, and nobody has approved that"
+        raise SkillError(f"{error.message} (the fallback was not used: {reason})", EXPIRED, error.data, retry=False)
+    record.set_state(gave_up=error_record(error, record.path, ports.secrets))

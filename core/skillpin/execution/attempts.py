@@ -10,7 +10,7 @@ from typing import Any
 from skillpin.context import Paused
 from skillpin.errors import SkillError
 from skillpin.execution import at_most_once, retry
-from skillpin.execution.approvals import approve_skill
+from skillpin.execution.approvals import approve_skill, has_expired
 from skillpin.execution.checks import run_checks
 from skillpin.execution.context_backend import ContextBackend, Steps, frame_below
 from skillpin.execution.contract import Outputs, render_inputs, validate_inputs, validate_outputs
@@ -62,7 +62,7 @@ class StepExecution:
                     break
             if self._bound.skill.approve:  # Every way of calling a skill comes by here.
                 await approve_skill(self._ports, self._planned, record)
-            if reuse and not record.attempts:
+            if reuse and not record.attempts and not has_expired(record):
                 result = await reuse.find_cached(scope)
                 if result:
                     break
@@ -119,6 +119,9 @@ class StepExecution:
                     return await self._attempt(scope, inputs)
                 async with limiter:
                     return await self._attempt(scope, inputs)
+            except Paused:
+                self._note_idle_time()
+                raise
             except SkillError as error:
                 if not retry.record_failure(self._planned, record, error, self._ports):
                     raise
@@ -126,11 +129,22 @@ class StepExecution:
                 retry.record_lost_worker(self._planned, record, self._ports)
             await self._ports.recorder.save(record)
 
+    def _note_idle_time(self) -> None:
+        """If the step's function has paused only to sleep, note until when. Every pass would otherwise run it again."""
+        idle_until = self._ports.recorder.take_idle_time(self._record.path)
+        if idle_until and not self._bound.plan:
+            self._record.set_state(idle_until=idle_until)
+
     async def _wait_for_next_attempt(self) -> None:
-        """Do what an earlier attempt left to be done: wait for the backoff, for its thread, or for a person's yes."""
+        """Do what an earlier attempt left to be done: wait for a sleep, the backoff, its thread or a person's yes."""
         state, policy, clock = self._record.set_state(), self._planned.policy, self._ports.clock
         if "gave_up" in state:
             raise StepError(state["gave_up"])
+
+        self._ports.recorder.take_idle_time(self._record.path)  # Forgets the waits of an earlier pass.
+        if "idle_until" in state and not self._ports.is_moved:
+            await self._ports.recorder.sleep(self._record.path, state["idle_until"], is_short=False)
+        state.pop("idle_until", None)
 
         if "due" in state:
             await asyncio.sleep(state["due"] - clock.now())

@@ -19,11 +19,11 @@ from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from skillpin.context import Paused
 from skillpin.errors import SkillError
-from skillpin.execution import divergence
+from skillpin.execution import divergence, sleeping
 from skillpin.execution.contract import freeze_inputs, outputs_of_call, refuse_secrets
 from skillpin.execution.deadlines import is_past_deadline
 from skillpin.execution.ports import Budget, Frame, Ports
-from skillpin.execution.questions import approval
+from skillpin.execution.questions import ExpiredError, approval, expiring
 from skillpin.execution.rejected import RejectedWork, prefix_of
 from skillpin.execution.rejections import rejected_error
 from skillpin.execution.step_files import StepFiles
@@ -95,7 +95,7 @@ class ContextBackend:
     """Carries out what a skill asks of its `Context`, or a kind of its `Attempt`. Those classes describe each method.
 
     Attributes:
-        is_paused: A question of this attempt has no answer yet.
+        is_paused: This attempt must wait for an answer or a time.
         is_over: The attempt has ended, although an abandoned function may still be running.
         stopped_by: An error that fails the attempt, even if the skill catches it.
         rejected: What had finished below the step in attempts that a check rejected.
@@ -249,9 +249,9 @@ class ContextBackend:
         """Mask the value of this environment variable from now on."""
         self._ports.secrets.add(os.environ[name])
 
-    # Questions
+    # Questions and sleep
 
-    def ask(self, question: str, schema: Any) -> Awaitable[Any]:
+    def ask(self, question: str, schema: Any, expires: str | float | None = None) -> Awaitable[Any]:
         """Return the answer to a question, or pause until there is one."""
         if isinstance(schema, str):
             schema = {"type": schema}
@@ -261,23 +261,44 @@ class ContextBackend:
         except ValueError as error:
             message = f"the schema of the question is not valid: {getattr(error, 'message', error)}"
             raise SkillError(message, "bad-input", retry=False) from None
-        return self._on_scheduler_loop(self._ask(asked))
+        seconds = None if expires is None else sleeping.seconds_to_wait(expires)
+        return self._on_scheduler_loop(self._ask(asked, seconds))
 
-    async def _ask(self, question: QuestionText) -> Any:
-        record = self._record
+    async def _ask(self, question: QuestionText, expires: float | None) -> Any:
         key = self._below.prefix + self._unique(fingerprint(question))
-        ask = partial(self._ports.recorder.ask, key, record, question)
+        ask = partial(self._find_answer, key, expiring(question, expires, self._ports.clock.now()))
         answer = await (self.durable.ask(ask) if self._bound.is_durable else ask())
         self.warn_of_restart()
         return answer
 
+    async def _find_answer(self, key: str, question: QuestionText) -> Any:
+        """Ask a question. One whose expiry has failed an earlier attempt is asked anew, and any other stays expired."""
+        tries = self._record.state_or_empty.get("tries", ())
+        failures = [attempt["error"]["data"] for attempt in tries if attempt["error"]]
+        while True:
+            try:
+                return await self._ports.recorder.ask(key, self._record, question)
+            except ExpiredError as error:
+                if error.data not in failures:
+                    raise
+            key += "+"
+
+    def sleep(self, duration: str | float) -> Awaitable[None]:
+        """Return once a length of time has passed since this sleep first began, or pause until then."""
+        return self._on_scheduler_loop(self._sleep(sleeping.seconds_to_wait(duration)))
+
+    async def _sleep(self, seconds: float) -> None:
+        self.exclude_from_cache()  # A cached result would come without the wait.
+        await self.durable.sleep(seconds)
+        self.warn_of_restart()
+
     def warn_of_restart(self) -> None:
-        """Warn if an `at_most_once` function has run again to take an answer, be it its own or that of a call."""
+        """Warn if an `at_most_once` function has run again after a wait, be it its own or that of a call."""
         record = self._record
         has_restarted = record.state_or_empty.get("starts", 0) > 1 and not self._records_work
         if has_restarted and all(warning["code"] != "ran-again" for warning in record.warnings):
-            message = "it is `at_most_once`, but ran again from its start to take an answer"
-            self.warn("ran-again", f"{message}. Ask before any side effect, or put the side effect in a `ctx.call`")
+            message = "it is `at_most_once`, but ran again from its start to take an answer or to wake"
+            self.warn("ran-again", f"{message}. Wait before any side effect, or put the side effect in a `ctx.call`")
 
     # Work that a kind records
 
@@ -429,7 +450,9 @@ class ContextBackend:
         if not question:
             return await self._steps.run_step(planned, {}, path, frame)
         needs_other = called.pin in self._bound.other_approvers
-        planned = replace(planned, step=replace(planned.step, approve=question, needs_other_approver=needs_other))
+        expires = self._bound.approval_expiries.get(called.pin)
+        step = replace(planned.step, approve=question, needs_other_approver=needs_other, expires=expires)
+        planned = replace(planned, step=step)
         scope = {"inputs": {**called.skill.inputs.defaults, **given}, "run": self._steps.run}
         return await self._steps.run_step(planned, scope, path, frame, is_declared_step=True)
 

@@ -4,7 +4,8 @@ Such a function is resumed by running it again, so this module makes each pass g
 
 - Recorded results are handed over in the order in which they came.
 - A new side effect waits until the function has come to all those that it has had. If it never does, it has strayed.
-- A question holds up only its own branch. Once nothing else can run, the function is cancelled, and the run pauses.
+- A question or a sleep holds up only its own branch. Once nothing else can run, the function is cancelled, and the
+  run pauses.
 - After that, and after an interruption, no call is made. So a `finally` block cannot undo what the run still needs.
 """
 
@@ -18,7 +19,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from skillpin.context import Paused
 from skillpin.errors import SkillError
-from skillpin.execution import divergence, own_steps
+from skillpin.execution import divergence, own_steps, sleeping
 from skillpin.execution.call_history import CallHistory, Earlier, subject_of_step
 from skillpin.execution.contract import freeze_inputs, outputs_of_call
 from skillpin.execution.deadlines import is_past_deadline
@@ -164,8 +165,21 @@ class DurablePass:
         await self._refuse_if_over()
         return await self._perform(ask, None)
 
+    async def sleep(self, seconds: float) -> None:
+        """Return once a sleep is over. Until then, the function's other branches go on."""
+        stem = own_steps.stem_of(sleeping.NAME)
+        found, state = await self._find_place([stem], subject_of_step(sleeping.NAME), sleeping.NAME, "none")
+        path = self._frame.prefix + found
+        sleep = partial(sleeping.sleep, steps=self._steps, bound=self._bound, owner=self._record, frame=self._frame)
+        try:
+            await self._perform(partial(sleep, path, seconds, state), found)
+        except asyncio.CancelledError:
+            if not self._is_closed:  # The function itself has given it up.
+                sleeping.give_up(self._ports.recorder, path)
+            raise
+
     async def _perform(self, make: Callable[[], Awaitable[T]], name: str | None) -> T:
-        """Await `make`, and again whenever it has paused and an answer has come."""
+        """Await `make`, and again whenever it has paused and an answer or an alarm has come."""
         task = asyncio.current_task()
         while True:
             self._lull.running.add(task)

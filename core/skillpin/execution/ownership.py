@@ -9,13 +9,14 @@ from typing import Any, NotRequired, Protocol, TypedDict
 
 from skillpin.errors import CheckError
 from skillpin.execution.approvers import require_other_approver
+from skillpin.execution.questions import EXPIRED, deadline_of
 from skillpin.execution.rejections import validate_reason
 from skillpin.faults import Fault, listed
 from skillpin.journal.blobs import encode_value
 from skillpin.journal.interface import Journal
 from skillpin.journal.mixed_settings import note_settings
 from skillpin.journal.reader import StoredRun, unknown_run
-from skillpin.journal.rows import ENGINE_OWNER, RunRow, dumps
+from skillpin.journal.rows import ENGINE_OWNER, RunRow, dumps, is_due
 from skillpin.journal.users import current_user
 from skillpin.records import Run
 from skillpin.schemas.validation import compile_schema, problems
@@ -104,6 +105,7 @@ def claim(
     now: float,
     moved_to: Program | None = None,
     facts: Mapping[str, Mapping[str, Any]] | None = None,
+    only_if_due: bool = False,
 ) -> RunState | None:
     """Become a run's owner, and return its state. Return None if it has ended for good. Raises `BusyError`.
 
@@ -113,6 +115,7 @@ def claim(
         now: The time, for the warning about a move.
         moved_to: The run's flow from now on, for `resume --latest`.
         facts: What the program's `skills` would have today. `moved_to` has its own.
+        only_if_due: Raise `BusyError` unless it is time to wake the run. Another process may have done that.
     """
     with journal.transaction():
         run = journal.get_run(run_id)
@@ -122,9 +125,10 @@ def claim(
             return None
         is_running = run.status == "running" and is_owned(run)
         waits_on_engine = run.status == "paused" and run.owner == ENGINE_OWNER
-        if is_running or waits_on_engine:
+        if is_running or waits_on_engine or (only_if_due and not is_due(run, now)):
             raise BusyError(run_id)
         state: RunState = from_json(run.state or "{}")
+        state.pop("wakes", None)
         if run.status == "failed":
             state["epoch"] = state.get("epoch", 1) + 1
             state["spent"] = 0
@@ -167,6 +171,9 @@ def prepare_answer(
     matching = [question for question in run.questions if question_id in (None, question["id"])]
     if len(matching) == 1:
         question = matching[0]
+        deadline = deadline_of(question)
+        if deadline and deadline <= time.time():
+            raise too_late(run.id, question["id"], question)
         answer = validate_answer(question, value)
         given: GivenAnswer = {"question": question["id"], "answer": answer, "by": by or current_user()}
         if answer is True and "approver" in question:
@@ -183,6 +190,13 @@ def prepare_answer(
     options = listed(f'{question["id"]} (step "{question["step"]}")' for question in run.questions)
     hint = f"Choose with --question: {options}." if run.questions else f"It is {run.status}."
     raise CheckError(Fault("unknown-question", message, hint))
+
+
+def too_late(run_id: str, question_id: str, question: QuestionText) -> CheckError:
+    """Return the refusal of an answer to a question that has expired."""
+    message = f"question {question_id} of run {run_id} expired at {question['expires_at']}"
+    hint = f"The answer was not taken. Once the run has failed, `skillpin resume {run_id}` asks anew."
+    return CheckError(Fault(EXPIRED, message, hint))
 
 
 def validate_answer(question: QuestionText, value: Any) -> Any:

@@ -73,10 +73,22 @@ class Recorder(Protocol):
         """Return the recorded steps whose paths start with `prefix`, in no particular order."""
 
     def ask(self, key: str, record: StepRecord, question: QuestionText) -> Awaitable[Any]:
-        """Return the answer to the question with this `key`. If it has none, record it as open and raise `Paused`."""
+        """Return the answer to the question with this `key`. If it has none, record it as open and raise `Paused`.
+
+        Raises `ExpiredError` once the `expires_at` has passed that the question had when it was first asked.
+        """
+
+    def sleep(self, path: str, wakes: float, *, is_short: bool) -> Awaitable[None]:
+        """Return once the time `wakes` has come. Or see to it that the run goes on then, and raise `Paused`."""
+
+    def drop_sleep(self, path: str) -> None:
+        """Forget a sleep that has raised `Paused`, since nothing waits for it any more."""
+
+    def take_idle_time(self, path: str) -> float | None:
+        """Return until when a step has nothing to do, if all that has paused below it since the last call is asleep."""
 
     def listen(self, callback: Callable[[], None]) -> Callable[[], None]:
-        """Call `callback` whenever an answer arrives. Return a function that stops this."""
+        """Call `callback` whenever an answer arrives, or a wait is over. Return a function that stops this."""
 
     def tokens(self, prefix: str, more: int = 0) -> int:
         """Return the tokens used by the steps whose paths start with `prefix`.

@@ -1,5 +1,6 @@
-"""Records one run for its owner: beside the steps, its questions, its pauses and its end."""
+"""Records one run for its owner: beside the steps, its questions, its sleeps, its pauses and its end."""
 
+import asyncio
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -8,6 +9,8 @@ from typing import Any, NamedTuple
 from pydantic_core import to_json
 
 from skillpin.context import Paused
+from skillpin.execution.alarms import Alarms, seconds_until
+from skillpin.execution.questions import ExpiredError, deadline_of
 from skillpin.execution.rejections import answer_of
 from skillpin.execution.run_events import RunEvents
 from skillpin.execution.step_recorder import StepRecorder
@@ -69,6 +72,7 @@ class RunRecorder(StepRecorder):
         self._open_keys: set[str] = set()  # The questions that this pass has asked, and found without an answer.
         self._answers_seen = 0  # How many answers there were at the last poll.
         self._answers_before_pass = 0
+        self._alarms = Alarms(now, self._call_listeners)
 
     async def begin_pass(self) -> None:
         """Get ready for the scheduler to go through the flow, for the first time or again."""
@@ -77,6 +81,7 @@ class RunRecorder(StepRecorder):
         self._passes += 1
         self._answers_before_pass = self._answers_seen
         self._open_keys = set()
+        self._alarms.reset()
 
     def poll(self) -> None:
         """Look for a cancel or new answers, and call those who wait for them. Raises `JournalError`."""
@@ -86,9 +91,9 @@ class RunRecorder(StepRecorder):
             if self.on_cancel:
                 self.on_cancel()
         elif requests.answers != self._answers_seen:
-            for listener in list(self._listeners):
-                listener()
+            self._call_listeners()
         self._answers_seen = requests.answers
+        self._alarms.catch_up()
 
     async def ask(self, key: str, record: StepRecord, question: QuestionText) -> Any:
         """Return the answer to the question with this key. If it has none, record it as open and raise `Paused`."""
@@ -96,17 +101,43 @@ class RunRecorder(StepRecorder):
         self._has_asked = True
         row = await retry(self._find_or_add_question, key, record.path, masked)
         if row.answer is not None:
+            self._alarms.remove(key)
             return answer_of(row)
+        recorded: QuestionText = from_json(row.question)
+        if row.answered is not None:
+            raise ExpiredError(row.id, recorded)
+        if deadline := deadline_of(recorded):
+            self._alarms.set(key, deadline)
         self._open_keys.add(key)
-        self.events.question_asked(record, {"id": row.id, "step": record.path, **masked})
+        self.note_wait(record.path)
+        self.events.question_asked(record, {"id": row.id, "step": record.path, **recorded})
         raise Paused
 
+    async def sleep(self, path: str, wakes: float, *, is_short: bool) -> None:
+        """Return once the time `wakes` has come. If the sleep is a long one, set an alarm and raise `Paused`."""
+        while wakes > self._now():
+            if not is_short:
+                self.set_alarm(path, wakes)
+                raise Paused
+            await asyncio.sleep(seconds_until(wakes, self._now()))
+        self._alarms.remove(path)
+
+    def set_alarm(self, path: str, wakes: float) -> None:
+        """Have the run go on at that time, for the sleep at `path`."""
+        self._alarms.set(path, wakes)
+        self.note_wait(path, wakes)
+
+    def drop_sleep(self, path: str) -> None:
+        """Remove the alarm of a sleep."""
+        self._alarms.remove(path)
+
     async def pause(self, warnings: list[RunWarning], state: RunState) -> bool:
-        """Record the run as paused. Return False if an answer or a cancel has come meanwhile, and it must continue."""
+        """Record the run as paused. Return False if an answer, an alarm or a cancel has come, and it must continue."""
         self._writer.flush_notes(self.run_id)
         await self._writer.commit()
         is_paused = await retry(self._try_to_pause, warnings, state)
         if is_paused:
+            self._alarms.reset()
             self.events.run_stopped("paused")
         return is_paused
 
@@ -120,6 +151,7 @@ class RunRecorder(StepRecorder):
         state: RunState,
     ) -> None:
         """Record the run as succeeded, failed, cancelled or interrupted."""
+        self._alarms.reset()
         blobs: dict[str, bytes] = {}
         fields = {
             "status": status,
@@ -149,6 +181,10 @@ class RunRecorder(StepRecorder):
         self._writer.raise_if_lost(self.run_id)
         self.events.run_stopped(status, error)
 
+    def _call_listeners(self) -> None:
+        for listener in list(self._listeners):
+            listener()
+
     def _close_unfinished(self, status: str) -> None:
         """Mark the steps that were cut off as cancelled, and withdraw the open questions."""
         unfinished = ["running", "retrying"]
@@ -169,8 +205,10 @@ class RunRecorder(StepRecorder):
     def _try_to_pause(self, warnings: list[RunWarning], state: RunState) -> bool:
         with self._journal.transaction():
             requests = self._read_requests()
-            if requests.is_cancelled or requests.answers != self._answers_before_pass:
+            if requests.is_cancelled or requests.answers != self._answers_before_pass or self._alarms.has_rung:
                 return False
+            if wakes := self._alarms.earliest():
+                state = {**state, "wakes": wakes}
             self._withdraw_questions(keep=self._open_keys)
             masked = dumps(self._writer.secrets.mask(warnings))
             self._journal.update_run(self.run_id, status="paused", owner=None, warnings=masked, state=dumps(state))
@@ -180,19 +218,29 @@ class RunRecorder(StepRecorder):
         with self._journal.transaction():
             run = self._read_run()
             known = self._journal.get_question(self.run_id, key)
-            if known:
+            if known and not self._has_expired(known):
                 return known
-            number = run.asked + 1
-            now = self._now()
-            row = QuestionRow(run=run.id, key=key, id=f"q{number}", step=path, question=dumps(question), asked=now)
-            if self._script:
-                with suppress(Paused):
-                    row = row._replace(answer=dumps(self._script(path, question)), answered=now)
-            self._journal.update_run(self.run_id, asked=number)
+            # An answer is recorded in a transaction too, and only while the question is open. So one of the two wins.
+            row = known._replace(answered=self._now()) if known else self._new_question(run, key, path, question)
             self._journal.put_question(row)
-        if row.answer is not None:  # The step takes this answer at once, so it calls for no further pass.
+        if row.answered is not None:  # The step takes this outcome at once, so it calls for no further pass.
             self._answers_seen += 1
             self._answers_before_pass += 1
+        return row
+
+    def _has_expired(self, row: QuestionRow) -> bool:
+        """Return whether a question is still open, and past its deadline."""
+        deadline = deadline_of(from_json(row.question)) if row.answered is None else None
+        return deadline is not None and deadline <= self._now()
+
+    def _new_question(self, run: RunRow, key: str, path: str, question: QuestionText) -> QuestionRow:
+        number = run.asked + 1
+        now = self._now()
+        row = QuestionRow(run=run.id, key=key, id=f"q{number}", step=path, question=dumps(question), asked=now)
+        if self._script:
+            with suppress(Paused):
+                row = row._replace(answer=dumps(self._script(path, question)), answered=now)
+        self._journal.update_run(self.run_id, asked=number)
         return row
 
     def _read_requests(self) -> _Requests:

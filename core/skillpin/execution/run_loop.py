@@ -1,7 +1,7 @@
 """Takes a run through its flow until it ends or pauses.
 
 That may take several passes of the scheduler. A cancel starts another, in which only `always` steps run, and so does
-an answer that comes just as the run is about to pause.
+an answer or an alarm that comes just as the run is about to pause.
 """
 
 from contextlib import suppress
@@ -49,7 +49,7 @@ class RunLoop:
             raise
 
     async def _make_pass(self, plan: Plan, inputs: Json) -> bool:
-        """Go through the flow once. Return False if a cancel or an answer calls for another pass."""
+        """Go through the flow once. Return False if a cancel, an answer or an alarm calls for another pass."""
         recorder = self._recorder
         await recorder.begin_pass()
         stop = CANCELLED if recorder.is_cancelled else None

@@ -116,12 +116,22 @@ class Runner:
         await self._drive(journal, recorder, flow, run, state={}, warnings=[], mocks=mocks)
         return journal.reader.run(run.id, whole=True)
 
-    async def resume(self, run: StoredRun, flow: Flow, warnings: list[RunWarning], *, is_moved: bool = False) -> Run:
+    async def resume(
+        self,
+        run: StoredRun,
+        flow: Flow,
+        warnings: list[RunWarning],
+        *,
+        is_moved: bool = False,
+        only_if_due: bool = False,
+    ) -> Run:
         """Claim a run and drive it. Raises `BusyError`. With `is_moved`, `flow` replaces the one that it had."""
         if is_moved:
             run = replace(run, inputs=validate_run_inputs(flow, run.inputs)[0])
         _restore_snapshots(flow)
-        state = await self._claim(run.id, moved_to=flow if is_moved else None, facts=facts_of(flow.plan))
+        state = await self._claim(
+            run.id, moved_to=flow if is_moved else None, facts=facts_of(flow.plan), only_if_due=only_if_due
+        )
         if state is None:
             return await self.read(run.id)
         recorder = self._recorder(run.id, is_resumed=True)
@@ -155,7 +165,12 @@ class Runner:
             raise CheckError(error.faults) from None
 
     async def _claim(
-        self, run_id: str, *, moved_to: Flow | None = None, facts: Mapping[str, SkillFacts] | None = None
+        self,
+        run_id: str,
+        *,
+        moved_to: Flow | None = None,
+        facts: Mapping[str, SkillFacts] | None = None,
+        only_if_due: bool = False,
     ) -> RunState | None:
         journal = self.journal
         return await retry(
@@ -167,6 +182,7 @@ class Runner:
             now=time.time(),
             moved_to=moved_to,
             facts=facts,
+            only_if_due=only_if_due,
         )
 
     def _recorder(self, run_id: str, *, is_resumed: bool) -> RunRecorder:

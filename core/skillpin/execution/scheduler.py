@@ -39,7 +39,7 @@ class Scheduler:
 
         Raises:
             SkillError: A step failed, or the flow timed out.
-            Paused: A step waits for an answer, and nothing else can run.
+            Paused: A step waits for an answer or a time, and nothing else can run.
         """
         flow, clock = plan.definition, self._ports.clock
         if self._ports.replay:

@@ -20,7 +20,7 @@ _MAX_SHARED_BLOBS = 8  # How many large values the items of a loop may have in c
 
 
 class StepRecorder(ABC):
-    """Implements all of `Recorder` except `ask`. Where a question goes depends on who is running the steps.
+    """Implements all of `Recorder` but questions and sleeps. Where those go depends on who is running the steps.
 
     It knows by itself what there is to recall. A resumed run may have any step in the journal. A new run has only
     those that passed through here, so looking for any other costs it nothing.
@@ -38,10 +38,21 @@ class StepRecorder(ABC):
         self._parents: set[str] = set()  # The paths that have one of those below them.
         self._tokens: dict[str, int] = {}  # By prefix.
         self._listeners: dict[Callable[[], None], None] = {}  # A set that keeps its order, for replays.
+        self._idle_times: dict[str, float] = {}  # By path, when the first of the waits below it may end.
 
     @abstractmethod
     async def ask(self, key: str, record: StepRecord, question: QuestionText) -> Any:
         """Return the answer to the question with this key. If it has none yet, raise `Paused`."""
+
+    def take_idle_time(self, path: str) -> float | None:
+        """Return until when a step has nothing to do, if all that has paused below it since the last call is asleep."""
+        return self._idle_times.pop(path, None) or None
+
+    def note_wait(self, path: str, until: float = 0) -> None:
+        """Note that the step at `path` has paused to sleep or, without `until`, for an answer."""
+        while path:
+            self._idle_times[path] = min(until, self._idle_times.get(path, until))
+            path = path.rpartition(".")[0]
 
     def note(self, record: StepRecord, is_news: bool = True) -> None:
         """Record that a step is under way. This may be written late, or never."""
@@ -100,7 +111,7 @@ class StepRecorder(ABC):
         return iter(())
 
     def listen(self, callback: Callable[[], None]) -> Callable[[], None]:
-        """Call back whenever an answer comes. Return the function that ends that."""
+        """Call back whenever an answer comes, or a wait is over. Return the function that ends that."""
         self._listeners[callback] = None
         return partial(self._listeners.pop, callback)
 

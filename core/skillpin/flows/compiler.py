@@ -17,10 +17,10 @@ from skillpin.flows import typecheck
 from skillpin.flows.arms import with_canaries
 from skillpin.flows.cacheable import cache_faults
 from skillpin.flows.definition import Definition, Step, read_flow
-from skillpin.flows.names import ANY, EVENT, RUN, Inferred, Names, Variable, outputs_of
+from skillpin.flows.names import ANY, EVENT, RUN, TICK, Inferred, Names, Variable, outputs_of
 from skillpin.flows.order import read_order
 from skillpin.flows.plan import BoundSkill, Call, Plan, PlannedCheck, PlannedStep, steps_read
-from skillpin.packs.controls import Check, Use, read_use
+from skillpin.packs.controls import Check, Use, read_expires, read_use
 from skillpin.packs.extensions import ALREADY_CHECKED, Extensions
 from skillpin.packs.pack import Pack, Site, Skill
 from skillpin.packs.provided import Needs
@@ -71,7 +71,7 @@ class Compiler:
     def _check_trigger(self, flow: Definition) -> None:
         trigger = flow.on
         if trigger and trigger.given is not None:
-            names = Names({"event": EVENT}, steps=None, faults=self.faults)
+            names = Names({"event": EVENT if trigger.event else TICK}, steps=None, faults=self.faults)
             typecheck.check_inputs(trigger.given, trigger.node, typecheck.Contract("the flow", trigger.fields), names)
 
     def plan_skill(self, skill: Skill) -> Plan:
@@ -185,6 +185,7 @@ class Compiler:
                     bound.requires[pin] = self.bind(required)
                     if entry := guarded.pop(node.text, None):
                         bound.approvals[pin] = read_template(entry.descend(("approve",)), self.faults)
+                        bound.approval_expiries[pin] = read_expires(entry, self.faults)
                         self._check_approval(bound.approvals[pin], required)
                         if entry.plain("approver") == "other":
                             bound.other_approvers.add(pin)

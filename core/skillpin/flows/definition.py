@@ -24,6 +24,7 @@ from skillpin.packs.controls import (
     read_budget,
     read_checks,
     read_examples,
+    read_expires,
     read_policy,
     read_use,
 )
@@ -86,6 +87,7 @@ class Step:
     always: bool = False
     approve: Template | None = None
     needs_other_approver: bool = False
+    expires: float | None = None
     canary: CanaryKey | None = None
     options: Mapping[str, Any] = field(default_factory=dict)
 
@@ -186,6 +188,7 @@ def read_step(name: str, node: Node, faults: list[Fault]) -> Step:
         always=node.plain("always", False),
         approve=read_template(approve, faults) if approve else None,
         needs_other_approver=read_approver(node, faults),
+        expires=read_expires(node, faults),
         canary=read_canary(node.get("canary"), use, faults),
         options=_read_options(node),
     )

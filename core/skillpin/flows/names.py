@@ -51,6 +51,7 @@ class Variable(NamedTuple):
 
 
 RUN = Variable(Schema(exact_mapping(id=_STRING, started_at={"type": "string", "format": "date-time"})))
+TICK = Variable(Schema(exact_mapping(time={"type": "string", "format": "date-time"})))  # `event`, on a schedule.
 EVENT = Variable(
     Schema(
         exact_mapping(

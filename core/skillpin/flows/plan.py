@@ -35,6 +35,7 @@ class BoundSkill:
         requires: The skills that it may call, by pin.
         approvals: By pin, the question of each of those that it lists with an `approve`.
         other_approvers: The pins of those questions that have `approver: other`.
+        approval_expiries: By pin, the `expires` of each of those questions.
         middleware: What plugins put around its calls, the outermost first.
         drift: The fault, if it is to run on other libraries than the locked ones.
         sites: Each `use` in its Python, as a step without inputs, by the key that `use` gives it.
@@ -49,6 +50,7 @@ class BoundSkill:
     plan: Plan | None = None
     checks: tuple[PlannedCheck, ...] = ()
     requires: dict[str, BoundSkill] = field(default_factory=dict)
+    approval_expiries: dict[str, float | None] = field(default_factory=dict)
     approvals: dict[str, Template] = field(default_factory=dict)
     other_approvers: set[str] = field(default_factory=set)
     middleware: Sequence[Middleware] = ()

@@ -8,7 +8,7 @@ from typing import Any
 
 from skillpin.errors import SkillpinError
 from skillpin.faults import Fault
-from skillpin.journal.rows import MessageRow, QuestionRow, RunRow, StepRow
+from skillpin.journal.rows import MessageRow, QuestionRow, RunRow, StepRow, is_due
 
 _PAGE = 100
 
@@ -130,8 +130,17 @@ class Journal(ABC):
         runs = [run for run in between if programs is None or run.program in programs]
         return runs[len(runs) // 2] if runs else None
 
-    def _page_runs(self, flows: Collection[str] | None, before: str | None) -> Iterator[RunRow]:
-        while page := self.list_runs(_PAGE, flows=flows, before=before):
+    def list_due_runs(self, now: float) -> list[str]:
+        """Return the ids of the paused runs whose `state` has a `wakes` that is no later than `now`, oldest first.
+
+        Those whose `owner` is "engine" are left out. A worker asks this every second. By default it lists paused runs.
+        """
+        return [run.id for run in self._page_runs(None, None, ["paused"]) if is_due(run, now)][::-1]
+
+    def _page_runs(
+        self, flows: Collection[str] | None, before: str | None, statuses: Collection[str] | None = None
+    ) -> Iterator[RunRow]:
+        while page := self.list_runs(_PAGE, flows=flows, statuses=statuses, before=before):
             yield from page
             before = page[-1].id
 
@@ -259,3 +268,10 @@ class Journal(ABC):
     @abstractmethod
     def acknowledge(self, topic: str, reader: str, position: int) -> None:
         """Note that a reader is done with the messages up to this position. A reader never moves back."""
+
+    def get_position(self, topic: str, reader: str) -> int | None:
+        """Return the position that a reader has acknowledged, or None if it has not.
+
+        By default that is unknown, and so a schedule does not make up for a tick that came while no worker ran.
+        """
+        return None

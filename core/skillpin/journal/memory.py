@@ -269,6 +269,11 @@ class InMemoryJournal(Journal):
         with self._lock:
             self._set(self._readers, (topic, reader), max(position, self._readers.get((topic, reader), 0)))
 
+    def get_position(self, topic: str, reader: str) -> int | None:
+        """Return a reader's position."""
+        with self._lock:
+            return self._readers.get((topic, reader))
+
     def _runs_in_order(self) -> list[RunRow]:
         return sorted(self._runs.values(), key=lambda run: self._run_numbers[run.id])
 

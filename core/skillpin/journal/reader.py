@@ -13,7 +13,7 @@ from skillpin.file_store.run_files import RunFiles
 from skillpin.files.finding import MARK, is_reference
 from skillpin.journal.blobs import ValueDecoder, changed_while_read
 from skillpin.journal.interface import Journal
-from skillpin.journal.rows import RunRow
+from skillpin.journal.rows import RunRow, wake_time
 from skillpin.journal.step_tree import (
     LoadedStep,
     build_outline,
@@ -217,6 +217,7 @@ class RunReader:
     def _to_run(self, row: RunRow, steps: Callable[[], dict[str, StepReport]], usage: Usage | None) -> Run:
         status = self._status(row)
         questions, answers = self._questions_and_answers(row.id)
+        wakes = wake_time(row)
         decoder = ValueDecoder.for_run(self._journal, row.id)
         return Run(
             id=row.id,
@@ -233,6 +234,7 @@ class RunReader:
             questions=questions,
             answers=answers,
             _steps=steps,
+            wakes_at=timestamp(wakes) if wakes else None,
             **(usage._asdict() if usage else {}),
         )
 
@@ -246,7 +248,7 @@ class RunReader:
             if row.answered and row.answer:
                 given = {"answer": from_json(row.answer), "by": row.who, "at": timestamp(row.answered)}
                 answers.append(cast(Answer, {**question, **given}))  # The text has the `reason`, if there is one.
-            else:
+            elif not row.answered:  # Otherwise it has expired.
                 questions.append(question)
         return questions, answers
 

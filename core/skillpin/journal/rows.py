@@ -6,7 +6,7 @@ The names and the order of the fields are a stored format: to add one, see "Addi
 
 from typing import Any, NamedTuple
 
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
 
 # The owner of a run that an engine drives. Its rows in the project's journal are a copy.
 ENGINE_OWNER = "engine"
@@ -60,7 +60,7 @@ class QuestionRow(NamedTuple):
     question: str  # JSON. A rejection adds its `reason` here.
     asked: float
     answer: str | None = None  # JSON
-    answered: float | None = None
+    answered: float | None = None  # With no `answer`, it is when the question was found to have expired.
     who: str | None = None
 
 
@@ -70,6 +70,20 @@ class MessageRow(NamedTuple):
     position: int
     at: float
     content: str  # JSON
+
+
+def wake_time(run: RunRow) -> float | None:
+    """Return when a paused run can go on by itself. Return None if it cannot, or is not paused."""
+    if run.status != "paused" or not run.state:
+        return None
+    wakes: float | None = from_json(run.state).get("wakes")
+    return wakes
+
+
+def is_due(run: RunRow, now: float) -> bool:
+    """Return whether it is time to wake a run. An engine wakes its own."""
+    wakes = wake_time(run)
+    return wakes is not None and wakes <= now and run.owner != ENGINE_OWNER
 
 
 def dumps(value: Any) -> str:

@@ -42,3 +42,7 @@ class Topics:
     def acknowledge(self, topic: str, reader: str, position: int) -> None:
         """Note that `reader` is done with this message and with those before it."""
         retry_blocking(self._journal.acknowledge, topic, reader, position)
+
+    def position(self, topic: str, reader: str) -> int | None:
+        """Return the highest position that `reader` has acknowledged, or None. `gc` leaves it as it is."""
+        return retry_blocking(self._journal.get_position, topic, reader)

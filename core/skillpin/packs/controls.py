@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from skillpin import limits
 from skillpin.expressions.templates import Template, read_condition, read_template, read_templates
 from skillpin.faults import Fault, choices
 from skillpin.schemas.fields import Fields, in_words
@@ -154,6 +155,17 @@ def read_approver(owner: Node, faults: list[Fault]) -> bool:
         hint = "Add `approve`, with the question to ask."
         faults.append(owner.key("approver").fault("bad-value", "`approver` means nothing without `approve`", hint))
     return bool(needs_other)
+
+
+def read_expires(owner: Node, faults: list[Fault]) -> float | None:
+    """Return the seconds for which the `approve` of a step, a skill or a tool stays open. None is without end."""
+    seconds = read_duration(owner, "expires", faults)
+    if seconds and "approve" not in (owner.keys or ()):
+        hint = "Add `approve`. The question of `std/ask` takes `expires` under `with`."
+        faults.append(owner.key("expires").fault("bad-value", "`expires` means nothing without `approve`", hint))
+    elif seconds and seconds > limits.WAIT_SECONDS:
+        faults.append(owner.key("expires").fault("limit", "`expires` is over ten years", "Leave it out."))
+    return seconds
 
 
 def retry_of(value: int | Mapping[str, Any] | None) -> Retry | None:

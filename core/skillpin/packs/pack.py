@@ -109,6 +109,7 @@ class Skill:
     faults: tuple[Fault, ...]
     approve: Template | None = field(default=None, kw_only=True)
     needs_other_approver: bool = field(default=False, kw_only=True)
+    expires: float | None = field(default=None, kw_only=True)
 
     def fault(
         self, code: str, message: str, hint: str = "", at: Sequence[str | int] = (), severity: Severity = "error"

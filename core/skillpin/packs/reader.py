@@ -12,7 +12,15 @@ from skillpin.errors import CheckError, FaultList
 from skillpin.expressions.templates import read_template
 from skillpin.faults import Fault, Severity, has_errors, listed
 from skillpin.packs.contracts import read_contracts
-from skillpin.packs.controls import read_approver, read_breaker, read_budget, read_checks, read_examples, read_policy
+from skillpin.packs.controls import (
+    read_approver,
+    read_breaker,
+    read_budget,
+    read_checks,
+    read_examples,
+    read_expires,
+    read_policy,
+)
 from skillpin.packs.discovery import PACK_FILES
 from skillpin.packs.extensions import ALREADY_CHECKED, Extensions
 from skillpin.packs.kinds import Kind
@@ -235,6 +243,7 @@ class PackReader:
         question = node.get("approve")
         approve = read_template(question, faults) if question else None
         needs_other_approver = read_approver(node, faults)
+        expires = read_expires(node, faults)
         if kind == "flow" and node.get("isolation"):
             hint = "Set it on the skills that it uses."
             faults.append(node.key("isolation").fault("bad-value", "a flow cannot be isolated", hint))
@@ -268,6 +277,7 @@ class PackReader:
             faults=tuple(with_owner(fault, pack.source) for fault in faults),
             approve=approve,
             needs_other_approver=needs_other_approver,
+            expires=expires,
         )
 
     def _read_kind(self, node: Node, faults: list[Fault]) -> str:

@@ -64,6 +64,15 @@ class ReplayRecorder:
         self._answers[key] = row
         return answer_of(row)
 
+    async def sleep(self, path: str, wakes: float, *, is_short: bool) -> None:
+        """Return at once, since a replay does not wait."""
+
+    def drop_sleep(self, path: str) -> None:
+        """Do nothing, since no sleep pauses."""
+
+    def take_idle_time(self, path: str) -> None:
+        """Return None, for the same reason."""
+
     def listen(self, callback: Callable[[], None]) -> Callable[[], None]:
         """Do nothing, since no answer comes later."""
         return lambda: None

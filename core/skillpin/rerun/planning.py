@@ -296,7 +296,7 @@ def _why_unfinished(row: StepRow | None) -> str:
     if row and row.status == "failed" and not state_of(row).get("doubt"):
         return "it failed"
     if row and row.status == "paused":
-        return "it waited for an answer"
+        return "it was asleep" if "idle_until" in state_of(row) else "it waited for an answer"
     return _CUT_OFF
 
 

@@ -58,6 +58,7 @@ _FIELD = _typed(
 )
 _WITH = _by_name("Inputs by name.")
 _DURATION = _typed(["string", "number"], "A length of time, such as 500ms, 30s, 5m or 1h30m.")
+_EXPIRES = {**_DURATION, "description": "How long the question of `approve` stays open, such as 2d."}
 _COUNT = _typed("integer", "A whole number from 1.", minimum=1)
 _CHECKS = _list_of(
     "Conditions that every result must meet, as a list.",
@@ -150,6 +151,7 @@ STEP = mapping(
     always=_typed("boolean", "true: runs even when the run is failing or cancelled."),
     approve=_typed("string", "A question that a person must say yes to before the step runs."),
     approver=_APPROVER,
+    expires=_EXPIRES,
     **_POLICY,
     on_failure={"enum": ["fail", "continue"], "description": "fail ends the run; continue goes on with a warning."},
 )
@@ -164,8 +166,9 @@ def flow(step: Json = STEP) -> Json:
         description=_TEXT,
         inputs=_by_name("Fields by name.", _FIELD),
         on=mapping(
-            "The events for which `skillpin worker` starts the flow, as {event: type, with: {...}}.",
-            ("event",),
+            'When `skillpin worker` starts the flow, as {event: type} or {schedule: "0 3 * * *"}.',
+            schedule=_typed("string", 'A cron expression in quotes, such as "0 3 * * *".', maxLength=1000),
+            timezone=_typed("string", "The time zone of the schedule, such as Europe/Berlin; UTC by default."),
             event=_typed(
                 "string",
                 "An event's type: words of letters, digits, _ and -, joined by dots, such as order.paid.",
@@ -266,6 +269,7 @@ def skill(kinds: dict[str, Json]) -> Json:
         ),
         approve=_typed("string", "A question that a person must say yes to before each call of the skill."),
         approver=_APPROVER,
+        expires=_EXPIRES,
         **_POLICY,
         budget=_BUDGET,
         deprecated=_typed("string", "Why the skill should no longer be used, and what to use instead."),

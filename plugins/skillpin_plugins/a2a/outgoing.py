@@ -12,7 +12,7 @@ import skillpin
 from skillpin.state import Question
 from skillpin_plugins.a2a.extension import URI
 from skillpin_plugins.a2a.parts import json_part
-from skillpin_plugins.server.runs import changed_at
+from skillpin_plugins.server.runs import changed_at, sleep_notice
 from skillpin_plugins.server.service import shown_error, step_warnings
 
 Json = dict[str, Any]
@@ -48,6 +48,8 @@ def task_of(run: skillpin.Run, may_answer: Callable[[Question], bool]) -> Task:
             task.status.state = TaskState.TASK_STATE_AUTH_REQUIRED
             text = f"Waiting for the approval of this agent's owner: skillpin answer {run.id} yes"
             _set_message(task, "approval", text)
+    elif notice := sleep_notice(run):
+        _set_message(task, f"sleep {run.wakes_at}", notice)
     task.status.timestamp.FromDatetime(datetime.fromisoformat(changed_at(run)))
     return task
 

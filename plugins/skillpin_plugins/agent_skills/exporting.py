@@ -40,7 +40,7 @@ It prints one JSON object on stdout, whatever the outcome.
 | 0 | Done | Use `outputs`, and pass on any `warnings` |
 | 1 | Failed | Read `error.code` and `error.message`. `skillpin resume ID --json` tries again |
 | 2 | Refused before anything ran | Each of `faults` has a `message` and a `hint`. Correct the call |
-| 3 | Paused for an answer | See below |
+| 3 | Paused for an answer or, with no `questions`, asleep until `wakes_at` | See below |
 | 130, 143 | Interrupted | `skillpin resume ID --json` goes on |
 
 `ID` is the `id` in that object. `outputs` fits this JSON Schema:

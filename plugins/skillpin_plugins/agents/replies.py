@@ -55,6 +55,8 @@ def _without_outputs(run: skillpin.Run, *, may_write: bool) -> str:
     if run.status in UNDER_WAY:
         lines = [f"error[{run.status}] Run {run.id} has not finished, and has not failed."]
         lines += [f"It waits for a person to answer: {question['question']}" for question in run.questions]
+        if run.wakes_at and not run.questions:
+            lines.append(f"It sleeps until {run.wakes_at}.")
         lines.append("Tell the user. Do not call again, and do not try it in another way.")
         return "\n".join(lines)
     lines = _error_lines(run)

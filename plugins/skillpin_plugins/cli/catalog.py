@@ -7,7 +7,7 @@ from typing import Annotated, Any, TypedDict
 import typer
 
 import skillpin
-from skillpin_plugins.cli.describing import describe_flow, describe_skill, mermaid_chart
+from skillpin_plugins.cli.describing import describe_flow, describe_skill, mermaid_chart, schedule_of
 from skillpin_plugins.sdk.arguments import Target
 from skillpin_plugins.sdk.remote.kind import NOUNS, remote_name
 from skillpin_plugins.sdk.terminal import JsonOption, display_path, exit_code_for, get_terminal, table
@@ -165,4 +165,5 @@ def _flow_document(flow: skillpin.Flow) -> dict[str, Any]:
         "file": display_path(flow.path or ""),
         "inputs": flow.inputs.schema,
         "outputs": list(flow.outputs),
+        "schedule": schedule_of(flow),
     }

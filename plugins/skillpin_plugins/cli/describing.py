@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping, Sequence
+from itertools import islice, zip_longest
 from typing import Any
 
 import skillpin
@@ -11,6 +12,8 @@ from skillpin_plugins.sdk.terminal import table
 
 Step = Mapping[str, Any]  # A value of `Flow.graph()`.
 Rows = Sequence[Sequence[str]]
+
+_TICKS_SHOWN = 5
 
 
 def describe_skill(
@@ -23,6 +26,7 @@ def describe_skill(
         "when": skill.when,
         "approve": skill.option("approve"),
         "approver": skill.option("approver"),
+        "expires": str(skill.option("expires") or ""),
         "deprecated": skill.deprecated,
         "kind": skill.kind,
         "file": file,
@@ -39,7 +43,19 @@ def describe_skill(
 def describe_flow(flow: skillpin.Flow, *, file: str, steps: Mapping[str, Step]) -> str:
     """Describe a flow: its inputs, outputs and steps."""
     facts = [("file", file)] if file else []
+    if schedule := schedule_of(flow):
+        facts.append(("schedule", f"{schedule['expression']} in {schedule['timezone']}"))
+        facts += zip_longest(["next ticks"], schedule["next"], fillvalue="")
     return _describe(flow, facts=facts, outputs=[(name,) for name in flow.outputs], steps=steps)
+
+
+def schedule_of(flow: skillpin.Flow) -> dict[str, Any] | None:
+    """Return a flow's schedule with its next ticks, as JSON. Return None if it has none."""
+    schedule = flow.on.schedule if flow.on else None
+    if not schedule:
+        return None
+    ticks = [tick.isoformat() for tick in islice(schedule.ticks(), _TICKS_SHOWN)]
+    return {"expression": schedule.expression, "timezone": schedule.timezone, "next": ticks}
 
 
 def mermaid_chart(steps: Mapping[str, Step]) -> str:

@@ -53,7 +53,7 @@ def runs(
         found = project.runs(limit, flow=flow_name, status=status, since=since)
 
     if found:
-        rows = [(run.id, run.flow, run.status, _local_time(run.started_at), _duration(run)) for run in found]
+        rows = [(run.id, run.flow, _status(run), _local_time(run.started_at), _duration(run)) for run in found]
         terminal.result(table([("ID", "FLOW", "STATUS", "STARTED", "TOOK"), *rows]))
     elif not as_json:
         is_filtered = flow or status or since
@@ -61,12 +61,16 @@ def runs(
     terminal.finish({"runs": [_summary(run) for run in found]})
 
 
+def _status(run: skillpin.Run) -> str:
+    return f"paused until {_local_time(run.wakes_at)}" if run.wakes_at else run.status
+
+
 def _summary(run: skillpin.Run) -> dict[str, Any]:
     return {key: value for key, value in run.to_json().items() if key not in _NOT_LISTED}
 
 
 def _describe_run(run: skillpin.Run) -> str:
-    facts = [("run", run.id), ("flow", run.flow), ("status", run.status), ("started", _local_time(run.started_at))]
+    facts = [("run", run.id), ("flow", run.flow), ("status", _status(run)), ("started", _local_time(run.started_at))]
     if run.ended_at:
         facts.append(("took", _duration(run)))
     if user := (run.caller or {}).get("user"):

@@ -42,6 +42,8 @@ def subscribed_flows(project: skillpin.Project) -> tuple[dict[Subscription, skil
             if not flow.on:  # It may be the `on` that is broken, so its errors count.
                 faults += [fault for fault in flow.faults if fault.severity == "error"]
                 continue
+            if not flow.on.event:
+                continue
             subscription = Subscription(flow.name, flow.on.event)
             if subscription in flows:
                 message = f'{flows[subscription].path} is also named "{flow.name}", and waits for the same event'

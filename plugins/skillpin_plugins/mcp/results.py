@@ -11,7 +11,7 @@ import skillpin
 from skillpin.state import ErrorDetails, Question
 from skillpin_plugins.mcp.served_files import file_content
 from skillpin_plugins.server.exposed import ExposedTool
-from skillpin_plugins.server.runs import has_ended
+from skillpin_plugins.server.runs import deadline_notice, has_ended, sleep_notice
 from skillpin_plugins.server.service import RefusalError, is_approval, shown_error, step_warnings
 
 Json = dict[str, Any]
@@ -75,7 +75,7 @@ def error_result(error: ErrorDetails, meta: Json) -> types.CallToolResult:
 
 
 def pending_result(
-    meta: Json, questions: list[Question], may_answer: Callable[[Question], bool], *, is_error: bool
+    meta: Json, questions: list[Question], may_answer: Callable[[Question], bool], *, is_error: bool, notice: str = ""
 ) -> types.CallToolResult:
     """Return the result that tells an agent how to follow a run that goes on.
 
@@ -88,12 +88,14 @@ def pending_result(
         "The run has no result yet. It has not failed, and it goes on.",
         "Do not call the tool that started it again: that would start a second run, and repeat its side effects.",
     ]
+    if notice:
+        lines.append(notice)
     own = [question for question in questions if may_answer(question)]
     for question in questions:
         if question not in own:
             lines.append(owner_is_asked(meta[RUN_ID], question))
             continue
-        lines.append(f'It asks "{question["question"]}"')
+        lines.append(f'It asks "{question["question"]}"{deadline_notice(question)}')
         if is_approval(question):
             lines.append(f"A yes approves these inputs: {json.dumps(question['inputs'], ensure_ascii=False):.4000}")
         reply = json.dumps({**arguments, "question": question["id"]})
@@ -119,10 +121,13 @@ def pending_meta(tool: ExposedTool, run: skillpin.Run) -> Json:
 def owner_is_asked(run_id: str, question: Question) -> str:
     """Return the sentence about a question that the caller cannot answer."""
     command = f"skillpin answer {run_id} VALUE --question {question['id']}"
-    return f'It asks "{question["question"]}", which the owner of this server can answer with: {command}'
+    deadline = f" until {question['expires_at']}" if "expires_at" in question else ""
+    return f'It asks "{question["question"]}"{deadline}, which the owner of this server can answer with: {command}'
 
 
 def _unfinished_error(run: skillpin.Run) -> ErrorDetails:
     lines = [f"The run is {run.status}, and has no result yet. Calling again would start another."]
     lines += [owner_is_asked(run.id, question) for question in run.questions]
+    if notice := sleep_notice(run):
+        lines.append(notice)
     return {"code": run.status, "message": "\n".join(lines), "data": None}

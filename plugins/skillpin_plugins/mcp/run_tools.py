@@ -22,7 +22,7 @@ from skillpin_plugins.mcp.results import (
 from skillpin_plugins.sdk.remote.exchange import json_or_text
 from skillpin_plugins.server.exposed import ExposedTool
 from skillpin_plugins.server.launch import Launch
-from skillpin_plugins.server.runs import has_ended
+from skillpin_plugins.server.runs import has_ended, sleep_notice
 from skillpin_plugins.server.service import MAX_CALLS, RefusalError
 
 _RUN_ID = {"type": "string", "description": "The `run_id` that a call gave in place of its result."}
@@ -97,7 +97,13 @@ class RunTools:
 
     def pending(self, tool: ExposedTool, run: skillpin.Run, *, is_error: bool) -> types.CallToolResult:
         """Return the result for a run that has not ended."""
-        return pending_result(pending_meta(tool, run), run.questions, self._service.may_answer, is_error=is_error)
+        return pending_result(
+            pending_meta(tool, run),
+            run.questions,
+            self._service.may_answer,
+            is_error=is_error,
+            notice=sleep_notice(run),
+        )
 
     async def _result(
         self, request: Request, run: skillpin.Run, inputs: Json, replies: types.InputResponses, deadline: float

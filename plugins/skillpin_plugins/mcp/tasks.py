@@ -14,7 +14,7 @@ from mcp.types.version import MODERN_PROTOCOL_VERSIONS
 import skillpin
 from skillpin_plugins.mcp.follower import Follower, McpRuns, Request, is_modern
 from skillpin_plugins.mcp.results import RUN_ID, Json, final_result, owner_is_asked
-from skillpin_plugins.server.runs import changed_at, has_ended
+from skillpin_plugins.server.runs import changed_at, has_ended, sleep_notice
 from skillpin_plugins.server.service import RefusalError
 
 EXTENSION = "io.modelcontextprotocol/tasks"
@@ -175,6 +175,8 @@ def _task(project: skillpin.Project, request: Request, run: skillpin.Run, status
     task: Json = {"taskId": run.id, "status": status, "createdAt": run.started_at, "lastUpdatedAt": changed_at(run)}
     if status == "working" and run.questions:
         task["statusMessage"] = "\n".join(owner_is_asked(run.id, question) for question in run.questions)
+    if notice := sleep_notice(run):
+        task["statusMessage"] = notice
     if status == "failed" and run.error:
         task["statusMessage"] = f"error[{run.error['code']}] in run {run.id}. tasks/result says more."
     retention = project.settings.get("retention")

@@ -98,6 +98,8 @@ class MemoryEngine(skillpin.Engine):
             return "unknown", None
         if wait:
             await asyncio.wait([workflow.task], timeout=_READ_WAIT)
+        while workflow.is_handing_over and not workflow.task.done():
+            await asyncio.sleep(0)
         if not workflow.task.done():
             return "open", through_json(workflow.driver.changes(cursor))
         workflow.task.result()  # If the driver crashed, the test should see why.

@@ -25,6 +25,7 @@ class Workflow:
     Attributes:
         driver: The current driver, or the last one.
         task: Ends when the run does.
+        is_handing_over: The driver has been stopped for a checkpoint, so it shows the run as interrupted.
         ended_at: When that was, in seconds since 1970.
     """
 
@@ -46,6 +47,7 @@ class Workflow:
 
     def _new_driver(self, bundle: Json) -> skillpin.WorkflowDriver:
         self._attempts = 0
+        self.is_handing_over = False
         self._checkpoint_is_due.clear()
         return skillpin.WorkflowDriver(through_json(bundle), time.time, random.SystemRandom().random, self._attempt)
 
@@ -68,6 +70,7 @@ class Workflow:
         await self._checkpoint_is_due.wait()
         while not self.driver.is_idle:
             await asyncio.sleep(_IDLE_POLL_INTERVAL)
+        self.is_handing_over = True
         self.driver.stop()
 
     async def _attempt(self, request: Json) -> Json:

@@ -24,9 +24,10 @@ _TOOL = {
         "uses": {"type": "string", "description": "A pin, such as shop/refund@1.0.0."},
         "approve": {"type": "string", "description": "A question that a person must say yes to before each call."},
         "approver": {"enum": ["other"], "description": "other: whoever started the run may not say that yes."},
+        "expires": {"type": ["string", "number"], "description": "How long that question stays open, such as 2d."},
     },
     "required": ["uses"],
-    "dependentRequired": {"approver": ["approve"]},
+    "dependentRequired": {"approver": ["approve"], "expires": ["approve"]},
     "additionalProperties": False,
 }
 

@@ -221,9 +221,13 @@ class _Worker:
         return system.how_it_ended(self._process.wait())
 
     async def _reply(self, request: protocol.ContextRequest, context: skillpin.Context, steps: RemoteSteps) -> None:
-        """Make a call, ask a question or record a step for the worker, and send it the outcome."""
-        of_steps: dict[str, Callable[..., Awaitable[Json]]] = {"begin-step": steps.begin, "end-step": steps.end}
-        method = of_steps.get(request["method"]) or getattr(context, request["method"])
+        """Make a call, ask a question, sleep or record a step for the worker, and send it the outcome."""
+        adapted: dict[str, Callable[..., Awaitable[Any]]] = {
+            "begin-step": steps.begin,
+            "end-step": steps.end,
+            "ask": lambda question, schema, expires: context.ask(question, schema, expires=expires),
+        }
+        method = adapted.get(request["method"]) or getattr(context, request["method"])
         reply = protocol.ContextReply(type="context-reply", number=request["number"])
         try:
             _take_over(request["files"])

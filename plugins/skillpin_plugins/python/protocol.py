@@ -144,12 +144,15 @@ class ContextNotice(TypedDict):
     arguments: list[Any]
 
 
+ContextMethod = Literal["call", "ask", "sleep", "_use", "begin-step", "end-step"]
+
+
 class ContextRequest(TypedDict):
     """A call of a `Context` method that waits for a `ContextReply`."""
 
     type: Literal["context-request"]
     number: int
-    method: Literal["call", "ask", "_use", "begin-step", "end-step"]
+    method: ContextMethod
     arguments: list[Any]
     files: list[Json]  # The handles of those in the arguments.
 

@@ -10,7 +10,7 @@ from collections.abc import Awaitable, Callable, Mapping
 from concurrent.futures import Future
 from itertools import count
 from queue import SimpleQueue
-from typing import Any, Literal
+from typing import Any
 
 from skillpin import File, SkillError
 from skillpin_plugins.python import protocol
@@ -23,7 +23,7 @@ __tracebackhide__ = True
 
 
 class _Paused(BaseException):
-    """Unwinds a function whose question has no answer yet."""
+    """Unwinds a function that must wait for an answer or a time."""
 
 
 class Link:
@@ -81,9 +81,13 @@ class Link:
         """Pass `Context.call` on."""
         return await self._request("call", pin, inputs)
 
-    async def ask(self, question: str, schema: Any) -> Any:
+    async def ask(self, question: str, schema: Any, expires: str | float | None = None) -> Any:
         """Pass `Context.ask` on."""
-        return await self._request("ask", question, schema)
+        return await self._request("ask", question, schema, expires)
+
+    async def sleep(self, duration: str | float) -> None:
+        """Pass `Context.sleep` on."""
+        await self._request("sleep", duration)
 
     async def use(self, key: str, inputs: Mapping[str, Any]) -> Any:
         """Pass on a call through `use`."""
@@ -103,7 +107,7 @@ class Link:
             reply = await self._request("end-step", reply["number"], outcome)
         return reply["result"]
 
-    async def _request(self, method: Literal["call", "ask", "_use", "begin-step", "end-step"], *arguments: Any) -> Any:
+    async def _request(self, method: protocol.ContextMethod, *arguments: Any) -> Any:
         number = next(self._request_numbers)
         future: Future[protocol.ContextReply] = Future()
         self._awaited_replies[number] = future

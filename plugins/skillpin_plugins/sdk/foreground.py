@@ -151,9 +151,9 @@ class Foreground:
         try:
             run = await self._run_even_if_failed(answering)
         except skillpin.CheckError as error:
-            if error.faults[0].code != "unknown-question":
+            if error.faults[0].code not in ("unknown-question", "expired"):
                 raise
-            # The question was answered elsewhere, or the run has ended.
+            # The question was answered elsewhere or has expired, or the run has ended.
             run = await running
             if run.status == "paused":
                 raise

@@ -6,6 +6,7 @@ import json
 import shlex
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 import skillpin
@@ -94,12 +95,20 @@ def format_status(run: skillpin.Run) -> str:
         return f"Run {run.id} failed. See `skillpin runs {quoted_id}`, or try again with `{resume}`."
     if run.status == "interrupted":
         return f"Run {run.id} is interrupted. Go on with: {resume}"
+    if run.wakes_at and not run.questions:
+        waker = "`skillpin worker` wakes it then" if run.folder else "Its engine wakes it then"
+        return f"Run {run.id} is paused: it sleeps until {format_time(run.wakes_at)}. {waker}."
     if run.status != "running":
         return f"Run {run.id} is {run.status}."
     if run.folder:  # A run on an engine has none.
         return f"Run {run.id} goes on in the process that has it."
     cancel = f"skillpin cancel {quoted_id}"
     return f"Run {run.id} goes on without you. Wait for it with `{resume}`, or end it with `{cancel}`."
+
+
+def format_time(timestamp: str) -> str:
+    """Format a time in ISO 8601 as this machine's clock shows it."""
+    return datetime.fromisoformat(timestamp).astimezone().strftime("%Y-%m-%d %H:%M:%S %Z")
 
 
 def format_values(values: Mapping[str, Any]) -> str:
@@ -150,6 +159,8 @@ def format_question(question: Question, run: skillpin.Run | None = None) -> str:
     lines.append(f"answer: {_describe_answer(question['schema'])}")
     if "approver" in question and run:
         lines.append(who_may_approve(run))
+    if "expires_at" in question:
+        lines.append(f"expires: {format_time(question['expires_at'])}")
     return "\n  ".join(lines)
 
 

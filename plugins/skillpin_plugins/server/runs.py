@@ -3,8 +3,10 @@
 import asyncio
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
 
 import skillpin
+from skillpin.state import Question
 from skillpin_plugins.server.access import may_follow
 from skillpin_plugins.server.exposed import ExposedTool
 from skillpin_plugins.server.launch import Launch, Observer, Work
@@ -26,6 +28,16 @@ def changed_at(run: skillpin.Run) -> str:
     if has_ended(run) and run.ended_at:
         return run.ended_at
     return max([run.started_at, *(answer["at"] for answer in run.answers)])
+
+
+def sleep_notice(run: skillpin.Run) -> str:
+    """Return the sentence that tells a caller of a run that is only asleep. For any other run it is empty."""
+    return f"It sleeps until {run.wakes_at}, and then goes on by itself." if run.wakes_at and not run.questions else ""
+
+
+def deadline_notice(question: Question) -> str:
+    """Return the sentence about a question's deadline, with a space in front. It is empty if there is none."""
+    return f" The question expires at {question['expires_at']}." if "expires_at" in question else ""
 
 
 class ServedRuns:
@@ -71,14 +83,16 @@ class ServedRuns:
         return [run for run in runs if may_follow(run, tools, self._via)]
 
     async def keep_going(self, run: skillpin.Run) -> skillpin.Run:
-        """Resume a run if it was cut off, and return it as it then stands."""
-        is_answered = run.status == "paused" and not run.questions
-        if run.status != "interrupted" and not is_answered:
+        """Resume a run if it was cut off, or wake it if its time has come. Return it as it then stands."""
+        is_answered = run.status == "paused" and not run.questions and not run.wakes_at
+        is_due = _is_due(run)
+        if run.status != "interrupted" and not is_answered and not is_due:
             return run
         if self.service.is_stopping:
             raise stopping_refusal()
+        go_on = self._wake if is_due else self._project.resume
         try:
-            await self.launch_once(run.id, lambda: self.service.track(self._project.resume(run.id))).under_way()
+            await self.launch_once(run.id, lambda: self.service.track(go_on(run.id))).under_way()
         except RefusalError as error:
             if error.code not in ("run-busy", "run-cancelled", "busy"):
                 raise
@@ -143,11 +157,19 @@ class ServedRuns:
             if not self._subscribers[run_id]:
                 del self._subscribers[run_id]
 
+    async def _wake(self, run_id: str) -> skillpin.Run:
+        return await self._project.wake(run_id) or await self.read(run_id)
+
     def _publish(self, event: skillpin.Event) -> None:
         if event.type != "question":
             for events in self._subscribers.get(event.run_id or "", ()):
                 with suppress(asyncio.QueueFull):
                     events.put_nowait(event)
+
+
+def _is_due(run: skillpin.Run) -> bool:
+    """Return whether it is time to wake a run. One on an engine has no folder, and is woken there."""
+    return bool(run.wakes_at and run.folder and datetime.fromisoformat(run.wakes_at) <= datetime.now(UTC))
 
 
 def _unknown_run(run_id: str) -> RefusalError:

@@ -66,6 +66,11 @@ SELECT position, at, content FROM messages
 WHERE topic = ?1 AND position > coalesce((SELECT position FROM readers WHERE topic = ?1 AND name = ?2), 0)
 ORDER BY position LIMIT ?3
 """
+# Only the words about 'succeeded' let SQLite use the index `runs_by_status`.
+_DUE_RUNS = """
+SELECT id FROM runs WHERE status = 'paused' AND status != 'succeeded' AND owner IS NOT 'engine'
+AND json_extract(state, '$.wakes') <= ? ORDER BY +rowid
+"""
 _ACKNOWLEDGE = """
 INSERT INTO readers VALUES (?, ?, ?)
 ON CONFLICT (topic, name) DO UPDATE SET position = max(position, excluded.position)
@@ -172,6 +177,10 @@ class SQLiteJournal(Journal):
 
         rows = self._database.read(fetch)
         return RunRow._make(rows[0]) if rows else None
+
+    def list_due_runs(self, now: float) -> list[str]:
+        """Return the ids of the paused runs whose time has come."""
+        return [run_id for (run_id,) in self._database.select(_DUE_RUNS, now)]
 
     def list_flows(self) -> list[str]:
         """Return the names of the flows that have runs."""
@@ -308,6 +317,11 @@ class SQLiteJournal(Journal):
     def acknowledge(self, topic: str, reader: str, position: int) -> None:
         """Move a reader forward."""
         self._database.write(_ACKNOWLEDGE, (topic, reader, position))
+
+    def get_position(self, topic: str, reader: str) -> int | None:
+        """Return a reader's position."""
+        rows = self._database.select("SELECT position FROM readers WHERE topic = ? AND name = ?", topic, reader)
+        return rows[0][0] if rows else None
 
 
 @cache

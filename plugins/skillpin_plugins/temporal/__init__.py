@@ -46,8 +46,8 @@ def skillpin_engine(root: Path, settings: Mapping[str, Any]) -> "skillpin.Engine
 
 @skillpin.hookimpl(optionalhook=True)
 def skillpin_worker_tasks() -> list[object]:
-    """Have the worker serve the project's task queue."""
-    return [_serve_task_queue]
+    """Have the worker serve the project's task queue, and its schedules."""
+    return [_serve_task_queue, _keep_schedules]
 
 
 async def _serve_task_queue(project: "skillpin.Project") -> None:
@@ -55,3 +55,10 @@ async def _serve_task_queue(project: "skillpin.Project") -> None:
         from skillpin_plugins.temporal.worker import work
 
         await work(project)
+
+
+async def _keep_schedules(project: "skillpin.Project") -> None:
+    if project.settings.get("engine", {}).get("temporal"):
+        from skillpin_plugins.temporal.schedules import keep_schedules
+
+        await keep_schedules(project)

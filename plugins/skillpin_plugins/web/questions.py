@@ -27,6 +27,7 @@ def describe(run: skillpin.Run, question: Question) -> Json:
         "id": question["id"],
         "step": question["step"],
         "question": question["question"],
+        "expires_at": question.get("expires_at"),
         "run": run.id,
         "flow": run.flow,
         "started_at": run.started_at,

@@ -217,6 +217,7 @@ def _summarize_run(run: skillpin.Run) -> Json:
         "via": (run.caller or {}).get("via"),  # The rest of `caller` would let anyone into a remote caller's run.
         "error": _summarize_error(run.error),
         "waiting": len(run.questions),
+        "wakes_at": run.wakes_at,
         "warned": len(run.warnings),
     }
 

@@ -36,6 +36,7 @@ function head(run) {
   const about = [
     h("code", null, run.id),
     h("span", null, "started ", when(run.started_at), run.via && ` from ${VIA.get(run.via) ?? run.via}`),
+    run.wakes_at && !run.waiting && h("span", null, `sleeps until ${new Date(run.wakes_at).toLocaleString()}`),
     run.ended_at && h("span", null, `took ${duration(between(run.started_at, run.ended_at))}`),
   ];
   const name = h("div.line", null, h("h1", null, run.flow), h("span", { role: "status" }, badge(run.status)));

@@ -36,6 +36,7 @@ export function questionCard(question, about, outcome, onAnswer) {
     h("div.line", null, h("span", { role: "status" }, state), h("span.muted", null, about)),
     h("h2.text", null, first?.trim() || "A question"),
     rest.trim() && h("p.text", null, rest.trim()),
+    !outcome && question.expires_at && h("p.muted", null, `Expires ${new Date(question.expires_at).toLocaleString()}`),
     question.inputs && section("What you are approving", value(question.inputs, whole, true)),
     !outcome && answering(question, onAnswer),
   );

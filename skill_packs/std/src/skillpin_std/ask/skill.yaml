@@ -6,6 +6,7 @@ effects: none
 inputs:
   question: string
   schema: {type: [object, string], default: string, description: "What the answer must fit: a JSON Schema, or a type's name."}
+  expires: {type: [string, number], optional: true, description: "How long it stays open, such as 2d. Then the step fails as `expired`."}
 outputs:
   answer: {}
 examples:
