@@ -21,7 +21,9 @@ def pass_time(project, seconds):
     with journal_of(project) as journal:
         for table, key in (("runs", "wakes"), ("steps", "wakes"), ("steps", "idle_until")):
             field = f"json_extract(state, '$.{key}')"
-            journal.execute(f"UPDATE {table} SET state = json_set(state, '$.{key}', {field} - ?) WHERE {field}", [seconds])
+            journal.execute(
+                f"UPDATE {table} SET state = json_set(state, '$.{key}', {field} - ?) WHERE {field}", [seconds]
+            )
         journal.execute("UPDATE steps SET started = started - :by, ended = ended - :by", {"by": seconds})
         journal.execute("UPDATE readers SET position = position - ? WHERE topic = 'skillpin.schedules'", [seconds])
         for number, text in journal.execute("SELECT rowid, question FROM questions").fetchall():

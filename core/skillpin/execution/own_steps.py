@@ -58,6 +58,7 @@ async def run(step: OwnStep, steps: Steps, bound: BoundSkill, owner: StepRecord,
         return record
 
     record.error = record.ended = None
+    record.inputs = b"{}"  # A record that is recalled has its inputs only as a value.
     record.status = "running"
     if "captured" in step.state:
         record.set_state(captured=step.state["captured"])

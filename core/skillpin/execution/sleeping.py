@@ -51,6 +51,7 @@ async def sleep(
         record.status = "running"
         await ports.recorder.save(record)
 
+    record.inputs = b"{}"  # A record that is recalled has its inputs only as a value.
     wakes = record.state_or_empty.get("wakes", 0)
     try:
         await ports.recorder.sleep(path, wakes, is_short=wakes <= record.started + limits.SHORT_SLEEP_SECONDS)

@@ -37,7 +37,7 @@ class Schedule:
         start = (after or datetime.now(UTC)).astimezone(zone)
         elapsing = _cron(self.expression, start)
         if len(elapsing.hours) == 24:
-            candidates: Iterator[datetime] = elapsing
+            candidates = _minute_by_minute(elapsing)
         else:
             candidates = (_on_the_clock(wall, zone) for wall in _cron(self.expression, start.replace(tzinfo=None)))
         latest = start.astimezone(UTC)  # Within one zone, Python would compare what the clock shows.
@@ -53,6 +53,13 @@ def _cron(expression: str, start: datetime) -> "CronSim":
 
     has_seconds = len(expression.split()) != 5
     return CronSim(expression if has_seconds else f"0 {expression}", start)
+
+
+def _minute_by_minute(cron: "CronSim") -> Iterator[datetime]:
+    """Iterate over its times. Given one minute it would jump an hour, and miss a tick if the clocks change by half."""
+    wanted = cron.minutes
+    cron.minutes = wanted | {(min(wanted) + 30) % 60}
+    return (time for time in cron if time.minute in wanted)
 
 
 def _on_the_clock(wall: datetime, zone: ZoneInfo) -> datetime:

@@ -22,7 +22,7 @@ _GENERATION = re.compile(r"(\d+)/")
 # What a copy keeps of a step's state. Attempts, tokens and cost are left out, since they belong to the earlier run.
 _LOOP_STATE = ("total", "succeeded", "failed", "failures")
 _CALL_STATE = ("name", "follows", "effects")
-_COPIED_STATE = ("role", "model", "round", "starts", "masked", "paths", "no_cache", *_LOOP_STATE, *_CALL_STATE)
+_COPIED_STATE = ("role", "model", "round", "starts", "masked", "paths", "no_cache", "wakes", *_LOOP_STATE, *_CALL_STATE)
 
 
 class EarlierRun:

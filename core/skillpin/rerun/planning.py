@@ -97,6 +97,7 @@ class Planner:
     ) -> None:
         forcing: set[str] = set()  # The steps that are the target, enclose it, or depend on it.
         running: set[str] = set()  # The steps that are not sure to be reused.
+        delayed: set[str] = set()  # The steps that come after one of those.
         order = TopologicalSorter({name: planned.after for name, planned in plan.steps.items()}).static_order()
         for name in order:
             planned, path = plan.steps[name], prefix + name
@@ -107,6 +108,10 @@ class Planner:
                 forcing.add(name)
             if planned.step.always and not running.isdisjoint(planned.after):
                 forced = forced or "it runs `always`, after steps that may run again"
+            if any(before in running or before in delayed for before in planned.after):
+                delayed.add(name)
+                if not may_write(planned.reached_effects) and self._has_slept(path):
+                    forced = forced or "it sleeps after steps that may run again"
 
             doubts = changes.doubts_about(planned, edited.get(name, ()))
             was_due = around.was_due and all(self._has_ended(prefix + before) for before in planned.after)
@@ -284,6 +289,10 @@ class Planner:
     def _is_offered(self, path: str) -> bool:
         items = (row.path for row in self._earlier.steps.directly_after(f"{path}["))
         return path in self.reusable or any(item in self.reusable for item in items)
+
+    def _has_slept(self, path: str) -> bool:
+        below = (*self._earlier.steps.starting(f"{path}."), *self._earlier.steps.starting(f"{path}["))
+        return any(row.state and '"wakes"' in row.state and "wakes" in state_of(row) for row in below)
 
     def _has_ended(self, path: str) -> bool:
         return path in self._rows and self._rows[path].ended is not None

@@ -1,11 +1,15 @@
 """The engine `temporal`: a run is a workflow, and each attempt an activity."""
 
 from collections.abc import Mapping
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import skillpin
+
+if TYPE_CHECKING:
+    from skillpin_plugins.sdk.draining import Drain
 
 
 @skillpin.hookimpl
@@ -45,9 +49,9 @@ def skillpin_engine(root: Path, settings: Mapping[str, Any]) -> "skillpin.Engine
 
 
 @skillpin.hookimpl(optionalhook=True)
-def skillpin_worker_tasks() -> list[object]:
+def skillpin_worker_tasks(drain: "Drain") -> list[object]:
     """Have the worker serve the project's task queue, and its schedules."""
-    return [_serve_task_queue, _keep_schedules]
+    return [_serve_task_queue, partial(_keep_schedules, drain=drain)]
 
 
 async def _serve_task_queue(project: "skillpin.Project") -> None:
@@ -57,8 +61,8 @@ async def _serve_task_queue(project: "skillpin.Project") -> None:
         await work(project)
 
 
-async def _keep_schedules(project: "skillpin.Project") -> None:
+async def _keep_schedules(project: "skillpin.Project", drain: "Drain") -> None:
     if project.settings.get("engine", {}).get("temporal"):
         from skillpin_plugins.temporal.schedules import keep_schedules
 
-        await keep_schedules(project)
+        await keep_schedules(project, drain)

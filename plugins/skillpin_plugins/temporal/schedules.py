@@ -29,6 +29,7 @@ from temporalio.worker import Worker
 
 import skillpin
 from skillpin_plugins.sdk.background import Background
+from skillpin_plugins.sdk.draining import Drain
 from skillpin_plugins.sdk.schedules import GRACE, LOG, ScheduledFlows, Timetable, log_outcome, log_start, run_tick
 from skillpin_plugins.temporal.calendars import spec_of
 from skillpin_plugins.temporal.cluster import Cluster
@@ -40,10 +41,13 @@ _UNSERVED = timedelta(minutes=2)  # A worker's poll lasts about a minute.
 _HEARTBEAT_SECONDS = 2
 
 
-async def keep_schedules(project: skillpin.Project) -> None:
-    """Keep Temporal's schedules in step with the project's flows, and serve them, until this is cancelled."""
+async def keep_schedules(project: skillpin.Project, drain: Drain) -> None:
+    """Keep Temporal's schedules in step with the project's flows, and serve them, until a drain or a cancel.
+
+    A tick that this cuts off goes to another worker.
+    """
     async with Background() as background:
-        await _Keeper(project, background).run()
+        await _Keeper(project, background).run(drain)
 
 
 class _Keeper:
@@ -58,11 +62,11 @@ class _Keeper:
         self._stops: dict[Timetable, asyncio.Event] = {}  # For each schedule that is being served.
         self._logged: set[str] = set()
 
-    async def run(self) -> None:
+    async def run(self, drain: Drain) -> None:
         """Reconcile after each change of the schedules, and now and then."""
         reconciled: set[Timetable] = set()
         next_time = 0.0
-        while True:
+        while not drain.has_begun:
             await self._scheduled.refresh()
             wanted = set(self._scheduled.flows)
             if wanted != reconciled or time.monotonic() >= next_time:

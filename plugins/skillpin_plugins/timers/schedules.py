@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 
 import skillpin
 from skillpin_plugins.sdk.background import Background
+from skillpin_plugins.sdk.draining import Drain
 from skillpin_plugins.sdk.schedules import LOG, ScheduledFlows, Timetable, log_outcome, log_start, run_tick
 
 TOPIC = "skillpin.schedules"
@@ -18,7 +19,7 @@ _MAX_NAP = 1  # Seconds. The event loop's clock does not follow the wall clock w
 _RETRY_SECONDS = 5
 
 
-async def follow_schedules(project: skillpin.Project) -> None:
+async def follow_schedules(project: skillpin.Project, *, drain: Drain) -> None:
     """Follow the schedules of the project's flows, through reloads, until this is cancelled."""
     if project.settings.get("engine", {}).get("temporal"):  # It has schedules of its own.
         return
@@ -31,7 +32,7 @@ async def follow_schedules(project: skillpin.Project) -> None:
             for timetable in followers.keys() - scheduled.flows.keys():
                 followers.pop(timetable).cancel()
             for timetable in scheduled.flows.keys() - followers.keys():
-                follower = _Follower(project, scheduled, timetable, background)
+                follower = _Follower(project, scheduled, timetable, background, drain)
                 followers[timetable] = background.spawn(follower.follow(is_new=can_tell_new))
             can_tell_new = scheduled.is_complete
             await background.sleep(_REFRESH_SECONDS)
@@ -41,19 +42,25 @@ class _Follower:
     """Follows one schedule."""
 
     def __init__(
-        self, project: skillpin.Project, scheduled: ScheduledFlows, timetable: Timetable, background: Background
+        self,
+        project: skillpin.Project,
+        scheduled: ScheduledFlows,
+        timetable: Timetable,
+        background: Background,
+        drain: Drain,
     ) -> None:
         self._project = project
         self._scheduled = scheduled
         self._timetable = timetable
         self._background = background
+        self._drain = drain
         self._position: int | None = None  # In seconds since 1970. No tick up to it is still to run.
 
     async def follow(self, *, is_new: bool) -> None:
         """Start the runs of the ticks as they come. A tick that is refused is tried again, until it is missed."""
         since = int(time.time())
         logged_cause = ""
-        while True:
+        while not self._drain.has_begun:
             try:
                 if self._position is None:
                     await self._begin(since, is_new=is_new)
@@ -91,8 +98,11 @@ class _Follower:
         if due and first.timestamp() < due[0].timestamp():
             LOG.warning("%s has missed ticks since %s. Only the latest runs.", self._timetable.flow, first.isoformat())
         for tick in due:
-            await self._start_run(flow, tick)
-            await self._advance(int(tick.timestamp()))
+            if self._drain.has_begun:
+                return
+            with self._drain.hold():
+                await self._start_run(flow, tick)
+                await self._advance(int(tick.timestamp()))
 
     async def _start_run(self, flow: skillpin.Flow, tick: datetime) -> None:
         """Return once the tick has a run, whoever has started it. Raises `SkillpinError`."""

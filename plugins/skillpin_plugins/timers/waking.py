@@ -6,6 +6,7 @@ import os
 
 import skillpin
 from skillpin_plugins.sdk.background import Background
+from skillpin_plugins.sdk.draining import Drain
 from skillpin_plugins.sdk.schedules import log_outcome
 from skillpin_plugins.timers import elsewhere
 
@@ -16,9 +17,9 @@ _MAX_RUNS = 100  # At once, in this process.
 _MAX_CHILDREN = 8
 
 
-async def wake_due_runs(project: skillpin.Project) -> None:
+async def wake_due_runs(project: skillpin.Project, *, drain: Drain) -> None:
     """Wake runs as they fall due, until this is cancelled."""
-    waker = _Waker(project)
+    waker = _Waker(project, drain)
     async with Background() as background:
         while True:
             try:
@@ -37,9 +38,10 @@ async def wake_due_runs(project: skillpin.Project) -> None:
 class _Waker:
     """Wakes so many runs at once. `taken` has the ids of those that it is busy with."""
 
-    def __init__(self, project: skillpin.Project) -> None:
+    def __init__(self, project: skillpin.Project, drain: Drain) -> None:
         self.taken: set[str] = set()
         self._project = project
+        self._drain = drain
         self._slots = asyncio.Semaphore(_MAX_RUNS)
         self._child_slots = asyncio.Semaphore(_MAX_CHILDREN)
 
@@ -59,12 +61,18 @@ class _Waker:
         """Wake a run where it was started, since its relative paths count from there."""
         async with self._slots:
             run = await self._read(run_id)
+            if self._drain.has_begun:
+                return
             if os.path.samefile(run.folder, "."):
-                log_outcome(_LOG, await self._project.wake(run_id))
+                with self._drain.hold():
+                    log_outcome(_LOG, await self._project.wake(run_id))
                 return
         async with self._child_slots:
-            if await elsewhere.wake(self._project, run):
-                log_outcome(_LOG, await self._read(run_id))
+            if self._drain.has_begun:
+                return
+            with self._drain.hold():
+                if await elsewhere.wake(self._project, run):
+                    log_outcome(_LOG, await self._read(run_id))
 
     async def _read(self, run_id: str) -> skillpin.Run:
         return await asyncio.to_thread(self._project.get_run, run_id, whole=False)

@@ -41,7 +41,9 @@ def of_skill(project):
 
 
 def of_use(project):
-    return python_flow(project, 'await pay(what="x")', above='pay = use("shop/save@1.0.0", approve="Go?", expires="2d")')
+    return python_flow(
+        project, 'await pay(what="x")', above='pay = use("shop/save@1.0.0", approve="Go?", expires="2d")'
+    )
 
 
 def of_std_ask(project):
@@ -135,7 +137,9 @@ def test_a_fallback_covers_an_approval_and_the_skill_does_not_run(project, fallb
 @pytest.mark.parametrize("more", ["", "for_each: [1, 2], "])
 def test_a_fallback_that_may_write_is_no_way_around_an_approval(project, more):
     add_work(project, name="other")
-    flow = project.flow("steps:\n" + work("pay", more + "approve: 'Go?', expires: 2d, fallback: {uses: demo/other@1.0.0}"))
+    flow = project.flow(
+        "steps:\n" + work("pay", more + "approve: 'Go?', expires: 2d, fallback: {uses: demo/other@1.0.0}")
+    )
     assert expire(project, project.run(flow)).error["code"] == "expired"
     assert project.lines() == []
 
@@ -165,7 +169,11 @@ def test_a_run_that_is_answered_is_no_longer_due(project):
 
 @pytest.mark.parametrize(
     ("keys", "code"),
-    [("expires: 2d", "bad-value"), ("approve: x, expires: soon", "bad-duration"), ("approve: x, expires: 9999w", "limit")],
+    [
+        ("expires: 2d", "bad-value"),
+        ("approve: x, expires: soon", "bad-duration"),
+        ("approve: x, expires: 9999w", "limit"),
+    ],
 )
 def test_a_wrong_expires_is_a_fault(project, keys, code):
     project.flow("steps:\n" + work("pay", keys))

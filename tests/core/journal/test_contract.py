@@ -234,6 +234,22 @@ def test_the_position_of_a_pruned_message_is_not_used_again(journal):
     assert journal.list_messages("t") == [MessageRow(2, 3, "new")]
 
 
+def test_a_readers_position_outlasts_pruning(journal):
+    assert journal.get_position("t", "me") is None
+    journal.acknowledge("t", "me", 7)
+    journal.prune(9e9)
+    assert journal.get_position("t", "me") == 7
+
+
+def test_only_paused_runs_of_no_engine_are_due(journal):
+    for name, wakes in {"a": 5, "b": 9, "c": 2}.items():
+        journal.add_run(run(name, status="paused", owner=None, state=f'{{"wakes":{wakes}}}'))
+    journal.add_run(run("d", status="paused", owner="engine", state='{"wakes":1}'))
+    journal.add_run(run("e", status="failed", state='{"wakes":1}'))
+    journal.add_run(run("f", status="paused"))
+    assert journal.list_due_runs(5) == ["a", "c"]
+
+
 def test_a_transaction_that_raises_changes_nothing(journal):
     for run_id in "ab":
         journal.add_run(run(run_id))

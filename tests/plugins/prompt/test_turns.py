@@ -8,6 +8,7 @@ import skillpin
 from kit import add_flow_skill, add_work
 from promptkit import add_prompt, inner, told
 from scripted import calls
+from timekit import DAY, pass_time
 
 TEXT = "outputs: {text: string}\n"
 GUARDED = TEXT + "tools: [{uses: demo/work@1.0.0, approve: 'Work on ${{ inputs.name }}?'}]\n"
@@ -76,6 +77,17 @@ def test_neither_a_yes_nor_a_no_is_asked_again_when_the_agent_is_retried(project
     assert run.outputs == {"text": "Good."}
     assert [answer["question"] for answer in run.answers] == ["Work on a?\nReally?", "Work on b?\nReally?"]
     assert project.lines() == ["b"]
+
+
+def test_an_approval_that_expires_goes_back_to_the_model(project, model):
+    add_work(project)
+    add_prompt(project, GUARDED.replace("}]", ", expires: 2d}]"))
+    model.replies = [calls(("demo__work", {"name": "a"})), "Done."]
+    run = project.run("demo/it")
+    pass_time(project, 2 * DAY)
+    assert project.do("wake", run.id).outputs == {"text": "Done."}
+    assert told(model)[0].startswith("It failed: [expired]")
+    assert project.lines() == []
 
 
 def test_the_same_call_made_twice_is_asked_twice(project, model):
