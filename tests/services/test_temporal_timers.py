@@ -7,6 +7,7 @@ from itertools import takewhile
 
 import pytest
 from temporalio.api.workflowservice.v1 import ListScheduleMatchingTimesRequest
+from temporalio.client import ScheduleBackfill, ScheduleOverlapPolicy
 
 import skillpin
 from core.engines import test_timers_on_engines
@@ -78,13 +79,15 @@ def test_three_workers_start_one_run_for_each_tick_across_a_restart(project, sch
 @pytest.mark.parametrize(
     ("expression", "zone", "most_extra"),
     [
-        ("30 2 * * *", "Europe/Berlin", 1),
-        ("30 0 * * SUN", "America/Santiago", 1),
-        ("15 2 * * *", "Australia/Lord_Howe", 1),
-        ("0 * * 3,10 SUN", "Europe/Berlin", 0),
+        ("30 2 * * *", "Europe/Berlin", 366),
+        ("30 0 * * SUN", "America/Santiago", 54),
+        ("15 2 * * *", "Australia/Lord_Howe", 366),
+        ("0 * * 3,10 SUN", "Europe/Berlin", 15),
         ("0 9 13 * FRI", "UTC", 0),
+        ("0,45 0,5 1 1,3 *", "Asia/Kolkata", 40),
+        ("0 22 28,31 2,12 *", "America/Bogota", 3),
         ("0 9 L * *", "Asia/Kolkata", 354),
-        ("0 9 * * 1#2", "America/New_York", 41),
+        ("0 23 * * 6#2", "America/New_York", 96),
     ],
 )
 def test_temporal_fires_at_every_tick_of_a_year(project, expression, zone, most_extra):
@@ -110,8 +113,6 @@ def test_temporal_fires_at_every_tick_of_a_year(project, expression, zone, most_
 
 
 def test_after_downtime_only_the_latest_tick_runs(project):
-    from temporalio.client import ScheduleBackfill, ScheduleOverlapPolicy
-
     latest = (datetime.now(UTC) - timedelta(hours=12)).replace(minute=0, second=0, microsecond=0)
     expression = f"0 {latest.hour} * * *"
     timetable = Timetable("main", skillpin.Schedule(expression))

@@ -24,6 +24,7 @@ from skillpin.journal.waiting import retry
 from skillpin.journal.writer import Writer
 from skillpin.records import Json, StepRecord
 from skillpin.state import Error, QuestionText, RunState, RunWarning
+from skillpin.values import from_json
 
 # For an example: given a step's path and its question, it returns the answer or raises `Paused`.
 AnswerScript = Callable[[str, QuestionText], Any]

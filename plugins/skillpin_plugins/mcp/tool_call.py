@@ -99,9 +99,10 @@ class ToolCall:
         deadline = self._deadline
         if self._takes_task:
             deadline = asyncio.get_running_loop().time() + _TASK_AFTER_SECONDS
+        until = is_paused if deadline else _is_paused_or_asleep  # A call with no end would outlast any client.
         try:
             async with asyncio.timeout_at(deadline):
-                run = await self._follower.follow(run or await self._follower.finish_launches(), until=is_paused)
+                run = await self._follower.follow(run or await self._follower.finish_launches(), until=until)
         except TimeoutError:
             run = await self._read()
             if self._takes_task:
@@ -152,3 +153,7 @@ class ToolCall:
             if hmac.compare_digest((run.caller or {}).get("ticket", ""), self._ticket_hash()):
                 return run
         raise MCPError(types.INVALID_PARAMS, "The request state is not that of a call of this tool.")
+
+
+def _is_paused_or_asleep(run: skillpin.Run) -> bool:
+    return is_paused(run) or bool(run.wakes_at)

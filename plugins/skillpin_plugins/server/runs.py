@@ -32,7 +32,7 @@ def changed_at(run: skillpin.Run) -> str:
 
 def sleep_notice(run: skillpin.Run) -> str:
     """Return the sentence that tells a caller of a run that is only asleep. For any other run it is empty."""
-    return f"It sleeps until {run.wakes_at}, and then goes on by itself." if run.wakes_at and not run.questions else ""
+    return f"It sleeps until {run.wakes_at}." if run.wakes_at and not run.questions else ""
 
 
 def deadline_notice(question: Question) -> str:

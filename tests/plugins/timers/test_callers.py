@@ -34,3 +34,16 @@ def test_they_learn_when_it_wakes_and_get_its_result_by_coming_back(project):
         wait_for(lambda: agent.state(task) == "completed", pause=0.05)
         wait_for(lambda: call("run_result", run_id=run_id).meta["skillpin/status"] == "succeeded")
     assert project.lines() == ["after", "after"]
+
+
+def test_a_call_that_cannot_come_back_does_not_wait_for_days(project):
+    project.flow("steps: {nap: {uses: std/sleep@1.0.0, with: {duration: 3d}}}")
+
+    async def call(server):
+        async with Client(f"{server.url}/mcp", cache=None) as client:
+            return await client.call_tool("flow__main", {})
+
+    with serving(project) as server:
+        result = asyncio.run(call(server))
+    assert result.is_error
+    assert "It sleeps until" in result.content[0].text
