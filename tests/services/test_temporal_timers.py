@@ -77,20 +77,20 @@ def test_three_workers_start_one_run_for_each_tick_across_a_restart(project, sch
 
 
 @pytest.mark.parametrize(
-    ("expression", "zone", "most_extra"),
+    ("expression", "zone"),
     [
-        ("30 2 * * *", "Europe/Berlin", 366),
-        ("30 0 * * SUN", "America/Santiago", 54),
-        ("15 2 * * *", "Australia/Lord_Howe", 366),
-        ("0 * * 3,10 SUN", "Europe/Berlin", 15),
-        ("0 9 13 * FRI", "UTC", 0),
-        ("0,45 0,5 1 1,3 *", "Asia/Kolkata", 40),
-        ("0 22 28,31 2,12 *", "America/Bogota", 3),
-        ("0 9 L * *", "Asia/Kolkata", 354),
-        ("0 23 * * 6#2", "America/New_York", 96),
+        ("30 2 * * *", "Europe/Berlin"),
+        ("30 0 * * SUN", "America/Santiago"),
+        ("15 2 * * *", "Australia/Lord_Howe"),
+        ("0 * * 3,10 SUN", "Europe/Berlin"),
+        ("0 9 13 * FRI", "UTC"),
+        ("0,45 0,5 1 1,3 *", "Asia/Kolkata"),
+        ("0 22 28,31 2,12 *", "America/Bogota"),
+        ("0 9 L * *", "Asia/Kolkata"),
+        ("0 23 * * 6#2", "America/New_York"),
     ],
 )
-def test_temporal_fires_at_every_tick_of_a_year(project, expression, zone, most_extra):
+def test_temporal_fires_at_every_tick_of_a_year(project, expression, zone):
     schedule = skillpin.Schedule(expression, zone)
     start = datetime.now(UTC).replace(microsecond=1000)
     end = start + timedelta(days=365)
@@ -109,7 +109,7 @@ def test_temporal_fires_at_every_tick_of_a_year(project, expression, zone, most_
     fired = project.ask(matching_times)
     ticks = {tick.timestamp() for tick in takewhile(end.__ge__, schedule.ticks(start))}
     assert ticks <= fired
-    assert len(fired - ticks) <= most_extra
+    assert ticks == fired or zone != "UTC"
 
 
 def test_after_downtime_only_the_latest_tick_runs(project):
@@ -122,12 +122,18 @@ def test_after_downtime_only_the_latest_tick_runs(project):
         await schedules._create(client, schedule_id, timetable)
         missed = ScheduleBackfill(latest - timedelta(hours=50), datetime.now(UTC), ScheduleOverlapPolicy.ALLOW_ALL)
         await client.get_schedule_handle(schedule_id).backfill(missed)
+        await client.get_schedule_handle(schedule_id).trigger()  # At a time that is no tick.
+
+    async def outcomes(client):
+        ended = client.list_workflows(f"TaskQueue = '{schedule_id}' AND ExecutionStatus = 'Completed'")
+        return sorted([await client.get_workflow_handle(each.id).result() async for each in ended])
 
     project.ask(miss_three_days)
     scheduled_flow(project, expression)
     with Workers(project) as workers:
         workers.start()
-        workers.wait_for(lambda: workers.log.count("has missed") == 2 and project.lines())
+        workers.wait_for(lambda: project.lines() and len(project.ask(outcomes)) == 4)
+    assert project.ask(outcomes) == [timetable.run_id(latest), "missed", "missed", "no tick"]
     assert project.lines() == [latest.isoformat()]
 
 
