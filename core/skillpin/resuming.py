@@ -96,6 +96,8 @@ class Resumer:
         if client:
             command = cast(Command, {**given, **self._note_of_settings(stored)})
             run = await client.signal(stored, command, detach=stored.status == "running")
+            if any(each["id"] == given["question"] and "expires_at" in each for each in run.questions):
+                await client.refresh(run_id)  # It was not followed, so its copy is from before the answer.
             await self._refuse_if_expired(run_id, given["question"])
             return run
         # If the flow cannot be loaded, that is refused before anything is recorded.

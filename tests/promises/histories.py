@@ -109,6 +109,17 @@ def timed_out(project):
     assert run(project, steps, "timeout: 2s\n").error["code"] == "timeout"
 
 
+def timers(project):
+    def nap(name, duration, more=""):
+        return f"  {name}: {{uses: std/sleep@1.0.0, with: {{duration: {duration}}}, {more}}}\n"
+
+    ask = "  ask: {uses: std/ask@1.0.0, with: {question: 'Go?', expires: 1s}, fallback: {outputs: {answer: 0}}}\n"
+    late = work("late", "approve: 'Go?', expires: 3s, on_failure: continue")
+    run(project, nap("short", "2s") + nap("long", "61s", "needs: short") + ask + late + work("z", "needs: long"))
+    wait_for(lambda: project.lines() == ["z"], 120, 0.5)
+    assert project.do("resume", "r").status == "succeeded"
+
+
 def lost_worker(project):
     flow = project.flow("steps:\n" + work("once", "at_most_once: true", gate="go") + work("plain", gate="go"))
     with worker(project) as first:
@@ -130,7 +141,7 @@ def no_worker(project):
         assert project.do("resume", "r").status == "succeeded"
 
 
-WITH_A_WORKER = (branches, loops, controls, nested, questions, agent, resumed, cancelled, timed_out)
+WITH_A_WORKER = (branches, loops, controls, nested, questions, agent, resumed, cancelled, timed_out, timers)
 WITH_THEIR_OWN = (lost_worker, no_worker)
 
 

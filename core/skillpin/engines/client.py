@@ -83,6 +83,8 @@ class EngineClient:
             }
             if bundle["run"]["status"] in ownership.FINAL_STATUSES:
                 break
+            if "answer" in command and bundle["run"]["status"] == "failed":  # Its question may just have expired.
+                break
             bundle["run"] |= {"owner": None, "is_cancelled": int("cancel" in command)}
             is_started = await self._engine.start(run.id, dict(bundle), False)
             if is_started and "answer" not in command:  # The bundle carries any other command.

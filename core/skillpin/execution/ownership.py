@@ -16,7 +16,7 @@ from skillpin.journal.blobs import encode_value
 from skillpin.journal.interface import Journal
 from skillpin.journal.mixed_settings import note_settings
 from skillpin.journal.reader import StoredRun, unknown_run
-from skillpin.journal.rows import ENGINE_OWNER, RunRow, dumps, is_due
+from skillpin.journal.rows import ENGINE_OWNER, RunRow, dumps, is_due, wake_time
 from skillpin.journal.users import current_user
 from skillpin.records import Run
 from skillpin.schemas.validation import compile_schema, problems
@@ -223,8 +223,16 @@ def record_answer(journal: Journal, run_id: str, given: GivenAnswer, now: float)
                     text = {**from_json(question.question), "reason": given["reason"]}
                     answered = answered._replace(question=dumps(text))
                 journal.put_question(answered)
+                _wake_now(journal, run_id, now)
                 return True
     return False
+
+
+def _wake_now(journal: Journal, run_id: str, now: float) -> None:
+    """Make a run due that waits for a time. If whoever answered dies before resuming it, it would seem to be asleep."""
+    run = journal.get_run(run_id)
+    if run and run.state and wake_time(run):
+        journal.update_run(run_id, state=dumps({**from_json(run.state), "wakes": now}))
 
 
 def request_cancel(journal: Journal, run_id: str) -> None:

@@ -9,7 +9,7 @@ from skillpin import limits
 from skillpin.faults import Fault
 from skillpin.yaml.nodes import Document
 
-_BLOCK_VALUE = re.compile(r"(\s*(?:- +)*[^\s:'\"{\[#][^:]*: +)(?![{\[|>'\"&*])(\S.*?)\s*$")
+_BLOCK_VALUE = re.compile(r"(\s*(?:- +)*[^\s:'\"{\[#][^:]*: +)(?![{\[|>'\"&]|\*[^ /])(\S.*?)\s*$")
 # Inside {...} or [...]: an unquoted value that holds an expression, or a type such as string[].
 _FLOW_VALUE = re.compile(
     r"""\"(?:[^"\\]|\\.)*"|'[^']*'"""

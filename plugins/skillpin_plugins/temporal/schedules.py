@@ -60,6 +60,7 @@ class _Keeper:
         self._prefix = f"{self._cluster.queue}/schedules/"  # Of a schedule's id, which also names its task queue.
         self._scheduled = ScheduledFlows(project)
         self._stops: dict[Timetable, asyncio.Event] = {}  # For each schedule that is being served.
+        self._has_had_flows = False
         self._logged: set[str] = set()
 
     async def run(self, drain: Drain) -> None:
@@ -91,7 +92,9 @@ class _Keeper:
         by_id = {self._prefix + timetable.key: timetable for timetable in wanted}
         for schedule_id in by_id.keys() - existing:
             await _create(client, schedule_id, by_id[schedule_id])
-        if self._scheduled.is_complete:
+        # A worker that only makes attempts has no flows, and so cannot tell what has been removed.
+        self._has_had_flows = self._has_had_flows or bool(self._project.flows())
+        if self._scheduled.is_complete and self._has_had_flows:
             for schedule_id in existing - by_id.keys():
                 await _delete_if_unserved(client, schedule_id)
 

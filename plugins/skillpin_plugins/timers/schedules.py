@@ -87,13 +87,14 @@ class _Follower:
             await asyncio.sleep(min(tick - time.time(), _MAX_NAP))
 
     async def _start_due_runs(self) -> None:
+        now = datetime.now(UTC)
         await self._scheduled.refresh()  # So that the tick runs what was saved just before it.
         flow = self._scheduled.flows.get(self._timetable)
         if not flow:  # This task is about to be cancelled.
             await asyncio.sleep(_REFRESH_SECONDS)
             return
         self._position = max(self._position or 0, await self._stored_position() or 0)
-        due = self._timetable.due(self._after(), datetime.now(UTC))
+        due = self._timetable.due(self._after(), now)
         first = next(self._timetable.schedule.ticks(self._after()))
         if due and first.timestamp() < due[0].timestamp():
             LOG.warning("%s has missed ticks since %s. Only the latest runs.", self._timetable.flow, first.isoformat())

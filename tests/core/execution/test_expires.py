@@ -1,6 +1,7 @@
 """Questions and approvals that expire, in this process."""
 
 import asyncio
+import sys
 import time
 
 import pytest
@@ -8,6 +9,7 @@ import pytest
 import skillpin
 from flowkit import add_shop, python_flow
 from kit import add_work, ended, work
+from skillpin.execution import ownership
 from timekit import DAY, pass_time, seconds
 
 ASK = "steps: {ask: {uses: std/ask@1.0.0, with: {question: 'Go?', schema: boolean, expires: 2d}, %s}}"
@@ -93,8 +95,6 @@ def test_an_answer_in_time_holds_after_the_deadline(project):
 
 @pytest.mark.parametrize("winner", ["answer", "expiry"])
 def test_an_answer_that_is_on_its_way_as_the_question_expires_has_one_outcome(project, monkeypatch, winner):
-    from skillpin.execution import ownership
-
     run = project.run(of_step(project))
     record_answer = ownership.record_answer
 
@@ -157,6 +157,14 @@ def test_a_function_that_has_caught_an_expiry_sees_it_in_every_later_pass(projec
     project.write("up", "")
     assert project.do("resume", run.id).status == "succeeded"
     assert project.lines() == ["expired", "end"]
+
+
+def test_an_answer_whose_process_dies_before_it_resumes_the_run_makes_that_due(project, monkeypatch):
+    run = project.run(of_step(project))
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):  # noqa: PT012
+        patch.setattr("skillpin.resuming.Resumer._resume_original", lambda *_: sys.exit())
+        project.do("answer", run.id, True)
+    assert project.do("wake", run.id).status == "succeeded"
 
 
 def test_a_run_that_is_answered_is_no_longer_due(project):

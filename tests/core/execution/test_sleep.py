@@ -179,7 +179,12 @@ def test_the_cache_never_skips_a_sleep(project):
     assert "reused_from" not in project.run(flow).steps["nap"]
 
 
-@pytest.mark.parametrize(("duration", "cause"), [("soon", "not a length of time"), ("999999w", "ten years")])
+def test_check_finds_a_length_that_is_written_wrongly(project):
+    around(project, "3 days")
+    assert [(fault.code, fault.line) for fault in project.check()] == [("type-mismatch", 3)]
+
+
+@pytest.mark.parametrize(("duration", "cause"), [("1.2.3s", "not a length of time"), ("999999w", "ten years")])
 def test_a_wrong_length_fails_the_step(project, duration, cause):
     error = project.run("std/sleep@1.0.0", duration=duration).error
     assert error["code"] == "bad-input"

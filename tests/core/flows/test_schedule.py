@@ -94,6 +94,12 @@ def test_a_wrong_schedule_is_one_fault_at_its_place(project, on, code, column, w
     assert words in str(fault)
 
 
+@pytest.mark.parametrize("expression", ["*/5 * * * *", "* * * * *"])
+def test_an_expression_that_yaml_takes_for_an_alias_is_shown_in_quotes(project, expression):
+    project.flow(f"on:\n  schedule: {expression}\n")
+    assert f'schedule: "{expression}"' in project.check()[0].hint
+
+
 def test_a_tick_must_give_each_required_input_and_has_only_a_time(project):
     add_work(project)
     rest = "inputs: {day: string}\nsteps:\n" + work("a")

@@ -6,7 +6,7 @@ effects: none
 inputs:
   question: string
   schema: {type: [object, string], default: string, description: "What the answer must fit: a JSON Schema, or a type's name."}
-  expires: {type: [string, number], optional: true, description: "How long it stays open, such as 2d. Then the step fails as `expired`."}
+  expires: {type: [string, number], pattern: "^ *([0-9.]+|([0-9.]+ ?(ms|[smhdw]) ?)+) *$", optional: true, description: "How long it stays open, such as 2d. Then the step fails as `expired`."}
 outputs:
   answer: {}
 examples:
