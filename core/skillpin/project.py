@@ -259,6 +259,7 @@ class Project(Upkeep):
         by: str | None = None,
         verified: bool = False,
         reason: str | None = None,
+        key: str | None = None,
     ) -> Run:
         """Answer a run's question, and continue the run.
 
@@ -269,10 +270,13 @@ class Project(Upkeep):
             by: Who gives the answer. By default, this process's login name.
             verified: Your program has made sure that `by` is who it says. A yes to `approver: other` needs that.
             reason: Why an approval is rejected.
+            key: Makes a second delivery harmless: if the run has an answer with this key, it is returned as it is.
         """
         with self._leased() as lease, collecting_causes() as causes:
             resumer = self._resumer(lease)
-            run = await resumer.answer(run_id, value, question=question, by=by, verified=verified, reason=reason)
+            run = await resumer.answer(
+                run_id, value, question=question, by=by, verified=verified, reason=reason, key=key
+            )
             return causes.raise_if_failed(run)
 
     async def cancel(self, run_id: str) -> Run:
@@ -509,6 +513,8 @@ class Project(Upkeep):
         settings = self._workspace.settings
         self._configure_journal(settings)
         self._runner.secrets.add(os.environ.get("SKILLPIN_TOKEN", ""))
+        for value in settings.credentials:
+            self._runner.secrets.add(value)
         for value in settings.secrets:
             self._runner.secrets.add(value, is_barred=False)
             self._runner.secrets.watch_logging()

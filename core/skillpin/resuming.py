@@ -83,15 +83,27 @@ class Resumer:
         return await self.resume(stored.id, detach=detach)
 
     async def answer(
-        self, run_id: str, value: Any, *, question: str | None, by: str | None, verified: bool, reason: str | None
+        self,
+        run_id: str,
+        value: Any,
+        *,
+        question: str | None,
+        by: str | None,
+        verified: bool,
+        reason: str | None,
+        key: str | None,
     ) -> Run:
         """Record an answer and continue the run. One that is under way takes it up, and is returned as it is."""
         stored = await self._load(run_id)
         if question:
             await self._refuse_if_expired(run_id, question)
         run = await self._runner.read(run_id)
+        if key and any(answer.get("key") == key for answer in run.answers):
+            return run
         reason = self._runner.secrets.mask(reason)
         given = ownership.prepare_answer(run, question, value, by, verified=verified, reason=reason)
+        if key:
+            given["key"] = key
         client = self._client_for(stored)
         if client:
             command = cast(Command, {**given, **self._note_of_settings(stored)})

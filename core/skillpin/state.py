@@ -64,12 +64,13 @@ class Question(QuestionText):
 
 
 class Answer(Question):
-    """A question with its answer, who gave it, and when. A rejection may have a `reason`."""
+    """A question with its answer, who gave it, and when. A rejection may have a `reason`, and any a `key`."""
 
     answer: Any
     by: str | None
     at: str
     reason: NotRequired[str]
+    key: NotRequired[str]
 
 
 class Tokens(TypedDict):

@@ -70,11 +70,12 @@ class Command(TypedDict, total=False):
     cancel: bool
     reconfigured: Reconfigured
     moved: ManifestJson
-    # An answer has these three, and a rejection may have the fourth.
+    # An answer has these three, and may have the two after them.
     question: str
     answer: Any
     by: str
     reason: str
+    key: str
 
 
 class SpentBudget(NamedTuple):

@@ -58,6 +58,7 @@ class GivenAnswer(TypedDict):
     answer: Any
     by: str
     reason: NotRequired[str]
+    key: NotRequired[str]
 
 
 def create(
@@ -218,11 +219,10 @@ def record_answer(journal: Journal, run_id: str, given: GivenAnswer, now: float)
     with journal.transaction():
         for question in journal.list_questions(run_id):
             if question.id == given["question"] and question.answered is None:
-                answered = question._replace(answer=dumps(given["answer"]), answered=now, who=given["by"])
-                if "reason" in given:
-                    text = {**from_json(question.question), "reason": given["reason"]}
-                    answered = answered._replace(question=dumps(text))
-                journal.put_question(answered)
+                notes = {name: value for name, value in given.items() if name in ("reason", "key")}
+                text = dumps({**from_json(question.question), **notes}) if notes else question.question
+                answer = dumps(given["answer"])
+                journal.put_question(question._replace(question=text, answer=answer, answered=now, who=given["by"]))
                 _wake_now(journal, run_id, now)
                 return True
     return False

@@ -247,7 +247,7 @@ class RunReader:
             question: Question = {"id": row.id, "step": row.step, **text}
             if row.answered and row.answer:
                 given = {"answer": from_json(row.answer), "by": row.who, "at": timestamp(row.answered)}
-                answers.append(cast(Answer, {**question, **given}))  # The text has the `reason`, if there is one.
+                answers.append(cast(Answer, {**question, **given}))  # The text has any `reason` and `key`.
             elif not row.answered:  # Otherwise it has expired.
                 questions.append(question)
         return questions, answers

@@ -57,7 +57,7 @@ class QuestionRow(NamedTuple):
     key: str  # By which the step finds it when it runs again. Unique in the run.
     id: str  # By which a person answers it, such as `q1`.
     step: str
-    question: str  # JSON. A rejection adds its `reason` here.
+    question: str  # JSON. An answer adds its `reason` and its `key` here.
     asked: float
     answer: str | None = None  # JSON
     answered: float | None = None  # With no `answer`, it is when the question was found to have expired.

@@ -45,6 +45,7 @@ class Settings:
         faults: Its warnings.
         retention: In seconds.
         secrets: The values from the environment that are to be masked.
+        credentials: The values that a section marks as `writeOnly`. They are masked, and no result may hold them.
         node: The file, which knows the place of each value.
     """
 
@@ -57,6 +58,7 @@ class Settings:
     retention: float | None = None
     secrets: tuple[str, ...] = field(default=(), repr=False)
     node: Node | None = field(default=None, compare=False)
+    credentials: tuple[str, ...] = field(default=(), repr=False)
 
     @property
     def isolated(self) -> dict[str, str]:
@@ -94,11 +96,13 @@ def _read_file(path: Path, sections: dict[str, Any]) -> Settings:
     node = read_yaml(path, faults)
     secrets = tuple(_secret_values(node, is_secret=False))
     _fill_from_environment(node, faults)
+    credentials = tuple(_credentials(node, {"properties": sections}))
     if not faults:  # A value that could not be filled in would be a second fault there.
         FileSchema(file_schemas.project(sections)).validate(node, faults)
     retention = read_duration(node, "retention", faults, may_be_zero=True)
+    faults = [_without_credentials(fault, credentials) for fault in faults]
     if has_errors(faults):
-        raise CheckError(Secrets(secrets).mask_faults(faults))
+        raise CheckError(Secrets([*secrets, *credentials]).mask_faults(faults))
     packs = _folders(node, "packs", "skill_packs", faults)
     flows = _folders(node, "flows", "flows", faults)
     return Settings(
@@ -111,6 +115,7 @@ def _read_file(path: Path, sections: dict[str, Any]) -> Settings:
         retention=retention,
         secrets=secrets,
         node=node,
+        credentials=credentials,
     )
 
 
@@ -139,6 +144,23 @@ def _secret_values(node: Node, *, is_secret: bool) -> Iterator[str]:
             yield from _secret_values(child, is_secret=is_secret or key in _SECRET_KEYS)
     elif is_secret:
         yield from (os.environ[name] for name in _variables(read_template(node, [])) if name in os.environ)
+
+
+def _credentials(node: Node, schema: Any) -> Iterator[str]:
+    """Yield the texts at or below `node` whose schema says `writeOnly`."""
+    if not isinstance(schema, Mapping):
+        return
+    if schema.get("writeOnly") and isinstance(node.value, str):
+        yield node.value.strip()
+    elif isinstance(node.value, dict):
+        for key, child in node.value.items():
+            yield from _credentials(child, schema.get("properties", {}).get(key, schema.get("additionalProperties")))
+
+
+def _without_credentials(fault: Fault, credentials: tuple[str, ...]) -> Fault:
+    """Return a fault without its line of the file, if a credential is written on that."""
+    is_shown = any(value and value in fault.excerpt for value in credentials)
+    return replace(fault, excerpt="") if is_shown else fault
 
 
 def _fill_from_environment(node: Node, faults: list[Fault]) -> None:

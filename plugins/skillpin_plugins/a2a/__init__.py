@@ -35,16 +35,18 @@ def skillpin_kinds(root: Path, settings: Mapping[str, Any]) -> list[skillpin.Kin
 @skillpin.hookimpl(optionalhook=True)
 def skillpin_routes(server: Server) -> list[BaseRoute]:
     """Serve the agent card and /a2a. Without the extra, the card's address says how to install it."""
+    from skillpin_plugins.server.routing import allow
+
     if not find_spec("a2a"):
         from starlette.routing import Route
 
         from skillpin_plugins.server.guard import error_response
 
         refusal = error_response(501, "missing-extra", "A2A needs an extra: pip install 'skillpin[a2a]'")
-        return [Route("/.well-known/agent-card.json", refusal)]
+        return [allow(Route("/.well-known/agent-card.json", refusal), "caller", "viewer")]
     from skillpin_plugins.a2a.server import routes
 
-    return routes(server.service, needs_token=server.needs_token)
+    return [allow(route, "caller", "viewer") for route in routes(server)]
 
 
 @skillpin.hookimpl(optionalhook=True)

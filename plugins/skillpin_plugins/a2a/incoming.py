@@ -16,6 +16,7 @@ from skillpin_plugins.a2a.parts import data_in, has_data, is_file_part, text_in,
 from skillpin_plugins.a2a.served_files import with_file_parts
 from skillpin_plugins.sdk.remote.exchange import json_or_text
 from skillpin_plugins.sdk.schemas import inline
+from skillpin_plugins.server.access import current_user
 from skillpin_plugins.server.exposed import ExposedTool
 from skillpin_plugins.server.service import RefusalError
 
@@ -33,9 +34,10 @@ def read_metadata(request: SendMessageRequest) -> Json:
 def fingerprint(request: SendMessageRequest) -> str:
     """Return a hash that is the same for each delivery of a message.
 
-    The content counts too, since callers' ids need not be unique.
+    The content and the sender's name count too, since callers' ids need not be unique.
     """
     content = json.dumps([MessageToDict(request.message), read_metadata(request)], sort_keys=True)
+    content += current_user().name or ""
     return hashlib.sha256(content.encode()).hexdigest()[:32]
 
 

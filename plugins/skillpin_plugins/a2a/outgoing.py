@@ -47,6 +47,8 @@ def task_of(run: skillpin.Run, may_answer: Callable[[Question], bool]) -> Task:
         else:
             task.status.state = TaskState.TASK_STATE_AUTH_REQUIRED
             text = f"Waiting for the approval of this agent's owner: skillpin answer {run.id} yes"
+            if "approver" in run.questions[0]:
+                text = "Waiting for the approval of another person, in the web view of this agent's server."
             _set_message(task, "approval", text)
     elif notice := sleep_notice(run):
         _set_message(task, f"sleep {run.wakes_at}", notice)

@@ -23,6 +23,7 @@ from skillpin_plugins.a2a.extension import OLD_CARD_PATH, identity
 from skillpin_plugins.a2a.outgoing import with_refusal
 from skillpin_plugins.a2a.tasks import Tasks, Update
 from skillpin_plugins.sdk import tracing
+from skillpin_plugins.server import Server
 from skillpin_plugins.server.files import STORE_CODES
 from skillpin_plugins.server.runs import has_ended
 from skillpin_plugins.server.service import RefusalError, Service
@@ -36,12 +37,13 @@ _SERVER_FAULTS = ("busy", "interrupted", "internal", *STORE_CODES)
 _LOG = logging.getLogger("skillpin.serve")
 
 
-def routes(service: Service, *, needs_token: bool) -> list[BaseRoute]:
+def routes(server: Server) -> list[BaseRoute]:
     """Return the routes of the card and of /a2a, and start to resume the tasks that were interrupted."""
+    service = server.service
 
     async def card(request: Request) -> JSONResponse:
         url = f"{request.base_url}a2a"
-        document = agent_card(service.project.root.name, await service.tools(), url, needs_token=needs_token)
+        document = agent_card(service.project.root.name, await service.tools(), url, needs_token=server.needs_token)
         return JSONResponse(document, headers={"Cache-Control": "no-cache"})
 
     logging.getLogger("a2a").setLevel(logging.CRITICAL)  # It logs a traceback for each mistake of a caller.
@@ -120,7 +122,7 @@ class Handler(RequestHandler):
         with _as_protocol_errors(params.id):
             run = await self._tasks.runs.find(params.id)
             if not has_ended(run):
-                run = await self._tasks.runs.cancel(run.id).finished()
+                run = await self._tasks.runs.cancel(run).finished()
             if run.status in ("succeeded", "failed"):
                 raise errors.TaskNotCancelableError(f"The task has {run.status} already.")
             return self._tasks.task(run)
@@ -130,7 +132,7 @@ class Handler(RequestHandler):
     ) -> types.ListTasksResponse:
         """Return a page of one context's tasks, the last changed first.
 
-        Callers cannot be told apart, so knowing a context's id stands for the right to see its tasks.
+        Without `access`, callers cannot be told apart, so knowing a context's id stands for the right to see its tasks.
         """
         if len(params.context_id) < _MIN_SECRET_CONTEXT_LENGTH:
             raise errors.InvalidParamsError(
@@ -197,21 +199,22 @@ class Handler(RequestHandler):
     ) -> types.Task:
         """Answer the question with that id or, without one, the first that the caller may answer."""
         task = self._tasks.task(run)
-        by = f"a2a:{incoming.fingerprint(request)[:12]}"
+        delivery = f"a2a:{incoming.fingerprint(request)[:12]}"
         if request.message.context_id not in ("", task.context_id):
             raise errors.InvalidParamsError("The task belongs to another context.")
-        if any(answer["by"] == by for answer in run.answers):  # Delivered twice: it must not answer the next question.
+        if any(delivery in (answer["by"], answer.get("key")) for answer in run.answers):
+            # It is delivered twice, and must not answer the next question.
             return await self._task(run.id, context)
         if not run.questions:
             raise errors.UnsupportedOperationError(f"The task has no open question. Its run is {run.status}.")
         candidates = [question for question in run.questions if question_id in (None, question["id"])]
         if not candidates:
             raise errors.InvalidParamsError(f"The task has no such open question. Its run is {run.status}.")
-        question = next(filter(self._service.may_answer, candidates), candidates[0])
+        question = next((each for each in candidates if self._service.may_answer(run, each)), candidates[0])
         try:
-            await self._tasks.answer(run.id, question, incoming.read_answer(request.message, question), by)
+            await self._tasks.answer(run, question, incoming.read_answer(request.message, question), delivery)
         except RefusalError as error:
-            if error.code not in ("bad-answer", "not-allowed") or task.status.state not in _SETTLED:
+            if error.code not in ("bad-answer", "not-allowed", "other-approver") or task.status.state not in _SETTLED:
                 raise
             return with_refusal(task, error.code, str(error))
         return await self._task(run.id, context)

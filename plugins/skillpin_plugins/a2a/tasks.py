@@ -4,6 +4,7 @@ import asyncio
 import sys
 from collections.abc import AsyncGenerator, Iterator
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from a2a.types import Task, TaskArtifactUpdateEvent, TaskState, TaskStatus, TaskStatusUpdateEvent
@@ -37,7 +38,7 @@ class Tasks:
 
     def task(self, run: skillpin.Run) -> Task:
         """Return a run as its caller sees it, but for the files of its result."""
-        return task_of(run, self._service.may_answer)
+        return task_of(run, partial(self._service.may_answer, run))
 
     async def whole_task(self, task_id: str, base_url: str) -> Task:
         """Return a task as it stands, with its files. `base_url` is the address by which the caller has come."""
@@ -70,10 +71,10 @@ class Tasks:
 
         await self.runs.launch_once(task_id, run_unless_known).under_way()
 
-    async def answer(self, task_id: str, question: Question, value: Any, by: str) -> None:
-        """Answer a task's question, and return once its run is under way again."""
-        launch = self.runs.launch_once(f"{task_id} {by}", lambda: self._service.answer(task_id, question, value, by))
-        await launch.under_way()
+    async def answer(self, run: skillpin.Run, question: Question, value: Any, delivery: str) -> None:
+        """Answer a task's question, and return once its run is under way again. `delivery` stands for the message."""
+        answer = partial(self._service.answer, run, question, value, delivery, key=delivery)
+        await self.runs.launch_once(f"{run.id} {delivery}", answer).under_way()
 
     async def follow(self, task: Task, events: EventQueue, base_url: str) -> AsyncGenerator[Update]:
         """Yield the task and then what happens to it, until it has ended or has a question for the caller."""

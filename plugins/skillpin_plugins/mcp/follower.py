@@ -14,9 +14,10 @@ import skillpin
 from skillpin.state import Question
 from skillpin_plugins.mcp.progress import Progress
 from skillpin_plugins.mcp.questions import Form, can_ask
+from skillpin_plugins.server.access import is_approval
 from skillpin_plugins.server.launch import Launch, Work
 from skillpin_plugins.server.runs import ServedRuns, has_ended
-from skillpin_plugins.server.service import RefusalError, Service, is_approval
+from skillpin_plugins.server.service import RefusalError, Service
 
 Request = ServerRequestContext[Any]
 
@@ -119,7 +120,7 @@ class Follower:
         """Return the open questions that can be put to the client as forms."""
         if not self._can_ask or has_ended(run):
             return []
-        return [question for question in run.questions if self._service.may_answer(question)]
+        return [question for question in run.questions if self._service.may_answer(run, question)]
 
     def input_requests(self, run: skillpin.Run) -> types.InputRequests:
         """Return the forms for a client of 2026-07-28, by their questions' ids."""
@@ -129,20 +130,20 @@ class Follower:
         """Answer the run's questions. Declining an approval is a no, and declining another question cancels the run."""
         for question in run.questions:
             reply = replies.get(question["id"])
-            if not isinstance(reply, types.ElicitResult) or not self._service.may_answer(question):
+            if not isinstance(reply, types.ElicitResult) or not self._service.may_answer(run, question):
                 continue
             if reply.action == "accept":
                 await self.answer(run, question, Form(question).answer(reply.content or {}))
             elif is_approval(question):
                 await self.answer(run, question, False)
             else:
-                self.launches.append(self._runs.cancel(run.id))
+                self.launches.append(self._runs.cancel(run))
                 return
 
     async def answer(self, run: skillpin.Run, question: Question, value: Any) -> None:
         """Record an answer, and let the run go on. Why one does not fit goes to `rejections`."""
         self.rejections.pop(question["id"], None)
-        launch = self.launch(self._service.answer(run.id, question, value, "an MCP client"))
+        launch = self.launch(self._service.answer(run, question, value, "an MCP client"))
         try:
             await launch.under_way()
         except RefusalError as refusal:

@@ -19,6 +19,7 @@ from skillpin_plugins.prompt.templates import Prompt
 from skillpin_plugins.sdk.schemas import inline
 from skillpin_plugins.sdk.skill_md.strict import is_portable, skill_md, strict_name
 from skillpin_plugins.sdk.typed_values import convert
+from skillpin_plugins.server.access import current_user
 from skillpin_plugins.server.exposed import ExposedTool
 from skillpin_plugins.server.service import Service
 
@@ -93,7 +94,7 @@ class _Library:
 
     def __init__(self, service: Service) -> None:
         self._service = service
-        self._prompt_set = _PromptSet({})
+        self._prompt_sets: dict[tuple[str, ...] | None, _PromptSet] = {}  # By the `expose` of their users.
         self._refresh_lock = asyncio.Lock()
 
     async def list_prompts(self, context: Context, params: object) -> types.ListPromptsResult:
@@ -122,9 +123,11 @@ class _Library:
     async def _current(self) -> _PromptSet:
         async with self._refresh_lock:
             tools = await self._service.tools()
-            if tools is not self._prompt_set.tools:
-                self._prompt_set = await asyncio.to_thread(_PromptSet, tools)
-            return self._prompt_set
+            patterns = current_user().expose
+            known = self._prompt_sets.get(patterns)
+            if not known or known.tools is not tools:
+                self._prompt_sets[patterns] = await asyncio.to_thread(_PromptSet, tools)
+            return self._prompt_sets[patterns]
 
 
 def _describe(tool: ExposedTool, fields: skillpin.Fields) -> types.Prompt:

@@ -9,7 +9,7 @@ from mcp.server.context import ServerRequestContext
 from skillpin.state import Question
 from skillpin_plugins.sdk.remote.exchange import json_or_text
 from skillpin_plugins.sdk.schemas import inline
-from skillpin_plugins.server.service import is_approval
+from skillpin_plugins.server.access import is_approval
 
 JsonSchema = dict[str, Any]
 

@@ -1,7 +1,6 @@
 """Turns a run into the result of a tool call: its outputs, its error, or the words for a run that goes on."""
 
 import json
-from collections.abc import Callable
 from typing import Any
 
 from mcp import types
@@ -10,9 +9,10 @@ from mcp.server.context import ServerRequestContext
 import skillpin
 from skillpin.state import ErrorDetails, Question
 from skillpin_plugins.mcp.served_files import file_content
+from skillpin_plugins.server.access import is_approval
 from skillpin_plugins.server.exposed import ExposedTool
 from skillpin_plugins.server.runs import deadline_notice, has_ended, sleep_notice
-from skillpin_plugins.server.service import RefusalError, is_approval, shown_error, step_warnings
+from skillpin_plugins.server.service import RefusalError, shown_error, step_warnings
 
 Json = dict[str, Any]
 
@@ -75,9 +75,9 @@ def error_result(error: ErrorDetails, meta: Json) -> types.CallToolResult:
 
 
 def pending_result(
-    meta: Json, questions: list[Question], may_answer: Callable[[Question], bool], *, is_error: bool, notice: str = ""
+    meta: Json, questions: list[Question], own: list[Question], *, is_error: bool, notice: str = ""
 ) -> types.CallToolResult:
-    """Return the result that tells an agent how to follow a run that goes on.
+    """Return the result that tells an agent how to follow a run that goes on. It may answer its `own` questions.
 
     A tool with an output schema must give `is_error`: a strict client rejects any success that does not fit the
     schema, and another would take it for the outputs.
@@ -90,7 +90,6 @@ def pending_result(
     ]
     if notice:
         lines.append(notice)
-    own = [question for question in questions if may_answer(question)]
     for question in questions:
         if question not in own:
             lines.append(owner_is_asked(meta[RUN_ID], question))
@@ -122,6 +121,8 @@ def owner_is_asked(run_id: str, question: Question) -> str:
     """Return the sentence about a question that the caller cannot answer."""
     command = f"skillpin answer {run_id} VALUE --question {question['id']}"
     deadline = f" until {question['expires_at']}" if "expires_at" in question else ""
+    if "approver" in question:
+        return f'It asks "{question["question"]}"{deadline}, which another person must approve in the web view.'
     return f'It asks "{question["question"]}"{deadline}, which the owner of this server can answer with: {command}'
 
 

@@ -20,6 +20,7 @@ from skillpin_plugins.mcp.results import (
     structured_result,
 )
 from skillpin_plugins.sdk.remote.exchange import json_or_text
+from skillpin_plugins.server.access import current_user
 from skillpin_plugins.server.exposed import ExposedTool
 from skillpin_plugins.server.launch import Launch
 from skillpin_plugins.server.runs import has_ended, sleep_notice
@@ -67,6 +68,8 @@ class RunTools:
         inputs = validate(TOOLS[params.name], params.arguments or {})
         run_id = inputs["run_id"]
         launch = self._starting.get(run_id)
+        if launch and launch.user.name != current_user().name:
+            launch = None
         if launch and params.name == _CANCEL.name and not launch.begun.done():
             return await self._cancel_start(run_id, launch)
         if launch and not await self.wait_for_start(run_id, launch, deadline):
@@ -93,17 +96,12 @@ class RunTools:
 
     def starting(self, run_id: str, *, is_error: bool) -> types.CallToolResult:
         """Return the result for a run that is not yet in the journal."""
-        return pending_result({RUN_ID: run_id, STATUS: "running"}, [], self._service.may_answer, is_error=is_error)
+        return pending_result({RUN_ID: run_id, STATUS: "running"}, [], [], is_error=is_error)
 
     def pending(self, tool: ExposedTool, run: skillpin.Run, *, is_error: bool) -> types.CallToolResult:
         """Return the result for a run that has not ended."""
-        return pending_result(
-            pending_meta(tool, run),
-            run.questions,
-            self._service.may_answer,
-            is_error=is_error,
-            notice=sleep_notice(run),
-        )
+        own = [question for question in run.questions if self._service.may_answer(run, question)]
+        return pending_result(pending_meta(tool, run), run.questions, own, is_error=is_error, notice=sleep_notice(run))
 
     async def _result(
         self, request: Request, run: skillpin.Run, inputs: Json, replies: types.InputResponses, deadline: float
@@ -111,7 +109,7 @@ class RunTools:
         """Wait until the run has ended, or asks the caller something. The owner's approval is waited for."""
 
         def asks_caller(run: skillpin.Run) -> bool:
-            return is_paused(run) and any(map(self._service.may_answer, run.questions))
+            return is_paused(run) and any(self._service.may_answer(run, question) for question in run.questions)
 
         tool = await self._runs.tool_of(run)
         run = await self._runs.keep_going(run)
@@ -153,7 +151,7 @@ class RunTools:
 
     async def _cancel(self, run: skillpin.Run, deadline: float) -> types.CallToolResult:
         if not has_ended(run):
-            launch = self._runs.cancel(run.id)
+            launch = self._runs.cancel(run)
             left = deadline - asyncio.get_running_loop().time()
             await asyncio.wait([launch.task], timeout=max(left, _MIN_START_SECONDS))
             run = launch.result() if launch.task.done() else run
@@ -167,8 +165,7 @@ class RunTools:
         launch.task.cancel()
         await asyncio.wait([launch.task])
         with suppress(RefusalError):
-            await self._runs.read(run_id)
-            await self._runs.cancel(run_id).under_way()
+            await self._runs.cancel(await self._runs.read(run_id)).under_way()
         return _cancel_result(run_id, "cancelled")
 
     def _forget_start(self, run_id: str, launch: Launch) -> None:

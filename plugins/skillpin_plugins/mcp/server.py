@@ -9,7 +9,9 @@ from typing import Any
 
 from mcp import types
 from mcp.server import apply_extensions
-from mcp.server.context import ServerRequestContext
+from mcp.server.auth.middleware.bearer_auth import AuthenticatedUser
+from mcp.server.auth.provider import AccessToken
+from mcp.server.context import CallNext, HandlerResult, ServerRequestContext
 from mcp.server.lowlevel import NotificationOptions, Server
 from mcp.server.models import InitializationOptions
 from mcp.server.stdio import stdio_server
@@ -24,14 +26,17 @@ from mcp.server.subscriptions import (
 )
 from mcp.server.transport_security import TransportSecuritySettings
 from starlette.routing import BaseRoute, Route
+from starlette.types import Receive, Scope, Send
 
 from skillpin_plugins.mcp import library, tasks
 from skillpin_plugins.mcp.catalog import Catalog
 from skillpin_plugins.mcp.served_files import read_resource
 from skillpin_plugins.mcp.stdio import StdioStream
 from skillpin_plugins.mcp.tools import Tools
+from skillpin_plugins.server.access import STRANGER, acting_for, user_of
 from skillpin_plugins.server.guard import MAX_BODY_BYTES
 from skillpin_plugins.server.options import Options
+from skillpin_plugins.server.routing import allow
 from skillpin_plugins.server.service import Service
 
 _LEGACY_NOTIFICATIONS = {
@@ -50,6 +55,22 @@ class _SdkServer(Server[Any]):
         options = super().create_initialization_options(changes)
         options.capabilities.tasks = tasks.LEGACY_CAPABILITY
         return options
+
+
+class _OwnSessions(StreamableHTTPASGIApp):
+    """Tells the SDK who has sent a request, so that it keeps each session to the user who opened it."""
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """Serve a request."""
+        if name := user_of(scope).name:
+            scope["user"] = AuthenticatedUser(AccessToken(token="", client_id=name, scopes=[]))
+        await super().__call__(scope, receive, send)
+
+
+async def _act_for_sender(ctx: ServerRequestContext[Any], call_next: CallNext) -> HandlerResult:
+    """Middleware that sets the current user for each message on HTTP. A session has a task of its own."""
+    with acting_for(user_of(ctx.request.scope) if ctx.request else STRANGER):
+        return await call_next(ctx)
 
 
 class McpServer:
@@ -90,13 +111,14 @@ class McpServer:
     async def routes(self) -> AsyncIterator[list[BaseRoute]]:
         """Give the route /mcp, and keep its sessions meanwhile."""
         await self._follow_reloads()
+        self._server.middleware.insert(0, _act_for_sender)
         # The guard checks Host and Origin, for every route.
         unchecked = TransportSecuritySettings(enable_dns_rebinding_protection=False)
         sessions = StreamableHTTPSessionManager(
             self._server, security_settings=unchecked, max_request_body_size=MAX_BODY_BYTES
         )
         async with sessions.run():
-            yield [Route("/mcp", StreamableHTTPASGIApp(sessions))]
+            yield [allow(Route("/mcp", _OwnSessions(sessions)), "caller", "viewer")]
 
     async def _follow_reloads(self) -> None:
         """Note the lists as they are now, and announce their changes after each reload."""
@@ -108,8 +130,13 @@ class McpServer:
         skills = {name: tool.skill for name, tool in exposed.items() if tool.skill}
         prompts = [(name, skill.pack.digest) for name, skill in skills.items() if skill.kind == "prompt"]
         tools = (await self._tools.list(None, None)).tools
+        access = self._service.project.settings.get("access")  # It may change what a client is shown.
         before = self._lists
-        self._lists = {ToolsListChanged(): tools, PromptsListChanged(): prompts, ResourcesListChanged(): prompts}
+        self._lists = {
+            ToolsListChanged(): (tools, access),
+            PromptsListChanged(): (prompts, access),
+            ResourcesListChanged(): (prompts, access),
+        }
         for event in before:
             if before[event] != self._lists[event]:
                 await self._bus.publish(event)

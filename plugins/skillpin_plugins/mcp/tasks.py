@@ -68,7 +68,7 @@ async def unwrap_legacy_task(ctx: Request, call_next: CallNext) -> HandlerResult
 
 
 class Tasks(Extension):
-    """The methods under `tasks/`, for both generations. There is no list, since callers cannot be told apart."""
+    """The methods under `tasks/`, for both generations. There is no list."""
 
     identifier = EXTENSION
 
@@ -124,10 +124,10 @@ class Tasks(Extension):
         async with self._opened(request, params) as run:
             if is_modern(request):
                 if not has_ended(run):
-                    self._runs.cancel(run.id)
+                    self._runs.cancel(run)
                 return {}
             if not has_ended(run):
-                run = await self._runs.wait(await self._runs.cancel(run.id).finished(), until=has_ended)
+                run = await self._runs.wait(await self._runs.cancel(run).finished(), until=has_ended)
                 if run.status == "cancelled":
                     return _task(self._project, request, run, "cancelled")
             raise RefusalError("run-ended", f"the task has already ended. Its run is {run.status}.")

@@ -16,7 +16,7 @@ from skillpin_plugins.mcp.progress import Progress
 from skillpin_plugins.mcp.results import Json, final_result, refusal_result
 from skillpin_plugins.mcp.run_tools import RunTools
 from skillpin_plugins.sdk import tracing
-from skillpin_plugins.server.access import secret_run_id
+from skillpin_plugins.server.access import may_control, secret_run_id
 from skillpin_plugins.server.exposed import ExposedTool
 from skillpin_plugins.server.launch import Launch
 from skillpin_plugins.server.runs import has_ended
@@ -150,7 +150,7 @@ class ToolCall:
         """
         with suppress(RefusalError):
             run = await self._runs.read(run_id)
-            if hmac.compare_digest((run.caller or {}).get("ticket", ""), self._ticket_hash()):
+            if may_control(run) and hmac.compare_digest((run.caller or {}).get("ticket", ""), self._ticket_hash()):
                 return run
         raise MCPError(types.INVALID_PARAMS, "The request state is not that of a call of this tool.")
 

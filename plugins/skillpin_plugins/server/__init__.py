@@ -32,6 +32,14 @@ def skillpin_commands(app: typer.Typer) -> None:
 
 
 @skillpin.hookimpl
+def skillpin_sections() -> dict[str, Any]:
+    """Add the section `access`."""
+    from skillpin_plugins.server.settings import SECTION
+
+    return {"access": SECTION}
+
+
+@skillpin.hookimpl
 def skillpin_hookspecs() -> list[object]:
     """Add the hooks `skillpin_routes` and `skillpin_stdio`."""
     from skillpin_plugins.server import hooks
@@ -41,10 +49,13 @@ def skillpin_hookspecs() -> list[object]:
 
 @skillpin.hookimpl(optionalhook=True)
 def skillpin_routes(server: Server) -> list[BaseRoute]:
-    """Serve uploads and downloads under /files."""
+    """Serve uploads and downloads under /files, and the metadata that names the identity provider."""
+    from skillpin_plugins.server import resource_metadata
+    from skillpin_plugins.server.routing import allow_anyone
     from skillpin_plugins.server.transfers import Transfers
 
-    return Transfers(server.service).routes()
+    assert server.accounts
+    return [*Transfers(server.service).routes(), *map(allow_anyone, resource_metadata.routes(server.accounts))]
 
 
 if not TYPE_CHECKING:

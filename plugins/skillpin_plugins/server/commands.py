@@ -30,7 +30,7 @@ def serve(
         typer.Option(metavar="PORT", min=0, max=65535, help="Serve MCP at /mcp, A2A and the web view, not stdio."),
     ] = None,
     host: Annotated[
-        str, typer.Option(help="The address to listen on. Any but loopback needs SKILLPIN_TOKEN.")
+        str, typer.Option(help="The address to listen on. Any but loopback needs `access` or SKILLPIN_TOKEN.")
     ] = _LOOPBACK,
     allow_host: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="A name by which others reach this server.")
@@ -59,7 +59,7 @@ def serve(
         raise skillpin.CheckError(skillpin.Fault("usage", "--host and --allow-host are for HTTP", "Add --http PORT."))
     exposed = list(expose or ())
     options = Options(
-        address=None if http is None else Address.validate(host, http, allow_host or []),
+        address=None if http is None else Address.with_token(host, http, allow_host or []),
         expose=exposed,
         catalog=catalog,
         wait=None if wait is None else _parse_wait(wait),

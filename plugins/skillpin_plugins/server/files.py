@@ -1,6 +1,6 @@
 """The files that callers may name: those of their runs' results, and those that they have uploaded.
 
-Each has a link, and knowing the link is the right to the file. A file's hash is no such right.
+Each has a link. Without `access`, knowing the link is the right to the file. A file's hash is no such right.
 """
 
 import asyncio
@@ -11,11 +11,11 @@ import re
 import secrets
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import skillpin
 from skillpin_plugins.sdk.files import files_in
-from skillpin_plugins.server.access import may_follow
+from skillpin_plugins.server.access import current_user, may_follow
 from skillpin_plugins.server.exposed import ExposedTool
 
 PATH = "/files"
@@ -26,6 +26,13 @@ STORE_CODES = ("missing-file", "changed-file", "file-store", "unstored-file")  #
 _UPLOADS = "skillpin://uploads/"
 _LINK = re.compile(rf"(?:skillpin:/|https?://[^?#]+){PATH}/(?P<run_id>[\w-]{{1,200}})/(?P<number>[0-9]{{1,9}})")
 _LOG = logging.getLogger("skillpin.serve")
+
+
+class _Upload(NamedTuple):
+    """Who has uploaded a file, and the link by which they alone can name it."""
+
+    user: str | None
+    link: str
 
 
 def files_of(run: skillpin.Run) -> list[skillpin.File]:
@@ -54,14 +61,15 @@ class ServedFiles:
 
     def __init__(self, project: skillpin.Project) -> None:
         self._project = project
-        self._uploads: dict[str, skillpin.File] = {}  # By their links. Dropping one frees its place on the disk.
+        self._uploads: dict[_Upload, skillpin.File] = {}  # Dropping one frees its place on the disk.
 
     def add_upload(self, file: skillpin.File, key: str | None) -> str:
         """Keep a file for `UPLOAD_SECONDS`, and return its link. That is the same for the same file and `key`."""
         secret = json.dumps([key or secrets.token_hex(16), file])
         link = _UPLOADS + hashlib.sha256(secret.encode()).hexdigest()[:32]
-        self._uploads[link] = file
-        asyncio.get_running_loop().call_later(UPLOAD_SECONDS, self._drop_upload, link, file)
+        upload = _Upload(current_user().name, link)
+        self._uploads[upload] = file
+        asyncio.get_running_loop().call_later(UPLOAD_SECONDS, self._drop_upload, upload, file)
         return link
 
     def find(self, link: str, tools: Mapping[str, ExposedTool]) -> skillpin.File | None:
@@ -87,7 +95,7 @@ class ServedFiles:
             if not isinstance(link, str):
                 message = f"{place} is a file. Send {{name, media_type, base64}}, or {{uri}} with a link of this server"
                 raise skillpin.CheckError(skillpin.Fault("bad-input", message))
-            file = self._uploads.get(link) or self.find(link, tools)
+            file = self._uploads.get(_Upload(current_user().name, link)) or self.find(link, tools)
             if not file:
                 message = f"{place}: its `uri` is no link of this server, or has expired. No other address is fetched"
                 raise skillpin.CheckError(skillpin.Fault("unknown-file", message))
@@ -95,6 +103,6 @@ class ServedFiles:
 
         return fields.replace_files(inputs, take)
 
-    def _drop_upload(self, link: str, file: skillpin.File) -> None:
-        if self._uploads.get(link) is file:
-            del self._uploads[link]
+    def _drop_upload(self, upload: _Upload, file: skillpin.File) -> None:
+        if self._uploads.get(upload) is file:
+            del self._uploads[upload]

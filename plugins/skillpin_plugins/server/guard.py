@@ -1,9 +1,6 @@
 """Checks every request before it reaches a route: its Host, its Origin, its bearer token and the size of its body."""
 
-import hmac
-import ipaddress
 from collections.abc import Callable, Iterable, Sequence
-from enum import Enum
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -11,20 +8,19 @@ from starlette.requests import HTTPConnection
 from starlette.responses import JSONResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from skillpin_plugins.server import resource_metadata
+from skillpin_plugins.server.access import OWNER, SCOPE_KEY, STRANGER, User, acting_for
+from skillpin_plugins.server.accounts import Accounts
+from skillpin_plugins.server.addresses import is_loopback, parse_address
+from skillpin_plugins.server.oidc import CredentialError, ProviderError
+
 MAX_BODY_BYTES = 4 * 1024 * 1024
 _MAX_ANONYMOUS_BODY_BYTES = 16 * 1024  # Enough to sign in with any token that fits in a header.
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
-class Access(Enum):
-    """As whom a request is let in. The value is the size of the largest body that it may have."""
-
-    AUTHENTICATED = MAX_BODY_BYTES
-    ANONYMOUS = _MAX_ANONYMOUS_BODY_BYTES
-
-
-# Given a request that lacks the token, and the refusal that it would get: its access, or the reply to send.
-Authenticate = Callable[[HTTPConnection, Response], Response | Access]
+# Given a request that lacks the token, and the refusal that it would get: who has sent it, or the reply to send.
+Authenticate = Callable[[HTTPConnection, Response], Response | User]
 
 
 class Exemption(NamedTuple):
@@ -35,9 +31,9 @@ class Exemption(NamedTuple):
 
 
 class _Grant(NamedTuple):
-    """What a request that was let in may send, and where it goes."""
+    """Who has sent a request that was let in, and where it goes."""
 
-    access: Access
+    user: User
     app: ASGIApp
 
 
@@ -55,7 +51,7 @@ class Guard:
         app: The routes.
         host: The address that the server listens on.
         names: Other names by which the server is reached.
-        token: The bearer token that requests must have, if any.
+        accounts: Says whose a bearer token is.
         exemptions: Asked in turn about a request that lacks the token.
         upload_path: The route that reads its body as a stream, and has a limit of its own. No exemption reaches it.
     """
@@ -66,14 +62,14 @@ class Guard:
         *,
         host: str,
         names: Iterable[str],
-        token: str | None,
+        accounts: Accounts,
         exemptions: Sequence[Exemption] = (),
         upload_path: str | None = None,
     ) -> None:
         self._app = app
         self._names = {_host_name(name) for name in (*_LOOPBACK, host, *names)}
         self._is_public = not is_loopback(host)
-        self._token = token
+        self._accounts = accounts
         self._exemptions = exemptions
         self._upload_path = upload_path
 
@@ -82,19 +78,26 @@ class Guard:
         if scope["type"] != "http":
             return
         request = HTTPConnection(scope)
-        grant = self._check_site(request) or self._authenticate(request)
+        if request.headers.get("x-forwarded-proto") == "https":  # It changes only the links that this request is given.
+            scope["scheme"] = "https"
+        grant = self._check_site(request) or await self._authenticate(request)
         if isinstance(grant, Response):
             await grant(scope, receive, send)
             return
+        scope[SCOPE_KEY] = grant.user
+        with acting_for(grant.user):
+            await self._pass_on(request, grant, receive, send)
 
+    async def _pass_on(self, request: HTTPConnection, grant: _Grant, receive: Receive, send: Send) -> None:
+        scope = request.scope
         if grant.app is self._app and (scope["method"], scope["path"]) == ("POST", self._upload_path):
             await grant.app(scope, receive, send)
             return
 
-        max_bytes = grant.access.value
+        max_bytes = MAX_BODY_BYTES if grant.user.roles else _MAX_ANONYMOUS_BODY_BYTES
         length = request.headers.get("content-length", "")
         if length.isdecimal() and int(length) > max_bytes:
-            await _too_large(grant.access)(scope, receive, send)
+            await _too_large(grant.user)(scope, receive, send)
             return
         body = bytearray()
         while True:
@@ -103,7 +106,7 @@ class Guard:
                 return
             body += message.get("body", b"")
             if len(body) > max_bytes:
-                await _too_large(grant.access)(scope, receive, send)
+                await _too_large(grant.user)(scope, receive, send)
                 return
             if not message.get("more_body"):
                 break
@@ -120,7 +123,7 @@ class Guard:
         headers = request.headers
         host = _site_of(f"//{headers.get('host', '')}")
         # Another site can make its own name resolve to this server (DNS rebinding). It cannot do that with an address.
-        is_allowed_address = self._is_public and _ip_address(host.name) is not None
+        is_allowed_address = self._is_public and parse_address(host.name) is not None
         if not host.name or not (host.name in self._names or is_allowed_address):
             message = "this server does not go by that name. Its owner can add --allow-host"
             return error_response(421, "bad-host", message)
@@ -131,24 +134,26 @@ class Guard:
                 return error_response(403, "bad-origin", "pages of other sites may not call this server")
         return None
 
-    def _authenticate(self, request: HTTPConnection) -> Response | _Grant:
-        """Return what the request may reach, or its refusal."""
-        if not self._token or _has_token(request, self._token):
-            return _Grant(Access.AUTHENTICATED, self._app)
-        refusal = error_response(401, "bad-token", "send the server's SKILLPIN_TOKEN as `Authorization: Bearer ...`")
-        refusal.headers["WWW-Authenticate"] = "Bearer"
+    async def _authenticate(self, request: HTTPConnection) -> Response | _Grant:
+        """Return who has sent the request and what it may reach, or its refusal."""
+        policy = self._accounts.policy
+        if policy.is_open:
+            return _Grant(OWNER, self._app)
+        if request.scope["path"] in resource_metadata.PATHS and resource_metadata.is_published(policy):
+            return _Grant(STRANGER, self._app)
+        try:
+            return _Grant(await policy.identify(_bearer_token(request)), self._app)
+        except CredentialError as error:
+            refusal = error_response(401, "bad-token", str(error))
+            refusal.headers["WWW-Authenticate"] = resource_metadata.challenge(request, policy)
+        except ProviderError as error:
+            refusal = error_response(503, "provider", str(error))
         for exemption in self._exemptions:
             outcome = exemption.authenticate(request, refusal)
-            if isinstance(outcome, Access):
+            if isinstance(outcome, User):
                 return _Grant(outcome, exemption.app)
             refusal = outcome
         return refusal
-
-
-def is_loopback(host: str) -> bool:
-    """Return whether only this machine can reach that name or address."""
-    address = _ip_address(host)
-    return address.is_loopback if address else host.lower() == "localhost"
 
 
 def error_response(status: int, code: str, message: str) -> Response:
@@ -156,14 +161,14 @@ def error_response(status: int, code: str, message: str) -> Response:
     return JSONResponse({"error": {"code": code, "message": message}}, status)
 
 
-def _has_token(request: HTTPConnection, token: str) -> bool:
-    scheme, _, given = request.headers.get("authorization", "").partition(" ")
-    return scheme.lower() == "bearer" and hmac.compare_digest(given.strip().encode("latin-1"), token.encode())
+def _bearer_token(request: HTTPConnection) -> bytes:
+    scheme, _, token = request.headers.get("authorization", "").partition(" ")
+    return token.strip().encode("latin-1") if scheme.lower() == "bearer" else b""
 
 
 def _host_name(text: str) -> str:
     """Return the host that a flag names. People also give a name with its port, or a whole URL."""
-    if _ip_address(text):
+    if parse_address(text):
         return text.lower()
     url = text if "//" in text else f"//{text}"
     return _site_of(url).name or text
@@ -178,16 +183,9 @@ def _site_of(url: str) -> _Site:
         return _Site("", None)
 
 
-def _ip_address(host: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
-    try:
-        return ipaddress.ip_address(host)
-    except ValueError:
-        return None
-
-
-def _too_large(access: Access) -> Response:
-    if access is Access.ANONYMOUS:
-        return error_response(413, "limit", f"without the token, a body may have {access.value >> 10} kB")
+def _too_large(user: User) -> Response:
+    if not user.roles:
+        return error_response(413, "limit", f"without the token, a body may have {_MAX_ANONYMOUS_BODY_BYTES >> 10} kB")
     return error_response(
         413, "limit", f"the body is over {MAX_BODY_BYTES >> 20} MB. POST a large file to /files first"
     )

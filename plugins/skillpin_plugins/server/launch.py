@@ -7,6 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 import skillpin
+from skillpin_plugins.server.access import current_user
 from skillpin_plugins.server.service import RefusalError, Service, stopping_refusal
 
 Work = Coroutine[Any, Any, skillpin.Run]
@@ -24,11 +25,13 @@ class Launch:
 
     Attributes:
         task: The task that does the work.
+        user: For whom it is done.
         run_id: The run's id, from its first event on.
         begun: Is done once the run is under way, or the work has ended.
     """
 
     def __init__(self, service: Service, work: Work, observe: Observer) -> None:
+        self.user = current_user()
         self.run_id: str | None = None
         self._observe = observe
         self._loop = asyncio.get_running_loop()

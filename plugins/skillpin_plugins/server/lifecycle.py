@@ -101,6 +101,7 @@ class Lifecycle:
             plugins.faults.append(fault)  # So that the web view lists it too.
             self._terminal.show_faults([fault])
 
+        assert server.accounts
         server_socket = bind(address.host, address.port)
         host = f"[{address.host}]" if ":" in address.host else address.host
         url = f"http://{host}:{server_socket.getsockname()[1]}"
@@ -113,7 +114,7 @@ class Lifecycle:
                 application(routes),
                 host=address.host,
                 names=address.names,
-                token=address.token,
+                accounts=server.accounts,
                 exemptions=server.exemptions,
                 upload_path=files.PATH,
             )

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Self
 
 import skillpin
-from skillpin_plugins.server.guard import is_loopback
+from skillpin_plugins.server.addresses import is_loopback
 
 
 @dataclass(frozen=True)
@@ -19,14 +19,15 @@ class Address:
     token: str | None = field(repr=False)
 
     @classmethod
-    def validate(cls, host: str, port: int, names: Sequence[str]) -> Self:
-        """Return the address with `SKILLPIN_TOKEN`. Raise `CheckError` if it is not loopback and there is no token."""
-        token = os.environ.get("SKILLPIN_TOKEN", "").strip() or None
-        is_local = all(is_loopback(name) for name in (host, *names))
-        if not token and not is_local:
-            hint = "Set SKILLPIN_TOKEN to a long random text. Callers send it as a bearer token."
+    def with_token(cls, host: str, port: int, names: Sequence[str]) -> Self:
+        """Return the address with `SKILLPIN_TOKEN`."""
+        return cls(host, port, names, os.environ.get("SKILLPIN_TOKEN", "").strip() or None)
+
+    def require_guard(self, *, needs_token: bool) -> None:
+        """Raise `CheckError` if other machines could reach a server that asks for no token."""
+        if not needs_token and not all(is_loopback(name) for name in (self.host, *self.names)):
+            hint = "Add `access` to skillpin.yaml, or set SKILLPIN_TOKEN to a long random text for callers to send."
             raise skillpin.CheckError(skillpin.Fault("missing-token", "other machines could reach this server", hint))
-        return cls(host, port, names, token)
 
 
 @dataclass(frozen=True, kw_only=True)

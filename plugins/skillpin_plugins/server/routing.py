@@ -1,11 +1,14 @@
-"""Turns the answers of the hook `skillpin_routes` into one application. A broken answer becomes a fault."""
+"""Turns the answers of the hook `skillpin_routes` into one application. A broken answer becomes a fault.
+
+A route is for admins only, unless `allow` has opened it to other roles.
+"""
 
 import re
 import traceback
 from collections.abc import AsyncIterator, Callable, Iterable, Sequence
 from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 from starlette.applications import Starlette
 from starlette.datastructures import URLPath
@@ -15,13 +18,36 @@ from starlette.routing import BaseRoute, Match, Mount, Route, Router
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 import skillpin
+from skillpin_plugins.server.access import ROLES, Role, describe_refusal, user_of
 from skillpin_plugins.server.guard import error_response
 from skillpin_plugins.server.service import RefusalError
 
+AnyRoute = TypeVar("AnyRoute", bound=BaseRoute)
 Report = Callable[[skillpin.Fault], None]
 
-_REFUSAL_STATUSES = {"unknown-tool": 404, "busy": 503}
+_REFUSAL_STATUSES = {"unknown-tool": 404, "not-allowed": 403, "busy": 503}
 _BROKEN_HINT = "Upgrade, reinstall or uninstall that plugin."
+_ALLOWED = "skillpin_allowed"  # The attribute of a route that holds its roles, or None if it is for anyone.
+
+
+def allow(route: AnyRoute, *roles: Role) -> AnyRoute:
+    """Open a route to those who have one of these roles, and return it."""
+    unknown = set(roles).difference(ROLES)
+    if unknown:
+        raise ValueError(f"{unknown.pop()!r} is none of the roles {', '.join(ROLES)}")
+    setattr(route, _ALLOWED, roles or ("admin",))
+    return route
+
+
+def allow_anyone(route: AnyRoute) -> AnyRoute:
+    """Open a route to whoever the guard lets by, even without a role, and return it."""
+    setattr(route, _ALLOWED, None)
+    return route
+
+
+def guarded(routes: Iterable[BaseRoute]) -> BaseRoute:
+    """Return routes as one, which refuses those who lack the role for a route."""
+    return _PluginRoutes(_validate(routes))
 
 
 def application(routes: Sequence[BaseRoute]) -> ASGIApp:
@@ -67,8 +93,16 @@ class _PluginRoutes(BaseRoute):
         return Match.FULL if has_path else Match.NONE, {}
 
     async def handle(self, scope: Scope, receive: Receive, send: Send) -> None:
-        """Hand the request to the route that takes its method, or refuse it with 405."""
-        await self._router(scope, receive, send)
+        """Hand the request to the route that takes its method, or refuse it with 403 or 405."""
+        roles: tuple[Role, ...] | None = getattr(self._route_for(scope), _ALLOWED, ("admin",))
+        if roles is None or any(map(user_of(scope).has, roles)):
+            await self._router(scope, receive, send)
+        else:
+            await error_response(403, "not-allowed", describe_refusal("do that", *roles))(scope, receive, send)
+
+    def _route_for(self, scope: Scope) -> BaseRoute:
+        """Return the route that the router will choose: the first that takes the method, or else has the path."""
+        return max(self._routes, key=lambda route: route.matches(scope)[0].value)
 
     def url_path_for(self, name: str, /, **path_params: Any) -> URLPath:
         """Return the path of a route by its name."""

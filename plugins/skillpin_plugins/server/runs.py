@@ -7,10 +7,10 @@ from datetime import UTC, datetime
 
 import skillpin
 from skillpin.state import Question
-from skillpin_plugins.server.access import may_follow
+from skillpin_plugins.server.access import may_control, may_follow
 from skillpin_plugins.server.exposed import ExposedTool
 from skillpin_plugins.server.launch import Launch, Observer, Work
-from skillpin_plugins.server.service import RefusalError, Service, stopping_refusal
+from skillpin_plugins.server.service import RefusalError, Service, require_may_cancel, stopping_refusal
 
 EventQueue = asyncio.Queue[skillpin.Event]
 
@@ -88,6 +88,8 @@ class ServedRuns:
         is_due = _is_due(run)
         if run.status != "interrupted" and not is_answered and not is_due:
             return run
+        if not is_due and not may_control(run):
+            return run
         if self.service.is_stopping:
             raise stopping_refusal()
         go_on = self._wake if is_due else self._project.resume
@@ -112,17 +114,18 @@ class ServedRuns:
                         while (await events.get()).type != "run":
                             pass
 
-    def cancel(self, run_id: str) -> Launch:
-        """Start to cancel a run. That counts as no call, so it works however busy the server is."""
+    def cancel(self, run: skillpin.Run) -> Launch:
+        """Start to cancel a run, or raise `RefusalError`. It counts as no call, so it works on a busy server."""
+        require_may_cancel(run)
 
         async def cancel() -> skillpin.Run:
             try:
-                return await self._project.cancel(run_id)
+                return await self._project.cancel(run.id)
             except skillpin.SkillpinError as error:
                 refusal = self.service.refusal(error)
             if refusal.code != "run-ended":  # Otherwise it has just succeeded.
                 raise refusal
-            return await self.read(run_id)
+            return await self.read(run.id)
 
         return self.launch(cancel())
 

@@ -10,14 +10,15 @@ from typing import Any
 import skillpin
 from skillpin.state import Error, Question, RunWarning
 from skillpin_plugins.sdk.nulls import omit_nulls
-from skillpin_plugins.server.access import PROTOCOLS, secret_run_id
+from skillpin_plugins.server import access
+from skillpin_plugins.server.access import PROTOCOLS, current_user, secret_run_id
 from skillpin_plugins.server.exposed import ExposedTool, find_exposed_tools
 from skillpin_plugins.server.files import STORE_CODES, ServedFiles
 
 MAX_CALLS = 256
 _CALLER_MISTAKES = (
     *("bad-input", "missing-input", "unknown-input", "unknown-tool", "unknown-file"),
-    *("bad-answer", "unknown-question", "not-allowed", "unknown-run", "run-ended"),
+    *("bad-answer", "unknown-question", "not-allowed", "other-approver", "unknown-run", "run-ended"),
 )
 _HINTS_FOR_CALLERS = ("unknown-input", "bad-answer")  # The hints of other faults are for the project's owner.
 _TRACEBACK = re.compile(r"^[ |+]*(Exception Group )?Traceback \(most recent call last\):\n(^\s.*\n?)*", re.MULTILINE)
@@ -55,6 +56,7 @@ class Service:
         self._patterns = patterns
         self._caller_approves = caller_approves
         self._tools: dict[str, ExposedTool] = {}
+        self._tools_by_patterns: dict[tuple[str, ...], dict[str, ExposedTool]] = {}  # For users with an `expose`.
         self._generation = -1  # The reload after which `_tools` was found.
         self._refresh_lock = asyncio.Lock()
         self._calls = 0
@@ -63,7 +65,7 @@ class Service:
         self._tasks: set[asyncio.Task[Any]] = set()
 
     async def tools(self, wanted: str = "") -> Mapping[str, ExposedTool]:
-        """Return the exposed tools by name.
+        """Return the tools that are exposed to the current user, by name.
 
         This waits for a reload under way, unless the reload cannot affect the tool named `wanted`.
         """
@@ -74,16 +76,34 @@ class Service:
             async with self._refresh_lock:
                 if generation > self._generation:
                     self._tools = await asyncio.to_thread(find_exposed_tools, self.project, self._patterns)
+                    self._tools_by_patterns = {}
                     self._generation = generation
-        return self._tools
+        return self._users_tools()
+
+    def _users_tools(self) -> Mapping[str, ExposedTool]:
+        patterns = current_user().expose
+        if patterns is None:
+            return self._tools
+        if patterns not in self._tools_by_patterns:
+            self._tools_by_patterns[patterns] = {
+                name: tool
+                for name, tool in self._tools.items()
+                if any(tool.matches(pattern, self.project.root) for pattern in patterns)
+            }
+        return self._tools_by_patterns[patterns]
 
     async def run(
         self, tool: ExposedTool, inputs: dict[str, Any], caller: dict[str, Any], run_id: str | None = None
     ) -> skillpin.Run:
         """Run a tool and return the run, however it ended, or raise `RefusalError`.
 
-        `caller` is stored with the run, and has at least the key `via`.
+        `caller` is stored with the run, and has at least the key `via`. The user's name is added to it.
         """
+        user = current_user()
+        if not user.has("caller"):
+            raise RefusalError("not-allowed", access.describe_refusal("start a run", "caller"))
+        if user.name:
+            caller = {**caller, "user": user.name}
 
         async def start(tool: ExposedTool) -> skillpin.Run:
             try:
@@ -91,7 +111,8 @@ class Service:
                     tool.loaded = await asyncio.to_thread(self.project.flow, tool.target)
                 given = omit_nulls(inputs, tool.sent_inputs)
                 if tool.loaded.inputs.has_files:
-                    given = await asyncio.to_thread(self.files.take_links, tool.loaded.inputs, given, self._tools)
+                    tools = self._users_tools()
+                    given = await asyncio.to_thread(self.files.take_links, tool.loaded.inputs, given, tools)
                 if not run_id and caller["via"] in PROTOCOLS and tool.gives_files:  # The links will hold its id.
                     followable = {**caller, "skill": tool.name}
                     return await self.project.run(tool.loaded, given, id=secret_run_id(), caller=followable)
@@ -105,16 +126,32 @@ class Service:
 
         return await self.track(start(tool))
 
-    def may_answer(self, question: Question) -> bool:
-        """Return whether a caller may answer this. An approval is for the project's owner to give."""
-        return self._caller_approves or not is_approval(question)
+    def may_answer(self, run: skillpin.Run, question: Question) -> bool:
+        """Return whether a question is one to put to the current user, over a protocol."""
+        has_role = access.may_answer(run, question, caller_approves=self._caller_approves)
+        return has_role and not access.is_barred(run, question)
 
-    async def answer(self, run_id: str, question: Question, value: Any, by: str) -> skillpin.Run:
-        """Answer a question for a caller, and return the run when it next ends or pauses."""
-        if not self.may_answer(question):
-            raise RefusalError("not-allowed", "only the owner of this server may give that approval")
+    def require_may_answer(self, run: skillpin.Run, question: Question) -> None:
+        """Raise `RefusalError` unless the current user's role lets them answer a question."""
+        if access.may_answer(run, question, caller_approves=self._caller_approves):
+            return
+        if current_user().name:
+            raise RefusalError("not-allowed", access.describe_refusal("answer this question", "reviewer"))
+        raise RefusalError("not-allowed", "only the owner of this server may give that approval")
+
+    async def answer(
+        self, run: skillpin.Run, question: Question, value: Any, by: str, *, key: str | None = None
+    ) -> skillpin.Run:
+        """Answer a question for a caller, and return the run when it next ends or pauses.
+
+        `by` is recorded only if the caller has no verified name.
+        """
+        self.require_may_answer(run, question)
+        name = current_user().name
         value = omit_nulls(value, question["schema"])
-        return await self.track(self.project.answer(run_id, value, question=question["id"], by=by))
+        return await self.track(
+            self.project.answer(run.id, value, question=question["id"], by=name or by, verified=bool(name), key=key)
+        )
 
     async def track(self, call: Coroutine[Any, Any, skillpin.Run]) -> skillpin.Run:
         """Await a method of the project, counting it against `MAX_CALLS`.
@@ -184,14 +221,15 @@ class Service:
         return RefusalError(code, without_tracebacks(self.project.mask("\n".join(lines))))
 
 
+def require_may_cancel(run: skillpin.Run) -> None:
+    """Raise `RefusalError` unless the current user may cancel a run."""
+    if not access.may_control(run):
+        raise RefusalError("not-allowed", access.describe_refusal("cancel the run of another", "admin"))
+
+
 def stopping_refusal() -> RefusalError:
     """Return the refusal for a request whose run the end of the server has cut off."""
     return RefusalError("interrupted", "the server is stopping. A run that had begun is kept, and can be resumed")
-
-
-def is_approval(question: Question) -> bool:
-    """Return whether a question asks for an approval. Only those have the `inputs` that a yes holds for."""
-    return "inputs" in question
 
 
 def without_tracebacks(value: Any) -> Any:

@@ -13,6 +13,7 @@ from starlette.routing import BaseRoute, Route
 import skillpin
 from skillpin_plugins.server.files import PATH, link_to, unreadable
 from skillpin_plugins.server.guard import error_response
+from skillpin_plugins.server.routing import allow
 from skillpin_plugins.server.service import Service
 
 _CHUNK_BYTES = 1024 * 1024
@@ -37,7 +38,10 @@ class Transfers:
 
     def routes(self) -> list[BaseRoute]:
         """Return the routes."""
-        return [Route(PATH, self._upload, methods=["POST"]), Route(PATH + "/{run_id}/{number:int}", self._download)]
+        return [
+            allow(Route(PATH, self._upload, methods=["POST"]), "caller"),
+            allow(Route(PATH + "/{run_id}/{number:int}", self._download), "caller", "viewer"),
+        ]
 
     async def _upload(self, request: Request) -> Response:
         """Take the body as a file, and reply with the `uri` by which a call can name it."""

@@ -38,4 +38,4 @@ def skillpin_routes(server: Server) -> list[BaseRoute]:
 
     metrics = Metrics()
     server.observers.append(metrics.observe)
-    return [Route("/metrics", metrics.respond)]
+    return [server.allow(Route("/metrics", metrics.respond), "viewer")]

@@ -11,7 +11,8 @@ from pydantic import BaseModel, StringConstraints
 
 import skillpin
 from skillpin_plugins.sdk.typed_values import convert
-from skillpin_plugins.server.service import RefusalError, Service
+from skillpin_plugins.server.access import current_user
+from skillpin_plugins.server.service import RefusalError, Service, require_may_cancel
 from skillpin_plugins.web import child_process
 from skillpin_plugins.web.child_process import Action, OnStarted
 from skillpin_plugins.web.forms import form_of, value_of
@@ -50,11 +51,12 @@ class ResumeRequest(RunRequest):
 
 
 class AnswerRequest(RunRequest):
-    """The filled form of a question, and who filled it."""
+    """The filled form of a question, and the name that was typed. A rejection may have a `reason`."""
 
     question: str
     filled: Any
-    by: PersonName
+    by: PersonName | None = None
+    reason: str = ""
 
 
 class FeedbackRequest(RunRequest):
@@ -64,7 +66,7 @@ class FeedbackRequest(RunRequest):
     tag: str
     note: str = ""
     fix: str = ""
-    by: PersonName
+    by: PersonName | None = None
 
 
 class Actions:
@@ -103,8 +105,12 @@ class Actions:
         question = next((question for question in run.questions if question["id"] == request.question), None)
         if not question:
             raise RefusalError("unknown-question", "This question has been answered, or its run has ended.")
+        is_verified = bool(current_user().name)
+        if is_verified:  # Without `access`, whoever can open the web view is the owner.
+            self._service.require_may_answer(run, question)
         value = await asyncio.to_thread(value_of, question["schema"], request.filled)
-        return await self._act(run, "answer", value=value, question=request.question, by=f"web:{request.by}")
+        who = {"by": _name_to_record(request.by), "verified": is_verified}
+        return await self._act(run, "answer", value=value, question=request.question, reason=request.reason, **who)
 
     async def resume(self, request: ResumeRequest) -> Json:
         """Resume a run."""
@@ -112,14 +118,16 @@ class Actions:
 
     async def cancel(self, request: RunRequest) -> Json:
         """Cancel a run."""
-        return await self._act(await self._get_run(request), "cancel")
+        run = await self._get_run(request)
+        require_may_cancel(run)
+        return await self._act(run, "cancel")
 
     def feedback(self, request: FeedbackRequest) -> Json:
         """Record a verdict on a step."""
         fix = None
         if request.fix.strip():
             fix = convert(request.fix, lambda value: isinstance(value, dict), "the fix", may_be_prose=True)
-        by = f"web:{request.by}"
+        by = _name_to_record(request.by)
         self._project.feedback(request.id, request.step, request.tag, fix=fix, note=request.note, by=by)
         return {"id": request.id}
 
@@ -179,3 +187,12 @@ class Actions:
         run_id = await asyncio.shield(started)
         self._on_change()
         return {"id": run_id}
+
+
+def _name_to_record(typed: str | None) -> str:
+    """Return the user's verified name or, on a server without `access`, the one that they have typed."""
+    if name := current_user().name:
+        return name
+    if not typed:
+        raise RefusalError("bad-request", "Give your name.")
+    return f"web:{typed}"

@@ -2,6 +2,7 @@
 
 import os
 from collections import deque
+from collections.abc import Callable
 from datetime import UTC, datetime
 from functools import partial
 from typing import Literal
@@ -39,7 +40,7 @@ class HealthQuery(BaseModel):
 class Overviews:
     """The handlers of those pages, whose results are cached. `reloads` has the latest first."""
 
-    def __init__(self, service: Service, reloads: deque[skillpin.Event], *, has_token: bool) -> None:
+    def __init__(self, service: Service, reloads: deque[skillpin.Event], *, has_token: Callable[[], bool]) -> None:
         project = service.project
         self._project = project
         self._reloads = reloads
@@ -64,7 +65,7 @@ class Overviews:
         catalog = await self._catalog.get()
         return {
             "project": self._project.root.name,
-            "is_signed_in": self._has_token,
+            "is_signed_in": self._has_token(),
             "questions": len(open_questions),
             "faults": sum(fault["severity"] == "error" for fault in catalog["faults"]),
             "breaches": len(figures["breaches"]) if figures else 0,

@@ -4,7 +4,7 @@ import sys
 
 import skillpin
 from skillpin.state import Question
-from skillpin_plugins.server.service import is_approval
+from skillpin_plugins.server.access import is_approval
 from skillpin_plugins.web.forms import form_of
 from skillpin_plugins.web.previews import preview
 from skillpin_plugins.web.replies import Json
@@ -33,4 +33,6 @@ def describe(run: skillpin.Run, question: Question) -> Json:
         "started_at": run.started_at,
         "form": form_of(question["schema"]),
         "inputs": preview(question["inputs"]) if is_approval(question) else None,
+        "needs_other": "approver" in question,
+        "user": (run.caller or {}).get("user"),
     }

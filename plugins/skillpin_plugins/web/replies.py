@@ -27,7 +27,15 @@ HEADERS = {
     "Referrer-Policy": "same-origin",
     "Cache-Control": "no-store",
 }
-_STATUSES = {"unknown-run": 404, "unknown-step": 404, "unknown-tool": 404, "busy": 503, "journal": 503}
+_STATUSES = {
+    "not-allowed": 403,
+    "other-approver": 403,
+    "unknown-run": 404,
+    "unknown-step": 404,
+    "unknown-tool": 404,
+    "busy": 503,
+    "journal": 503,
+}
 _HINTS_FOR_THE_TERMINAL = ("bad-answer", "unknown-question")
 _LOG = logging.getLogger("skillpin.serve")
 

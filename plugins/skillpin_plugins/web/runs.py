@@ -9,7 +9,8 @@ from pydantic import BaseModel, Field
 
 import skillpin
 from skillpin.state import Answer, ErrorDetails, StepReport
-from skillpin_plugins.server.service import RefusalError, is_approval, without_tracebacks
+from skillpin_plugins.server.access import is_approval
+from skillpin_plugins.server.service import RefusalError, without_tracebacks
 from skillpin_plugins.web import questions
 from skillpin_plugins.web.previews import Preview, preview
 from skillpin_plugins.web.replies import Json
@@ -214,6 +215,7 @@ def _summarize_run(run: skillpin.Run) -> Json:
         "status": run.status,
         "started_at": run.started_at,
         "ended_at": run.ended_at,
+        "user": (run.caller or {}).get("user"),
         "via": (run.caller or {}).get("via"),  # The rest of `caller` would let anyone into a remote caller's run.
         "error": _summarize_error(run.error),
         "waiting": len(run.questions),
@@ -234,7 +236,7 @@ def _summarize_step(step: StepReport) -> Json:
 
 def _describe_answer(answer: Answer) -> Json:
     return {
-        **_pick(answer, ["step", "question", "by", "at"]),
+        **_pick(answer, ["step", "question", "by", "at", "reason"]),
         "answer": preview(answer["answer"]),
         "is_approval": is_approval(answer),
     }

@@ -11,14 +11,17 @@ from starlette.routing import BaseRoute, Route
 
 import skillpin
 from skillpin_plugins.server import Server
-from skillpin_plugins.server.guard import Access
+from skillpin_plugins.server.access import STRANGER, Role, User
+from skillpin_plugins.server.routing import allow, allow_anyone
 from skillpin_plugins.web import files, runs
 from skillpin_plugins.web.actions import Actions
 from skillpin_plugins.web.overviews import Overviews
 from skillpin_plugins.web.replies import endpoint
 from skillpin_plugins.web.sessions import Sessions
+from skillpin_plugins.web.signing_in import SigningIn
 
 _MAX_RELOADS = 20
+_SIGN_IN_PATHS = ("/ui/session", "/ui/login", "/ui/callback")
 
 
 class WebView:
@@ -26,7 +29,9 @@ class WebView:
 
     def __init__(self, server: Server) -> None:
         self._server = server
-        self._sessions = Sessions(server.token)
+        assert server.accounts
+        self._sessions = Sessions(server.accounts)
+        self._signing_in = SigningIn(server.accounts, self._sessions)
         self._reloads: deque[skillpin.Event] = deque(maxlen=_MAX_RELOADS)  # The latest is first.
 
     def observe(self, event: skillpin.Event) -> None:
@@ -35,19 +40,24 @@ class WebView:
             self._reloads.appendleft(event)
 
     def routes(self) -> list[BaseRoute]:
-        """Return the routes of the page, its files, signing in, and the JSON that the page asks for."""
+        """Return the routes of the page, its files, signing in, and the JSON that the page asks for.
+
+        The web view is for viewers, who read everything. So all its users can share the cached overviews.
+        """
         server = self._server
         project = server.project
-        overviews = Overviews(server.service, self._reloads, has_token=server.needs_token)
+        overviews = Overviews(server.service, self._reloads, has_token=lambda: server.needs_token)
         actions = Actions(server.service, locked=server.options.locked, on_change=overviews.invalidate_questions)
 
-        def json_route(method: str, name: str, handler: Callable[[Any], Any]) -> Route:
-            return Route(f"/ui/{name}", endpoint(project, handler), methods=[method])
+        def json_route(method: str, name: str, handler: Callable[[Any], Any], role: Role = "viewer") -> Route:
+            return allow(Route(f"/ui/{name}", endpoint(project, handler), methods=[method]), role)
 
         return [
-            Route("/", lambda request: files.page()),
-            Route("/ui/static/{name:path}", files.respond),
-            Route("/ui/session", self._sessions.respond, methods=["POST", "DELETE"]),
+            allow(Route("/", lambda request: files.page()), "viewer"),
+            allow_anyone(Route("/ui/static/{name:path}", files.respond)),
+            allow_anyone(Route("/ui/session", self._signing_in.session, methods=["GET", "POST", "DELETE"])),
+            allow_anyone(Route("/ui/login", self._signing_in.login, methods=["POST"])),
+            allow_anyone(Route("/ui/callback", self._signing_in.callback)),
             json_route("GET", "summary", overviews.summary),
             json_route("GET", "inbox", overviews.inbox),
             json_route("GET", "skills", overviews.skills),
@@ -56,21 +66,24 @@ class WebView:
             json_route("GET", "run", partial(runs.show_run, project)),
             json_route("GET", "data", partial(runs.whole_data, project)),
             json_route("GET", "offers", actions.tools),
-            json_route("POST", "start", actions.start),
+            json_route(
+                "POST", "start", actions.start
+            ),  # `Service` has the last word on this, on answers and on cancels.
             json_route("POST", "answer", actions.answer),
-            json_route("POST", "resume", actions.resume),
+            json_route("POST", "resume", actions.resume, "admin"),
             json_route("POST", "cancel", actions.cancel),
-            json_route("POST", "feedback", actions.feedback),
+            json_route("POST", "feedback", actions.feedback, "reviewer"),
         ]
 
-    def authenticate(self, request: HTTPConnection, refusal: Response) -> Response | Access:
+    def authenticate(self, request: HTTPConnection, refusal: Response) -> Response | User:
         """Let a browser without the token have what it takes to sign in, and after that the whole web view."""
         path = request.scope["path"]
-        if path == "/ui/session" or path.startswith("/ui/static/"):
-            return Access.ANONYMOUS
         is_web_view = path == "/" or path.startswith("/ui/")
-        if is_web_view and self._sessions.is_signed_in(request):
-            return Access.AUTHENTICATED
+        user = self._sessions.user_of(request) if is_web_view else None
+        if user and user.has("viewer"):
+            return user
+        if path in _SIGN_IN_PATHS or path.startswith("/ui/static/"):
+            return STRANGER
         if path == "/" and request.scope["method"] == "GET":
-            return files.page(401)  # The page then asks for the token.
+            return files.page(401)  # The page then offers the ways to sign in.
         return refusal

@@ -89,7 +89,7 @@ def test_a_route_stands_behind_the_guard(client, headers, size, status):
 
 
 def test_signing_in_to_the_web_view_opens_no_other_route(client):
-    assert client.get("/ui/session").status_code == 405
+    assert client.put("/ui/session").status_code == 405
     assert client.post("/ui/session", json={"token": "open-sesame"}).status_code == 200
     assert client.get("/ui/summary").status_code == 200
     assert client.get("/ui/shop").status_code == 404
@@ -98,7 +98,7 @@ def test_signing_in_to_the_web_view_opens_no_other_route(client):
 
 def test_a_built_in_route_wins_and_the_clash_is_shown(server, client):
     assert "skillpin_running" in client.get("/metrics", headers=TOKEN).text
-    assert client.get("/ui/session", headers=TOKEN).status_code == 405
+    assert "user" in client.get("/ui/session", headers=TOKEN).json()
     assert 'error[duplicate-route] shop adds the route "/metrics"' in server.log.read_text()
     assert 'error[duplicate-route] shop adds the route "/ui/session"' in server.log.read_text()
 

@@ -2,7 +2,6 @@
 
 import runpy
 import sqlite3
-import time
 import zipfile
 
 import httpx2
@@ -11,6 +10,8 @@ from starlette.requests import HTTPConnection
 
 import skillpin
 from kit import CHECKOUT, Folder, add_flow_skill, add_work, build_wheel, finish, serving, wait_for, work
+from skillpin_plugins.server.access import OWNER
+from skillpin_plugins.server.accounts import Accounts, Token
 from skillpin_plugins.web import forms, previews, questions, runs, sessions
 from webkit import Page
 
@@ -92,19 +93,21 @@ def test_the_cookie_opens_the_web_view_alone_until_its_holder_signs_out(stranger
     assert stranger.get("/ui/runs").status_code == 401
 
 
-def test_a_cookie_ends_with_its_time_or_its_token(page, monkeypatch):
+def test_a_cookie_ends_with_its_time_or_its_token(page, project):
     ((name, value),) = dict(page.cookies).items()
 
     def admits(token, cookie):
         headers = [(b"host", page.base_url.netloc), (b"cookie", f"{name}={cookie}".encode())]
-        return sessions.Sessions(token).is_signed_in(HTTPConnection({"type": "http", "path": "/", "headers": headers}))
+        request = HTTPConnection({"type": "http", "path": "/", "headers": headers})
+        with skillpin.Project() as opened:
+            return sessions.Sessions(Accounts(opened, token)).user_of(request)
 
     assert admits(TOKEN, value)
     assert not admits(f"{TOKEN}2", value)
     assert not any(admits(TOKEN, cookie) for cookie in ("", "é.é", f"9{value}", TOKEN))
-    later = time.time() + 31 * 86400
-    monkeypatch.setattr(time, "time", lambda: later)
-    assert not admits(TOKEN, value)
+    token = Token("SKILLPIN_TOKEN", TOKEN, OWNER)
+    assert admits(TOKEN, sessions.seal({"token": token.name, "jti": "1"}, token, "session", 60))
+    assert not admits(TOKEN, sessions.seal({"token": token.name, "jti": "1"}, token, "session", -1))
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ import { signIn } from "./pages/signin.js";
 import * as skills from "./pages/skills.js";
 import * as start from "./pages/start.js";
 import { menu } from "./parts/menu.js";
-import { Refusal, get, link, poll } from "./server.js";
+import { Refusal, get, link, poll, readSession } from "./server.js";
 
 const PAGES = new Map(Object.entries({ runs, run, start, inbox, skills, health }));
 const [header, main, trouble] = ["header", "main", "#trouble"].map((name) => document.querySelector(name));
@@ -60,15 +60,18 @@ function showMenu() {
   document.title = [current.page?.title ?? "Sign in", summary?.project, "skillpin"].filter(Boolean).join(" · ");
 }
 
-function showFailure(error) {
+async function showFailure(error) {
   if (!(error instanceof Refusal)) reportError(error);
   if (error.status === 401) {
     polling.abort();
+    await readSession();
     [current, summary] = [{}, null];
     showMenu();
     show(trouble);
-    main.replaceChildren(signIn(navigate));
-    main.querySelector("input").focus();
+    main.replaceChildren(signIn(begin));
+    main.querySelector("button, input").focus();
+  } else if (error.status === 403) {
+    show(main, h("section.card.empty", null, h("h1", null, "Not allowed"), h("p", null, error.message)));
   } else if (error.status === 400 || error.status === 404) {
     const back = h("a.button", { href: link("runs") }, "Back to the runs");
     show(main, h("section.card.empty", null, h("h1", null, "Nothing to show"), h("p", null, error.message), back));
@@ -77,5 +80,7 @@ function showFailure(error) {
   }
 }
 
-addEventListener("hashchange", navigate);
-navigate();
+const begin = () => readSession().then(navigate);
+
+addEventListener("hashchange", begin);
+begin();

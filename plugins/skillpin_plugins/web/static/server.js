@@ -39,6 +39,13 @@ async function ask(address, options) {
 
 export const get = (name, values) => ask(route(name, values));
 
+/** The ways to sign in, and the `user` who has: their verified `name`, their `roles`, and what they `may` do. */
+export const session = {};
+
+export async function readSession() {
+  Object.assign(session, await get("session").catch(() => null));
+}
+
 export async function send(name, body, method = "POST") {
   const headers = { "Content-Type": "application/json" };
   const reply = await ask(route(name), { method, headers, body: JSON.stringify(body) });

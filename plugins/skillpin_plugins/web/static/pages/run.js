@@ -35,7 +35,7 @@ function controls({ id, status, waiting }) {
 function head(run) {
   const about = [
     h("code", null, run.id),
-    h("span", null, "started ", when(run.started_at), run.via && ` from ${VIA.get(run.via) ?? run.via}`),
+    h("span", null, "started ", when(run.started_at), run.via && ` from ${VIA.get(run.via) ?? run.via}`, run.user && ` by ${run.user}`),
     run.wakes_at && !run.waiting && h("span", null, `sleeps until ${new Date(run.wakes_at).toLocaleString()}`),
     run.ended_at && h("span", null, `took ${duration(between(run.started_at, run.ended_at))}`),
   ];
@@ -70,7 +70,8 @@ function overview(run, to) {
   const answers = run.answers.map((each) => {
     const verb = each.is_approval ? (each.answer.value ? "Approved" : "Rejected") : "Answered";
     const by = h("p.muted", null, `${verb} by ${person(each.by)}, `, when(each.at));
-    return h("div.answer", null, h("p.text", null, each.question.trim().split("\n")[0]), !each.is_approval && value(each.answer), by);
+    const reason = each.reason && h("p.text", null, each.reason);
+    return h("div.answer", null, h("p.text", null, each.question.trim().split("\n")[0]), !each.is_approval && value(each.answer), by, reason);
   });
   const warnings = run.warnings.map(({ step, message }) =>
     h("p.text", null, step && [h("a", { href: to({ step }) }, step), ": "], message),

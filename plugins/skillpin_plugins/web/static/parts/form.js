@@ -1,6 +1,7 @@
 // Forms. They are left alone when the page is brought up to date, so that nothing typed is lost.
 
 import { h } from "../dom.js";
+import { session } from "../server.js";
 import { label } from "../words.js";
 
 const HINTS = { lines: "One on each line.", json: "As JSON, such as [1, 2] or {\"a\": 1}." };
@@ -36,8 +37,9 @@ export function labelled(text, control, ...hints) {
   return h("div.field", null, h("label", { for: id }, text), control, hint);
 }
 
-/** Who is acting, for the journal. It is asked for once, and remembered. */
+/** Who is acting, for the journal. Unless the server has verified it, it is asked for once, and remembered. */
 export function signature() {
+  if (session.user?.name) return { element: h("p.signature.muted", null, `As ${session.user.name}`), read: () => undefined };
   const oninput = () => {
     localStorage.by = input.value;
     for (const other of document.querySelectorAll("input[name=by]")) if (other !== input) other.value = input.value;

@@ -1,7 +1,7 @@
 // The bar at the top.
 
 import { h } from "../dom.js";
-import { link, send } from "../server.js";
+import { link, send, session } from "../server.js";
 import { count, number } from "../words.js";
 
 const ENTRIES = [
@@ -36,6 +36,7 @@ export function menu(current, summary) {
     h(
       "div.tools",
       null,
+      summary && session.user?.name && h("span.muted", { title: session.user.roles.join(", ") }, session.user.name),
       summary?.is_signed_in && h("button.quiet", { onclick: signOut, "data-key": "out" }, "Sign out"),
       h("button.quiet.theme", { onclick: switchTheme, "aria-label": "Light or dark", title: "Light or dark" }),
     ),
