@@ -35,7 +35,7 @@ class OnTemporal(Folder):
 
         async def ask():
             with skillpin.Project(self.root) as opened:
-                async with Cluster(self.root, opened.settings["engine"]["temporal"]).client() as client:
+                async with Cluster(opened, opened.settings["engine"]["temporal"]).client() as client:
                     return await call(client)
 
         return asyncio.run(ask())
@@ -47,10 +47,15 @@ class OnTemporal(Folder):
 
         return self.ask(fetch)
 
+    def replay(self):
+        """Raises if today's workflow would not have made this queue's histories."""
+        with skillpin.Project(self.root) as opened:
+            replay(self.histories(), self.root / ".skillpin/values", opened.files)
+
     @contextmanager
-    def worker(self):
+    def worker(self, *plugins):
         """One in this process, with only the store to take code from."""
-        with skillpin.Project(self.root) as opened, asyncio.Runner() as runner:
+        with skillpin.Project(self.root, plugins=plugins) as opened, asyncio.Runner() as runner:
             loop = runner.get_loop()
             loop.set_default_executor(DaemonExecutor())
             task = loop.create_task(work(opened))
@@ -68,11 +73,28 @@ class OnTemporal(Folder):
                 thread.join(60)
 
 
-def replay(histories, values):
+class Seen:
+    """An observer that keeps its events."""
+
+    def __init__(self):
+        self.events = []
+
+    @skillpin.hookimpl
+    def skillpin_observe(self, event):
+        self.events.append(event)
+
+    def statuses(self, step, run_id="r"):
+        """Those of a step or, with None, of the run."""
+        own = [event for event in self.events if (event.run_id, event.step) == (run_id, step)]
+        return [event.data["status"] for event in own if event.type in ("run", "step")]
+
+
+def replay(histories, values, files=None):
     """Raises if today's workflow would not have made them."""
 
     async def replay():
-        replayer = Replayer(workflows=[Run], data_converter=DataConverter(Converter, Values(values)), debug_mode=True)
+        converter = DataConverter(Converter, Values(values, files))
+        replayer = Replayer(workflows=[Run], data_converter=converter, debug_mode=True)
         for history in histories:
             await replayer.replay_workflow(history)
 

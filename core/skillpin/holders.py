@@ -1,13 +1,13 @@
-"""Tells `gc` which holds on stored files have ended: those of dropped runs, of dropped results, and of old uploads."""
+"""Tells `gc` which holds on stored files have ended: those of dropped runs, results and histories, and old uploads."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from functools import lru_cache
 
 from pydantic_core import to_json
 
 from skillpin.cache.store import CacheStore
 from skillpin.execution.project_journal import ProjectJournal
-from skillpin.file_store.layout import Hold, Holder
+from skillpin.file_store.layout import ENGINE_SORTS, VALUE_GRACE, Hold, Holder
 from skillpin.file_store.sweeping import GRACE
 from skillpin.files.finding import hashes_in
 from skillpin.journal.blobs import ValueDecoder
@@ -22,9 +22,18 @@ class Holders:
         journal: The project's.
         dropped: The runs that this `gc` has dropped: when each started, by its id.
         retention: The project's, in seconds.
+        forgotten: The owners of values that the engine no longer keeps.
     """
 
-    def __init__(self, journal: ProjectJournal, *, dropped: Mapping[str, float], retention: float | None) -> None:
+    def __init__(
+        self,
+        journal: ProjectJournal,
+        *,
+        dropped: Mapping[str, float],
+        retention: float | None,
+        forgotten: Collection[str] = (),
+    ) -> None:
+        self._forgotten = forgotten
         self._journal = journal
         self._cache = CacheStore(journal.state_folder)
         self._dropped = {Holder.of_run(run_id, timestamp(started)) for run_id, started in dropped.items()}
@@ -38,6 +47,8 @@ class Holders:
         holder = hold.holder
         if holder.sort == "cache":  # If its result is just being written, that is a miss later.
             return not self._cache.has(holder.name)
+        if holder.sort in ENGINE_SORTS:
+            return age > VALUE_GRACE and (holder.sort == "reply" or holder.name in self._forgotten)
         if holder.sort != "run":
             return holder.sort == "upload" and age > GRACE
 

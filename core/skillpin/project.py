@@ -203,6 +203,14 @@ class Project(Upkeep):
             run = await self._resumer(lease).wake(run_id)
             return causes.raise_if_failed(run) if run else None
 
+    async def follow(self, run_id: str) -> Run:
+        """Return a run on the engine once it pauses or ends, even if it fails. Meanwhile `following` gets its events.
+
+        This changes nothing. A run that is not running on the engine is returned at once.
+        """
+        with self._leased() as lease:
+            return await self._resumer(lease).follow(run_id)
+
     async def rerun(
         self,
         run_id: str,
@@ -246,6 +254,7 @@ class Project(Upkeep):
         """Return the flow that `rerun` would run: a run's original one, or today's. Raises `CheckError`."""
         from skillpin.rerun.starting import flow_to_rerun
 
+        self._copy_if_unknown(run_id)
         stored = retry_blocking(self._runner.journal.reader.require_stored, run_id)
         with self._leased() as lease:
             return flow_to_rerun(lease.workspace, stored, latest=latest)
@@ -323,14 +332,25 @@ class Project(Upkeep):
             raise CheckError(faults or missing)
         return answers[0]
 
-    async def attempt(self, request: dict[str, Any], report: worker.SendToDriver) -> dict[str, Any]:
+    async def attempt(
+        self, request: dict[str, Any], report: worker.SendToDriver, *, on_progress: worker.OnProgress | None = None
+    ) -> dict[str, Any]:
         """Make the attempt that a `WorkflowDriver` asks for, and return the reply. It is for an engine's worker.
 
-        `await report(message)` must durably reach that driver's `signal`.
+        `await report(message)` must durably reach that driver's `signal`. `on_progress` is given the skill's latest
+        reports, on any thread, for `Engine.read` to pass on.
         """
         self._engine_digests.update(request["snapshots"])
         with self._leased() as lease:
-            return dict(await worker.attempt(lease, self._runner, cast(AttemptRequest, request), report))
+            return dict(await worker.attempt(lease, self._runner, cast(AttemptRequest, request), report, on_progress))
+
+    def driver_observer(self) -> Callable[[Event], object]:
+        """Return the `observe` for each `WorkflowDriver` of this process. It is for an engine's worker.
+
+        From then on, the project's observers see the runs that it drives, and no longer those that it waits for.
+        """
+        self._runner.observers.is_worker = True
+        return self._runner.observers.emit
 
     async def settled(self, flow: Flow | StrPath | None = None) -> int:
         """Wait until a pending reload has finished.

@@ -55,7 +55,8 @@ class RunQueries:
         if status and status not in STATUSES:
             raise CheckError(Fault("bad-value", f'"{status}" is not a status', choices("A run is", status, STATUSES)))
         if self._client:
-            run_blocking(self._client.refresh_latest(min(limit, MAX_COPIED)))
+            is_first_page_of_all = not (flow or status or before)
+            run_blocking(self._client.refresh_latest(min(limit, MAX_COPIED) if is_first_page_of_all else MAX_COPIED))
         reader = self._runner.journal.reader
         start = start_of(since)
         return retry_blocking(reader.runs, limit, flow=flow, status=status or None, since=start, before=before)
@@ -97,6 +98,7 @@ class RunQueries:
         self, run_id: str, path: str, *, status: str | None = None, limit: int = 100, offset: int = 0
     ) -> StepReport:
         """Return one step with its data, timeline and logs. A loop has `counts` by status, and a page of `items`."""
+        self._copy_if_unknown(run_id)
         return retry_blocking(self._runner.journal.reader.step, run_id, path, status=status, limit=limit, offset=offset)
 
     def get_graphs(self, run_id: str) -> dict[str, dict[str, Any]]:
@@ -104,6 +106,7 @@ class RunQueries:
 
         The steps of a Python flow are the calls that the run has made so far. Each also has the `path` of its record.
         """
+        self._copy_if_unknown(run_id)
         stored = retry_blocking(self._runner.journal.reader.require_stored, run_id)
         graphs: dict[str, dict[str, Any]] = stored.program["graphs"]
         if "python" in stored.program:
@@ -114,6 +117,7 @@ class RunQueries:
 
     def get_source(self, run_id: str) -> tuple[Path, str] | None:
         """Return the file of a run's flow, and its text as the run used it. Return None for the run of a pin."""
+        self._copy_if_unknown(run_id)
         program = retry_blocking(self._runner.journal.reader.require_stored, run_id).program
         if not program["file"]:
             return None
@@ -124,6 +128,8 @@ class RunQueries:
     ) -> dict[str, Any]:
         """Record a verdict on a step's result, and return it. `fix` is the right outputs, or some of them."""
         journal = self._runner.journal
+        if self._client:
+            run_blocking(self._client.refresh(run_id))
         given = Feedback(tag=tag, fix=fix, note=note, by=by)
         verdict = retry_blocking(build_verdict, journal.reader, self._runner.secrets, run_id, path=step, feedback=given)
         retry_blocking(journal.storage.add_verdict, run_id, verdict["uses"], dumps(verdict))
@@ -133,6 +139,11 @@ class RunQueries:
         """Return the verdicts on a pin or a run, oldest first. A pin without a version stands for all its versions."""
         stored = retry_blocking(self._runner.journal.storage.list_verdicts, pin=pin, run_id=run_id)
         return [from_json(content) for content in stored]
+
+    def _copy_if_unknown(self, run_id: str) -> None:
+        """Copy an engine's run that the journal does not have. `get_run` brings a copy up to date."""
+        if self._client and not retry_blocking(self._runner.journal.storage.get_run, run_id):
+            run_blocking(self._client.refresh(run_id))
 
     def _copy_latest_runs(self) -> None:
         """Bring the journal's copies of an engine's runs up to date."""

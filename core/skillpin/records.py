@@ -239,12 +239,13 @@ class Event:
     """Something that happened in a run or a reload.
 
     Attributes:
-        type: `run`, `step`, `progress`, `question` or `reload`.
+        type: `run`, `step`, `progress`, `question`, `handover` or `reload`.
         time: Seconds since 1970.
         run_id: The run's id. None for a reload.
         step: The step's path, if the event is about a step.
         pin: The pin of that step's skill.
         data: The details, which depend on the type.
+        is_copy: Whether this process only waits for the run, and the observers of an engine's worker have the event.
     """
 
     type: str
@@ -253,3 +254,4 @@ class Event:
     step: str | None
     pin: str | None
     data: EventData
+    is_copy: bool = False

@@ -71,6 +71,14 @@ class Resumer:
         except BusyError:
             return None
 
+    async def follow(self, run_id: str) -> Run:
+        """Wait until a run on the engine pauses or ends. Return any other run as it stands."""
+        stored = await self._load(run_id)
+        client = self._client_for(stored)
+        if client and stored.status == "running":
+            return await client.follow(stored)
+        return await self._runner.read(run_id)
+
     async def run_again(self, stored: StoredRun, flow: Flow, given: Mapping[str, Any], *, detach: bool) -> Run:
         """Do `run --id` with an id that is known: continue or return that run, if the flow and inputs are the same."""
         hint = "Give another --id, or the same flow and inputs."
@@ -107,11 +115,10 @@ class Resumer:
         client = self._client_for(stored)
         if client:
             command = cast(Command, {**given, **self._note_of_settings(stored)})
-            run = await client.signal(stored, command, detach=stored.status == "running")
-            if any(each["id"] == given["question"] and "expires_at" in each for each in run.questions):
-                await client.refresh(run_id)  # It was not followed, so its copy is from before the answer.
-            await self._refuse_if_expired(run_id, given["question"])
-            return run
+            try:
+                return await client.signal(stored, command, detach=stored.status == "running")
+            finally:
+                await self._refuse_if_expired(run_id, given["question"])
         # If the flow cannot be loaded, that is refused before anything is recorded.
         flow = original_flow(self._workspace, stored) if stored.status == "paused" else None
         if not await retry(ownership.record_answer, self._journal.storage, run_id, given, time.time()):

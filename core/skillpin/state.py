@@ -336,6 +336,9 @@ class EventData(TypedDict, total=False):
     approver: Literal["other"]
     expires_at: str
 
+    # "handover": the events that have opened what is under way, each by the names of its fields
+    earlier: list[dict[str, Any]]
+
     # "reload"
     files: list[str]
     packs: list[str]

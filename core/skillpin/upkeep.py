@@ -158,14 +158,17 @@ class Upkeep(RunQueries):
         journal = self._runner.journal
         with failing_as_fault(journal.files):
             sweep = Sweep(journal.files)
+        forgotten: set[str] = set()
         if self._client:
             for run_id in sweep.runs_on_engine():
                 run_blocking(self._client.refresh(run_id))
+            forgotten = run_blocking(self._client.forgotten(sweep.owners_of_values()))
 
         dropped = self._drop_old_runs(Path(archive) if archive else None)
         snapshots = self._workspace.store.sweep(self._needed_digests)
         cache = CacheStore(self._state_folder).sweep(sweep.bytes_of_cached_results())
-        holders = Holders(journal, dropped=dropped.runs, retention=self._workspace.settings.retention)
+        retention = self._workspace.settings.retention
+        holders = Holders(journal, dropped=dropped.runs, retention=retention, forgotten=forgotten)
         with failing_as_fault(journal.files):
             files = sweep.finish(holders.has_ended, Path(f"{os.fspath(archive)}.files") if archive else None)
         data = {"runs": len(dropped.runs), "snapshots": snapshots, "cache": cache, "files": files}

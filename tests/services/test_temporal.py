@@ -166,16 +166,6 @@ def test_ctrl_c_leaves_the_run_going_and_says_so(project):
         assert (project.do("resume", "r").status, project.lines()) == ("succeeded", ["a", "b"])
 
 
-def test_a_workflow_that_was_terminated_is_an_interrupted_run(project):
-    with project.worker(), skillpin.Project(project.root) as opened:
-        project.do("run", project.flow(TWO), id="r", detach=True)
-        wait_for(lambda: "b" in project.lines())
-        project.ask(lambda client: client.get_workflow_handle(f"q{project.queue}/r").terminate())
-        assert opened.get_run("r").status == "interrupted"
-        project.write("go", "")
-        assert (project.do("resume", "r").status, project.lines()) == ("succeeded", ["a", "b", "b"])
-
-
 def test_a_result_of_10_mb_passes_between_steps_through_the_shared_folder(project, tmp_path):
     project = machine(project, "project", more=f"values: '{tmp_path}/shared'")
     project.skill("make", "outputs: {text: string}", "import random\ndef main(): return random.Random(1).randbytes(5_000_000).hex()")  # fmt: skip
@@ -211,9 +201,8 @@ def test_a_loop_outlasts_the_limit_on_a_history(project, monkeypatch, items, eve
     with project.worker():
         assert project.run(flow, items=list(range(items))).outputs == {"names": list(range(items))}
     assert Counter(project.lines()) == Counter(map(str, range(items)))
-    histories = project.histories()
-    assert len(histories) > 1
-    replay(histories, project.root / ".skillpin/values")
+    assert len(project.histories()) > 1
+    project.replay()
 
 
 LEAKS = """

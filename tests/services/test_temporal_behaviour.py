@@ -4,7 +4,7 @@ import pytest
 
 from core.execution import test_control, test_flows, test_questions, test_repeats, test_resume
 from scripted import ScriptedModel
-from temporal_kit import OnTemporal, replay
+from temporal_kit import OnTemporal
 
 pytestmark = pytest.mark.services
 
@@ -54,5 +54,5 @@ def project(project, temporal, request):
         folder.write("skillpin.yaml", request.getfixturevalue("model").settings())
     with folder.worker():
         yield folder
-    if histories := folder.histories():  # A flow that is refused leaves none.
-        replay(histories, folder.root / ".skillpin/values")
+    if folder.histories():  # A flow that is refused leaves none.
+        folder.replay()

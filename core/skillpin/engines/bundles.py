@@ -3,15 +3,15 @@
 from collections.abc import Collection, Iterable
 from typing import Any
 
-from skillpin.engines.messages import FORMAT, RunBundle, StepBundle, WireRow
+from skillpin.engines.messages import FORMAT, RunBundle, StepBundle, Termination, WireRow
 from skillpin.errors import CheckError
 from skillpin.faults import Fault
 from skillpin.journal.blobs import referenced_hashes
 from skillpin.journal.interface import Journal
 from skillpin.journal.offers import read_offer
 from skillpin.journal.reader import unknown_run
-from skillpin.journal.rows import QuestionRow, RunRow, StepRow
-from skillpin.state import RunState
+from skillpin.journal.rows import QuestionRow, RunRow, StepRow, dumps
+from skillpin.state import Error, RunState
 from skillpin.values import from_json
 
 # The owner of a run in the journal of its driver, which nobody else can claim it from.
@@ -48,7 +48,14 @@ def export_run(journal: Journal, run_id: str, changed: Collection[str] | None = 
         steps = export_steps(journal, run_id, changed)
     steps["blobs"] |= export_blobs(journal, run_id, referenced_hashes([run.inputs, run.outputs]))
     questions: list[WireRow] = [list(question) for question in journal.list_questions(run_id)]
-    return {**steps, "run": run._asdict(), "questions": questions, "programs": programs}
+    return RunBundle(
+        format=FORMAT,
+        steps=steps["steps"],
+        blobs=steps["blobs"],
+        run=run._asdict(),
+        questions=questions,
+        programs=programs,
+    )
 
 
 def import_steps(journal: Journal, run_id: str, bundle: StepBundle) -> None:
@@ -72,6 +79,15 @@ def import_run(journal: Journal, run_id: str, bundle: RunBundle, **overrides: An
         journal.delete_questions(run_id, [question.key for question in journal.list_questions(run_id)])
         for question in bundle["questions"]:
             journal.put_question(QuestionRow(*question))
+
+
+def as_terminated(bundle: RunBundle, termination: Termination) -> RunBundle:
+    """Return a run whose driver was ended from outside as one that has failed. Its steps stay in doubt."""
+    message = f"the engine has ended the run: {termination['reason']}"
+    error: Error = {"code": "terminated", "message": message, "data": None, "step": None}
+    run = bundle["run"] | {"status": "failed", "ended": termination["at"], "error": dumps(error)}
+    answered = [row for row in bundle["questions"] if QuestionRow(*row).answered is not None]
+    return {**bundle, "run": run, "questions": answered}
 
 
 def _step_bundle(journal: Journal, run_id: str, steps: list[StepRow]) -> StepBundle:

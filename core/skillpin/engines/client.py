@@ -1,6 +1,7 @@
 """Hands runs to an engine, and keeps a copy of each in the project's journal, from which everything else reads."""
 
 import asyncio
+import sys
 import time
 from dataclasses import replace
 from typing import cast
@@ -10,10 +11,12 @@ from skillpin.engines.engine import Engine
 from skillpin.engines.manifest import Manifest
 from skillpin.engines.messages import ChangesBundle, Command, RunBundle, StartBundle
 from skillpin.engines.progress import RemoteProgress
+from skillpin.errors import CheckError
 from skillpin.execution import canaries, ownership
 from skillpin.execution.ports import RULES
 from skillpin.execution.run_events import RunEvents
 from skillpin.execution.runner import NewRun, Runner
+from skillpin.faults import Fault
 from skillpin.flows.flow import Flow
 from skillpin.journal.memory import InMemoryJournal
 from skillpin.journal.reader import StoredRun
@@ -55,6 +58,8 @@ class EngineClient:
             "moved": None,
             "reconfigured": None,
             "rules": RULES,
+            "detached": {},
+            "events": [],
         }
         if not await self._engine.start(run.id, dict(bundle), True):
             raise ownership.BusyError(run.id)
@@ -71,7 +76,7 @@ class EngineClient:
         if moved_to:
             command = {**command, "moved": Manifest.of(moved_to).to_json()}
         while not await self._engine.signal(run.id, dict(command)):
-            await self.refresh(run.id)  # It may have ended this moment.
+            await self._copy_last_state(run.id)
             copy = await retry(bundles.export_run, self._journal, run.id)
             bundle: StartBundle = {
                 **copy,
@@ -80,6 +85,8 @@ class EngineClient:
                 "moved": command.get("moved"),
                 "reconfigured": command.get("reconfigured"),
                 "rules": RULES,
+                "detached": {},
+                "events": [],
             }
             if bundle["run"]["status"] in ownership.FINAL_STATUSES:
                 break
@@ -89,7 +96,15 @@ class EngineClient:
             is_started = await self._engine.start(run.id, dict(bundle), False)
             if is_started and "answer" not in command:  # The bundle carries any other command.
                 break
+        if "answer" in command:
+            await self._confirm_answer(run.id, command)
         return await self._follow(run, detach=detach)
+
+    async def follow(self, run: StoredRun) -> Run:
+        """Give a run's events to the follower until it pauses or ends. Observers have them from elsewhere."""
+        events = RunEvents(run.id, self._runner.secrets, receive=self._runner.observers.follower.get())
+        events.run_started(run)
+        return await self._emit_until_stopped(run, events)
 
     async def refresh(self, run_id: str) -> None:
         """Bring the copy of a run up to date, unless the run is a local one or has ended for good."""
@@ -101,7 +116,11 @@ class EngineClient:
         """Bring the copies of the latest runs up to date."""
         if time.monotonic() < self._listed_at + _LIST_LIFETIME and limit <= self._listed_limit:
             return
-        await self._refresh_listed(await self._engine.recent(limit))
+        listed = dict(await self._engine.recent(limit))
+        if sum(ended is None for ended in listed.values()) < limit:  # So a run that is not listed has no driver.
+            unfinished = await retry(self._unfinished_copies)
+            listed |= {run_id: None for run_id in unfinished if run_id not in listed}
+        await self._refresh_listed(list(listed.items()))
         self._listed_at = time.monotonic()
         self._listed_limit = limit
 
@@ -114,6 +133,33 @@ class EngineClient:
                 break
         await self._refresh_listed([(run_id, at) for run_id, at in ended.items() if at > self._ended_seen - _LIST_LAG])
         self._ended_seen = max([self._ended_seen, *ended.values()])
+
+    async def forgotten(self, owners: set[str]) -> set[str]:
+        """Return those owners of stored values that the engine no longer keeps."""
+        return {owner for owner in owners if not await self._engine.keeps(owner)}
+
+    def _unfinished_copies(self) -> list[str]:
+        """Return the ids of the runs that were running or paused on the engine, when they were last copied."""
+        runs = [run for status in ("running", "paused") for run in self._reader.runs(sys.maxsize, status=status)]
+        return [run.id for run in runs if (row := self._journal.get_run(run.id)) and row.owner == ENGINE_OWNER]
+
+    async def _confirm_answer(self, run_id: str, command: Command) -> None:
+        """Raise `CheckError` if the driver has not taken an answer, because another machine's came first."""
+        if not await self._copy(run_id):  # No worker answers, so it is not yet decided.
+            return
+        given = command["question"], command["by"]
+        answers = (await self._runner.read(run_id)).answers
+        if not any((each["id"], each["by"]) == given and each["answer"] == command["answer"] for each in answers):
+            message = "the question has just been answered or withdrawn"
+            raise CheckError(Fault("unknown-question", message, f"See `skillpin runs {run_id}`."))
+
+    async def _copy_last_state(self, run_id: str) -> None:
+        """Copy a run that has no driver. Raises `CheckError` if that fails: a stale copy would repeat steps."""
+        standing, bundle = await self._engine.read(run_id, None, False)
+        await retry(self._store, run_id, standing, bundle)
+        if standing == "silent" and bundle and "terminated" in bundle:
+            message = f"run {run_id} was terminated, and only a worker can read which of its steps had finished"
+            raise CheckError(Fault("engine-down", message, "Start one with `skillpin worker`, and try again."))
 
     async def _refresh_listed(self, listed: list[tuple[str, float | None]]) -> None:
         """Bring the copies of these runs up to date. They are given as by `Engine.recent`."""
@@ -131,10 +177,14 @@ class EngineClient:
 
     async def _follow(self, run: StoredRun, *, detach: bool) -> Run:
         """Emit a run's events until it pauses or ends. If this is cancelled, the run goes on."""
-        events = RunEvents(run.id, self._runner.secrets, self._runner.observers)
+        are_copies = self._engine.reports_on_workers
+        events = RunEvents(run.id, self._runner.secrets, self._runner.observers, are_copies=are_copies)
         events.run_started(run)
         if detach:
             return await self._runner.read(run.id)
+        return await self._emit_until_stopped(run, events)
+
+    async def _emit_until_stopped(self, run: StoredRun, events: RunEvents) -> Run:
         try:
             current = await self._wait_until_stopped(run.id, RemoteProgress(events))
         except asyncio.CancelledError as stop:
@@ -156,7 +206,7 @@ class EngineClient:
             cursor = cast(ChangesBundle, bundle).get("cursor")  # A driver's result has none.
             last_reply = time.monotonic()
             current = await self._runner.read(run_id)
-            progress.update(current, bundles.step_rows(bundle))
+            progress.update(current, bundles.step_rows(bundle), bundle.get("progress", ()))
             if current.status != "running":
                 return current
 
@@ -169,14 +219,17 @@ class EngineClient:
         stored = self._reader.stored(run_id)
         if stored and not stored.is_on_engine:  # A run of this machine's own, with the same id.
             return None
-        if stored and standing == "silent":
+        termination = reply.get("terminated") if reply else None
+        if stored and standing == "silent" and not termination:
             return None
-        if stored and standing == "unknown":  # The engine has dropped it, so the copy is all there is.
+        if stored and standing in ("unknown", "silent"):  # The copy says more than the engine does.
             bundle = bundles.export_run(self._journal, run_id, changed=())
         elif reply:
             bundle = cast(RunBundle, reply)
         else:
             return None
+        if termination and bundle["run"]["status"] not in ownership.FINAL_STATUSES:
+            bundle = bundles.as_terminated(bundle, termination)
         status = bundle["run"]["status"]
         if standing in ("closed", "unknown") and status in ("running", "paused"):
             status = "interrupted"  # It has lost its driver.

@@ -5,8 +5,8 @@ its awaits can break the histories that engines have stored.
 """
 
 import asyncio
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections import deque
+from collections.abc import Awaitable, Callable, Container
 from dataclasses import asdict, dataclass
 from functools import partial
 from itertools import count
@@ -14,7 +14,9 @@ from typing import NamedTuple, cast
 
 from skillpin.context import Paused
 from skillpin.engines import bundles
-from skillpin.engines.gate import AttemptGate
+from skillpin.engines.detached import DetachedAttempts
+from skillpin.engines.driver_events import DriverEvents
+from skillpin.engines.gate import AttemptGate, size_beside_inputs
 from skillpin.engines.manifest import Manifest, plan_of
 from skillpin.engines.messages import (
     AskedQuestion,
@@ -22,12 +24,15 @@ from skillpin.engines.messages import (
     AttemptRequest,
     ChangesBundle,
     Command,
+    DetachedAttempt,
+    DetachedNews,
     Sleep,
     SpentBudget,
     StartBundle,
     StepBundle,
     WireRow,
 )
+from skillpin.engines.progress import RemoteProgress
 from skillpin.engines.remote_cache import RemoteCache
 from skillpin.execution import ownership
 from skillpin.execution.alarms import seconds_until
@@ -46,12 +51,13 @@ from skillpin.journal.rows import RunRow, wake_time
 from skillpin.journal.step_tree import timestamp
 from skillpin.journal.writer import DirectWriter
 from skillpin.masking.secrets import Secrets
-from skillpin.records import Json, StepError, StepRecord
+from skillpin.records import Event, Json, StepError, StepRecord
 from skillpin.state import RunState
 from skillpin.values import from_json
 
 _QUICK_OFFERS = 8  # So many workers may turn an attempt down before the driver waits between offers.
 _MAX_OFFER_DELAY = 30  # Seconds.
+_MAX_REPORTS = 200  # Of progress, which are kept for whoever follows the run.
 
 
 @dataclass(frozen=True)
@@ -60,6 +66,19 @@ class _EngineClock:
 
     now: Callable[[], float]
     random: Callable[[], float]
+
+
+class _DriverRecorder(RunRecorder):
+    """The recorder of a driver. `detached` has the paths of the attempts that go on from an earlier one."""
+
+    detached: Container[str] = ()
+
+    def recall(self, path: str) -> StepRecord | None:
+        """Return a step's record. That of a detached attempt is stored as running, but was not cut off."""
+        record = super().recall(path)
+        if record and path in self.detached:
+            record.status = "pending"
+        return record
 
 
 class _Execution(NamedTuple):
@@ -84,6 +103,8 @@ class WorkflowDriver:
         random: Returns a number from 0 up to 1, and the same in a replay.
         attempt: Has some worker call `Project.attempt` with the request. It returns the reply, or None if that worker
             was lost. If the request or the reply cannot be carried it raises `SkillError`, which fails the attempt.
+        observe: What `Project.driver_observer` returns. It is given the run's events, except while `is_replaying`.
+        is_replaying: Returns whether the engine is only replaying what a driver has done before.
     """
 
     def __init__(
@@ -92,6 +113,9 @@ class WorkflowDriver:
         now: Callable[[], float],
         random: Callable[[], float],
         attempt: Callable[[Json], Awaitable[Json | None]],
+        *,
+        observe: Callable[[Event], object] | None = None,
+        is_replaying: Callable[[], bool] = lambda: False,
     ) -> None:
         start = cast(StartBundle, bundle)
         self._run_id: str = start["run"]["id"]
@@ -109,6 +133,13 @@ class WorkflowDriver:
         self._execution: _Execution | None = None
         self._task: asyncio.Task[None] | None = None
         self._woken = asyncio.Event()
+        self._is_new = start["run"]["owner"] == bundles.DRIVER_OWNER
+        self._detached = DetachedAttempts(start.get("detached", {}))
+        self._reports: deque[Json] = deque(maxlen=_MAX_REPORTS)
+        carried = start.get("events", ())
+        self._outlet = DriverEvents(self._run_id, carried, observe=observe, is_replaying=is_replaying, now=now)
+        self._events = RunEvents(self._run_id, self._writer.secrets, receive=self._outlet.receive, now=now)
+        self._workers_steps = RemoteProgress(self._events)
         bundles.import_run(self._journal, self._run_id, start)
 
     async def run(self) -> Json | None:
@@ -116,10 +147,15 @@ class WorkflowDriver:
         while not self._gate.is_draining:
             self._woken.clear()
             self._task = asyncio.create_task(self._execute())
-            with suppress(asyncio.CancelledError):
+            try:
                 await self._task
+            except asyncio.CancelledError:
+                if not self._detached.is_stopped:  # It is this task that was cancelled: the engine drops the driver.
+                    self._outlet.leave()
+                    raise
             if self._status() not in ("paused", "interrupted"):
-                return dict(bundles.export_run(self._journal, self._run_id))
+                self._detached.by_path.clear()
+                return {**bundles.export_run(self._journal, self._run_id), "progress": list(self._reports)}
             await self._wait_until(self._woken, wake_time(self._row()))
         return None
 
@@ -127,6 +163,10 @@ class WorkflowDriver:
         """Take a message from `Engine.signal`, or from an attempt's `report`. `{"cancel": true}` cancels the run."""
         if "steps" in message:
             self._merge(cast(StepBundle, message))
+            return
+        if "ticket" in message:
+            self._detached.receive(cast(DetachedNews, message))
+            self._reports += message.get("progress", ())
             return
         command = cast(Command, message)
         if "answer" in command:
@@ -148,8 +188,13 @@ class WorkflowDriver:
         bundle: ChangesBundle = {
             **bundles.export_run(self._journal, self._run_id, changed),
             "cursor": f"{self._name} {len(self._writer.changed)}",
+            "progress": list(self._reports),
         }
         return dict(bundle)
+
+    def awaits(self, ticket: str) -> bool:
+        """Return whether the run still wants the attempt that a worker has detached with this ticket."""
+        return self._detached.awaits(ticket)
 
     def drain(self) -> None:
         """Begin no more attempts, so that the run can continue in another driver."""
@@ -157,19 +202,24 @@ class WorkflowDriver:
 
     @property
     def is_idle(self) -> bool:
-        """Whether no attempt is under way."""
-        return not self._gate.attempts
+        """Whether no attempt is under way, other than those that their workers have detached."""
+        return self._gate.attempts == self._detached.waiting
 
     def stop(self) -> None:
         """Make `run` return None. Call it after `drain`, once the driver is idle."""
+        self._detached.is_stopped = True
+        self._outlet.leave()
         self._woken.set()
         if self._task:
             self._task.cancel()
 
     def checkpoint(self) -> Json:
         """Return the bundle with which another driver continues the run. Call it after `run` has returned None."""
-        # The steps that are still running are flows and loops, and none of them was cut off.
+        # The steps that are still running are flows and loops, none of which was cut off, and detached attempts.
+        detached = self._detached.checkpoint()
+        going_on = [row for path in detached if (row := self._journal.get_step(self._run_id, path))]
         self._journal.replace_step_status(self._run_id, ["running"], "paused")
+        self._journal.put_steps(self._run_id, going_on)
         if self._status() == "interrupted":
             self._journal.update_run(self._run_id, status="running", ended=None)
         bundle: StartBundle = {
@@ -179,6 +229,8 @@ class WorkflowDriver:
             "moved": self._moved,
             "reconfigured": self._reconfigured,
             "rules": RULES,
+            "detached": detached,
+            "events": self._outlet.checkpoint(),
         }
         return dict(bundle)
 
@@ -226,10 +278,13 @@ class WorkflowDriver:
         assert state is not None
         run = RunReader(self._journal, _has_other_owner).require_stored(self._run_id)
         plan = plan_of(run.flow, run.program)
-        events = RunEvents(run.id, self._writer.secrets)
-        recorder = RunRecorder(
-            self._writer, run.id, events, is_resumed=True, summarises=self._summarises, now=self._clock.now
+        self._events.run_started(run, is_new=self._is_new)
+        self._is_new = False
+        self._reports.clear()
+        recorder = _DriverRecorder(
+            self._writer, run.id, self._events, is_resumed=True, summarises=self._summarises, now=self._clock.now
         )
+        recorder.detached = self._detached.by_path
         execution = _Execution(run, plan, recorder, state, load_offer(self._journal, run.id, state))
         cache = RemoteCache(partial(self._request, execution), self._attempt, self._gate)
         ports = Ports(
@@ -262,7 +317,9 @@ class WorkflowDriver:
         if not bundle["steps"]:
             return
         bundles.import_steps(self._journal, self._run_id, bundle)
-        self._writer.changed += [step.path for step in bundles.step_rows(bundle)]
+        rows = bundles.step_rows(bundle)
+        self._writer.changed += [row.path for row in rows]
+        self._workers_steps.emit_steps(rows)
         if self._execution:
             self._execution.recorder.reset_tokens()
 
@@ -273,6 +330,7 @@ class WorkflowDriver:
         while True:
             reply = await self._offer(self._request(execution, planned, record, frame), record)
             self._merge(reply)
+            self._reports += reply.get("progress", ())
             record.warnings += reply["warnings"]
             if reply["logs"]:
                 record.set_state(logs=reply["logs"])
@@ -311,9 +369,10 @@ class WorkflowDriver:
 
     async def _offer(self, request: AttemptRequest, record: StepRecord) -> AttemptReply:
         """Offer an attempt to one worker after another, until one has the code. Raises `WorkerLostError`."""
-        with self._gate.counting(len(record.inputs or b"")):
+        size = len(record.inputs or b"") + (size_beside_inputs(request) if self._rules >= 2 else 0)
+        with self._gate.counting(size):
             for offers in count(1):
-                reply = await self._attempt(dict(request))
+                reply = await self._send(request, record.path)
                 record.warnings[:] = [warning for warning in record.warnings if warning["code"] != "no-worker"]
                 if not reply or "unable" not in reply or self._gate.is_draining:
                     break
@@ -326,6 +385,15 @@ class WorkflowDriver:
         if "unable" in reply:  # It never began, so it waits for `stop`, and the next driver offers it afresh.
             await asyncio.Event().wait()
         return cast(AttemptReply, reply)
+
+    async def _send(self, request: AttemptRequest, path: str) -> Json | None:
+        """Return a worker's reply to a request, or to the one that an earlier driver has sent for this step."""
+        if path not in self._detached.by_path:
+            reply = await self._attempt({**request, "may_detach": True})
+            if not reply or "detached" not in reply:
+                return reply
+            self._detached.by_path[path] = cast(DetachedAttempt, reply)
+        return await self._detached.wait(path)
 
     def _request(self, execution: _Execution, planned: PlannedStep, record: StepRecord, frame: Frame) -> AttemptRequest:
         run = execution.run

@@ -10,7 +10,13 @@ class Engine(ABC):
 
     Its methods are called from any event loop, and raise `CheckError` if the engine cannot be reached.
     Implement `start`, `signal`, `read` and `recent`.
+
+    Attributes:
+        reports_on_workers: Whether its workers give `Project.driver_observer()` to their drivers. If not, observers
+            see a run only in a process that waits for it.
     """
+
+    reports_on_workers: bool = False
 
     @property
     def identity(self) -> str:
@@ -45,8 +51,15 @@ class Engine(ABC):
         - "closed": its driver has ended. The bundle is that driver's result, or its `changes`.
         - "silent": no driver answers. The bundle is the one that it was started with.
         - "unknown": the engine has no such run. The bundle is None.
+
+        The `progress` of a bundle is a list, to which the engine may add what `Project.attempt` has passed on.
+        If the driver was ended from outside, the bundle of "closed" or "silent" also has `terminated`: `{reason, at}`.
         """
 
     @abstractmethod
     async def recent(self, limit: int) -> list[tuple[str, float | None]]:
         """Return the ids of the latest runs, newest first, each with the time at which its driver ended, or None."""
+
+    async def keeps(self, owner: str) -> bool:
+        """Return whether the engine may still read the values that it gave to `Files.add_value` for this owner."""
+        return True

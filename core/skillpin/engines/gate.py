@@ -5,6 +5,9 @@ from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AbstractAsyncContextManager, contextmanager
 from typing import Any
 
+from pydantic_core import to_json
+
+from skillpin.engines.messages import AttemptRequest
 from skillpin.execution.executor import LocalExecutor
 from skillpin.flows.plan import BoundSkill
 from skillpin.packs.kinds import Attempt
@@ -13,6 +16,14 @@ from skillpin.packs.kinds import Attempt
 _MAX_ATTEMPTS = 500
 _MAX_BYTES = 2_000_000
 _MAX_INLINE_BYTES = 250_000  # An engine carries larger inputs by reference.
+# The parts of a request that may be large. When an attempt is sent depends on them, so a change needs new `RULES`.
+_LARGE_PARTS = ("steps", "blobs", "answers", "caller", "pins", "snapshots", "libraries", "options", "offer", "python")
+
+
+def size_beside_inputs(request: AttemptRequest) -> int:
+    """Return about how many bytes a request has beside the step's inputs."""
+    state = request["record"]["state"]
+    return len(to_json([state.get("feedback"), *(request.get(part) for part in _LARGE_PARTS)]))
 
 
 class AttemptGate:

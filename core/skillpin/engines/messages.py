@@ -33,12 +33,21 @@ class StepBundle(TypedDict):
     blobs: dict[str, str]
 
 
+class Termination(TypedDict):
+    """Why and when a driver was ended from outside."""
+
+    reason: str
+    at: float
+
+
 class RunBundle(StepBundle):
     """A run, with all its steps or with those that have changed."""
 
     run: Json  # A `RunRow`, by the names of its fields.
     questions: list[WireRow]  # Each a `QuestionRow`.
     programs: list[WireRow]  # The hash and the content of its program. Empty if the receiver has that.
+    terminated: NotRequired[Termination]  # The engine adds it.
+    progress: NotRequired[list[Json]]  # The latest events of that type, each by the names of its fields.
 
 
 class ChangesBundle(RunBundle):
@@ -54,6 +63,23 @@ class Reconfigured(TypedDict):
     warnings: list[RunWarning]
 
 
+class DetachedNews(TypedDict):
+    """A worker's message about a detached attempt. Without `reply` and `failure` it is a sign of life."""
+
+    ticket: str
+    progress: NotRequired[list[Json]]
+    reply: NotRequired[Json]
+    failure: NotRequired[str]  # Why the reply cannot be carried.
+
+
+class DetachedAttempt(TypedDict):
+    """The reply of a worker that goes on with the attempt, and will send `DetachedNews`. A checkpoint has it too."""
+
+    detached: str  # The ticket.
+    timeout: float  # Seconds without news, after which the worker is lost.
+    ending: NotRequired[DetachedNews]  # In a checkpoint: the last news, if its step has yet to take it.
+
+
 class StartBundle(RunBundle):
     """What a driver is started with."""
 
@@ -62,6 +88,8 @@ class StartBundle(RunBundle):
     moved: NotRequired[ManifestJson | None]  # The flow to move to, for `resume --latest`.
     reconfigured: NotRequired[Reconfigured | None]
     rules: NotRequired[int]  # The scheduler's `RULES` when the driver was first started. 1 if it is missing.
+    detached: NotRequired[dict[str, DetachedAttempt]]  # In a checkpoint: by path, the attempts that go on.
+    events: NotRequired[list[Json]]  # In a checkpoint: those that have opened what is under way.
 
 
 class Command(TypedDict, total=False):
@@ -120,6 +148,7 @@ class AttemptRequest(StepBundle):
     moved: NotRequired[dict[str, str]]  # With it: the path in the offer of the item that the step is in.
     cache_mode: NotRequired[Literal["off", "refresh"]]  # As `cache` in the run's state.
     cache: NotRequired[CacheRequest]
+    may_detach: NotRequired[bool]  # The driver takes a `DetachedAttempt` as the reply.
     is_moved: NotRequired[bool]  # The run has gone on with `resume --latest`.
     python: NotRequired[FlowFilesJson]  # The files of a Python flow, if the attempt is of its function.
 
@@ -146,6 +175,7 @@ class AttemptReply(StepBundle):
     asked: list[WireRow]  # Each an `AskedQuestion`.
     warnings: list[RunWarning]
     logs: list[LogLine] | None
+    progress: NotRequired[list[Json]]  # As in a `RunBundle`.
     sleeps: NotRequired[list[WireRow]]  # Each a `Sleep`.
     outputs: NotRequired[Json]
     error: NotRequired[Error]

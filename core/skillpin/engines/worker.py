@@ -2,7 +2,9 @@
 
 import asyncio
 import json
+import threading
 import time
+from collections import deque
 from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
 from dataclasses import replace
@@ -28,6 +30,7 @@ from skillpin.execution.caching import LocalCache
 from skillpin.execution.context_backend import ContextBackend
 from skillpin.execution.contract import validate_outputs
 from skillpin.execution.executor import LocalClock
+from skillpin.execution.observers import Observers
 from skillpin.execution.offer import Offer
 from skillpin.execution.ports import Budget, Frame, Ports
 from skillpin.execution.questions import ExpiredError
@@ -51,7 +54,7 @@ from skillpin.packs.installed import installed
 from skillpin.packs.lock import Lock, LockedLibraries, LockedPin, LockedSnapshot
 from skillpin.packs.pack import FLOW_PACK, Pack
 from skillpin.pins import Pin
-from skillpin.records import Json, StepRecord, error_record
+from skillpin.records import Event, Json, StepRecord, error_record
 from skillpin.state import QuestionText
 from skillpin.values import from_json
 from skillpin.versions.syncing import obtain
@@ -61,18 +64,62 @@ from skillpin.workspace.workspace import Workspace
 
 # Durably sends a message to the driver that asked for the attempt.
 SendToDriver = Callable[[Json], Awaitable[None]]
+# Takes an attempt's latest progress, on any thread.
+OnProgress = Callable[[list[Json]], object]
 
+_MAX_REPORTS = 20  # Of an attempt's progress, only the latest are passed on.
+_MAX_REPORT_LENGTH = 500  # Characters of a message.
 _REBIND_DELAY = 20  # Seconds before code that could not be had is looked for again.
 _POLL_INTERVAL = 0.02
+
+
+class _LatestProgress:
+    """Gives an attempt's progress to the worker's observers, and keeps the latest for whoever follows the run."""
+
+    def __init__(self, observers: Observers, on_progress: OnProgress | None) -> None:
+        self._observers = observers
+        self._on_progress = on_progress
+        self._reports: deque[Json] = deque(maxlen=_MAX_REPORTS)
+        self._lock = threading.Lock()
+
+    def receive(self, event: Event) -> None:
+        """Take an event of the attempt, on any thread. All but progress reach the driver as steps."""
+        if event.type != "progress":
+            return
+        if self._observers.is_worker:
+            self._observers.emit(event)
+        total = event.data["total"]
+        data = {
+            "done": _number(event.data["done"]),
+            "total": None if total is None else _number(total),
+            "message": str(event.data["message"])[:_MAX_REPORT_LENGTH],
+        }
+        with self._lock:
+            self._reports.append({"time": event.time, "step": event.step, "pin": event.pin, "data": data})
+            if self._on_progress:
+                self._on_progress(list(self._reports))
+
+    def latest(self) -> list[Json]:
+        """Return the reports that are kept."""
+        with self._lock:
+            return list(self._reports)
+
+
+def _number(value: float) -> float:
+    """Return a number that JSON can hold. A skill may have given a `Decimal`, or one of numpy's."""
+    return value if type(value) is int else float(value)
 
 
 class _RelayRecorder(StepRecorder):
     """Sends the steps below an attempt to the driver as they end, and collects its questions and its sleeps."""
 
-    def __init__(self, request: AttemptRequest, secrets: Secrets, send: SendToDriver) -> None:
+    def __init__(
+        self, request: AttemptRequest, secrets: Secrets, send: SendToDriver, progress: _LatestProgress | None = None
+    ) -> None:
         run_id = request["run_id"]
         self._direct_writer = DirectWriter(InMemoryJournal(), secrets)
-        super().__init__(self._direct_writer, run_id, RunEvents(run_id, secrets), is_resumed=True)
+        events = RunEvents(run_id, secrets, receive=progress.receive if progress else None)
+        super().__init__(self._direct_writer, run_id, events, is_resumed=True)
         self.asked: list[AskedQuestion] = []
         self.sleeps: dict[str, Sleep] = {}
         self._answers = request["answers"]
@@ -140,7 +187,7 @@ class _RelayRecorder(StepRecorder):
 
 
 async def attempt(
-    lease: Lease, runner: Runner, request: AttemptRequest, send: SendToDriver
+    lease: Lease, runner: Runner, request: AttemptRequest, send: SendToDriver, on_progress: OnProgress | None = None
 ) -> AttemptReply | CacheReply | UnableReply:
     """Make the attempt that a driver asks for, and return the reply."""
     try:
@@ -156,7 +203,11 @@ async def attempt(
     runner.secrets.watch_logging()
     if "cache" in request:
         return await _use_cache(runner, request, send, bound=bound, record=record)
-    return await _RemoteAttempt(runner, request, send, bound=bound, record=record).run()
+    progress = _LatestProgress(runner.observers, on_progress)
+    reply = await _RemoteAttempt(runner, request, send, bound=bound, record=record, progress=progress).run()
+    if reports := progress.latest():
+        reply["progress"] = reports
+    return reply
 
 
 async def _use_cache(
@@ -189,7 +240,14 @@ class _RemoteAttempt:
     """One attempt on a worker. Retries, checks and the fallback are the driver's affair."""
 
     def __init__(
-        self, runner: Runner, request: AttemptRequest, send: SendToDriver, *, bound: BoundSkill, record: StepRecord
+        self,
+        runner: Runner,
+        request: AttemptRequest,
+        send: SendToDriver,
+        *,
+        bound: BoundSkill,
+        record: StepRecord,
+        progress: _LatestProgress,
     ) -> None:
         self._secrets = runner.secrets
         self._executor = runner.executor
@@ -197,7 +255,7 @@ class _RemoteAttempt:
         self._options = request.get("options", {})
         self._bound = bound
         self._record = record
-        self._recorder = _RelayRecorder(request, runner.secrets, send)
+        self._recorder = _RelayRecorder(request, runner.secrets, send, progress)
         files = _files_of(request, runner)
         cache = LocalCache(runner.journal.state_folder, self._recorder, runner.secrets, files)
         ports = Ports(

@@ -23,11 +23,13 @@ class Observers:
 
     Attributes:
         are_watching: Whether there is any.
+        is_worker: Whether drivers give their events to them. They then get no copies, which might be repeats.
         follower: A callback that is called at once, with the events of the runs that start while it is set.
     """
 
     def __init__(self, observers: Sequence[Observer]) -> None:
         self.are_watching = bool(observers)
+        self.is_worker = False
         self.follower: ContextVar[Observer | None] = ContextVar("skillpin_follower", default=None)
         self._observers = observers
         self._threads: list[_ObserverThread] = []
@@ -35,6 +37,8 @@ class Observers:
 
     def emit(self, event: Event) -> None:
         """Queue an event for every observer. The threads start with the first event."""
+        if event.is_copy and self.is_worker:
+            return
         with self._lock:
             if not self._threads:
                 self._threads = [_ObserverThread(observer) for observer in self._observers]

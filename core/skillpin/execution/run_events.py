@@ -16,12 +16,29 @@ _MAX_PAYLOAD = 16_000  # Characters of a step's inputs, or of its outputs.
 
 
 class RunEvents:
-    """Emits the events of one run. Without `observers`, or if none is watching, it does nothing."""
+    """Emits the events of one run. Without `observers`, or if none is watching, it does nothing.
 
-    def __init__(self, run_id: str, secrets: Secrets, observers: Observers | None = None) -> None:
+    Args:
+        receive: A further receiver of the events.
+        now: The clock.
+        are_copies: Whether the observers of an engine's worker have these events.
+    """
+
+    def __init__(
+        self,
+        run_id: str,
+        secrets: Secrets,
+        observers: Observers | None = None,
+        *,
+        receive: Callable[[Event], object] | None = None,
+        now: Callable[[], float] = time.time,
+        are_copies: bool = False,
+    ) -> None:
+        self._now = now
+        self._are_copies = are_copies
         self._run_id = run_id
         self._secrets = secrets
-        self._receivers: list[Callable[[Event], object]] = []
+        self._receivers: list[Callable[[Event], object]] = [receive] if receive else []
         follower = observers.follower.get() if observers else None
         if follower:
             self._receivers.append(follower)
@@ -30,8 +47,8 @@ class RunEvents:
         self.is_observed = bool(self._receivers)
         self._has_payloads = self.is_observed and os.environ.get("SKILLPIN_PAYLOADS", "").lower() in ("1", "true")
 
-    def run_started(self, run: StoredRun) -> None:
-        """Emit that the run has started, or has been resumed."""
+    def run_started(self, run: StoredRun, *, is_new: bool = False) -> None:
+        """Emit that the run has started, or has been resumed. A stored run that `is_new` started when it was stored."""
         if not self.is_observed:
             return
         data: EventData = {
@@ -39,9 +56,9 @@ class RunEvents:
             "flow": run.flow,
             "caller": run.caller,
             "started_at": timestamp(run.started),
-            "is_resumed": bool(run.program),
+            "is_resumed": bool(run.program) and not is_new,
         }
-        self.emit("run", None, data)
+        self.emit("run", None, data, min(run.started, self._now()) if is_new else None)
 
     def run_stopped(self, status: str, error: Error | None = None) -> None:
         """Emit that the run has ended, paused or been interrupted."""
@@ -82,11 +99,12 @@ class RunEvents:
             return
         event = Event(
             type=event_type,
-            time=at or time.time(),
+            time=at or self._now(),
             run_id=self._run_id,
             step=record.path if record else None,
             pin=record.uses if record else None,
             data=data,
+            is_copy=self._are_copies,
         )
         for receive in self._receivers:
             receive(event)

@@ -7,6 +7,9 @@ CONTENT = "v1/content"
 HOLDS = "v1/holds"
 DELETING = "v1/deleting"
 
+ENGINE_SORTS = ("history", "reply")
+VALUE_GRACE = 3600  # Seconds for which a value is kept in any case. It is stored before its engine knows of it.
+
 _MAX_PART = 180  # A folder takes no name of over 255 bytes, so a long one is cut into several.
 
 
@@ -14,9 +17,10 @@ class Holder(NamedTuple):
     """What needs a file.
 
     Attributes:
-        sort: "run", "cache" for a cached result, or "upload" for a file that no run has taken yet.
-        name: The run's id, or the result's key.
-        start: When the run started, which tells it from an earlier one with the same id.
+        sort: "run", "cache" for a cached result, or "upload" for a file that no run has taken yet. An engine has
+            "history" for a value that it keeps, and "reply" for one that it only passes on.
+        name: The run's id, the result's key, the upload's key, or the engine's name for the value's owner.
+        start: When the run started, which tells it from an earlier one with the same id. For a value, when it was held.
     """
 
     sort: str
@@ -27,6 +31,15 @@ class Holder(NamedTuple):
     def of_run(cls, run_id: str, started_at: str) -> "Holder":
         """Return the holder that a run is."""
         return cls("run", run_id, "".join(filter(str.isdigit, started_at)))
+
+    @classmethod
+    def of_value(cls, owner: str, now: float, *, is_reply: bool) -> "Holder":
+        """Return the holder of an engine's value.
+
+        It changes well within `VALUE_GRACE`, so a hold that `gc` has found to be old is never one that is made again.
+        """
+        period = VALUE_GRACE // 4
+        return cls("reply" if is_reply else "history", owner, str(int(now // period * period)))
 
 
 class Hold(NamedTuple):

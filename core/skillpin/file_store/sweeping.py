@@ -45,6 +45,11 @@ class Sweep:
         holders = (hold.holder for hold in self._holds if hold.scope == self._store.engine_scope)
         return {holder.name for holder in holders if holder.sort == "run"}
 
+    def owners_of_values(self) -> set[str]:
+        """Return the engine's names for what its stored values belong to."""
+        holders = (hold.holder for hold in self._holds if hold.scope == self._store.engine_scope)
+        return {holder.name for holder in holders if holder.sort == "history"}
+
     def bytes_of_cached_results(self) -> dict[str, int]:
         """Return the bytes of the files of each cached result, by its key."""
         sizes: dict[str, int] = defaultdict(int)

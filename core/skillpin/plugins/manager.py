@@ -18,6 +18,7 @@ from skillpin.plugins.isolation import isolate, isolate_wrapper
 from skillpin.plugins.sections import JsonSchema, merge_sections
 from skillpin.records import Event
 
+_THIS_PROGRAM = "this program"
 DISABLE_VARIABLE = "SKILLPIN_DISABLE_PLUGINS"
 _BUILT_IN = "skillpin"  # The distribution of the built-in plugins.
 
@@ -72,7 +73,7 @@ class Plugins:
         plugins = self._load_installed({*disable, *os.environ.get(DISABLE_VARIABLE, "").replace(",", " ").split()})
         for plugin in extra:
             name = f"{type(plugin).__name__}-{id(plugin):x}"
-            self._owners[name] = "this program"
+            self._owners[name] = _THIS_PROGRAM
             plugins[name] = plugin
         for name, plugin in reversed(plugins.items()):  # pluggy calls the last one first.
             with self._loading(name):
@@ -110,7 +111,9 @@ class Plugins:
         def observer(name: str) -> Callable[[Event], object]:
             others = [plugin for other, plugin in plugins.items() if other != name]
             caller = self._manager.subset_hook_caller("skillpin_observe", others)
-            return lambda event: caller(event=event)
+            if self._owners.get(name) == _THIS_PROGRAM:
+                return lambda event: caller(event=event)
+            return lambda event: event.is_copy or caller(event=event)  # An installed one is on the workers too.
 
         return [observer(name) for name in plugins]
 

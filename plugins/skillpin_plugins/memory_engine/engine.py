@@ -17,6 +17,8 @@ _Result = TypeVar("_Result")
 class MemoryEngine(skillpin.Engine):
     """Keeps the runs of one project on an event loop of its own, since it is called from any loop and outlasts each."""
 
+    reports_on_workers = True
+
     def __init__(self, *, checkpoint_after: int | None = None) -> None:
         self._checkpoint_after = checkpoint_after
         self._workflows: dict[str, Workflow] = {}  # By run id, the oldest first. Only the engine's loop touches it.
@@ -24,6 +26,7 @@ class MemoryEngine(skillpin.Engine):
     def open(self, project: skillpin.Project) -> None:
         """Start the engine's thread. `project` makes the attempts."""
         self._project = project
+        self._observe = project.driver_observer()
         self._loop = asyncio.new_event_loop()
         self._closing = asyncio.Event()
         self._thread = threading.Thread(target=self._serve, name="skillpin-memory-engine", daemon=True)
@@ -82,7 +85,7 @@ class MemoryEngine(skillpin.Engine):
         if earlier and (is_new or not earlier.task.done()):
             return False
         self._workflows.pop(run_id, None)
-        self._workflows[run_id] = Workflow(self._project, bundle, self._checkpoint_after)
+        self._workflows[run_id] = Workflow(self._project, self._observe, bundle, self._checkpoint_after)
         return True
 
     async def _signal(self, run_id: str, message: Json) -> bool:

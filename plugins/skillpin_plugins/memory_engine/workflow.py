@@ -4,6 +4,7 @@ import asyncio
 import json
 import random
 import time
+from collections.abc import Callable
 from typing import Any
 
 import skillpin
@@ -29,8 +30,15 @@ class Workflow:
         ended_at: When that was, in seconds since 1970.
     """
 
-    def __init__(self, project: skillpin.Project, bundle: Json, checkpoint_after: int | None) -> None:
+    def __init__(
+        self,
+        project: skillpin.Project,
+        observe: Callable[[skillpin.Event], object],
+        bundle: Json,
+        checkpoint_after: int | None,
+    ) -> None:
         self._project = project
+        self._observe = observe
         self._checkpoint_after = checkpoint_after
         self._attempts = 0  # Of the current driver.
         self._checkpoint_is_due = asyncio.Event()
@@ -49,7 +57,8 @@ class Workflow:
         self._attempts = 0
         self.is_handing_over = False
         self._checkpoint_is_due.clear()
-        return skillpin.WorkflowDriver(through_json(bundle), time.time, random.SystemRandom().random, self._attempt)
+        draw = random.SystemRandom().random
+        return skillpin.WorkflowDriver(through_json(bundle), time.time, draw, self._attempt, observe=self._observe)
 
     async def _run(self) -> None:
         try:

@@ -36,7 +36,11 @@ class SpanObserver:
 
     def observe(self, event: skillpin.Event) -> None:
         """Open and close spans as the event requires."""
-        if event.type == "step" and event.run_id in self._runs:
+        if event.type == "handover":  # What is open is sent by the process that closes it.
+            self._runs.pop(event.run_id, None)
+            for fields in event.data["earlier"]:
+                self.observe(skillpin.Event(**fields))
+        elif event.type == "step" and event.run_id in self._runs:
             self._runs[event.run_id].observe_step(event)
         elif event.type == "run" and event.data["status"] == "running":
             self._open_run(event)

@@ -61,6 +61,9 @@ class Metrics:
 
     def observe(self, event: skillpin.Event) -> None:
         """Count an event. A loop is not counted, since its items are."""
+        if event.type == "handover":
+            self._take_over(event)
+            return
         if event.type == "run":
             self._observe_run(event)
             return
@@ -79,6 +82,18 @@ class Metrics:
     def _histogram(self, name: str, description: str, labels: list[str]) -> Histogram:
         full_name = f"skillpin_{name}_seconds"
         return Histogram(full_name, description, labels, registry=self._registry, buckets=_BUCKET_SECONDS)
+
+    def _take_over(self, handover: skillpin.Event) -> None:
+        """Note what another worker has begun of a run, without counting it again. With nothing, the run has left."""
+        self._active_runs.pop(handover.run_id, None)
+        for event in (skillpin.Event(**fields) for fields in handover.data["earlier"]):
+            if event.type == "run":
+                self._observe_run(event)
+            elif attempt := event.data["attempt"]:
+                run, path = self._active_runs[event.run_id], event.step or ""
+                run.step_starts.setdefault(path, max(attempt["started"], run.started))
+                if attempt["ended"]:
+                    run.counted_attempts[path] = attempt["started"]
 
     def _observe_run(self, event: skillpin.Event) -> None:
         status = event.data["status"]

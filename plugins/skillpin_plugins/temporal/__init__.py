@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from functools import partial
 from importlib.util import find_spec
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import skillpin
@@ -27,7 +26,7 @@ def skillpin_sections() -> dict[str, dict[str, Any]]:
         task_queue=text("`skillpin` by default."),
         api_key=text("Take it from the environment, as ${{ env.NAME }}."),
         tls={**tls, "type": ["boolean", "object"]},
-        values=text("A folder that all machines share, for large values."),
+        values=text("A folder that all machines share, for large values. By default they go to the file store."),
         heartbeat={**SHARED["timeout"], "description": "How long a worker may be silent before it counts as lost."},
         concurrency={**SHARED["concurrency"], "description": "How many attempts a worker makes at once."},
     )
@@ -35,7 +34,7 @@ def skillpin_sections() -> dict[str, dict[str, Any]]:
 
 
 @skillpin.hookimpl
-def skillpin_engine(root: Path, settings: Mapping[str, Any]) -> "skillpin.Engine | None":
+def skillpin_engine(settings: Mapping[str, Any]) -> "skillpin.Engine | None":
     """Offer the engine, if the settings name it."""
     options = settings.get("engine", {}).get("temporal")
     if not options:
@@ -45,20 +44,30 @@ def skillpin_engine(root: Path, settings: Mapping[str, Any]) -> "skillpin.Engine
         raise skillpin.CheckError(skillpin.Fault("missing-extra", "the engine `temporal` needs an extra", hint))
     from skillpin_plugins.temporal.engine import TemporalEngine
 
-    return TemporalEngine(root, options)
+    return TemporalEngine(options)
+
+
+@skillpin.hookimpl(tryfirst=True)
+def skillpin_project_opened(project: "skillpin.Project") -> None:
+    """Give the engine its project, whose file store takes the large values."""
+    if project.settings.get("engine", {}).get("temporal"):
+        from skillpin_plugins.temporal.engine import TemporalEngine
+
+        if isinstance(project.engine, TemporalEngine):
+            project.engine.project = project
 
 
 @skillpin.hookimpl(optionalhook=True)
 def skillpin_worker_tasks(drain: "Drain") -> list[object]:
     """Have the worker serve the project's task queue, and its schedules."""
-    return [_serve_task_queue, partial(_keep_schedules, drain=drain)]
+    return [partial(_serve_task_queue, drain=drain), partial(_keep_schedules, drain=drain)]
 
 
-async def _serve_task_queue(project: "skillpin.Project") -> None:
+async def _serve_task_queue(project: "skillpin.Project", drain: "Drain") -> None:
     if project.settings.get("engine", {}).get("temporal"):
         from skillpin_plugins.temporal.worker import work
 
-        await work(project)
+        await work(project, drain)
 
 
 async def _keep_schedules(project: "skillpin.Project", drain: "Drain") -> None:

@@ -9,11 +9,15 @@ from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
+from temporalio.api.enums.v1 import EventType
+from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.client import (
     Client,
+    WorkflowExecutionDescription,
     WorkflowExecutionStatus,
     WorkflowFailureError,
     WorkflowHandle,
+    WorkflowHistoryEventFilterType,
     WorkflowQueryFailedError,
 )
 from temporalio.common import WorkflowIDReusePolicy
@@ -42,10 +46,11 @@ _OPEN = (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_N
 class Cluster:
     """One project's task queue on a Temporal server. It connects on first use."""
 
-    def __init__(self, root: Path, settings: Mapping[str, Any]) -> None:
+    def __init__(self, project: skillpin.Project, settings: Mapping[str, Any]) -> None:
+        self._project = project
         self.settings = settings
         self.queue: str = settings.get("task_queue", "skillpin")
-        self._root = root
+        self._root = project.root
         self._client: Client | None = None
 
     @asynccontextmanager
@@ -96,27 +101,31 @@ class Cluster:
                     # One that was terminated has no result, but a worker can still replay it for the query below.
                     with suppress(TimeoutError, WorkflowFailureError):
                         return "closed", await asyncio.wait_for(handle.result(), _RESULT_WAIT)
-                status = (await handle.describe()).status
-                if status == WorkflowExecutionStatus.COMPLETED:
+                description = await handle.describe()
+                if description.status == WorkflowExecutionStatus.COMPLETED:
                     return "closed", await handle.result()
             except RPCError as error:
                 if error.status != RPCStatusCode.NOT_FOUND:
                     raise
                 return "unknown", None
+            if description.status not in _OPEN:
+                return await _read_terminated(client, description, cursor)
             changes = await _query_changes(handle, cursor)
             if changes is not None:
-                standing = "open" if status in _OPEN else "closed"
-                return standing, changes
+                if wait:
+                    changes["progress"] = [*changes.get("progress", ()), *await _progress(client, description)]
+                return "open", changes
             if wait:  # A caller that waits already has the bundle that the run began with.
                 return "silent", None
             return "silent", await _start_bundle(client, handle)
 
     async def recent(self, limit: int) -> list[tuple[str, float | None]]:
-        """List the latest workflows, as `Engine.recent` says."""
-        query = f"WorkflowType = '{WORKFLOW}' AND TaskQueue = {json.dumps(self.queue)}"
-        query += " AND ExecutionStatus != 'ContinuedAsNew'"
+        """List up to `limit` open workflows, and as many closed ones. In one list, the open would hide the others."""
+        ours = f"WorkflowType = '{WORKFLOW}' AND TaskQueue = {json.dumps(self.queue)}"
+        statuses = ("ExecutionStatus = 'Running'", "ExecutionStatus NOT IN ('Running', 'ContinuedAsNew')")
         async with self.client() as client:
-            workflows = [workflow async for workflow in client.list_workflows(query, limit=limit)]
+            lists = [client.list_workflows(f"{ours} AND {status}", limit=limit) for status in statuses]
+            workflows = [workflow for each in lists async for workflow in each]
         ended_at: dict[str, float | None] = {}
         # A run that was resumed has several workflows, of which the last counts.
         for workflow in sorted(workflows, key=lambda workflow: workflow.start_time):
@@ -124,13 +133,26 @@ class Cluster:
             ended_at[run_id] = workflow.close_time.timestamp() if workflow.close_time else None
         return list(reversed(ended_at.items()))
 
+    async def keeps(self, workflow_id: str) -> bool:
+        """Return whether Temporal still has a workflow with this id, running or not."""
+        async with self.client() as client:
+            try:
+                await client.get_workflow_handle(workflow_id).describe()
+            except RPCError as error:
+                if error.status != RPCStatusCode.NOT_FOUND:
+                    raise
+                # A namespace that it does not know gives the same status, and says nothing of the workflow.
+                await client.workflow_service.describe_namespace(DescribeNamespaceRequest(namespace=client.namespace))
+                return False
+        return True
+
     async def _connect(self) -> Client:
         return await Client.connect(
             self.settings["address"],
             namespace=self.settings.get("namespace", "default"),
             api_key=self.settings.get("api_key"),
             tls=self._tls(),
-            data_converter=DataConverter(Converter, Values(self._values_folder())),
+            data_converter=DataConverter(Converter, self._values()),
         )
 
     def _tls(self) -> TLSConfig | bool | None:
@@ -145,11 +167,15 @@ class Cluster:
             client_private_key=files.get("key"),
         )
 
-    def _values_folder(self) -> Path:
+    def _values(self) -> Values:
+        """Return the codec. A folder of values stays in use, unless the file store is known to be shared."""
+        files = self._project.files
         if "values" in self.settings:
-            return self._path(self.settings["values"])
+            return Values(self._path(self.settings["values"]), files, writes_folder=True)
         state_folder = os.environ.get("SKILLPIN_HOME") or self._root / ".skillpin"
-        return Path(state_folder).absolute() / "values"
+        folder = Path(state_folder).absolute() / "values"
+        has_url = (self._project.settings.get("files") or {}).get("url")
+        return Values(folder, files, writes_folder=folder.exists() and not has_url)
 
     def _path(self, text: str) -> Path:
         return self._root / os.path.expanduser(text)
@@ -170,6 +196,40 @@ async def _query_changes(handle: Handle, cursor: str | None) -> Json | None:
             raise
         return None
     return changes
+
+
+async def _progress(client: Client, description: WorkflowExecutionDescription) -> list[Json]:
+    """Return what the attempts under way have reported. It comes with their heartbeats, which are in no history."""
+    activities = description.raw_description.pending_activities
+    return await client.data_converter.decode([each for one in activities for each in one.heartbeat_details.payloads])
+
+
+async def _read_terminated(
+    client: Client, description: WorkflowExecutionDescription, cursor: str | None
+) -> tuple[str, Json]:
+    """Read a workflow that has closed without a result. A worker can still replay it, to say how far it came."""
+    handle = client.get_workflow_handle(description.id, run_id=description.run_id)
+    closing = handle.fetch_history_events(event_filter_type=WorkflowHistoryEventFilterType.CLOSE_EVENT)
+    event = await anext(aiter(closing))
+    assert description.status
+    reason = f"its workflow is {description.status.name.lower().replace('_', ' ')}"
+    if given := event.workflow_execution_terminated_event_attributes.reason:
+        reason += f" ({given})"
+    ended = {"terminated": {"reason": reason, "at": event.event_time.ToMilliseconds() / 1000}}
+
+    if not await _has_completed_a_task(handle):  # It has done nothing, and cannot be queried.
+        return "closed", await _start_bundle(client, handle) | ended
+    changes = await _query_changes(handle, cursor)
+    if changes is None:
+        return "silent", await _start_bundle(client, handle) | ended
+    return "closed", changes | ended
+
+
+async def _has_completed_a_task(handle: Handle) -> bool:
+    async for event in handle.fetch_history_events(page_size=10):
+        if event.event_type == EventType.EVENT_TYPE_WORKFLOW_TASK_COMPLETED:
+            return True
+    return False
 
 
 async def _start_bundle(client: Client, handle: Handle) -> Json:

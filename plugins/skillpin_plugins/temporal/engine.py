@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import skillpin
@@ -16,15 +15,17 @@ Json = dict[str, Any]
 class TemporalEngine(skillpin.Engine):
     """Passes each call to a `Cluster`, which is created on first use."""
 
-    def __init__(self, root: Path, settings: Mapping[str, Any]) -> None:
-        self._root = root
+    reports_on_workers = True
+    project: skillpin.Project  # It is set as soon as that has opened.
+
+    def __init__(self, settings: Mapping[str, Any]) -> None:
         self._settings = settings
 
     @cached_property
     def _cluster(self) -> "Cluster":
         from skillpin_plugins.temporal.cluster import Cluster
 
-        return Cluster(self._root, self._settings)
+        return Cluster(self.project, self._settings)
 
     @property
     def identity(self) -> str:
@@ -46,3 +47,7 @@ class TemporalEngine(skillpin.Engine):
     async def recent(self, limit: int) -> list[tuple[str, float | None]]:
         """List the task queue's latest workflows."""
         return await self._cluster.recent(limit)
+
+    async def keeps(self, owner: str) -> bool:
+        """Return whether Temporal still has the workflow with this id."""
+        return await self._cluster.keeps(owner)

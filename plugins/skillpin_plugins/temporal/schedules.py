@@ -56,7 +56,7 @@ class _Keeper:
     def __init__(self, project: skillpin.Project, background: Background) -> None:
         self._project = project
         self._background = background
-        self._cluster = Cluster(project.root, project.settings["engine"]["temporal"])
+        self._cluster = Cluster(project, project.settings["engine"]["temporal"])
         self._prefix = f"{self._cluster.queue}/schedules/"  # Of a schedule's id, which also names its task queue.
         self._scheduled = ScheduledFlows(project)
         self._stops: dict[Timetable, asyncio.Event] = {}  # For each schedule that is being served.

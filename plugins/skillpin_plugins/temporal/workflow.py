@@ -1,6 +1,8 @@
 """The workflow of a run. What it does must replay: a change to the order of its activities needs `workflow.patched`."""
 
 import asyncio
+from collections.abc import Callable
+from contextvars import ContextVar
 from datetime import timedelta
 from typing import Any
 
@@ -10,10 +12,14 @@ from temporalio.exceptions import ActivityError, ApplicationError, CancelledErro
 
 import skillpin
 from skillpin_plugins.temporal.cluster import QUERY, SIGNAL, WORKFLOW
+from skillpin_plugins.temporal.values import Reply
 
 Json = dict[str, Any]
 
 ACTIVITY = "skillpin.attempt"
+AWAITS = "awaits"
+# What the workflows of this thread's worker give their events to.
+OBSERVE: ContextVar[Callable[[skillpin.Event], object] | None] = ContextVar("skillpin_observe", default=None)
 # When a run continues in a new workflow. Each is a fifth of Temporal's limit on a history.
 _MAX_EVENTS = 10_000
 _MAX_BYTES = 10_000_000
@@ -28,7 +34,14 @@ class Run:
     @workflow.init
     def __init__(self, bundle: Json, heartbeat: float) -> None:
         self._heartbeat = timedelta(seconds=heartbeat)
-        self._driver = skillpin.WorkflowDriver(bundle, workflow.time, workflow.random().random, self._attempt)
+        self._driver = skillpin.WorkflowDriver(
+            bundle,
+            workflow.time,
+            workflow.random().random,
+            self._attempt,
+            observe=OBSERVE.get(),
+            is_replaying=workflow.unsafe.is_replaying,
+        )
 
     @workflow.run
     async def run(self, bundle: Json, heartbeat: float) -> Json:
@@ -38,8 +51,10 @@ class Run:
         while not driving.done():
             try:
                 await asyncio.shield(driving)
-            except asyncio.CancelledError:  # From Temporal's own command or web page.
-                self._driver.signal({"cancel": True})
+            except asyncio.CancelledError:
+                if driving.cancelling():  # Every task is cancelled, since the worker drops the workflow from its cache.
+                    raise
+                self._driver.signal({"cancel": True})  # From Temporal's own command or web page.
         stopping.cancel()
         result = driving.result()
         if not result:
@@ -54,12 +69,17 @@ class Run:
     @workflow.query(name=QUERY)
     def changes(self, cursor: str | None) -> Json:
         """Return what has changed in the run."""
-        return self._driver.changes(cursor)
+        return Reply(self._driver.changes(cursor))
+
+    @workflow.query(name=AWAITS)
+    def awaits(self, ticket: str) -> bool:
+        """Return whether a detached attempt is still wanted."""
+        return self._driver.awaits(ticket)
 
     async def _stop_when_history_is_long(self) -> None:
         info = workflow.info()
         await workflow.wait_condition(
-            lambda: info.get_current_history_length() > _MAX_EVENTS or info.get_current_history_size() > _MAX_BYTES
+            lambda: is_long(info.get_current_history_length(), info.get_current_history_size())
         )
         self._driver.drain()
         await workflow.wait_condition(lambda: self._driver.is_idle)
@@ -82,13 +102,18 @@ class Run:
                 raise asyncio.CancelledError from None
             is_lost = not isinstance(error.cause, ApplicationError) or error.cause.type in _STOPPED
             if not is_lost and workflow.patched("fail-with-the-cause"):
-                raise skillpin.SkillError(_root_cause(error), "engine-error", retry=False) from None
+                raise skillpin.SkillError(root_cause(error), "engine-error", retry=False) from None
             await asyncio.sleep(1)  # Whatever failed it may fail the next one too.
             return None
         return reply
 
 
-def _root_cause(error: BaseException) -> str:
+def is_long(events: int, size: int) -> bool:
+    """Return whether a history of so many events and bytes is to continue in a new workflow."""
+    return events > _MAX_EVENTS or size > _MAX_BYTES
+
+
+def root_cause(error: BaseException) -> str:
     """Say why a worker that is alive could not take a request, or hand in its reply."""
     while error.__cause__:
         error = error.__cause__

@@ -27,9 +27,9 @@ def drivers(monkeypatch):
     """The bundle of each driver that is started."""
     bundles, create = [], skillpin.WorkflowDriver.__init__
 
-    def spy(self, bundle, *arguments):
+    def spy(self, bundle, *arguments, **options):
         bundles.append(bundle)
-        create(self, bundle, *arguments)
+        create(self, bundle, *arguments, **options)
 
     monkeypatch.setattr(skillpin.WorkflowDriver, "__init__", spy)
     return bundles

@@ -182,7 +182,18 @@ def test_a_breaker_opens_for_all_runs_and_lets_one_trial_through(project):
 
 
 def test_a_skills_concurrency_holds_over_all_runs(project):
-    code = "import asyncio\nnow = []\nasync def main() -> int:\n    now.append(1)\n    await asyncio.sleep(0.02)\n    return len(now) * now.pop()"
+    code = """
+import asyncio
+now, seen = [], []
+async def main() -> int:
+    now.append(1)
+    seen.append(len(now))
+    while len(seen) < 2:
+        await asyncio.sleep(0.005)
+    await asyncio.sleep(0.02)
+    now.pop()
+    return max(seen)
+"""
     project.skill("it", "concurrency: 2\noutputs: {n: integer}", code)
 
     async def many():
