@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from skillpin.plugins import Plugins
     from skillpin.project import Project
     from skillpin.records import Event, Run, RunError
+    from skillpin.recovery import InterruptedRun, Recovery
     from skillpin.resources import resource
     from skillpin.schemas.compatibility import Misfit, misfits
     from skillpin.schemas.fields import Fields
@@ -107,6 +108,8 @@ _HOMES = {
     "WorkflowDriver": "engines.driver",
     "Conductor": "engines.driver",
     "Topics": "journal.topics",
+    "InterruptedRun": "recovery",
+    "Recovery": "recovery",
     "Canary": "execution.canaries",
     "Effects": "packs.effects",
     "Difference": "comparing",
@@ -140,6 +143,7 @@ __all__ = [
     "Files",
     "Flow",
     "Implementation",
+    "InterruptedRun",
     "Key",
     "Kind",
     "Middleware",
@@ -151,6 +155,7 @@ __all__ = [
     "Plugins",
     "Project",
     "Provided",
+    "Recovery",
     "Report",
     "Run",
     "RunError",

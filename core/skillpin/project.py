@@ -35,6 +35,7 @@ from skillpin.packs.pack import Pack, Skill
 from skillpin.packs.store import Store
 from skillpin.plugins import Plugins
 from skillpin.records import Event, Run
+from skillpin.recovery import Recovery
 from skillpin.reload.reloader import Reloader
 from skillpin.resuming import Resumer
 from skillpin.tools import Tool
@@ -72,6 +73,8 @@ class Project(Upkeep):
         engine: The engine that a plugin has given it, or None if its runs stay in this process.
         files: Its file store.
         topics: The logs of messages in its journal.
+        recovery: Its interrupted runs, for a process that resumes them by itself.
+        is_locked: Whether it was opened with `locked`.
     """
 
     def __init__(
@@ -127,6 +130,8 @@ class Project(Upkeep):
         for secret in given_secrets:
             provisions.add_secret(secret)
         self._leases = Leases(workspace)
+        self.recovery = Recovery(self._runner, self._leased)
+        self.is_locked = locked
         self._engine_digests: set[str] = set()  # The snapshots of an engine's runs, which this journal may not know.
         self._apply_settings()
         self._reloader = Reloader(self._leases, self._after_reload, self._sweep_superseded) if watch else None

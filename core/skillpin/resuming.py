@@ -12,6 +12,7 @@ from skillpin.errors import CheckError
 from skillpin.execution import ownership
 from skillpin.execution.inputs import take_run_files, validate_run_inputs
 from skillpin.execution.ownership import BusyError
+from skillpin.execution.run_loop import CANCELLED
 from skillpin.execution.runner import Runner
 from skillpin.faults import Fault
 from skillpin.flows.flow import Flow, facts_of
@@ -180,7 +181,7 @@ class Resumer:
         except CheckError as error:
             message = f"no `always` step could run: {error.faults[0].message}"
             warning: RunWarning = {"step": None, "code": "not-wound-down", "message": message}
-            return await self._runner.mark_cancelled(stored.id, [warning])
+            return await self._runner.end_without_steps(stored.id, "cancelled", CANCELLED, [warning])
         return await self._runner.resume(stored, flow, [])
 
     async def _load(self, run_id: str) -> StoredRun:

@@ -134,6 +134,18 @@ class RerunState(TypedDict):
     warnings: list[RunWarning]
 
 
+Interruption = Literal["on-purpose", "shutdown", "error"]
+
+
+class RecoveryState(TypedDict):
+    """What was counted when a run was last recovered."""
+
+    deaths: int
+    """How often its process had died since it last finished a step."""
+    finished: int
+    """How many steps it had finished."""
+
+
 class RunState(FlowState, total=False):
     """What a run needs to be resumed, beyond its steps."""
 
@@ -147,6 +159,10 @@ class RunState(FlowState, total=False):
     """Whether the run leaves the cache alone, or only writes to it. Most runs do neither."""
     wakes: float
     """When a paused run can go on by itself, since a sleep ends or a question expires."""
+    interruption: Interruption
+    """Why its process let go of it, unless that died without a word. A run stopped `on-purpose` is not recovered."""
+    recovery: RecoveryState
+    """Only a run that was last resumed by recovery has this key."""
 
 
 class StepState(FlowState, total=False):

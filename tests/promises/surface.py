@@ -28,7 +28,7 @@ WorkflowDriver
 # What is under these keys is the user's own, and the keys of the second sort are names that the user chose.
 OPAQUE = {"inputs", "outputs", "schema", "data", "answer", "fix", "groups", "rules"}
 BY_NAME = {"steps"}
-ROUTES = ("/", "/mcp", "/a2a", "/files", "/metrics", "/.well-known/agent-card.json")
+ROUTES = ("/", "/mcp", "/a2a", "/files", "/metrics", "/healthz", "/readyz", "/.well-known/agent-card.json")
 
 
 def signature(name, function):

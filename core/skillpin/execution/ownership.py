@@ -130,6 +130,9 @@ def claim(
             raise BusyError(run_id)
         state: RunState = from_json(run.state or "{}")
         state.pop("wakes", None)
+        state.pop("interruption", None)
+        if run.owner != owner:  # Recovery makes itself the owner first. Any other resume starts its count anew.
+            state.pop("recovery", None)
         if run.status == "failed":
             state["epoch"] = state.get("epoch", 1) + 1
             state["spent"] = 0

@@ -13,6 +13,7 @@ from skillpin.journal.rows import ENGINE_OWNER, RunRow
 from skillpin.journal.step_tree import timestamp
 from skillpin.journal.writer import BatchingWriter
 from skillpin.masking.secrets import Secrets
+from skillpin.state import Interruption
 
 
 class ProjectJournal:
@@ -25,6 +26,7 @@ class ProjectJournal:
         active: The runs that this project is driving. Each has a function, for any thread, that makes it look for
             a cancel or an answer.
         reserved: The runs that are stored as this project's, or are about to be, while nothing drives them.
+        interruption: What it means when the task that drives one of its runs is cancelled.
     """
 
     def __init__(self, storage: Journal, state_folder: StateFolder, secrets: Secrets, files: FileStore) -> None:
@@ -36,6 +38,7 @@ class ProjectJournal:
         self.summarises = False
         self.active: dict[str, Callable[[], object]] = {}
         self.reserved: set[str] = set()
+        self.interruption: Interruption = "on-purpose"
 
     def configure(self, durability: str, *, summarises: bool) -> None:
         """Apply the project's settings."""

@@ -4,6 +4,7 @@ That may take several passes of the scheduler. A cancel starts another, in which
 an answer or an alarm that comes just as the run is about to pause.
 """
 
+from collections.abc import Callable
 from contextlib import suppress
 
 from skillpin.context import Paused
@@ -15,7 +16,7 @@ from skillpin.execution.scheduler import Scheduler
 from skillpin.flows.plan import Plan
 from skillpin.journal.interface import JournalError
 from skillpin.records import Json, error_record
-from skillpin.state import Error, RunState, RunWarning
+from skillpin.state import Error, Interruption, RunState, RunWarning
 
 CANCELLED: Error = {"code": "cancelled", "message": "the run was cancelled", "data": None, "step": None}
 
@@ -35,15 +36,20 @@ class RunLoop:
         of_rerun = state["rerun"]["warnings"] if "rerun" in state else []
         self._warnings = [*of_rerun, *state.get("notes", ()), *warnings]
 
-    async def run(self, plan: Plan, inputs: Json) -> None:
-        """Run the flow, and record how it stopped. If this is cancelled, the run is left interrupted."""
+    async def run(self, plan: Plan, inputs: Json, why_cancelled: Callable[[], Interruption] | None = None) -> None:
+        """Run the flow, and record how it stopped. If this is cancelled, the run is left interrupted.
+
+        What `why_cancelled` then says is stored for recovery. An engine has no use for that.
+        """
         try:
             is_over = False
             while not is_over:
                 is_over = await self._make_pass(plan, inputs)
         except GeneratorExit:  # Its event loop is gone, so nothing can be awaited.
             raise
-        except BaseException:
+        except BaseException as stop:
+            if why_cancelled:
+                self._state["interruption"] = "error" if isinstance(stop, Exception) else why_cancelled()
             with suppress(JournalError):
                 await self._recorder.end("interrupted", warnings=self._warnings, state=self._state)
             raise

@@ -23,7 +23,7 @@ from skillpin.execution.ports import Ports
 from skillpin.execution.project_journal import ProjectJournal, TrialJournal
 from skillpin.execution.recorder import RunRecorder
 from skillpin.execution.run_events import RunEvents
-from skillpin.execution.run_loop import CANCELLED, RunLoop
+from skillpin.execution.run_loop import RunLoop
 from skillpin.execution.trials import Mocks, ScriptedAnswers
 from skillpin.faults import Fault, has_errors
 from skillpin.file_store.store import FileStore
@@ -36,7 +36,7 @@ from skillpin.journal.step_tree import timestamp
 from skillpin.journal.waiting import retry, retry_blocking
 from skillpin.masking.secrets import Secrets
 from skillpin.records import Event, Json, Run
-from skillpin.state import RunState, RunWarning
+from skillpin.state import Error, RunState, RunWarning
 from skillpin.values import is_unicode
 
 _POLL_INTERVAL = 0.2  # Seconds between looks for a cancel or an answer from another process.
@@ -137,13 +137,13 @@ class Runner:
         recorder = self._recorder(run.id, is_resumed=True)
         return await self._drive(self.journal, recorder, flow, run, state=state, warnings=warnings)
 
-    async def mark_cancelled(self, run_id: str, warnings: list[RunWarning]) -> Run:
-        """Claim a run whose flow cannot be loaded, and end it without running any step. Raises `BusyError`."""
+    async def end_without_steps(self, run_id: str, status: str, error: Error, warnings: list[RunWarning]) -> Run:
+        """Claim a run whose flow cannot be loaded or run, and end it without running any step. Raises `BusyError`."""
         state = await self._claim(run_id)
         if state is not None:
             with _reserving(self.journal, run_id):
                 recorder = self._recorder(run_id, is_resumed=True)
-                await recorder.end("cancelled", error=CANCELLED, warnings=warnings, state=state)
+                await recorder.end(status, error=error, warnings=warnings, state=state)
         return await self.read(run_id)
 
     async def read(self, run_id: str) -> Run:
@@ -227,7 +227,8 @@ class Runner:
             self.secrets.watch_logging()
             recorder.events.run_started(run)
             try:
-                await RunLoop(ports, recorder, state=state, warnings=warnings).run(flow.plan, run.inputs)
+                loop = RunLoop(ports, recorder, state=state, warnings=warnings)
+                await loop.run(flow.plan, run.inputs, lambda: journal.interruption)
             except BaseException as stop:
                 # For a caller that wants to say which run was stopped. The journal may have been lost with the run.
                 with suppress(JournalError, CheckError):

@@ -287,6 +287,7 @@ def project(sections: dict[str, Json]) -> Json:
         durability={"enum": ["full", "normal"], "description": "full survives power loss; normal, a killed process."},
         record={"enum": ["full", "summary"], "description": "summary drops the steps' data once a run has succeeded."},
         retention={**_DURATION, "description": "gc drops finished runs that are older than this, such as 7d."},
+        recover=_typed("boolean", "Whether serve and worker resume interrupted runs."),
         files=mapping(
             "Where the bytes of files are stored; .skillpin/files by default.",
             url=_typed("string", "A folder, or s3://bucket/prefix."),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import skillpin
@@ -11,6 +12,8 @@ from skillpin_plugins.events.settings import SECTION
 
 if TYPE_CHECKING:
     import typer
+
+    from skillpin_plugins.sdk.draining import Drain
 
 
 @skillpin.hookimpl
@@ -34,8 +37,8 @@ def skillpin_commands(app: typer.Typer) -> None:
 
 
 @skillpin.hookimpl(optionalhook=True)
-def skillpin_worker_tasks() -> list[object]:
+def skillpin_worker_tasks(drain: Drain) -> list[object]:
     """Have the worker start the flows that wait for events."""
     from skillpin_plugins.events.consumer import consume
 
-    return [consume]
+    return [partial(consume, drain=drain)]

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import sys
 import time
 from collections import defaultdict
 from collections.abc import Coroutine
@@ -15,34 +14,36 @@ from skillpin_plugins.events.dead_letters import add_dead_letter
 from skillpin_plugins.events.envelope import InvalidEventError
 from skillpin_plugins.events.settings import DEFAULT_CONCURRENCY, Broker
 from skillpin_plugins.events.triggers import Subscription, run_event, subscribed_flows
+from skillpin_plugins.sdk.draining import Drain
+from skillpin_plugins.sdk.recovering import Recoverer, log_outcome
 
 _LOG = logging.getLogger("skillpin.events")
 _REFRESH_SECONDS = 0.2
-_RECOVERY_SECONDS = 5
 _FIRST_BACKOFF = 0.5
 _MAX_BACKOFF = 30
 
 
-async def consume(project: skillpin.Project) -> None:
-    """Consume events until this is cancelled, which leaves its runs interrupted.
+async def consume(project: skillpin.Project, drain: Drain | None = None) -> None:
+    """Consume events until the drain begins, or until this is cancelled, which leaves its runs interrupted.
 
     Raises:
         CheckError: The section `events` cannot be used.
     """
     Broker.from_settings(project.settings)
-    consumer = _Consumer(project)
+    consumer = _Consumer(project, drain or Drain())
     try:
         await consumer.run()
     finally:
         for task in consumer.tasks:
             task.cancel()
-        await asyncio.gather(*consumer.tasks, return_exceptions=True)
+        await asyncio.gather(consumer.recoverer.close(), *consumer.tasks, return_exceptions=True)
 
 
 class _Consumer:
     """Keeps one reading task for each flow that waits for events, through reloads and lost connections."""
 
-    def __init__(self, project: skillpin.Project) -> None:
+    def __init__(self, project: skillpin.Project, drain: Drain) -> None:
+        self._drain = drain
         self.tasks: set[asyncio.Task[Any]] = set()
         self._project = project
         self._generation = -1  # The reload after which the flows were found.
@@ -52,18 +53,16 @@ class _Consumer:
         self._faults: list[skillpin.Fault] = []
         self._readers: dict[Subscription, asyncio.Task[None]] = {}
         self._slots: dict[str, asyncio.Semaphore] = defaultdict(self._new_slots)  # By the flow's name.
-        self._resuming: set[str] = set()
+        self.recoverer = Recoverer(project, drain, lambda run: self._slots[run.flow])
 
     async def run(self) -> None:
-        """Follow reloads and look for interrupted runs, without end."""
-        next_recovery = 0.0
-        while True:
+        """Follow reloads, and recover the runs that events began: the broker will not send those events again."""
+        await self._refresh()
+        self._spawn(self.recoverer.watch(lambda run: run.caller.get("via") == "event", lambda: True))
+        while not self._drain.has_begun:
             await self._refresh()
-            has_engine = "engine" in self._project.settings  # An engine resumes its runs by itself.
-            if time.monotonic() >= next_recovery and not has_engine:
-                await self._recover()
-                next_recovery = time.monotonic() + _RECOVERY_SECONDS
             await asyncio.sleep(_REFRESH_SECONDS)
+        await asyncio.Event().wait()  # To return would interrupt the runs under way.
 
     def _new_slots(self) -> asyncio.Semaphore:
         return asyncio.Semaphore(self._section.get("concurrency", DEFAULT_CONCURRENCY))
@@ -106,7 +105,7 @@ class _Consumer:
         flow = subscription.flow
         backoff = _FIRST_BACKOFF
         logged_cause = ""
-        while True:
+        while not self._drain.has_begun:
             bus = None
             source = "skillpin.yaml"
             started = time.monotonic()
@@ -117,7 +116,7 @@ class _Consumer:
                 await bus.connect()
                 receive = await bus.subscribe(subscription.event_type, subscription.group)
                 _LOG.info("%s waits for %s from %s.", flow, subscription.event_type, source)
-                while True:
+                while not self._drain.has_begun:
                     await self._take_one(subscription, receive)
             except Exception as error:
                 if time.monotonic() - started > _MAX_BACKOFF:  # It had recovered from the last failure.
@@ -142,11 +141,11 @@ class _Consumer:
         task = None
         await slots.acquire()
         try:
-            delivery = await receive()
+            delivery = None if self._drain.has_begun else await receive()
             if not delivery:
                 return
             await self._refresh()
-            if subscription not in self._flows:
+            if subscription not in self._flows or self._drain.has_begun:  # The event will come again.
                 return
             stored: asyncio.Future[None] = asyncio.get_running_loop().create_future()
             task = self._spawn(self._handle(subscription, self._flows[subscription], delivery, stored))
@@ -154,8 +153,9 @@ class _Consumer:
         finally:
             if not task:
                 slots.release()
-        await stored
-        await delivery.acknowledge()
+        with self._drain.hold():
+            await stored
+            await delivery.acknowledge()
 
     async def _handle(
         self, subscription: Subscription, flow: skillpin.Flow, delivery: Delivery, stored: asyncio.Future[None]
@@ -173,7 +173,7 @@ class _Consumer:
         try:
             try:
                 with self._project.following(on_event):
-                    _log_outcome(await run_event(self._project, flow, delivery.body, delivery.place))
+                    log_outcome(await run_event(self._project, flow, delivery.body, delivery.place))
             except InvalidEventError as error:
                 await write_off_loop(add_dead_letter, self._project, subscription, delivery, error)
                 _LOG.warning("An event for %s was set aside: %s. See `skillpin events`.", subscription.flow, error)
@@ -183,39 +183,3 @@ class _Consumer:
                 _LOG.warning("A run of %s was interrupted: %s", subscription.flow, error)
             else:
                 stored.set_exception(error)
-
-    async def _recover(self) -> None:
-        """Resume the interrupted runs that events began. The broker will not send those events again."""
-        try:
-            interrupted = await asyncio.to_thread(self._project.runs, sys.maxsize, status="interrupted")
-        except skillpin.SkillpinError as error:
-            _LOG.warning("Cannot look for interrupted runs: %s", error)
-            return
-        for run in reversed(interrupted):
-            is_from_event = (run.caller or {}).get("via") == "event"
-            if is_from_event and run.id not in self._resuming:
-                self._resuming.add(run.id)
-                self._spawn(self._resume(run))
-
-    async def _resume(self, run: skillpin.Run) -> None:
-        try:
-            async with self._slots[run.flow]:
-                current = await asyncio.to_thread(self._project.get_run, run.id, whole=False)
-                if current.status == "interrupted":  # Another worker may have been first.
-                    _log_outcome(await self._project.resume(run.id))
-        except skillpin.RunError as error:
-            _log_outcome(error.run)
-        except skillpin.SkillpinError as error:
-            is_taken = isinstance(error, skillpin.CheckError) and error.faults[0].code == "run-busy"
-            if not is_taken:
-                _LOG.warning("Run %s cannot go on yet: %s", run.id, error)
-                await asyncio.sleep(_MAX_BACKOFF)
-        finally:
-            self._resuming.discard(run.id)
-
-
-def _log_outcome(run: skillpin.Run | None) -> None:
-    if run and run.error:
-        _LOG.warning("Run %s %s: [%s] %s", run.id, run.status, run.error["code"], run.error["message"])
-    elif run:
-        _LOG.info("Run %s %s.", run.id, run.status)

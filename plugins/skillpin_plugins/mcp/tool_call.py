@@ -58,7 +58,9 @@ class ToolCall:
         try:
             if params.request_state:
                 return await self._continue(params.request_state, params.input_responses or {})
-            return await self._start(inputs)
+            self._service.refuse_if_draining()
+            with self._service.drain.hold():
+                return await self._start(inputs)
         except asyncio.CancelledError:
             self._follower.withdraw_form()
             for launch in self._follower.launches:

@@ -25,7 +25,9 @@ DrainOption = Annotated[
 ]
 
 _STOP_TIMEOUT = 3  # Seconds for a run to stop once it is cancelled.
+_RECORD_TIMEOUT = 1
 _IDLE_POLL_SECONDS = 0.05
+_LAST_REPLY_SECONDS = 0.1
 _LOG = logging.getLogger("skillpin.drain")
 
 
@@ -39,7 +41,9 @@ def parse_drain(text: str | None) -> Drain:
 
 
 @contextmanager
-def cancel_on_signals(terminal: Terminal, project: skillpin.Project, drain: Drain | None = None) -> Iterator[list[int]]:
+def cancel_on_signals(
+    terminal: Terminal | None, project: skillpin.Project, drain: Drain | None = None
+) -> Iterator[list[int]]:
     """Make Ctrl-C and SIGTERM cancel the current task, and yield the list of the signals that have come.
 
     With a `drain`, a first SIGTERM begins that, and the task is cancelled at its end or at the next signal.
@@ -59,7 +63,7 @@ def cancel_on_signals(terminal: Terminal, project: skillpin.Project, drain: Drai
 class _Stopper:
     """Takes the current task from running, perhaps through a drain, to being cancelled."""
 
-    def __init__(self, terminal: Terminal, project: skillpin.Project, drain: Drain) -> None:
+    def __init__(self, terminal: Terminal | None, project: skillpin.Project, drain: Drain) -> None:
         task = asyncio.current_task()
         assert task
         self.signals: list[int] = []
@@ -78,6 +82,8 @@ class _Stopper:
         if self._cancelled.locked():
             self._exit_now(number)
         self.signals.append(number)
+        if number == signal.SIGTERM:
+            self._project.recovery.hand_over()
         if self.signals == [signal.SIGTERM] and self._drain.seconds:
             self._task.get_loop().call_soon_threadsafe(self._begin_drain)
             _call_later(self._drain.seconds, self._cancel)
@@ -94,6 +100,7 @@ class _Stopper:
         await asyncio.sleep(_IDLE_POLL_SECONDS)  # The tasks that await the drain may have something to hold it for.
         while self._drain.is_held or self._project.running():
             await asyncio.sleep(_IDLE_POLL_SECONDS)
+        await asyncio.sleep(_LAST_REPLY_SECONDS)
         self._cancel()
 
     def _cancel(self) -> None:
@@ -105,16 +112,23 @@ class _Stopper:
     def _exit_now(self, number: int) -> None:
         try:
             run_ids = self._project.running()
-            if run_ids:
+            # In a thread, since this may be the signal's handler, in the middle of a transaction of the same thread.
+            _call_later(0, self._record_exit).join(_RECORD_TIMEOUT)
+            if run_ids and self._terminal:
                 run = replace(self._project.get_run(run_ids[0], whole=False), status="interrupted")
                 self._terminal.message(format_status(run))
                 self._terminal.write_outcome(run.to_json())
         finally:
             os._exit(128 + number)
 
+    def _record_exit(self) -> None:
+        with suppress(skillpin.SkillpinError):
+            self._project.recovery.before_exit()
 
-def _call_later(seconds: float, function: Callable[[], None]) -> None:
+
+def _call_later(seconds: float, function: Callable[[], None]) -> threading.Timer:
     """Call a function on a thread, and so even if a skill blocks the event loop."""
     timer = threading.Timer(seconds, function)
     timer.daemon = True
     timer.start()
+    return timer

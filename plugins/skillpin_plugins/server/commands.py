@@ -10,6 +10,8 @@ import typer
 
 import skillpin
 from skillpin_plugins.sdk.logs import LogFormat, LogHandler, LogOption
+from skillpin_plugins.sdk.run_folders import enter_root
+from skillpin_plugins.sdk.stopping import DrainOption, parse_drain
 from skillpin_plugins.sdk.terminal import get_terminal
 
 _LOOPBACK = "127.0.0.1"
@@ -43,6 +45,8 @@ def serve(
     caller_approves: Annotated[bool, typer.Option("--caller-approves", help="Let callers give approvals.")] = False,
     no_web: Annotated[bool, typer.Option("--no-web", help="Leave out the web view, and its approvals.")] = False,
     locked: Annotated[bool, typer.Option("--locked", help="Offer only what the lock names, and never reload.")] = False,
+    drain: DrainOption = None,
+    worker: Annotated[bool, typer.Option("--worker", help="Also do the work of `skillpin worker`.")] = False,
     project: Annotated[
         str | None, typer.Option(metavar="DIR", help="Go to this folder first, for clients that cannot.")
     ] = None,
@@ -65,7 +69,8 @@ def serve(
         wait=None if wait is None else _parse_wait(wait),
         caller_approves=caller_approves,
         no_web=no_web,
-        locked=locked,
+        drain=parse_drain(drain),
+        worker=worker,
     )
     lifecycle = Lifecycle(terminal, options)
     logging.getLogger("skillpin").setLevel(logging.INFO)
@@ -76,6 +81,8 @@ def serve(
         names = [name for file in files or () for name in _packs_at(opened, file)]
         if not expose:
             exposed += names
+        if worker:
+            enter_root(opened)
         raise typer.Exit(asyncio.run(lifecycle.run(opened)))
 
 

@@ -9,10 +9,11 @@ import skillpin
 from skillpin_plugins.sdk.foreground import DaemonExecutor
 from skillpin_plugins.sdk.stopping import cancel_on_signals
 from skillpin_plugins.sdk.terminal import Terminal, pluralize
-from skillpin_plugins.sdk.upkeep import upkeep
+from skillpin_plugins.sdk.worker_tasks import run_own_tasks, run_worker_tasks
 from skillpin_plugins.server import files
 from skillpin_plugins.server.api import Server
 from skillpin_plugins.server.guard import Guard
+from skillpin_plugins.server.health import Health
 from skillpin_plugins.server.listener import bind, listen
 from skillpin_plugins.server.options import Address, Options
 from skillpin_plugins.server.routing import application, open_routes
@@ -49,9 +50,9 @@ class Lifecycle:
         """Serve until stdin ends or a signal comes, and return the exit code."""
         self._loop = asyncio.get_running_loop()
         self._loop.set_default_executor(DaemonExecutor())
-        service = Service(project, self._options.expose, caller_approves=self._options.caller_approves)
+        service = Service(project, self._options.expose, self._options.caller_approves, self._options.drain)
         self._server = Server(service, self._options)
-        with cancel_on_signals(self._terminal, project) as signals:
+        with cancel_on_signals(self._terminal, project, service.drain) as signals:
             try:
                 await self._serve(self._server)
             except asyncio.CancelledError:
@@ -61,9 +62,16 @@ class Lifecycle:
         return 0
 
     async def _serve(self, server: Server) -> None:
+        if self._stdio:
+            await self._serve_stdio(server, self._stdio)
+        elif self._options.address:
+            await self._serve_http(server, self._options.address)
+
+    async def _check(self, server: Server) -> str:
+        """Show the project's faults, and return how the log's first line begins. Raises `CheckError`."""
         project = server.project
         tools = await server.tools()
-        self._terminal.show_faults(_all_faults(project))
+        self._terminal.show_faults(await asyncio.to_thread(_all_faults, project))
 
         unmatched = [
             pattern
@@ -76,14 +84,21 @@ class Lifecycle:
                 skillpin.Fault("unknown-skill", f'--expose "{pattern}" names nothing', hint) for pattern in unmatched
             )
 
-        server.service.spawn(upkeep(project))
-        banner = f"Serving {pluralize(len(tools), 'tool')} of {project.root}"
-        if self._stdio:
-            await self._serve_stdio(server, self._stdio, banner)
-        elif self._options.address:
-            await self._serve_http(server, self._options.address, banner)
+        return f"Serving {pluralize(len(tools), 'tool')} of {project.root}"
 
-    async def _serve_stdio(self, server: Server, descriptors: tuple[int, int], banner: str) -> None:
+    async def _work_while(self, serving: asyncio.Future[None], server: Server) -> None:
+        """Do the work that no caller asks for. When that fails, `serving` ends or this is cancelled, stop both."""
+        run_tasks = run_worker_tasks if self._options.worker else run_own_tasks
+        tasks = [serving, asyncio.create_task(run_tasks(server.project, self._options.drain))]
+        try:
+            ended, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            ended.pop().result()
+        finally:
+            server.service.stop()
+            await _cancel(*tasks)
+
+    async def _serve_stdio(self, server: Server, descriptors: tuple[int, int]) -> None:
+        banner = await self._check(server)
         plugins = server.project.plugins
         protocols = plugins.call_built_ins_first("skillpin_stdio", server=server)
         self._terminal.show_faults(plugins.faults)
@@ -92,9 +107,9 @@ class Lifecycle:
             hint = "Take it out of SKILLPIN_DISABLE_PLUGINS, or serve the other protocols with --http PORT."
             raise skillpin.CheckError(skillpin.Fault("missing-plugin", message, hint))
         _LOG.info("%s on stdio.", banner)
-        await protocols[0](*descriptors)
+        await self._work_while(asyncio.ensure_future(protocols[0](*descriptors)), server)
 
-    async def _serve_http(self, server: Server, address: Address, banner: str) -> None:
+    async def _serve_http(self, server: Server, address: Address) -> None:
         plugins = server.project.plugins
 
         def report(fault: skillpin.Fault) -> None:
@@ -105,20 +120,33 @@ class Lifecycle:
         server_socket = bind(address.host, address.port)
         host = f"[{address.host}]" if ":" in address.host else address.host
         url = f"http://{host}:{server_socket.getsockname()[1]}"
-        answers = plugins.call_built_ins_first("skillpin_routes", server=server)
-        self._terminal.show_faults(plugins.faults)
-        async with open_routes(answers, report) as routes:
-            places = " and ".join(f"{what} at {path}" for path, what in sorted(server.advertised.items()))
-            _LOG.info("%s at %s, with %s.", banner, url, places or "neither the web view nor MCP")
-            guard = Guard(
-                application(routes),
-                host=address.host,
-                names=address.names,
-                accounts=server.accounts,
-                exemptions=server.exemptions,
-                upload_path=files.PATH,
-            )
-            await listen(guard, server_socket, server.service.close)
+        health = Health(server.project, self._options.drain)
+        listening = asyncio.create_task(listen(health, server_socket, server.service.close))
+        try:
+            banner = await self._check(server)
+            answers = plugins.call_built_ins_first("skillpin_routes", server=server)
+            self._terminal.show_faults(plugins.faults)
+            async with open_routes([health.routes, *answers], report) as routes:
+                guard = Guard(
+                    application(routes),
+                    host=address.host,
+                    names=address.names,
+                    accounts=server.accounts,
+                    exemptions=server.exemptions,
+                    upload_path=files.PATH,
+                )
+                health.open(guard)
+                places = " and ".join(f"{what} at {path}" for path, what in sorted(server.advertised.items()))
+                _LOG.info("%s at %s, with %s.", banner, url, places or "neither the web view nor MCP")
+                await self._work_while(listening, server)
+        finally:
+            await _cancel(listening)
+
+
+async def _cancel(*tasks: asyncio.Future[None]) -> None:
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
 
 
 def _all_faults(project: skillpin.Project) -> list[skillpin.Fault]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Self
 
 import skillpin
+from skillpin_plugins.sdk.draining import Drain
 from skillpin_plugins.server.addresses import is_loopback
 
 
@@ -40,4 +41,5 @@ class Options:
     wait: float | None
     caller_approves: bool
     no_web: bool
-    locked: bool
+    drain: Drain
+    worker: bool

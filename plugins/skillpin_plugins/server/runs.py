@@ -15,6 +15,7 @@ from skillpin_plugins.server.service import RefusalError, Service, require_may_c
 EventQueue = asyncio.Queue[skillpin.Event]
 
 POLL_SECONDS = 0.5  # For what another process does to a run.
+_RECOVERY_WAIT_SECONDS = 5
 _MAX_QUEUED_EVENTS = 1000  # A slow reader misses progress, but never the outcome.
 
 
@@ -92,6 +93,10 @@ class ServedRuns:
             return run
         if self.service.is_stopping:
             raise stopping_refusal()
+        if self.service.drain.has_begun:
+            return run
+        if run.status == "interrupted":
+            return await self._recover(run.id)
         go_on = self._wake if is_due else self._project.resume
         try:
             await self.launch_once(run.id, lambda: self.service.track(go_on(run.id))).under_way()
@@ -135,9 +140,7 @@ class ServedRuns:
         def on_event(event: skillpin.Event) -> None:
             if observe:
                 observe(event)
-            if event.run_id in self._subscribers:
-                with suppress(RuntimeError):  # An abandoned step may outlive the loop.
-                    self._loop.call_soon_threadsafe(self._publish, event)
+            self._pass_on(event)
 
         return Launch(self.service, work, on_event)
 
@@ -162,6 +165,24 @@ class ServedRuns:
 
     async def _wake(self, run_id: str) -> skillpin.Run:
         return await self._project.wake(run_id) or await self.read(run_id)
+
+    async def _recover(self, run_id: str) -> skillpin.Run:
+        """Have an interrupted run recovered, and return it once it is under way, or has to wait its turn."""
+        recoverer = self.service.recoverer
+        if waiting := await asyncio.to_thread(self._project.recovery.find, run_id):
+            with self._project.following(self._pass_on):
+                settled = recoverer.start(waiting)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(settled.wait(), _RECOVERY_WAIT_SECONDS)
+            if error := recoverer.refusal(run_id):
+                raise self.service.refusal(error)
+        return await self.read(run_id)
+
+    def _pass_on(self, event: skillpin.Event) -> None:
+        """Give an event to its run's subscribers, from any thread."""
+        if event.run_id in self._subscribers:
+            with suppress(RuntimeError):  # An abandoned step may outlive the loop.
+                self._loop.call_soon_threadsafe(self._publish, event)
 
     def _publish(self, event: skillpin.Event) -> None:
         if event.type != "question":

@@ -9,7 +9,9 @@ from typing import Any
 
 import skillpin
 from skillpin.state import Error, Question, RunWarning
+from skillpin_plugins.sdk.draining import Drain
 from skillpin_plugins.sdk.nulls import omit_nulls
+from skillpin_plugins.sdk.recovering import Recoverer
 from skillpin_plugins.server import access
 from skillpin_plugins.server.access import PROTOCOLS, current_user, secret_run_id
 from skillpin_plugins.server.exposed import ExposedTool, find_exposed_tools
@@ -45,12 +47,17 @@ class Service:
     Make it in the server's main task, and use it only on that event loop.
 
     Attributes:
+        recoverer: Resumes the interrupted runs that callers come back to.
         files: The files that callers may name.
         reload_listeners: Functions that are called on that loop after each reload.
     """
 
-    def __init__(self, project: skillpin.Project, patterns: Sequence[str], caller_approves: bool) -> None:
+    def __init__(
+        self, project: skillpin.Project, patterns: Sequence[str], caller_approves: bool, drain: Drain | None = None
+    ) -> None:
         self.project = project
+        self.drain = drain or Drain()
+        self.recoverer = Recoverer(project, self.drain)
         self.files = ServedFiles(project)
         self.reload_listeners: list[Callable[[], object]] = []
         self._patterns = patterns
@@ -124,7 +131,14 @@ class Service:
                     raise
             return await start(current)
 
-        return await self.track(start(tool))
+        self.refuse_if_draining()
+        with self.drain.hold():
+            return await self.track(start(tool))
+
+    def refuse_if_draining(self) -> None:
+        """Raise `RefusalError` if the server takes no new run."""
+        if self.drain.has_begun:
+            raise RefusalError("busy", "the server is stopping, and nothing was run. Try again shortly")
 
     def may_answer(self, run: skillpin.Run, question: Question) -> bool:
         """Return whether a question is one to put to the current user, over a protocol."""
@@ -206,7 +220,7 @@ class Service:
         """Cancel the spawned tasks, and wait for them to end."""
         for task in self._tasks:
             task.cancel()
-        await asyncio.gather(*self._tasks, return_exceptions=True)
+        await asyncio.gather(self.recoverer.close(), *self._tasks, return_exceptions=True)
 
     def refusal(self, error: skillpin.SkillpinError) -> RefusalError:
         """Return what a caller may learn of an error. One that is not the caller's mistake is also logged."""

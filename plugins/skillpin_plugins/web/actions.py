@@ -5,19 +5,20 @@ import logging
 import os
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, StringConstraints
 
 import skillpin
+from skillpin_plugins.sdk.run_folders import act_in_child
 from skillpin_plugins.sdk.typed_values import convert
 from skillpin_plugins.server.access import current_user
 from skillpin_plugins.server.service import RefusalError, Service, require_may_cancel
-from skillpin_plugins.web import child_process
-from skillpin_plugins.web.child_process import Action, OnStarted
 from skillpin_plugins.web.forms import form_of, value_of
 from skillpin_plugins.web.replies import Json, refusal_of
 
+Action = Literal["answer", "resume", "cancel"]  # A method of `Project`.
+OnStarted = Callable[[str], None]  # It is given the run's id.
 PersonName = Annotated[
     str, StringConstraints(strip_whitespace=True, min_length=1, max_length=100, pattern=r"^\P{Cc}*$")
 ]
@@ -72,10 +73,9 @@ class FeedbackRequest(RunRequest):
 class Actions:
     """The handlers that change runs. Each replies as soon as its run is under way, and calls `on_change` then."""
 
-    def __init__(self, service: Service, *, locked: bool, on_change: Callable[[], None]) -> None:
+    def __init__(self, service: Service, *, on_change: Callable[[], None]) -> None:
         self._service = service
         self._project = service.project
-        self._locked = locked
         self._on_change = on_change
 
     async def tools(self, query: ToolQuery) -> Json:
@@ -114,6 +114,7 @@ class Actions:
 
     async def resume(self, request: ResumeRequest) -> Json:
         """Resume a run."""
+        self._service.refuse_if_draining()
         return await self._act(await self._get_run(request), "resume", latest=request.latest)
 
     async def cancel(self, request: RunRequest) -> Json:
@@ -149,10 +150,9 @@ class Actions:
                 if is_gone or os.path.samefile(folder, "."):
                     outcome: skillpin.Run = await getattr(self._project, action)(run.id, **options)
                     return outcome
-                await child_process.act(self._project, run, action, options, locked=self._locked, on_started=on_started)
+                return await act_in_child(self._project, run, action, options, lambda: on_started(run.id))
             except skillpin.CheckError as error:
                 raise refusal_of(error) from None
-            return run
 
         if action == "cancel":  # It does not count as a call, so it works however busy the server is.
             return await self._launch(work)

@@ -47,7 +47,7 @@ class WebView:
         server = self._server
         project = server.project
         overviews = Overviews(server.service, self._reloads, has_token=lambda: server.needs_token)
-        actions = Actions(server.service, locked=server.options.locked, on_change=overviews.invalidate_questions)
+        actions = Actions(server.service, on_change=overviews.invalidate_questions)
 
         def json_route(method: str, name: str, handler: Callable[[Any], Any], role: Role = "viewer") -> Route:
             return allow(Route(f"/ui/{name}", endpoint(project, handler), methods=[method]), role)

@@ -9,8 +9,6 @@ import skillpin
 if TYPE_CHECKING:
     import typer
 
-    from skillpin_plugins.worker.hooks import WorkerTask
-
 
 @skillpin.hookimpl
 def skillpin_commands(app: typer.Typer) -> None:
@@ -26,11 +24,3 @@ def skillpin_hookspecs() -> list[object]:
     from skillpin_plugins.worker import hooks
 
     return [hooks]
-
-
-@skillpin.hookimpl(tryfirst=True)
-def skillpin_worker_tasks() -> list[WorkerTask]:
-    """Return the task that drops old runs."""
-    from skillpin_plugins.sdk.upkeep import upkeep
-
-    return [upkeep]

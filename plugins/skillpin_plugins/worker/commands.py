@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import os
 import signal
 from typing import Annotated
 
@@ -12,6 +11,7 @@ import skillpin
 from skillpin_plugins.sdk.draining import Drain
 from skillpin_plugins.sdk.foreground import DaemonExecutor
 from skillpin_plugins.sdk.logs import LogFormat, LogHandler, LogOption
+from skillpin_plugins.sdk.run_folders import enter_root
 from skillpin_plugins.sdk.stopping import DrainOption, cancel_on_signals, parse_drain
 from skillpin_plugins.sdk.terminal import Terminal, get_terminal
 from skillpin_plugins.sdk.worker_tasks import run_worker_tasks
@@ -30,7 +30,7 @@ def worker(
     logging.getLogger("skillpin").setLevel(logging.INFO)
     plugins = [log_handler] if log_format is LogFormat.JSON else []
     with terminal.open_project(watch=not locked, locked=locked, plugins=plugins) as project:
-        os.chdir(project.root)  # So that a relative path means the same to whichever worker resumes a run.
+        enter_root(project)
         terminal.show_faults(project.faults())
         exit_code = asyncio.run(_work(terminal, project, parsed_drain))
     raise typer.Exit(exit_code)

@@ -17,6 +17,7 @@ from oidckit import identity_provider
 from promptkit import add_prompt
 from skillpin_plugins.mcp.server import McpServer
 from skillpin_plugins.server.api import Server
+from skillpin_plugins.server.health import Health
 from skillpin_plugins.server.options import Address, Options
 from skillpin_plugins.server.routing import open_routes
 from skillpin_plugins.server.service import Service
@@ -49,6 +50,8 @@ ROUTES = {
     **{f"POST /ui/{name}": READERS for name in ("start", "answer", "cancel")},
     "POST /ui/feedback": REVIEWERS,
     "POST /ui/resume": {"ada"},
+    "GET /healthz": ANYONE,
+    "GET /readyz": ANYONE,
     "GET /metrics": READERS,
     "POST /mcp": ANY_ROLE,
     "POST /a2a": ANY_ROLE,
@@ -283,7 +286,7 @@ def test_the_tables_miss_no_route_method_or_tool(site):
     async def offered(opened):
         server = Server(Service(opened, [], caller_approves=False), options)
         answers = opened.plugins.call_built_ins_first("skillpin_routes", server=server)
-        async with open_routes(answers, pytest.fail) as groups:
+        async with open_routes([Health(opened, server.service.drain).routes, *answers], pytest.fail) as groups:
             await server.service.close()
             routes = [route for group in groups for route in group._routes]
         methods = McpServer(server.service, options)._server._request_handlers
