@@ -37,6 +37,7 @@ class Provider:
         self.url = None
         self.visitor = None  # Their claims. With None, the sign-in is declined.
         self.is_down = False
+        self.login_url = None  # Where browsers reach it, if not at `url`.
         self.key_fetches = 0
         self._codes = {}
         self.rotate()
@@ -86,8 +87,9 @@ class Provider:
     async def _describe(self, request):
         if self.is_down:
             return JSONResponse({}, 502)
-        paths = {"issuer": "", "jwks_uri": "/keys", "authorization_endpoint": "/authorize", "token_endpoint": "/token"}
-        return JSONResponse({name: self.url + path for name, path in paths.items()})
+        paths = {"issuer": "", "jwks_uri": "/keys", "token_endpoint": "/token"}
+        document = {name: self.url + path for name, path in paths.items()}
+        return JSONResponse({**document, "authorization_endpoint": f"{self.login_url or self.url}/authorize"})
 
     async def _keys(self, request):
         self.key_fetches += 1

@@ -1,5 +1,6 @@
 """The web view in a real Chromium."""
 
+import json
 import re
 
 import pytest
@@ -7,12 +8,14 @@ from playwright.sync_api import expect, sync_playwright
 
 import debian
 from kit import Folder, add_flow_skill, add_work, finish, serving, work
+from oidckit import identity_provider
 from scripted import ScriptedModel
 from webkit import Page
 
 pytestmark = pytest.mark.services
 expect.set_options(timeout=30_000)
 
+LOOPBACK = ("http://127.0.0.1:", "http://localhost:")
 TOKEN = "a-long-random-text"
 MARKUP = '<script>document.title = "ran"</script><img src="none" onerror="document.title = \'ran\'">'
 SHIP = """
@@ -45,7 +48,7 @@ PICK = "async def main(n):\n    assert n != 7777, 'not that one'\n    return n"
 @pytest.fixture(scope="module")
 def browser(tmp_path_factory):
     program, env = debian.chromium(tmp_path_factory)
-    loopback_only = ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+    loopback_only = ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"]
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=program, env=env, args=loopback_only)
 
@@ -93,7 +96,7 @@ def blank(browser):
         page, troubles = context.new_page(), []
         page.on("pageerror", lambda error: troubles.append(error))
         page.on("console", lambda line: "Content Security Policy" in line.text and troubles.append(line.text))
-        page.on("request", lambda request: request.url.startswith("http://127.0.0.1:") or troubles.append(request.url))
+        page.on("request", lambda request: request.url.startswith(LOOPBACK) or troubles.append(request.url))
         yield page
     assert troubles == []
 
@@ -188,6 +191,44 @@ def test_the_token_is_asked_for_once(blank, server):
     assert blank.evaluate("document.cookie") == ""
     button(blank, "Sign out").click()
     expect(blank.get_by_role("heading", level=1)).to_have_text("Sign in")
+
+
+def test_people_sign_in_at_the_provider_and_are_offered_what_their_roles_allow(blank, project):
+    add_work(project)
+    project.flow("steps:\n" + work("pay", "approve: 'Pay it?', approver: other"), "wire")
+
+    def sign_in(name, role):
+        provider.visitor = {"sub": name, "roles": [role]}
+        button(blank, "Continue with 127.0.0.1").click()
+
+    with identity_provider() as provider:
+        provider.login_url = f"http://localhost:{provider.port}"  # Another site, so that SameSite has its effect.
+        project.write("skillpin.yaml", json.dumps({"access": {"oidc": provider.settings()}}))
+        with serving(project) as server:
+            blank.goto(server.url)
+            sign_in("carl", "caller")
+            expect(blank.get_by_role("alert").filter(has_text="no role that opens the web view")).to_be_visible()
+
+            sign_in("ada", "admin")
+            link(blank, "Start a run").click()
+            blank.get_by_label("Flow or skill").select_option("flow__wire")
+            button(blank, "Start").click()
+            expect(blank.get_by_text("Another person than ada must approve it.")).to_be_visible()
+            button(blank, "Sign out").click()
+
+            sign_in("vera", "viewer")  # She comes back to the run's page.
+            expect(blank.get_by_text("A reviewer can answer this.")).to_be_visible()
+            expect(blank.locator("main").get_by_role("button")).to_have_count(0)
+            button(blank, "Sign out").click()
+
+            sign_in("rita", "reviewer")
+            expect(blank.get_by_text("As rita")).to_be_visible()
+            expect(button(blank, "Cancel the run")).to_have_count(0)
+            button(blank, "Approve").click()
+            expect(status(blank)).to_have_text("Succeeded")
+            expect(blank.get_by_text("Approved by rita")).to_be_visible()
+            expect(blank.get_by_text("from the web view by ada")).to_be_visible()
+            assert blank.evaluate("document.cookie") == ""
 
 
 def test_a_run_of_another_process_shows_and_can_be_cancelled(page, server):

@@ -42,6 +42,13 @@ export const get = (name, values) => ask(route(name, values));
 /** The ways to sign in, and the `user` who has: their verified `name`, their `roles`, and what they `may` do. */
 export const session = {};
 
+/** Whether to offer an action. Whoever may start runs may also cancel and answer those of which they are the `starter`. */
+export function may(action, starter) {
+  const { user } = session;
+  if (!user) return true; // The server has the last word.
+  return user.may[action] || (user.may.start && starter === user.name);
+}
+
 export async function readSession() {
   Object.assign(session, await get("session").catch(() => null));
 }

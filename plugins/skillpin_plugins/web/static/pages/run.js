@@ -9,7 +9,7 @@ import { badge, notice } from "../parts/status.js";
 import { pin, stepPanel } from "../parts/step.js";
 import { timeline } from "../parts/timeline.js";
 import { value } from "../parts/value.js";
-import { get, link, route, send } from "../server.js";
+import { get, link, may, route, send } from "../server.js";
 import { between, count, duration, person } from "../words.js";
 
 export const [title, menu] = ["Run", "runs"];
@@ -17,9 +17,10 @@ export const [title, menu] = ["Run", "runs"];
 const VIA = new Map([["web", "the web view"], ["mcp", "MCP"], ["a2a", "A2A"]]);
 const SECONDS = { running: 0.5, succeeded: 15, cancelled: 15 };
 
-function controls({ id, status, waiting }) {
-  const canResume = ["failed", "interrupted"].includes(status) || (status === "paused" && !waiting);
-  const canCancel = ["running", "paused", "interrupted"].includes(status);
+function controls({ id, status, waiting, user }) {
+  const isStopped = ["failed", "interrupted"].includes(status) || (status === "paused" && !waiting);
+  const canResume = isStopped && may("resume");
+  const canCancel = ["running", "paused", "interrupted"].includes(status) && may("cancel", user);
   async function submit({ value }) {
     if (value !== "cancel") await send("resume", { id, latest: value === "latest" });
     else if (confirm("Cancel this run? It cannot be resumed afterwards.")) await send("cancel", { id });

@@ -3,7 +3,7 @@
 import { h } from "../dom.js";
 import { chooser, empty, heading, pager, row, table, when } from "../parts/layout.js";
 import { badge } from "../parts/status.js";
-import { get, link } from "../server.js";
+import { get, link, may } from "../server.js";
 import { between, count, cut, duration, sentence } from "../words.js";
 
 export const [title, menu] = ["Runs", "runs"];
@@ -37,7 +37,7 @@ export const open = () => async (values) => {
     ? empty("No such runs", h("a", { href: link("runs") }, "Show all runs"))
     : empty("No runs yet", "Start one here, or with ", h("code", null, "skillpin run"), ". It will show at once.");
   const content = [
-    heading("Runs", null, h("a.button.primary", { href: link("start") }, "Start a run")),
+    heading("Runs", null, may("start") && h("a.button.primary", { href: link("start") }, "Start a run")),
     h(
       "div.filters",
       null,

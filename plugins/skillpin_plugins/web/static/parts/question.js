@@ -1,7 +1,7 @@
 // A question, and the form that answers it.
 
 import { h } from "../dom.js";
-import { route, send } from "../server.js";
+import { may, route, send } from "../server.js";
 import { control, form, labelled, signature } from "./form.js";
 import { section } from "./layout.js";
 import { badge } from "./status.js";
@@ -45,6 +45,6 @@ export function questionCard(question, about, outcome, onAnswer) {
     !outcome && question.expires_at && h("p.muted", null, `Expires ${new Date(question.expires_at).toLocaleString()}`),
     question.inputs && section("What you are approving", value(question.inputs, whole, true)),
     !outcome && question.needs_other && h("p.muted", null, otherApprover(question.user)),
-    !outcome && answering(question, onAnswer),
+    !outcome && (may("answer", question.user) ? answering(question, onAnswer) : h("p.muted", null, "A reviewer can answer this.")),
   );
 }

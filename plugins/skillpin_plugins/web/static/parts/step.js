@@ -1,7 +1,7 @@
 // All that the journal has of one step.
 
 import { h } from "../dom.js";
-import { link, route, send } from "../server.js";
+import { link, may, route, send } from "../server.js";
 import { clock, count, cut, duration, moment, number, person, sentence } from "../words.js";
 import { form, labelled, signature } from "./form.js";
 import { chooser, digest, facts, pager, row, section, table, when } from "./layout.js";
@@ -90,6 +90,7 @@ function feedback(id, step) {
   ];
   const buttons = h("div.submit", null, by.element, h("button.primary", null, "Record"));
   const adding = h("details", null, h("summary", null, "Give feedback"), form(step.path, submit, fields, buttons));
+  if (!may("feedback")) return given.length > 0 && section("Feedback", given);
   return section("Feedback", given, adding);
 }
 
