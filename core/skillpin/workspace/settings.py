@@ -100,9 +100,10 @@ def _read_file(path: Path, sections: dict[str, Any]) -> Settings:
     if not faults:  # A value that could not be filled in would be a second fault there.
         FileSchema(file_schemas.project(sections)).validate(node, faults)
     retention = read_duration(node, "retention", faults, may_be_zero=True)
-    faults = [_without_credentials(fault, credentials) for fault in faults]
+    hidden = Secrets([*secrets, *credentials])
+    faults = [_without_secret_line(fault, hidden) for fault in faults]
     if has_errors(faults):
-        raise CheckError(Secrets([*secrets, *credentials]).mask_faults(faults))
+        raise CheckError(hidden.mask_faults(faults))
     packs = _folders(node, "packs", "skill_packs", faults)
     flows = _folders(node, "flows", "flows", faults)
     return Settings(
@@ -147,20 +148,44 @@ def _secret_values(node: Node, *, is_secret: bool) -> Iterator[str]:
 
 
 def _credentials(node: Node, schema: Any) -> Iterator[str]:
-    """Yield the texts at or below `node` whose schema says `writeOnly`."""
-    if not isinstance(schema, Mapping):
+    """Yield the values at or below `node` whose schema says `writeOnly`.
+
+    Where such a schema is near, a value that has the wrong shape or an unknown key counts too. It may be a
+    credential in the wrong place, and its fault would show it.
+    """
+    if not _has_write_only(schema):
         return
-    if schema.get("writeOnly") and isinstance(node.value, str):
-        yield node.value.strip()
-    elif isinstance(node.value, dict):
-        for key, child in node.value.items():
-            yield from _credentials(child, schema.get("properties", {}).get(key, schema.get("additionalProperties")))
+    if schema.get("writeOnly") or not isinstance(node.value, dict):
+        yield from _scalars(node.data())
+        return
+    for key, child in node.value.items():
+        child_schema = schema.get("properties", {}).get(key, schema.get("additionalProperties"))
+        if key.startswith("x-"):
+            continue
+        if child_schema is False:
+            yield from _scalars(child.data())
+        else:
+            yield from _credentials(child, child_schema)
 
 
-def _without_credentials(fault: Fault, credentials: tuple[str, ...]) -> Fault:
-    """Return a fault without its line of the file, if a credential is written on that."""
-    is_shown = any(value and value in fault.excerpt for value in credentials)
-    return replace(fault, excerpt="") if is_shown else fault
+def _has_write_only(schema: Any) -> bool:
+    if not isinstance(schema, Mapping):
+        return False
+    below = [*schema.get("properties", {}).values(), schema.get("additionalProperties")]
+    return bool(schema.get("writeOnly")) or any(map(_has_write_only, below))
+
+
+def _scalars(value: Any) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for part in value.values() if isinstance(value, dict) else value:
+            yield from _scalars(part)
+    elif value is not None and "${{" not in str(value):  # The fault of an unset variable must show its name.
+        yield str(value).strip()
+
+
+def _without_secret_line(fault: Fault, secrets: Secrets) -> Fault:
+    """Return a fault without its line of the file, if a secret is written on that."""
+    return fault if secrets.mask(fault.excerpt) == fault.excerpt else replace(fault, excerpt="")
 
 
 def _fill_from_environment(node: Node, faults: list[Fault]) -> None:

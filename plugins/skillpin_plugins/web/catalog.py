@@ -2,6 +2,7 @@
 
 import os
 from collections import defaultdict
+from pathlib import Path
 from typing import NamedTuple, TypedDict
 
 import skillpin
@@ -60,8 +61,9 @@ def read_catalog(project: skillpin.Project) -> Catalog:
 
 
 def describe_fault(fault: skillpin.Fault) -> Json:
-    """Return a fault as JSON, with the line that it is about."""
-    return {**fault.to_json(), "excerpt": fault.excerpt}
+    """Return a fault as JSON, with the line that it is about. Not one of skillpin.yaml, which may hold a token."""
+    is_in_settings = Path(fault.file or "").name in ("skillpin.yaml", "skillpin.yml")
+    return {**fault.to_json(), "excerpt": "" if is_in_settings else fault.excerpt}
 
 
 def _code_of(skill: skillpin.Skill) -> _Code:
