@@ -24,6 +24,7 @@ from skillpin_plugins.a2a.outgoing import with_refusal
 from skillpin_plugins.a2a.tasks import Tasks, Update
 from skillpin_plugins.sdk import tracing
 from skillpin_plugins.server import Server
+from skillpin_plugins.server.access import current_user
 from skillpin_plugins.server.files import STORE_CODES
 from skillpin_plugins.server.runs import has_ended
 from skillpin_plugins.server.service import RefusalError, Service
@@ -130,11 +131,11 @@ class Handler(RequestHandler):
     async def on_list_tasks(
         self, params: types.ListTasksRequest, context: ServerCallContext
     ) -> types.ListTasksResponse:
-        """Return a page of one context's tasks, the last changed first.
+        """Return a page of the tasks that the user may follow, the last changed first.
 
         Without `access`, callers cannot be told apart, so knowing a context's id stands for the right to see its tasks.
         """
-        if len(params.context_id) < _MIN_SECRET_CONTEXT_LENGTH:
+        if not current_user().name and len(params.context_id) < _MIN_SECRET_CONTEXT_LENGTH:
             raise errors.InvalidParamsError(
                 f"Tasks are listed by a contextId that cannot be guessed: {_MIN_SECRET_CONTEXT_LENGTH} characters "
                 "or more."
@@ -144,7 +145,9 @@ class Handler(RequestHandler):
             raise errors.InvalidParamsError(f"pageSize must be from 1 to {constants.MAX_LIST_TASKS_PAGE_SIZE}.")
         with _as_protocol_errors():
             runs = await self._tasks.runs.latest(_MAX_SEARCHED_RUNS)
-            tasks = [self._tasks.task(run) for run in runs if run.caller and run.caller["context"] == params.context_id]
+            if params.context_id:
+                runs = [run for run in runs if run.caller and run.caller["context"] == params.context_id]
+            tasks = [self._tasks.task(run) for run in runs]
             tasks = [task for task in tasks if _passes_filters(task, params)]
             tasks.sort(key=lambda task: -task.status.timestamp.ToNanoseconds())
 

@@ -94,7 +94,7 @@ class _Library:
 
     def __init__(self, service: Service) -> None:
         self._service = service
-        self._prompt_sets: dict[tuple[str, ...] | None, _PromptSet] = {}  # By the `expose` of their users.
+        self._prompt_sets: dict[tuple[str, ...] | None, _PromptSet] = {}  # By what their users see.
         self._refresh_lock = asyncio.Lock()
 
     async def list_prompts(self, context: Context, params: object) -> types.ListPromptsResult:
@@ -123,7 +123,7 @@ class _Library:
     async def _current(self) -> _PromptSet:
         async with self._refresh_lock:
             tools = await self._service.tools()
-            patterns = current_user().expose
+            patterns = current_user().sees
             known = self._prompt_sets.get(patterns)
             if not known or known.tools is not tools:
                 self._prompt_sets[patterns] = await asyncio.to_thread(_PromptSet, tools)

@@ -37,7 +37,7 @@ class User:
     Attributes:
         name: The name that `access` has verified, or None.
         roles: The roles that they were given.
-        expose: The patterns of the tools that they may see and start. None stands for all that the server exposes.
+        expose: The patterns of the tools that they may start. None stands for all that the server exposes.
     """
 
     name: str | None
@@ -47,6 +47,11 @@ class User:
     def has(self, role: Role) -> bool:
         """Return whether they have this role, or one that includes it."""
         return any(role in _INCLUDED_ROLES[own] for own in self.roles)
+
+    @property
+    def sees(self) -> tuple[str, ...] | None:
+        """The patterns of the tools that they are shown, and whose runs they may follow. A viewer sees all."""
+        return None if self.has("viewer") else self.expose
 
     def has_started(self, run: skillpin.Run) -> bool:
         """Return whether a run is their own."""

@@ -5,11 +5,10 @@ import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
-from urllib.parse import urlsplit
 
 import skillpin
 from skillpin_plugins.server.access import OWNER, User
-from skillpin_plugins.server.addresses import is_loopback
+from skillpin_plugins.server.addresses import is_protected
 from skillpin_plugins.server.oidc import CredentialError, Provider, patterns_of
 
 _OWNERS_TOKEN = "SKILLPIN_TOKEN"
@@ -95,8 +94,7 @@ class Policy:
                     del self.tokens[name]
 
     def _make_provider(self, settings: Mapping[str, Any], token_names: list[str]) -> Provider | None:
-        issuer = urlsplit(settings["issuer"])
-        if issuer.scheme != "https" and not is_loopback(issuer.hostname or ""):
+        if not is_protected(settings["issuer"]):
             self._refuse("the `issuer` has no TLS, so its keys could be forged", "Give its https:// address.")
         elif "audience" not in settings and "client_id" not in settings:
             self._refuse("`oidc` lets nobody in", "Give `audience` for bearer tokens, or `client_id` for the web view.")

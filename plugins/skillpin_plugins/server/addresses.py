@@ -1,6 +1,16 @@
 """Tells addresses from names, and loopback from the rest."""
 
 import ipaddress
+from urllib.parse import urlsplit
+
+
+def is_protected(url: str) -> bool:
+    """Return whether no other machine can read or change what is sent to a URL: it has TLS, or is on loopback."""
+    try:
+        parts = urlsplit(url)
+    except ValueError:
+        return False
+    return parts.scheme == "https" or (parts.scheme == "http" and is_loopback(parts.hostname or ""))
 
 
 def is_loopback(host: str) -> bool:

@@ -13,6 +13,7 @@ import httpx2
 import jwt
 
 from skillpin_plugins.server.access import ROLES, Role, User
+from skillpin_plugins.server.addresses import is_protected
 
 Json = dict[str, Any]
 
@@ -64,6 +65,11 @@ class Provider:
         self._refresh: asyncio.Task[_Published | None] | None = None
         self._last_fetch = -math.inf
 
+    @property
+    def scopes(self) -> list[str]:
+        """The scopes that the web view and MCP clients ask for. A provider may refuse a client that asks for none."""
+        return list(dict.fromkeys(["openid", *self.settings.get("scopes", ("profile", "email"))]))
+
     async def verify_bearer_token(self, token: bytes) -> User:
         """Return the user of an access token. Raises `CredentialError` and `ProviderError`."""
         if "audience" not in self.settings:
@@ -72,12 +78,11 @@ class Provider:
 
     async def authorization_url(self, *, redirect_uri: str, state: str, nonce: str, challenge: str) -> str:
         """Return the address at which a browser signs in. Raises `ProviderError`."""
-        scopes = dict.fromkeys(["openid", *self.settings.get("scopes", ("profile", "email"))])
         query = {
             "response_type": "code",
             "client_id": self.settings["client_id"],
             "redirect_uri": redirect_uri,
-            "scope": " ".join(scopes),
+            "scope": " ".join(self.scopes),
             "state": state,
             "nonce": nonce,
             "code_challenge": challenge,
@@ -144,10 +149,7 @@ class Provider:
         raise CredentialError("the token is signed with none of the provider's keys")
 
     async def _endpoint(self, name: str) -> str:
-        url = (await self._current()).document.get(name)
-        if not isinstance(url, str) or not url.startswith(("https://", "http://")):
-            raise _failure(self.settings["issuer"], f"it names no {name}")
-        return url
+        return _address_in((await self._current()).document, name)
 
     async def _current(self) -> _Published:
         if not self._published or self._published.age > _MAX_KEY_SECONDS:
@@ -175,7 +177,7 @@ class Provider:
             document = await _fetch("GET", f"{issuer}/.well-known/openid-configuration")
             if str(document.get("issuer")).rstrip("/") != issuer:
                 raise _failure(issuer, f"it calls itself {document.get('issuer')!r:.200}. Correct `issuer`")
-            keys = (await _fetch("GET", str(document.get("jwks_uri")))).get("keys")
+            keys = (await _fetch("GET", _address_in(document, "jwks_uri"))).get("keys")
             if not isinstance(keys, list):
                 raise _failure(issuer, "it publishes no keys")
         except ProviderError:
@@ -193,6 +195,14 @@ def patterns_of(settings: Mapping[str, Any]) -> tuple[str, ...] | None:
     if patterns is None:
         return None
     return (patterns,) if isinstance(patterns, str) else tuple(patterns)
+
+
+def _address_in(document: Json, name: str) -> str:
+    """Return an address that the discovery document names. Raises `ProviderError` if it is missing or has no TLS."""
+    url = document.get(name)
+    if not isinstance(url, str) or not is_protected(url):
+        raise _failure(document["issuer"], f"its {name} is {url!r:.200}, which is no https:// address")
+    return url
 
 
 def _decode(token: bytes, key: Json, algorithm: str, audience: str, issuer: str) -> Json | None:

@@ -31,14 +31,12 @@ def routes(accounts: Accounts) -> list[Route]:
         policy = accounts.policy
         if not policy.provider or not is_published(policy):
             return Response("Not Found", 404)
-        settings = policy.provider.settings
         metadata = {
             "resource": _base_url(request) + request.scope["path"].removeprefix(PATH),
-            "authorization_servers": [settings["issuer"]],
+            "authorization_servers": [policy.provider.settings["issuer"]],
             "bearer_methods_supported": ["header"],
+            "scopes_supported": policy.provider.scopes,
         }
-        if "scopes" in settings:
-            metadata["scopes_supported"] = settings["scopes"]
         return JSONResponse(metadata, headers={"Cache-Control": "no-cache"})
 
     return [Route(path, respond) for path in PATHS]

@@ -85,10 +85,9 @@ class Service:
                     self._tools = await asyncio.to_thread(find_exposed_tools, self.project, self._patterns)
                     self._tools_by_patterns = {}
                     self._generation = generation
-        return self._users_tools()
+        return self._tools_matching(current_user().sees)
 
-    def _users_tools(self) -> Mapping[str, ExposedTool]:
-        patterns = current_user().expose
+    def _tools_matching(self, patterns: tuple[str, ...] | None) -> Mapping[str, ExposedTool]:
         if patterns is None:
             return self._tools
         if patterns not in self._tools_by_patterns:
@@ -109,6 +108,8 @@ class Service:
         user = current_user()
         if not user.has("caller"):
             raise RefusalError("not-allowed", access.describe_refusal("start a run", "caller"))
+        if user.expose is not None and not any(tool.matches(pattern, self.project.root) for pattern in user.expose):
+            raise RefusalError("not-allowed", f'{user.name} may not start "{tool.name}": it is not exposed to them.')
         if user.name:
             caller = {**caller, "user": user.name}
 
@@ -118,7 +119,7 @@ class Service:
                     tool.loaded = await asyncio.to_thread(self.project.flow, tool.target)
                 given = omit_nulls(inputs, tool.sent_inputs)
                 if tool.loaded.inputs.has_files:
-                    tools = self._users_tools()
+                    tools = self._tools_matching(user.sees)
                     given = await asyncio.to_thread(self.files.take_links, tool.loaded.inputs, given, tools)
                 if not run_id and caller["via"] in PROTOCOLS and tool.gives_files:  # The links will hold its id.
                     followable = {**caller, "skill": tool.name}

@@ -98,9 +98,13 @@ def unseal(text: str, way: Token | Provider, purpose: str) -> dict[str, Any]:
 
 
 def _key(way: Token | Provider, purpose: str) -> bytes:
-    """Return a key that each replica has. That of a provider changes with any of its settings, such as `roles`."""
+    """Return a key that each replica has.
+
+    That of a provider changes with any of its settings, such as `roles`. That of `SKILLPIN_TOKEN` changes when
+    `access` gives it a name, which ends the long sessions from before.
+    """
     if isinstance(way, Token):
-        return hmac.digest(way.secret.encode(), f"web view {purpose}".encode(), "sha256")
+        return hmac.digest(way.secret.encode(), f"web view {purpose} {way.user.name}".encode(), "sha256")
     if "client_secret" not in way.settings:
         raise CredentialError("nobody signs in with this provider")
     settings = json.dumps(way.settings, sort_keys=True)

@@ -66,13 +66,12 @@ class WebView:
             json_route("GET", "run", partial(runs.show_run, project)),
             json_route("GET", "data", partial(runs.whole_data, project)),
             json_route("GET", "offers", actions.tools),
-            json_route(
-                "POST", "start", actions.start
-            ),  # `Service` has the last word on this, on answers and on cancels.
-            json_route("POST", "answer", actions.answer),
             json_route("POST", "resume", actions.resume, "admin"),
-            json_route("POST", "cancel", actions.cancel),
             json_route("POST", "feedback", actions.feedback, "reviewer"),
+            # Who may do these depends on the tool or the run. They ask `server.access`, as MCP and A2A do.
+            json_route("POST", "start", actions.start),
+            json_route("POST", "answer", actions.answer),
+            json_route("POST", "cancel", actions.cancel),
         ]
 
     def authenticate(self, request: HTTPConnection, refusal: Response) -> Response | User:

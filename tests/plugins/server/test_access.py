@@ -7,6 +7,7 @@ from contextlib import ExitStack
 from functools import cache
 
 import pytest
+from a2a.server.routes.jsonrpc_dispatcher import JsonRpcDispatcher
 
 import skillpin
 from filekit import add_docs
@@ -212,8 +213,8 @@ def by_mcp(site, who, *call, **inputs):
 
 
 def lists_task(site, who, run_id):
-    listed = site.a2a(who, "ListTasks", contextId=site.run(run_id).caller["context"])
-    return listed and listed.get("tasks")
+    listed = site.a2a(who, "ListTasks", pageSize=100) or {}
+    return run_id in [task["id"] for task in listed.get("tasks", ())]
 
 
 def streams(site, who, method, **params):
@@ -275,6 +276,9 @@ ACTIONS = {
 }  # fmt: skip
 TRIED_ELSEWHERE = {"tasks/result"}  # It needs a session, and has a test of its own.
 REVEAL_NOTHING = {"ping", "server/discover", "subscriptions/listen", "resources/templates/list"}
+ALWAYS_REFUSED = {
+    name for name in JsonRpcDispatcher.METHOD_TO_MODEL if "PushNotification" in name or "Extended" in name
+}
 
 
 def test_the_tables_miss_no_route_method_or_tool(site):
@@ -297,7 +301,9 @@ def test_the_tables_miss_no_route_method_or_tool(site):
     assert routes == set(ROUTES)
     tools = {tool["name"] for tool in site.mcp("ada", "tools/list")["tools"]}
     tried = {name.partition(":")[0] for name in ACTIONS}
-    assert (methods | tools) - tried - TRIED_ELSEWHERE - REVEAL_NOTHING == set()
+    offered_actions = methods | tools | set(JsonRpcDispatcher.METHOD_TO_MODEL)
+    assert offered_actions - tried - TRIED_ELSEWHERE - REVEAL_NOTHING - ALWAYS_REFUSED == set()
+    assert not any(site.a2a("ada", method) for method in ALWAYS_REFUSED)
 
 
 @pytest.mark.parametrize("route", ROUTES)
@@ -307,9 +313,8 @@ def test_a_route_lets_in_only_its_roles(site, route):
     for who in ANYONE:
         site.caller(who).http.cookies.clear()
     behind_the_door = STARTERS if path == "/plugin/call" else ANYONE
-    assert {who for who, reply in replies.items() if reply.status_code not in (401, 403)} == ROUTES[
-        route
-    ] & behind_the_door
+    let_in = {who for who, reply in replies.items() if reply.status_code not in (401, 403)}
+    assert let_in == ROUTES[route] & behind_the_door
     assert None in ROUTES[route] or replies[None].status_code == 401
     assert not any(reply.is_server_error for reply in replies.values())
 
@@ -433,9 +438,20 @@ def test_an_edit_takes_effect_at_once_and_none_opens_the_server(project):
         project.write("skillpin.yaml", settings(a="the-first-token").replace("viewer", "veiwer"))
         wait_for(lambda: "veiwer" in server.log.read_text())
         assert admitted() == {"the-second-token", owners}
+        project.write("skillpin.yaml", "access: {tokens: {a: {token: the-third-secret role: admin}}}")
+        viewer = {"Authorization": "Bearer the-second-token"}
+        wait_for(lambda: "yaml-syntax" in page.get("/ui/skills", headers=viewer).text, pause=0.05)
+        assert "the-third-secret" not in page.get("/ui/skills", headers=viewer).text
         edit(settings(a="the-first-token", b="the-second-token", c="the-second-token"), {"the-first-token", owners})
         edit("{}", {owners})
     assert "-token" not in server.log.read_text()
+
+
+def test_the_long_session_of_a_server_without_access_ends_when_that_is_added(project):
+    with serving(project, env={"SKILLPIN_TOKEN": "the-owners-token"}) as server, Page(server.url) as page:
+        page.act("session", token="the-owners-token")
+        project.write("skillpin.yaml", settings(a="the-first-token"))
+        wait_for(lambda: page.get("/ui/runs").status_code == 401, pause=0.05)
 
 
 def test_access_alone_lets_other_machines_in_and_stays_shut_once_it_is_gone(project):
@@ -479,8 +495,27 @@ def test_no_token_and_no_client_secret_is_recorded(project, monkeypatch, secret)
     assert secret not in json.dumps(run.to_json())
 
 
-def test_a_fault_beside_a_token_does_not_show_it(project):
-    project.write("skillpin.yaml", "access: {tokens: {a: {token: written-in-the-file, role: boss}}}")
-    outcome = project("check")
-    assert "boss" in outcome.err + outcome.out
-    assert "written-in-the-file" not in outcome.err + outcome.out
+@pytest.mark.parametrize(
+    "access",
+    [
+        "tokens: {a: {token: 1234567890123456789, role: admin}}",
+        "tokens: {a: {token: '1234567890123456789', role: boss}}",
+        "tokens: {a: {tokne: '1234567890123456789', role: admin}}",
+        "tokens: {a: '${{ env.TOKEN }}'}",
+        "tokens: ['${{ env.TOKEN }}']",
+        "token: '1234567890123456789'",
+        "oidc: {issuer: 'https://id.test', secret: '1234567890123456789'}",
+    ],
+)
+def test_a_fault_does_not_show_a_token_even_in_the_wrong_place(project, monkeypatch, access):
+    monkeypatch.setenv("TOKEN", "1234567890123456789")
+    project.write("skillpin.yaml", f"access: {{{access}}}")
+    with pytest.raises(skillpin.CheckError) as raised:
+        skillpin.Project(project.root)
+    assert "123456789" not in "".join(f"{fault} {fault.excerpt}" for fault in raised.value.faults)
+
+
+def test_a_fault_names_the_variable_of_a_token_that_is_not_set(project):
+    project.write("skillpin.yaml", "access: {tokens: {1: {token: '${{ env.TOKEN_OF_THE_REVIEWERS }}', role: reviewer}}}")
+    with pytest.raises(skillpin.CheckError, match="variable TOKEN_OF_THE_REVIEWERS is not set"):
+        skillpin.Project(project.root)

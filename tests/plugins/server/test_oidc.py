@@ -154,12 +154,27 @@ def test_a_client_is_told_where_to_get_a_token_and_calls_with_it(provider, repli
     metadata = page.get(httpx2.URL(address).path, headers=proxied).json()
     assert metadata["resource"] == "https://skills.test/mcp"
     assert metadata["authorization_servers"] == [provider.url]
+    assert metadata["scopes_supported"] == ["openid", "profile", "email"]
 
     caller = Caller(replicas[0], token=provider.token("ann", "caller"))
     assert [tool["name"] for tool in caller.ask("tools/list")["tools"]] == ["demo__work"]
     run_id = caller.ask("tools/call", name="demo__work")["_meta"]["skillpin/run_id"]
     page.act("session", token=TOKEN)
     assert page.read("run", id=run_id)["user"] == "ann"
+
+
+def test_somebody_with_two_roles_has_the_rights_of_each_and_no_more(provider, replicas):
+    caller = Caller(replicas[0], token=provider.token("ann", "caller", "viewer"))
+    assert {tool["name"] for tool in caller.ask("tools/list")["tools"]} == {"demo__work", "demo__other"}
+    assert caller.ask("tools/call", name="demo__work")["_meta"]["skillpin/run_id"]
+    assert caller.ask("tools/call", name="demo__other")["_meta"]["skillpin/error"]["code"] == "not-allowed"
+
+
+def test_keys_are_not_taken_from_an_address_without_tls(provider, monkeypatch, caplog):
+    monkeypatch.setattr(oidc, "is_protected", lambda url: not url.endswith("/keys"))
+    with pytest.raises(oidc.ProviderError):
+        verify(provider, provider.token("ann"))
+    assert "its jwks_uri is" in caplog.text
 
 
 def test_a_sign_in_ends_on_another_replica_behind_tls_and_signing_out_ends_it_on_one(provider, replicas):
