@@ -516,6 +516,8 @@ def test_a_fault_does_not_show_a_token_even_in_the_wrong_place(project, monkeypa
 
 
 def test_a_fault_names_the_variable_of_a_token_that_is_not_set(project):
-    project.write("skillpin.yaml", "access: {tokens: {1: {token: '${{ env.TOKEN_OF_THE_REVIEWERS }}', role: reviewer}}}")
+    project.write(
+        "skillpin.yaml", "access: {tokens: {1: {token: '${{ env.TOKEN_OF_THE_REVIEWERS }}', role: reviewer}}}"
+    )
     with pytest.raises(skillpin.CheckError, match="variable TOKEN_OF_THE_REVIEWERS is not set"):
         skillpin.Project(project.root)
