@@ -81,6 +81,7 @@ def project(tmp_path, monkeypatch):
     folder = Folder(tmp_path / "project")
     monkeypatch.chdir(folder.root)
     monkeypatch.delenv("SKILLPIN_HOME", raising=False)
+    monkeypatch.delenv("SKILLPIN_STORE", raising=False)
     return folder
 
 

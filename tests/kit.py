@@ -22,7 +22,8 @@ CHECKOUT = Path(__file__).parents[1]
 ENVIRONMENT = {
     name: value
     for name, value in os.environ.items()
-    if name not in ("PYTHONDONTWRITEBYTECODE", "PYTHONUNBUFFERED", "SKILLPIN_HOME", "VIRTUAL_ENV", "FORCE_COLOR")
+    if name not in ("PYTHONDONTWRITEBYTECODE", "PYTHONUNBUFFERED", "VIRTUAL_ENV", "FORCE_COLOR")
+    and name not in ("SKILLPIN_HOME", "SKILLPIN_STORE")
 }
 
 

@@ -8,6 +8,7 @@ import sysconfig
 import pytest
 
 from kit import Folder, pack_distribution, skill_files
+from sealed import sealed
 
 pytestmark = pytest.mark.services
 
@@ -156,3 +157,23 @@ def test_a_compiled_pack_runs_as_installed_and_another_version_needs_isolate(pro
     assert (fault["code"], "`isolate: {text: acme-text==1.0.0}`" in fault["hint"]) == ("compiled-pack", True)
     project.write("skillpin.yaml", "isolate: {text: acme-text==1.0.0}")
     assert project("run", "text/who@1.0.0", env={"UV_FIND_LINKS": str(env.wheels)}).out == "1.0.0\n"
+
+
+def test_an_isolated_pack_runs_from_a_read_only_store_with_no_network(project, env, tmp_path):
+    places = {"home": tmp_path / "home", "store": tmp_path / "store"}
+    index = {"PIP_FIND_LINKS": str(env.wheels)}
+    release(env, "legacy", "1.0.0", "pydantic==1.10.22")
+    project.write("skillpin.yaml", "isolate: {legacy: acme-legacy<2}")
+    main = flow(project, "legacy/which@1.0.0")
+    assert project("lock", env=index).code == 0
+    shutil.rmtree(project.root / ".skillpin")
+    assert project("sync", env={**index, "SKILLPIN_STORE": str(places["store"])}).code == 0
+    shutil.rmtree(project.root / ".skillpin")
+    shutil.rmtree(env.wheels)
+
+    served = sealed(project, "serve", "--locked", **places)
+    assert served.err.startswith("info skillpin.serve: Serving 2 tools"), served.err
+    assert sealed(project, "gc", **places).code == 0
+    ran = sealed(project, "run", main, "--locked", "--json", **places)
+    assert ran.code == 0, ran.out + ran.err
+    assert ran.json["outputs"]["s0"][0] == "1.10.22"

@@ -15,7 +15,7 @@ from skillpin.packs import installers
 from skillpin.packs.discovery import current_locations, installed_pack, package_of
 from skillpin.packs.source import PackSource
 
-_FOLDER = "envs"  # In the state folder.
+ENVIRONMENTS = "envs"  # In the state folder.
 _USERS = "snapshots"  # In an environment: an empty file for each snapshot that has used it, named by its digest.
 
 
@@ -51,7 +51,7 @@ class EnvironmentHost:
 
     def __init__(self, root: Path, state_folder: StateFolder) -> None:
         self.root = root
-        self.folder = state_folder.path / _FOLDER
+        self.folder = state_folder.path / ENVIRONMENTS
         self._state_folder = state_folder
 
     @contextmanager
@@ -115,6 +115,6 @@ def unused_environments(state_folder: StateFolder, kept_digests: set[str]) -> li
     """Return the environments that none of these snapshots has used."""
     return [
         environment
-        for environment in (state_folder.path / _FOLDER).glob("*/")
+        for environment in (state_folder.path / ENVIRONMENTS).glob("*/")
         if kept_digests.isdisjoint(user.name for user in environment.glob(f"{_USERS}/*"))
     ]

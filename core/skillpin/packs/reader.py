@@ -95,10 +95,12 @@ class PackReader:
 
     def read_locked(self, locked: LockedSnapshot, make_fault: Callable[[str, str, str], Fault]) -> Pack:
         """Return a snapshot from the store. Raise `CheckError` if it is not there, or not as it was."""
-        folder = self.store.path / locked.digest
+        folder = self.store.find(locked.digest)
         name = f'pack "{locked.pack}" {locked.version}'
-        if not folder.is_dir():
+        if not folder:
             message = f"the locked code of {name} is not in the store"
+            if self.store.shipped:
+                message += f" at {self.store.shipped.path}"
             raise CheckError(make_fault("not-synced", message, "Run `skillpin sync`."))
         snapshot = take_snapshot(folder)
         if snapshot.digest != locked.digest:

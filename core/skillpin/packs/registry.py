@@ -99,12 +99,20 @@ class Registry:
     def packs(self, name: str | None = None, origin: str | None = None) -> list[Pack]:
         """Return the packs of one name or of every name, the working ones before the released ones."""
         if name is None:
-            return [pack for enabled in sorted(self.found.keys() - self.disabled) for pack in self.packs(enabled)]
+            enabled = sorted(self.found.keys() - self.disabled)
+            return [pack for each in enabled if not self._needs_no_install(each) for pack in self.packs(each)]
         found = self.found.get(name, ())
         if origin == "working":  # So that nothing is installed just to learn its origin.
             found = [lazy for lazy in found if not lazy.is_remote]
         chosen = [lazy.pack for lazy in distinct(found) if origin in (None, lazy.source.origin)]
         return sorted(chosen, key=lambda pack: pack.source.origin != "working")
+
+    def _needs_no_install(self, name: str) -> bool:
+        """Return whether a pack is an isolated release of which only stored snapshots may run. It needs no index."""
+        if not self.is_strict or not all(lazy.is_remote for lazy in self.found.get(name, ())):
+            return False
+        digests = [locked.digest for locked in self.lock.snapshots.values() if locked.pack == name]
+        return bool(digests) and all(map(self.reader.store.find, digests))
 
     def loaded(self) -> Iterator[Pack]:
         """Yield the packs that have been read so far."""
@@ -135,6 +143,8 @@ class Registry:
             groups = [self.packs(name)]
         elif origin:
             groups = [self.packs(name, origin)]
+        elif self._needs_no_install(name):
+            groups = []
         else:
             groups = [self.packs(name, "working"), self.packs(name, "released")]
         faults = []
@@ -248,7 +258,7 @@ class Registry:
         if key in self.stored:
             return self.stored[key]
         # An isolated release would have to be installed to be compared, which a stored copy makes needless.
-        is_stored_and_isolated = (self.reader.store.path / locked.digest).exists() and locked.libraries is not None
+        is_stored_and_isolated = locked.libraries is not None and self.reader.store.find(locked.digest)
         for pack in self.packs(locked.pack, "working" if is_stored_and_isolated else None):
             if pack.digest == locked.digest:
                 if locked.libraries in (None, pack.source.libraries):

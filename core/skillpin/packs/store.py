@@ -10,16 +10,40 @@ from pathlib import Path
 from skillpin.disk.state_folder import StateFolder
 from skillpin.errors import CheckError
 from skillpin.packs.environments import Environments, unused_environments
+from skillpin.packs.shipped_store import ShippedStore
 from skillpin.packs.snapshot import Snapshot, take_snapshot
 
 
 class Store:
-    """The snapshots on disk. `environments_for(pack_name)` returns what isolates that pack, or raises `CheckError`."""
+    """The snapshots on disk: those in the state folder, which are the ones that run, and any that are shipped."""
 
     def __init__(self, state_folder: StateFolder, environments_for: Callable[[str], Environments]) -> None:
         self.state_folder = state_folder
         self.path = state_folder.path / "store"
-        self.environments_for = environments_for
+        self.shipped = ShippedStore.find(state_folder)
+        self._environments_for = environments_for
+
+    def environments_for(self, pack_name: str) -> Environments:
+        """Return what isolates that pack. Raises `CheckError`."""
+        if self.shipped:
+            self.shipped.copy_out_environments()
+        return self._environments_for(pack_name)
+
+    def find(self, digest: str) -> Path | None:
+        """Return the folder from which to read a snapshot, if there is one. It may have been changed."""
+        stores = [self.shipped.path, self.path] if self.shipped else [self.path]
+        return next((store / digest for store in stores if (store / digest).is_dir()), None)
+
+    def ship(self, digests: Collection[str]) -> None:
+        """Copy these snapshots and their environments to the shipped store, if there is one. Raises `CheckError`."""
+        if not self.shipped:
+            return
+        for digest in digests:
+            source, target = self.path / digest, self.shipped.path / digest
+            if not is_intact(target) and is_intact(source):
+                with self.shipped.writing():
+                    place_snapshot(take_snapshot(source), target, self.state_folder)
+        self.shipped.add_environments(digests)
 
     def put(self, snapshot: Snapshot) -> Path:
         """Write the snapshot, unless an intact copy is there. A copy that was changed is replaced.

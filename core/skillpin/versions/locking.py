@@ -106,6 +106,7 @@ def save(workspace: Workspace, new: Lock, skills: Iterable[Skill], flows: Mappin
     """Write the lock and these flow files together. The snapshots are in the store before the lock names them."""
     for skill in skills:
         skill.pack.store_snapshot()
+    workspace.store.ship(new.snapshots)
     register_project(workspace)
     rewrite(workspace.store.state_folder, {workspace.root / LOCK_FILE: new.text().encode(), **flows})
 

@@ -38,17 +38,28 @@ def sync(workspace: Workspace, find_links: Sequence[str]) -> Report:
         row = {"pack": locked.pack, "version": locked.version, "digest": locked.digest, "from": "store"}
         rows.append(row)
         try:
-            if not is_intact(workspace.store.path / locked.digest):
-                row["from"], snapshot = obtain(workspace, locked, flags)
-                workspace.store.put(snapshot)
+            row["from"] = _store_snapshot(workspace, locked, flags)
             if locked.libraries is not None:
                 _build_environment(workspace, workspace.registry.locked_pack(locked, Fault), links)
             elif workspace.registry.library_policy == "isolate" and locked.digest in lock.libraries:
                 faults += _build_locked_libraries(workspace, locked, links)
+            workspace.store.ship([locked.digest])  # Now with its environment.
         except CheckError as error:
             row["from"] = "missing"
             faults += error.faults
     return Report({"snapshots": rows}, faults)
+
+
+def _store_snapshot(workspace: Workspace, locked: LockedSnapshot, flags: list[str]) -> str:
+    """See that the store has an intact copy of a snapshot, and return where that came from."""
+    store = workspace.store
+    source = "store"
+    is_shipped = store.shipped and is_intact(store.shipped.path / locked.digest)
+    if not is_shipped and not is_intact(store.path / locked.digest):
+        source, snapshot = obtain(workspace, locked, flags)
+        store.put(snapshot)
+    store.ship([locked.digest])  # So that a damaged copy there is not read next.
+    return source
 
 
 def _build_environment(workspace: Workspace, pack: Pack, links: Sequence[str]) -> None:

@@ -62,14 +62,6 @@ def is_here(run: PlacedRun) -> bool:
     return os.path.samefile(folder, ".")
 
 
-async def act_in_folder(project: skillpin.Project, run: PlacedRun, method: str, **options: Any) -> skillpin.Run | None:
-    """Await `project.METHOD(run.id, **options)` in the run's folder: here, or else as `act_in_child` does."""
-    if not is_here(run):
-        return await act_in_child(project, run, method, options)
-    outcome: skillpin.Run | None = await attrgetter(method)(project)(run.id, **options)
-    return outcome
-
-
 async def act_in_child(
     project: skillpin.Project,
     run: PlacedRun,

@@ -2,13 +2,12 @@
 
 import asyncio
 import logging
-import os
 
 import skillpin
 from skillpin_plugins.sdk.background import Background
 from skillpin_plugins.sdk.draining import Drain
+from skillpin_plugins.sdk.run_folders import act_in_child, is_here
 from skillpin_plugins.sdk.schedules import log_outcome
-from skillpin_plugins.timers import elsewhere
 
 _LOG = logging.getLogger("skillpin.timers")
 _POLL_SECONDS = 1
@@ -63,7 +62,7 @@ class _Waker:
             run = await self._read(run_id)
             if self._drain.has_begun:
                 return
-            if os.path.samefile(run.folder, "."):
+            if is_here(run):
                 with self._drain.hold():
                     log_outcome(_LOG, await self._project.wake(run_id))
                 return
@@ -71,8 +70,7 @@ class _Waker:
             if self._drain.has_begun:
                 return
             with self._drain.hold():
-                if await elsewhere.wake(self._project, run):
-                    log_outcome(_LOG, await self._read(run_id))
+                log_outcome(_LOG, await act_in_child(self._project, run, "wake", {}))
 
     async def _read(self, run_id: str) -> skillpin.Run:
         return await asyncio.to_thread(self._project.get_run, run_id, whole=False)
