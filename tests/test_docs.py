@@ -3,10 +3,14 @@
 A block with `title="path"` is a file to write. A `console` block is commands, each followed by what it prints, where
 `...` stands for anything. A `python` block is run, and a `yaml` block is read. A `dev` block is what
 `skillpin dev` goes on to print.
+
+As in a shell, `export` holds for the commands that follow, `&` leaves a command running, and `kill %1; wait` stops it.
+A free port stands in for 8000.
 """
 
 import re
 import shlex
+import socket
 import subprocess
 from functools import partial
 
@@ -24,7 +28,7 @@ def pattern(expected):
 
 
 def watch(project, expected):
-    wait_for(lambda: pattern(expected).search(project.read(".screen")))
+    wait_for(lambda: pattern(expected).search(project.read(".screen")), 90)
 
 
 def stop(process):
@@ -32,8 +36,12 @@ def stop(process):
     finish(process)
 
 
-def shell(command, project, env):
-    """What the command prints, on either stream."""
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        return taken.getsockname()[1]
+
+
+def shell_options(project, env):
     tools = env.folder / "venv/bin"
     for tool in ("pip", "skillpin", "pytest"):
         (tools / tool).write_text(f'#!/bin/sh\nexec "{env.python}" -P -m {tool} "$@"\n')
@@ -46,14 +54,13 @@ def shell(command, project, env):
         "PIP_DISABLE_PIP_VERSION_CHECK": "1",
     }
     variables = {**ENVIRONMENT, **offline, "PATH": f"{tools}:{ENVIRONMENT['PATH']}"}
-    options = {
-        "stdin": subprocess.DEVNULL,
-        "stdout": subprocess.PIPE,
-        "stderr": subprocess.STDOUT,
-        "text": True,
-        "timeout": 120,
-    }
-    return subprocess.run(command, shell=True, cwd=project.root, env=variables, **options).stdout
+    streams = {"stdin": subprocess.DEVNULL, "stderr": subprocess.STDOUT}
+    return {"shell": True, "cwd": project.root, "env": variables, "text": True, **streams}
+
+
+def shell(command, project, env):
+    """What the command prints, on either stream."""
+    return subprocess.run(command, stdout=subprocess.PIPE, timeout=120, **shell_options(project, env)).stdout
 
 
 @pytest.mark.parametrize(
@@ -62,6 +69,7 @@ def shell(command, project, env):
     ids=lambda page: page.name,
 )
 def test_examples(page, project, env, request):
+    exports, jobs, port = "", [], str(free_port())
     for language, title, text in BLOCK.findall(page.read_text()):
         if title:
             project.write(title, text)
@@ -74,7 +82,20 @@ def test_examples(page, project, env, request):
             watch(project, text)
         elif language == "console":
             for session in re.split(r"^\$ ", text, flags=re.MULTILINE)[1:]:
-                command, _, expected = session.partition("\n")
+                command, _, expected = re.sub(r"(?<=--http |\.0\.0\.1:)8000", port, session).partition("\n")
+                if command.startswith("export "):
+                    exports += f"{command}\n"
+                    continue
+                if command.endswith(" &"):
+                    with (project.root / ".screen").open("w") as screen:
+                        job = f"{exports}exec {command.removesuffix('&')}"
+                        jobs.append(subprocess.Popen(job, stdout=screen, **shell_options(project, env)))
+                    request.addfinalizer(partial(stop, jobs[-1]))
+                    watch(project, expected)
+                    continue
+                if command == "kill %1; wait":
+                    stop(jobs.pop())
+                    continue
                 if command.startswith("skillpin dev"):  # It stays open, as in a second terminal.
                     with (project.root / ".screen").open("w") as screen:
                         request.addfinalizer(
@@ -82,7 +103,7 @@ def test_examples(page, project, env, request):
                         )
                     watch(project, expected)
                     continue
-                printed = shell(command, project, env).strip()
+                printed = shell(exports + command, project, env).strip()
                 assert pattern(expected).fullmatch(printed), f"$ {command}\n{printed}"
 
 

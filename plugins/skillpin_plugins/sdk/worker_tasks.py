@@ -7,6 +7,7 @@ from typing import Any
 
 import skillpin
 from skillpin_plugins.sdk.draining import Drain
+from skillpin_plugins.sdk.local_disk import warn_unless_local
 from skillpin_plugins.sdk.recovering import recover
 from skillpin_plugins.sdk.upkeep import upkeep
 
@@ -15,6 +16,7 @@ _LOG = logging.getLogger("skillpin.worker")
 
 async def run_own_tasks(project: skillpin.Project, drain: Drain) -> None:
     """Drop old runs and recover interrupted ones, in a server that is no worker, until this is cancelled."""
+    warn_unless_local(project)
     await _run_all([upkeep(project), recover(project, drain, takes_events=True)])
 
 
@@ -29,6 +31,7 @@ async def run_worker_tasks(project: skillpin.Project, drain: Drain) -> None:
     answers = project.plugins.call("skillpin_worker_tasks", faults, drain=drain)
     if faults:
         raise skillpin.CheckError(faults)
+    warn_unless_local(project)
     of_plugins = [task(project) for tasks in answers for task in tasks]
     await _run_all([upkeep(project), recover(project, drain, takes_events=False), *of_plugins])
 
