@@ -1,7 +1,8 @@
 """The folder that `SKILLPIN_STORE` names: what the lock needs, to be shipped with the project's files.
 
 Only the commands that write the lock, and `sync`, write there, so it may be read-only where the project runs. What is
-used is first copied into the state folder. An unfinished run thus keeps its code when the next release replaces this folder.
+used is first copied into the state folder. An unfinished run thus keeps its code when the next release replaces this
+folder.
 """
 
 import os
