@@ -50,7 +50,9 @@ class Tasks:
 
     async def live_run(self, task_id: str) -> skillpin.Run:
         """Return the run of a task, after resuming it if it was cut off. Raise `RefusalError` if there is none."""
-        return await self.runs.keep_going(await self.runs.find(task_id))
+        run = await self.runs.keep_going(await self.runs.find(task_id))
+        self.runs.relay_events(run)
+        return run
 
     async def resume_interrupted(self) -> None:
         """Resume the tasks that the last server left unfinished."""

@@ -86,7 +86,9 @@ class RunTools:
     async def wait_for_start(self, run_id: str, launch: Launch, deadline: float | None) -> bool:
         """Return whether a new run is in the journal in time. Raise `RefusalError` if it was refused."""
         left = (deadline or 0) - asyncio.get_running_loop().time()
-        await asyncio.wait([launch.begun], timeout=max(left, _MIN_START_SECONDS))
+        # On an engine the caller may ask another replica next, which would say that there is no such run.
+        timeout = None if self._service.project.engine else max(left, _MIN_START_SECONDS)
+        await asyncio.wait([launch.begun], timeout=timeout)
         if launch.begun.done():
             await launch.under_way()
             return True

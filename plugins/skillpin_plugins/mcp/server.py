@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from importlib.metadata import version
 from typing import Any
@@ -26,10 +26,11 @@ from mcp.server.subscriptions import (
 )
 from mcp.server.transport_security import TransportSecuritySettings
 from starlette.routing import BaseRoute, Route
-from starlette.types import Receive, Scope, Send
+from starlette.types import ASGIApp, Receive, Scope, Send
 
 from skillpin_plugins.mcp import library, tasks
 from skillpin_plugins.mcp.catalog import Catalog
+from skillpin_plugins.mcp.replicas import AnyReplica
 from skillpin_plugins.mcp.served_files import read_resource
 from skillpin_plugins.mcp.stdio import StdioStream
 from skillpin_plugins.mcp.tools import Tools
@@ -112,13 +113,21 @@ class McpServer:
         """Give the route /mcp, and keep its sessions meanwhile."""
         await self._follow_reloads()
         self._server.middleware.insert(0, _act_for_sender)
+        async with AsyncExitStack() as stack:
+            app = await stack.enter_async_context(self._http_app(stateless=False))
+            if self._service.project.engine:
+                app = AnyReplica(app, await stack.enter_async_context(self._http_app(stateless=True)))
+            yield [allow(Route("/mcp", app), "caller", "viewer")]
+
+    @asynccontextmanager
+    async def _http_app(self, *, stateless: bool) -> AsyncIterator[ASGIApp]:
         # The guard checks Host and Origin, for every route.
         unchecked = TransportSecuritySettings(enable_dns_rebinding_protection=False)
         sessions = StreamableHTTPSessionManager(
-            self._server, security_settings=unchecked, max_request_body_size=MAX_BODY_BYTES
+            self._server, stateless=stateless, security_settings=unchecked, max_request_body_size=MAX_BODY_BYTES
         )
         async with sessions.run():
-            yield [allow(Route("/mcp", _OwnSessions(sessions)), "caller", "viewer")]
+            yield _OwnSessions(sessions)
 
     async def _follow_reloads(self) -> None:
         """Note the lists as they are now, and announce their changes after each reload."""

@@ -3,36 +3,24 @@
 Each has a link. Without `access`, knowing the link is the right to the file. A file's hash is no such right.
 """
 
-import asyncio
-import hashlib
-import json
 import logging
 import re
-import secrets
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 import skillpin
 from skillpin_plugins.sdk.files import files_in
-from skillpin_plugins.server.access import current_user, may_follow
+from skillpin_plugins.server.access import may_follow
 from skillpin_plugins.server.exposed import ExposedTool
+from skillpin_plugins.server.uploads import OwnUploads, StoredUploads, Uploads
 
 PATH = "/files"
 MAX_INLINE_BYTES = 900_000  # Of a result's files together, as base64. Many MCP clients take no message over 1 MB.
-UPLOAD_SECONDS = 3600
 STORE_CODES = ("missing-file", "changed-file", "file-store", "unstored-file")  # Their messages say where the store is.
 
-_UPLOADS = "skillpin://uploads/"
 _LINK = re.compile(rf"(?:skillpin:/|https?://[^?#]+){PATH}/(?P<run_id>[\w-]{{1,200}})/(?P<number>[0-9]{{1,9}})")
 _LOG = logging.getLogger("skillpin.serve")
-
-
-class _Upload(NamedTuple):
-    """Who has uploaded a file, and the link by which they alone can name it."""
-
-    user: str | None
-    link: str
 
 
 def files_of(run: skillpin.Run) -> list[skillpin.File]:
@@ -61,16 +49,7 @@ class ServedFiles:
 
     def __init__(self, project: skillpin.Project) -> None:
         self._project = project
-        self._uploads: dict[_Upload, skillpin.File] = {}  # Dropping one frees its place on the disk.
-
-    def add_upload(self, file: skillpin.File, key: str | None) -> str:
-        """Keep a file for `UPLOAD_SECONDS`, and return its link. That is the same for the same file and `key`."""
-        secret = json.dumps([key or secrets.token_hex(16), file])
-        link = _UPLOADS + hashlib.sha256(secret.encode()).hexdigest()[:32]
-        upload = _Upload(current_user().name, link)
-        self._uploads[upload] = file
-        asyncio.get_running_loop().call_later(UPLOAD_SECONDS, self._drop_upload, upload, file)
-        return link
+        self.uploads: Uploads = StoredUploads(project.files) if project.engine else OwnUploads()
 
     def find(self, link: str, tools: Mapping[str, ExposedTool]) -> skillpin.File | None:
         """Return the file of a result that a link stands for, if a caller may have it. This blocks."""
@@ -95,7 +74,7 @@ class ServedFiles:
             if not isinstance(link, str):
                 message = f"{place} is a file. Send {{name, media_type, base64}}, or {{uri}} with a link of this server"
                 raise skillpin.CheckError(skillpin.Fault("bad-input", message))
-            file = self._uploads.get(_Upload(current_user().name, link)) or self.find(link, tools)
+            file = self._find_upload(link) or self.find(link, tools)
             if not file:
                 message = f"{place}: its `uri` is no link of this server, or has expired. No other address is fetched"
                 raise skillpin.CheckError(skillpin.Fault("unknown-file", message))
@@ -103,6 +82,8 @@ class ServedFiles:
 
         return fields.replace_files(inputs, take)
 
-    def _drop_upload(self, upload: _Upload, file: skillpin.File) -> None:
-        if self._uploads.get(upload) is file:
-            del self._uploads[upload]
+    def _find_upload(self, link: str) -> skillpin.File | None:
+        try:
+            return self.uploads.find(link)
+        except skillpin.SkillError as error:
+            raise skillpin.CheckError(skillpin.Fault(error.code, error.message)) from None

@@ -51,6 +51,8 @@ class ServedRuns:
         self._loop = asyncio.get_running_loop()
         self._launching: dict[str, Launch] = {}
         self._subscribers: dict[str, set[EventQueue]] = {}
+        self._launches: set[Launch] = set()
+        self._relays: dict[str, asyncio.Task[None]] = {}  # By run id.
 
     async def find(self, run_id: str) -> skillpin.Run:
         """Return the run that a caller names. One that it may not follow is refused as if there were none."""
@@ -142,7 +144,10 @@ class ServedRuns:
                 observe(event)
             self._pass_on(event)
 
-        return Launch(self.service, work, on_event)
+        launch = Launch(self.service, work, on_event)
+        self._launches.add(launch)
+        launch.task.add_done_callback(lambda _: self._launches.discard(launch))
+        return launch
 
     def launch_once(self, key: str, make_work: Callable[[], Work]) -> Launch:
         """Launch work, unless work with the same key is not yet under way. Then return the launch of that."""
@@ -153,7 +158,7 @@ class ServedRuns:
 
     @contextmanager
     def subscribe(self, run_id: str) -> Iterator[EventQueue]:
-        """Give a queue that receives a run's events while work that was launched here drives it."""
+        """Give a queue that receives a run's events while work that was launched here drives it, or a relay."""
         events: EventQueue = asyncio.Queue(_MAX_QUEUED_EVENTS)
         self._subscribers.setdefault(run_id, set()).add(events)
         try:
@@ -162,6 +167,27 @@ class ServedRuns:
             self._subscribers[run_id].discard(events)
             if not self._subscribers[run_id]:
                 del self._subscribers[run_id]
+                if relay := self._relays.pop(run_id, None):
+                    relay.cancel()
+
+    def relay_events(self, run: skillpin.Run) -> None:
+        """Have a run's subscribers get its events from the engine, if it was started or answered elsewhere."""
+        is_wanted = not run.folder and run.status == "running" and run.id in self._subscribers
+        relay = self._relays.get(run.id)
+        if is_wanted and not self._is_launched(run.id) and (not relay or relay.done()):
+            self._relays[run.id] = self.service.spawn(self._relay(run.id))
+
+    async def _relay(self, run_id: str) -> None:
+        def on_event(event: skillpin.Event) -> None:
+            if not self._is_launched(run_id):
+                self._publish(event)
+
+        # The subscribers also poll the run, and so learn of any error.
+        with self._project.following(on_event), suppress(skillpin.SkillpinError):
+            await self._project.follow(run_id)
+
+    def _is_launched(self, run_id: str) -> bool:
+        return any(launch.run_id == run_id for launch in self._launches)
 
     async def _wake(self, run_id: str) -> skillpin.Run:
         return await self._project.wake(run_id) or await self.read(run_id)

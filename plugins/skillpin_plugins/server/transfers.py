@@ -1,6 +1,7 @@
 """The routes under /files, which stream a file of any size to the server or from it."""
 
 import asyncio
+import logging
 import re
 from collections.abc import Iterator
 from typing import BinaryIO
@@ -28,6 +29,7 @@ _DOWNLOAD_HEADERS = {
     "Cross-Origin-Resource-Policy": "same-origin",
     "X-Content-Type-Options": "nosniff",
 }
+_LOG = logging.getLogger("skillpin.serve")
 
 
 class Transfers:
@@ -60,7 +62,11 @@ class Transfers:
             return error_response(507, "file-store", f"the server cannot keep the file: {error.strerror}")
         except ClientDisconnect:
             return Response(status_code=400)
-        link = self._service.files.add_upload(file, request.headers.get("idempotency-key"))
+        try:
+            link = await self._service.files.uploads.add(file, request.headers.get("idempotency-key"))
+        except skillpin.SkillError as error:
+            _LOG.error("An upload was not kept: %s", error.message)
+            return error_response(507, "file-store", "the server cannot keep the file. Its log says why")
         return JSONResponse({"uri": link, "name": file.name, "media_type": file.media_type, "size": file.size}, 201)
 
     async def _receive(self, request: Request, name: str, media_type: str | None) -> skillpin.File:

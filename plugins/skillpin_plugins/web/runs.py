@@ -68,15 +68,14 @@ def show_run(project: skillpin.Project, query: RunQuery) -> Json:
 
 def whole_data(project: skillpin.Project, query: DataQuery) -> Any:
     """Return the whole of what a preview has cut."""
+    run = project.get_run(query.id, whole=False)  # On an engine, this also brings the copy of its steps up to date.
     if query.question:
-        for question in project.get_run(query.id, whole=False).questions:
+        for question in run.questions:
             if question["id"] == query.question:
                 return question.get("inputs")
         raise RefusalError("unknown-question", "That question is no longer open.")
-    if query.step:
-        value = project.get_step(query.id, query.step, limit=0)[query.part]
-    else:
-        value = getattr(project.get_run(query.id, whole=False), query.part)
+    step = project.get_step(query.id, query.step, limit=0) if query.step else None
+    value = step[query.part] if step else getattr(run, query.part)
     return without_tracebacks(value) if query.part == "error" else value
 
 
