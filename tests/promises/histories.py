@@ -11,15 +11,18 @@ import shutil
 import sys
 import tempfile
 from pathlib import Path
+from unittest.mock import patch
 
 import skillpin
 from eventkit import worker
 from kit import add_flow_skill, add_work, wait_for, work
 from scripted import ScriptedModel, calls
+from skillpin_plugins.temporal import workflow
 from temporal_kit import OnTemporal
 from temporal_server import temporal_server
 
 FIXTURES = Path(__file__).with_name("histories")
+SHORT_HISTORY = 50  # The events after which the run of `continued` goes on in a new workflow.
 RETRY = "retry: {attempts: 3, backoff: 10ms}"
 TALKS = """
 import asyncio, skillpin
@@ -60,7 +63,8 @@ def controls(project):
     steps += work("other", "timeout: 200ms, fallback: {uses: demo/spare@1.0.0}, on_failure: continue", gate="never")
     steps += work("kept", f"{RETRY}, fallback: keep, checks: [{{that: false}}]")
     steps += work("rounds", "repeat: {until: outputs.attempt > 2, max: 5}")
-    assert run(project, steps).status != "failed"
+    assert [question["step"] for question in run(project, steps).questions] == ["once"]
+    assert project.do("answer", "r", True).status == "succeeded"
 
 
 def nested(project):
@@ -120,6 +124,15 @@ def timers(project):
     assert project.do("resume", "r").status == "succeeded"
 
 
+def continued(project):
+    steps = work("slow", "at_most_once: true", gate="go") + work("a", f"for_each: {list(range(12))}, concurrency: 1")
+    with patch.object(workflow, "_MAX_EVENTS", SHORT_HISTORY):
+        project.do("run", project.flow("steps:\n" + steps), id="r", detach=True)
+        wait_for(lambda: len(project.lines()) == 13 and len(project.histories()) > 1, 120, 0.3)
+        project.write("go", "")
+        assert project.do("resume", "r").status == "succeeded"
+
+
 def lost_worker(project):
     flow = project.flow("steps:\n" + work("once", "at_most_once: true", gate="go") + work("plain", gate="go"))
     with worker(project) as first:
@@ -141,7 +154,7 @@ def no_worker(project):
         assert project.do("resume", "r").status == "succeeded"
 
 
-WITH_A_WORKER = (branches, loops, controls, nested, questions, agent, resumed, cancelled, timed_out, timers)
+WITH_A_WORKER = (branches, loops, controls, nested, questions, agent, resumed, cancelled, timed_out, timers, continued)
 WITH_THEIR_OWN = (lost_worker, no_worker)
 
 

@@ -11,7 +11,7 @@ from temporalio.client import WorkflowHistory
 from temporalio.converter import DataConverter
 
 import skillpin
-from promises.histories import FIXTURES
+from promises.histories import FIXTURES, SHORT_HISTORY
 from skillpin_plugins.temporal.values import Converter, Values
 from temporal_kit import replay
 
@@ -50,13 +50,19 @@ def test_a_released_history_replays_with_the_same_attempts_and_the_same_end(file
         return execute_activity(name, request, **options)
 
     async def spy_on_run(self):
-        results.append(await run(self))
-        return results[-1]
+        result = await run(self)
+        results.append(result or self.checkpoint())
+        return result
 
     monkeypatch.setattr(workflow, "execute_activity", spy_on_attempt)
     monkeypatch.setattr(skillpin.Conductor, "run", spy_on_run)
+    if "-continued-" in file.name:
+        monkeypatch.setattr("skillpin_plugins.temporal.workflow._MAX_EVENTS", SHORT_HISTORY)
     replay([history], tmp_path)
-    (recorded,) = decoded(history, "workflow_execution_completed_event_attributes", "result", tmp_path)
+    ends = decoded(history, "workflow_execution_completed_event_attributes", "result", tmp_path)
+    ends += decoded(history, "workflow_execution_continued_as_new_event_attributes", "input", tmp_path)
+    (recorded,) = ends
     assert requests == attempts(decoded(history, "activity_task_scheduled_event_attributes", "input", tmp_path))
     assert results[0]["run"]["status"] == recorded["run"]["status"]
     assert steps(results[0]) == steps(recorded)
+    assert results[0].get("detached") == recorded.get("detached")
