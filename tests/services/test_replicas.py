@@ -1,5 +1,6 @@
 """Two replicas of `serve` behind a round-robin proxy, and two workers, on Temporal and S3. They share no folder."""
 
+import asyncio
 import json
 import re
 import secrets
@@ -7,6 +8,8 @@ from contextlib import ExitStack, contextmanager
 
 import httpx2
 import pytest
+from mcp import Client
+from mcp.client.streamable_http import streamable_http_client
 
 from eventkit import worker
 from kit import serving, wait_for
@@ -87,8 +90,8 @@ class Site:
         machine.write("flows/asks.yaml", ASKS)
         return machine
 
-    def new_replica(self, *arguments):
-        return self.stack.enter_context(serving(self.new_machine(), "--wait", "1s", *arguments, env=self.s3))
+    def new_replica(self):
+        return self.stack.enter_context(serving(self.new_machine(), "--wait", "1s", env=self.s3))
 
     def new_worker(self):
         return self.stack.enter_context(worker(self.new_machine(), env=self.s3))
@@ -227,6 +230,20 @@ def test_an_mcp_client_follows_answers_and_cancels_through_the_proxy(site, world
         assert until_result(ci, answered)["structuredContent"] == {"colour": "red"}
     for _ in site.replicas:
         assert call(other, "run_result", run_id=answered)["_meta"]["skillpin/error"]["code"] == "unknown-run"
+
+
+def test_the_sdks_client_keeps_its_session_through_the_proxy(site, world):
+    async def conversation():
+        async with httpx2.AsyncClient(headers=bearer("ci"), timeout=60, verify=False) as http, Client(
+            streamable_http_client(f"{site.proxy.url}/mcp", http_client=http), mode="legacy"
+        ) as client:
+            return [await client.call_tool("demo__act", {"world": world.path, "name": name}) for name in "abc"]
+
+    site.proxy.served.clear()
+    run_ids = [result.meta["skillpin/run_id"] for result in asyncio.run(conversation())]
+    assert len(set(site.proxy.served)) == 2
+    ci = Caller(site.proxy, token=TOKENS["ci"])
+    assert [until_result(ci, run_id)["structuredContent"]["name"] for run_id in run_ids] == ["a", "b", "c"]
 
 
 def test_the_reply_to_a_form_is_refused_aloud_by_a_replica_without_its_session(site, world):

@@ -2,12 +2,14 @@
 
 import asyncio
 
+import httpx2
 import pytest
 
 import skillpin
 from collector import Collector
 from eventkit import worker
-from kit import add_work, finish, wait_for, work
+from kit import add_work, finish, serving, wait_for, work
+from mcp_caller import Caller
 from skillpin_plugins.stats.metrics import Metrics
 from temporal_kit import OnTemporal, Seen
 
@@ -31,11 +33,12 @@ def counted(seen, name, **labels):
     return metrics._registry.get_sample_value(f"skillpin_{name}", labels) or 0
 
 
-def test_the_workers_count_a_run_once_though_it_moves_and_whoever_waits_for_it_gets_copies(project):
+def test_the_workers_count_a_run_once_though_it_moves_and_whoever_waits_for_it_gets_copies(project, caplog):
     first, second, waiting = Seen(), Seen(), Seen()
     with project.worker(first):
         project.do("run", project.flow(TWO), id="r", detach=True)
         wait_for(lambda: "b" in project.lines(), 60)
+    assert "Traceback" not in caplog.text
     project.write("go", "")
     with project.worker(second), skillpin.Project(project.root, plugins=[waiting]) as opened:
         assert asyncio.run(opened.resume("r")).status == "succeeded"
@@ -48,6 +51,21 @@ def test_the_workers_count_a_run_once_though_it_moves_and_whoever_waits_for_it_g
     assert [counted(seen, "runs_total", flow="main", status="succeeded") for seen in everyone] == [0, 1, 1]
     assert [counted(seen, "calls_total", skill="demo/work@1.0.0", status="succeeded") for seen in workers] == [1, 1]
     assert counted(second, "running") == counted(waiting, "running") == 0
+
+
+def test_a_server_that_works_counts_a_detached_run_and_one_that_it_waits_for_once_each(project):
+    with serving(project, "--worker") as server:
+        assert not Caller(server).ask("tools/call", name="demo__work", arguments={})["isError"]
+        project.do("run", project.flow("steps:\n" + work("a")), detach=True)
+
+        def metrics():
+            text = httpx2.get(f"{server.url}/metrics", verify=False).text
+            return 'skillpin_runs_total{flow="main",status="succeeded"} 1.0' in text and text
+
+        text = wait_for(metrics, 60, 0.2)
+    assert 'skillpin_runs_total{flow="demo/work@1.0.0",status="succeeded"} 1.0' in text
+    assert 'skillpin_calls_total{skill="demo/work@1.0.0",status="succeeded"} 2.0' in text
+    assert "skillpin_running 0.0" in text
 
 
 def test_a_detached_run_is_one_whole_trace_though_its_worker_drains_and_another_ends_it(project):

@@ -15,6 +15,7 @@ from typing import Any, TypeVar
 
 from temporalio import activity
 from temporalio.client import Client, WorkflowQueryFailedError
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.service import RPCError, RPCStatusCode
 
 import skillpin
@@ -55,6 +56,9 @@ class Attempts:
         try:
             while True:
                 await asyncio.wait([reply], timeout=link.interval)
+                if reply.cancelled():  # As a `CancelledError`, the SDK would log it with a traceback.
+                    benign = ApplicationErrorCategory.BENIGN
+                    raise ApplicationError("the worker is stopping", type="WorkerShutdown", category=benign)
                 if reply.done():
                     return reply.result()
                 activity.heartbeat(*link.progress)

@@ -216,6 +216,14 @@ def test_a_call_returns_in_time_while_its_pack_is_imported_and_what_becomes_of_i
     assert shop.lines("slow") == ["1"]
 
 
+def test_on_an_engine_a_run_is_named_only_once_any_replica_could_find_it(project):
+    project.write("skillpin.yaml", "engine: {memory: {}}")
+    project.skill("echo", "inputs: {n: integer}", "import time\ntime.sleep(1.5)\ndef main(n): ...")
+    with serving(project, "--wait", "10ms") as server:
+        refused = Caller(server).ask("tools/call", name="demo__echo", arguments={"n": "x"})
+    assert refused["_meta"]["skillpin/error"]["code"] == "bad-input"
+
+
 def test_a_client_that_repeats_an_unfetched_call_is_warned_and_another_client_is_not(shop):
     def warnings(caller):
         result = caller.ask("tools/call", name="demo__work", arguments={"name": "twice", "gate": "never"})

@@ -333,3 +333,13 @@ def test_a_gigabyte_goes_up_and_down_in_little_memory(project):
             assert sum(map(len, reply.iter_bytes())) == 1024 * MB
         peak = next(line for line in Path(f"/proc/{server.pid}/status").read_text().splitlines() if "VmHWM" in line)
     assert int(peak.split()[1]) < 200 * 1024
+
+
+def test_an_upload_that_an_engines_store_cannot_take_is_refused_without_saying_where_that_is(project):
+    project.write("in-the-way", "")
+    project.write("skillpin.yaml", "engine: {memory: {}}\nfiles: {url: in-the-way/store}")
+    with serving(project) as server:
+        refused = httpx2.post(f"{server.url}/files?name=a.txt", content=b"a", verify=False, timeout=60)
+    assert (refused.status_code, refused.json()["error"]["code"]) == (507, "file-store")
+    assert "in-the-way" not in refused.text
+    assert "in-the-way" in server.log.read_text()
