@@ -109,7 +109,7 @@ def start_beside_a_loop(project, items):
     wait_for(lambda: len(project.histories()) > 1, 60, 0.2)
 
 
-@pytest.mark.parametrize(("items", "events"), [(40, 50), pytest.param(2200, None, marks=pytest.mark.long)])
+@pytest.mark.parametrize(("items", "events"), [(40, 50), pytest.param(4000, None, marks=pytest.mark.long)])
 def test_a_loop_goes_on_past_the_limit_on_a_history_beside_a_long_step(project, monkeypatch, items, events):
     if events:
         monkeypatch.setattr(workflow, "_MAX_EVENTS", events)
