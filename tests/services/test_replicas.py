@@ -234,9 +234,10 @@ def test_an_mcp_client_follows_answers_and_cancels_through_the_proxy(site, world
 
 def test_the_sdks_client_keeps_its_session_through_the_proxy(site, world):
     async def conversation():
-        async with httpx2.AsyncClient(headers=bearer("ci"), timeout=60, verify=False) as http, Client(
-            streamable_http_client(f"{site.proxy.url}/mcp", http_client=http), mode="legacy"
-        ) as client:
+        async with (
+            httpx2.AsyncClient(headers=bearer("ci"), timeout=60, verify=False) as http,
+            Client(streamable_http_client(f"{site.proxy.url}/mcp", http_client=http), mode="legacy") as client,
+        ):
             return [await client.call_tool("demo__act", {"world": world.path, "name": name}) for name in "abc"]
 
     site.proxy.served.clear()

@@ -136,7 +136,7 @@ class Values(PayloadCodec, WithSerializationContext):
             self._files.add_value(writer.file, self._workflow_id, is_reply=is_reply)
             return Payload(metadata={"encoding": _IN_FILE_STORE}, data=json.dumps(writer.file).encode())
         except (OSError, skillpin.SkillError) as error:
-            raise self._refusal("store", error) from None
+            raise self._cannot("store", error) from None
 
     def _may_inline(self, size: int, *, is_reply: bool) -> bool:
         if size >= _MAX_INLINE_BYTES:
@@ -164,11 +164,11 @@ class Values(PayloadCodec, WithSerializationContext):
                 assert self._files
                 compressed = self._files.get(json.loads(payload.data)).read_bytes()
         except (OSError, skillpin.SkillError) as error:
-            raise self._refusal("read", error) from None
+            raise self._cannot("read", error) from None
         return Payload.FromString(zlib.decompress(compressed))
 
     @staticmethod
-    def _refusal(verb: str, error: OSError | skillpin.SkillError) -> skillpin.CheckError:
+    def _cannot(verb: str, error: OSError | skillpin.SkillError) -> skillpin.CheckError:
         hint = "Every machine needs the same `files.url` or, if that is set, the same `values` under `temporal`."
         cause = error.strerror if isinstance(error, OSError) else error.message
         place = getattr(error, "filename", None)

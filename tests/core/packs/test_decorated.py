@@ -295,7 +295,9 @@ def test_a_file_needs_no_project(project):
 def test_an_engine_gets_the_definitions_and_none_of_the_code(project, monkeypatch):
     bundles, create = [], skillpin.WorkflowDriver.__init__
     monkeypatch.setattr(
-        skillpin.WorkflowDriver, "__init__", lambda self, *given: (bundles.append(given[0]), create(self, *given))[1]
+        skillpin.WorkflowDriver,
+        "__init__",
+        lambda self, *given, **options: (bundles.append(given[0]), create(self, *given, **options))[1],
     )
     project.write("skillpin.yaml", "engine: {memory: {}}")
     project.write(
