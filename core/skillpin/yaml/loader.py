@@ -38,6 +38,7 @@ _BINARY_SIGNATURES = {
 }
 # A long text weighs as several nodes, so that aliases cannot multiply it past the size of a result.
 _CHARACTERS_PER_NODE = limits.RESULT_BYTES // limits.YAML_NODES
+_USE_A_FILE = "Keep large data in a file of its own, and pass its path to an input of the type `file`."
 
 
 def load_yaml(content: bytes, name: str, *, any_size: bool = False) -> Any:
@@ -76,8 +77,9 @@ def parse_yaml(content: bytes, path: Path, faults: list[Fault], *, any_size: boo
         if content.startswith(start):
             raise CheckError(Fault("wrong-format", f"this is {what}, not YAML or JSON", "Check the path.", str(path)))
     if len(content) > limits.YAML_BYTES and not any_size:
-        hint = "Keep large data in a file of its own, and pass its path."
-        raise CheckError(Fault("limit", f"the file is over {limits.YAML_BYTES // limits.MB} MB", hint, str(path)))
+        raise CheckError(
+            Fault("limit", f"the file is over {limits.YAML_BYTES // limits.MB} MB", _USE_A_FILE, str(path))
+        )
     try:
         document = Document(path, content.decode("utf-8-sig"))
     except UnicodeDecodeError as error:
@@ -168,7 +170,7 @@ class _Builder:
             raise CheckError(node.fault("limit", TOO_DEEP, "Flatten it."))
         if self._nodes > self._max_nodes:
             message = f"the file has more than {self._max_nodes:,} nodes, counting what its aliases repeat"
-            raise CheckError(node.fault("limit", message, "Keep large data in a file of its own, and pass its path."))
+            raise CheckError(node.fault("limit", message, _USE_A_FILE))
 
     def _scalar(self, node: Node) -> Any:
         """Return the value of an unquoted scalar, by the core schema of YAML 1.2."""
