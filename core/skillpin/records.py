@@ -14,6 +14,7 @@ from skillpin.state import (
     Error,
     ErrorDetails,
     EventData,
+    Gap,
     Question,
     RunWarning,
     StepReport,
@@ -175,6 +176,8 @@ class Run:
         cost: What those tokens cost, as far as their price is known. None if no price is.
         unpriced_tokens: How many of them have no known price, and so are not in `cost`.
         wakes_at: When a paused run goes on by itself, since a sleep ends or a question expires. Otherwise None.
+        seconds: How long it has worked, which is from its start to its end without its gaps. None until it has ended.
+        gaps: The latest times in which it stood still, each up to a resume.
     """
 
     id: str
@@ -195,6 +198,8 @@ class Run:
     cost: float | None = field(default=None, kw_only=True)
     unpriced_tokens: int = field(default=0, kw_only=True)
     wakes_at: str | None = field(default=None, kw_only=True)
+    seconds: float | None = field(default=None, kw_only=True)
+    gaps: list[Gap] = field(default_factory=list, kw_only=True)
 
     @cached_property
     def steps(self) -> dict[str, StepReport]:

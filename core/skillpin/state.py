@@ -12,6 +12,7 @@ __all__ = [
     "Error",
     "ErrorDetails",
     "EventData",
+    "Gap",
     "Question",
     "RunWarning",
     "StepReport",
@@ -71,6 +72,13 @@ class Answer(Question):
     at: str
     reason: NotRequired[str]
     key: NotRequired[str]
+
+
+class Gap(TypedDict):
+    """A time in which a run stood still, since it had paused, failed or been interrupted."""
+
+    started_at: str
+    seconds: float
 
 
 class Tokens(TypedDict):
@@ -163,6 +171,10 @@ class RunState(FlowState, total=False):
     """Why its process let go of it, unless that died without a word. A run stopped `on-purpose` is not recovered."""
     recovery: RecoveryState
     """Only a run that was last resumed by recovery has this key."""
+    idle: float
+    """The seconds for which it has stood still before its resumes."""
+    gaps: list[tuple[float, float]]
+    """The start and the end of the latest of those times."""
 
 
 class StepState(FlowState, total=False):

@@ -274,6 +274,7 @@ class WorkflowDriver:
             now=self._clock.now(),
             moved_to=moved_to,
             facts=reconfigured["facts"] if reconfigured else None,
+            has_stopped=self._status() != "running",
         )
         assert state is not None
         run = RunReader(self._journal, _has_other_owner).require_stored(self._run_id)

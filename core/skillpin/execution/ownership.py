@@ -13,6 +13,7 @@ from skillpin.execution.questions import EXPIRED, deadline_of
 from skillpin.execution.rejections import validate_reason
 from skillpin.faults import Fault, listed
 from skillpin.journal.blobs import encode_value
+from skillpin.journal.gaps import add_gap
 from skillpin.journal.interface import Journal
 from skillpin.journal.mixed_settings import note_settings
 from skillpin.journal.reader import StoredRun, unknown_run
@@ -107,6 +108,7 @@ def claim(
     moved_to: Program | None = None,
     facts: Mapping[str, Mapping[str, Any]] | None = None,
     only_if_due: bool = False,
+    has_stopped: bool = True,
 ) -> RunState | None:
     """Become a run's owner, and return its state. Return None if it has ended for good. Raises `BusyError`.
 
@@ -117,6 +119,7 @@ def claim(
         moved_to: The run's flow from now on, for `resume --latest`.
         facts: What the program's `skills` would have today. `moved_to` has its own.
         only_if_due: Raise `BusyError` unless it is time to wake the run. Another process may have done that.
+        has_stopped: False if the run is only passed on, as to an engine's driver, and so has had no gap.
     """
     with journal.transaction():
         run = journal.get_run(run_id)
@@ -133,6 +136,8 @@ def claim(
         state.pop("interruption", None)
         if run.owner != owner:  # Recovery makes itself the owner first. Any other resume starts its count anew.
             state.pop("recovery", None)
+        if has_stopped:
+            add_gap(journal, run, state, now)
         if run.status == "failed":
             state["epoch"] = state.get("epoch", 1) + 1
             state["spent"] = 0

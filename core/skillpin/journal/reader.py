@@ -12,6 +12,7 @@ from skillpin.faults import Fault, choices
 from skillpin.file_store.run_files import RunFiles
 from skillpin.files.finding import MARK, is_reference
 from skillpin.journal.blobs import ValueDecoder, changed_while_read
+from skillpin.journal.gaps import time_worked
 from skillpin.journal.interface import Journal
 from skillpin.journal.rows import RunRow, wake_time
 from skillpin.journal.step_tree import (
@@ -218,6 +219,7 @@ class RunReader:
         status = self._status(row)
         questions, answers = self._questions_and_answers(row.id)
         wakes = wake_time(row)
+        seconds, gaps = time_worked(row)
         decoder = ValueDecoder.for_run(self._journal, row.id)
         return Run(
             id=row.id,
@@ -235,6 +237,8 @@ class RunReader:
             answers=answers,
             _steps=steps,
             wakes_at=timestamp(wakes) if wakes else None,
+            seconds=seconds,
+            gaps=gaps,
             **(usage._asdict() if usage else {}),
         )
 

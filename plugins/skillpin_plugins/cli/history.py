@@ -14,9 +14,11 @@ from skillpin_plugins.cli.saving import Out, find_folder, save_outputs
 from skillpin_plugins.sdk import completion
 from skillpin_plugins.sdk.durations import format_duration
 from skillpin_plugins.sdk.outcomes import format_error, format_question, format_usage, format_warning
+from skillpin_plugins.sdk.step_times import StepTimes
 from skillpin_plugins.sdk.terminal import JsonOption, get_terminal, table
 
 _MAX_ITEMS = 10  # Of one loop.
+_MAX_GAPS = 3
 _MAX_VALUE_LENGTH = 200
 _NOT_LISTED = ("inputs", "outputs", "steps", "tokens", "cost", "unpriced_tokens")
 
@@ -53,7 +55,9 @@ def runs(
         found = project.runs(limit, flow=flow_name, status=status, since=since)
 
     if found:
-        rows = [(run.id, run.flow, _status(run), _local_time(run.started_at), _duration(run)) for run in found]
+        rows = [
+            (run.id, run.flow, _status(run), _local_time(run.started_at), format_duration(run.seconds)) for run in found
+        ]
         terminal.result(table([("ID", "FLOW", "STATUS", "STARTED", "TOOK"), *rows]))
     elif not as_json:
         is_filtered = flow or status or since
@@ -72,7 +76,9 @@ def _summary(run: skillpin.Run) -> dict[str, Any]:
 def _describe_run(run: skillpin.Run) -> str:
     facts = [("run", run.id), ("flow", run.flow), ("status", _status(run)), ("started", _local_time(run.started_at))]
     if run.ended_at:
-        facts.append(("took", _duration(run)))
+        facts.append(("took", format_duration(run.seconds)))
+    if run.gaps:
+        facts.append(("waited", _describe_gaps(run)))
     if user := (run.caller or {}).get("user"):
         facts.append(("by", str(user)))
     if usage := format_usage(run):
@@ -83,7 +89,7 @@ def _describe_run(run: skillpin.Run) -> str:
         facts.append(("outputs", _short_json(run.outputs)))
 
     heading = ("STEP", "STATUS", "USES", "DIGEST", "STARTED", "TOOK", "")
-    steps = table([heading, *_step_rows(run.steps, prefix="")])
+    steps = table([heading, *_step_rows(run.steps, StepTimes(run), prefix="")])
 
     notes = [_format_answer(answer) for answer in run.answers]
     notes += [f"{question['id']}, {format_question(question, run)}" for question in run.questions]
@@ -93,23 +99,28 @@ def _describe_run(run: skillpin.Run) -> str:
     return "\n\n".join(filter(None, [table(facts), steps, "\n".join(notes)]))
 
 
+def _describe_gaps(run: skillpin.Run) -> str:
+    gaps = [f"{format_duration(gap['seconds'])} from {_local_time(gap['started_at'])}" for gap in run.gaps]
+    return ", ".join(gaps if len(gaps) <= _MAX_GAPS else ["…", *gaps[-_MAX_GAPS:]])
+
+
 def _format_answer(answer: Answer) -> str:
     text = f'step "{answer["step"]}": {answer["question"]} {answer["by"]} answered {_short_json(answer["answer"])}'
     return f"{text}, because: {answer['reason']}" if "reason" in answer else text
 
 
-def _step_rows(steps: Mapping[str, StepReport], prefix: str) -> Iterator[tuple[str, ...]]:
+def _step_rows(steps: Mapping[str, StepReport], times: StepTimes, prefix: str) -> Iterator[tuple[str, ...]]:
     """Yield a row for each step, its attempts if it had several, the steps below it, and its troubled items."""
     for name, step in steps.items():
         path = prefix + name
-        yield _row(path, step)
+        yield _row(path, times.shown(path, step))
         attempts = step.get("timeline", [])
         if len(attempts) > 1:
             for attempt in attempts:
-                yield _row(f"  attempt {attempt['attempt']}", cast(StepReport, attempt))
-        yield from _step_rows(step.get("steps", {}), prefix=f"{path}.")
+                yield _row(f"  attempt {attempt['attempt']}", times.shown("", cast(StepReport, attempt)))
+        yield from _step_rows(step.get("steps", {}), times, prefix=f"{path}.")
         troubled = [item for item in step.get("items", ()) if _had_trouble(item)]
-        yield from _step_rows({f"[{item['index']}]": item for item in troubled[:_MAX_ITEMS]}, prefix=path)
+        yield from _step_rows({f"[{item['index']}]": item for item in troubled[:_MAX_ITEMS]}, times, prefix=path)
 
 
 def _had_trouble(item: StepReport) -> bool:
@@ -148,13 +159,6 @@ def _notes(step: StepReport) -> Iterator[str]:
     wait = cast(float | None, step.get("wait"))  # Only an attempt has it.
     if wait is not None:
         yield f"then waited {format_duration(wait)}"
-
-
-def _duration(run: skillpin.Run) -> str:
-    if not run.ended_at:
-        return ""
-    elapsed = datetime.fromisoformat(run.ended_at) - datetime.fromisoformat(run.started_at)
-    return format_duration(elapsed.total_seconds())
 
 
 def _local_time(timestamp: str) -> str:
