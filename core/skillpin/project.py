@@ -38,6 +38,7 @@ from skillpin.records import Event, Run
 from skillpin.recovery import Recovery
 from skillpin.reload.reloader import Reloader
 from skillpin.resuming import Resumer
+from skillpin.state import RunWarning
 from skillpin.tools import Tool
 from skillpin.upkeep import Upkeep
 from skillpin.workspace import checking
@@ -199,6 +200,8 @@ class Project(Upkeep):
 
     async def resume(self, run_id: str, *, latest: bool = False) -> Run:
         """Continue a paused, interrupted or failed run: on its original code or, with `latest`, on today's."""
+        if latest:
+            await self._require_latest_is_live(run_id)
         with self._leased() as lease, collecting_causes() as causes:
             return causes.raise_if_failed(await self._resumer(lease).resume(run_id, latest=latest))
 
@@ -242,18 +245,35 @@ class Project(Upkeep):
             CheckError: The rerun was refused before any step.
             RunError: The new run failed or was cancelled.
         """
-        from skillpin.rerun.starting import prepare_rerun
+        from skillpin.rerun.starting import log_warnings, prepare_rerun
 
-        await self.settled()
-        if self._client:
-            await self._client.refresh(run_id)
+        await self._get_ready_to_rerun(run_id, latest=latest)
         with self._leased() as lease, collecting_causes() as causes:
             new = await prepare_rerun(
                 lease.workspace, self._runner, run_id, inputs or {}, from_step=from_step, latest=latest, caller=caller
             )
+            log_warnings(new)
             if not cache:
                 new.state["cache"] = "off"
             return causes.raise_if_failed(await self._start(new, detach=False))
+
+    async def rerun_warnings(
+        self,
+        run_id: str,
+        inputs: Mapping[str, Any] | None = None,
+        *,
+        from_step: str | None = None,
+        latest: bool = False,
+    ) -> list[RunWarning]:
+        """Return what `rerun` would warn of, such as the steps that write again. Runs nothing. Raises `CheckError`."""
+        from skillpin.rerun.starting import prepare_rerun
+
+        await self._get_ready_to_rerun(run_id, latest=latest)
+        with self._leased() as lease:
+            new = await prepare_rerun(
+                lease.workspace, self._runner, run_id, inputs or {}, from_step=from_step, latest=latest, caller=None
+            )
+        return new.state["rerun"]["warnings"]
 
     def flow_of(self, run_id: str, *, latest: bool = False) -> Flow:
         """Return the flow that `rerun` would run: a run's original one, or today's. Raises `CheckError`."""
@@ -514,6 +534,24 @@ class Project(Upkeep):
         if not self._has_logged_no_journal:
             self._has_logged_no_journal = True
             logging.getLogger("skillpin.journal").warning("%s", NO_JOURNAL)
+
+    async def _get_ready_to_rerun(self, run_id: str, *, latest: bool) -> None:
+        await self.settled()
+        if self._client:
+            await self._client.refresh(run_id)
+        if latest:
+            await self._require_latest_is_live(run_id)
+
+    async def _require_latest_is_live(self, run_id: str) -> None:
+        """Refuse to move a run to the latest code while the last good code stands in for that."""
+        await self.settled()
+        if self._reloader and self._reloader.held:
+            if self._client:
+                await self._client.refresh(run_id)
+            flow = await asyncio.to_thread(self.flow_of, run_id, latest=True)
+            if faults := self._reloader.held_from(flow):
+                message = "the latest code has faults, so the last good code would run in its place"
+                raise CheckError([Fault("not-live", message, "Mend them, and try again."), *faults])
 
     def _resumer(self, lease: Lease) -> Resumer:
         return Resumer(lease.workspace, self._runner, self._client)

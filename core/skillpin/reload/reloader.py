@@ -12,6 +12,7 @@ from pathlib import Path
 
 from skillpin.errors import SkillpinError
 from skillpin.faults import Fault, in_order, listed, shown_path
+from skillpin.flows.flow import Flow
 from skillpin.packs.lock import LOCK_FILE
 from skillpin.packs.source import PackSource
 from skillpin.records import Event
@@ -79,6 +80,12 @@ class Reloader:
     def faults(self) -> list[Fault]:
         """Return why edits have not gone live."""
         return [*(fault for held in self.held.values() for fault in held), *self._watcher.busy.faults()]
+
+    def held_from(self, flow: Flow) -> list[Fault]:
+        """Return the faults of the edits that are not live, and that may change what this flow does."""
+        packs = {skill.pack.name for skill in flow.code if skill.pack.source.origin != "locked"}
+        names = {*packs, str(flow.path), "skillpin.yaml", LOCK_FILE, "reload"}
+        return [fault for name, faults in self.held.items() if name in names for fault in faults]
 
     def notice(self, area: Path) -> None:
         """Reload an area that this process has changed itself, without waiting for its event."""

@@ -53,7 +53,7 @@ async def prepare_rerun(
     latest: bool,
     caller: Json | None,
 ) -> NewRun:
-    """Return the rerun of a run, ready to start, and log its warnings. Raises `CheckError`."""
+    """Return the rerun of a run, ready to start. Raises `CheckError`."""
     earlier = await retry(EarlierRun, runner.journal, run_id)
     flow = flow_to_rerun(workspace, earlier.stored, latest=latest)
     flow, of_halted = await _heed_halts(runner, flow, is_latest=latest)
@@ -76,10 +76,14 @@ async def prepare_rerun(
     new.state["rerun"] = {"of": run_id, "offer": offer_hash, "warnings": warnings}
     if target:
         new.state["cache"] = "refresh"
-    for warning in warnings:
+    return new
+
+
+def log_warnings(new: NewRun) -> None:
+    """Log the warnings of a rerun that is about to start."""
+    for warning in new.state["rerun"]["warnings"]:
         step = f'step "{warning["step"]}": ' if warning["step"] else ""
         _LOG.warning("[%s] %s%s", warning["code"], step, warning["message"])
-    return new
 
 
 async def _share_files(runner: Runner, earlier: EarlierRun, new: NewRun) -> None:
