@@ -1,14 +1,11 @@
 """What is particular to Temporal: several workers and machines, its limits, and its history."""
 
-import asyncio
 import json
 import os
 import signal
 import ssl
 import subprocess
-import threading
 from collections import Counter
-from contextlib import contextmanager, suppress
 
 import pytest
 
@@ -19,6 +16,7 @@ from kit import CHECKOUT, Environment, add_flow_skill, add_work, finish, skill_f
 from skillpin_plugins.temporal import workflow
 from temporal_kit import OnTemporal, replay
 from test_docs import BLOCK, shell
+from tls_proxy import tls_proxy
 
 pytestmark = pytest.mark.services
 
@@ -279,34 +277,13 @@ def test_a_run_is_one_trace_with_its_workers_spans(project):
         assert collector.tree() == ["run main", "  step a", *below, "  step b", *below]
 
 
-@contextmanager
 def behind_tls(address, certificate, key):
     """A proxy that wants the same certificate from its clients. Gives its address."""
     context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=certificate)
     context.load_cert_chain(certificate, key)
     context.set_alpn_protocols(["h2"])
     context.verify_mode = ssl.CERT_REQUIRED
-
-    async def pipe(reader, writer):
-        with suppress(OSError):
-            while data := await reader.read(65536):
-                writer.write(data)
-        writer.close()
-
-    async def join(reader, writer):
-        far_reader, far_writer = await asyncio.open_connection(*address.split(":"))
-        await asyncio.gather(pipe(reader, far_writer), pipe(far_reader, writer))
-
-    with asyncio.Runner() as runner:
-        loop, server = runner.get_loop(), runner.run(asyncio.start_server(join, "127.0.0.1", 0, ssl=context))
-        thread = threading.Thread(target=loop.run_forever)
-        thread.start()
-        try:
-            yield f"127.0.0.1:{server.sockets[0].getsockname()[1]}"
-        finally:
-            loop.call_soon_threadsafe(loop.stop)
-            thread.join()
-            server.close()
+    return tls_proxy(address, context)
 
 
 def test_tls_with_a_client_certificate_and_an_api_key(project, tmp_path):

@@ -107,7 +107,7 @@ class Recoverer:
                 return
             with self._drain.hold():
                 if needs_child:
-                    outcome = await act_in_child(self._project, run, "recovery.resume", {}, settled.set)
+                    outcome = await act_in_child(self._project, run, "recovery.resume", {}, lambda _: settled.set())
                     log_outcome(outcome)
                 else:
                     await self._resume_here(run, settled)

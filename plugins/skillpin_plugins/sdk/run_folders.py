@@ -1,8 +1,8 @@
 """Acts on a run in the folder where it was started, since the paths in its inputs count from there.
 
 A process that serves cannot change its folder, so that may take a child process. This module is both ends. The parent
-writes a `_Request` to the child's stdin. The child writes one line to stdout: `null` once the action has taken effect,
-or else the faults of its refusal.
+writes a `_Request` to the child's stdin. The child writes one line to stdout: the id of the run once the action has
+taken effect, or else the faults of its refusal.
 """
 
 import asyncio
@@ -67,11 +67,12 @@ async def act_in_child(
     run: PlacedRun,
     method: str,
     options: dict[str, Any],
-    on_started: Callable[[], object] = lambda: None,
+    on_started: Callable[[str], object] = lambda run_id: None,
 ) -> skillpin.Run:
     """Have a child process await `project.METHOD(run.id, **options)`, and return the run as it stands at its end.
 
-    This calls `on_started` once the action has taken effect, or raises `CheckError`. Cancelling it interrupts the run.
+    Once the action has taken effect, this calls `on_started` with the run's id, which for a rerun is the new one's.
+    Otherwise it raises `CheckError`. Cancelling it interrupts the run.
     """
     request: _Request = {
         "root": str(project.root),
@@ -91,16 +92,17 @@ async def act_in_child(
         if not line:
             message = "the process that was to go on with the run has ended"
             raise skillpin.CheckError(skillpin.Fault("crashed", message, "See the server's log."))
-        if refusal := json.loads(line):
-            raise skillpin.CheckError(skillpin.Fault(**fault) for fault in refusal)
-        on_started()
+        reply = json.loads(line)
+        if isinstance(reply, list):
+            raise skillpin.CheckError(skillpin.Fault(**fault) for fault in reply)
+        on_started(reply)
         await child.wait()
     except asyncio.CancelledError:
         with suppress(ProcessLookupError):
             child.terminate()
         await child.wait()  # It records the run as interrupted.
         raise
-    return await asyncio.to_thread(project.get_run, run.id, whole=False)
+    return await asyncio.to_thread(project.get_run, reply, whole=False)
 
 
 def _main() -> None:
@@ -110,22 +112,25 @@ def _main() -> None:
     os.dup2(2, 1)  # What skills print must not reach the parent.
     logging.getLogger("skillpin").setLevel(logging.INFO)  # As in `serve`, so that a step keeps the same lines.
 
-    def reply_once(refusal: list[dict[str, Any]] | None) -> None:
+    def reply_once(reply: str | list[dict[str, Any]]) -> None:
         if not parent.closed:
             with suppress(BrokenPipeError), parent:
-                print(json.dumps(refusal), file=parent)
+                print(json.dumps(reply), file=parent)
 
     try:
         with skillpin.Project(request["root"], locked=request["locked"], mask_all_logs=True) as project:
             project.recovery.hand_over()
             os.chdir(request["folder"])
             work = attrgetter(request["method"])(project)(request["id"], **request["options"])
-            with project.following(lambda event: reply_once(None)), suppress(skillpin.RunError):
+            with (
+                project.following(lambda event: reply_once(event.run_id or request["id"])),
+                suppress(skillpin.RunError),
+            ):
                 asyncio.run(_until_stopped(project, work))
     except skillpin.SkillpinError as error:
         faults = [fault for fault in getattr(error, "faults", ()) if fault.severity == "error"]
         reply_once([_as_arguments(fault) for fault in faults[:5] or [skillpin.Fault("failed", str(error))]])
-    reply_once(None)
+    reply_once(request["id"])
 
 
 async def _until_stopped(project: skillpin.Project, work: Coroutine[Any, Any, object]) -> None:

@@ -8,7 +8,7 @@ from starlette.routing import BaseRoute
 
 import skillpin
 from skillpin_plugins.sdk import tracing
-from skillpin_plugins.server import routing
+from skillpin_plugins.server import files, routing
 from skillpin_plugins.server.access import Role, acting_for, user_of
 from skillpin_plugins.server.accounts import Accounts
 from skillpin_plugins.server.exposed import ExposedTool
@@ -41,6 +41,7 @@ class Server:
         self.observers: list[Observer] = []
         self.advertised: dict[str, str] = {}  # What the first line of the log says is served, by its path.
         self.exemptions: list[Exemption] = []
+        self.upload_paths = {files.PATH}  # The routes to which the guard lets a body of any size through.
 
     @property
     def needs_token(self) -> bool:

@@ -1,6 +1,6 @@
 """Checks every request before it reaches a route: its Host, its Origin, its bearer token and the size of its body."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -53,7 +53,7 @@ class Guard:
         names: Other names by which the server is reached.
         accounts: Says whose a bearer token is.
         exemptions: Asked in turn about a request that lacks the token.
-        upload_path: The route that reads its body as a stream, and has a limit of its own. No exemption reaches it.
+        upload_paths: The routes that read a caller's body as a stream, and have a limit of their own.
     """
 
     def __init__(
@@ -64,14 +64,14 @@ class Guard:
         names: Iterable[str],
         accounts: Accounts,
         exemptions: Sequence[Exemption] = (),
-        upload_path: str | None = None,
+        upload_paths: Container[str] = (),
     ) -> None:
         self._app = app
         self._names = {_host_name(name) for name in (*_LOOPBACK, host, *names)}
         self._is_public = not is_loopback(host)
         self._accounts = accounts
         self._exemptions = exemptions
-        self._upload_path = upload_path
+        self._upload_paths = upload_paths
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         """Refuse the request, or pass it on with its body."""
@@ -90,7 +90,7 @@ class Guard:
 
     async def _pass_on(self, request: HTTPConnection, grant: _Grant, receive: Receive, send: Send) -> None:
         scope = request.scope
-        if grant.app is self._app and (scope["method"], scope["path"]) == ("POST", self._upload_path):
+        if scope["method"] == "POST" and scope["path"] in self._upload_paths and grant.user.has("caller"):
             await grant.app(scope, receive, send)
             return
 

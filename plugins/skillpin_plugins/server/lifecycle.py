@@ -10,7 +10,6 @@ from skillpin_plugins.sdk.foreground import DaemonExecutor
 from skillpin_plugins.sdk.stopping import cancel_on_signals
 from skillpin_plugins.sdk.terminal import Terminal, pluralize
 from skillpin_plugins.sdk.worker_tasks import run_own_tasks, run_worker_tasks
-from skillpin_plugins.server import files
 from skillpin_plugins.server.api import Server
 from skillpin_plugins.server.guard import Guard
 from skillpin_plugins.server.health import Health
@@ -133,7 +132,7 @@ class Lifecycle:
                     names=address.names,
                     accounts=server.accounts,
                     exemptions=server.exemptions,
-                    upload_path=files.PATH,
+                    upload_paths=server.upload_paths,
                 )
                 health.open(guard)
                 places = " and ".join(f"{what} at {path}" for path, what in sorted(server.advertised.items()))

@@ -143,12 +143,15 @@ class Service:
 
     def may_answer(self, run: skillpin.Run, question: Question) -> bool:
         """Return whether a question is one to put to the current user, over a protocol."""
-        has_role = access.may_answer(run, question, caller_approves=self._caller_approves)
-        return has_role and not access.is_barred(run, question)
+        return self.has_role_to_answer(run, question) and not access.is_barred(run, question)
+
+    def has_role_to_answer(self, run: skillpin.Run, question: Question) -> bool:
+        """Return whether the current user's role lets them answer a question, if only with a rejection."""
+        return access.may_answer(run, question, caller_approves=self._caller_approves)
 
     def require_may_answer(self, run: skillpin.Run, question: Question) -> None:
         """Raise `RefusalError` unless the current user's role lets them answer a question."""
-        if access.may_answer(run, question, caller_approves=self._caller_approves):
+        if self.has_role_to_answer(run, question):
             return
         if current_user().name:
             raise RefusalError("not-allowed", access.describe_refusal("answer this question", "reviewer"))

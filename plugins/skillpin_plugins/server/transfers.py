@@ -15,10 +15,11 @@ import skillpin
 from skillpin_plugins.server.files import PATH, link_to, unreadable
 from skillpin_plugins.server.guard import error_response
 from skillpin_plugins.server.routing import allow
-from skillpin_plugins.server.service import Service
+from skillpin_plugins.server.service import RefusalError, Service
 
 _CHUNK_BYTES = 1024 * 1024
 _UNKNOWN_TYPE = "application/octet-stream"
+_SVG_TYPE = "image/svg+xml"
 _UNSAID_TYPES = (_UNKNOWN_TYPE, "application/x-www-form-urlencoded")  # Programs send these when they are told none.
 _PLAIN_TYPE = re.compile(r"[\w.+-]+/[\w.+-]+", re.ASCII)
 _ACTIVE_TYPE = re.compile(r"[/+]x?html|[/+]xml$|/xsl|script$|/css|/wasm|^multipart/", re.IGNORECASE)
@@ -47,34 +48,15 @@ class Transfers:
 
     async def _upload(self, request: Request) -> Response:
         """Take the body as a file, and reply with the `uri` by which a call can name it."""
-        name = request.query_params.get("name")
-        media_type = request.headers.get("content-type")
-        if not name or (media_type or "").startswith("multipart/form-data"):
-            usage = f"send the file's bytes as the body, and not as a form, to {PATH}?name=report.pdf"
-            return error_response(400, "bad-request", usage)
-        try:
-            file = await self._receive(request, name, None if media_type in _UNSAID_TYPES else media_type)
-        except ValueError as error:
-            return error_response(400, "bad-request", str(error))
-        except skillpin.SkillError as error:
-            return error_response(413, error.code, error.message)
-        except OSError as error:
-            return error_response(507, "file-store", f"the server cannot keep the file: {error.strerror}")
-        except ClientDisconnect:
-            return Response(status_code=400)
+        file = await receive_file(self._service.project, request)
+        if isinstance(file, Response):
+            return file
         try:
             link = await self._service.files.uploads.add(file, request.headers.get("idempotency-key"))
         except skillpin.SkillError as error:
             _LOG.error("An upload was not kept: %s", error.message)
             return error_response(507, "file-store", "the server cannot keep the file. Its log says why")
         return JSONResponse({"uri": link, "name": file.name, "media_type": file.media_type, "size": file.size}, 201)
-
-    async def _receive(self, request: Request, name: str, media_type: str | None) -> skillpin.File:
-        size = int(request.headers.get("content-length", 0))
-        with self._service.project.files.writer(name=name, media_type=media_type, size=size) as writer:
-            async for chunk in request.stream():
-                await asyncio.to_thread(writer.write, chunk)
-        return writer.file
 
     async def _download(self, request: Request) -> Response:
         """Send a file of a run's result."""
@@ -83,19 +65,61 @@ class Transfers:
         if not file:
             return error_response(404, "unknown-file", "there is no such file, or its run has been dropped")
         try:
-            stream = await asyncio.to_thread(file.open)
-        except skillpin.SkillError as error:
-            return error_response(500, error.code, unreadable(file, error))
-        headers = {
-            **_DOWNLOAD_HEADERS,
-            "Content-Disposition": f"attachment; filename*=UTF-8''{quote(file.name, safe='', errors='replace')}",
-            "Content-Length": str(file.size),
-            "Content-Type": _harmless_type(file.media_type),
-        }
-        if request.method == "HEAD":
-            stream.close()
-            return Response(headers=headers)
-        return StreamingResponse(_chunks(file, stream), headers=headers)
+            return await asyncio.to_thread(file_response, file, has_body=request.method != "HEAD")
+        except RefusalError as error:
+            return error_response(500, error.code, str(error))
+
+
+async def receive_file(project: skillpin.Project, request: Request) -> skillpin.File | Response:
+    """Return the body of a request as a file, or else the response that refuses it."""
+    name = request.query_params.get("name")
+    media_type = request.headers.get("content-type")
+    if not name or (media_type or "").startswith("multipart/form-data"):
+        usage = f"send the file's bytes as the body, and not as a form, to {PATH}?name=report.pdf"
+        return error_response(400, "bad-request", usage)
+    if media_type in _UNSAID_TYPES:
+        media_type = None
+    try:
+        size = int(request.headers.get("content-length", 0))
+        with project.files.writer(name=name, media_type=media_type, size=size) as writer:
+            async for chunk in request.stream():
+                await asyncio.to_thread(writer.write, chunk)
+    except ValueError as error:
+        return error_response(400, "bad-request", str(error))
+    except skillpin.SkillError as error:
+        return error_response(413, error.code, error.message)
+    except OSError as error:
+        return error_response(507, "file-store", f"the server cannot keep the file: {error.strerror}")
+    except ClientDisconnect:
+        return Response(status_code=400)
+    return writer.file
+
+
+def open_file(file: skillpin.File) -> BinaryIO:
+    """Open a stored file. This blocks, and raises a `RefusalError` that does not say where the store is."""
+    try:
+        return file.open()
+    except skillpin.SkillError as error:
+        raise RefusalError(error.code, unreadable(file, error)) from None
+
+
+def file_response(file: skillpin.File, *, has_body: bool = True, may_be_svg: bool = False) -> Response:
+    """Return a file as a download. This blocks, and raises `RefusalError`.
+
+    With `may_be_svg`, a drawing keeps its type, so that a page can show it as a picture. A picture runs no script.
+    """
+    stream = open_file(file)
+    is_svg = may_be_svg and file.media_type.startswith(_SVG_TYPE)
+    headers = {
+        **_DOWNLOAD_HEADERS,
+        "Content-Disposition": f"attachment; filename*=UTF-8''{quote(file.name, safe='', errors='replace')}",
+        "Content-Length": str(file.size),
+        "Content-Type": _SVG_TYPE if is_svg else _harmless_type(file.media_type),
+    }
+    if not has_body:
+        stream.close()
+        return Response(headers=headers)
+    return StreamingResponse(_chunks(file, stream), headers=headers)
 
 
 def _chunks(file: skillpin.File, stream: BinaryIO) -> Iterator[bytes]:

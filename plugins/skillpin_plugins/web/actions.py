@@ -1,4 +1,4 @@
-"""What a person does from the page: start, answer, resume, cancel and give feedback."""
+"""What a person does from the page: start, answer, resume, rerun, cancel and give feedback."""
 
 import asyncio
 import logging
@@ -14,22 +14,17 @@ from skillpin_plugins.sdk.run_folders import act_in_child
 from skillpin_plugins.sdk.typed_values import convert
 from skillpin_plugins.server.access import current_user
 from skillpin_plugins.server.service import RefusalError, Service, require_may_cancel
-from skillpin_plugins.web.forms import form_of, value_of
+from skillpin_plugins.web.filling import read_answer, read_inputs
+from skillpin_plugins.web.questions import ANSWER_TITLE
 from skillpin_plugins.web.replies import Json, refusal_of
 
-Action = Literal["answer", "resume", "cancel"]  # A method of `Project`.
+Action = Literal["answer", "resume", "rerun", "cancel"]  # A method of `Project`.
 OnStarted = Callable[[str], None]  # It is given the run's id.
 PersonName = Annotated[
     str, StringConstraints(strip_whitespace=True, min_length=1, max_length=100, pattern=r"^\P{Cc}*$")
 ]
 
 _LOG = logging.getLogger("skillpin.serve")
-
-
-class ToolQuery(BaseModel):
-    """The tool whose form the page wants, if one is chosen."""
-
-    name: str | None = None
 
 
 class StartRequest(BaseModel):
@@ -49,6 +44,12 @@ class ResumeRequest(RunRequest):
     """A run to resume, with `latest` on today's code."""
 
     latest: bool = False
+
+
+class RerunRequest(ResumeRequest):
+    """A run, and the step from which a new one is to run again."""
+
+    step: str
 
 
 class AnswerRequest(RunRequest):
@@ -78,25 +79,14 @@ class Actions:
         self._project = service.project
         self._on_change = on_change
 
-    async def tools(self, query: ToolQuery) -> Json:
-        """Return what can be started, and the form of the chosen tool."""
-        tools = await self._service.tools()
-        chosen = tools.get(query.name or "")
-        return {
-            "offers": [
-                {"name": tool.name, "title": tool.title, "about": tool.source.description, "is_flow": not tool.skill}
-                for tool in tools.values()
-            ],
-            "form": form_of(chosen.inputs) if chosen else None,
-        }
-
     async def start(self, request: StartRequest) -> Json:
         """Start a run of an exposed tool."""
         tools = await self._service.tools(request.name)
         tool = tools.get(request.name)
         if not tool:
             raise RefusalError("unknown-tool", f'This server does not offer "{request.name}".')
-        inputs = await asyncio.to_thread(value_of, tool.inputs, request.filled)
+        schema = tool.source.inputs.schema
+        inputs = await asyncio.to_thread(read_inputs, schema, request.filled, self._project.files.get)
         return await self._launch(lambda on_started: self._service.run(tool, inputs, {"via": "web"}))
 
     async def answer(self, request: AnswerRequest) -> Json:
@@ -108,7 +98,7 @@ class Actions:
         is_verified = bool(current_user().name)
         if is_verified:  # Without `access`, whoever can open the web view is the owner.
             self._service.require_may_answer(run, question)
-        value = await asyncio.to_thread(value_of, question["schema"], request.filled)
+        value = await asyncio.to_thread(read_answer, question["schema"], request.filled, ANSWER_TITLE)
         who = {"by": _name_to_record(request.by), "verified": is_verified}
         return await self._act(run, "answer", value=value, question=request.question, reason=request.reason, **who)
 
@@ -116,6 +106,20 @@ class Actions:
         """Resume a run."""
         self._service.refuse_if_draining()
         return await self._act(await self._get_run(request), "resume", latest=request.latest)
+
+    async def rerun_warnings(self, request: RerunRequest) -> Json:
+        """Return what a rerun would warn of."""
+        warnings = await self._project.rerun_warnings(request.id, from_step=request.step, latest=request.latest)
+        # The rerun itself goes back to the run's folder.
+        return {"warnings": [warning for warning in warnings if warning["code"] != "other-folder"]}
+
+    async def rerun(self, request: RerunRequest) -> Json:
+        """Start a new run that reuses the steps before one."""
+        self._service.refuse_if_draining()
+        name = current_user().name
+        caller = {"via": "web", "user": name} if name else {"via": "web"}
+        run = await self._get_run(request)
+        return await self._act(run, "rerun", from_step=request.step, latest=request.latest, caller=caller)
 
     async def cancel(self, request: RunRequest) -> Json:
         """Cancel a run."""
@@ -150,7 +154,7 @@ class Actions:
                 if is_gone or os.path.samefile(folder, "."):
                     outcome: skillpin.Run = await getattr(self._project, action)(run.id, **options)
                     return outcome
-                return await act_in_child(self._project, run, action, options, lambda: on_started(run.id))
+                return await act_in_child(self._project, run, action, options, on_started)
             except skillpin.CheckError as error:
                 raise refusal_of(error) from None
 

@@ -1,22 +1,20 @@
-"""Makes a form for a JSON Schema, and reads the value that a filled form stands for."""
+"""Makes a form for a JSON Schema. `filling` reads what is typed into it."""
 
 import json
-from functools import partial
 from typing import Any, Literal, TypedDict
 
+from skillpin_plugins.sdk.files import is_file_schema
 from skillpin_plugins.sdk.schemas import inline
-from skillpin_plugins.sdk.typed_values import convert, fits
-from skillpin_plugins.server.service import RefusalError
 from skillpin_plugins.web.replies import Json
 
 JsonSchema = dict[str, Any]
-Control = Literal["group", "choice", "several", "lines", "text", "date", "number", "json"]
+Control = Literal["group", "choice", "several", "lines", "text", "secret", "date", "number", "file", "files", "json"]
 
 _SCALARS = ("string", "integer", "number")
-_SHOWN_KEYWORDS = ("title", "description", "default", "minimum", "maximum")
+_SHOWN_KEYWORDS = ("description", "default")
 
 
-class _Choice(TypedDict):
+class Choice(TypedDict):
     """A value that can be chosen. The page shows `label`, and sends `key` back."""
 
     key: str
@@ -24,59 +22,21 @@ class _Choice(TypedDict):
     label: str
 
 
-def form_of(schema: Any) -> Json:
-    """Return the form for a schema, which names its `control`.
+def form_of(schema: Any, title: str = "") -> Json:
+    """Return the form for a schema, which names its `control`. `title` stands in if the schema has none.
 
     A group has `fields`, each a form with a `name`. The controls choice and several have `choices`.
     """
-    return _field(inline(schema) if isinstance(schema, dict) else {})
+    return _field(inline(schema) if isinstance(schema, dict) else {}, title)
 
 
-def value_of(schema: Any, filled: Any) -> Any:
-    """Return the value that a filled form stands for.
-
-    `filled` has the form's shape, with texts. The page leaves out what is empty, so that its default holds.
-    """
-    return _value(inline(schema) if isinstance(schema, dict) else {}, filled, "the value")
+def title_of(schema: Any, name: str) -> str:
+    """Return the label of a field."""
+    title: str = without_null(schema).get("title") or name[:1].upper() + name[1:].replace("_", " ")
+    return title
 
 
-def _field(schema: Any) -> Json:
-    rule = _without_null(schema)
-    control = _control(rule)
-    field: Json = {"control": control, **{key: rule[key] for key in _SHOWN_KEYWORDS if key in rule}}
-    if control == "group":
-        required = rule.get("required", ())
-        field["fields"] = [
-            {"name": name, **_field(part), "is_required": name in required} for name, part in rule["properties"].items()
-        ]
-    elif control == "choice":
-        field["choices"] = _choices(rule)
-    elif control == "several":
-        field["choices"] = _choices(_without_null(rule["items"]))
-    return field
-
-
-def _value(schema: Any, filled: Any, label: str) -> Any:
-    """Return the value of one control. `label` names it in a fault."""
-    rule = _without_null(schema)
-    control = _control(rule)
-    if control == "group" and isinstance(filled, dict):
-        properties = rule["properties"]
-        return {name: _value(properties.get(name, {}), part, f'field "{name}"') for name, part in filled.items()}
-    if control == "several" and isinstance(filled, list):
-        return [_value(rule["items"], part, label) for part in filled]
-    if not isinstance(filled, str):
-        raise RefusalError("bad-request", "The form has changed since it was opened. Load the page again.")
-    if control == "choice":
-        return next((choice["value"] for choice in _choices(rule) if choice["key"] == filled), filled)
-    if control == "lines":
-        return [_value(rule["items"], line, label) for line in filled.split("\n") if line.strip()]
-    if control in ("text", "date"):
-        return filled
-    return convert(filled, partial(fits, schema), label)
-
-
-def _without_null(schema: Any) -> JsonSchema:
+def without_null(schema: Any) -> JsonSchema:
     """Return the schema without its null, for which a form has no control."""
     rule = schema if isinstance(schema, dict) else {}
     branches = [branch for branch in rule.get("anyOf", ()) if branch != {"type": "null"}]
@@ -89,25 +49,26 @@ def _without_null(schema: Any) -> JsonSchema:
     return rule
 
 
-def _control(rule: JsonSchema) -> Control:
+def control_of(rule: JsonSchema) -> Control:
     """Return the control that suits a schema. What suits no other is typed as JSON."""
-    if _choices(rule):
+    if is_file_schema(rule):
+        return "file"
+    if choices_of(rule):
         return "choice"
     kind = rule.get("type")
     if kind == "object" and "properties" in rule:
         has_known_fields = rule["properties"] or rule.get("additionalProperties") is False
         return "group" if has_known_fields else "json"
     if kind == "array" and "prefixItems" not in rule:
-        items = _without_null(rule.get("items"))
-        if _choices(items):
-            return "several"
-        return "lines" if items.get("type") in _SCALARS else "json"
+        return _control_of_list(without_null(rule.get("items")))
     if kind == "string":
+        if rule.get("format") == "password" or rule.get("writeOnly"):
+            return "secret"
         return "date" if rule.get("format") == "date" else "text"
     return "number" if kind in _SCALARS else "json"
 
 
-def _choices(rule: JsonSchema) -> list[_Choice]:
+def choices_of(rule: JsonSchema) -> list[Choice]:
     """Return the values that a schema allows, if it lists them."""
     branches = rule.get("oneOf") or rule.get("anyOf") or []
     if branches and all(isinstance(branch, dict) and "const" in branch for branch in branches):
@@ -119,7 +80,33 @@ def _choices(rule: JsonSchema) -> list[_Choice]:
     return []
 
 
-def _choice(value: Any, title: str | None = None) -> _Choice:
+def _field(schema: Any, name: str) -> Json:
+    rule = without_null(schema)
+    control = control_of(rule)
+    field: Json = {"control": control, "title": title_of(rule, name)}
+    field |= {key: rule[key] for key in _SHOWN_KEYWORDS if key in rule}
+    if control == "group":
+        required = rule.get("required", ())
+        field["fields"] = [
+            {"name": name, **_field(part, name), "is_required": name in required}
+            for name, part in rule["properties"].items()
+        ]
+    elif control == "choice":
+        field["choices"] = choices_of(rule)
+    elif control == "several":
+        field["choices"] = choices_of(without_null(rule["items"]))
+    return field
+
+
+def _control_of_list(items: JsonSchema) -> Control:
+    if is_file_schema(items):
+        return "files"
+    if choices_of(items):
+        return "several"
+    return "lines" if items.get("type") in _SCALARS else "json"
+
+
+def _choice(value: Any, title: str | None = None) -> Choice:
     return {"key": json.dumps(value), "value": value, "label": title or _label(value)}
 
 

@@ -1,5 +1,6 @@
 """The pages that cover the whole project: the inbox, the skills, the figures, and their counts for the menu."""
 
+import asyncio
 import os
 from collections import deque
 from collections.abc import Callable
@@ -16,6 +17,7 @@ from skillpin_plugins.web import questions
 from skillpin_plugins.web.cache import Cached
 from skillpin_plugins.web.catalog import describe_fault, read_catalog
 from skillpin_plugins.web.replies import Json
+from skillpin_plugins.web.schedules import read_schedules
 
 _BUCKETS_BY_AGE = {"1h": 30, "24h": 24, "7d": 28, "30d": 30}
 
@@ -40,13 +42,17 @@ class HealthQuery(BaseModel):
 class Overviews:
     """The handlers of those pages, whose results are cached. `reloads` has the latest first."""
 
-    def __init__(self, service: Service, reloads: deque[skillpin.Event], *, has_token: Callable[[], bool]) -> None:
+    def __init__(
+        self, service: Service, cards: questions.Cards, reloads: deque[skillpin.Event], *, has_token: Callable[[], bool]
+    ) -> None:
         project = service.project
         self._project = project
+        self._cards = cards
         self._reloads = reloads
         self._has_token = has_token
         self._last_reload: skillpin.Event | None = None
         self._questions = Cached(service, partial(questions.open_questions, project), seconds=0)
+        self._schedules = Cached(service, partial(read_schedules, project), seconds=1)
         self._catalog = Cached(service, partial(read_catalog, project), seconds=3600)
         self._reports = {
             age: Cached(service, partial(report, project, age, buckets), seconds=2)
@@ -75,10 +81,12 @@ class Overviews:
         """Return a page of the open questions."""
         open_questions = await self._questions.get()
         page = open_questions[query.offset : query.offset + questions.PAGE_SIZE]
-        return {
-            "total": len(open_questions),
-            "questions": [questions.describe(run, question) for run, question in page],
-        }
+        cards = await asyncio.to_thread(lambda: [self._cards.describe(run, question) for run, question in page])
+        return {"total": len(open_questions), "questions": cards}
+
+    async def schedules(self, query: EmptyQuery) -> Json:
+        """Return the schedules and the sleeping runs."""
+        return await self._schedules.get()
 
     async def skills(self, query: EmptyQuery) -> Json:
         """Return the skills, the faults and the latest reloads."""

@@ -4,7 +4,7 @@ import asyncio
 import inspect
 import json
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
@@ -13,6 +13,7 @@ from starlette.responses import Response
 
 import skillpin
 from skillpin_plugins.server.service import RefusalError, without_tracebacks
+from skillpin_plugins.web.field_errors import FieldError, FormError
 
 Json = dict[str, Any]  # An object for the page's scripts. No Python code depends on its keys.
 
@@ -30,6 +31,7 @@ HEADERS = {
 _STATUSES = {
     "not-allowed": 403,
     "other-approver": 403,
+    "unknown-file": 404,
     "unknown-run": 404,
     "unknown-step": 404,
     "unknown-tool": 404,
@@ -45,9 +47,9 @@ def reply(document: Any, status: int = 200) -> Response:
     return Response(json.dumps(document), status, HEADERS, "application/json")
 
 
-def refuse(status: int, code: str, message: str) -> Response:
-    """Return the response to a request that is refused."""
-    return reply({"error": {"code": code, "message": message}}, status)
+def refuse(status: int, code: str, message: str, fields: Sequence[FieldError] = ()) -> Response:
+    """Return the response to a request that is refused. `fields` are the errors of a form."""
+    return reply({"error": {"code": code, "message": message, "fields": fields}}, status)
 
 
 def refusal_of(error: skillpin.SkillpinError) -> RefusalError:
@@ -66,7 +68,7 @@ def endpoint(project: skillpin.Project, handler: Callable[[Any], Any]) -> Callab
     """Return a Starlette endpoint that calls `handler`, and masks the project's secrets in what it returns.
 
     The handler's one parameter is annotated with a model of the query, or of a POST's body. A plain function runs in
-    a thread.
+    a thread. It returns JSON data, or a whole response.
     """
     (parameter,) = inspect.signature(handler).parameters.values()
     model: type[BaseModel] = parameter.annotation
@@ -90,9 +92,13 @@ def endpoint(project: skillpin.Project, handler: Callable[[Any], Any]) -> Callab
             return refuse(415, "bad-request", "The body must be sent as application/json.")
         try:
             document = await handle(request)
+            if isinstance(document, Response):
+                return document
             return await asyncio.to_thread(lambda: reply(project.mask(document)))
         except ValidationError as error:
             return refuse(400, "bad-request", _describe_invalid(error))
+        except FormError as error:
+            return refuse(400, error.code, project.mask(str(error)), project.mask(error.fields))
         except RefusalError as error:
             return refuse(_STATUSES.get(error.code, 400), error.code, project.mask(str(error)))
         except Exception:

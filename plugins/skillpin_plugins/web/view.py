@@ -13,13 +13,18 @@ import skillpin
 from skillpin_plugins.server import Server
 from skillpin_plugins.server.access import STRANGER, Role, User
 from skillpin_plugins.server.routing import allow, allow_anyone
-from skillpin_plugins.web import files, runs
+from skillpin_plugins.web import data, files
 from skillpin_plugins.web.actions import Actions
+from skillpin_plugins.web.offers import list_offers
 from skillpin_plugins.web.overviews import Overviews
+from skillpin_plugins.web.questions import Cards
 from skillpin_plugins.web.replies import endpoint
+from skillpin_plugins.web.run_list import list_runs
+from skillpin_plugins.web.run_page import show_run
 from skillpin_plugins.web.sessions import Sessions
 from skillpin_plugins.web.signing_in import SigningIn
 
+UPLOAD_PATH = "/ui/upload"
 _MAX_RELOADS = 20
 _SIGN_IN_PATHS = ("/ui/session", "/ui/login", "/ui/callback")
 
@@ -46,7 +51,8 @@ class WebView:
         """
         server = self._server
         project = server.project
-        overviews = Overviews(server.service, self._reloads, has_token=lambda: server.needs_token)
+        cards = Cards(server.service)
+        overviews = Overviews(server.service, cards, self._reloads, has_token=lambda: server.needs_token)
         actions = Actions(server.service, on_change=overviews.invalidate_questions)
 
         def json_route(method: str, name: str, handler: Callable[[Any], Any], role: Role = "viewer") -> Route:
@@ -62,10 +68,17 @@ class WebView:
             json_route("GET", "inbox", overviews.inbox),
             json_route("GET", "skills", overviews.skills),
             json_route("GET", "health", overviews.health),
-            json_route("GET", "runs", partial(runs.list_runs, project)),
-            json_route("GET", "run", partial(runs.show_run, project)),
-            json_route("GET", "data", partial(runs.whole_data, project)),
-            json_route("GET", "offers", actions.tools),
+            json_route("GET", "schedules", overviews.schedules),
+            json_route("GET", "runs", partial(list_runs, project)),
+            json_route("GET", "run", partial(show_run, project, cards)),
+            json_route("GET", "question", cards.outcome),
+            json_route("GET", "data", partial(data.whole_data, project)),
+            json_route("GET", "file", partial(data.download, project)),
+            json_route("GET", "text", partial(data.start_of_text, project)),
+            json_route("GET", "offers", partial(list_offers, server.service)),
+            allow(Route(UPLOAD_PATH, partial(data.upload, project), methods=["POST"]), "caller"),
+            json_route("POST", "rerun-warnings", actions.rerun_warnings, "admin"),
+            json_route("POST", "rerun", actions.rerun, "admin"),
             json_route("POST", "resume", actions.resume, "admin"),
             json_route("POST", "feedback", actions.feedback, "reviewer"),
             # Who may do these depends on the tool or the run. They ask `server.access`, as MCP and A2A do.

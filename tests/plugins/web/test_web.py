@@ -1,4 +1,4 @@
-"""The web view's routes and their guards. The page itself is in services/test_web.py."""
+"""The web view's routes and their guards. The page itself is in services/web."""
 
 import runpy
 import sqlite3
@@ -9,15 +9,16 @@ import pytest
 from starlette.requests import HTTPConnection
 
 import skillpin
+from filekit import add_docs
 from kit import CHECKOUT, Folder, add_flow_skill, add_work, build_wheel, finish, serving, wait_for, work
 from skillpin_plugins.server.access import OWNER
 from skillpin_plugins.server.accounts import Accounts, Token
-from skillpin_plugins.web import forms, previews, questions, runs, sessions
+from skillpin_plugins.web import previews, questions, run_list, sessions
 from webkit import Page
 
 TOKEN = "a-long-random-text"
-READS = ["summary", "inbox", "skills", "health", "runs", "run", "data", "offers"]
-ACTS = ["start", "answer", "resume", "cancel", "feedback"]
+READS = ["summary", "inbox", "skills", "health", "runs", "run", "data", "offers", "question", "file", "text"]
+ACTS = ["start", "answer", "resume", "rerun", "rerun-warnings", "cancel", "feedback"]
 ROUTES = [*(("GET", f"/ui/{name}") for name in READS), *(("POST", f"/ui/{name}") for name in ACTS)]
 STATIC = CHECKOUT / "plugins/skillpin_plugins/web/static"
 CHAT = """
@@ -33,6 +34,7 @@ def server(tmp_path_factory):
     project = Folder(tmp_path_factory.mktemp("web"))
     project.write("skillpin.yaml", "{}")
     add_work(project)
+    add_docs(project)
     project.skill("chat", "outputs: {text: string}", CHAT)
     project.skill("crash", "", "def main():\n    raise ValueError('it broke')")
     add_flow_skill(project, "inner", "steps:\n" + work("x") + work("y", "needs: x", fails=1))
@@ -41,7 +43,7 @@ def server(tmp_path_factory):
     project.flow("steps:\n  a: {uses: demo/chat@1.0.0, approve: 'Go?'}", "ask")
     project.flow("steps:\n" + work("a") + work("b", "needs: a", gate="go"), "slow")
     project.flow("steps:\n  never: {uses: demo/inner@1.0.0, if: 'false'}\n  nest: {uses: demo/inner@1.0.0}", "nested")
-    exposed = ["--expose", "open", "--expose", "demo/work", "--expose", "demo/crash"]
+    exposed = ["--expose", "open", "--expose", "demo/work", "--expose", "demo/crash", "--expose", "docs/same"]
     with serving(project, *exposed, env={"SKILLPIN_TOKEN": TOKEN}) as process:
         process.project = project
         yield process
@@ -143,7 +145,8 @@ def test_every_page_of_an_empty_project_answers(project):
     with serving(project) as server, Page(server.url) as client:
         assert client.read("runs") == {"runs": [], "more": False, "names": []}
         assert client.read("inbox") == {"total": 0, "questions": []}
-        assert client.read("offers") == {"offers": [], "form": None}
+        assert client.read("offers") == {"offers": [], "name": None, "form": None, "again": None}
+        assert client.read("schedules")["schedules"] == []
         assert client.read("health")["subject"]["calls"] == 0
         assert client.read("skills")["faults"] == []
 
@@ -152,6 +155,7 @@ def test_only_what_is_exposed_can_be_started(page):
     assert sorted(each["title"] for each in page.read("offers")["offers"]) == [
         "demo/crash@1.0.0",
         "demo/work@1.0.0",
+        "docs/same@0.1.0",
         "open",
     ]
     for name in ("flow__hidden", "hidden", "flows/hidden.yaml", "std__glob", "std/glob@1.0.0", "demo__chat"):
@@ -163,9 +167,9 @@ def test_only_what_is_exposed_can_be_started(page):
 @pytest.mark.parametrize(
     ("filled", "code"),
     [
-        ({}, "missing-input"),
+        ({}, "bad-input"),
         ({"n": "0"}, "bad-input"),
-        ({"n": "1", "m": "1"}, "unknown-input"),
+        ({"n": "1", "m": "1"}, "bad-request"),
         ({"n": 1}, "bad-request"),
     ],
 )
@@ -202,7 +206,7 @@ def test_a_long_value_is_cut_and_can_be_fetched_whole(page):
     text = "é" * (previews.MAX_CHARACTERS + 1)
     run_id = page.act("start", name="demo__work", filled={"name": text})["id"]
     shown = page.until(run_id, "succeeded", step="work")["step"]["outputs"]
-    assert shown["is_cut"]
+    assert shown["cuts"] == [["name"]]
     assert len(str(shown["value"])) < len(text) + 200
     assert page.read("data", id=run_id, step="work", part="outputs")["name"] == text
 
@@ -222,13 +226,37 @@ def test_an_answer_goes_on_in_the_folder_where_the_run_began_and_counts_once(ser
     run_id = started_in(server, server.project.write("far/here", "Far.").parent, "ask")
     (question,) = page.read("run", id=run_id)["questions"]
     answer = {"id": run_id, "question": question["id"], "filled": "true", "by": "Ada"}
-    assert refusal(page.post("/ui/answer", json={**answer, "filled": '"maybe"'})) == (400, "bad-answer")
+    assert refusal(page.post("/ui/answer", json={**answer, "filled": '"maybe"'})) == (400, "bad-input")
     assert refusal(page.post("/ui/answer", json={**answer, "by": " "})) == (400, "bad-request")
     page.act("answer", **answer)
     run = page.until(run_id, "succeeded", step="a")
     assert (run["step"]["outputs"]["value"], run["answers"][0]["by"]) == ({"text": "Far."}, "web:Ada")
     assert [line["message"] for line in run["step"]["logs"]] == ["Hello"]
     assert refusal(page.post("/ui/answer", json=answer)) == (400, "unknown-question")
+
+
+def test_a_rerun_goes_back_to_the_folder_where_the_run_began(server, page):
+    folder = server.project.write("elsewhere/here", "").parent
+    run_id = started_in(server, folder, "hidden")
+    (warning,) = page.act("rerun-warnings", id=run_id, step="a")["warnings"]
+    assert (warning["code"], server.project.lines("elsewhere/log")) == ("writes-again", ["a"])
+    again = page.until(page.act("rerun", id=run_id, step="a")["id"], "succeeded")
+    assert (again["id"] != run_id, again["via"], server.project.lines("elsewhere/log")) == (True, "web", ["a", "a"])
+
+
+def test_a_file_of_any_size_is_uploaded_and_opens_only_through_a_value_that_holds_it(page):
+    content = b"x" * 5 * 2**20
+    assert refusal(page.post("/ui/upload?name=a.html", content=b"x")) == (400, "bad-request")
+    file = page.post("/ui/upload?name=a.html", content=content, headers={"X-Skillpin-Upload": "1"}).json()
+    run_id = page.until(page.act("start", name="docs__same", filled={"doc": file})["id"], "succeeded")["id"]
+    place = {"part": "outputs", "sha256": file["$file"], "name": "a.html"}
+    sent = page.get("/ui/file", params={"id": run_id, **place})
+    assert (sent.content, sent.headers["Content-Type"]) == (content, "application/octet-stream")
+    assert sent.headers["Content-Disposition"].startswith("attachment")
+    other = page.until(page.act("start", name="demo__work", filled={})["id"], "succeeded")["id"]
+    assert refusal(page.get("/ui/file", params={"id": other, **place})) == (404, "unknown-file")
+    unknown = {"doc": {**file, "$file": "0" * 64}}
+    assert "Choose it again" in page.post("/ui/start", json={"name": "docs__same", "filled": unknown}).text
 
 
 def test_a_run_whose_folder_is_gone_can_only_be_cancelled(server, page):
@@ -253,27 +281,6 @@ def test_a_run_can_be_resumed_once_its_process_has_died_and_not_before(server, p
     server.project.write("go", "")
     page.act("resume", id="slow")
     page.until("slow", "succeeded")
-
-
-@pytest.mark.parametrize(
-    ("schema", "control", "filled", "value"),
-    [
-        ({"type": "string"}, "text", "007", "007"),
-        ({"type": ["string", "null"]}, "text", "null", "null"),
-        ({"type": "string", "format": "date"}, "date", "2026-01-31", "2026-01-31"),
-        ({"type": "integer"}, "number", "9007199254740993", 9007199254740993),
-        ({"anyOf": [{"type": "number"}, {"type": "null"}]}, "number", "1.5", 1.5),
-        ({"type": "boolean"}, "choice", "false", False),
-        ({"enum": ["1", 1]}, "choice", '"1"', "1"),
-        ({"oneOf": [{"const": 2, "title": "Two"}]}, "choice", "2", 2),
-        ({"type": "array", "items": {"enum": ["a", "b"]}}, "several", ['"b"'], ["b"]),
-        ({"type": "array", "items": {"type": "integer"}}, "lines", "1\n\n2\n", [1, 2]),
-        ({"type": "array", "items": {"type": "object"}}, "json", '[{"a": 1}]', [{"a": 1}]),
-        ({"type": "object", "properties": {"n": {"type": "integer"}}}, "group", {"n": "3"}, {"n": 3}),
-    ],
-)
-def test_a_field_gets_its_control_and_what_is_typed_there_its_type(schema, control, filled, value):
-    assert (forms.form_of(schema)["control"], repr(forms.value_of(schema, filled))) == (control, repr(value))
 
 
 def test_the_list_and_the_inbox_cost_the_same_however_many_runs_there_are(tmp_path, monkeypatch):
@@ -302,8 +309,8 @@ def test_the_list_and_the_inbox_cost_the_same_however_many_runs_there_are(tmp_pa
         benchmark["write_journal"](tmp_path / str(size), size)
         with monkeypatch.context() as patch, skillpin.Project(tmp_path / str(size)) as project:
             patch.setattr(sqlite3, "connect", counting)
-            assert runs.list_runs(project, runs.RunsQuery())["runs"][0]["id"] == f"run-{size - 1:06}"
-            lists = [cost(runs.list_runs, project, runs.RunsQuery(**filters)) for filters in every]
+            assert run_list.list_runs(project, run_list.RunsQuery())["runs"][0]["id"] == f"run-{size - 1:06}"
+            lists = [cost(run_list.list_runs, project, run_list.RunsQuery(**filters)) for filters in every]
             costs.append([*lists, cost(questions.open_questions, project)])
     assert all(costs[0])
     assert costs[1] == costs[0]
@@ -314,12 +321,9 @@ def test_the_wheel_holds_the_page_and_the_licence_of_what_it_borrows(tmp_path):
     with zipfile.ZipFile(build_wheel(CHECKOUT, tmp_path)) as wheel:
         held = {name.removeprefix(prefix) for name in wheel.namelist() if name.startswith(prefix)}
     assert held == {path.relative_to(STATIC).as_posix() for path in STATIC.rglob("*") if path.is_file()}
-    assert {"index.html", "vendor/dagre.esm.js", "vendor/dagre.LICENSE"} <= held
+    assert {"index.html", "vendor/dagre.esm.js", "vendor/dagre.LICENSE", "vendor/markdown-it.LICENSE"} <= held
 
 
 def test_a_mistyped_object_in_a_form_is_refused_with_its_place(server, page):
     verdict = {"id": "any", "step": "a", "tag": "wrong", "by": "Ada", "fix": "{a:1}"}
     assert refusal(page.post("/ui/feedback", json=verdict)) == (400, "bad-input")
-    schema = {"type": "object", "properties": {"order": {"type": "object"}}}
-    with pytest.raises(skillpin.CheckError, match='field "order", line 1, column 13: the key "5" has no value'):
-        forms.value_of(schema, {"order": '{"price": 1,5}'})

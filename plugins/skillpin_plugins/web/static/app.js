@@ -1,29 +1,35 @@
 // Shows the page that the address names, and keeps it and the menu up to date.
 //
 // A page is a module with `title`, `menu` and `open()`. That gives a function, which is called again and again with
-// the values in the address, and gives the `content` to show and in how many `seconds` to ask again.
+// the values in the address. It gives the `content` to show, in how many `seconds` to ask again, and perhaps the
+// `subject` for the window's title and a function to call once it is `shown`.
 
 import { h, show } from "./dom.js";
 import * as health from "./pages/health.js";
 import * as inbox from "./pages/inbox.js";
 import * as run from "./pages/run.js";
 import * as runs from "./pages/runs.js";
+import * as schedules from "./pages/schedules.js";
 import { signIn } from "./pages/signin.js";
 import * as skills from "./pages/skills.js";
 import * as start from "./pages/start.js";
+import { forgetDrafts } from "./parts/drafts.js";
 import { menu } from "./parts/menu.js";
-import { Refusal, get, link, poll, readSession } from "./server.js";
+import { arrive } from "./scrolling.js";
+import { Refusal, get, link, poll, readSession, send, session } from "./server.js";
 
-const PAGES = new Map(Object.entries({ runs, run, start, inbox, skills, health }));
+const PAGES = new Map(Object.entries({ runs, run, start, inbox, skills, health, schedules }));
 const [header, main, trouble] = ["header", "main", "#trouble"].map((name) => document.querySelector(name));
 let current = {};
 let summary = null;
+let signOutFailure = null;
 let polling = new AbortController();
 
 function navigate() {
   const [, name, query] = location.hash.match(/^#\/(\w*)\??(.*)/) ?? [];
   const page = PAGES.get(name) ?? runs;
   const values = Object.fromEntries(new URLSearchParams(query));
+  const restoreScroll = arrive();
   if (page !== current.page || values.id !== current.id) {
     main.replaceChildren(h("p.loading", null, "Loading…"));
     if (current.page) main.focus();
@@ -36,11 +42,14 @@ function navigate() {
   showMenu();
   poll(signal, async () => {
     try {
-      const { content, seconds, shown } = await current.load(values);
+      if (!session.user) await readSession();
+      const { content, seconds, subject, shown } = await current.load(values);
       if (signal.aborted) return 0;
+      current.subject = subject;
       show(main, content);
       show(trouble);
-      if (isFirst) shown?.();
+      showMenu();
+      if (isFirst && !restoreScroll()) shown?.();
       isFirst = false;
       return seconds;
     } catch (error) {
@@ -56,20 +65,36 @@ function navigate() {
 }
 
 function showMenu() {
-  show(header, menu(current.page?.menu, summary));
-  document.title = [current.page?.title ?? "Sign in", summary?.project, "skillpin"].filter(Boolean).join(" · ");
+  const failure = signOutFailure && h("p.problem", { role: "alert" }, `You are still signed in. ${signOutFailure}`);
+  show(header, menu(current.page?.menu, summary, signOut), failure);
+  const names = [current.subject, current.page?.title ?? "Sign in", summary?.project, "skillpin"];
+  document.title = names.filter(Boolean).join(" · ");
 }
 
-async function showFailure(error) {
+async function signOut() {
+  try {
+    await send("session", {}, "DELETE");
+    forgetDrafts();
+    showSignIn();
+  } catch (error) {
+    signOutFailure = error.message;
+    showMenu();
+  }
+}
+
+function showSignIn() {
+  polling.abort();
+  [current, summary, signOutFailure, session.user] = [{}, null, null, null];
+  showMenu();
+  show(trouble);
+  main.replaceChildren(signIn(navigate));
+  main.querySelector("button, input").focus();
+}
+
+function showFailure(error) {
   if (!(error instanceof Refusal)) reportError(error);
   if (error.status === 401) {
-    polling.abort();
-    await readSession();
-    [current, summary] = [{}, null];
-    showMenu();
-    show(trouble);
-    main.replaceChildren(signIn(begin));
-    main.querySelector("button, input").focus();
+    showSignIn();
   } else if (error.status === 403) {
     show(main, h("section.card.empty", null, h("h1", null, "Not allowed"), h("p", null, error.message)));
   } else if (error.status === 400 || error.status === 404) {
@@ -80,7 +105,5 @@ async function showFailure(error) {
   }
 }
 
-const begin = () => readSession().then(navigate);
-
-addEventListener("hashchange", begin);
-begin();
+addEventListener("hashchange", navigate);
+navigate();

@@ -1,9 +1,10 @@
 // Talks to the server, and keeps asking it.
 
+/** `fields` are the errors of a form, each with the `path` of its field. */
 export class Refusal extends Error {
-  constructor(status, message) {
+  constructor(status, { message, code, fields = [] }) {
     super(message);
-    this.status = status;
+    Object.assign(this, { status, code, fields });
   }
 }
 
@@ -30,11 +31,11 @@ async function ask(address, options) {
     response = await fetch(address, options);
     text = await response.text();
   } catch {
-    throw new Refusal(0, "The server cannot be reached.");
+    throw new Refusal(0, { message: "The server cannot be reached." });
   }
   if (response.ok) return JSON.parse(text, exactly);
   const isOurs = response.headers.get("content-type") === "application/json";
-  throw new Refusal(response.status, isOurs ? JSON.parse(text).error.message : `The server said ${response.status}.`);
+  throw new Refusal(response.status, isOurs ? JSON.parse(text).error : { message: `The server said ${response.status}.` });
 }
 
 export const get = (name, values) => ask(route(name, values));
@@ -50,15 +51,24 @@ export function may(action, starter) {
 }
 
 export async function readSession() {
-  Object.assign(session, await get("session").catch(() => null));
+  Object.assign(session, await get("session"));
 }
 
 export async function send(name, body, method = "POST") {
   const headers = { "Content-Type": "application/json" };
   const reply = await ask(route(name), { method, headers, body: JSON.stringify(body) });
-  dispatchEvent(new Event("acted"));
+  refresh();
   return reply;
 }
+
+/** Stores a file, and gives the JSON that stands for it. */
+export function upload(file) {
+  const headers = { "Content-Type": file.type || "application/octet-stream", "X-Skillpin-Upload": "1" };
+  return ask(route("upload", { name: file.name }), { method: "POST", headers, body: file });
+}
+
+/** Has whatever polls ask again now. */
+export const refresh = () => dispatchEvent(new Event("acted"));
 
 /**
  * Calls `work` now and again, until `signal` aborts: after the seconds that it gives, or sooner after an action.

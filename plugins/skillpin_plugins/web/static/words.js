@@ -6,6 +6,10 @@ export const percent = (share) => `${Number((share * 100).toPrecision(3))}%`;
 export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 export const label = (name) => sentence(name.replaceAll("_", " "));
 export const cut = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);
+export const size = (bytes) => {
+  const power = Math.min(Math.floor(Math.log10(bytes || 1) / 3), 3);
+  return power ? `${(bytes / 1000 ** power).toFixed(1)} ${["kB", "MB", "GB"][power - 1]}` : count(bytes, "byte");
+};
 export const between = (start, end) => (new Date(end) - new Date(start)) / 1000;
 
 export function duration(seconds) {
@@ -26,6 +30,25 @@ export function ago(time) {
   if (minutes < 60) return `${minutes} min ago`;
   return minutes < 1440 ? `${Math.floor(minutes / 60)} h ago` : `${count(Math.floor(minutes / 1440), "day")} ago`;
 }
+
+/** Cuts names to `most` characters. Each keeps its start, and the part that tells it from the one most like it. */
+export function distinct(names, most) {
+  const sharedLength = (one, other) => [...one].findIndex((letter, index) => letter !== [...other][index]);
+  return names.map((name) => {
+    const letters = [...name];
+    if (letters.length <= most) return name;
+    const head = Math.floor(most / 3);
+    const differsAt = Math.max(0, ...names.map((other) => sharedLength(name, other)));
+    const room = most - head - 1;
+    const part = (from, length) => letters.slice(from, from + length).join("");
+    const isInTheMiddle = differsAt >= head && differsAt < letters.length - room;
+    if (!isInTheMiddle) return `${part(0, head)}…${part(letters.length - room, room)}`;
+    return `${part(0, head)}…${part(Math.max(differsAt - 3, head), room - 1)}…`;
+  });
+}
+
+/** A step's path, such as `each[3].pay`, in words. */
+export const place = (path) => path.replace(/\[(\d+)\]/g, ", item $1").replaceAll(".", " › ");
 
 /** The journal's `by`, which is `web:Ada` for an answer from this page. */
 export const person = (by) => by?.replace(/^web:(.*)/, "$1 (web view)") ?? "someone";

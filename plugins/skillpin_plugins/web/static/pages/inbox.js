@@ -1,37 +1,31 @@
 // Every open question, for people who review but do not program.
 
 import { h } from "../dom.js";
-import { empty, heading, pager, when } from "../parts/layout.js";
-import { keyOf, questionCard } from "../parts/question.js";
+import { empty, heading, pager } from "../parts/layout.js";
+import { questionCards } from "../parts/question.js";
 import { get, link } from "../server.js";
-import { count, label } from "../words.js";
+import { count } from "../words.js";
 
 export const [title, menu] = ["Inbox", "inbox"];
 
 const PAGE = 50;
 
 export function open() {
-  // A question keeps its place when it closes, so that no other slides under the pointer.
-  const seen = new Map();
-  const outcomes = new Map();
-  let seenAt = 0;
+  let shown = {};
   return async (values) => {
     const offset = Number(values.offset ?? 0);
+    if (offset !== shown.offset) shown = { offset, cardsOf: questionCards({ isInItsRun: false }) };
+    const { cardsOf } = shown;
     const { questions, total } = await get("inbox", values);
-    if (offset !== seenAt) seen.clear();
-    seenAt = offset;
-    for (const question of questions) seen.set(keyOf(question), question);
-    const waiting = new Set(questions.map(keyOf));
-    const cards = [...seen].map(([key, question]) => {
-      const run = h("a", { href: link("run", { id: question.run }) }, label(question.flow.split("@")[0]));
-      const outcome = outcomes.get(key) ?? (!waiting.has(key) && "No longer waiting here");
-      return questionCard(question, [run, ", started ", when(question.started_at)], outcome, (text) => outcomes.set(key, text));
-    });
+    const cards = await cardsOf(questions);
+    const none = total
+      ? empty("No question is this far down", h("a", { href: link("inbox") }, "Go to the oldest"))
+      : empty("All done", "When a run needs an answer or an approval, it shows here.");
     const content = h(
       "div.narrow",
       null,
       heading("Inbox", total ? `${count(total, "question")} to answer, the oldest first.` : "Nothing is waiting."),
-      cards.length ? cards : empty("All done", "When a run needs an answer or an approval, it shows here."),
+      cards.length ? cards : none,
       pager(
         "",
         ["Older", offset > 0 && link("inbox", { offset: Math.max(offset - PAGE, 0) })],

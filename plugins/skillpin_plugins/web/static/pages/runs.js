@@ -4,14 +4,15 @@ import { h } from "../dom.js";
 import { chooser, empty, heading, pager, row, table, when } from "../parts/layout.js";
 import { badge } from "../parts/status.js";
 import { get, link, may } from "../server.js";
-import { between, count, cut, duration, sentence } from "../words.js";
+import { count, cut, duration, moment, sentence } from "../words.js";
 
 export const [title, menu] = ["Runs", "runs"];
 
 const STATUSES = ["running", "paused", "succeeded", "failed", "cancelled", "interrupted"];
 const AGES = [["", "Any time"], ["1h", "Last hour"], ["24h", "Last 24 hours"], ["7d", "Last 7 days"], ["30d", "Last 30 days"]];
 
-function remark({ error, waiting, warned }) {
+function remark({ error, waiting, warned, wakes_at }) {
+  if (wakes_at && !waiting) return `Sleeps until ${moment(wakes_at)}`;
   if (error?.step) return [h("strong", null, error.step), `: ${cut(error.message, 140)}`];
   if (error) return cut(error.message, 140);
   return waiting ? `Waits for ${count(waiting, "answer")}` : warned > 0 && count(warned, "warning");
@@ -19,7 +20,7 @@ function remark({ error, waiting, warned }) {
 
 function listed(run) {
   const name = h("a.name", { href: link("run", { id: run.id }) }, run.flow, h("code.muted", null, run.id));
-  const took = run.ended_at && duration(between(run.started_at, run.ended_at));
+  const took = duration(run.seconds);
   return row(run.id, name, badge(run.status), remark(run), when(run.started_at), took);
 }
 

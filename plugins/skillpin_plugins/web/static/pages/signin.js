@@ -20,7 +20,7 @@ function atProvider(isRefused) {
 }
 
 function withToken(onSignIn) {
-  const token = h("input", { type: "password", required: true, autocomplete: "current-password" });
+  const token = h("input", { type: "password", required: true, autocomplete: "current-password", "data-invalid": "Fill in Token." });
   const submit = () => send("session", { token: token.value }).then(onSignIn);
   const field = labelled("Token", token, "Whoever runs this server can give you one.");
   return form("in", submit, field, h(session.provider ? "button" : "button.primary", null, "Sign in"));

@@ -1,40 +1,76 @@
-// Forms. They are left alone when the page is brought up to date, so that nothing typed is lost.
+// Forms, and their errors. They are left alone when the page is brought up to date, so that nothing typed is lost.
 
 import { h } from "../dom.js";
 import { session } from "../server.js";
-import { label } from "../words.js";
 
-const HINTS = { lines: "One on each line.", json: "As JSON, such as [1, 2] or {\"a\": 1}." };
 let lastId = 0;
 
-/** `submit(button)` may throw a refusal, which is then shown. */
+/** `submit(button)` may throw a refusal. Each of its errors is then shown beside its field, or else below them all. */
 export function form(key, submit, ...content) {
   const problem = h("p.problem", { role: "alert" });
   let isBusy = false;
   async function onsubmit(event) {
     event.preventDefault();
     if (isBusy) return;
-    [isBusy, element.ariaBusy, problem.textContent] = [true, "true", ""];
+    problem.textContent = "";
+    if (showErrors(element, browsersErrors(element))) return;
+    [isBusy, element.ariaBusy] = [true, "true"];
     try {
       await submit(event.submitter);
     } catch (error) {
-      problem.textContent = error.message;
+      const fields = (error.fields ?? []).map(({ path, message }) => [fieldAt(element, path), message]);
+      showErrors(element, fields.filter(([field]) => field));
+      if (!fields.length || fields.some(([field]) => !field)) problem.textContent = error.message;
     }
     [isBusy, element.ariaBusy] = [false, null];
   }
   // The second half of a double click may land on the form of the next question.
   const onclick = (event) => void (event.detail > 1 && event.target.closest("button") && event.preventDefault());
-  const properties = { method: "post", "data-key": key, "data-keep": true, onsubmit, onclick };
+  const properties = { method: "post", novalidate: true, "data-key": key, "data-keep": true, onsubmit, onclick };
   const element = h("form", properties, content, problem);
   return element;
 }
 
-export function labelled(text, control, ...hints) {
+const fieldAt = (form, path) => [...form.querySelectorAll("[data-path]")].find((each) => each.dataset.path === JSON.stringify(path));
+
+/** What only the browser can know, such as half a date. A control's `data-invalid` has the words for it. */
+function browsersErrors(form) {
+  const invalid = [...form.querySelectorAll(":is(input, textarea):invalid")];
+  return invalid.map((each) => [each.closest(".field"), each.dataset.invalid ?? each.validationMessage]);
+}
+
+/** Shows these pairs of a field and its error in place of any earlier ones, and tells whether there are any. */
+function showErrors(form, errors) {
+  for (const field of form.querySelectorAll(".field")) setError(field, "");
+  for (const [field, message] of errors) setError(field, message);
+  errors[0]?.[0].querySelector("input, select, textarea")?.focus();
+  return errors.length > 0;
+}
+
+export function setError(field, message) {
+  field.querySelector(":scope > .problem").textContent = message;
+  const control = field.querySelector(":scope > :is(input, select, textarea)");
+  if (control) control.ariaInvalid = message ? "true" : null;
+}
+
+/** The hint and the place for an error, which describe `control`. */
+function notes(control, hints) {
   const id = `field-${++lastId}`;
-  const hint = hints.some(Boolean) && h("p.hint", { id: `${id}-hint` }, hints.filter(Boolean).join(" "));
   control.id = id;
-  if (hint) control.setAttribute("aria-describedby", hint.id);
-  return h("div.field", null, h("label", { for: id }, text), control, hint);
+  control.setAttribute("aria-describedby", `${id}-error ${id}-hint`);
+  return [h("p.problem", { id: `${id}-error` }), h("p.hint", { id: `${id}-hint` }, hints.filter(Boolean).join(" "))];
+}
+
+export function labelled(text, control, ...hints) {
+  const below = notes(control, hints);
+  return h("div.field", null, h("label", { for: control.id }, text), control, below);
+}
+
+/** Several controls under one legend. */
+export function grouped(legend, content, ...hints) {
+  const fieldset = h("fieldset.field", null, h("legend", null, legend));
+  fieldset.append(...notes(fieldset, hints).reverse(), ...content);
+  return fieldset;
 }
 
 /** Who is acting, for the journal. Unless the server has verified it, it is asked for once, and remembered. */
@@ -46,59 +82,7 @@ export function signature() {
   };
   // Enter would press the first button, which may be an approval.
   const onkeydown = (event) => void (event.key === "Enter" && event.preventDefault());
-  const limits = { required: true, maxlength: 100, pattern: ".*\\S.*" };
+  const limits = { required: true, maxlength: 100, pattern: ".*\\S.*", "data-invalid": "Fill in your name, for the record." };
   const input = h("input", { name: "by", value: localStorage.by, autocomplete: "name", oninput, onkeydown, ...limits });
   return { element: h("div.signature", null, labelled("Your name", input)), read: () => input.value };
-}
-
-/** The `element` for a field as the server describes it. `read()` gives what was typed, or undefined for nothing. */
-export function control(field, name, isRequired, isOutermost = true) {
-  const title = field.title ?? label(name);
-  const text = [title, !isRequired && h("span.muted", null, " (optional)")];
-  const fallback = field.choices?.find((choice) => choice.value === field.default)?.label ?? shown(field.default);
-  const hints = [field.description, HINTS[field.control], fallback && `If left empty: ${fallback}`];
-  if (field.control === "group") return group(field, isOutermost ? null : text, isRequired);
-  if (field.control === "several") return several(field, text, hints, isRequired);
-  const input = single(field);
-  input.required = isRequired && field.control !== "lines";
-  const read = () => (input.value || isRequired ? input.value : undefined);
-  return { element: labelled(text, input, ...hints), read };
-}
-
-function shown(value) {
-  if (Array.isArray(value) && value.every((each) => typeof each !== "object")) return value.join(", ");
-  return value === null ? "" : typeof value === "string" ? value : JSON.stringify(value);
-}
-
-function single({ control, choices, minimum, maximum }) {
-  if (control === "choice") {
-    const options = choices.map((choice) => h("option", { value: choice.key }, choice.label));
-    return h("select", null, h("option", { value: "" }, "Choose…"), options);
-  }
-  if (control === "number") return h("input", { type: "number", step: "any", min: minimum, max: maximum });
-  if (control === "date") return h("input", { type: "date" });
-  return h("textarea", { class: control, rows: control === "text" ? 1 : 3 });
-}
-
-function group(field, legend, isRequired) {
-  const parts = field.fields.map((part) => [part.name, control(part, part.name, isRequired && part.is_required, false)]);
-  const read = () => {
-    const filled = parts.map(([name, part]) => [name, part.read()]).filter(([, text]) => text !== undefined);
-    return filled.length || isRequired ? Object.fromEntries(filled) : undefined;
-  };
-  const elements = parts.map(([, part]) => part.element);
-  if (!legend) return { element: elements, read };
-  const hint = field.description && h("p.hint", null, field.description);
-  return { element: h("fieldset", null, h("legend", null, legend), hint, elements), read };
-}
-
-function several(field, legend, hints, isRequired) {
-  const boxes = field.choices.map((choice) => h("input", { type: "checkbox", value: choice.key }));
-  const labels = boxes.map((box, index) => h("label.box", null, box, field.choices[index].label));
-  const read = () => {
-    const keys = boxes.filter((box) => box.checked).map((box) => box.value);
-    return keys.length || isRequired ? keys : undefined;
-  };
-  const hint = h("p.hint", null, hints.filter(Boolean).join(" "));
-  return { element: h("fieldset", null, h("legend", null, legend), labels, hint), read };
 }

@@ -2,7 +2,7 @@
 
 import { h, svg } from "../dom.js";
 import { Graph, layout } from "../vendor/dagre.esm.js";
-import { cut, duration, number, sentence } from "../words.js";
+import { cut, distinct, duration, number, sentence } from "../words.js";
 import { icon } from "./status.js";
 
 const MOST_STEPS = 150;
@@ -65,7 +65,7 @@ function progress(node) {
   return node.attempts > 1 ? `${node.attempts} attempts` : node.status === "skipped" ? "" : duration(node.seconds);
 }
 
-function box(node, { x, y }, href, isChosen) {
+function box(node, shortName, { x, y }, href, isChosen) {
   const state = [sentence(node.status), progress(node)].filter(Boolean).join(" · ");
   const mark = node.loops ? "loop" : node.is_flow ? "flow" : node.conditional ? "if" : "";
   const [name, version] = node.uses.split("@");
@@ -73,13 +73,13 @@ function box(node, { x, y }, href, isChosen) {
   const properties = { href, class: `node ${node.status}`, "data-key": node.path, "aria-current": isChosen && "true" };
   return svg(
     "a",
-    { ...properties, "aria-label": `${node.name}: ${state}`, transform: `translate(${x - WIDTH / 2} ${y - HEIGHT / 2})` },
-    svg("title", null, `${node.name}\n${node.uses}`),
+    { ...properties, transform: `translate(${x - WIDTH / 2} ${y - HEIGHT / 2})` },
+    svg("title", null, `${node.name}: ${state}\n${node.uses}`),
     node.loops && svg("rect", { ...size, x: 4, y: 4 }),
     svg("rect", size),
     icon(node.status, { x: 11, y: 11 }),
-    svg("text", { class: "name", x: 34, y: 24 }, cut(node.name, mark ? 16 : 20)),
-    svg("text", { class: "mark", x: WIDTH - 11, y: 23 }, mark),
+    svg("text", { class: "name", x: 34, y: 24 }, shortName),
+    svg("text", { class: "mark", x: WIDTH - 9, y: HEIGHT - 8 }, mark),
     svg("text", { class: "pin", x: 34, y: 41 }, `${cut(name, Math.max(25 - version.length, 8))}@${cut(version, 17)}`),
     svg("text", { class: "state", x: 34, y: 57 }, state),
   );
@@ -92,11 +92,12 @@ export function graph(nodes, linkTo, isChosen) {
   const placed = laidOut(nodes);
   const { width, height } = placed.graph();
   const style = { maxWidth: `${width}px`, minWidth: `${width * 0.72}px` };
+  const names = distinct(nodes.map((node) => node.name), 20);
   const drawing = svg(
     "svg",
     { viewBox: `0 0 ${width} ${height}`, style, role: "group", "aria-label": "Graph" },
     placed.edges().map((edge) => arrow(placed, edge)),
-    nodes.map((node, index) => box(node, placed.node(`n${index}`), linkTo(node), isChosen(node))),
+    nodes.map((node, index) => box(node, names[index], placed.node(`n${index}`), linkTo(node), isChosen(node))),
   );
   return h("div.graph", null, drawing);
 }

@@ -22,7 +22,7 @@ export function facts(pairs) {
 /** It scrolls sideways where it does not fit. */
 export function table(name, titles, rows) {
   const head = h("thead", null, h("tr", null, titles.map((title) => h("th", { scope: "col" }, title))));
-  return h("div.scroll", { "data-key": name }, h("table", { "aria-label": name }, head, h("tbody", null, rows)));
+  return h("div.scroll", { "data-key": name, tabindex: 0 }, h("table", { "aria-label": name }, head, h("tbody", null, rows)));
 }
 
 export const row = (key, ...cells) => h("tr", { "data-key": key }, cells.map((cell) => h("td", null, cell)));

@@ -1,7 +1,7 @@
 // The bar at the top.
 
 import { h } from "../dom.js";
-import { link, send, session } from "../server.js";
+import { link, session } from "../server.js";
 import { count, number } from "../words.js";
 
 const ENTRIES = [
@@ -9,6 +9,7 @@ const ENTRIES = [
   ["inbox", "Inbox", "questions", "open question"],
   ["skills", "Skills", "faults", "fault"],
   ["health", "Health", "breaches", "alert"],
+  ["schedules", "Schedules"],
 ];
 const root = document.documentElement;
 if (localStorage.theme) root.dataset.theme = localStorage.theme;
@@ -22,13 +23,13 @@ function switchTheme() {
 }
 
 /** Nobody is signed in if there is no `current` entry. */
-export function menu(current, summary) {
+export function menu(current, summary, signOut) {
   const entries = ENTRIES.map(([name, text, key, noun]) => {
     const n = summary?.[key];
     const pill = n > 0 && h("span.pill", { class: key, role: "img", "aria-label": count(n, noun) }, number(n));
     return h("a", { href: link(name), "aria-current": name === current && "page" }, text, pill);
   });
-  const signOut = () => send("session", {}, "DELETE");
+  const { name, roles } = session.user ?? {};
   return [
     h("a.brand", { href: link("runs") }, h("img", { src: "ui/static/icon.svg", alt: "" }), "skillpin"),
     h("span.project", null, summary?.project),
@@ -36,7 +37,7 @@ export function menu(current, summary) {
     h(
       "div.tools",
       null,
-      summary && session.user?.name && h("span.muted", { title: session.user.roles.join(", ") }, session.user.name),
+      name && h("span.user", null, name, h("span.muted", null, ` (${roles.join(", ")})`)),
       summary?.is_signed_in && h("button.quiet", { onclick: signOut, "data-key": "out" }, "Sign out"),
       h("button.quiet.theme", { onclick: switchTheme, "aria-label": "Light or dark", title: "Light or dark" }),
     ),

@@ -1,15 +1,16 @@
 // All that the journal has of one step.
 
 import { h } from "../dom.js";
-import { link, may, route, send } from "../server.js";
+import { link, may, send } from "../server.js";
 import { clock, count, cut, duration, moment, number, person, sentence } from "../words.js";
+import { draft } from "./drafts.js";
 import { form, labelled, signature } from "./form.js";
 import { chooser, digest, facts, pager, row, section, table, when } from "./layout.js";
 import { badge, notice } from "./status.js";
 import { value } from "./value.js";
 
 const PAGE = 50;
-const tokensOf = ({ tokens }) => tokens && `${number(tokens.input)} in, ${number(tokens.output)} out`;
+export const tokensOf = ({ tokens }) => tokens && `${number(tokens.input)} in, ${number(tokens.output)} out`;
 const reason = (error) => error && h("span.text", null, h("code", null, error.code), " ", cut(error.message, 400));
 
 export function pin(step) {
@@ -37,28 +38,31 @@ function checks({ timeline }) {
 function items(step, values, to) {
   if (!step.counts) return null;
   const offset = Number(values.offset ?? 0);
-  const total = values.status ? (step.counts[values.status] ?? 0) : Object.values(step.counts).reduce((a, b) => a + b, 0);
+  const counts = { ...(values.status && { [values.status]: 0 }), ...step.counts };
+  const total = values.status ? counts[values.status] : Object.values(counts).reduce((a, b) => a + b, 0);
   const page = (more) => to({ step: step.path, status: values.status, ...more });
-  const counts = Object.entries(step.counts).map(([status, n]) => [status, `${sentence(status)} (${number(n)})`]);
+  const options = Object.entries(counts).map(([status, n]) => [status, `${sentence(status)} (${number(n)})`]);
   const rows = step.items.map((item) => {
-    const name = h("a", { href: to({ step: `${step.path}[${item.index}]` }) }, `Item ${item.index}`);
+    const name = h("a", { href: to({ step: item.path }) }, `Item ${item.index}`);
     return row(item.index, name, badge(item.status), duration(item.seconds), reason(item.error));
   });
+  const why = total ? "No item is this far down." : values.status ? `No item has the status ${values.status} now.` : "No item has begun.";
+  const none = h("p", null, why, " ", (values.status || offset > 0) && h("a", { href: to({ step: step.path }) }, "Show all items"));
+  const pages = pager(
+    `${number(offset + 1)} to ${number(offset + rows.length)} of ${number(total)}`,
+    ["Previous", offset > 0 && page({ offset: Math.max(offset - PAGE, 0) })],
+    ["Next", offset + PAGE < total && page({ offset: offset + PAGE })],
+  );
   return section(
     count(step.total, "item"),
-    chooser("Items", values.status, [["", "All"], ...counts], (status) => page({ status })),
-    table("Items", ["Item", "Status", "Took", "Why"], rows),
-    pager(
-      `${number(offset + 1)} to ${number(offset + rows.length)} of ${number(total)}`,
-      ["Previous", offset > 0 && page({ offset: Math.max(offset - PAGE, 0) })],
-      ["Next", offset + PAGE < total && page({ offset: offset + PAGE })],
-    ),
+    chooser("Items", values.status, [["", "All"], ...options], (status) => page({ status })),
+    rows.length ? [table("Items", ["Item", "Status", "Took", "Why"], rows), pages] : none,
   );
 }
 
 function below(step, to) {
   const rows = step.below.map((each) => {
-    const name = h("a", { href: to({ step: `${step.path}.${each.name}` }) }, each.name.replace(/-[^/]*$/, ""));
+    const name = h("a", { href: to({ step: each.path }) }, each.name.replace(/-[^/]*$/, ""));
     const what = each.role ? [each.model, tokensOf(each)].filter(Boolean).join(": ") : h("code", null, each.uses);
     return row(each.name, name, badge(each.status), duration(each.seconds), what);
   });
@@ -75,23 +79,49 @@ function logs(step) {
 
 function feedback(id, step) {
   if (step.counts || step.role || step.seconds === null || step.status === "skipped") return null;
-  const [tag, note, fix, by] = [h("input", { required: true }), h("textarea"), h("textarea.json"), signature()];
-  async function submit() {
-    await send("feedback", { id, step: step.path, tag: tag.value, note: note.value, fix: fix.value, by: by.read() });
-    tag.value = note.value = fix.value = "";
-  }
   const given = step.verdicts.map((each) =>
     h("p", null, h("span.tag", null, each.tag), ` ${each.note} `, h("span.muted", null, person(each.by), ", ", when(each.at))),
   );
-  const fields = [
-    labelled("Tag", tag, "A word or two, such as good or wrong-total."),
-    labelled("Note (optional)", note),
-    labelled("What it should have given (optional)", fix, "Some outputs as JSON, or the text of the only one."),
-  ];
-  const buttons = h("div.submit", null, by.element, h("button.primary", null, "Record"));
-  const adding = h("details", null, h("summary", null, "Give feedback"), form(step.path, submit, fields, buttons));
   if (!may("feedback")) return given.length > 0 && section("Feedback", given);
+  const saved = draft(`feedback ${id} ${step.path}`);
+  const inputs = {
+    tag: h("input", { required: true, "data-invalid": "Fill in Tag." }),
+    note: h("textarea"),
+    fix: h("textarea.json"),
+  };
+  const fill = (filled) => Object.entries(inputs).forEach(([name, input]) => (input.value = filled?.[name] ?? ""));
+  const read = () => Object.fromEntries(Object.entries(inputs).map(([name, input]) => [name, input.value]));
+  const by = signature();
+  async function submit() {
+    await send("feedback", { id, step: step.path, ...read(), by: by.read() });
+    saved.forget();
+    fill();
+  }
+  fill(saved.read());
+  const fields = h(
+    "div.stack",
+    { oninput: () => saved.save(read()) },
+    labelled("Tag", inputs.tag, "A word or two, such as good or wrong-total."),
+    labelled("Note (optional)", inputs.note),
+    labelled("What it should have given (optional)", inputs.fix, "Some outputs as JSON, or the text of the only one."),
+  );
+  const buttons = h("div.submit", null, by.element, h("button.primary", null, "Record"));
+  const adding = h("details", { open: Boolean(saved.read()) }, h("summary", null, "Give feedback"), form(step.path, submit, fields, buttons));
   return section("Feedback", given, adding);
+}
+
+/** A person first sees what would write again. */
+function rerun({ id, status, step }) {
+  if (status === "running" || step.role === "step" || step.model || !may("resume")) return null;
+  async function submit({ value }) {
+    const request = { id, step: step.path, latest: value === "latest" };
+    const { warnings } = await send("rerun-warnings", request);
+    const lines = warnings.map((each) => (each.step ? `${each.step}: ${each.message}` : sentence(each.message)));
+    const lead = `Start a new run in which ${step.path} and all that depends on it run again?`;
+    if (confirm([lead, ...lines].join("\n\n"))) location.assign(link("run", await send("rerun", request)));
+  }
+  const buttons = [h("button", { value: "original" }, "Rerun from here"), h("button", { value: "latest" }, "Rerun on the latest code")];
+  return form(`rerun ${step.path}`, submit, h("div.actions", null, buttons));
 }
 
 /** `to` gives the address of another place in the run. */
@@ -102,14 +132,15 @@ export function stepPanel(run, values, to) {
     "div.line",
     null,
     h("h2", null, step.path),
-    badge(step.status),
+    step.status && badge(step.status),
     h("span.grow"),
     outer && h("a.button", { href: to({ step: outer }), "data-key": "up" }, "Up"),
     step.is_flow && h("a.button", { href: to({ inside: step.path }), "data-key": "open" }, "Open its flow"),
   );
   const panel = (...content) => h("section.card.step", { "data-key": step.path, "aria-label": "Step" }, head, content);
-  if (!step.uses) return panel(h("p.muted", null, "This step has not begun."));
-  const data = (title, preview, part) => preview && section(title, value(preview, route("data", { id, step: step.path, part })));
+  if (!step.status) return panel(h("p", null, "This run has no such step. Choose one in the graph or the timeline."));
+  if (!step.uses) return panel(h("p.muted", null, run.ended_at ? "This step did not run." : "This step has not begun."), rerun(run));
+  const data = (title, preview, part) => preview && value(title, preview, { id, step: step.path, part });
   const trace = step.error?.code === "exception" && h("p.muted", null, h("code", null, `skillpin runs ${id}`), " shows where.");
   return panel(
     facts([
@@ -118,6 +149,7 @@ export function stepPanel(run, values, to) {
       ["Started", h("time", { title: moment(step.started_at) }, clock(step.started_at))],
       ["Took", duration(step.seconds)],
       ["Attempts", !step.counts && step.attempts],
+      ["Reused from", step.reused_from && h("a", { href: link("run", { id: step.reused_from }) }, step.reused_from)],
       ["Model", step.model],
       ["Tokens", tokensOf(step)],
       ["Cost", step.cost?.toFixed(4)],
@@ -133,5 +165,6 @@ export function stepPanel(run, values, to) {
     below(step, to),
     logs(step),
     feedback(id, step),
+    rerun(run),
   );
 }

@@ -1,23 +1,20 @@
-"""The web view in a real Chromium."""
+"""The main things that a person does on each page."""
 
 import json
 import re
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-import debian
+from browserkit import MARKUP, button, link, node, status, step
 from kit import Folder, add_flow_skill, add_work, finish, serving, work
 from oidckit import identity_provider
 from scripted import ScriptedModel
 from webkit import Page
 
 pytestmark = pytest.mark.services
-expect.set_options(timeout=30_000)
 
-LOOPBACK = ("http://127.0.0.1:", "http://localhost:")
 TOKEN = "a-long-random-text"
-MARKUP = '<script>document.title = "ran"</script><img src="none" onerror="document.title = \'ran\'">'
 SHIP = """
 inputs:
   note: string
@@ -43,14 +40,6 @@ steps:
   each: {uses: demo/pick@1.0.0, for_each: "${{ inputs.items }}", with: {n: "${{ item }}"}, min_success: 0.5}
 """
 PICK = "async def main(n):\n    assert n != 7777, 'not that one'\n    return n"
-
-
-@pytest.fixture(scope="module")
-def browser(tmp_path_factory):
-    program, env = debian.chromium(tmp_path_factory)
-    loopback_only = ["--no-proxy-server", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost"]
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, env=env, args=loopback_only)
 
 
 @pytest.fixture(scope="module")
@@ -90,15 +79,8 @@ def server(tmp_path_factory):
 
 
 @pytest.fixture
-def blank(browser):
-    """A page that fails the test if a script fails, the policy stops anything, or anything comes from elsewhere."""
-    with browser.new_context(color_scheme="light") as context:
-        page, troubles = context.new_page(), []
-        page.on("pageerror", lambda error: troubles.append(error))
-        page.on("console", lambda line: "Content Security Policy" in line.text and troubles.append(line.text))
-        page.on("request", lambda request: request.url.startswith(LOOPBACK) or troubles.append(request.url))
-        yield page
-    assert troubles == []
+def blank(new_page):
+    return new_page()
 
 
 @pytest.fixture
@@ -121,26 +103,6 @@ def start(server):
         yield start
 
 
-def link(page, name):
-    return page.get_by_role("link", name=name, exact=True)
-
-
-def button(page, name):
-    return page.get_by_role("button", name=name, exact=True)
-
-
-def node(page, label):
-    return page.get_by_role("group", name="Graph").get_by_label(label)
-
-
-def step(page):
-    return page.get_by_role("region", name="Step")
-
-
-def status(page):
-    return page.locator(".heading").get_by_role("status")
-
-
 def test_a_run_is_started_watched_approved_read_and_resumed(page, server):
     link(page, "Start a run").click()
     page.get_by_label("Flow or skill").select_option(label="ship")
@@ -149,7 +111,7 @@ def test_a_run_is_started_watched_approved_read_and_resumed(page, server):
     page.get_by_label("Speed").select_option(label="fast")
     page.get_by_label("Labels").fill("red\nfragile")
     button(page, "Start").click()
-    expect(page.locator("form").get_by_role("alert")).to_contain_text('"count"')
+    expect(page.get_by_label("Count")).to_have_accessible_description(re.compile("Count must be a whole number"))
     page.get_by_label("Count").fill("3")
     button(page, "Start").click()
 
@@ -168,11 +130,11 @@ def test_a_run_is_started_watched_approved_read_and_resumed(page, server):
         re.compile(r"Failed at billBilling is downDOWNdemo/work@1\.0\.0digest \S+2 attempts")
     )
     expect(step(page).get_by_role("table", name="Attempts").locator("tbody tr")).to_have_count(2)
-    expect(page.get_by_text("Approved by Ada (web view)")).to_be_visible()
+    expect(page.get_by_role("region", name="The run")).to_contain_text("Approved by Ada (web view)")
     node(page, "send: Succeeded").click()
     expect(step(page).locator("[data-key=Outputs]")).to_contain_text(MARKUP)
     expect(page.locator("main script, main img")).to_have_count(0)
-    assert page.title().startswith("Run · ")
+    assert page.title().startswith("send · ship ")
 
     button(page, "Resume").click()
     expect(status(page)).to_have_text("Succeeded")
@@ -213,12 +175,14 @@ def test_people_sign_in_at_the_provider_and_are_offered_what_their_roles_allow(b
             link(blank, "Start a run").click()
             blank.get_by_label("Flow or skill").select_option("flow__wire")
             button(blank, "Start").click()
-            expect(blank.get_by_text("Another person than ada must approve it.")).to_be_visible()
+            expect(blank.get_by_text("Another signed-in person than ada must approve it.")).to_be_visible()
+            expect(button(blank, "Approve")).to_have_count(0)
+            expect(blank.locator("header")).to_contain_text("ada (admin)")
             button(blank, "Sign out").click()
 
             sign_in("vera", "viewer")  # She comes back to the run's page.
             expect(blank.get_by_text("A reviewer can answer this.")).to_be_visible()
-            expect(blank.locator("main").get_by_role("button")).to_have_count(0)
+            expect(blank.locator("main form button, main a.button")).to_have_count(0)
             button(blank, "Sign out").click()
 
             sign_in("rita", "reviewer")
@@ -226,7 +190,7 @@ def test_people_sign_in_at_the_provider_and_are_offered_what_their_roles_allow(b
             expect(button(blank, "Cancel the run")).to_have_count(0)
             button(blank, "Approve").click()
             expect(status(blank)).to_have_text("Succeeded")
-            expect(blank.get_by_text("Approved by rita")).to_be_visible()
+            expect(blank.get_by_role("region", name="The run")).to_contain_text("Approved by rita")
             expect(blank.get_by_text("from the web view by ada")).to_be_visible()
             assert blank.evaluate("document.cookie") == ""
 
@@ -257,14 +221,14 @@ def test_the_inbox_takes_answers_and_keeps_what_is_typed(page, start):
     asking.get_by_label("Amount").fill("3")
     asking.get_by_label("Your name").fill("Grace")
     button(asking, "Send the answer").click()
-    expect(asking.get_by_role("alert")).to_contain_text("multiple of 2")
+    expect(asking).to_contain_text("Amount must be a multiple of 2.")
     asking.get_by_label("Amount").fill("4")
     with page.expect_response("**/ui/inbox"):
         pass
     button(asking, "Send the answer").click()
-    expect(asking.get_by_role("status")).to_have_text("You answered this")
+    expect(asking.get_by_role("status")).to_have_text("Answered by Grace (web view)")
     button(paying, "Reject").click()
-    expect(paying.get_by_role("status")).to_have_text("You rejected this")
+    expect(paying.get_by_role("status")).to_have_text("Rejected by Grace (web view)")
     page.goto(address)
     expect(page.get_by_text("Rejected by Grace (web view)")).to_be_visible()
     node(page, "ask: Succeeded").click()
@@ -345,22 +309,7 @@ def test_a_run_can_be_opened_and_approved_by_keyboard(page, start, server):
     expect(node(page, "a: Succeeded")).to_be_focused()
 
 
-def test_every_page_fits_a_phone(page, start, server):
-    page.set_viewport_size({"width": 320, "height": 640})
-    pages = {
-        "Runs": "runs",
-        "Inbox": "inbox",
-        "Skills": "skills",
-        "Health": "health",
-        "Start a run": "start?name=flow__ship",
-    }
-    addresses = {"wide": start("wide", "paused"), **{title: f"{server.url}/#/{each}" for title, each in pages.items()}}
-    for title, address in addresses.items():
-        page.goto(address)
-        expect(page.get_by_role("heading", level=1)).to_have_text(title)
-        assert (title, page.evaluate("document.documentElement.scrollWidth")) == (title, 320)
-
-
+@pytest.mark.parametrize("width", ["desktop"])
 def test_steps_that_would_not_fit_side_by_side_stand_one_below_another(page, start):
     page.goto(start("wide", "paused"))
     expect(page.locator(".node")).to_have_count(6)
