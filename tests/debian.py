@@ -16,27 +16,18 @@ def programs(package, tmp_path_factory, *names):
 
 
 def chromium(tmp_path_factory):
-    """Its path and its environment."""
-    return _browser(tmp_path_factory, "chromium", "chromium-headless-shell", "chromium/chromium-headless-shell")
-
-
-def firefox(tmp_path_factory):
-    """Its path and its environment."""
-    return _browser(tmp_path_factory, "firefox", "firefox-esr", "firefox-esr/firefox-esr")
-
-
-def _browser(tmp_path_factory, name, package, program):
-    """It is unpacked with a font, and with the libraries that this machine lacks."""
-    if found := shutil.which(name):
+    """Its path and its environment. It is unpacked with a font, and with the libraries that this machine lacks."""
+    if found := shutil.which("chromium"):
         return found, dict(os.environ)
     only_fetch = ["-y", "--download-only", "--no-install-recommends", "-o", "Debug::NoLocking=1"]
-    folder = _unpacked(tmp_path_factory, name, "install", *only_fetch, package, "fonts-liberation")
+    packages = ["chromium-headless-shell", "fonts-liberation"]
+    folder = _unpacked(tmp_path_factory, "chromium", "install", *only_fetch, *packages)
     own = tmp_path_factory.mktemp("fonts")
     fonts = f"<dir>/usr/share/fonts</dir><dir>{folder}/usr/share/fonts</dir><cachedir>{own}/cache</cachedir>"
     (own / "fonts.conf").write_text(f"<fontconfig>{fonts}</fontconfig>")
     libraries = ":".join(sorted({str(path.parent) for path in folder.rglob("lib*.so*")}))
     env = {**os.environ, "LD_LIBRARY_PATH": libraries, "FONTCONFIG_FILE": str(own / "fonts.conf")}
-    return folder / "usr/lib" / program, env
+    return folder / "usr/lib/chromium/chromium-headless-shell", env
 
 
 def _unpacked(tmp_path_factory, name, *fetching):

@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 
 
@@ -19,13 +20,19 @@ def tls_proxy(address, context):
         far_reader, far_writer = await asyncio.open_connection(*address.split(":"))
         await asyncio.gather(pipe(reader, far_writer), pipe(far_reader, writer))
 
-    with asyncio.Runner() as runner:
-        loop, server = runner.get_loop(), runner.run(asyncio.start_server(join, "127.0.0.1", 0, ssl=context))
-        thread = threading.Thread(target=loop.run_forever)
-        thread.start()
-        try:
-            yield f"127.0.0.1:{server.sockets[0].getsockname()[1]}"
-        finally:
-            loop.call_soon_threadsafe(loop.stop)
-            thread.join()
-            server.close()
+    async def serve():
+        stop = asyncio.Event()
+        server = await asyncio.start_server(join, "127.0.0.1", 0, ssl=context)
+        started.set_result((server.sockets[0].getsockname()[1], asyncio.get_running_loop(), stop))
+        await stop.wait()
+        server.close()
+
+    started = Future()
+    thread = threading.Thread(target=asyncio.run, args=[serve()])
+    thread.start()
+    port, loop, stop = started.result(60)
+    try:
+        yield f"127.0.0.1:{port}"
+    finally:
+        loop.call_soon_threadsafe(stop.set)
+        thread.join()

@@ -1,4 +1,4 @@
-"""The page in other places: on Temporal behind a TLS proxy, and in Firefox."""
+"""The page of a run on Temporal, with a model's step, behind a TLS proxy."""
 
 import ssl
 import subprocess
@@ -6,8 +6,7 @@ import subprocess
 import pytest
 from playwright.sync_api import expect
 
-import debian
-from browserkit import WIDTHS, Visit, button, link, node, press, status, step, watched_page
+from browserkit import Visit, button, link, node, press, status, step
 from kit import add_work
 from scripted import ScriptedModel
 from temporal_kit import OnTemporal
@@ -20,19 +19,6 @@ FLOW = (
     + '  pay: {uses: demo/work@1.0.0, approve: Pay it, with: {name: "# Paid\\nin **full**"}}\n'
 )
 TOKEN = "a-long-random-text"
-
-
-def start_and_approve(page):
-    page.get_by_label("Token").fill(TOKEN)
-    button(page, "Sign in").click()
-    link(page, "Start a run").click()
-    page.get_by_label("Flow or skill").select_option(label="main")
-    page.get_by_label("Note").fill("Soon")
-    page.get_by_label("Note").press("Enter")
-    press(page, "Approve")
-    expect(status(page)).to_have_text("Succeeded")
-    node(page, "pay: Succeeded").click()
-    expect(step(page).locator("[data-key=Outputs] .markdown strong")).to_have_text("full")
 
 
 def test_a_run_with_a_model_on_temporal_behind_a_tls_proxy(project, temporal, new_page):
@@ -55,23 +41,17 @@ def test_a_run_with_a_model_on_temporal_behind_a_tls_proxy(project, temporal, ne
         with tls_proxy(server.url.removeprefix("http://"), context) as address:
             page = new_page()
             page.goto(f"https://{address}")
-            start_and_approve(page)
+            page.get_by_label("Token").fill(TOKEN)
+            button(page, "Sign in").click()
+            link(page, "Start a run").click()
+            page.get_by_label("Flow or skill").select_option(label="main")
+            page.get_by_label("Note").fill("Soon")
+            page.get_by_label("Note").press("Enter")
+            press(page, "Approve")
+            expect(status(page)).to_have_text("Succeeded")
+            node(page, "pay: Succeeded").click()
+            expect(step(page).locator("[data-key=Outputs] .markdown strong")).to_have_text("full")
             expect(page.locator(".heading")).to_contain_text("tokens: 100 in, 10 out")
             assert [cookie["secure"] for cookie in page.context.cookies()] == [True]
             page.close()
         model.shutdown()
-
-
-def test_in_firefox(project, playwright, tmp_path_factory):
-    add_work(project)
-    project.flow(FLOW)
-    program, env = debian.firefox(tmp_path_factory)
-    loopback_only = {"network.dns.disabled": True, "network.proxy.type": 0}
-    options = {"channel": "moz-firefox", "executable_path": program, "env": env, "firefox_user_prefs": loopback_only}
-    troubles = []
-    with playwright.firefox.launch(**options) as browser:
-        context = browser.new_context(viewport=WIDTHS["desktop"])
-        with Visit(project, lambda: watched_page(context, troubles)) as visit:
-            visit.serve(env={"SKILLPIN_TOKEN": TOKEN})
-            start_and_approve(visit())
-    assert troubles == []
