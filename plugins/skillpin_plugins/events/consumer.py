@@ -34,9 +34,7 @@ async def consume(project: skillpin.Project, drain: Drain | None = None) -> None
     try:
         await consumer.run()
     finally:
-        for task in consumer.tasks:
-            task.cancel()
-        await asyncio.gather(consumer.recoverer.close(), *consumer.tasks, return_exceptions=True)
+        await consumer.close()
 
 
 class _Consumer:
@@ -44,7 +42,7 @@ class _Consumer:
 
     def __init__(self, project: skillpin.Project, drain: Drain) -> None:
         self._drain = drain
-        self.tasks: set[asyncio.Task[Any]] = set()
+        self._tasks: set[asyncio.Task[Any]] = set()
         self._project = project
         self._generation = -1  # The reload after which the flows were found.
         self._refresh_lock = asyncio.Lock()
@@ -53,24 +51,35 @@ class _Consumer:
         self._faults: list[skillpin.Fault] = []
         self._readers: dict[Subscription, asyncio.Task[None]] = {}
         self._slots: dict[str, asyncio.Semaphore] = defaultdict(self._new_slots)  # By the flow's name.
-        self.recoverer = Recoverer(project, drain, lambda run: self._slots[run.flow])
+        self._recoverer = Recoverer(project, drain, lambda run: self._slots[run.flow])
 
     async def run(self) -> None:
         """Follow reloads, and recover the runs that events began: the broker will not send those events again."""
         await self._refresh()
-        self._spawn(self.recoverer.watch(lambda run: run.caller.get("via") == "event", lambda: True))
+        self._spawn(self._recoverer.watch(lambda run: run.caller.get("via") == "event", lambda: True))
         while not self._drain.has_begun:
             await self._refresh()
             await asyncio.sleep(_REFRESH_SECONDS)
         await asyncio.Event().wait()  # To return would interrupt the runs under way.
+
+    async def close(self) -> None:
+        """Stop reading, interrupt the runs under way, and wait for both."""
+        self._readers.clear()
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(self._recoverer.close(), *self._tasks, return_exceptions=True)
+
+    def _is_reader(self, subscription: Subscription) -> bool:
+        """Return whether this task is to go on reading. It cannot rely on its cancel, which a client may swallow."""
+        return self._readers.get(subscription) is asyncio.current_task() and not self._drain.has_begun
 
     def _new_slots(self) -> asyncio.Semaphore:
         return asyncio.Semaphore(self._section.get("concurrency", DEFAULT_CONCURRENCY))
 
     def _spawn(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
         task = asyncio.create_task(work)
-        self.tasks.add(task)
-        task.add_done_callback(self.tasks.discard)
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
         return task
 
     async def _refresh(self) -> None:
@@ -105,7 +114,7 @@ class _Consumer:
         flow = subscription.flow
         backoff = _FIRST_BACKOFF
         logged_cause = ""
-        while not self._drain.has_begun:
+        while self._is_reader(subscription):
             bus = None
             source = "skillpin.yaml"
             started = time.monotonic()
@@ -116,7 +125,7 @@ class _Consumer:
                 await bus.connect()
                 receive = await bus.subscribe(subscription.event_type, subscription.group)
                 _LOG.info("%s waits for %s from %s.", flow, subscription.event_type, source)
-                while not self._drain.has_begun:
+                while self._is_reader(subscription):
                     await self._take_one(subscription, receive)
             except Exception as error:
                 if time.monotonic() - started > _MAX_BACKOFF:  # It had recovered from the last failure.
@@ -129,7 +138,8 @@ class _Consumer:
             finally:
                 if bus:
                     await bus.close()
-            await asyncio.sleep(backoff)
+            if self._is_reader(subscription):
+                await asyncio.sleep(backoff)
             backoff = min(backoff * 2, _MAX_BACKOFF)
 
     async def _take_one(self, subscription: Subscription, receive: Receive) -> None:
@@ -145,7 +155,7 @@ class _Consumer:
             if not delivery:
                 return
             await self._refresh()
-            if subscription not in self._flows or self._drain.has_begun:  # The event will come again.
+            if not self._is_reader(subscription):  # The event will come again.
                 return
             stored: asyncio.Future[None] = asyncio.get_running_loop().create_future()
             task = self._spawn(self._handle(subscription, self._flows[subscription], delivery, stored))

@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import json
 import signal
+from contextlib import suppress
 
 import pytest
 
@@ -149,3 +150,23 @@ def test_a_bad_url_is_refused_without_being_shown(project, url):
     project.write("skillpin.yaml", f"events: {{url: '{url}'}}")
     (fault,) = project.check()
     assert (fault.code, "hunter2" in str(fault)) == ("bad-value", False)
+
+
+def test_a_worker_stops_although_its_client_swallows_the_cancel(project, monkeypatch):
+    """As `asyncio.wait_for` does on Python 3.11, if what it waits for ends at that moment."""
+    pulls = []
+
+    async def receive():
+        pulls.append(None)
+        assert len(pulls) == 1, "It has gone on reading."
+        with suppress(asyncio.CancelledError):
+            await asyncio.Event().wait()
+
+    async def subscribe(*arguments):
+        return receive
+
+    monkeypatch.setattr("skillpin_plugins.events.bus.JournalBus.subscribe", subscribe)
+    shop(project)
+    with listening(project):
+        wait_for(lambda: pulls)
+    assert len(pulls) == 1
