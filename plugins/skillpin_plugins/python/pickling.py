@@ -31,7 +31,7 @@ def add_snapshot(alias: str) -> None:
 def remove_snapshot(alias: str) -> None:
     """Note that a snapshot was unloaded."""
     _loaded.remove(alias)
-    for name, module in list(sys.modules.items()):
+    for name, module in sys.modules.copy().items():  # Only `copy` is safe while another thread imports.
         if type(module) is _AbsentModule and _pack_of(name) == _pack_of(alias):
             sys.modules.pop(name, None)
     _update_siblings(alias)
@@ -55,7 +55,7 @@ def _update_siblings(alias: str) -> None:
     aliases = set(siblings(alias))
     if not aliases:
         return
-    for name, module in list(sys.modules.items()):
+    for name, module in sys.modules.copy().items():
         top = name.partition(".")[0]
         if top in aliases:
             update_module_class(module, top)
