@@ -87,7 +87,12 @@ def test_every_skill_of_the_repository_has_known_effects(project):
         found = {skill.pin.name: opened.effects(skill) for skill in opened.skills()}
     assert "undeclared" not in found.values()
     assert found["logs/report"] == "reads"
-    assert [name for name in found if found[name] == "writes"] == ["complaints/handle", "std/emit", "std/write_text"]
+    assert [name for name in found if found[name] == "writes"] == [
+        "complaints/handle",
+        "std/emit",
+        "std/save_file",
+        "std/write_text",
+    ]
 
 
 @pytest.mark.parametrize(

@@ -368,7 +368,7 @@ def test_a_derived_contract_passes_the_definition_check_and_round_trips(project,
             assert not skill.needs_import
             assert (skill.inputs.defaults, skill.outputs.required) == (before.inputs.defaults, before.outputs.required)
             expected = by_pydantic(case, monkeypatch)
-            if expected.refusals:
+            if expected.refusals or skill.inputs.has_files:  # Derived from `bytes`, it takes no text as pydantic does.
                 continue
             try:
                 run = ended(opened.run(str(skill.pin), case.inputs))
