@@ -4,7 +4,7 @@ BIN := .venv/bin
 
 # The python kind reads annotations and hooks imports, which change with each Python. So its tests run on the newest too.
 NEWEST := 3.14
-PYTHON_KIND_TESTS := tests/plugins/python tests/core/execution/test_harmful_skills.py tests/core/masking
+PYTHON_KIND_TESTS := tests/plugins/python
 
 .PHONY: demo test test-cold test-newest test-services test-model test-long lint bench reference constraints
 

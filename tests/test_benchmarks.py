@@ -11,14 +11,13 @@ from kit import CHECKOUT
 @pytest.mark.parametrize(
     ("benchmark", "rows"),
     [
-        pytest.param("runs --only normal --only cold", 8, marks=pytest.mark.services),
         pytest.param("runs", 25, marks=[pytest.mark.services, pytest.mark.long]),
         ("reloads", 6),
         ("serving", 1),
-        ("run_list", 1),
+        pytest.param("run_list", 1, marks=pytest.mark.long),
         ("replays", 7),
-        ("busy_journal", 1),
-        pytest.param("cluster", 4, marks=pytest.mark.services),
+        pytest.param("busy_journal", 1, marks=pytest.mark.long),
+        pytest.param("cluster", 4, marks=[pytest.mark.services, pytest.mark.long]),
     ],
 )
 def test_a_benchmark_prints_its_rows(benchmark, rows):

@@ -2,7 +2,7 @@
 
 Imports are most of what a command costs, and the tests run thousands. A fork is still a process of its own, which runs
 the console script from its arguments to its exit handlers. It cannot show what the command imports, or what happens
-as Python starts and frees its modules. A test of that, or of the command line itself, has the mark `cold`.
+as Python starts and frees its modules. A test of that has the mark `cold`.
 """
 
 import atexit

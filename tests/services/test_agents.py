@@ -99,6 +99,7 @@ def test_skills_ref_accepts_an_export_of_any_name_and_description(project, peer)
     assert descriptions[1:4] == (AWKWARD[1][2], "😀" * 511 + "…", AWKWARD[3][2].strip())
 
 
+@pytest.mark.long
 def test_a_deep_agent_calls_a_served_pack_and_follows_an_exported_skill(project, peer):
     contract = "description: Add two numbers.\ninputs: {a: integer, b: integer}\noutputs: {sum: integer}"
     project.skill("add", contract, "def main(a: int, b: int) -> int: return a + b")

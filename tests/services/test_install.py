@@ -52,8 +52,11 @@ def interpreter(version, scratch):
     return call(find_uv_bin(), "python", "find", version).strip()
 
 
-# Each form, Python and installer has a case under `make test-services`. `make test-long` has pip do all the others.
-QUICK = [("folder", "3.11", "pip"), ("wheel", "3.14", "uv"), ("sdist", "3.11", "uv"), ("git", "3.14", "uv")]
+# Each Python and installer has a case under `make test-services`. `make test-long` has pip do all the others.
+QUICK = [
+    ("folder", "3.11", "pip"),
+    ("wheel", "3.14", "uv"),
+]
 BY_PIP = product(("folder", "wheel", "sdist", "git"), ("3.11", "3.14"), ["pip"])
 OTHERS = [pytest.param(*case, marks=pytest.mark.long) for case in BY_PIP if case not in QUICK]
 

@@ -4,7 +4,7 @@ import pytest
 
 from kit import finish, short_replies
 
-pytestmark = pytest.mark.services
+pytestmark = [pytest.mark.services, pytest.mark.long]
 
 
 def test_a_real_model_gives_a_sound_flow_or_nothing_is_saved(project, local_model):

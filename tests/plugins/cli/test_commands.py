@@ -15,11 +15,10 @@ import pytest
 
 from kit import CHECKOUT, ENVIRONMENT, finish, skill_files, wait_for
 
-pytestmark = pytest.mark.cold
-
 SLEEPS = "import pathlib, time\ndef main():\n    pathlib.Path('started').touch()\n    time.sleep(60)"
 
 
+@pytest.mark.cold
 def test_init_makes_a_project_that_runs_from_any_folder_in_it_and_keeps_what_exists(project):
     assert project("init", "--json").json["created"] == ["skillpin.yaml", "flows/hello.yaml"]
     assert project("run", "hello.yaml", "-i", "name=Ada", cwd=project.root / "flows").out == "Hello, Ada!\n"
@@ -111,6 +110,7 @@ def test_the_journal_has_each_step(project, durability):
     assert project("runs", "--json").codes == ["missing-variable"]
 
 
+@pytest.mark.cold
 def test_eight_processes_start_on_a_new_journal(project):
     project("init")
     outcomes = [finish(each) for each in [project.start("run", "flows/hello.yaml") for _ in range(8)]]
@@ -128,6 +128,7 @@ def test_a_journal_of_a_newer_format_is_refused_by_name(project):
 
 
 @pytest.mark.parametrize(("number", "code"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9)])
+@pytest.mark.cold
 def test_a_signal_leaves_the_run_interrupted(project, number, code):
     project.skill("it", "", SLEEPS)
     process = project.start("run", "demo/it", "--json")
@@ -194,6 +195,7 @@ def test_a_terminal_shows_progress_while_the_run_goes_on(project):
     os.close(ours)
 
 
+@pytest.mark.cold
 def test_help_imports_no_heavy_library(project):
     imported = project("--help", env={"PYTHONPROFILEIMPORTTIME": "1"}).err
     assert " typer" in imported
