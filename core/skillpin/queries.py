@@ -126,7 +126,10 @@ class RunQueries:
     def feedback(
         self, run_id: str, step: str | None, tag: str, *, fix: Any = None, note: str = "", by: str | None = None
     ) -> dict[str, Any]:
-        """Record a verdict on a step's result, and return it. `fix` is the right outputs, or some of them."""
+        """Record a verdict on a step's result, and return it.
+
+        `fix` is the right outputs, or some of them. With a `note`, the `tag` may be "".
+        """
         journal = self._runner.journal
         if self._client:
             run_blocking(self._client.refresh(run_id))

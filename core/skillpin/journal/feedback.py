@@ -38,8 +38,9 @@ def build_verdict(reader: RunReader, secrets: Secrets, run_id: str, *, path: str
     path = path or next(iter(run.steps))
     step = reader.step(run_id, path)
     _require_one_result(path, step)
-    if not feedback["tag"].strip():
-        raise CheckError(Fault("bad-value", "the tag is empty", "Give a word or two, such as wrong-total or good."))
+    if not feedback["tag"].strip() and not feedback["note"].strip():
+        hint = "Give a tag of a word or two, such as wrong-total or good, or say in a note what was wrong."
+        raise CheckError(Fault("bad-value", "the verdict has neither a tag nor a note", hint))
     is_whole_run = path in run.steps and step["uses"] == run.flow
     if step["inputs"] is None and is_whole_run:  # `record: summary` has left only the run's own values.
         step |= {"inputs": run.inputs, "outputs": run.outputs}

@@ -14,7 +14,7 @@ from skillpin_plugins.sdk.terminal import JsonOption, get_terminal, pluralize
 def feedback(
     context: typer.Context,
     run_id: RunId,
-    tag: Annotated[str, typer.Option(help="What sort of fault it is, in a word or two. `improve` groups by it.")],
+    tag: Annotated[str, typer.Option(help="What sort of fault it is, in a word or two. Not needed with --note.")] = "",
     step: Annotated[
         str | None, typer.Option(metavar="ID", help="The step, as a, a.b or a[3]. Not needed if there is only one.")
     ] = None,
@@ -22,7 +22,7 @@ def feedback(
         str | None,
         typer.Option(metavar="FILE", help="The right outputs, as JSON or YAML, or the right text; - for stdin."),
     ] = None,
-    note: Annotated[str, typer.Option(metavar="TEXT", help="What was wrong.")] = "",
+    note: Annotated[str, typer.Option(metavar="TEXT", help="What was wrong. `improve` groups similar notes.")] = "",
     as_json: JsonOption = False,
 ) -> None:
     """Record a verdict on the result of a step."""

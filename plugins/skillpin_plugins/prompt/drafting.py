@@ -1,40 +1,40 @@
 """Drafts the next version of a prompt skill from the verdicts on it."""
 
 import re
-from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import semver
 import yaml
 
 import skillpin
 from skillpin_plugins.prompt.answers import case_key, gives_file
+from skillpin_plugins.prompt.grouping import Group, Verdict
 from skillpin_plugins.prompt.messages import dumps, raise_if_failed, system_message, user_message
 from skillpin_plugins.prompt.models import Json, Model, json_in
 from skillpin_plugins.prompt.templates import Prompt
 from skillpin_plugins.sdk.yaml_text import dump
 
-Verdict = Mapping[str, Any]  # As `Project.verdicts` returns it.
-
 MAX_EXAMPLES = 20
+MAX_RULES = 10
 _HELD_OUT_ONE_IN = 3
-_MAX_TAGS = 10
-_MAX_VERDICTS_SHOWN = 5  # To the model, for each tag.
+_MAX_VERDICTS_SHOWN = 5  # To the model, for each group.
 _RULE_SCHEMA = {"type": "object", "properties": {"rule": {"type": "string", "maxLength": 400}}, "required": ["rule"]}
 _INSTRUCTIONS = (
-    "You improve a prompt. People have marked some of its results as {tag}. Write one general rule, in a sentence or "
+    "You improve a prompt. People have marked some of its results{as_tag}. Write one general rule, in a sentence or "
     'two, that would have led to what they wanted. Answer as JSON: {{"rule": "..."}}. If nothing was wrong, give "".'
 )
 
 
 class Correction(NamedTuple):
-    """The outputs that people say these inputs should have given."""
+    """The outputs that people say these inputs should have given. `group` is the name of its verdict's group."""
 
     tag: str
+    group: str
     inputs: Json
     outputs: Json
 
@@ -59,50 +59,48 @@ class Draft:
             raise skillpin.CheckError(fault) from None
 
 
-def group_by_tag(verdicts: Sequence[Verdict]) -> dict[str, list[Verdict]]:
-    """Group verdicts by their tag, the commonest first."""
-    groups = defaultdict(list)
-    for verdict in verdicts:
-        groups[verdict["tag"]].append(verdict)
-    return dict(sorted(groups.items(), key=lambda group: -len(group[1])))
-
-
-def corrections_in(skill: skillpin.Skill, verdicts: Sequence[Verdict]) -> list[Correction]:
+def corrections_in(skill: skillpin.Skill, verdicts: Sequence[Verdict], groups: Sequence[Group]) -> list[Correction]:
     """Return the verdicts' fixes, the oldest first. Fixes of the same case are merged, and the later one wins.
 
     A case with a file is left out, since it could not become an example.
     """
+    group_names = {id(verdict): group.name for group in groups for verdict in group.verdicts}
     by_case: dict[str, Correction] = {}
     for verdict in verdicts:
         if verdict["fix"] and not gives_file(skill, verdict["inputs"]):
             key = case_key(skill, verdict["inputs"])
             earlier = by_case.pop(key).outputs if key in by_case else {}
-            by_case[key] = Correction(verdict["tag"], verdict["inputs"], {**earlier, **verdict["fix"]})
+            outputs = {**earlier, **verdict["fix"]}
+            by_case[key] = Correction(verdict["tag"], group_names[id(verdict)], verdict["inputs"], outputs)
     return list(by_case.values())
 
 
 def hold_out(corrections: Sequence[Correction]) -> list[Correction]:
     """Choose the third of the corrections on which a draft is judged, and which it may therefore not see.
 
-    They are spread over the tags. The first of each tag is taken last, so that the draft can learn of every tag.
+    They are spread over the groups. The first of each is taken last, so that the draft can learn of every group.
     """
     seen: Counter[str] = Counter()
     ranks = []
     for correction in corrections:
-        rank = seen[correction.tag]
-        seen[correction.tag] += 1
+        rank = seen[correction.group]
+        seen[correction.group] += 1
         ranks.append((rank == 0, rank % _HELD_OUT_ONE_IN != 1, rank))
     in_order = sorted(range(len(corrections)), key=ranks.__getitem__)
     return [corrections[index] for index in sorted(in_order[: len(corrections) // _HELD_OUT_ONE_IN])]
 
 
-async def rules_for(prompt: Prompt, groups: dict[str, list[Verdict]], model: Model) -> dict[str, str]:
-    """Ask the model for one rule for each tag. It may only add rules, since rewriting the template could break it."""
+async def rules_for(prompt: Prompt, groups: Sequence[Group], model: Model) -> dict[str, str]:
+    """Ask the model for one rule for each group. It may only add rules, since rewriting the template could break it.
+
+    It is not told a group's name, which may be the note of a verdict that is held out.
+    """
     rules = {}
-    for tag, verdicts in list(groups.items())[:_MAX_TAGS]:
-        cases = [_describe_verdict(verdict) for verdict in verdicts[-_MAX_VERDICTS_SHOWN:]]
+    for group in groups:
+        cases = [_describe_verdict(verdict) for verdict in group.verdicts[-_MAX_VERDICTS_SHOWN:]]
         evidence = "\n\n".join([f"The prompt:\n{prompt.text:.4000}", *cases])
-        messages = [system_message(_INSTRUCTIONS.format(tag=dumps(tag))), user_message(evidence)]
+        as_tag = f" as {dumps(group.tag)}" if group.tag else " with notes"
+        messages = [system_message(_INSTRUCTIONS.format(as_tag=as_tag)), user_message(evidence)]
         reply = await model.reply_with_retries(messages, _RULE_SCHEMA)
         raise_if_failed(reply)
         if reply["is_cut"]:
@@ -110,7 +108,7 @@ async def rules_for(prompt: Prompt, groups: dict[str, list[Verdict]], model: Mod
             raise skillpin.SkillError(message, "model-error")
         rule = (json_in(reply["text"]) or {}).get("rule")
         if isinstance(rule, str) and rule.strip():
-            rules[tag] = " ".join(rule.split())
+            rules[group.name] = " ".join(rule.split())
     return rules
 
 
@@ -133,7 +131,7 @@ def make_draft(
     """
     version = _free_version(skill)
     definition = skill.pack.read(skill.file).decode("utf-8-sig")
-    added = [{"name": tag, "with": inputs, "outputs": outputs} for tag, inputs, outputs in examples]
+    added = [{"name": each.tag or "correction", "with": each.inputs, "outputs": each.outputs} for each in examples]
     kept = _uncorrected_examples(skill, definition, corrections)
     changes = {"version": version, "prompt": "prompt.md", "examples": kept + added}
     files = {"skill.yaml": _with_keys(definition, changes), "prompt.md": _with_rules(prompt.text, rules)}

@@ -2,13 +2,16 @@
 
 import asyncio
 import shutil
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any, TypedDict
 
 import skillpin
 from skillpin_plugins.prompt import drafting, models
 from skillpin_plugins.prompt.answers import case_key
-from skillpin_plugins.prompt.drafting import Correction, Draft, Verdict
+from skillpin_plugins.prompt.drafting import Correction, Draft
+from skillpin_plugins.prompt.grouping import Group, Verdict, group_verdicts
 from skillpin_plugins.prompt.templates import Prompt
 from skillpin_plugins.sdk.examples import mismatches
 from skillpin_plugins.sdk.scores import is_beyond_chance
@@ -24,6 +27,7 @@ class Trial(TypedDict):
     """Both versions, run on the inputs of one correction. `--json` prints this.
 
     Attributes:
+        group: The name of its verdict's group.
         is_example: Whether the draft has this correction among its examples. A trial leaves that example out.
         is_held_out: Whether the draft was made without it. Only such a trial counts.
         old: How the old version's result differs from the correction. It is empty if the result is right.
@@ -31,6 +35,7 @@ class Trial(TypedDict):
     """
 
     tag: str
+    group: str
     inputs: Json
     is_example: bool
     is_held_out: bool
@@ -86,18 +91,16 @@ class Improvement:
 
     def _propose(self, project: skillpin.Project, skill: skillpin.Skill, model: str | None) -> _Proposal:
         verdicts = project.verdicts(str(skill.pin))
-        groups = drafting.group_by_tag(verdicts)
-        self._show_groups(skill, groups)
+        groups = group_verdicts(verdicts)
+        self._show_groups(skill, verdicts, groups)
         prompt = _template_or_obstacle(skill, has_verdicts=bool(verdicts))
         if isinstance(prompt, skillpin.Fault):
             self._terminal.finish(self._document, [prompt], exit_code=2)
         drafter = models.find_model(project.settings, model or skill.option("model", "default"))
-        corrections = drafting.corrections_in(skill, verdicts)
+        corrections = drafting.corrections_in(skill, verdicts, groups)
         held_out = drafting.hold_out(corrections)
-        hidden = {case_key(skill, correction.inputs) for correction in held_out}
-        evidence = [verdict for verdict in verdicts if case_key(skill, verdict["inputs"] or {}) not in hidden]
         try:
-            rules = asyncio.run(drafting.rules_for(prompt, drafting.group_by_tag(evidence), drafter))
+            rules = asyncio.run(drafting.rules_for(prompt, self._rule_groups(skill, groups, held_out), drafter))
         except skillpin.SkillError as error:
             fault = skillpin.Fault(error.code, project.mask(error.message), "Nothing was written.")
             self._terminal.finish(self._document, [fault], exit_code=1)
@@ -109,10 +112,29 @@ class Improvement:
         draft = drafting.make_draft(skill, prompt, list(rules.values()), examples=examples, corrections=corrections)
         return _Proposal(skill, draft, rules=rules, corrections=corrections, examples=examples, held_out=held_out)
 
-    def _show_groups(self, skill: skillpin.Skill, groups: dict[str, list[Verdict]]) -> None:
-        rows = [(tag, pluralize(len(group), "verdict"), group[-1]["note"][:_MAX_NOTE]) for tag, group in groups.items()]
+    def _rule_groups(self, skill: skillpin.Skill, groups: list[Group], held_out: list[Correction]) -> list[Group]:
+        """Return the groups that get a rule, without the verdicts on inputs that are held out."""
+        hidden = {case_key(skill, correction.inputs) for correction in held_out}
+        visible = []
+        for group in groups:
+            verdicts = [each for each in group.verdicts if case_key(skill, each["inputs"] or {}) not in hidden]
+            if verdicts:
+                visible.append(replace(group, verdicts=verdicts))
+        if len(visible) > drafting.MAX_RULES:
+            self._terminal.message(f"Only the {drafting.MAX_RULES} largest of {len(visible):,} groups get a rule.")
+        return visible[: drafting.MAX_RULES]
+
+    def _show_groups(self, skill: skillpin.Skill, verdicts: Sequence[Verdict], groups: list[Group]) -> None:
+        rows = [(pluralize(len(each.verdicts), "verdict"), each.tag, each.note[:_MAX_NOTE]) for each in groups]
         self._terminal.result(table(rows))
-        self._document = {"pin": str(skill.pin), "groups": {tag: len(group) for tag, group in groups.items()}}
+        if any(group.note for group in groups):
+            self._terminal.result("Notes are grouped by the words that they share, not by their meaning.")
+        self._document = {
+            "pin": str(skill.pin),
+            "groups": dict(Counter(verdict["tag"] for verdict in verdicts).most_common()),
+            "similarity": "shared-words",
+            "clusters": [group.to_json() for group in groups],
+        }
 
 
 def _template_or_obstacle(skill: skillpin.Skill, *, has_verdicts: bool) -> Prompt | skillpin.Fault:
@@ -137,6 +159,7 @@ async def _try_both(project: skillpin.Project, proposal: _Proposal) -> list[Tria
     for correction in proposal.corrections:
         trial = Trial(
             tag=correction.tag,
+            group=correction.group,
             inputs=correction.inputs,
             is_example=correction in proposal.examples,
             is_held_out=correction in proposal.held_out,
@@ -161,7 +184,7 @@ def _report(proposal: _Proposal, trials: list[Trial]) -> str:
     draft = proposal.draft
     added = f"{pluralize(len(proposal.rules), 'rule')} and {pluralize(len(proposal.examples), 'example')}"
     lines = [f"\nDrafted {draft.pin} in {display_path(draft.folder)}, with {added} more."]
-    lines += [f"  {tag}: {rule}" for tag, rule in proposal.rules.items()]
+    lines += [f"  {group}: {rule}" for group, rule in proposal.rules.items()]
     if trials:
         lines += ["", _trials_table(trials, str(proposal.skill.pin), draft.pin), "", _conclusion(_score(trials))]
     elif proposal.corrections:
@@ -199,7 +222,7 @@ def _conclusion(score: Score) -> str:
 def _trials_table(trials: list[Trial], old_pin: str, new_pin: str) -> str:
     rows = [("CORRECTION", "HELD OUT", old_pin, new_pin)]
     for trial in trials:
-        rows.append((trial["tag"], "yes" if trial["is_held_out"] else "no", _cell(trial["old"]), _cell(trial["new"])))
+        rows.append((trial["group"], "yes" if trial["is_held_out"] else "no", _cell(trial["old"]), _cell(trial["new"])))
     return table(rows)
 
 

@@ -5,8 +5,8 @@ import sqlite3
 from collections.abc import Mapping
 from contextlib import closing
 
-_UNSPACED = r"\u3040-\u30ff\u3400-\u9fff\u0e00-\u0e7f"  # Scripts that put no space between words.
-_WORD = re.compile(rf"(?=([{_UNSPACED}]{{2}}))|((?:[^\W_{_UNSPACED}])+)")
+UNSPACED = r"\u3040-\u30ff\u3400-\u9fff\u0e00-\u0e7f"  # Scripts that put no space between words.
+_WORD = re.compile(rf"(?=([{UNSPACED}]{{2}}))|((?:[^\W_{UNSPACED}])+)")
 _MAX_QUERY_WORDS = 200
 _CREATE = "CREATE VIRTUAL TABLE texts USING fts5(key UNINDEXED, name, about, tokenize = 'porter unicode61')"
 # A match in the name counts three times as much as one in the description.

@@ -102,6 +102,28 @@ def test_a_draft_is_judged_on_corrections_that_it_has_not_seen(project, model, r
         assert "sneer 5" not in seen
 
 
+def test_notes_without_a_tag_get_a_rule_for_each_group_and_a_held_out_one_stays_unseen(project, model, run):
+    notes = ["没看出反讽", "理由写得太长", "这是反讽而不是夸奖", "理由太长了。请精简", "反讽被当成了好话"]
+    assert project("feedback", run.id, "--step", "judge[0]", "--json").codes == ["bad-value"]
+    assert project("feedback", run.id, "--step", "judge[0]", "--note", "A typo.").code == 0
+    with skillpin.Project(".") as opened:
+        for number, note in enumerate(notes):
+            judged = asyncio.run(opened.run("demo/mood", {"text": f"text {number}"}))
+            opened.feedback(judged.id, None, "", fix={"mood": "bad"}, note=note)
+    model.requests.clear()
+    model.script = lambda request: (
+        {"rule": f"Rule {len(model.requests)}."} if "You improve" in model.said() else {"mood": "good", "why": "?"}
+    )
+
+    outcome = project("improve", "demo/mood", "--json").json
+    assert outcome["similarity"] == "shared-words"
+    assert [each["notes"] for each in outcome["clusters"]] == [notes[::2], notes[1::2], ["A typo."]]
+    assert outcome["rules"] == {'"没看出反讽"': "Rule 1.", '"理由写得太长"': "Rule 2.", '"A typo."': "Rule 3."}
+    assert [trial["inputs"] for trial in outcome["trials"] if trial["is_held_out"]] == [{"text": "text 2"}]
+    assert [note for note in notes if note in model.said(0)] == [notes[0], notes[4]]
+    assert "by the words that they share, not by their meaning" in project("improve", "demo/mood").out
+
+
 @pytest.mark.parametrize(
     ("step", "fix", "message"),
     [
