@@ -42,10 +42,14 @@ class Card:
     Attributes:
         standard: The card as A2A defines it.
         contracts: What skillpin's extension says of each skill, or None if the card does not have the extension.
+        project: A skillpin's name in a chain, if its card gives that.
+        calling_skills: The skills that the card declares to call other agents.
     """
 
     standard: AgentCard
     contracts: dict[str, Contract] | None
+    project: str | None = None
+    calling_skills: frozenset[str] = frozenset()
 
     def skill(self, name: str) -> AgentSkill | None:
         """Return the skill with that id, if the card lists it."""
@@ -115,6 +119,14 @@ class Agent:
                     return link
             raise ValueError("its reply to an upload has no link")
 
+    async def ask_for_ring(self, search: Json) -> bytearray:
+        """Send another skillpin a search for a ring, and return the body of its reply."""
+        address = (await self.card()).standard.supported_interfaces[0].url
+        with self._as_skill_errors():
+            url = httpx.URL(address).join("a2a/ring")
+            async with self._http_client() as http, http.stream("POST", url, json=search) as response:
+                return await _read_body(response, "reply")
+
     async def download(self, url: str, name: str, media_type: str | None) -> skillpin.File:
         """Stream the file at an address that the agent has given. That and each redirect must be at a known origin."""
         interfaces = (await self.card()).standard.supported_interfaces
@@ -159,6 +171,7 @@ class Agent:
         with self._as_skill_errors():
             async with asyncio.timeout(_CONNECT_TIMEOUT), self._http_client() as http:
                 document = json.loads(await self._download_card(http))
+            project, calling_skills = _read_calls(document)
             contracts = _pop_contracts(document)
             card = parse_agent_card(document)
             usable = [interface for interface in card.supported_interfaces if interface.protocol_binding in _BINDINGS]
@@ -168,7 +181,7 @@ class Agent:
             chosen = AgentCard(supported_interfaces=own or usable)
             card.ClearField("supported_interfaces")
             card.MergeFrom(chosen)
-            return Card(card, contracts)
+            return Card(card, contracts, project, calling_skills)
 
     async def _download_card(self, http: httpx.AsyncClient) -> bytearray:
         url = httpx.URL(self.remote.url)
@@ -176,12 +189,7 @@ class Agent:
             async with http.stream("GET", url.copy_with(path=path)) as response:
                 if response.status_code == httpx.codes.NOT_FOUND:
                     continue
-                content = bytearray()
-                async for chunk in response.raise_for_status().aiter_bytes():
-                    content += chunk
-                    if len(content) > _MAX_CARD_BYTES:
-                        raise ValueError(f"its card is over {_MAX_CARD_BYTES >> 20} MB")
-                return content
+                return await _read_body(response, "card")
         raise ValueError("there is no agent card at that address")
 
     @contextmanager
@@ -233,6 +241,15 @@ def asked_wait(error: errors.A2AError) -> float:
     return parse_retry_after(error.__cause__.response.headers.get("Retry-After", ""))
 
 
+async def _read_body(response: httpx.Response, what: str) -> bytearray:
+    content = bytearray()
+    async for chunk in response.raise_for_status().aiter_bytes():
+        content += chunk
+        if len(content) > _MAX_CARD_BYTES:
+            raise ValueError(f"its {what} is over {_MAX_CARD_BYTES >> 20} MB")
+    return content
+
+
 async def _chunks(file: skillpin.File) -> AsyncIterator[bytes]:
     with await asyncio.to_thread(file.open) as stream:
         while chunk := await asyncio.to_thread(stream.read, _CHUNK_BYTES):
@@ -252,11 +269,24 @@ def _origin(address: httpx.URL | str) -> str:
     return f"{url.scheme}://{url.netloc.decode()}"
 
 
+def _our_extension(document: Json) -> Json:
+    extensions: list[Json] = document["capabilities"]["extensions"]
+    return next(extension for extension in extensions if extension["uri"] == URI)
+
+
+def _read_calls(document: Json) -> tuple[str | None, frozenset[str]]:
+    """Return a skillpin's name in a chain, and its skills that call other agents. Other cards have neither."""
+    try:
+        params = _our_extension(document)["params"]
+        return str(params["project"]), frozenset(params["calls"])
+    except (StopIteration, LookupError, TypeError):
+        return None, frozenset()
+
+
 def _pop_contracts(document: Json) -> dict[str, Contract] | None:
     """Take skillpin's contracts out of a card, before protobuf shuffles their keys and makes floats of integers."""
     try:
-        ours = next(extension for extension in document["capabilities"]["extensions"] if extension["uri"] == URI)
-        contracts: dict[str, Contract] = ours.pop("params")["skills"]
+        contracts: dict[str, Contract] = _our_extension(document).pop("params")["skills"]
         for contract in contracts.values():  # This raises if a contract lacks a schema.
             contract["inputs"] = dict(contract["inputs"])
             contract["outputs"] = dict(contract["outputs"])

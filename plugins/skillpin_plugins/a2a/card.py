@@ -8,7 +8,7 @@ from typing import Any
 from a2a.server.request_handlers.response_helpers import agent_card_to_dict
 from a2a.types import AgentCapabilities, AgentCard, AgentExtension, AgentInterface, AgentSkill
 
-from skillpin_plugins.a2a.extension import URI, Contract
+from skillpin_plugins.a2a.extension import URI, Contract, DeclaredCall
 from skillpin_plugins.a2a.parts import ANY, JSON, TEXT, file_fields, text_input
 from skillpin_plugins.sdk.files import has_file
 from skillpin_plugins.server.exposed import ExposedTool
@@ -20,11 +20,22 @@ _USAGE = (
 _MAX_SKILLS_IN_HINT = 30
 
 
-def agent_card(name: str, tools: Mapping[str, ExposedTool], url: str, *, needs_token: bool) -> dict[str, Any]:
-    """Return the card as JSON, for clients of A2A 1.0 and of 0.3 alike."""
+def agent_card(
+    name: str,
+    tools: Mapping[str, ExposedTool],
+    url: str,
+    *,
+    needs_token: bool,
+    project: str,
+    calls: Mapping[str, list[DeclaredCall]],
+) -> dict[str, Any]:
+    """Return the card as JSON, for clients of A2A 1.0 and of 0.3 alike.
+
+    `project` is this project's name in a chain, and `calls` has the calls of other agents by tool.
+    """
     contracts = {tool.name: _contract(tool) for tool in tools.values()}
     digest = hashlib.sha256(json.dumps(contracts, sort_keys=True).encode()).hexdigest()[:12]
-    extension = AgentExtension(uri=URI, description="The version and the JSON Schemas of each skill.")
+    extension = AgentExtension(uri=URI, description="The version, the JSON Schemas and the calls of each skill.")
     card = AgentCard(
         name=name or "skillpin",
         description=f"Typed, versioned skills, served by skillpin. {_USAGE}",
@@ -42,7 +53,7 @@ def agent_card(name: str, tools: Mapping[str, ExposedTool], url: str, *, needs_t
         card.security_requirements.add().schemes.get_or_create("bearer")
     document = agent_card_to_dict(card)
     # The contracts go in last, since protobuf would shuffle the schemas' keys and make floats of their integers.
-    document["capabilities"]["extensions"][0]["params"] = {"skills": contracts}
+    document["capabilities"]["extensions"][0]["params"] = {"skills": contracts, "project": project, "calls": calls}
     return document
 
 

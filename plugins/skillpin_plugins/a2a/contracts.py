@@ -8,6 +8,7 @@ from semver import Version
 
 import skillpin
 from skillpin_plugins.a2a.agent import Agent, Card, Side
+from skillpin_plugins.a2a.rings import Search, find_ring, ring_fault
 from skillpin_plugins.sdk.remote.drift import down_warning, drift_fault, find_drift
 from skillpin_plugins.sdk.remote.exchange import Exchange
 from skillpin_plugins.sdk.remote.packs import RemoteSkill, with_file_types
@@ -22,8 +23,11 @@ async def list_skills(agent: Agent) -> list[RemoteSkill]:
     return [_remote_skill(agent, card, skill) for skill in card.standard.skills]
 
 
-async def compare(agent: Agent, exchange: Exchange) -> list[skillpin.Fault]:
-    """Fetch an agent's card anew, and return where a skill does not fit it."""
+async def compare(agent: Agent, exchange: Exchange, identity: str) -> list[skillpin.Fault]:
+    """Fetch an agent's card anew, and return where a skill does not fit it, and whether its call leads into a ring.
+
+    `identity` is this project's name in a chain.
+    """
     try:
         card = await agent.card(refresh=True)
     except skillpin.SkillError as error:
@@ -34,6 +38,9 @@ async def compare(agent: Agent, exchange: Exchange) -> list[skillpin.Fault]:
         message = f"the card of {agent.remote} sends calls to {origin}, which will not get its `headers`"
         hint = "If you trust that address, make it the agent's `url` in skillpin.yaml."
         faults.append(exchange.skill.fault("other-origin", message, hint, severity="warning"))
+    ring = await find_ring(agent, card, Search(skill=exchange.skill.spec["skill"], chain=[identity]))
+    if ring:
+        faults.append(ring_fault(exchange.skill, ring))
     return faults
 
 

@@ -1,4 +1,4 @@
-"""What skillpin adds to A2A: contracts in the card, and the chain of callers in a message."""
+"""What skillpin adds to A2A: contracts and calls in the card, and the chain of callers in a message."""
 
 import hashlib
 import re
@@ -19,6 +19,22 @@ class Contract(TypedDict):
     description: NotRequired[str]
     inputs: dict[str, Any]
     outputs: dict[str, Any]
+
+
+class DeclaredCall(TypedDict):
+    """What the card says of a call that one of its skills can make.
+
+    Attributes:
+        agent: The other agent's name in skillpin.yaml.
+        host: Its host and port, or None if they are secret. The rest of its address may hold a key.
+        skill: The id of its skill.
+        is_certain: Whether every run makes the call, unless it fails before.
+    """
+
+    agent: str
+    host: str | None
+    skill: str
+    is_certain: bool
 
 
 def identity(root: Path) -> str:

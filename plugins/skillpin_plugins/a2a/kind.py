@@ -59,5 +59,6 @@ class A2aKind(RemoteKind):
         from skillpin_plugins.a2a.contracts import compare
         from skillpin_plugins.a2a.extension import identity
 
-        call_agent = partial(call, agent, exchange, identity(self._root))
-        return exchange.remote.implementation(call_agent, probe=partial(compare, agent, exchange))
+        own_name = identity(self._root)
+        call_agent = partial(call, agent, exchange, own_name)
+        return exchange.remote.implementation(call_agent, probe=partial(compare, agent, exchange, own_name))

@@ -13,19 +13,22 @@ from a2a.server.routes import DefaultServerCallContextBuilder, create_jsonrpc_ro
 from a2a.utils import constants, errors
 from a2a.utils.proto_utils import validate_proto_required_fields
 from starlette.requests import Request
-from starlette.responses import JSONResponse
+from starlette.responses import JSONResponse, Response
 from starlette.routing import BaseRoute, Route
 
 import skillpin
 from skillpin_plugins.a2a import incoming
+from skillpin_plugins.a2a.callees import Callees
 from skillpin_plugins.a2a.card import agent_card
 from skillpin_plugins.a2a.extension import OLD_CARD_PATH, identity
 from skillpin_plugins.a2a.outgoing import with_refusal
+from skillpin_plugins.a2a.rings import Search
 from skillpin_plugins.a2a.tasks import Tasks, Update
 from skillpin_plugins.sdk import tracing
 from skillpin_plugins.server import Server
 from skillpin_plugins.server.access import current_user
 from skillpin_plugins.server.files import STORE_CODES
+from skillpin_plugins.server.guard import error_response
 from skillpin_plugins.server.runs import has_ended
 from skillpin_plugins.server.service import RefusalError, Service
 
@@ -39,13 +42,27 @@ _LOG = logging.getLogger("skillpin.serve")
 
 
 def routes(server: Server) -> list[BaseRoute]:
-    """Return the routes of the card and of /a2a, and start to resume the tasks that were interrupted."""
+    """Return the routes of the card, of /a2a and of /a2a/ring, and start to resume the tasks that were interrupted."""
     service = server.service
+    own_name = identity(service.project.root)
+    callees = Callees(service.project, own_name)
 
     async def card(request: Request) -> JSONResponse:
         url = f"{request.base_url}a2a"
-        document = agent_card(service.project.root.name, await service.tools(), url, needs_token=server.needs_token)
+        tools = await service.tools()
+        calls = {name: found for name, tool in tools.items() if (found := await callees.calls_of(tool))}
+        name = service.project.root.name
+        document = agent_card(name, tools, url, needs_token=server.needs_token, project=own_name, calls=calls)
         return JSONResponse(document, headers={"Cache-Control": "no-cache"})
+
+    async def ring(request: Request) -> Response:
+        try:
+            search = Search.model_validate_json(await request.body())
+        except ValueError:
+            return error_response(400, "bad-chain", 'Send {"skill": ID, "chain": [PROJECT, ...]}.')
+        tool = (await service.tools()).get(search.skill)
+        found = await callees.find_ring(await callees.calls_of(tool), search) if tool else None
+        return JSONResponse(found.model_dump() if found else None)
 
     logging.getLogger("a2a").setLevel(logging.CRITICAL)  # It logs a traceback for each mistake of a caller.
     tasks = Tasks(service)
@@ -53,6 +70,7 @@ def routes(server: Server) -> list[BaseRoute]:
     return [
         Route(constants.AGENT_CARD_WELL_KNOWN_PATH, card),
         Route(OLD_CARD_PATH, card),
+        Route("/a2a/ring", ring, methods=["POST"]),
         *create_jsonrpc_routes(Handler(service, tasks), "/a2a", _ContextBuilder(), enable_v0_3_compat=True),
     ]
 

@@ -58,6 +58,7 @@ ROUTES = {
     "GET /metrics": READERS,
     "POST /mcp": ANY_ROLE,
     "POST /a2a": ANY_ROLE,
+    "POST /a2a/ring": ANY_ROLE,
     "GET /.well-known/agent-card.json": ANY_ROLE,
     "GET /.well-known/agent.json": ANY_ROLE,
     "GET /.well-known/oauth-protected-resource": ANYONE,
