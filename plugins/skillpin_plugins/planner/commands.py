@@ -23,6 +23,12 @@ def plan(
     force: Annotated[bool, typer.Option("--force", help="Let --out replace a file.")] = False,
     run: Annotated[bool, typer.Option("--run", help="Save the flow, show it, and after a yes run it.")] = False,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Say yes to --run now. Not to a repair after it.")] = False,
+    repair: Annotated[
+        int,
+        typer.Option(
+            metavar="N", min=0, help="If the run fails, replan and go on, up to N times. New writes wait for a yes."
+        ),
+    ] = 0,
     pairs: Pairs = None,
     inputs_file: InputsFile = None,
     model: Annotated[str, typer.Option(metavar="NAME", help="An entry under `models` in skillpin.yaml.")] = "default",
@@ -36,6 +42,11 @@ def plan(
         raise typer.BadParameter("say what the flow should do, or give --from RUN", param_hint="REQUEST")
     if yes and not run:
         raise typer.BadParameter("it means nothing without --run", param_hint="--yes")
+    if repair and not run:
+        raise typer.BadParameter("it means nothing without --run", param_hint="--repair")
+    if repair and failed_run:
+        message = "it is for a new plan. To repair that run and keep its work, use --out, and then `resume --latest`"
+        raise typer.BadParameter(message, param_hint="--repair")
     if path and path.suffix not in (".yaml", ".yml"):
         raise typer.BadParameter("a flow's file ends in .yaml or .yml", param_hint="--out")
     if path and os.path.lexists(path) and not force:
@@ -48,6 +59,7 @@ def plan(
         force=force,
         run=run,
         yes=yes,
+        repairs=repair,
         pairs=pairs,
         inputs_file=inputs_file,
     )

@@ -14,6 +14,7 @@ from skillpin_plugins.planner.catalog import Catalog
 from skillpin_plugins.planner.failure import Failure
 from skillpin_plugins.planner.model import Json, PlanningModel, compact_json, shorten
 from skillpin_plugins.planner.outline import Outline, make_outline
+from skillpin_plugins.planner.repairing import RepairRules
 from skillpin_plugins.planner.writing import comments, flow_text
 
 _MAX_REPAIRS = 3
@@ -74,7 +75,13 @@ class Planner:
         self._report = report
 
     def plan(
-        self, request: str, *, failure: Failure | None, inputs: Mapping[str, Any], rename: Callable[[str], str]
+        self,
+        request: str,
+        *,
+        failure: Failure | None,
+        inputs: Mapping[str, Any],
+        rename: Callable[[str], str],
+        rules: RepairRules | None = None,
     ) -> Draft:
         """Return a draft that passes `check`.
 
@@ -83,6 +90,7 @@ class Planner:
             failure: The failed run whose flow is to be repaired, if any.
             inputs: Inputs that the flow must declare.
             rename: Takes the name that the model proposes, and returns the one to use.
+            rules: What a repair must keep, if the failed run is to go on with it.
 
         Raises:
             CheckError: The model finds no skills for the request, or its draft keeps having errors.
@@ -93,6 +101,8 @@ class Planner:
         if failure:
             catalog.add_pins(step["uses"] for step in failure.run.steps.values())
         facts = _facts(request, failure, inputs)
+        if rules:
+            facts.append(rules.prompt)
 
         self._report("Working out the goal.")
         outline, answers = make_outline(self._model, catalog, facts, self._ask)
@@ -108,8 +118,9 @@ class Planner:
             flow = answer["flow"]
             flow["name"] = rename(_slug(flow["name"]))
             assumptions = list(dict.fromkeys([*assumptions, *answer.get("assumptions", ())]))
+            broken_rules = rules.apply(flow) if rules else []
             text = _header(request, failure, outline, assumptions) + flow_text(flow)
-            faults = self._check(text) + _undeclared_inputs(flow, inputs)
+            faults = self._check(text) + _undeclared_inputs(flow, inputs) + broken_rules
             self.last_draft = Draft(flow=flow, text=text, assumptions=assumptions, faults=faults)
             if not self.last_draft.errors:
                 return self.last_draft

@@ -1,4 +1,4 @@
-"""A session of `plan`: it asks its questions, saves the draft, runs it, and offers to repair a failure.
+"""A session of `plan`: it asks its questions, saves the draft, runs it, and repairs a failure or offers to.
 
 Answers are lines of stdin, be that a terminal or a pipe.
 """
@@ -7,15 +7,19 @@ import itertools
 import os
 import shlex
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypedDict
 
 import skillpin
+from skillpin.state import Error
 from skillpin_plugins.planner.drafting import Draft, Planner
 from skillpin_plugins.planner.failure import Failure, read_failure
-from skillpin_plugins.planner.model import PlanningModel, compact_json, shorten
+from skillpin_plugins.planner.model import Json, PlanningModel, compact_json, shorten
+from skillpin_plugins.planner.repairing import RepairRules
 from skillpin_plugins.sdk.foreground import Foreground, enter_run_folder
 from skillpin_plugins.sdk.inputs import read_inputs, take_files
 from skillpin_plugins.sdk.logs import LogFormat
@@ -25,6 +29,7 @@ from skillpin_plugins.sdk.terminal import Terminal, pluralize
 from skillpin_plugins.sdk.typed_values import convert
 
 _MAX_REPAIR_OFFERS = 3  # `yes | skillpin plan --run` must end.
+_PERSONS_DECISIONS = ("rejected", "expired")  # No repair goes around these.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -37,8 +42,17 @@ class PlanOptions:
     force: bool = False
     run: bool = True
     yes: bool = False
+    repairs: int = 0
     pairs: list[str] | None = None
     inputs_file: str | None = None
+
+
+class Repair(TypedDict):
+    """A repair with which a run went on: the `error` that called for it, and its changes. `--json` prints this."""
+
+    error: Error | None
+    diff: str
+    needs_yes: list[str]
 
 
 class PlanSession:
@@ -53,6 +67,7 @@ class PlanSession:
         self._last_draft: Draft | None = None
         self._saved_file: str | None = None
         self._last_run: skillpin.Run | None = None
+        self._repairs: list[Repair] = []
 
     def run(self, options: PlanOptions) -> NoReturn:
         """Plan, and end the command with a report of the last draft and the last run."""
@@ -72,12 +87,15 @@ class PlanSession:
             "tokens": self._model.tokens,
             "cost": self._model.cost,
             "run": self._last_run.to_json() if self._last_run else None,
+            "repairs": self._repairs,
         }
         self._terminal.finish(document, self._faults, exit_code=exit_code)
 
     def _plan_and_repair(self, options: PlanOptions) -> int:
-        """Make the plan, and offer a repair whenever its run fails. Return the exit code."""
+        """Make the plan, and make or offer a repair whenever its run fails. Return the exit code."""
         exit_code = self._plan_once(options)
+        if options.repairs:
+            return self._repair_unattended(options, exit_code)
         for _ in range(_MAX_REPAIR_OFFERS):
             if not self._last_run or self._last_run.status != "failed":
                 break
@@ -86,6 +104,46 @@ class PlanSession:
                 break
             exit_code = self._plan_once(PlanOptions(request=options.request, failed_run=self._last_run.id))
         return exit_code
+
+    def _repair_unattended(self, options: PlanOptions, exit_code: int) -> int:
+        """Repair the plan's run for as long as it fails and repairs are left. Return the last exit code."""
+        assert self._last_draft
+        agreed = self._last_draft.flow
+        for number in range(1, options.repairs + 1):
+            run = self._last_run
+            if not run or run.status != "failed":
+                break
+            if _was_refused_by_a_person(run):
+                self._terminal.message("It is not repaired, since a person has not agreed to a step.")
+                break
+            self._terminal.message(f"Repairing the run ({number} of {options.repairs}).")
+            exit_code = self._repair_and_resume(run.id, options.request, agreed)
+        return exit_code
+
+    def _repair_and_resume(self, run_id: str, request: str, agreed: Json) -> int:
+        """Put a repair in the place of a failed run's flow, and resume the run on it. Return the exit code."""
+        foreground = Foreground(self._terminal, LogFormat.TEXT)
+        with skillpin.Project(self._root, plugins=foreground.plugins, mask_all_logs=True) as project:
+            failure = read_failure(project, run_id)
+            assert failure.file
+            assert failure.flow
+            path = failure.file
+            rules = RepairRules(project, project.get_run(run_id), agreed=agreed, failed=failure.flow)
+            planner = Planner(project, self._model, ask=lambda _: "", report=self._terminal.message)
+            with self._drafting(planner):
+                draft = planner.plan(request, failure=failure, inputs={}, rename=lambda _: path.stem, rules=rules)
+                _require_unedited(path, failure.flow)
+                (self._saved_file,) = scaffold(project, {path: draft.text}, force=True)
+
+            changes = failure.diff(draft.text)
+            self._repairs.append(Repair(error=failure.run.error, diff=changes, needs_yes=rules.needs_yes))
+            self._terminal.message(changes)
+            self._terminal.show_faults(self._faults)
+            self._terminal.message(f"saved {self._saved_file}")
+            outcome = foreground.run(project, project.resume(run_id, latest=True))
+            self._last_run = outcome.run
+        show_outcome(self._terminal, outcome)
+        return outcome.exit_code
 
     def _plan_once(self, options: PlanOptions) -> int:
         """Make one plan, and run it if that is asked for. Return the exit code."""
@@ -117,7 +175,7 @@ class PlanSession:
     def _draft_and_save(
         self, project: skillpin.Project, options: PlanOptions, failure: Failure | None, inputs: dict[str, Any]
     ) -> tuple[Draft, Path | None]:
-        """Return a valid draft, and its file if it is to be saved. Whatever stops this, the last draft is shown."""
+        """Return a valid draft, and its file if it is to be saved."""
         planner = Planner(project, self._model, ask=self._ask, report=self._terminal.message)
         path = options.out
 
@@ -128,13 +186,19 @@ class PlanSession:
                 path = _unused_path(project.folder_for("flows"), stem)
             return path.stem if path else proposed
 
-        self._saved_file = None
-        try:
+        with self._drafting(planner):
             draft = planner.plan(options.request, failure=failure, inputs=inputs, rename=name_after_file)
             if path:
                 may_replace = options.force and bool(options.out)
                 (self._saved_file,) = scaffold(project, {path: draft.text}, force=may_replace)
-            return draft, path
+        return draft, path
+
+    @contextmanager
+    def _drafting(self, planner: Planner) -> Iterator[None]:
+        """Note the planner's last draft and show its cost. Whatever stops the block, that draft is shown."""
+        self._saved_file = None
+        try:
+            yield
         except (skillpin.SkillpinError, KeyboardInterrupt):
             if planner.last_draft:
                 self._terminal.message(f"The last draft:\n{planner.last_draft.text}")
@@ -201,6 +265,21 @@ class PlanSession:
         if sys.stdin.isatty():
             print("> ", end="", file=sys.stderr, flush=True)
         return sys.stdin.buffer.readline().decode("utf-8-sig", "replace").strip()
+
+
+def _was_refused_by_a_person(run: skillpin.Run) -> bool:
+    """Tell whether any step has failed for want of a yes, be that the run's own error or not."""
+    errors = [run.error, *(step.get("error") for step in run.steps.values())]
+    return any(error and error["code"] in _PERSONS_DECISIONS for error in errors)
+
+
+def _require_unedited(path: Path, flow: Json) -> None:
+    """Raise `CheckError` if a flow's file no longer holds the flow that ran, since a repair would undo the edit."""
+    with suppress(OSError):  # If it is gone, nothing is lost.
+        if skillpin.load_yaml(path.read_bytes(), str(path)) != flow:
+            message = "the flow has been edited since its run began, so the repair is not saved"
+            hint = "Go on with your edit by `skillpin resume RUN --latest`."
+            raise skillpin.CheckError(skillpin.Fault("exists", message, hint, str(path)))
 
 
 def _inputs_to_reuse(failure: Failure | None, flow: skillpin.Flow) -> dict[str, Any]:

@@ -96,6 +96,7 @@ def test_out_is_saved_like_a_new_flow_and_replaces_a_file_only_by_force(project,
         "tokens": {"input": 200, "output": 20},
         "cost": 0.2,
         "run": None,
+        "repairs": [],
         "faults": [],
     }
 
