@@ -428,6 +428,13 @@ class Project(Upkeep):
         """Return the strongest effects that a skill can reach, at any depth. Imports no pack."""
         return self._workspace.effects(skill)
 
+    def uses(self, user: Flow | Skill) -> list[dict[str, Any]]:
+        """Return the pins that a flow or a skill names itself, as `{uses, digest, role, step}`. Imports no pack.
+
+        The `role` is step, use, canary, fallback, check, tool or requires. `step` names the step or the `use`, if any.
+        """
+        return [dict(use) for use in self._workspace.uses(user)]
+
     def packs(self) -> list[Pack]:
         """Return the working and the released packs. Imports none."""
         return self._workspace.registry.packs()

@@ -16,6 +16,7 @@ from skillpin.journal.call_graph import graph_of_calls
 from skillpin.journal.feedback import Feedback, build_verdict
 from skillpin.journal.reader import STATUSES
 from skillpin.journal.rows import dumps
+from skillpin.journal.searching import Search
 from skillpin.journal.waiting import retry_blocking
 from skillpin.records import Run
 from skillpin.state import StepReport
@@ -42,6 +43,9 @@ class RunQueries:
         status: str | None = None,
         since: str | None = None,
         before: str | None = None,
+        skill: str | None = None,
+        error: str | None = None,
+        had: str | None = None,
     ) -> list[Run]:
         """Return the latest runs, newest first, without their inputs, outputs and steps.
 
@@ -51,15 +55,22 @@ class RunQueries:
             status: Only the runs with this status.
             since: Only the runs that are no older than this, such as "7d".
             before: The id of the last run of the previous page.
+            skill: Only the runs in which a step at any depth used this pin, which may leave out its version.
+            error: Only the runs that failed with this code or, with `skill`, in which a call of that skill did.
+            had: Only the runs that `stats` counts for a "failure", "retry", "fallback" or "rejection": of the run
+                or, with `skill`, of that skill.
         """
         if status and status not in STATUSES:
             raise CheckError(Fault("bad-value", f'"{status}" is not a status', choices("A run is", status, STATUSES)))
+        search = Search(skill, error, had)
         if self._client:
-            is_first_page_of_all = not (flow or status or before)
+            is_first_page_of_all = not (flow or status or before or search)
             run_blocking(self._client.refresh_latest(min(limit, MAX_COPIED) if is_first_page_of_all else MAX_COPIED))
         reader = self._runner.journal.reader
         start = start_of(since)
-        return retry_blocking(reader.runs, limit, flow=flow, status=status or None, since=start, before=before)
+        return retry_blocking(
+            reader.runs, limit, flow=flow, status=status or None, since=start, before=before, search=search
+        )
 
     def due_runs(self) -> list[str]:
         """Return the ids of the paused runs whose `wakes_at` has passed, oldest first. An engine wakes its own."""

@@ -371,6 +371,7 @@ class EventData(TypedDict, total=False):
     files: list[str]
     packs: list[str]
     held: list[str]
+    held_files: list[str]
     added: list[str]
     removed: list[str]
     seconds: float

@@ -13,6 +13,7 @@ from skillpin.faults import Fault
 from skillpin.journal.retention import Dropped, drop_old_runs
 from skillpin.journal.waiting import retry_blocking
 from skillpin.packs.lock import LOCK_FILE, read_lock
+from skillpin.packs.pack import Skill
 from skillpin.queries import MAX_COPIED, RunQueries, start_of
 from skillpin.reload.reloader import Reloader
 from skillpin.versions import diffing, locking, syncing, upgrading
@@ -40,9 +41,9 @@ class Upkeep(RunQueries):
         """Fill the store with what the lock names."""
         return syncing.sync(self._workspace, find_links)
 
-    def diff(self, old: StrPath, new: StrPath) -> Report:
-        """Compare two pins, pack folders or wheels."""
-        return diffing.diff(self._workspace, os.fspath(old), os.fspath(new))
+    def diff(self, old: StrPath | Skill, new: StrPath | Skill) -> Report:
+        """Compare two skills, pins, pack folders or wheels."""
+        return diffing.diff(self._workspace, old, new)
 
     def upgrade(
         self,
@@ -54,6 +55,7 @@ class Upkeep(RunQueries):
         replay: str | None = None,
         ignore: Sequence[str] = (),
         on_progress: Callable[[int, int], object] | None = None,
+        refresh: bool = True,
     ) -> Report:
         """Move the pins that can move safely: those of one pack or one flow, or all.
 
@@ -66,6 +68,7 @@ class Upkeep(RunQueries):
             replay: A period such as "7d". A pin then moves only if the recorded runs of its flow give the same results.
             ignore: As for `replay`.
             on_progress: As for `replay`. It starts anew for each flow.
+            refresh: With False, isolated packs stay as they are installed, and no index is asked for later releases.
         """
         replay_flow = None
         if replay is not None:
@@ -82,6 +85,7 @@ class Upkeep(RunQueries):
             canary=canary,
             canaries_of=self.canaries,
             replay=replay_flow,
+            refresh=refresh,
         )
         self._reload_lock()
         if report.data["applied"]:

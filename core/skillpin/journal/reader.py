@@ -15,6 +15,7 @@ from skillpin.journal.blobs import ValueDecoder, changed_while_read
 from skillpin.journal.gaps import time_worked
 from skillpin.journal.interface import Journal
 from skillpin.journal.rows import RunRow, wake_time
+from skillpin.journal.searching import Search
 from skillpin.journal.step_tree import (
     LoadedStep,
     build_outline,
@@ -80,6 +81,7 @@ class RunReader:
         status: str | None = None,
         since: float = 0,
         before: str | None = None,
+        search: Search | None = None,
     ) -> list[Run]:
         """Return the latest runs, newest first, without their inputs, outputs, steps and tokens."""
         flows = None
@@ -88,8 +90,15 @@ class RunReader:
         statuses = [status] if status else None
         if status == "interrupted":
             statuses = ["running", "interrupted"]  # A run whose process has died is still stored as running.
+        if search and search.statuses:
+            statuses = [each for each in search.statuses if status in (None, each)]
+            if not statuses:
+                return []
         rows = self._rows(min(limit, _PAGE), flows=flows, statuses=statuses, since=since, before=before)
         runs = (self._to_run(row, dict, None) for row in rows)
+        if search:
+            list_steps = partial(self._journal.list_steps, values=False)
+            runs = (run for run in runs if search.matches(run, partial(list_steps, run.id)))
         return list(islice((run for run in runs if status in (None, run.status)), limit))
 
     def _rows(

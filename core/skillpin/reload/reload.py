@@ -38,6 +38,7 @@ class Reload:
         new: The next workspace.
         files: The files that have changed.
         packs: The names of the packs that have changed.
+        pack_files: For each of those, its files that have changed.
         fresh: The packs that were read anew.
         has_losses: Something has gone or is empty, which may be the first half of a save.
         is_refused: The settings or the lock have new faults.
@@ -51,6 +52,7 @@ class Reload:
     new: Workspace = field(init=False)
     files: list[Path] = field(default_factory=list)
     packs: list[str] = field(default_factory=list)
+    pack_files: dict[str, list[Path]] = field(default_factory=dict)
     fresh: list[Pack] = field(default_factory=list)
     has_losses: bool = False
     is_refused: bool = False
@@ -134,7 +136,8 @@ class Reload:
             # A file that was made up is on no disk, and must not pass for one that was lost.
             built = _hashes(pack for pack in now if pack.source.build or not pack.source.has_pack_file)
             changed = [] if is_retried else differences(_hashes(was), _hashes(now))
-            self.files += [Path(file) for file in changed if file not in built or Path(file).exists()]
+            self.pack_files[name] = [Path(file) for file in changed if file not in built or Path(file).exists()]
+            self.files += self.pack_files[name]
 
     def _with_old_names(self, found: dict[str, list[LazyPack]]) -> dict[str, list[LazyPack]]:
         """Give a pack its old name back if its pack.yaml is too broken to tell it. Such a pack has not been renamed."""
@@ -302,7 +305,16 @@ class Reload:
             "added": sorted(map(str, after - before)),
             "removed": sorted(map(str, before - after)),
             "held": sorted(self.held),
+            "held_files": sorted(map(str, self._held_files().intersection(self.files))),
         }
+
+    def _held_files(self) -> set[Path]:
+        """Return the changed files of the packs that are held, and all files of the flows that are."""
+        files = {file for name in self.held for file in self.pack_files.get(name, ())}
+        for path in self.new.contents:
+            if str(path) in self.held:
+                files |= {path, *self.new.helpers.get(path, ())}
+        return files
 
     def _pins_in(self, workspace: Workspace) -> set[Pin]:
         return {pin for name in self.packs for pack in workspace.registry.packs(name) for pin in pack.skills}

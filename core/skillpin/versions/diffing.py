@@ -1,5 +1,6 @@
 """`diff`: what changed between two skills or two packs, and whether their version numbers say so."""
 
+import os
 import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -28,11 +29,11 @@ from skillpin.packs.snapshot import differences
 from skillpin.pins import Pin, newest, version_key
 from skillpin.versions import implementations
 from skillpin.versions.report import Report
-from skillpin.workspace.workspace import Workspace
+from skillpin.workspace.workspace import StrPath, Workspace
 
 
-def diff(workspace: Workspace, old: str, new: str) -> Report:
-    """Compare two pins, pack folders or wheels."""
+def diff(workspace: Workspace, old: StrPath | Skill, new: StrPath | Skill) -> Report:
+    """Compare two skills, pins, pack folders or wheels."""
     with ExitStack() as opened:
         return _compare(_read_side(workspace, old, opened), _read_side(workspace, new, opened))
 
@@ -144,14 +145,18 @@ def _skill_of(side: Skill | Pack, other: Skill | Pack) -> Skill:
     return side.skills[Pin(side.name, other.pin.skill, newest(versions))]
 
 
-def _read_side(workspace: Workspace, target: str, opened: ExitStack) -> Skill | Pack:
+def _read_side(workspace: Workspace, target: StrPath | Skill, opened: ExitStack) -> Skill | Pack:
     """Return the skill or the pack that an argument names. Raise `CheckError` if it has errors."""
     side: Skill | Pack
-    if not Path(target).exists() and Pin.parse(target):
-        side = workspace.skill(target)
+    if isinstance(target, Skill):
+        side = target
+    elif not Path(target).exists() and Pin.parse(os.fspath(target)):
+        side = workspace.skill(os.fspath(target))
+    else:
+        side = _read_pack(workspace, os.fspath(target), opened)
+    if isinstance(side, Skill):
         faults = list(side.faults)
     else:
-        side = _read_pack(workspace, target, opened)
         faults = [*side.faults, *(fault for skill in side.skills.values() for fault in skill.faults)]
     if has_errors(faults):
         raise CheckError(faults)

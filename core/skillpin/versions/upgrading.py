@@ -44,6 +44,7 @@ def upgrade(
     canary: str | float | None,
     canaries_of: Callable[[Flow], list[Canary]],
     replay: ReplayFlow | None,
+    refresh: bool,
 ) -> Report:
     """Move the pins of one `pack` or of all, in `only` one flow or in all.
 
@@ -52,11 +53,14 @@ def upgrade(
         canary: A share. If it is given, write canaries in place of moving the pins.
         canaries_of: Says how a flow's canaries stand.
         replay: If given, move only the pins whose flows give the same results in it.
+        refresh: First resolve the requirements of isolated packs anew.
     """
     share = None if canary is None else read_share(canary)
     with nullcontext() if dry_run else editing(workspace.store.state_folder):
         old = read_lock(workspace.root)
-        _refresh_isolated(workspace, old, pack)
+        _require_known(workspace, old, pack)
+        if refresh:
+            _refresh_isolated(workspace, pack)
         before = tolerating_drift(workspace).under(old)
         proposer = Proposer(before, pack, only, share=share, canaries_of=canaries_of)
         vetter = Vetter(proposer, replay) if replay else None
@@ -92,11 +96,14 @@ def _describe(proposal: Proposal, before: Workspace, other_users: Mapping[Pin, l
     }
 
 
-def _refresh_isolated(workspace: Workspace, old: Lock, pack: str | None) -> None:
-    """Resolve the requirements of isolated packs anew. Nobody can `pip install -U` such a pack."""
+def _require_known(workspace: Workspace, old: Lock, pack: str | None) -> None:
     known = sorted({*workspace.registry.found, *(pin.pack for pin in old.pins)})
     if pack and pack not in known:
         raise CheckError(Fault("unknown-pack", f'there is no pack "{pack}"', choices("Packs at hand", pack, known)))
+
+
+def _refresh_isolated(workspace: Workspace, pack: str | None) -> None:
+    """Resolve the requirements of isolated packs anew. Nobody can `pip install -U` such a pack."""
     for name, requirement in workspace.settings.isolated.items():
         if pack in (None, name):
             workspace.store.environments_for(name).install(name, requirement, refresh=True)

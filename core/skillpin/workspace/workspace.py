@@ -13,6 +13,7 @@ from skillpin.errors import CheckError
 from skillpin.faults import Fault, Severity, choices, has_errors
 from skillpin.flows.compiler import Compiler
 from skillpin.flows.flow import Flow
+from skillpin.flows.uses import PinUse, uses_of_skill, uses_of_steps
 from skillpin.journal.topics import Topics
 from skillpin.packs.discovery import folder_pack, installed_pack, is_pack, pack_folders
 from skillpin.packs.effects import Effects
@@ -211,6 +212,18 @@ class Workspace:
             return Flow(plan, str(skill.pin), None, compiler, is_checked=False, installed=installed()).effects
         except CheckError:
             return "undeclared"
+
+    def uses(self, user: Flow | Skill) -> list[PinUse]:
+        """Return the pins that a flow or a skill names itself. What cannot be resolved is left out."""
+        if isinstance(user, Skill):
+            try:
+                return list(uses_of_skill(self.compiler(load=False).bind(user)))
+            except CheckError:
+                return []
+        plan = user.full_plan
+        if plan.sole:
+            return list(uses_of_skill(plan.steps[plan.sole].call.bound))
+        return list(uses_of_steps(plan.steps.values()))
 
     def flows(self) -> list[Path]:
         """Return the project's flow files."""

@@ -33,6 +33,16 @@ def runs(
     since: Annotated[
         str | None, typer.Option(metavar="AGE", help="Only runs started within this time, such as 7d.")
     ] = None,
+    skill: Annotated[
+        str | None, typer.Option(metavar="PIN", help="Only runs that used this skill, or this version of it.")
+    ] = None,
+    error: Annotated[
+        str | None, typer.Option(metavar="CODE", help="Only runs that failed with this code, or in which --skill did.")
+    ] = None,
+    had: Annotated[
+        str | None,
+        typer.Option(metavar="WHAT", help="Only runs with a failure, retry, fallback or rejection, as `stats` counts."),
+    ] = None,
     limit: Annotated[int, typer.Option(min=1, help="How many runs to list.")] = 50,
     out: Out = None,
     as_json: JsonOption = False,
@@ -52,7 +62,7 @@ def runs(
         flow_name = flow
         if flow and os.path.isfile(flow):
             flow_name = project.flow(flow, check=False).name
-        found = project.runs(limit, flow=flow_name, status=status, since=since)
+        found = project.runs(limit, flow=flow_name, status=status, since=since, skill=skill, error=error, had=had)
 
     if found:
         rows = [
@@ -60,7 +70,7 @@ def runs(
         ]
         terminal.result(table([("ID", "FLOW", "STATUS", "STARTED", "TOOK"), *rows]))
     elif not as_json:
-        is_filtered = flow or status or since
+        is_filtered = flow or status or since or skill or error or had
         terminal.message("There are no such runs." if is_filtered else "No runs yet. Start one with `skillpin run`.")
     terminal.finish({"runs": [_summary(run) for run in found]})
 

@@ -25,7 +25,12 @@ class _Example(NamedTuple):
 
     old: str
     new: str
-    source: str
+    case: Json
+
+    @property
+    def source(self) -> str:
+        """The run, or the call, in words."""
+        return _source(self.case)
 
 
 class _Field(NamedTuple):
@@ -37,11 +42,20 @@ class _Field(NamedTuple):
 
 
 class _Reason(NamedTuple):
-    """What some cases have to say, how many say it, and where the first came from."""
+    """What some cases have to say, and those that say it."""
 
     text: str
-    cases: int
-    source: str
+    found: list[Json]
+
+    @property
+    def cases(self) -> int:
+        """How many say it."""
+        return len(self.found)
+
+    @property
+    def source(self) -> str:
+        """Where the first came from."""
+        return _source(self.found[0])
 
 
 @contextmanager
@@ -64,13 +78,13 @@ def as_text(report: Json) -> str:
     if not report["cases"]:
         return f"There is no recorded case of {report['target']} to replay."
     lines = [f"Replayed {_count(report)} of {report['target']}{_code(report, str)}.", f"{summary(report)}."]
-    fields = _fields(report)
+    fields = group_by_field(report)
     for field in fields[:_MAX_GROUPS]:
         lines += ["", f"{escape_controls(field.path)} differs in {pluralize(field.cases, 'case')}:"]
         lines.append(table([(each.old, "->", each.new, each.source) for each in field.examples], indent="  "))
     if len(fields) > _MAX_GROUPS:
         lines += ["", f"{pluralize(len(fields) - _MAX_GROUPS, 'more field')} differ. --json has them all."]
-    for heading, reasons in _sections(report):
+    for heading, reasons in group_reasons(report):
         lines += ["", f"{heading}:"]
         for reason in reasons:
             text = escape_controls(reason.text).replace("\n", " ")
@@ -86,17 +100,18 @@ def as_markdown(report: Json, *, untried: Sequence[str] = ()) -> str:
     """
     lines = [f"### Replay of {_span(report['target'])}: {_verdict(report, is_whole=not untried)}", ""]
     lines.append(f"{summary(report)}, in {_count(report)}{_code(report, _span)}.")
-    fields = _fields(report)
+    fields = group_by_field(report)
     if fields:
         lines += ["", "| Field | Cases | Old | New | From |", "|---|--:|---|---|---|"]
     for field in fields[:_MAX_GROUPS]:
         heading = [_cell(field.path), f"{field.cases:,}"]
         for example in field.examples:
-            lines.append(f"| {' | '.join([*heading, *map(_cell, example)])} |")
+            cells = example.old, example.new, example.source
+            lines.append(f"| {' | '.join([*heading, *map(_cell, cells)])} |")
             heading = ["", ""]
     if len(fields) > _MAX_GROUPS:
         lines += ["", f"{pluralize(len(fields) - _MAX_GROUPS, 'more field')} differ."]
-    for title, reasons in _sections(report):
+    for title, reasons in group_reasons(report):
         lines += ["", f"**{title}**", ""]
         lines += [
             f"- {pluralize(each.cases, 'case')}, such as {_span(each.source)}: {_span(each.text)}" for each in reasons
@@ -139,8 +154,8 @@ def _code(report: Json, quote: Callable[[str], str]) -> str:
     return f" on {', '.join(pins[:_MAX_PINS])}{more}" if pins else ""
 
 
-def _fields(report: Json) -> list[_Field]:
-    """Group the differences by field, the one with the most cases first."""
+def group_by_field(report: Json, *, examples: int = _MAX_EXAMPLES, length: int = _VALUE_LENGTH) -> list[_Field]:
+    """Group the differences by field, the one with the most cases first. Values are cut to `length` characters."""
     groups: dict[str, list[tuple[Json, Json]]] = {}
     for case in report["cases"]:
         first_by_field: dict[str, Json] = {}
@@ -149,24 +164,24 @@ def _fields(report: Json) -> list[_Field]:
         for path, difference in first_by_field.items():
             groups.setdefault(path, []).append((case, difference))
     fields = [
-        _Field(path, len(found), [_example(case, difference) for case, difference in found[:_MAX_EXAMPLES]])
+        _Field(path, len(found), [_example(case, difference, length) for case, difference in found[:examples]])
         for path, found in groups.items()
     ]
     return sorted(fields, key=lambda field: -field.cases)
 
 
-def _example(case: Json, difference: Json) -> _Example:
+def _example(case: Json, difference: Json, length: int) -> _Example:
     old = "nothing" if difference["change"] == "added" else _text_of(difference["old"])
     new = "nothing" if difference["change"] == "removed" else _text_of(difference["new"])
     start = 0
-    if max(len(old), len(new)) > _VALUE_LENGTH:
+    if max(len(old), len(new)) > length:
         shared = sum(1 for _ in takewhile(lambda pair: pair[0] == pair[1], zip(old, new, strict=False)))
         start = max(shared - _CONTEXT, 0)
-    return _Example(_excerpt(old, start), _excerpt(new, start), _source(case))
+    return _Example(_excerpt(old, start, length), _excerpt(new, start, length), case)
 
 
-def _excerpt(text: str, start: int) -> str:
-    end = start + _VALUE_LENGTH
+def _excerpt(text: str, start: int, length: int) -> str:
+    end = start + length
     return ("…" if start else "") + text[start:end] + ("…" if len(text) > end else "")
 
 
@@ -174,7 +189,7 @@ def _source(case: Json) -> str:
     return f"run {case['run_id']} at {case['step']}" if case["step"] else f"run {case['run_id']}"
 
 
-def _sections(report: Json) -> Iterator[tuple[str, list[_Reason]]]:
+def group_reasons(report: Json) -> Iterator[tuple[str, list[_Reason]]]:
     """Yield the cases' reasons, grouped under a heading for each status."""
     headings = {"different": "Why", "failed": "Failed", "skipped": "Could not be judged", "same": "The same, but"}
     for status, heading in headings.items():
@@ -188,9 +203,9 @@ def _reasons(cases: Iterable[Json]) -> list[_Reason]:
         if case["reason"]:
             groups.setdefault(case["reason"], []).append(case)
     by_size = sorted(groups.items(), key=lambda group: -len(group[1]))
-    reasons = [_Reason(text, len(same), _source(same[0])) for text, same in by_size[:_MAX_GROUPS]]
+    reasons = [_Reason(text, same) for text, same in by_size[:_MAX_GROUPS]]
     if rest := [case for _, same in by_size[_MAX_GROUPS:] for case in same]:
-        reasons.append(_Reason("other reasons, which --json has", len(rest), _source(rest[0])))
+        reasons.append(_Reason("other reasons, which --json has", rest))
     return reasons
 
 

@@ -7,6 +7,7 @@ from datetime import datetime
 from typing import Any, NamedTuple
 
 import skillpin
+from skillpin.journal import ended_calls
 from skillpin.state import Question, StepReport
 from skillpin_plugins.stats.figures import Call, Figures
 
@@ -153,39 +154,22 @@ def _ancestors(path: str) -> list[str]:
 
 
 def _calls(step: StepReport, inner_spans: list[Span], way: int) -> Iterator[tuple[Attempt, Call]]:
-    """Yield each call that a step has made, after its last attempt.
-
-    A call is the attempts of one version up to a result, or up to giving up. A resume or a round makes another.
-    """
-    timeline = step["timeline"]
-    attempts: list[Attempt] = []  # Of the current call.
+    """Yield each call that a step has made to an end, with its last attempt."""
     previous_end = 0.0
-    for number, attempt in enumerate(timeline, start=1):
-        attempts.append(attempt)
-        is_last = number == len(timeline)
-        version_changes = not is_last and timeline[number]["uses"] != attempt["uses"]
-        is_retried_next = attempt["wait"] is not None and not version_changes
-        has_ended = attempt["status"] in ("succeeded", "failed") and not is_retried_next
-        if has_ended:
-            spans = list(_spans(attempts))
-            end = spans[-1][1]
-            # The work that it did before a pause or a crash shows only in the steps below it.
-            spans += [span for span in inner_spans if previous_end <= span[0] < end]
-            previous_end = end
-            fell_back = is_last and step["status"] == "degraded"
-            error = None
-            if attempt["status"] == "failed" and not fell_back:
-                error = attempt["error"] or step["error"]
-            call = Call(
-                seconds=_busy_seconds(spans),
-                error=error["code"] if error else None,
-                was_retried=any(made["wait"] is not None for made in attempts),
-                fell_back=fell_back,
-                path=way,
-            )
-            yield attempt, call
-        if has_ended or version_changes:
-            attempts = []
+    for ended in ended_calls(step):
+        spans = list(_spans(ended.attempts))
+        end = spans[-1][1]
+        # The work that it did before a pause or a crash shows only in the steps below it.
+        spans += [span for span in inner_spans if previous_end <= span[0] < end]
+        previous_end = end
+        call = Call(
+            seconds=_busy_seconds(spans),
+            error=ended.error,
+            was_retried=ended.was_retried,
+            fell_back=ended.fell_back,
+            path=way,
+        )
+        yield ended.attempts[-1], call
 
 
 def _spans(attempts: list[Attempt]) -> Iterator[Span]:

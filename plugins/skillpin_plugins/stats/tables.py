@@ -28,10 +28,7 @@ def format_report(report: Mapping[str, Any]) -> str:
     """Return the tables of flows, skills, canaries, failed checks, errors and alerts, if they are not empty."""
     flows = [with_total_tokens(figures) for figures in report["flows"]]
     skills = [with_total_tokens(figures) for figures in report["skills"]]
-    columns = dict(_COLUMNS)
-    for figure, title in _OPTIONAL_COLUMNS.items():
-        if any(row[figure] for row in flows + skills):
-            columns[figure] = title
+    columns = columns_of(report)
     tables = [
         _figures_table("FLOW", flows, columns),
         _figures_table("SKILL", [row for skill in skills for row in _with_digests(skill)], columns),
@@ -43,12 +40,30 @@ def format_report(report: Mapping[str, Any]) -> str:
     return "\n\n".join(filter(None, tables))
 
 
+def columns_of(report: Mapping[str, Any]) -> dict[str, str]:
+    """Return the title of each figure that a report's tables have."""
+    rows = [with_total_tokens(figures) for figures in (*report["flows"], *report["skills"])]
+    optional = {figure: title for figure, title in _OPTIONAL_COLUMNS.items() if any(row[figure] for row in rows)}
+    return _COLUMNS | optional
+
+
+def format_figures(figures: Row) -> dict[str, str]:
+    """Return each figure of a flow or a skill as the tables show it."""
+    values = with_total_tokens(figures)
+    return {figure: format_figure(figure, values[figure]) for figure in (*_COLUMNS, *_OPTIONAL_COLUMNS)}
+
+
+def listed_digests(skill: Row) -> Sequence[Row]:
+    """Return the figures of a pin's latest digests, if it has run as different code."""
+    digests: Sequence[Row] = skill["digests"]
+    return digests[:_MAX_DIGEST_ROWS] if len(digests) > 1 else []
+
+
 def _with_digests(skill: Row) -> Iterator[Row]:
     """Yield a skill's row and, if its pin has run as different code, one for each of the latest digests."""
     yield skill
-    if len(skill["digests"]) > 1:
-        for figures in skill["digests"][:_MAX_DIGEST_ROWS]:
-            yield {**with_total_tokens(figures), "name": f"  digest {figures['digest'][:_DIGEST_LENGTH]}"}
+    for figures in listed_digests(skill):
+        yield {**with_total_tokens(figures), "name": f"  digest {figures['digest'][:_DIGEST_LENGTH]}"}
 
 
 def _canary_table(canary: Mapping[str, Any], columns: dict[str, str]) -> str:

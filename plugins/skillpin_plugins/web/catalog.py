@@ -1,27 +1,29 @@
-"""The available skills, their versions, the flows that pin them, and what is wrong. It imports no pack."""
+"""The available skills, their versions, who pins them, and what is wrong. It imports no pack."""
 
 import os
 from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import NamedTuple, TypedDict
+from typing import Any, NamedTuple, TypedDict
 
 import skillpin
+from skillpin_plugins.web.contracts import describe_contract
 from skillpin_plugins.web.replies import Json
 
 
-class Catalog(TypedDict):
-    """Each skill with its versions, the newest first, and the faults of the project and its flows."""
+class Catalog(NamedTuple):
+    """The versions of each skill by its name, the newest first, and the faults of the project and its flows."""
 
-    skills: list[Json]
-    faults: list[Json]
+    skills: dict[str, list[Json]]
+    faults: list[skillpin.Fault]
 
 
-class _Usage(TypedDict):
-    """A flow that uses a skill, and the steps that do so directly."""
+class _User(TypedDict):
+    """A flow or a skill that pins a skill, and how. A flow has a `file`, and no `uses` if it only reaches the skill."""
 
-    flow: str
-    file: str
-    steps: list[str]
+    name: str
+    file: str | None
+    uses: list[Json]
 
 
 class _Code(NamedTuple):
@@ -34,7 +36,13 @@ class _Code(NamedTuple):
 def read_catalog(project: skillpin.Project) -> Catalog:
     """Return the catalog of a project."""
     faults = project.faults()
-    usages: dict[_Code, list[_Usage]] = defaultdict(list)
+    users: dict[_Code, list[_User]] = defaultdict(list)
+    skills = {_code_of(skill): skill for skill in project.skills()}
+    for skill in skills.values():
+        for code, uses in _by_code(project.uses(skill)).items():
+            user = _User(name=str(skill.pin), file=None, uses=uses)
+            if user not in users[code]:  # Two snapshots may both have that pin.
+                users[code].append(user)
     for path in project.flows():
         try:
             flow = project.flow(path, check=False)
@@ -42,22 +50,39 @@ def read_catalog(project: skillpin.Project) -> Catalog:
             faults += error.faults
             continue
         faults += flow.faults
-        graph = flow.graph()
+        direct = _by_code(project.uses(flow))
         file = os.path.relpath(path, project.root)
         for code in dict.fromkeys(map(_code_of, flow.skills)):
-            steps = [name for name, step in graph.items() if step["uses"] == code.pin]
-            usages[code].append({"flow": flow.name, "file": file, "steps": steps})
+            users[code].append(_User(name=flow.name, file=file, uses=direct.get(code, [])))
 
-    versions_by_name: dict[str, list[Json]] = defaultdict(list)
-    for skill in project.skills():
-        versions = versions_by_name[skill.pin.name]
-        previous = next((version["pin"] for version in versions if version["pin"] != str(skill.pin)), None)
-        changes = _changes(project, previous, skill) if previous else None
-        versions.insert(0, {**_describe(skill), "used_by": usages[_code_of(skill)], "changes": changes})
-    return {
-        "skills": [{"name": name, "versions": versions} for name, versions in versions_by_name.items()],
-        "faults": [describe_fault(fault) for fault in dict.fromkeys(faults)],
-    }
+    versions: dict[str, list[Json]] = defaultdict(list)
+    for code, skill in skills.items():
+        versions[skill.pin.name].insert(0, {**_describe(project, skill), "used_by": users[code]})
+    return Catalog(dict(versions), faults)
+
+
+def search(catalog: Catalog, words: str) -> list[str]:
+    """Return the names of the skills that have each word somewhere in a pin, a description or a field's name."""
+    wanted = words.casefold().split()
+
+    def is_match(version: Json) -> bool:
+        fields = [field["path"] for field in (*version["inputs"], *version["outputs"])]
+        text = " ".join([version["pin"], version["description"], version["when"], *fields]).casefold()
+        return all(word in text for word in wanted)
+
+    return [name for name, versions in catalog.skills.items() if any(map(is_match, versions))]
+
+
+def compare(project: skillpin.Project, name: str, old: str, new: str) -> Json:
+    """Return how one version of a skill differs from another, or the `problem`. Each is given by its `id`."""
+    versions = {_id_of(skill): skill for skill in project.skills() if skill.pin.name == name}
+    comparison: Json = {"old": old, "new": new}
+    if old not in versions or new not in versions:
+        return {**comparison, "problem": "One of these versions is no longer at hand."}
+    try:
+        return {**comparison, **project.diff(versions[old], versions[new]).data}
+    except skillpin.CheckError:
+        return {**comparison, "problem": "One of these versions has faults, so they cannot be compared."}
 
 
 def describe_fault(fault: skillpin.Fault) -> Json:
@@ -70,8 +95,22 @@ def _code_of(skill: skillpin.Skill) -> _Code:
     return _Code(str(skill.pin), skill.pack.digest)
 
 
-def _describe(skill: skillpin.Skill) -> Json:
+def _id_of(skill: skillpin.Skill) -> str:
+    """Return what tells a version from the others of its skill. An edit of a working pack leaves it as it is."""
+    return f"{skill.pin.version} {skill.pack.source.origin}"
+
+
+def _by_code(uses: Iterable[Mapping[str, Any]]) -> dict[_Code, list[Json]]:
+    """Group what `Project.uses` gives by the code that is used."""
+    grouped: dict[_Code, list[Json]] = defaultdict(list)
+    for use in uses:
+        grouped[_Code(use["uses"], use["digest"])].append({"role": use["role"], "step": use["step"]})
+    return grouped
+
+
+def _describe(project: skillpin.Project, skill: skillpin.Skill) -> Json:
     return {
+        "id": _id_of(skill),
         "kind": skill.kind,
         "description": skill.description,
         "when": skill.when,
@@ -81,26 +120,6 @@ def _describe(skill: skillpin.Skill) -> Json:
         "pack": f"{skill.pack.name} {skill.pack.version}",
         "origin": skill.pack.source.origin,
         "digest": skill.pack.digest,
-        "inputs": _describe_fields(skill.inputs),
-        "outputs": _describe_fields(skill.outputs),
+        "effects": project.effects(skill),
+        **describe_contract(skill),
     }
-
-
-def _describe_fields(fields: skillpin.Fields) -> list[Json]:
-    return [
-        {
-            "name": name,
-            "type": fields.describe(name),
-            "is_required": name in fields.required,
-            **{key: value for key, value in fields.field(name).items() if key in ("description", "default")},
-        }
-        for name in fields.names
-    ]
-
-
-def _changes(project: skillpin.Project, previous: str, skill: skillpin.Skill) -> Json | None:
-    """Return how a skill differs from the pin before it, or None if one of them is broken, which the faults show."""
-    try:
-        return {"since": previous.partition("@")[2], **project.diff(previous, str(skill.pin)).data}
-    except skillpin.CheckError:
-        return None

@@ -1,25 +1,19 @@
-"""The pages that cover the whole project: the inbox, the skills, the figures, and their counts for the menu."""
+"""The pages that cover the whole project: the inbox, the skills, the schedules, and the counts for the menu."""
 
 import asyncio
-import os
-from collections import deque
 from collections.abc import Callable
-from datetime import UTC, datetime
 from functools import partial
-from typing import Literal
 
 from pydantic import BaseModel, Field
 
-import skillpin
 from skillpin_plugins.server.service import Service, without_tracebacks
-from skillpin_plugins.stats.report import report
-from skillpin_plugins.web import questions
+from skillpin_plugins.web import catalog, questions
 from skillpin_plugins.web.cache import Cached
-from skillpin_plugins.web.catalog import describe_fault, read_catalog
+from skillpin_plugins.web.figures import Figures
+from skillpin_plugins.web.import_faults import ImportFaults
+from skillpin_plugins.web.reloads import Reloads
 from skillpin_plugins.web.replies import Json
 from skillpin_plugins.web.schedules import read_schedules
-
-_BUCKETS_BY_AGE = {"1h": 30, "24h": 24, "7d": 28, "30d": 30}
 
 
 class EmptyQuery(BaseModel):
@@ -32,32 +26,38 @@ class InboxQuery(BaseModel):
     offset: int = Field(0, ge=0)
 
 
-class HealthQuery(BaseModel):
-    """What the charts show. `of` is a flow's name or a pin; without it they are of all runs."""
+class SkillsQuery(BaseModel):
+    """The words to search for, the skill to show, and the ids of two of its versions to compare."""
 
-    since: Literal["1h", "24h", "7d", "30d"] = "7d"
-    of: str | None = None
+    q: str = ""
+    skill: str | None = None
+    old: str | None = None
+    new: str | None = None
 
 
 class Overviews:
-    """The handlers of those pages, whose results are cached. `reloads` has the latest first."""
+    """The handlers of those pages, whose results are cached."""
 
     def __init__(
-        self, service: Service, cards: questions.Cards, reloads: deque[skillpin.Event], *, has_token: Callable[[], bool]
+        self,
+        service: Service,
+        cards: questions.Cards,
+        reloads: Reloads,
+        figures: Figures,
+        *,
+        has_token: Callable[[], bool],
     ) -> None:
         project = service.project
         self._project = project
         self._cards = cards
         self._reloads = reloads
+        self._figures = figures
         self._has_token = has_token
-        self._last_reload: skillpin.Event | None = None
+        self._reloads_seen = 0
         self._questions = Cached(service, partial(questions.open_questions, project), seconds=0)
         self._schedules = Cached(service, partial(read_schedules, project), seconds=1)
-        self._catalog = Cached(service, partial(read_catalog, project), seconds=3600)
-        self._reports = {
-            age: Cached(service, partial(report, project, age, buckets), seconds=2)
-            for age, buckets in _BUCKETS_BY_AGE.items()
-        }
+        self._catalog = Cached(service, partial(catalog.read_catalog, project), seconds=3600)
+        self._import_faults = ImportFaults(service)
 
     def invalidate_questions(self) -> None:
         """Have the open questions read again, because a run has changed."""
@@ -66,15 +66,15 @@ class Overviews:
     async def summary(self, query: EmptyQuery) -> Json:
         """Return the counts for the page's menu."""
         self._invalidate_after_reload()
-        figures = self._reports["7d"].peek() if self._project.settings.get("alerts") else None
+        breaches = self._figures.count_breaches()
+        faults, _ = await self._faults()
         open_questions = await self._questions.get()
-        catalog = await self._catalog.get()
         return {
             "project": self._project.root.name,
             "is_signed_in": self._has_token(),
             "questions": len(open_questions),
-            "faults": sum(fault["severity"] == "error" for fault in catalog["faults"]),
-            "breaches": len(figures["breaches"]) if figures else 0,
+            "faults": sum(fault["severity"] == "error" for fault in faults),
+            "breaches": breaches,
         }
 
     async def inbox(self, query: InboxQuery) -> Json:
@@ -88,46 +88,37 @@ class Overviews:
         """Return the schedules and the sleeping runs."""
         return await self._schedules.get()
 
-    async def skills(self, query: EmptyQuery) -> Json:
-        """Return the skills, the faults and the latest reloads."""
+    async def skills(self, query: SkillsQuery) -> Json:
+        """Return the skills that are found, all about the chosen one, the faults and the latest changes."""
         self._invalidate_after_reload()
-        catalog = await self._catalog.get()
-        reloads = [self._describe_reload(event) for event in list(self._reloads)]
+        changes = list(self._reloads.changes)
+        faults, is_checked = await self._faults()
+        known = await self._catalog.get()
+        found = catalog.search(known, query.q)
+        name = query.skill or min(found, key=lambda name: name.startswith("std/"), default="")
+        versions = known.skills.get(name, [])
+        comparison = None
+        if len(versions) > 1:
+            old, new = query.old or versions[1]["id"], query.new or versions[0]["id"]
+            comparison = await asyncio.to_thread(catalog.compare, self._project, name, old, new)
         return {
-            "skills": catalog["skills"],
-            "faults": without_tracebacks(catalog["faults"]),
-            "reloads": without_tracebacks(reloads),
+            "total": len(known.skills),
+            "found": [{"name": each, "pins": [version["pin"] for version in known.skills[each]]} for each in found],
+            "chosen": {"name": name, "versions": versions, "comparison": comparison},
+            "faults": without_tracebacks(faults),
+            "is_checked": is_checked,
+            "changes": without_tracebacks(changes),
         }
 
-    async def health(self, query: HealthQuery) -> Json:
-        """Return the figures of each flow and skill. Only the chosen one, the `subject`, has its series."""
-        self._invalidate_after_reload()
-        figures = await self._reports[query.since].get()
-        rows = [*figures["flows"], *figures["skills"]]
-        chosen = next((row for row in rows if row["name"] == query.of), None)
-        return {
-            "until": figures["until"],
-            "alerts": figures["alerts"],
-            "breaches": figures["breaches"],
-            "flows": [{**row, "series": None} for row in figures["flows"]],
-            "skills": [{**row, "series": None} for row in figures["skills"]],
-            "subject": chosen if query.of else figures["total"],
-        }
-
-    def _describe_reload(self, event: skillpin.Event) -> Json:
-        root = f"{self._project.root}{os.sep}"
-        return {
-            "added": event.data["added"],
-            "removed": event.data["removed"],
-            "seconds": event.data["seconds"],
-            "files": [path.removeprefix(root) for path in event.data["files"]],
-            "held": [path.removeprefix(root) for path in event.data["held"]],
-            "faults": [describe_fault(fault) for fault in event.data["faults"]],
-            "at": datetime.fromtimestamp(event.time, UTC).isoformat(timespec="milliseconds"),
-        }
+    async def _faults(self) -> tuple[list[Json], bool]:
+        """Return the project's faults, and whether those that show only on import are among them yet."""
+        known = await self._catalog.get()  # It comes first, since it may have to wait for a pack that is imported.
+        on_import = await self._import_faults.get()
+        faults = dict.fromkeys([*known.faults, *(on_import or ())])
+        return [catalog.describe_fault(fault) for fault in faults], on_import is not None
 
     def _invalidate_after_reload(self) -> None:
-        latest = self._reloads[0] if self._reloads else None
-        if latest is not self._last_reload:
-            self._last_reload = latest
+        if self._reloads.count != self._reloads_seen:
+            self._reloads_seen = self._reloads.count
             self._catalog.invalidate()
+            self._import_faults.invalidate()

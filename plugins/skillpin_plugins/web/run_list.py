@@ -16,6 +16,9 @@ class RunsQuery(BaseModel):
     status: str | None = None
     since: str | None = None
     before: str | None = None
+    skill: str | None = None
+    error: str | None = None
+    had: str | None = None
 
 
 def list_runs(project: skillpin.Project, query: RunsQuery) -> Json:

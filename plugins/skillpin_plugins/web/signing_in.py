@@ -149,7 +149,7 @@ def _describe(user: User) -> Json | None:
         "read": user.has("viewer"),
         "start": user.has("caller"),
         **dict.fromkeys(("answer", "feedback"), user.has("reviewer")),
-        **dict.fromkeys(("resume", "cancel"), user.has("admin")),
+        **dict.fromkeys(("resume", "cancel", "replay"), user.has("admin")),
     }
     return {"name": user.name, "roles": [role for role in ROLES if role in user.roles], "may": may}
 

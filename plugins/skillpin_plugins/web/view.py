@@ -1,6 +1,5 @@
 """The routes of the web view, and who may reach them. Those under /ui/ are private to the page."""
 
-from collections import deque
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -15,17 +14,19 @@ from skillpin_plugins.server.access import STRANGER, Role, User
 from skillpin_plugins.server.routing import allow, allow_anyone
 from skillpin_plugins.web import data, files
 from skillpin_plugins.web.actions import Actions
+from skillpin_plugins.web.figures import Figures
 from skillpin_plugins.web.offers import list_offers
 from skillpin_plugins.web.overviews import Overviews
 from skillpin_plugins.web.questions import Cards
+from skillpin_plugins.web.reloads import Reloads
 from skillpin_plugins.web.replies import endpoint
 from skillpin_plugins.web.run_list import list_runs
 from skillpin_plugins.web.run_page import show_run
 from skillpin_plugins.web.sessions import Sessions
 from skillpin_plugins.web.signing_in import SigningIn
+from skillpin_plugins.web.upgrades import Upgrades
 
 UPLOAD_PATH = "/ui/upload"
-_MAX_RELOADS = 20
 _SIGN_IN_PATHS = ("/ui/session", "/ui/login", "/ui/callback")
 
 
@@ -37,12 +38,11 @@ class WebView:
         assert server.accounts
         self._sessions = Sessions(server.accounts)
         self._signing_in = SigningIn(server.accounts, self._sessions)
-        self._reloads: deque[skillpin.Event] = deque(maxlen=_MAX_RELOADS)  # The latest is first.
+        self._reloads = Reloads(server.project.root)
 
     def observe(self, event: skillpin.Event) -> None:
         """Remember the latest reloads, which the page lists."""
-        if event.type == "reload":
-            self._reloads.appendleft(event)
+        self._reloads.observe(event)
 
     def routes(self) -> list[BaseRoute]:
         """Return the routes of the page, its files, signing in, and the JSON that the page asks for.
@@ -52,7 +52,9 @@ class WebView:
         server = self._server
         project = server.project
         cards = Cards(server.service)
-        overviews = Overviews(server.service, cards, self._reloads, has_token=lambda: server.needs_token)
+        figures = Figures(server.service)
+        overviews = Overviews(server.service, cards, self._reloads, figures, has_token=lambda: server.needs_token)
+        upgrades = Upgrades(server.service, self._reloads, figures)
         actions = Actions(server.service, on_change=overviews.invalidate_questions)
 
         def json_route(method: str, name: str, handler: Callable[[Any], Any], role: Role = "viewer") -> Route:
@@ -67,7 +69,8 @@ class WebView:
             json_route("GET", "summary", overviews.summary),
             json_route("GET", "inbox", overviews.inbox),
             json_route("GET", "skills", overviews.skills),
-            json_route("GET", "health", overviews.health),
+            json_route("GET", "health", figures.health),
+            json_route("GET", "upgrades", upgrades.show),
             json_route("GET", "schedules", overviews.schedules),
             json_route("GET", "runs", partial(list_runs, project)),
             json_route("GET", "run", partial(show_run, project, cards)),
@@ -80,6 +83,8 @@ class WebView:
             json_route("POST", "rerun-warnings", actions.rerun_warnings, "admin"),
             json_route("POST", "rerun", actions.rerun, "admin"),
             json_route("POST", "resume", actions.resume, "admin"),
+            json_route("POST", "replay", upgrades.replay, "admin"),
+            json_route("POST", "stop-replay", upgrades.stop_replay, "admin"),
             json_route("POST", "feedback", actions.feedback, "reviewer"),
             # Who may do these depends on the tool or the run. They ask `server.access`, as MCP and A2A do.
             json_route("POST", "start", actions.start),

@@ -18,7 +18,7 @@ from webkit import Page
 
 TOKEN = "a-long-random-text"
 READS = ["summary", "inbox", "skills", "health", "runs", "run", "data", "offers", "question", "file", "text"]
-ACTS = ["start", "answer", "resume", "rerun", "rerun-warnings", "cancel", "feedback"]
+ACTS = ["start", "answer", "resume", "rerun", "rerun-warnings", "cancel", "feedback", "replay", "stop-replay"]
 ROUTES = [*(("GET", f"/ui/{name}") for name in READS), *(("POST", f"/ui/{name}") for name in ACTS)]
 STATIC = CHECKOUT / "plugins/skillpin_plugins/web/static"
 CHAT = """
@@ -187,6 +187,7 @@ def test_a_form_that_does_not_fit_starts_nothing(page, filled, code):
         ("run?id=none&offset=-1", (400, "bad-request")),
         ("data?id=none&part=caller", (400, "bad-request")),
         ("runs?status=odd", (400, "bad-value")),
+        ("runs?had=luck", (400, "bad-value")),
         ("runs?since=soon", (400, "bad-duration")),
         ("health?since=9y", (400, "bad-request")),
     ],

@@ -39,6 +39,19 @@ outputs:
   chart: ${{ steps.chart.outputs.result }}
 """
 LOOP = "steps:\n  each: {uses: demo/work@1.0.0, for_each: '${{ [0, 9, 0] }}', with: {name: Mail, fails: '${{ item }}'}}"
+PRICE = """
+description: Adds up the lines of an order.
+effects: none
+inputs: {lines: {type: array, minItems: 1, items: {type: object, properties: {amount: {type: number, minimum: 0}}}}}
+outputs: {total: number}
+checks: [{that: outputs.total >= 0, message: A total is never negative.}]
+retry: {attempts: 2, backoff: 1s}
+"""
+QUOTE = """
+steps:
+  price: {uses: shop/price@1.0.0, canary: {uses: shop/price@1.1.0, share: 0%}, with: {lines: [{amount: 66.02}]}}
+outputs: {total: "${{ steps.price.outputs.total }}"}
+"""
 # By name, the address of a page and a text that it has once it is loaded.
 PAGES = {
     "runs": ("runs", "Waits for 1 answer"),
@@ -49,7 +62,10 @@ PAGES = {
     "start": ("start?name=flow__order", "Fill in Customer."),
     "inbox": ("inbox", "The run's inputs"),
     "skills": ("skills?skill=demo/work", "Pinned by"),
+    "versions": ("skills?skill=shop/price&q=shop", "Compare versions"),
+    "upgrades": ("upgrades", "differs in 1 run"),
     "health": ("health", "Skill version"),
+    "filtered": ("runs?skill=demo/work@1.0.0&error=DOWN", "mailing"),
     "schedules": ("schedules", "Sleeping runs"),
     "unknown": ("run?id=none", "Nothing to show"),
 }
@@ -75,6 +91,11 @@ def fill_journal(project):
     project("answer", "paid", "yes")
     project("answer", "open", "no", "--reason", "The receipt is missing.")
     project("resume", "open")
+    for version, discount in (("1.0.0", 0.1), ("1.1.0", 0.15)):
+        code = f"def main(lines): return round(sum(line['amount'] for line in lines) * (1 - {discount}), 2)"
+        project.skill("price", PRICE, code, pack="shop", version=version, folder=f"v{version[2]}")
+    project("run", project.flow(QUOTE, "quote"))
+    project.write("skillpin.yaml", "durability: normal\nalerts: {failure_rate: 5%}")
 
 
 @pytest.mark.parametrize(
@@ -110,6 +131,8 @@ def test_every_page_fits_and_is_accessible(visit, project, axe, width, theme):
         visit(address, page)
         if name == "start":
             button(page, "Start").click()
+        if name == "upgrades":
+            button(page, "Replay the last 7 days").click()
         expect(page.locator("main")).to_contain_text(text)
         examine(name)
     assert not any(found.values()), "\n".join(f"{name}: {faults}" for name, faults in found.items())

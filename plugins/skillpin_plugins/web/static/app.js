@@ -13,12 +13,13 @@ import * as schedules from "./pages/schedules.js";
 import { signIn } from "./pages/signin.js";
 import * as skills from "./pages/skills.js";
 import * as start from "./pages/start.js";
+import * as upgrades from "./pages/upgrades.js";
 import { forgetDrafts } from "./parts/drafts.js";
 import { menu } from "./parts/menu.js";
 import { arrive } from "./scrolling.js";
 import { Refusal, get, link, poll, readSession, send, session } from "./server.js";
 
-const PAGES = new Map(Object.entries({ runs, run, start, inbox, skills, health, schedules }));
+const PAGES = new Map(Object.entries({ runs, run, start, inbox, skills, upgrades, health, schedules }));
 const [header, main, trouble] = ["header", "main", "#trouble"].map((name) => document.querySelector(name));
 let current = {};
 let summary = null;

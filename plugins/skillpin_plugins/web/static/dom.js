@@ -65,4 +65,5 @@ function patch(old, fresh) {
   const choice = fresh.value;
   patchChildren(old, fresh);
   if (old.nodeName === "SELECT" && old.value !== choice) old.value = choice;
+  if (old.type === "search" && old !== document.activeElement) old.value = choice;
 }

@@ -3,6 +3,7 @@
 export const number = (value) => value.toLocaleString("en");
 export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
 export const percent = (share) => `${Number((share * 100).toPrecision(3))}%`;
+export const AGES = [["1h", "Last hour"], ["24h", "Last 24 hours"], ["7d", "Last 7 days"], ["30d", "Last 30 days"]];
 export const sentence = (text) => text.charAt(0).toUpperCase() + text.slice(1);
 export const label = (name) => sentence(name.replaceAll("_", " "));
 export const cut = (text, most) => (text.length > most ? `${text.slice(0, most - 1)}…` : text);

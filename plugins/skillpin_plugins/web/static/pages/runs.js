@@ -1,15 +1,15 @@
 // The list of runs.
 
 import { h } from "../dom.js";
-import { chooser, empty, heading, pager, row, table, when } from "../parts/layout.js";
+import { chooser, empty, heading, pager, row, searchBox, table, when } from "../parts/layout.js";
 import { badge } from "../parts/status.js";
-import { get, link, may } from "../server.js";
-import { count, cut, duration, moment, sentence } from "../words.js";
+import { get, link, may, refresh } from "../server.js";
+import { AGES, count, cut, duration, moment, sentence } from "../words.js";
 
 export const [title, menu] = ["Runs", "runs"];
 
 const STATUSES = ["running", "paused", "succeeded", "failed", "cancelled", "interrupted"];
-const AGES = [["", "Any time"], ["1h", "Last hour"], ["24h", "Last 24 hours"], ["7d", "Last 7 days"], ["30d", "Last 30 days"]];
+const HAPPENINGS = [["failure", "A failure"], ["retry", "A retry"], ["fallback", "A fallback"], ["rejection", "A rejection"]];
 
 function remark({ error, waiting, warned, wakes_at }) {
   if (wakes_at && !waiting) return `Sleeps until ${moment(wakes_at)}`;
@@ -24,34 +24,56 @@ function listed(run) {
   return row(run.id, name, badge(run.status), remark(run), when(run.started_at), took);
 }
 
-export const open = () => async (values) => {
-  const { runs, more, names } = await get("runs", values);
-  const filter = (name, key, options) =>
-    chooser(name, values[key], options, (choice) => link("runs", { ...values, before: null, [key]: choice }));
-  const flows = [...new Set([...names, values.flow].filter(Boolean))].map((name) => [name, name]);
-  const list = h(
-    "section.card.flush.runs",
+/** The options of a filter. The `chosen` one may come from a link, and be none of the `names`. */
+const optionsOf = (names, chosen) => [["", "All"], ...[...new Set([...names, chosen].filter(Boolean))].map((name) => [name, name])];
+
+/** `skills` are those at hand, each with its `name` and its `pins`. */
+function filters(values, flows, skills) {
+  const to = (more) => link("runs", { ...values, before: null, ...more });
+  const filter = (name, key, options) => chooser(name, values[key], options, (choice) => to({ [key]: choice }));
+  const [skill, version] = values.skill?.split("@") ?? [];
+  const versions = skills.find(({ name }) => name === skill)?.pins.map((pin) => pin.split("@")[1]) ?? [];
+  return h(
+    "div.filters",
     null,
-    table("Runs", ["Run", "Status", "Details", "Started", "Took"], runs.map(listed)),
+    filter("Flow", "flow", optionsOf(flows, values.flow)),
+    filter("Status", "status", [["", "All"], ...STATUSES.map((status) => [status, sentence(status)])]),
+    filter("Started", "since", [["", "Any time"], ...AGES]),
+    chooser("Skill", skill, optionsOf(skills.map(({ name }) => name), skill), (choice) => to({ skill: choice })),
+    skill && chooser("Version", version, optionsOf(versions, version), (choice) => to({ skill: choice ? `${skill}@${choice}` : skill })),
+    filter("Had", "had", [["", "Anything"], ...HAPPENINGS]),
+    searchBox("Error code", values.error, { onchange: (error) => location.assign(to({ error })) }),
   );
-  const none = names.length
-    ? empty("No such runs", h("a", { href: link("runs") }, "Show all runs"))
-    : empty("No runs yet", "Start one here, or with ", h("code", null, "skillpin run"), ". It will show at once.");
-  const content = [
-    heading("Runs", null, may("start") && h("a.button.primary", { href: link("start") }, "Start a run")),
-    h(
-      "div.filters",
+}
+
+export function open() {
+  let skills = []; // The runs do not wait for them.
+  get("skills")
+    .then(({ found }) => (skills = found))
+    .then(refresh, () => {});
+  return async (values) => {
+    const { runs, more, names } = await get("runs", values);
+    const list = h(
+      "section.card.flush.runs",
       null,
-      filter("Flow", "flow", [["", "All"], ...flows]),
-      filter("Status", "status", [["", "All"], ...STATUSES.map((status) => [status, sentence(status)])]),
-      filter("Started", "since", AGES),
-    ),
-    runs.length ? list : none,
-    pager(
-      "",
-      ["Newest", values.before && link("runs", { ...values, before: null })],
-      ["Older", more && link("runs", { ...values, before: runs.at(-1).id })],
-    ),
-  ];
-  return { content, seconds: 1.5, shown: () => values.before && scrollTo(0, 0) };
-};
+      table("Runs", ["Run", "Status", "Details", "Started", "Took"], runs.map(listed)),
+    );
+    const none = names.length
+      ? empty("No such runs", h("a", { href: link("runs") }, "Show all runs"))
+      : empty("No runs yet", "Start one here, or with ", h("code", null, "skillpin run"), ". It will show at once.");
+    const isAboutCalls = values.skill && (values.error || values.had);
+    const about = isAboutCalls && `Those in which that happened to ${values.skill}, perhaps several times. Such a run may still have succeeded.`;
+    const content = [
+      heading("Runs", about, may("start") && h("a.button.primary", { href: link("start") }, "Start a run")),
+      filters(values, names, skills),
+      runs.length ? list : none,
+      pager(
+        "",
+        ["Newest", values.before && link("runs", { ...values, before: null })],
+        ["Older", more && link("runs", { ...values, before: runs.at(-1).id })],
+      ),
+    ];
+    const readsSteps = values.skill || values.had;
+    return { content, seconds: readsSteps ? 5 : 1.5, shown: () => values.before && scrollTo(0, 0) };
+  };
+}

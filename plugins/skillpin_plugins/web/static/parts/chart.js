@@ -19,8 +19,8 @@ function lines(series, top) {
 }
 
 /**
- * `times` name the stretches of time. Each of `series` has a `name`, `values`, a `look` and perhaps the `limit` of an
- * alert. Bars are stacked.
+ * `times` name the stretches of time. Each of `series` has a `name`, `values` and a `look`, and perhaps the `texts` of
+ * its values and the `limit` of an alert. Bars are stacked.
  */
 export function chart(title, times, series, { format, areBars = false }) {
   const sums = times.map((_, index) => series.reduce((sum, each) => sum + each.values[index], 0));
@@ -30,7 +30,7 @@ export function chart(title, times, series, { format, areBars = false }) {
   const top = ceiling(areBars ? Math.max(highest, 2) : Math.max(highest, ...limited.map((each) => each.limit)) || 1);
   const share = (value) => `${(100 * value) / top}%`;
   const columns = times.map((time, index) => {
-    const figures = series.map(({ name, values }) => `${name}: ${values[index] === null ? "none" : format(values[index])}`);
+    const figures = series.map(({ name, values, texts }) => `${name}: ${texts?.[index] ?? format(values[index])}`);
     const bars = areBars && series.map(({ values, look }) => h("span", { class: look, style: { height: share(values[index]) } }));
     const text = [time, ...figures].join("\n");
     return h("div.column", { title: text, role: "img", "aria-label": text }, bars);

@@ -31,7 +31,14 @@ export const row = (key, ...cells) => h("tr", { "data-key": key }, cells.map((ce
 export function chooser(name, chosen, options, linkTo) {
   const each = options.map(([value, text]) => h("option", { value, selected: value === (chosen ?? "") }, text));
   const onchange = (event) => location.assign(linkTo(event.target.value));
-  return h("label.chooser", null, h("span", null, name), h("select", { onchange, "aria-label": name }, each));
+  return h("label.chooser", { "data-key": name }, h("span", null, name), h("select", { onchange, "aria-label": name }, each));
+}
+
+/** A box for words to look for. `handlers` are its `oninput` or its `onchange`, which are given the text. */
+export function searchBox(name, text, { oninput, onchange }) {
+  const given = (handler) => handler && ((event) => handler(event.target.value.trim()));
+  const properties = { type: "search", value: text, spellcheck: "false", oninput: given(oninput), onchange: given(onchange) };
+  return h("label.chooser", { "data-key": name }, h("span", null, name), h("input", properties));
 }
 
 export function pager(text, ...links) {

@@ -8,6 +8,7 @@ const ENTRIES = [
   ["runs", "Runs"],
   ["inbox", "Inbox", "questions", "open question"],
   ["skills", "Skills", "faults", "fault"],
+  ["upgrades", "Upgrades"],
   ["health", "Health", "breaches", "alert"],
   ["schedules", "Schedules"],
 ];
