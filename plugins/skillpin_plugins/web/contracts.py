@@ -83,8 +83,9 @@ def _inner_fields(rule: JsonSchema, path: str, depth: int) -> Iterator[_Field]:
         return
     prefix = f"{path}." if path else ""
     for name, part in rule.get("properties", {}).items():
-        if isinstance(part, dict):
-            yield from _fields(part, prefix + name, depth, "" if name in rule.get("required", ()) else "optional")
+        if part is not False:
+            need = "" if name in rule.get("required", ()) else "optional"
+            yield from _fields({} if part is True else part, prefix + name, depth, need)
     for index, part in enumerate(rule.get("prefixItems", ())):
         yield from _fields(without_null(part), f"{path}[{index}]", depth)
     if _says_more(rule.get("items")):

@@ -95,7 +95,7 @@ class Upgrades:
         """Stop a replay."""
         replay = self._replays.get(request.pack)
         if not replay or replay.job.ended.is_set():
-            raise RefusalError("unknown-replay", "It has ended, or it runs on another replica. If so, try again.")
+            raise RefusalError("bad-request", "It has ended, or it runs on another replica. If so, try again.")
         replay.job.stop()
         return _describe(request.pack, replay)
 

@@ -62,7 +62,7 @@ export function open() {
       ? empty("No such runs", h("a", { href: link("runs") }, "Show all runs"))
       : empty("No runs yet", "Start one here, or with ", h("code", null, "skillpin run"), ". It will show at once.");
     const isAboutCalls = values.skill && (values.error || values.had);
-    const about = isAboutCalls && `Those in which that happened to ${values.skill}, perhaps several times. Such a run may still have succeeded.`;
+    const about = isAboutCalls && `This goes by the calls of ${values.skill}. A run may have several, and may still have succeeded.`;
     const content = [
       heading("Runs", about, may("start") && h("a.button.primary", { href: link("start") }, "Start a run")),
       filters(values, names, skills),

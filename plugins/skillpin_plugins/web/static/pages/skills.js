@@ -24,9 +24,9 @@ function fields(name, each) {
   const rows = each.map(({ path, depth, type, need, bounds, description }, index) => {
     const indented = h("code", { style: { paddingLeft: `${Math.min(depth, 4) * 12}px` } }, path);
     const rules = [need, ...bounds].filter(Boolean).map((rule) => h("span.muted", null, `, ${rule}`));
-    return row(index, indented, [type, rules], description);
+    return row(index, indented, [type, rules, description && h("div.text", null, description)]);
   });
-  return section(name, rows.length ? table(name, ["Name", "Type", "About"], rows) : h("p.muted", null, "None."));
+  return section(name, rows.length ? table(name, ["Name", "What it is"], rows) : h("p.muted", null, "None."));
 }
 
 function check({ that, uses, with: inputs, message, severity }) {
@@ -36,7 +36,7 @@ function check({ that, uses, with: inputs, message, severity }) {
 
 function setting({ name, type, required, default: usual, description }) {
   const need = usual ? `default ${usual}` : !required && "optional";
-  return row(name, h("code", null, name), [type, need && h("span.muted", null, `, ${need}`)], description);
+  return row(name, h("code", null, name), [type, need && h("span.muted", null, `, ${need}`), h("div.text", null, description)]);
 }
 
 const skillLink = (pin) => h("a", { href: link("skills", { skill: pin.split("@")[0] }) }, pin);
@@ -54,7 +54,7 @@ function version(skill) {
   return h(
     "article.card",
     { "data-key": skill.pin + skill.origin },
-    h("div.line", null, h("h2", null, skill.pin), h("span.grow"), runs, figures),
+    h("div.line", null, h("h2", null, skill.pin), h("span.grow"), h("div.actions", null, runs, figures)),
     h("p.text", null, skill.description.trim()),
     skill.when && h("p.muted.text", null, `Use when: ${skill.when.trim()}`),
     skill.deprecated && notice("degraded", "Deprecated", h("p.text", null, skill.deprecated)),
@@ -64,7 +64,7 @@ function version(skill) {
     fields("Outputs", skill.outputs),
     skill.checks.length > 0 && section("Checks", h("ul.bare", null, skill.checks.map(check))),
     policies.length > 0 && section("Policies", table("Policies", ["Key", "Value"], policies)),
-    skill.config.length > 0 && section("Config of its pack", table("Config", ["Name", "Type", "About"], skill.config.map(setting))),
+    skill.config.length > 0 && section("Config of its pack", table("Config", ["Name", "What it is"], skill.config.map(setting))),
   );
 }
 
@@ -77,7 +77,7 @@ function compared({ name, versions, comparison }, values) {
   return h(
     "section.card",
     { "data-key": "compare", "aria-label": "Compare versions" },
-    h("div.line", null, h("h2", null, "Compare versions"), h("span.grow"), choosers),
+    h("div.line", null, h("h2", null, "Compare versions"), h("span.grow"), h("div.actions", null, choosers)),
     problem ? h("p.muted", null, problem) : changeList(changes),
   );
 }
