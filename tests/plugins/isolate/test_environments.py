@@ -61,3 +61,17 @@ def test_with_the_plugin_switched_off_an_isolated_pack_is_refused(project, other
 
 def test_two_plugins_that_make_environments_are_refused(project, other):
     assert "duplicate-plugin" in {code for code, _ in refusals(project, plugins=[other])}
+
+
+@pytest.mark.parametrize("refresh", [False, True])
+def test_an_upgrade_asks_for_later_releases_unless_it_is_told_not_to(project, other, monkeypatch, refresh):
+    asked = []
+
+    def install(name, requirement, *, refresh=False):
+        asked.append(refresh)
+        return SameInterpreter.install(other, name, requirement)
+
+    monkeypatch.setattr(other, "install", install)
+    with skillpin.Project(project.root, plugins=[other], disable_plugins=["isolate"]) as opened:
+        opened.upgrade(dry_run=True, refresh=refresh)
+    assert any(asked) == refresh
