@@ -62,6 +62,16 @@ class RepairRules:
                 self.needs_yes.append(name)
         return [skillpin.Fault("unsafe-repair", message, hint) for message, hint in problems]
 
+    def dropped_writes(self, flow: Json) -> list[skillpin.Fault]:
+        """Return a warning for each step that may write, and that a repair leaves out. Its run could still succeed."""
+        warnings = []
+        for name, step in self._before.items():
+            if name not in flow["steps"] and self._may_write(step):
+                message = f'the repair leaves out step "{name}", which was to use {step["uses"]} and may write'
+                hint = "If no other step does its work, that stays undone."
+                warnings.append(skillpin.Fault("write-dropped", message, hint, severity="warning"))
+        return warnings
+
     def _lost_work(self, steps: Json) -> Iterator[tuple[str, str]]:
         """Yield the message and the hint for each finished piece of work that would be repeated or misread."""
         for name in self._ended:

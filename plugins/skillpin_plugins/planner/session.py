@@ -23,7 +23,7 @@ from skillpin_plugins.planner.repairing import RepairRules
 from skillpin_plugins.sdk.foreground import Foreground, enter_run_folder
 from skillpin_plugins.sdk.inputs import read_inputs, take_files
 from skillpin_plugins.sdk.logs import LogFormat
-from skillpin_plugins.sdk.outcomes import show_outcome
+from skillpin_plugins.sdk.outcomes import Outcome, format_error, show_outcome
 from skillpin_plugins.sdk.scaffolding import scaffold
 from skillpin_plugins.sdk.terminal import Terminal, pluralize
 from skillpin_plugins.sdk.typed_values import convert
@@ -68,9 +68,11 @@ class PlanSession:
         self._saved_file: str | None = None
         self._last_run: skillpin.Run | None = None
         self._repairs: list[Repair] = []
+        self._max_repairs = 0
 
     def run(self, options: PlanOptions) -> NoReturn:
         """Plan, and end the command with a report of the last draft and the last run."""
+        self._max_repairs = options.repairs
         try:
             exit_code = self._plan_and_repair(options)
         except skillpin.CheckError as error:
@@ -116,7 +118,7 @@ class PlanSession:
             if _was_refused_by_a_person(run):
                 self._terminal.message("It is not repaired, since a person has not agreed to a step.")
                 break
-            self._terminal.message(f"Repairing the run ({number} of {options.repairs}).")
+            self._terminal.message(f"Repairing run {run.id} ({number} of {options.repairs}).")
             exit_code = self._repair_and_resume(run.id, options.request, agreed)
         return exit_code
 
@@ -138,11 +140,12 @@ class PlanSession:
             changes = failure.diff(draft.text)
             self._repairs.append(Repair(error=failure.run.error, diff=changes, needs_yes=rules.needs_yes))
             self._terminal.message(changes)
+            self._faults += rules.dropped_writes(draft.flow)
             self._terminal.show_faults(self._faults)
             self._terminal.message(f"saved {self._saved_file}")
             outcome = foreground.run(project, project.resume(run_id, latest=True))
             self._last_run = outcome.run
-        show_outcome(self._terminal, outcome)
+        self._show_outcome(outcome)
         return outcome.exit_code
 
     def _plan_once(self, options: PlanOptions) -> int:
@@ -169,7 +172,7 @@ class PlanSession:
                 enter_run_folder(failure.run)
             outcome = foreground.run(project, project.run(flow, inputs))
             self._last_run = outcome.run
-        show_outcome(self._terminal, outcome)
+        self._show_outcome(outcome)
         return outcome.exit_code
 
     def _draft_and_save(
@@ -223,6 +226,15 @@ class PlanSession:
         self._terminal.show_faults(self._faults)
         if self._saved_file:
             show(f"saved {self._saved_file}")
+
+    def _show_outcome(self, outcome: Outcome) -> None:
+        """Show how a run ended. Of one that is about to be repaired, show only the error, and no advice to resume."""
+        run = outcome.run
+        is_repairable = run and run.status == "failed" and not _was_refused_by_a_person(run)
+        if run and run.error and is_repairable and len(self._repairs) < self._max_repairs:
+            self._terminal.message(format_error(run.error, run), colour="yellow")
+        else:
+            show_outcome(self._terminal, outcome)
 
     def _show_usage(self) -> None:
         tokens = self._model.tokens

@@ -77,6 +77,12 @@ def test_a_new_write_waits_for_a_yes_that_no_flag_or_pipe_gives(project, model):
     assert project.lines() == ["pay", "old", "new", "ship", "mail"]
 
 
+def test_a_write_that_the_repair_leaves_out_is_named(project, model):
+    done = plan(project, model, FIRST, {"pay": PAY})
+    assert (done.code, done.codes, project.lines()) == (0, ["write-dropped"], ["pay", "old"])
+    assert 'leaves out step "ship"' in done.json["faults"][0]["message"]
+
+
 def test_a_loop_keeps_its_finished_items(project, model):
     each = write("${{ index }}", "${{ item }}", for_each=[0, 1], concurrency=1)
     run = plan(project, model, {"each": each}, [{"all": each}, {"each": each}]).json["run"]
