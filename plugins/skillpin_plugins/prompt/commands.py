@@ -72,9 +72,12 @@ def improve(
     run_tools: Annotated[
         bool, typer.Option("--run-tools", help="Try an agent too, although its tools then run.")
     ] = False,
+    by_meaning: Annotated[
+        bool, typer.Option("--by-meaning", help="Have the model group the notes. By default, shared words do.")
+    ] = False,
     as_json: JsonOption = False,
 ) -> None:
     """Draft a prompt's next version from the verdicts on it, and try both on the corrections. No pin moves."""
     from skillpin_plugins.prompt.improving import Improvement
 
-    Improvement(get_terminal(context)).run(pin, model=model, run_tools=run_tools)
+    Improvement(get_terminal(context)).run(pin, model=model, run_tools=run_tools, by_meaning=by_meaning)

@@ -1,8 +1,9 @@
 """Groups verdicts by their tags, and by how alike their notes are."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any
 
 from skillpin_plugins.prompt.similarity import Vector, vectors_of
@@ -10,6 +11,7 @@ from skillpin_plugins.prompt.similarity import Vector, vectors_of
 Verdict = Mapping[str, Any]  # As `Project.verdicts` returns it.
 
 _MIN_SIMILARITY = 0.15  # docs/improving.md says how it was chosen.
+_MAX_CLUSTERS_FOR_A_TERM = 50  # A term that is in more says little, and would make the work quadratic.
 _MAX_NAME_LENGTH = 40
 
 
@@ -40,14 +42,18 @@ class _Cluster:
     members: list[int] = field(default_factory=list)
 
 
-def group_verdicts(verdicts: Sequence[Verdict]) -> list[Group]:
+def group_verdicts(verdicts: Sequence[Verdict], themes: list[list[int]] | None = None) -> list[Group]:
     """Return the groups, the largest first.
 
     A verdict without a tag joins those whose notes are like its own. A tag is split if its notes are about several
     things, each of which comes up twice or more. Two tags never merge: "right" and "not right" share their words.
+
+    Args:
+        verdicts: The verdicts, the oldest first.
+        themes: The positions of those whose notes are alike. By default they are found by shared words.
     """
     by_tag = defaultdict(list)
-    for cluster in _find_clusters(verdicts):
+    for cluster in _find_clusters(verdicts) if themes is None else _split_by_tag(verdicts, themes):
         by_tag[cluster.tag].append(cluster.members)
 
     groups: dict[str, Group] = {}
@@ -69,6 +75,19 @@ def group_verdicts(verdicts: Sequence[Verdict]) -> list[Group]:
     return sorted(groups.values(), key=lambda group: -len(group.verdicts))
 
 
+def _split_by_tag(verdicts: Sequence[Verdict], themes: list[list[int]]) -> list[_Cluster]:
+    """Return a cluster for each tag in each theme. The verdicts without one go with the commonest."""
+    clusters = []
+    for theme in themes:
+        tags = Counter(verdicts[position]["tag"] for position in theme if verdicts[position]["tag"])
+        commonest = max(tags, key=tags.__getitem__, default="")
+        by_tag = defaultdict(list)
+        for position in theme:
+            by_tag[verdicts[position]["tag"] or commonest].append(position)
+        clusters += [_Cluster(tag, members) for tag, members in by_tag.items()]
+    return clusters
+
+
 def _find_clusters(verdicts: Sequence[Verdict]) -> list[_Cluster]:
     """Put each verdict in the cluster whose notes are on average most like its own, or else in a new one.
 
@@ -81,7 +100,7 @@ def _find_clusters(verdicts: Sequence[Verdict]) -> list[_Cluster]:
     def closest(vector: Vector, tag: str) -> int | None:
         similarities: dict[int, float] = defaultdict(float)
         for term, weight in vector.items():
-            for number, total in totals[term].items():
+            for number, total in islice(totals[term].items(), _MAX_CLUSTERS_FOR_A_TERM):
                 if tag in ("", clusters[number].tag):
                     similarities[number] += weight * total / len(clusters[number].members)
         close = [number for number, similarity in similarities.items() if similarity >= _MIN_SIMILARITY]

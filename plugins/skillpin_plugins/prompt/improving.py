@@ -3,9 +3,9 @@
 import asyncio
 import shutil
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Coroutine, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypedDict
+from typing import Any, TypedDict, TypeVar
 
 import skillpin
 from skillpin_plugins.prompt import drafting, models
@@ -13,14 +13,20 @@ from skillpin_plugins.prompt.answers import case_key
 from skillpin_plugins.prompt.drafting import Correction, Draft
 from skillpin_plugins.prompt.grouping import Group, Verdict, group_verdicts
 from skillpin_plugins.prompt.templates import Prompt
+from skillpin_plugins.prompt.themes import find_themes
 from skillpin_plugins.sdk.examples import mismatches
 from skillpin_plugins.sdk.scores import is_beyond_chance
 from skillpin_plugins.sdk.terminal import Terminal, display_path, has_errors, pluralize, table
 
 Json = dict[str, Any]
+_Answer = TypeVar("_Answer")
 
 _MAX_NOTE = 80  # Characters in a cell of a table.
 _MAX_MISSES = 70
+_SIMILARITIES = {
+    "shared-words": "Notes are grouped by the words that they share. With --by-meaning, the model groups them.",
+    "meaning": "Notes are grouped by their meaning, as the model sees it.",
+}
 
 
 class Trial(TypedDict):
@@ -71,10 +77,10 @@ class Improvement:
         self._terminal = terminal
         self._document: Json = {}  # What `--json` prints. It grows as the work advances.
 
-    def run(self, pin: str, *, model: str | None, run_tools: bool) -> None:
+    def run(self, pin: str, *, model: str | None, run_tools: bool, by_meaning: bool) -> None:
         """Draft the next version of a prompt skill, try it, and finish the command."""
         with self._terminal.open_project() as project:
-            proposal = self._propose(project, project.skill(pin), model)
+            proposal = self._propose(project, project.skill(pin), model, by_meaning=by_meaning)
         draft = proposal.draft
         draft.write()
         with self._terminal.open_project() as project:  # Opened anew, so that it finds the draft.
@@ -89,21 +95,24 @@ class Improvement:
         outcome = {"draft": draft.pin, "folder": display_path(draft.folder), "rules": proposal.rules, "trials": trials}
         self._terminal.finish(self._document | outcome | {"held_out": _score(trials)})
 
-    def _propose(self, project: skillpin.Project, skill: skillpin.Skill, model: str | None) -> _Proposal:
+    def _propose(
+        self, project: skillpin.Project, skill: skillpin.Skill, model: str | None, *, by_meaning: bool
+    ) -> _Proposal:
         verdicts = project.verdicts(str(skill.pin))
-        groups = group_verdicts(verdicts)
-        self._show_groups(skill, verdicts, groups)
+        model_name = model or skill.option("model", "default")
+        themes = None
+        if by_meaning and verdicts:
+            notes = [verdict["note"] for verdict in verdicts]
+            themes = self._ask(project, find_themes(notes, models.find_model(project.settings, model_name)))
+        groups = group_verdicts(verdicts, themes)
+        self._show_groups(skill, verdicts, groups, similarity="meaning" if by_meaning else "shared-words")
         prompt = _template_or_obstacle(skill, has_verdicts=bool(verdicts))
         if isinstance(prompt, skillpin.Fault):
             self._terminal.finish(self._document, [prompt], exit_code=2)
-        drafter = models.find_model(project.settings, model or skill.option("model", "default"))
+        drafter = models.find_model(project.settings, model_name)
         corrections = drafting.corrections_in(skill, verdicts, groups)
         held_out = drafting.hold_out(corrections)
-        try:
-            rules = asyncio.run(drafting.rules_for(prompt, self._rule_groups(skill, groups, held_out), drafter))
-        except skillpin.SkillError as error:
-            fault = skillpin.Fault(error.code, project.mask(error.message), "Nothing was written.")
-            self._terminal.finish(self._document, [fault], exit_code=1)
+        rules = self._ask(project, drafting.rules_for(prompt, self._rule_groups(skill, groups, held_out), drafter))
         examples = [correction for correction in corrections if correction not in held_out][-drafting.MAX_EXAMPLES :]
         if not rules and not examples:
             hint = "Record some with --fix, or say more with --note."
@@ -111,6 +120,14 @@ class Improvement:
             self._terminal.finish(self._document, [fault], exit_code=1)
         draft = drafting.make_draft(skill, prompt, list(rules.values()), examples=examples, corrections=corrections)
         return _Proposal(skill, draft, rules=rules, corrections=corrections, examples=examples, held_out=held_out)
+
+    def _ask(self, project: skillpin.Project, asking: Coroutine[Any, Any, _Answer]) -> _Answer:
+        """Wait for a model's answer. If there is none, finish the command."""
+        try:
+            return asyncio.run(asking)
+        except skillpin.SkillError as error:
+            fault = skillpin.Fault(error.code, project.mask(error.message), "Nothing was written.")
+            self._terminal.finish(self._document, [fault], exit_code=1)
 
     def _rule_groups(self, skill: skillpin.Skill, groups: list[Group], held_out: list[Correction]) -> list[Group]:
         """Return the groups that get a rule, without the verdicts on inputs that are held out."""
@@ -124,15 +141,17 @@ class Improvement:
             self._terminal.message(f"Only the {drafting.MAX_RULES} largest of {len(visible):,} groups get a rule.")
         return visible[: drafting.MAX_RULES]
 
-    def _show_groups(self, skill: skillpin.Skill, verdicts: Sequence[Verdict], groups: list[Group]) -> None:
+    def _show_groups(
+        self, skill: skillpin.Skill, verdicts: Sequence[Verdict], groups: list[Group], *, similarity: str
+    ) -> None:
         rows = [(pluralize(len(each.verdicts), "verdict"), each.tag, each.note[:_MAX_NOTE]) for each in groups]
         self._terminal.result(table(rows))
         if any(group.note for group in groups):
-            self._terminal.result("Notes are grouped by the words that they share, not by their meaning.")
+            self._terminal.result(_SIMILARITIES[similarity])
         self._document = {
             "pin": str(skill.pin),
             "groups": dict(Counter(verdict["tag"] for verdict in verdicts).most_common()),
-            "similarity": "shared-words",
+            "similarity": similarity,
             "clusters": [group.to_json() for group in groups],
         }
 

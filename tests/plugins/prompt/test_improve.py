@@ -121,7 +121,27 @@ def test_notes_without_a_tag_get_a_rule_for_each_group_and_a_held_out_one_stays_
     assert outcome["rules"] == {'"没看出反讽"': "Rule 1.", '"理由写得太长"': "Rule 2.", '"A typo."': "Rule 3."}
     assert [trial["inputs"] for trial in outcome["trials"] if trial["is_held_out"]] == [{"text": "text 2"}]
     assert [note for note in notes if note in model.said(0)] == [notes[0], notes[4]]
-    assert "by the words that they share, not by their meaning" in project("improve", "demo/mood").out
+
+
+def test_by_meaning_the_model_groups_the_notes_and_can_lose_none(project, model, run):
+    verdicts = [("", "Wordy"), ("long", "太长"), ("", "A typo"), ("good", "Not wordy"), ("", " Wordy"), ("long", "")]
+    with skillpin.Project(".") as opened:
+        for tag, note in verdicts:
+            opened.feedback(run.id, "judge[0]", tag, note=note)
+    model.requests.clear()
+    model.script = lambda request: {"rule": "Be brief."} if model.requests[1:] else {"groups": [[1, 2, 4, 9], [2], []]}
+    shown = project("improve", "demo/mood", "--by-meaning").out
+    assert model.said(0).endswith('1: "Wordy"\n2: "太长"\n3: "A typo"\n4: "Not wordy"')
+    assert [line.split() for line in shown.splitlines()[:3]] == [
+        ["4", "verdicts", "long", "Wordy"],
+        ["1", "verdict", "good", "Not", "wordy"],
+        ["1", "verdict", "A", "typo"],
+    ]
+    assert "grouped by their meaning, as the model sees it" in shown
+
+    model.script = lambda request: {"groups": ["all"]}
+    refused = project("improve", "demo/mood", "--by-meaning", "--json")
+    assert (refused.code, refused.codes) == (1, ["model-error"])
 
 
 @pytest.mark.parametrize(
