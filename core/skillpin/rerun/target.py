@@ -15,8 +15,8 @@ class Target:
         self._segments = _split(text)
 
     def names_call(self, path: str, name: str) -> bool:
-        """Return whether the target is the call or the `ctx.step` at this path, by what its function calls it."""
-        return self.relation(f"{path.rpartition('.')[0]}.{name}") == "is"
+        """Return whether the target is the call or the `ctx.step` at this path: by that, or by its `name`."""
+        return "is" in (self.relation(path), self.relation(f"{path.rpartition('.')[0]}.{name}"))
 
     def relation(self, path: str) -> Literal["is", "encloses"] | None:
         """Return whether the step at this path is the target, has it somewhere below itself, or neither."""

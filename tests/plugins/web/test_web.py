@@ -10,6 +10,7 @@ from starlette.requests import HTTPConnection
 
 import skillpin
 from filekit import add_docs
+from flowkit import add_shop, python_flow
 from kit import CHECKOUT, Folder, add_flow_skill, add_work, build_wheel, finish, serving, wait_for, work
 from skillpin_plugins.server.access import OWNER
 from skillpin_plugins.server.accounts import Accounts, Token
@@ -328,3 +329,13 @@ def test_the_wheel_holds_the_page_and_the_licence_of_what_it_borrows(tmp_path):
 def test_a_mistyped_object_in_a_form_is_refused_with_its_place(server, page):
     verdict = {"id": "any", "step": "a", "tag": "wrong", "by": "Ada", "fix": "{a:1}"}
     assert refusal(page.post("/ui/feedback", json=verdict)) == (400, "bad-input")
+
+
+def test_each_call_and_step_of_a_python_flow_can_be_rerun_from(project):
+    add_shop(project)
+    python_flow(project, 'await save(what="x")\nawait ctx.step("roll", lambda: 4)', signature="ctx: skillpin.Context")
+    run_id = project("run", "flows/main.py", "--json").json["id"]
+    with serving(project) as server, Page(server.url) as page:
+        paths = [node["path"] for node in page.read("run", id=run_id)["nodes"]]
+        reruns = [page.until(page.act("rerun", id=run_id, step=path)["id"], "succeeded") for path in paths]
+    assert [[node.get("reused_from") for node in run["nodes"]] for run in reruns] == [[None, None], [run_id, None]]
