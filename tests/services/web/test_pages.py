@@ -226,9 +226,9 @@ def test_the_inbox_takes_answers_and_keeps_what_is_typed(page, start):
     with page.expect_response("**/ui/inbox"):
         pass
     button(asking, "Send the answer").click()
-    expect(asking.get_by_role("status")).to_have_text("Answered by Grace (web view)")
+    expect(asking.get_by_role("status").first).to_have_text("Answered by Grace (web view)")
     button(paying, "Reject").click()
-    expect(paying.get_by_role("status")).to_have_text("Rejected by Grace (web view)")
+    expect(paying.get_by_role("status").first).to_have_text("Rejected by Grace (web view)")
     page.goto(address)
     expect(page.get_by_text("Rejected by Grace (web view)")).to_be_visible()
     node(page, "ask: Succeeded").click()
@@ -340,7 +340,7 @@ def test_a_loop_of_ten_thousand_items_is_one_node_and_comes_a_page_at_a_time(pag
         page.goto(address)
     assert len(loaded.value.body()) < 30_000
     expect(page.locator(".node")).to_have_count(1)
-    node(page, "each: Degraded · 9,999 of 10,000").click()
+    node(page, "each: Degraded · 1 of 10,000 failed").click()
     items = step(page).get_by_role("table", name="Items").get_by_role("link")
     expect(items).to_have_count(50)
     link(page, "Next").click()

@@ -17,7 +17,7 @@ function schedule({ flow, expression, timezone, ticks, latest, has_errors }) {
   const name = h("a", { href: link("runs", { flow }) }, flow);
   const next = has_errors ? h("a", { href: link("skills") }, badge("failed", "It has faults")) : ticks.map(tick);
   const last = latest && [h("a", { href: link("run", { id: latest.id }) }, badge(latest.status)), " ", when(latest.started_at)];
-  return row(flow, name, [h("code", null, expression), h("div.muted", null, timezone)], next, last || h("span.muted", null, "None yet"));
+  return row(flow, name, [h("code.cron", null, expression), h("div.muted", null, timezone)], next, last || h("span.muted", null, "None yet"));
 }
 
 function sleeper({ id, flow, wakes_at, waiting }) {

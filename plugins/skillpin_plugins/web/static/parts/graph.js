@@ -59,15 +59,17 @@ function arrow(graph, edge) {
 
 function progress(node) {
   if (node.counts) {
-    const { succeeded = 0, degraded = 0 } = node.counts;
+    const { succeeded = 0, degraded = 0, failed = 0 } = node.counts;
+    if (failed && node.status !== "running") return `${number(failed)} of ${number(node.total)} failed`;
     return `${number(succeeded + degraded)} of ${number(node.total)}`;
   }
   return node.attempts > 1 ? `${node.attempts} attempts` : node.status === "skipped" ? "" : duration(node.seconds);
 }
 
+const markOf = (node) => (node.loops ? "loop" : node.is_flow ? "flow" : node.conditional ? "if" : "");
+
 function box(node, shortName, { x, y }, href, isChosen) {
   const state = [sentence(node.status), progress(node)].filter(Boolean).join(" · ");
-  const mark = node.loops ? "loop" : node.is_flow ? "flow" : node.conditional ? "if" : "";
   const [name, version] = node.uses.split("@");
   const size = { width: WIDTH, height: HEIGHT, rx: 9 };
   const properties = { href, class: `node ${node.status}`, "data-key": node.path, "aria-current": isChosen && "true" };
@@ -79,7 +81,7 @@ function box(node, shortName, { x, y }, href, isChosen) {
     svg("rect", size),
     icon(node.status, { x: 11, y: 11 }),
     svg("text", { class: "name", x: 34, y: 24 }, shortName),
-    svg("text", { class: "mark", x: WIDTH - 9, y: HEIGHT - 8 }, mark),
+    svg("text", { class: "mark", x: WIDTH - 11, y: 23 }, markOf(node)),
     svg("text", { class: "pin", x: 34, y: 41 }, `${cut(name, Math.max(25 - version.length, 8))}@${cut(version, 17)}`),
     svg("text", { class: "state", x: 34, y: 57 }, state),
   );
@@ -92,7 +94,8 @@ export function graph(nodes, linkTo, isChosen) {
   const placed = laidOut(nodes);
   const { width, height } = placed.graph();
   const style = { maxWidth: `${width}px`, minWidth: `${width * 0.72}px` };
-  const names = distinct(nodes.map((node) => node.name), 20);
+  const [short, long] = [16, 20].map((most) => distinct(nodes.map((node) => node.name), most));
+  const names = nodes.map((node, index) => (markOf(node) ? short : long)[index]);
   const drawing = svg(
     "svg",
     { viewBox: `0 0 ${width} ${height}`, style, role: "group", "aria-label": "Graph" },

@@ -133,11 +133,13 @@ export function questionCards({ isInItsRun }) {
       cards.get(keyOf(question)).question = question;
     }
     const listed = new Set(questions.map(keyOf));
-    const inDoubt = [...cards].filter(([key, card]) => !card.outcome && (card.sent || !listed.has(key)));
+    // The list and a question's own state are read at different times, so only the latter is believed.
+    const isInDoubt = ({ outcome, sent }, isListed) => (outcome ? !outcome.answer && (isListed || outcome.is_open) : sent || !isListed);
+    const inDoubt = [...cards].filter(([key, card]) => isInDoubt(card, listed.has(key)));
     await Promise.all(
       inDoubt.map(async ([, card]) => {
         const outcome = await get("question", { id: card.question.run, question: card.question.id });
-        if (!outcome.is_open || card.isTooLate) card.outcome = outcome;
+        card.outcome = outcome.is_open && !card.isTooLate ? null : outcome;
       }),
     );
     return [...cards.values()].map((card) => render(card, isInItsRun));

@@ -80,12 +80,12 @@ function logs(step) {
 function feedback(id, step) {
   if (step.counts || step.role || step.seconds === null || step.status === "skipped") return null;
   const given = step.verdicts.map((each) =>
-    h("p", null, h("span.tag", null, each.tag), ` ${each.note} `, h("span.muted", null, person(each.by), ", ", when(each.at))),
+    h("p", null, each.tag && h("span.tag", null, each.tag), ` ${each.note} `, h("span.muted", null, person(each.by), ", ", when(each.at))),
   );
   if (!may("feedback")) return given.length > 0 && section("Feedback", given);
   const saved = draft(`feedback ${id} ${step.path}`);
   const inputs = {
-    tag: h("input", { required: true, "data-invalid": "Fill in Tag." }),
+    tag: h("input"),
     note: h("textarea"),
     fix: h("textarea.json"),
   };
@@ -101,8 +101,8 @@ function feedback(id, step) {
   const fields = h(
     "div.stack",
     { oninput: () => saved.save(read()) },
-    labelled("Tag", inputs.tag, "A word or two, such as good or wrong-total."),
-    labelled("Note (optional)", inputs.note),
+    labelled("Tag", inputs.tag, "A word or two, such as good or wrong-total. Give a tag, a note, or both."),
+    labelled("Note", inputs.note),
     labelled("What it should have given (optional)", inputs.fix, "Some outputs as JSON, or the text of the only one."),
   );
   const buttons = h("div.submit", null, by.element, h("button.primary", null, "Record"));
@@ -112,7 +112,8 @@ function feedback(id, step) {
 
 /** A person first sees what would write again. */
 function rerun({ id, status, step }) {
-  if (status === "running" || step.role === "step" || step.model || !may("resume")) return null;
+  const isInnerWork = step.role && step.role !== "step"; // Such as a model's turn.
+  if (status === "running" || isInnerWork || !may("resume")) return null;
   async function submit({ value }) {
     const request = { id, step: step.path, latest: value === "latest" };
     const { warnings } = await send("rerun-warnings", request);
