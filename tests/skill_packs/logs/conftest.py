@@ -16,8 +16,8 @@ def logs_project(tmp_path_factory):
 def skill(logs_project, project):
     """Runs a skill of the pack. Gives its outputs, or its error with `fails=True`."""
 
-    def run(name, fails=False, **inputs):
-        running = logs_project.run(f"logs/{name}@1.0.0", inputs)
+    def run(name, fails=False, version="1.0.0", **inputs):
+        running = logs_project.run(f"logs/{name}@{version}", inputs)
         if not fails:
             return asyncio.run(running).outputs
         with pytest.raises(skillpin.RunError) as caught:

@@ -47,6 +47,27 @@ def test_a_folder_is_all_its_logs_each_once(skill, project):
     assert outputs["markdown"].endswith("- Not read, as they are not log files by name: my lögs/app.pid.\n")
 
 
+def test_a_file_that_cannot_be_read_does_not_fail_the_others(skill, project):
+    project.write("logs/a.log.gz", gzip.compress(DATA)[:-40])
+    project.write("logs/b.log", ERROR)
+    outputs = skill("report", version="1.1.0", path="logs")
+    assert outputs["by_module"] == {"db": 1}
+    assert [cause.partition(":")[0] for cause in outputs["unread"]] == ["logs/a.log.gz is cut short"]
+    assert "- Left out: logs/a.log.gz is cut short" in outputs["markdown"]
+    assert skill("report", version="1.1.0", path="logs/a.log.gz", fails=True)["code"] == "BAD_GZIP"
+    assert skill("report", path="logs", fails=True)["code"] == "BAD_GZIP"
+
+
+def test_levels_in_another_encoding_name_that_cause(report):
+    error = report("2026-12-25 10:00:00 [错误] db: down".encode("gbk"), fails=True)
+    assert "These lines are not UTF-8" in error["message"]
+
+
+def test_modules_in_another_encoding_are_noted(report):
+    outputs = report("2026-12-25 10:00:00 [ERROR] 数据库: down".encode("gbk"))
+    assert "their names are not UTF-8 in app.log" in outputs["markdown"]
+
+
 def test_an_empty_log_says_so(report):
     markdown = "# Log report\n\nThe log is empty.\n"
     assert report("") == {"markdown": markdown, "lines": 0, "parsed": 0, "errors": 0, "by_module": {}}

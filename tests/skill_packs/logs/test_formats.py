@@ -89,6 +89,31 @@ def test_without_a_logger_no_word_of_the_message_is_the_module(report, layout):
     assert figures(report(written(layout))) == (10, 10, 3, {"(none)": 3})
 
 
+@pytest.mark.parametrize(
+    ("layout", "error", "other", "module", "minute"),
+    [
+        ("260102 030406 14 {} dfs.Node: down", "ERROR", "INFO", "dfs.Node", "2026-01-02 03:04"),
+        ("2026-01-02 03:04:06,123 - {} [Worker:1:Handler@56] - down", "ERROR", "INFO ", "Handler", "2026-01-02 03:04"),
+        ("2026-01-02 03:04:06,123 [myid:1] - {} [Peer[myid=1]/0:0:2181:Cnx$Listener@7] - a: b", "ERROR", "WARN ", "Cnx$Listener", "2026-01-02 03:04"),
+        ("[Fri Jan 02 03:04:06.123456 2026] [core:{}] [pid 7] AH00037: down", "error", "trace1", "core", "2026-01-02 03:04"),
+        ("[2026-01-02T03:04:06.123456+00:00] shop.{}: down [] []", "CRITICAL", "INFO", "shop", "2026-01-02 03:04"),
+        ("{}0102 03:04:06.123456       7 db.go:56] down", "E", "W", "db.go", "????-01-02 03:04"),
+        ("{}20260102 03:04:06.123456 7 db.cc:56] down", "F", "I", "db.cc", "2026-01-02 03:04"),
+        ("01-02 03:04:06.123  1702  2395 {} Radio   : down", "E", "D", "Radio", "01/02 03:04"),
+        ("01-02 03:04:06.123 {}/Radio( 1702): down", "E", "D", "Radio", "01/02 03:04"),
+        ("2026-01-02 03:04:06 [{}] 数据库: 连接失败", "错误", "信息", "数据库", "2026-01-02 03:04"),
+        ("2026-01-02 03:04:06 - 資料庫 - {} - 錯誤率很低", "錯誤", "警告", "資料庫", "2026-01-02 03:04"),
+        ("2026年1月2日 03:04:06 【{}】【数据库】连接失败", "致命错误", "调试", "数据库", "2026-01-02 03:04"),
+        ("2026-01-02 03:04:06 {}\uff1a连接失败", "错误", "信息", "(none)", "2026-01-02 03:04"),
+        ("02-Jan-2026 03:04:06.123 {} [main] org.shop.Db.open 连接失败", "严重", "信息", "org.shop.Db.open", "2026-01-02 03:04"),
+    ],
+)  # fmt: skip
+def test_a_layout_of_a_well_known_program_or_in_chinese(report, layout, error, other, module, minute):
+    outputs = report("\n".join(layout.format(level) for level in (other, error, other)))
+    assert figures(outputs) == (3, 3, 1, {module: 1})
+    assert f"| {minute} | 1 |" in outputs["markdown"]
+
+
 def test_only_some_records_may_have_a_module(report):
     log = "2026-12-25 10:00:00 [ERROR] db: down\n2026-12-25 10:00:01 [ERROR] Out of memory\n"
     assert report(log)["by_module"] == {"db": 1, "(none)": 1}
@@ -115,6 +140,7 @@ ERROR:f:six
         "2026-12-25 10:00:00 [AUDIT] ERROR count is 0",
         "2026-12-25 10:00:00 [worker] error while connecting",
         "ERROR while connecting",
+        "2026-12-25 10:00:00 错误率很低",
         "ERROR 10.5 seconds lost",
         "it said 2026-12-25 10:00:00 [ERROR] db: down",
         '{"message": "ERROR"}',

@@ -1,12 +1,14 @@
 """The real wheel, in a real environment, through the real command."""
 
 import json
+import shutil
 import subprocess
 import sys
 from datetime import datetime, timedelta
 
 import pytest
 
+import test_docs
 from kit import CHECKOUT, ENVIRONMENT, Environment, build_wheel
 
 PACK = CHECKOUT / "skill_packs/logs"
@@ -38,6 +40,11 @@ def test_it_reports_on_the_sample(installed):
     assert (outputs["lines"], outputs["parsed"], outputs["errors"]) == (37, 36, 7)
     assert outputs["by_module"] == {"shop.db": 4, "shop.api": 2, "shop.payments": 1}
     assert "**7 errors** in 37 lines, 36 parsed (97.2%)." in outputs["markdown"]
+
+
+def test_it_runs_from_its_readme_in_english_and_chinese(project, env, request):
+    shutil.copytree(PACK, project.root / "skill_packs/logs")
+    test_docs.test_examples(PACK / "README.md", project, env, request)
 
 
 def test_a_file_that_is_no_log_fails_the_command(installed):

@@ -32,6 +32,8 @@ class Format:
     time: str | None = "time"
     timed: Sequence[Reader] = ()
     untimed: Sequence[Reader] = ()
+    may_read_blank: bool = False
+    """A user's pattern may match anything."""
 
     def read_unusual(self, line: str, is_in_trace: bool) -> Record | None:
         """A record that another handler or program wrote. Only one with a time can end a stack trace."""
@@ -63,4 +65,4 @@ def from_pattern(pattern: str) -> Format:
     if not level:
         message = f'`pattern` has no group named "level". Write it like {EXAMPLE}'
         raise SkillError(message, "BAD_PATTERN", retry=False)
-    return Format(compiled.match, level, module, time)
+    return Format(compiled.match, level, module, time, may_read_blank=True)

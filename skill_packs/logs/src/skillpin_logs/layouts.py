@@ -8,12 +8,15 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from .levels import ERRORS, OTHERS
+from .levels import CHINESE_ERRORS, CHINESE_OTHERS, ERRORS, OTHERS
 from .times import TIME
 
-_UPPER = rf"(?:{'|'.join([*OTHERS, *ERRORS])}|Level \d\d?)"
-_ANY_CASE = rf"(?:{_UPPER}|(?i:{_UPPER}))"  # Ignoring case is slow, so it comes second.
-_END = r"(?=[\s|:;,\]/]|$)"
+_ENGLISH = "|".join([*OTHERS, *ERRORS, r"Level \d\d?"])
+_CHINESE = "|".join([*CHINESE_OTHERS, *CHINESE_ERRORS])
+_UPPER = rf"(?:{_ENGLISH}|{_CHINESE})"
+_ANY_CASE = rf"(?:{_ENGLISH}|{_CHINESE}|(?i:{_ENGLISH}))"  # Ignoring case is slow, so it comes last.
+_WIDE_COLON = "\uff1a"
+_END = rf"(?=[\s|:;,\]/]|$|{_WIDE_COLON})"
 _BARE = rf"(?P<level>{_UPPER}){_END}(?:/[\w-]+\]|)"
 _LEVEL = rf"(?P<level>{_ANY_CASE}){_END}"
 _BRACKETED = rf"[\[<(] *(?P<level>{_ANY_CASE}) *[\]>)]"
@@ -35,15 +38,25 @@ _FIELDS = (
 )
 
 _AFTER = rf"{_GAP}(?:|{_ASIDE}{{1,4}})(?:in |)"
-_PUNCTUATED = r"(?: *[:|\t]| +-(?: |$))"
+_PUNCTUATED = rf"(?: *[:|\t]| +-(?: |$)|{_WIDE_COLON})"
 _USUAL_MODULE = rf"{_AFTER}(?P<module>{_NAME}){_PUNCTUATED}"
 _HAS_MODULE = rf"(?={_AFTER}{_NAME}{_PUNCTUATED})"
 _LIKE_A_LOGGER = rf"(?=[a-z_]\w*\.[\w.]+ |root |__main__ |{_NAME}  )"
+_RULED_MODULE = rf" *?(?P<rule> - |\||:(?! )) *+(?P<module>{_WORDS}) *(?P=rule)"
+_BOXED_MODULE = rf"{_GAP}{_ASIDE}{{0,3}}\[ *(?P<module>{_NAME})(?::[\w:<>]+)? *\]"
+_WIDE_BOXED_MODULE = rf" *【(?P<module>{_NAME})】"
+# ZooKeeper's `[thread:Class@line]`. The thread's name may have colons and brackets of its own.
+_THREAD_AND_CLASS = r" +\[.{0,200}?:(?P<module>[^\W\d][\w.$]*+)@\d+\]"
+# Tomcat's `[thread] org.shop.Class.method`.
+_THREAD_AND_METHOD = r" +\[[^\]]*+\] (?P<module>(?:[a-z]\w*+\.){2,}+[A-Z][\w$]*+\.[\w$<>]++) "
 # Where a module may follow the level: what shows that it does, and what then reads it.
 _MODULES = [
-    (ruled := rf" *?(?P<rule> - |\||:(?! )) *+(?P<module>{_WORDS}) *(?P=rule)", ruled),
+    (_THREAD_AND_CLASS, _THREAD_AND_CLASS),
+    (_RULED_MODULE, _RULED_MODULE),
     (_USUAL_MODULE, _USUAL_MODULE),
-    (boxed := rf"{_GAP}{_ASIDE}{{0,3}}\[ *(?P<module>{_NAME})(?::[\w:<>]+)? *\]", boxed),
+    (_THREAD_AND_METHOD, _THREAD_AND_METHOD),
+    (_BOXED_MODULE, _BOXED_MODULE),
+    (_WIDE_BOXED_MODULE, _WIDE_BOXED_MODULE),
     (_AFTER + _LIKE_A_LOGGER, rf"{_AFTER}(?P<module>{_NAME})"),
 ]
 _SHARE_WITH_MODULE = 0.75
@@ -62,17 +75,26 @@ def _sure(pattern: str) -> _Layout:
     return _Layout(pattern, pattern)
 
 
+_LOWER_CASE_LEVEL = rf"{_TIME}{_GAP}(?!{_UPPER}){_LEVEL}"
+_THREAD_THEN_LEVEL = rf"{_TIME}{_GAP}{_ASIDE}{{1,3}}{_LEVEL}"
+_WIDE_BRACKETS = rf"【?{_TIME}】? *【(?P<level>{_ANY_CASE})】"
+_ANDROID = r"(?P<time>[\d-]{5,10} [\d:.]{12}) +(?:\d+ +\d+ |)(?P<level>[VDIWEF])[ /](?P<module>[^:(]*+)[:(]"
+_APACHE = rf"{_TIME} \[(?P<module>\w*):(?P<level>[a-z]+)\d?\] \[pid "
+_GLOG = r"(?P<level>[IWEF])(?P<time>\d{4}(?:\d{4})? [\d:.]{15}) +\d+ (?P<module>[^\s:]+):\d+\]"
+_MONOLOG = rf"{_TIME} (?P<module>[\w-]+)\.(?P<level>{_UPPER}): "
+
 _TIMED = [
     _sure(rf"{_TIME}{_GAP}(?:|{_ASIDE}{{1,3}}){_BRACKETED}"),
     _sure(rf"{_TIME}{_GAP}{_BARE}"),
-    _Layout(lower := rf"{_TIME}{_GAP}(?!{_UPPER}){_LEVEL}", rf"{lower}(?:{_HAS_MODULE}|(?= +[|-] |\|))"),
-    _Layout(threaded := rf"{_TIME}{_GAP}{_ASIDE}{{1,3}}{_LEVEL}", rf"{threaded}(?<![a-z]){_HAS_MODULE}"),
+    _Layout(_LOWER_CASE_LEVEL, rf"{_LOWER_CASE_LEVEL}(?:{_HAS_MODULE}|(?= +[|-] |\|))"),
+    _Layout(_THREAD_THEN_LEVEL, rf"{_THREAD_THEN_LEVEL}(?<![a-z]){_HAS_MODULE}"),
     _sure(rf"{_TIME}{_RULE}{_FIELDS}"),
     _Layout(
         rf"{_TIME}{_GAP}{_ASIDE}{{0,2}}{_LOGGER}{_GAP}{_ASIDE}{{0,2}}(?:\[ *)?{_LEVEL}",
         rf"{_TIME} +{_LIKE_A_LOGGER}{_LOGGER} +{_BARE}",
     ),
     _sure(rf" ?\[?{_LEVEL} *+\]?{_GAP}{_ASIDE}{{0,2}}?{_STAMP}(?=[\s|:;,-])"),
+    *(_Layout(pattern, None) for pattern in (_WIDE_BRACKETS, _ANDROID, _APACHE, _GLOG, _MONOLOG)),
 ]
 _UNTIMED = [
     _Layout(rf"{_LEVEL}(?=:\S)", rf"{_BARE}(?=:{_NAME}:)"),
@@ -100,6 +122,7 @@ class Choice(NamedTuple):
 
 
 def choose(sample: Sequence[str]) -> Choice:
+    """Choose the layout that reads most of the sample, and the others that may be mixed with it."""
     read = {layout: list(filter(re.compile(layout.main).match, sample)) for layout in (*_TIMED, *_UNTIMED)}
     # The message of an exception may quote any number of lines such as `ERROR: no such table`.
     starts = [sample.index(read[layout][0]) if read[layout] else len(sample) for layout in read]

@@ -2,7 +2,12 @@
 
 ERRORS = "ERROR ERR CRITICAL CRIT FATAL SEVERE ALERT EMERGENCY EMERG PANIC EXCEPTION".split()
 OTHERS = "INFO DEBUG WARNING WARN TRACE NOTICE SUCCESS VERBOSE INFORMATION CONFIG FINEST FINER FINE NOTSET".split()
+# Simplified and traditional, with the names that Java's own logging has in Chinese.
+CHINESE_ERRORS = "错误 严重错误 严重 致命错误 致命 异常 紧急 錯誤 嚴重 異常 緊急".split()
+CHINESE_OTHERS = "信息 警告 调试 跟踪 通知 提示 成功 配置 详细 较详细 非常详细 資訊 訊息 調試 偵錯 除錯".split()
 _IS_ERROR = {
+    **dict.fromkeys(CHINESE_ERRORS, True),
+    **dict.fromkeys(CHINESE_OTHERS, False),
     **dict.fromkeys([*ERRORS, *"E F C ERRO FTL FATA CRT DPANIC".split()], True),
     **dict.fromkeys([*OTHERS, *"W I D T V WRN INF DBG DEBU TRC VRB".split()], False),
 }

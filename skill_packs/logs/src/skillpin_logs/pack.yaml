@@ -1,5 +1,5 @@
 name: logs
-version: 1.0.0
+version: 1.1.0
 description: The errors in log files, by module and over time.
 types:
   File:

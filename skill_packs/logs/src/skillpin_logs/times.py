@@ -8,7 +8,7 @@ _MONTHS = "jan feb mar apr may jun jul aug sep oct nov dec".split()
 _MONTH = rf"(?i:(?:{'|'.join(_MONTHS)})[a-z]{{0,6}})"
 _WEEKDAY = r"(?:(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun)[a-z]{0,6},? )?"
 _DATE = (
-    r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?(?:[-/.]\d{2,4})?|\d{8}"
+    r"\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?(?:[-/.]\d{2,4})?|\d{8}|\d{4}年\d\d?月\d\d?日"
     rf"|{_WEEKDAY}(?:\d\d?[-/ ]{_MONTH}[-/ ]\d{{2,4}}|{_MONTH}  ?\d\d?(?:,? \d{{4}})?|\d{{4}}-{_MONTH}-\d\d)"
 )
 _SECONDS = r"(?::\d\d(?:[.,]\d+|:\d{3}\b)?)?"
@@ -16,13 +16,15 @@ _HALF = r"[ \u202f]?[APap][Mm]\b"
 _OFFSET = r"[+-]\d\d(?::?\d\d)?"
 _ZONE_NAME = r"Z|UTC|GMT|[ECMP][SD]T|[CEW]ES?T|[BIJK]ST|HKT|SGT|MSK|(?:AE|NZ)[SD]T"
 _EPOCH = r"\d{10}(?:\d{3}){0,3}(?:\.\d+)?"
-_JOINT = r"(?:[T_:]|,? +)"
+_JOINT = r"(?:[T_:]|,? +|(?<=日))"
+# Hadoop's `261225 100000`.
+_PACKED = r"\d\d[01]\d[0-3]\d [0-2]\d[0-5]\d[0-6]\d\b"
 # The usual spelling, where what follows cannot be a zone or a year. It spares most lines the rest of `TIME`.
 _USUAL = r"\d\d\d\d-\d\d-\d\d[ T]\d\d:\d\d:\d\d(?:[.,]\d++|)(?=\]| [\[|a-z](?![Mm]\b)| - | (?:INFO|DEBUG|WARN|ERROR))"
 
 TIME = (
     rf"(?>{_USUAL}|(?:(?:{_DATE}){_JOINT})?\d\d?:\d\d{_SECONDS}(?:{_HALF})?(?: ?(?:{_ZONE_NAME})\b)?(?: ?{_OFFSET})?"
-    rf"(?: 20\d\d(?=\]| [A-Z\[|-]))?|\d{{8}}[T _-]\d{{6}}(?:[.,]\d+)?Z?|{_EPOCH}"
+    rf"(?: 20\d\d(?=\]| [A-Z\[|-]))?|\d{{8}}[T _-]\d{{6}}(?:[.,]\d+)?Z?|{_EPOCH}|{_PACKED}"
     r"|\d{4}[-/.]\d\d[-/.]\d\d|\d\d[-/.]\d\d[-/.]\d{4})"
 )
 _PARTS = re.compile(
@@ -30,6 +32,8 @@ _PARTS = re.compile(
     rf"(?: ?(?:{_ZONE_NAME}))?(?: ?(?P<offset>{_OFFSET}))?(?: (?P<year>\d{{4}}))?)?"
 )
 _IS_EPOCH = re.compile(_EPOCH).fullmatch
+_IS_PACKED = re.compile(_PACKED).fullmatch
+_GLOG_DAY = re.compile(r"(?P<month>[01]\d)(?P<day>[0-3]\d) (?P<minute>\d\d:\d\d)").match
 _DAY_OR_MONTH = re.compile(r"(\d\d?)[-/](\d\d?)[-/]\d{4}").match
 _LEAP_YEAR = 2000
 
@@ -54,6 +58,10 @@ def minute_of(stamp: str, day_first: bool | None) -> str | None:
             return _text(datetime.fromisoformat(stamp))
         if parts := _PARTS.fullmatch(stamp):
             return _from_parts(parts, day_first)
+        if _IS_PACKED(stamp):
+            return _text(datetime.fromisoformat(f"20{stamp}"))
+        if glog := _GLOG_DAY(stamp):
+            return glog.expand(r"????-\g<month>-\g<day> \g<minute>")
         moment = datetime.fromisoformat(stamp)
         return _text(moment - (moment.utcoffset() or timedelta()))
     except (ValueError, OverflowError):

@@ -40,6 +40,7 @@ class _Tally:
         # Until a record is found the choice rests on nothing, so a long preamble does not fix it.
         format = self._format or detect(lines)
         read, level, is_error = format.read, format.level, self._levels
+        may_read_blank = format.may_read_blank
         errors: list[Record] = []
         parsed, trace = self._parsed, self._trace
         for number, line in enumerate(lines, self._lines_read + 1):
@@ -54,7 +55,7 @@ class _Tally:
                         trace = Trace()
                     parsed += self._settle(trace.take(line) if trace else 0, number, line)
                     continue
-            elif not line or line.isspace():  # A user's pattern may match anything.
+            elif may_read_blank and (not line or line.isspace()):
                 continue
             parsed += 1
             trace = None
@@ -94,6 +95,8 @@ class _Tally:
         if self._other_modules:
             modules["(other)"] += self._other_modules
             notes.add(f'The errors of modules after the first {_MOST_MODULES:,} of a file are under "(other)".')
+        if any("\ufffd" in name for name in modules):
+            notes.add(f"Some modules are misspelt, since their names are not UTF-8 in {self._path}.")
         return {
             "lines": self._parsed + self._strays,
             "parsed": self._parsed,

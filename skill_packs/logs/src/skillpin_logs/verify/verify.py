@@ -31,6 +31,8 @@ def _too_few(counts: Counts) -> str:
     shown = [f"  {line['path']}, line {line['line']}: {line['text']}" for line in counts["unparsed"][:3]]
     if any(_LIKE_JSON.match(line["text"]) for line in counts["unparsed"][:3]):
         shown.append('  A JSON log needs one whole, valid object on each line, with a key such as "level".')
+    if any("\ufffd" in line["text"] for line in counts["unparsed"][:3]):
+        shown.append("  These lines are not UTF-8. Convert the file first, as with `iconv -f gbk -t utf-8`.")
     return "\n".join(
         [
             f"only {parsed:,} of {lines:,} lines were parsed ({parsed * 1000 // lines / 10:g}%), "
