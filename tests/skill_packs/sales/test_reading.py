@@ -92,7 +92,8 @@ def test_a_negative_amount_is_read(report, cell):
 
 
 @pytest.mark.parametrize(
-    "cell", "NaN|inf|1.2E+11|12%|5k|12 50|1,23,4|1.2.3|12€50|(-5)|--5|5¹|1_000|#REF!|100 CR|-|$".split("|")
+    "cell",
+    "NaN|inf|1.2E+11|12%|5k|12 50|1,23,4|1.2.3|12€50|(-5)|--5|5¹|1_000|#REF!|100 CR|-|$|1万2|万|1,2万".split("|"),
 )
 def test_what_is_no_amount_is_rejected(report, cell):
     outputs = report(amounts("1.50", cell))
@@ -151,8 +152,8 @@ def test_a_later_row_settles_an_earlier_one(report):
             "**5.00 cad**",
         ),
         (
-            "Order Date,Sales Region,Net sales,Tax amount\n2026-03-04,North,5,1\n",
-            """line 1: the amount could be 'Net sales' or 'Tax amount'. Rename the others, or give `columns`, like -i 'columns={"amount": "Net sales"}'.""",
+            "Order Date,Sales Region,Net sales,Gross amount\n2026-03-04,North,5,1\n",
+            """line 1: the amount could be 'Net sales' or 'Gross amount'. Rename the others, or give `columns`, like -i 'columns={"amount": "Net sales"}'.""",
             {"columns": {"amount": "net sales"}},
             'The amount is from the column "Net sales".',
         ),
@@ -166,6 +167,56 @@ def test_what_is_ambiguous_fails_until_an_input_settles_it(report, content, mess
         [*inputs],
     )
     assert shown in report(content, **inputs)["markdown"]
+
+
+def test_all_doubts_about_values_come_in_one_message(report):
+    error = report(table("03/04/2026;North;$1,234", "04/04/2026;North;€7"))
+    assert error["data"]["inputs"] == ["currency", "date_order", "decimal"]
+    assert [f"{name}=" in error["message"] for name in error["data"]["inputs"]] == [True] * 3
+
+
+@pytest.mark.parametrize(
+    ("cells", "total"),
+    [
+        (["¥1,200.50", "300元"], 1500.5),
+        (["\uffe5100", "RMB 20", "3 人民币"], 123),
+        (["¥100", "20円"], 120),
+        (["$1", "2美元"], 3),
+        (["1.2万"], 12_000),
+        (["1.234万元", "¥-0.5万"], 7_340),
+        (["3亿", "2千万", "1,000萬", "5千"], 330_005_000),
+    ],
+)
+def test_chinese_amounts_are_read(report, cells, total):
+    outputs = report(amounts(*cells))
+    assert outputs["total"] == total
+    assert outputs["rejected"] == []
+
+
+def test_the_yen_sign_does_not_make_yuan_of_yen(report):
+    assert report(amounts("¥1", "2元", "3円"))["code"] == "AMBIGUOUS"
+    assert report(amounts("¥1", "2円", "4 CNY"), currency="CNY")["total"] == 4
+    assert report(amounts("¥1", "$2"), currency="CNY")["total"] == 1
+
+
+def test_the_unit_of_a_header_is_that_of_the_total(report):
+    outputs = report("日期,地区,销售额(万元)\n2026-03-04,华东,1.5\n2026-03-04,华东,2万\n")
+    assert "**1.50 万元**" in outputs["markdown"]
+    assert [row["line"] for row in outputs["rejected"]] == [3]
+
+
+def test_a_bad_byte_in_a_column_that_is_not_needed_does_no_harm(report):
+    assert report(b"date,region,amount,street\n2026-03-04,Z\xfcrich,1,Mart\xa1n \x81\n")["by_region"] == {"Zürich": 1}
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8"])
+def test_an_accent_far_down_a_file_is_read(report, encoding):
+    content = HEAD + f"2026-03-04,{'N' * 1000},1\n" * 300 + "2026-03-04,Größe,2"
+    assert report(content.encode(encoding))["by_region"]["Größe"] == 2
+
+
+def test_a_chinese_header_in_a_code_page_names_the_encoding_as_the_cause(report):
+    assert report("日期,地区,金额\n2026-03-04,East,1\n".encode("gbk"))["code"] == "BAD_ENCODING"
 
 
 def test_a_rejected_row_has_its_line_reason_and_text(report):

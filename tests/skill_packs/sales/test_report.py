@@ -16,7 +16,7 @@ HEAD = "date,region,amount\n"
 SAMPLE = (PACK / "samples/sales.csv").read_text()
 
 
-def test_it_installs_and_runs_from_its_readme(project, env, request):
+def test_it_installs_and_runs_from_its_readme_in_english_and_chinese(project, env, request):
     shutil.copytree(PACK, project.root / "skill_packs/sales")
     test_docs.test_examples(PACK / "README.md", project, env, request)
     shutil.rmtree(project.root / "skill_packs")  # As a working pack, it outranks the installed one.
@@ -102,7 +102,7 @@ def test_its_committed_contracts_are_those_of_its_functions(project):
     assert project.faults() == []
     shapes = "skill_packs/sales/src/skillpin_sales/shapes.py"
     project.write(shapes, project.read(shapes).replace("reason: str", "why: str"))
-    assert [code for code, _ in project.faults()] == ["stale-contract"]
+    assert [code for code, _ in project.faults()] == ["stale-contract"] * 2
 
 
 def test_a_report_that_misreads_amounts_fails_its_contract(project):

@@ -11,7 +11,7 @@ _CODES = (
 _CURRENCY = re.compile(
     r"(?=[^\d., -])"  # Spares the digits a trial of every code.
     rf"(?:(?<![a-z])(?:(?:US|CA?|AU?|NZ|HK|S|R)?\$|{_CODES.replace(' ', '|')}|(?:kr|fr|rs)\.?|zł|kč)(?![a-z])"
-    r"|[£¥\uffe5\u20a0-\u20c0元円])",
+    r"|人民[币幣]|[美欧歐日港]元|港[币幣]|[£¥\uffe5\u20a0-\u20c0元円])",
     re.IGNORECASE,
 )
 _SAME = {
@@ -23,8 +23,20 @@ _SAME = {
     "\uffe5": "¥",
     "元": "CNY",
     "RMB": "CNY",
+    "人民币": "CNY",
+    "人民幣": "CNY",
     "円": "JPY",
+    "日元": "JPY",
+    "美元": "USD",
+    "欧元": "EUR",
+    "歐元": "EUR",
+    "港元": "HKD",
+    "港币": "HKD",
+    "港幣": "HKD",
 }
+# The power of ten that each stands for.
+_UNITS = {"千万": 7, "千萬": 7, "百万": 6, "百萬": 6, "千": 3, "万": 4, "萬": 4, "亿": 8, "億": 8}
+_UNIT = re.compile(f"(?:{'|'.join(_UNITS)})(?=[美欧歐日港]?[元円]|人民[币幣]|\\W|$)")
 _SIGNS = str.maketrans("\xa0\u202f\u2009\u2212\u2013\u2019", "   --'")
 _SIGNED = re.compile(r"\(([^()]+)\)|-(.+)|(.+)-|\+?(.+)")
 
@@ -44,12 +56,19 @@ def read_amount(cell: str) -> dict[str, Decimal]:
     if not signed:
         return {}
     sign, digits = "" if signed[4] else "-", signed[signed.lastindex or 0].strip()
-    numbers = {mark: number.fullmatch(digits) for mark, number in _NUMBERS.items()}
-    return {
-        mark: Decimal(f"{sign}0{''.join(filter(str.isdigit, found['whole']))}.{found['part'] or 0}")
-        for mark, found in numbers.items()
-        if found
-    }
+    unit = unit_in(digits)
+    marks = ("point",) if unit else MARKS  # Chinese has no decimal comma.
+    readings = {}
+    for mark in marks:
+        if found := _NUMBERS[mark].fullmatch(digits.removesuffix(unit).rstrip()):
+            whole = "".join(filter(str.isdigit, found["whole"]))
+            readings[mark] = Decimal(f"{sign}0{whole}.{found['part'] or 0}e{_UNITS.get(unit, 0)}")
+    return readings
+
+
+def unit_in(text: str) -> str:
+    """The Chinese unit that an amount or its header has, such as 万 for ten thousand, or nothing."""
+    return found[0] if (found := _UNIT.search(text)) else ""
 
 
 def _only_at_an_end(sign: re.Match[str]) -> str:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from itertools import combinations
 from typing import Generic, TypeVar
 
-from skillpin import SkillError
+from .doubts import Doubt
 
 T = TypeVar("T")
 
@@ -35,18 +35,19 @@ class Convention(Generic[T]):
                     f"line {line}: {cell!r} could be {readings[one]} ({one}) or {readings[other]} ({other})"
                 )
 
-    def settle(self, path: str) -> None:
+    def settle(self) -> Doubt | None:
         """Keep the ways that fit every cell. If none does, each cell must be clear by itself."""
         fitting = tuple(way for way in self._ways if way not in self._misfits)
         self._ways = fitting or self._ways
         for (one, other), doubt in self._doubts.items():
             if one in self._ways and other in self._ways:
                 mixed = "" if fitting else f"the rows disagree: {self._misfits[one]}, and {self._misfits[other]}"
-                message = (
-                    f"{path}, {doubt}, and {mixed or 'no other row shows which'}. "
+                text = (
+                    f"{doubt}, and {mixed or 'no other row shows which'}. "
                     f"Give -i {self._name}={one} or -i {self._name}={other}."
                 )
-                raise SkillError(message, "AMBIGUOUS", {"input": self._name}, retry=False)
+                return Doubt(self._name, text)
+        return None
 
     def read(self, cell: str) -> T | None:
         readings = self._readings(cell)

@@ -1,3 +1,3 @@
 name: sales
-version: 1.0.1
-description: A weekly report on a CSV of sales.
+version: 2.0.0
+description: A weekly report on a CSV file or a workbook of sales.

@@ -4,6 +4,8 @@ from typing import Annotated, TypedDict
 
 from pydantic import Field, with_config
 
+from skillpin import File
+
 
 @with_config(extra="forbid")
 class Columns(TypedDict, total=False):
@@ -25,6 +27,10 @@ class Report(TypedDict):
     rejected: list[Rejected]
     rows: Annotated[int, Field(ge=0, description="Rows below the header, but for empty ones and totals.")]
     accepted: Annotated[int, Field(ge=0, description="The rows that the totals count.")]
+
+
+class ChartedReport(Report):
+    chart: Annotated[File, Field(description="The sales of each week by region, as an SVG picture.")]
 
 
 class Verdict(TypedDict):
