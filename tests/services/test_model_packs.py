@@ -55,11 +55,11 @@ def test_research_gives_a_founded_brief_or_says_that_it_has_none(env, project, l
 def test_weekly_counts_the_sample_whatever_the_model_says(env, project, local_model):
     readme = install(env, project, "weekly")
     project.write("summariser/skillpin.yaml", local_model)
-    options = re.search(r"^skillpin serve (.*)", readme, re.MULTILINE)[1].replace("--http 8001", "").split()
     settings = re.search(r'title="skillpin.yaml"\n(.*?)```', readme, re.DOTALL)[1]
-    with serving(project, *options) as server:
+    subprocess.run("\n".join(re.findall(r"^\$ (git .*kettle.*)", readme, re.MULTILINE)), shell=True, check=True)
+    with serving(project, "--project", "summariser", "--expose", "weekly/summarise") as server:
         project.write("skillpin.yaml", settings.replace("http://127.0.0.1:8001", server.url))
-        outputs = run_last_commands(project, readme)["outputs"]
+        outputs = project.run("weekly/report@2.0.0", repo="kettle", week="2026-W50").outputs
     assert outputs["by_author"] == {"Madeup Kettles Firmware": 2, "Madeup Kettles Support": 1}
     rejected = [
         [f"No highlights for 3 commits: the summariser failed ({code})."] for code in ("check-failed", "bad-output")

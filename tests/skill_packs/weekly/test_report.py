@@ -144,6 +144,21 @@ def test_subjects_and_highlights_stay_text(report, model):
     assert texts == [f"{text} (", ")", "Firmware: 1 commit", f" {text} (Firmware)"]
 
 
+def test_a_tracker_that_fails_leaves_a_note_and_the_commits(project, servers, model):
+    make_repo(OLD, (MONDAY, "One"))
+    settings = (servers[0].root / "skillpin.yaml").read_text()
+    project.write("skillpin.yaml", settings + f"http: {{github: {{url: '{model.url}'}}}}\n")  # It has no issues.
+    with skillpin.Project(project.root) as opened:
+        inputs = {"repo": ".", "week": "2026-W50"}
+        without = asyncio.run(opened.run("weekly/report@2.0.0", inputs))
+        failed = asyncio.run(opened.run("weekly/report@2.0.0", {**inputs, "tracker": "madeup/kettle"}))
+    assert without.warnings == []
+    assert subjects(without) == subjects(failed) == ["One"]
+    assert failed.outputs["tasks"] is None
+    assert failed.outputs["notes"][0].startswith("The tasks are missing (http-501)")
+    assert "Tasks" not in failed.outputs["markdown"]
+
+
 def test_a_folder_without_commits_fails_with_a_remedy(report):
     for error in (report().error, report(repo="nowhere").error):
         assert (error["code"], "Give the top folder" in error["message"]) == ("BAD_REPO", True)
@@ -178,4 +193,4 @@ def test_a_log_that_cannot_be_trusted_fails_the_run(project):
 
 def test_the_examples_pass_with_nothing_configured(project):
     outcome = project("test", PACK)
-    assert (outcome.code, outcome.err, outcome.out) == (0, "", "11 passed, 0 failed\n")
+    assert (outcome.code, outcome.err, outcome.out) == (0, "", "12 passed, 0 failed\n")

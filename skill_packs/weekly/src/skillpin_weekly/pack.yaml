@@ -1,6 +1,6 @@
 name: weekly
-version: 1.0.0
-description: A report on a week of commits, read over MCP and summarised over A2A.
+version: 2.0.0
+description: A report on a week of commits and tasks, read over MCP and HTTP and summarised over A2A.
 types:
   Week:
     type: object
@@ -25,3 +25,35 @@ types:
     properties:
       text: {type: string, maxLength: 200, description: One sentence on what changed.}
       changes: {type: array, items: integer, minItems: 1, maxItems: 6, description: The ids of the changes behind it.}
+  Task:
+    type: object
+    required: [number, title]
+    properties: {number: integer, title: string}
+  Tasks:
+    type: object
+    required: [opened, done, dropped]
+    properties:
+      opened: "Task[]"
+      done: {type: "Task[]", description: Closed as completed.}
+      dropped: {type: "Task[]", description: "Closed as not planned, or as a duplicate."}
+  Issue:  # imported a99f85ad
+    type: object
+    required:
+    - number
+    - title
+    - created_at
+    - closed_at
+    properties:
+      number: integer
+      title: string
+      created_at: string
+      closed_at:
+        type:
+        - string
+        - 'null'
+      state_reason:
+        type:
+        - string
+        - 'null'
+      pull_request:
+        description: Only a pull request has it.

@@ -23,3 +23,14 @@ class Change(TypedDict):
 class Highlight(TypedDict):
     text: str
     changes: list[int]
+
+
+class Task(TypedDict):
+    number: int
+    title: str
+
+
+class Tasks(TypedDict):
+    opened: list[Task]
+    done: list[Task]
+    dropped: list[Task]

@@ -7,12 +7,12 @@ from typing import TypedDict
 from skillpin import Context
 
 from ..shapes import Change, Commit, Week
+from ..words import NO_OLDER
 from .log import Log
 
 _OLDER = 200
 _BATCH = 25
 _LONGEST_SUBJECT = 200
-_NO_OLDER = "The history has no commit before this week. If this is a shallow clone, run `git fetch --unshallow`."
 
 
 class Listed(TypedDict):
@@ -41,4 +41,4 @@ async def commits(ctx: Context, repo: str, week: Week) -> Listed:
         {"id": number, "subject": commit["subject"][:_LONGEST_SUBJECT]} for number, commit in enumerate(found, 1)
     ]
     batches = [changes[start : start + _BATCH] for start in range(0, len(changes), _BATCH)]
-    return {"commits": found, "batches": batches, "notes": [] if older else [_NO_OLDER]}
+    return {"commits": found, "batches": batches, "notes": [] if older else [NO_OLDER]}
