@@ -53,5 +53,5 @@ def ring_fault(skill: skillpin.Skill, ring: Ring) -> skillpin.Fault:
     """Return the fault of a skill whose call leads into a ring. It is a warning unless the ring is certain."""
     verb = "leads" if ring.is_certain else "may lead"
     message = f"{skill.pin} {verb} into a ring of agents: {' → '.join(ring.chain)}"
-    hint = "A call that comes back to a project is refused. Take one of these calls out, or use that skill directly."
+    hint = "A call that comes back to a project is refused. Delete this skill, or take out a call further on."
     return skill.fault("call-cycle", message, hint, ("a2a",), "error" if ring.is_certain else "warning")

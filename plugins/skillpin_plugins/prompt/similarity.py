@@ -23,7 +23,8 @@ _COMMON_WORDS = re.compile(
     r"an|the|this|that|these|it|its|is|are|was|were|be|been|has|have|had|do|does|did|don|doesn|didn|isn|wasn|should"
     r"|would|will|can|and|or|but|of|in|on|at|to|for|with|as|by|from|not|no|too|very|so|we|you|they|there|again|please"
 )
-_COMMON_CHARACTERS = re.compile("[的了是在和与也都就又很太不没有这那个把被得着吗呢吧啊请我你它]")
+_COMMON_CHARACTERS = re.compile("[的了是在和与也都就又很不没有这那个把被得着吗呢吧啊请我你它]")
+_TOO = "太"  # It counts only with the character after it, which is often all that a complaint says.
 
 
 def vectors_of(texts: Sequence[str]) -> list[Vector]:
@@ -41,8 +42,9 @@ def vectors_of(texts: Sequence[str]) -> list[Vector]:
 def _terms(text: str) -> Iterator[str]:
     """Yield a text's words. In a script without spaces, each character counts, and so does each two in a row."""
     normalised = unicodedata.normalize("NFKC", text[:_MAX_CHARACTERS]).casefold()
-    for unspaced, word in _RUN.findall(_COMMON_CHARACTERS.sub(" ", normalised)):
-        yield from unspaced
+    spaced = _COMMON_CHARACTERS.sub(" ", normalised).replace(_TOO, f" {_TOO}")
+    for unspaced, word in _RUN.findall(spaced):
+        yield from unspaced.removeprefix(_TOO)
         yield from (unspaced[start : start + 2] for start in range(len(unspaced) - 1))
         if word and not _COMMON_WORDS.fullmatch(word):
             yield word

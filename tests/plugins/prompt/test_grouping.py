@@ -38,7 +38,7 @@ def test_the_figures_in_the_manual_hold(language, figures):
     "notes",
     [
         ["It promises a refund.", "The reply is too long.", "REFUNDS were promised", "Far too long"],
-        ["不要承诺退款", "回复太长了。", "未经批准就承诺退款", "回复写得太长"],
+        ["不要承诺退款", "回复太长了。", "未经批准就承诺退款", "内容太长。没人看"],
         ["缺少ＳＫＵ", "语气生硬", "sku没写", "语气不好"],
     ],
     ids=["english", "chinese", "mixed"],
@@ -47,7 +47,9 @@ def test_notes_without_a_tag_are_grouped_by_their_words(notes):
     assert grouped(*notes) == {f'"{notes[0]}"': notes[::2], f'"{notes[1]}"': notes[1::2]}
 
 
-@pytest.mark.parametrize("notes", [["It is not in the list", "It is not the tone"], ["这个是不对的", "这个是不全的"]])
+@pytest.mark.parametrize(
+    "notes", [["It is not in the list", "It is not the tone"], ["这个是不对的", "这个是不全的"], ["太长", "太短"]]
+)
 def test_common_words_alone_make_no_group(notes):
     assert len(grouped(*notes)) == 2
 
