@@ -25,11 +25,11 @@ from skillpin.execution.recorder import RunRecorder
 from skillpin.execution.run_events import RunEvents
 from skillpin.execution.run_loop import RunLoop
 from skillpin.execution.trials import Mocks, ScriptedAnswers
-from skillpin.faults import Fault, has_errors
+from skillpin.faults import Fault
 from skillpin.file_store.store import FileStore
 from skillpin.files.finding import MARK
 from skillpin.flows.flow import Flow, SkillFacts, facts_of
-from skillpin.flows.probing import probe
+from skillpin.flows.probing import probe, refuse_run
 from skillpin.journal.interface import Journal, JournalError
 from skillpin.journal.reader import StoredRun
 from skillpin.journal.step_tree import timestamp
@@ -82,7 +82,7 @@ class Runner:
         inputs, inputs_text = validate_run_inputs(flow, given)
         _restore_snapshots(flow)
         faults = self.secrets.mask_faults(await probe(flow.plan.bound)) if flow.plan.has_probes else []
-        if has_errors(faults):
+        if refuse_run(faults):
             raise CheckError(faults)
         warnings: list[RunWarning] = [{"step": None, "code": fault.code, "message": fault.message} for fault in faults]
         run = _new_run(flow, inputs, run_id, caller)

@@ -4,8 +4,11 @@ import asyncio
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 
-from skillpin.faults import Fault, in_order
+from skillpin.faults import Fault, has_errors, in_order
 from skillpin.flows.plan import BoundSkill
+
+# A run is only warned of these errors. They fail one call, which it may skip, or cover with a fallback.
+_CODES_OF_ONE_CALL = ("call-cycle",)
 
 
 async def probe(skills: Iterable[BoundSkill]) -> list[Fault]:
@@ -15,6 +18,11 @@ async def probe(skills: Iterable[BoundSkill]) -> list[Fault]:
     probes = [implementation.probe() for implementation in implementations if implementation.probe]
     found = [*await asyncio.gather(*probes), *(bound.missing_config for bound in skills)]
     return in_order(fault for faults in found for fault in faults)
+
+
+def refuse_run(faults: Iterable[Fault]) -> bool:
+    """Return whether the faults of the probes keep a run from starting."""
+    return has_errors([fault for fault in faults if fault.code not in _CODES_OF_ONE_CALL])
 
 
 def probe_now(skills: Iterable[BoundSkill]) -> list[Fault]:

@@ -379,13 +379,8 @@ def test_a_call_that_comes_back_is_refused_with_its_chain(tmp_path):
     one.skill("ask", TEXT, "def main(text) -> str:\n    return text", pack="near")
     with serving(one) as first:
         connect(two, first.url, skill="near__ask", version=None)
-        two.flow("""
-            inputs: {text: string}
-            steps: {ask: {uses: far/ask@1.0.0, if: "${{ inputs.text == 'hi' }}", with: {text: hi}}}
-            outputs: {text: "${{ steps.ask.outputs.text | default('') }}"}
-        """)  # Without a condition, the ring would be refused before the run.
         with serving(two) as second:
-            connect(one, second.url, "inputs: {text: string}\noutputs: {text: {}}", "flow__main", None, retry=3)
+            connect(one, second.url, skill="far__ask", version=None, retry=3)
             run = one.run("far/ask@1.0.0", text="hi")
     assert (run.error["code"], run.steps["ask"]["attempts"]) == ("call-cycle", 1)
     assert run.error["message"].endswith(" → ".join(identity(each.root) for each in (one, two, one)))

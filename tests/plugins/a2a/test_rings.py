@@ -103,14 +103,15 @@ def test_check_finds_a_ring_through_agents_whose_tokens_it_does_not_have(ring, s
     assert rings_of(ring.home, skill) == [("error", message)]
 
 
-def test_the_command_and_a_run_refuse_a_ring_before_any_step(ring):
+def test_the_command_fails_on_a_ring_and_a_run_that_skips_it_is_warned(ring):
     add_call(ring.home, "ask", "shop", "far__on")
     done = ring.home("check", "--json")
     assert (done.code, done.codes) == (2, ["call-cycle"])
     with skillpin.Project(ring.home.root) as opened:
-        with pytest.raises(skillpin.CheckError, match="call-cycle"):
-            asyncio.run(opened.run("far/ask@1.0.0", {"text": "hi"}))
-        assert opened.runs() == []
+        flow = ring.home.flow("steps: {ask: {uses: far/ask@1.0.0, if: 'false', with: {text: hi}}}", "skips")
+        run = asyncio.run(opened.run(ring.home.root / flow))
+    (ring.home.root / flow).unlink()
+    assert (run.status, [warning["code"] for warning in run.warnings]) == ("succeeded", ["call-cycle"])
 
 
 def test_a_ring_behind_a_condition_is_a_warning(ring):
