@@ -15,10 +15,10 @@ if TYPE_CHECKING:
 
 @skillpin.hookimpl
 def skillpin_sections() -> dict[str, dict[str, Any]]:
-    """Add the key `alerts` to skillpin.yaml."""
-    from skillpin_plugins.stats.alerts import SECTION
+    """Add the keys `alerts` and `scores` to skillpin.yaml."""
+    from skillpin_plugins.stats import alerts, scores
 
-    return {"alerts": SECTION}
+    return {"alerts": alerts.SECTION, "scores": scores.SECTION}
 
 
 @skillpin.hookimpl

@@ -22,7 +22,8 @@ def stats(
     with terminal.open_project() as project:
         document = report(project, since)
     thresholds = document["alerts"].keys() - {"min_calls"}
-    if check and not thresholds and not document["canaries"]:
+    has_bounds = any(score["min"] is not None or score["max"] is not None for score in document["scores"])
+    if check and not thresholds and not has_bounds and not document["canaries"]:
         hint = "Add to skillpin.yaml, for example: alerts: {failure_rate: 5%, p95: 15s}"
         raise skillpin.CheckError(skillpin.Fault("no-alerts", "there is no threshold to check", hint))
     if document["flows"] or document["skills"] or document["breaches"]:

@@ -12,6 +12,7 @@ from skillpin_plugins.stats.alerts import find_breaches, read_thresholds
 from skillpin_plugins.stats.canaries import Comparisons
 from skillpin_plugins.stats.counting import Use, count_run
 from skillpin_plugins.stats.figures import Figures
+from skillpin_plugins.stats.scores import Scores
 
 Json = dict[str, Any]
 
@@ -83,6 +84,7 @@ def report(project: skillpin.Project, since: str = "7d", buckets: int = 0) -> Js
     by_pin: dict[str, _Series] = defaultdict(_Series)
     by_digest: dict[str, dict[str, Figures]] = defaultdict(lambda: defaultdict(Figures))  # By pin, the newest first.
     comparisons = Comparisons(project)
+    scores = Scores(project)
 
     def add(run: skillpin.Run) -> None:
         bucket = period.bucket_of(run.started_at)
@@ -98,6 +100,7 @@ def report(project: skillpin.Project, since: str = "7d", buckets: int = 0) -> Js
 
     for run in runs:
         add(run)
+        scores.add(run)
 
     flows = [{"name": name, **by_flow[name].to_json(period)} for name in sorted(by_flow)]
     skills = [{"name": pin, **by_pin[pin].to_json(period)} for pin in sorted(by_pin, key=_name_and_version)]
@@ -106,6 +109,7 @@ def report(project: skillpin.Project, since: str = "7d", buckets: int = 0) -> Js
     thresholds = read_thresholds(project.settings)
     breaches = [breach for flow in flows for breach in find_breaches("flow", flow, thresholds)]
     breaches += [breach for skill in skills for breach in find_breaches("skill", skill, thresholds)]
+    breaches += scores.breaches(thresholds.get("min_calls", 0))
     breaches += comparisons.breaches()
     return {
         "since": _timestamp(period.start),
@@ -114,6 +118,7 @@ def report(project: skillpin.Project, since: str = "7d", buckets: int = 0) -> Js
         "flows": flows,
         "skills": skills,
         "canaries": comparisons.to_json(),
+        "scores": scores.to_json(),
         "alerts": thresholds,
         "breaches": breaches,
     }

@@ -25,7 +25,7 @@ _DIGEST_LENGTH = 12
 
 
 def format_report(report: Mapping[str, Any]) -> str:
-    """Return the tables of flows, skills, canaries, failed checks, errors and alerts, if they are not empty."""
+    """Return the tables of flows, skills, canaries, scores, failed checks, errors and alerts, if they are not empty."""
     flows = [with_total_tokens(figures) for figures in report["flows"]]
     skills = [with_total_tokens(figures) for figures in report["skills"]]
     columns = columns_of(report)
@@ -33,6 +33,7 @@ def format_report(report: Mapping[str, Any]) -> str:
         _figures_table("FLOW", flows, columns),
         _figures_table("SKILL", [row for skill in skills for row in _with_digests(skill)], columns),
         *(_canary_table(canary, columns) for canary in report["canaries"]),
+        _scores_table(report["scores"]),
         _failures_table(skills, key="checks", cause="check"),
         _failures_table(skills, key="errors", cause="code"),
         table([("ALERT", breach["message"]) for breach in report["breaches"]]),
@@ -81,6 +82,16 @@ def _figures_table(title: str, rows: Sequence[Row], columns: dict[str, str]) -> 
     lines = [[title, *columns.values()]]
     for row in rows:
         lines.append([row["name"], *(format_figure(figure, row[figure]) for figure in columns)])
+    return table(lines)
+
+
+def _scores_table(scores: Sequence[Row]) -> str:
+    if not scores:
+        return ""
+    lines = [["SCORE", "SKILL", "COUNT", "MISSING", "MEAN", "LOWEST", "HIGHEST"]]
+    for score in scores:
+        values = ["-" if score[key] is None else f"{score[key]:.4g}" for key in ("mean", "lowest", "highest")]
+        lines.append([score["output"], score["name"], f"{score['count']:,}", f"{score['missing']:,}", *values])
     return table(lines)
 
 
