@@ -19,3 +19,8 @@ def once(tmp_path_factory, name, fill):
             fill(folder)
             ready.touch()
     return folder
+
+
+def model_cache(tmp_path_factory):
+    """The run's HF_HOME, so that a model is downloaded once."""
+    return once(tmp_path_factory, "models", lambda folder: None)

@@ -1,28 +1,28 @@
 """The pack `knowledge`, isolated, from its wheel, with LlamaIndex from the package index and a real model."""
 
 import asyncio
-import json
+import re
 import select
 import shutil
 import socket
-from importlib.util import find_spec
 
 import pytest
 
 import skillpin
 import test_docs
-from kit import CHECKOUT, ENVIRONMENT, Folder, build_wheel
-from once import once
+from kit import CHECKOUT, ENVIRONMENT, Environment, Folder
+from once import model_cache, once
+from pdfkit import pdf
 
 pytestmark = pytest.mark.services
 
 PACK = CHECKOUT / "skill_packs/knowledge"
-PIN = "knowledge/search@1.0.0"
+PIN = "knowledge/search@1.1.0"
 
 
-def run(project, folder, query, **inputs):
+def run(project, folder, query, pin=PIN, **inputs):
     try:
-        return asyncio.run(project.run(PIN, {"folder": str(folder), "query": query, **inputs})).outputs["passages"]
+        return asyncio.run(project.run(pin, {"folder": str(folder), "query": query, **inputs})).outputs["passages"]
     except skillpin.RunError as error:
         return error.run.error
 
@@ -31,31 +31,33 @@ def sources(passages):
     return [passage["source"] for passage in passages]
 
 
-def test_it_runs_from_its_readme_and_with_a_model_in_a_folder(project, env, request, monkeypatch):
-    shutil.copytree(PACK, project.root / "skill_packs/knowledge")
-    monkeypatch.setitem(ENVIRONMENT, "HF_HOME", str(project.root / "models"))
-    offline = test_docs.shell
-    monkeypatch.setattr(test_docs, "shell", lambda command, *more: offline(f"unset PIP_NO_INDEX; {command}", *more))
-    test_docs.test_examples(PACK / "README.md", project, env, request)
-    assert find_spec("llama_index") is None
+@pytest.fixture(scope="module")
+def root(tmp_path_factory, request):
+    """A project in which the README has been run, in English and in Chinese. All tests share its environment."""
 
-    (model,) = project.root.glob("models/hub/*/snapshots/*")
-    with skillpin.Project(project.root) as opened:
-        found = run(opened, PACK / "samples/policies", "money back if broken", embeddings=str(model))
-        assert sources(found) == ["refunds.md", "shipping.md", "warranty-zh.md"]
-        assert run(opened, PACK / "samples/policies", "refund", embeddings=str(PACK))["code"] == "BAD_MODEL"
+    def follow_readme(folder):
+        env = Environment(folder / "env")
+        project = Folder(folder / "project", env.python)
+        shutil.copytree(PACK, project.root / "skill_packs/knowledge")
+        offline = test_docs.shell
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setitem(ENVIRONMENT, "HF_HOME", str(model_cache(tmp_path_factory)))
+            patch.setattr(test_docs, "shell", lambda command, *more: offline(f"unset PIP_NO_INDEX; {command}", *more))
+            test_docs.test_examples(PACK / "README.md", project, env, request)
 
-
-def install(root):
-    folder = Folder(root)
-    folder.write("skillpin.yaml", json.dumps({"isolate": {"knowledge": str(build_wheel(PACK, root))}}))
-    assert "NOT_FOUND" in folder("run", PIN, "-i", "folder=none", "-i", "query=x").err
+    return once(tmp_path_factory, "knowledge", follow_readme) / "project"
 
 
 @pytest.fixture(scope="module")
-def isolated(tmp_path_factory):
+def multilingual(root, tmp_path_factory):
+    """The folder of the model that the README has downloaded."""
+    (folder,) = model_cache(tmp_path_factory).glob("hub/*multilingual*/snapshots/*")
+    return str(folder)
+
+
+@pytest.fixture(scope="module")
+def isolated(root):
     """An open project, whose worker stays warm. A download would have to ask its proxy, which never answers."""
-    root = once(tmp_path_factory, "knowledge", install)
     with socket.create_server(("127.0.0.1", 0)) as proxy, pytest.MonkeyPatch.context() as patch:
         for name in ("http_proxy", "https_proxy"):
             patch.setenv(name, f"http://127.0.0.1:{proxy.getsockname()[1]}")
@@ -128,6 +130,60 @@ def test_a_long_document_is_searched_to_its_end(search, filler, end):
     assert len(passage["text"]) < 1200
 
 
-def test_embeddings_without_the_extra_name_it(search):
-    error = search("refund", embeddings="some-model")
-    assert (error["code"], "[embeddings]" in error["message"]) == ("NO_EMBEDDINGS", True)
+def test_a_long_chinese_sentence_is_searched(search):
+    assert search("好", {"a.md": "中" * 200 + "。好。"})[0]["text"].endswith("好。")
+
+
+def test_a_long_line_loses_and_repeats_no_sentence(search):
+    sentences = [f"Zebra number {number} ships free." for number in range(600)]
+    passages = search("zebra", {"a.md": " ".join(sentences)}, limit=600)
+    found = [each for passage in passages for each in re.split(r"(?<=\.) ", passage["text"])]
+    assert sorted(found) == sorted(sentences)
+
+
+def test_only_the_new_version_reads_a_pdf(isolated):
+    folder = PACK / "samples/policies-zh"
+    assert sources(run(isolated, folder, "运费")) == ["配送.pdf"]
+    assert run(isolated, folder, "运费", pin="knowledge/search@1.0.0") == []
+
+
+def test_what_cannot_be_read_is_named_and_the_rest_is_searched(isolated, project):
+    project.write("a.pdf", pdf("A refund takes a week.", ""))
+    project.write("b.pdf", b"<html>")
+    found = asyncio.run(isolated.run(PIN, {"folder": str(project.root), "query": "refund"}))
+    assert sources(found.outputs["passages"]) == ["a.pdf"]
+    assert found.outputs["unread"] == {
+        "a.pdf": "page 2, which gave no text. If that is a scan, run OCR on it.",
+        "b.pdf": "it is damaged, or is no PDF. Get a new copy.",
+    }
+    assert "Not everything could be searched: a.pdf, b.pdf." in str(found.warnings)
+
+
+@pytest.mark.parametrize(
+    ("query", "source"),
+    [
+        ("东西摔坏了能把钱还我吗", "refunds.md"),
+        ("my package has not come", "shipping.md"),
+        ("How long is the warranty on an appliance?", "warranty-zh.md"),
+    ],
+)
+def test_a_model_in_a_folder_searches_across_languages(search, multilingual, query, source):
+    assert sources(search(query, embeddings=multilingual, limit=1)) == [source]
+
+
+def test_a_folder_without_a_model_is_refused(search):
+    assert search("refund", embeddings=str(PACK))["code"] == "BAD_MODEL"
+
+
+def test_a_model_gives_the_same_from_onnx_and_from_safetensors(root, tmp_path_factory, monkeypatch):
+    for name in ("http_proxy", "https_proxy", "no_proxy"):  # As they were before `isolated`.
+        monkeypatch.setenv(name, ENVIRONMENT.get(name, ENVIRONMENT.get(name.upper(), "")))
+    monkeypatch.setenv("HF_HOME", str(model_cache(tmp_path_factory)))
+    texts = {"text": "money back if broken", "others": ["A damaged item is refunded.", "Parcels leave today."]}
+    with skillpin.Project(root) as project:
+        onnx, safetensors = (
+            asyncio.run(project.run("knowledge/similarity@1.0.0", {**texts, "embeddings": model})).outputs["cosines"]
+            for model in ("Xenova/all-MiniLM-L6-v2", "sentence-transformers/all-MiniLM-L6-v2")
+        )
+    assert safetensors == pytest.approx(onnx, abs=0.002)
+    assert onnx[0] > onnx[1] + 0.2

@@ -1,4 +1,4 @@
-"""Cuts documents into passages and ranks them, with LlamaIndex."""
+"""Cuts documents into passages, and ranks them with LlamaIndex."""
 
 import re
 import unicodedata
@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
-from llama_index.core.node_parser import SentenceSplitter
 from llama_index.core.schema import TextNode
 from llama_index.core.vector_stores import SimpleVectorStore, VectorStoreQuery
 from llama_index.retrievers.bm25 import BM25Retriever
+from semantic_text_splitter import TextSplitter
 
 from .documents import Document
 from .embedding import embed
@@ -17,24 +17,23 @@ from .embedding import embed
 # Chinese and Japanese put no spaces between words.
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff\U00020000-\U0003134f"
 _RUNS = re.compile(rf"([{_UNSPACED}]+)|([^\W_{_UNSPACED}]+)")
-_SPLITTER = SentenceSplitter(
-    chunk_size=150,
-    chunk_overlap=0,
-    paragraph_separator="\n\n",
-    # LlamaIndex's own two are tiktoken and NLTK, which download their data if they do not find it.
-    tokenizer=re.compile(rf"[{_UNSPACED}]|[^\s{_UNSPACED}]{{1,20}}").findall,
-    chunking_tokenizer_fn=re.compile(r"(?<=[.!?]\s)|(?<=[。\uff01\uff1f\n])").split,
-)
+_WORD = re.compile(rf"[{_UNSPACED}]|[^\s{_UNSPACED}]{{1,20}}")
+_PASSAGE_WORDS = 150
+_WINDOW = 4000  # Characters.
+# It divides at the largest boundary that fits: a paragraph, a line, a sentence by Unicode's rules, or a word.
+_SPLITTER = TextSplitter.from_callback(lambda text: len(_WORD.findall(text)), _PASSAGE_WORDS)
 
 
 class Hit(NamedTuple):
+    """A passage of a document, with its score."""
+
     document: Document
     text: str
     score: float
 
 
 def by_keywords(documents: list[Document], query: str) -> list[Hit]:
-    """The passages that share a word with the query, by BM25."""
+    """Return the passages that share a word with the query, by BM25."""
     passages = _passages(documents)
     if not passages:
         return []
@@ -46,7 +45,7 @@ def by_keywords(documents: list[Document], query: str) -> list[Hit]:
 
 
 def by_meaning(documents: list[Document], query: str, model: str) -> list[Hit]:
-    """Every passage, by the cosine of its embedding and the query's."""
+    """Return every passage, by the cosine of its embedding and the query's."""
     passages = _passages(documents)
     store = SimpleVectorStore()
     store.add([TextNode(id_=str(n), embedding=list(embed(model, text))) for n, (_, text) in enumerate(passages)])
@@ -55,17 +54,31 @@ def by_meaning(documents: list[Document], query: str, model: str) -> list[Hit]:
 
 
 def _passages(documents: list[Document]) -> list[tuple[Document, str]]:
-    return [(document, text) for document in documents for text in _SPLITTER.split_text(document.text) if text]
+    return [(document, text) for document in documents for text in _split(document.text)]
+
+
+def _split(text: str) -> Iterator[str]:
+    """Yield the passages. The splitter gets a window at a time, since its time grows as the square of a long line."""
+    start = 0
+    while len(text) - start > _WINDOW:
+        chunks = _SPLITTER.chunk_indices(text[start : start + _WINDOW])
+        if len(chunks) > 1:
+            step, _ = chunks.pop()  # The window may have cut the last one short, so the next window begins with it.
+        else:
+            step = _WINDOW
+        yield from (passage for _, passage in chunks)
+        start += step
+    yield from _SPLITTER.chunks(text[start:])
 
 
 def _ranked(passages: list[tuple[Document, str]], scores: Iterable[tuple[str, float]]) -> list[Hit]:
-    """Equal scores keep the folder's order, so that a search always gives the same result."""
+    """Sort by score. Equal scores keep the folder's order, so that a search always gives the same result."""
     order = sorted((-float(f"{score:.5g}"), int(number)) for number, score in scores)
     return [Hit(*passages[number], -score) for score, number in order]
 
 
 def _terms(text: str, is_query: bool = False) -> Iterator[str]:
-    """Words, and each pair of unspaced characters. A query looks for a single one only if it stands alone."""
+    """Yield words, and each pair of unspaced characters. A query looks for a single one only if it stands alone."""
     for run, word in _RUNS.findall(re.sub(r"['\u2019]s\b", "", unicodedata.normalize("NFKC", text).casefold())):
         if word:
             yield word

@@ -1,10 +1,16 @@
-"""The last day on which a document is valid, as people write it."""
+"""Finds the last day on which a document is valid, in a line at its top or in a sentence about itself."""
 
 import re
 import unicodedata
-from contextlib import suppress
-from datetime import date, datetime
+from collections.abc import Iterator
+from datetime import date, timedelta
 from difflib import SequenceMatcher
+
+from dateutil.relativedelta import relativedelta
+
+from .dates import CHINESE_NUMERALS, readings_of, with_digits
+
+_REMEDY = "Write it like `valid_until: 2030-12-31`."
 
 # Each key's letters alone, in lower case.
 _KEYS = re.compile(
@@ -13,17 +19,55 @@ _KEYS = re.compile(
 )
 # A key opens its line, or follows `{` or `,` as in JSON.
 _KEY = re.compile(r"(?:^|(?<=[{,]))([^:={,]{3,60})[:=]")
-_WITHOUT_COLON = re.compile(r"^\W*(valid[ _-]?until|有效期至)(?=[ \t]*\d| \w+\.? \d)", re.IGNORECASE)
+# As in a row of a table, which is how a PDF often has it.
+_WITHOUT_COLON = re.compile(
+    r"^\W*(valid[ _-]?until|expir(?:y|ation) date|有效期至|失效日期)(?=[ \t]*\d| \w+\.? \d)", re.IGNORECASE
+)
 _AFTER_VALUE = re.compile(r"\s#|}|,\s*[\"']?[a-z_-]+[\"']?\s*:", re.IGNORECASE)
 _NO_END = ("never", "null", "none", "forever", "长期", "长期有效", "永久")
-_TIME = re.compile(r"[t ]\s*\d{1,2}:\d\d(?::\d\d(?:\.\d+)?)?\s*(?:[ap]m)?\s*(?:z|utc|gmt|[+-]\d\d:?\d*)?$")
-_DECORATION = re.compile(r"^(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*|(?<=\d)(?:st|nd|rd|th)|\bof\b|(?<=sep)t\b")
-_LAYOUTS = ("%Y %m %d", "%d %m %Y", "%m %d %Y", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%Y %b %d", "%Y %B %d")
+
+# A sentence counts only if its subject is the document: the expiry of a coupon is not that of the policy.
+_ENGLISH_END = re.compile(
+    r"\b(?:this|these) (?:\w+ ){0,2}(?:policy|document|notice|procedure|agreement|terms|rules|guidelines) "
+    r"(?:(?:is|are|remains?|(?:shall|will) (?:be|remain)) (?:valid|effective|in effect|in force) "
+    r"(?:from .{8,30}? )?(?:until|through|to)|(?:shall |will )?expire[sd]?(?: on)?) "
+    r"(?P<day>\d+[-/.]\d+[-/.]\d+|(?:[\w.,]+ ){0,4}?\d{4}\b)",
+    re.IGNORECASE,
+)
+_CHINESE_SUBJECT = re.compile(
+    r"(?<![基成样文版日资])本(?:实施|暂行|试行|管理|若干|指导)?"
+    r"(?:办法|规定|政策|制度|细则|通知|通告|公告|意见|规则|规程|条例|措施|方案|指引|条款|协议|文件)"
+    r"(?P<rest>(?:[自从于的]|有效期|执行|试行)[^。]{0,120})"
+)
+_DIGIT = rf"[\d{CHINESE_NUMERALS}]"
+_DAY = rf"{_DIGIT}{{4}}(?:年{_DIGIT}+月{_DIGIT}+[日号]|[-/.]\d+[-/.]\d+)"
+_CHINESE_END = re.compile(
+    rf"(?:有效期限?|执行期限?|施行|执行|试行期?)[为:]?(?:[自从]?[^,;至到]{{4,14}},?)?(?:截止?[至到]?|[至到]):?"
+    rf"(?P<day>{_DAY}|{_DIGIT}{{4}}年[^,;]*)"
+)
+_CHINESE_TERM = re.compile(rf"(?:有效期限?|试行期?)为?(?P<count>{_DIGIT}{{1,3}})(?P<unit>年|个月)(?!半)")
+_CHINESE_START = re.compile(rf"[自从于](?P<day>{_DAY})")
 
 
-def last_valid_day(lines: list[str]) -> date | None:
-    """The earliest date that the lines give, if any. `ValueError` tells of one that is unreadable or ambiguous."""
-    days = []
+class UnclearExpiry(Exception):
+    """The document names an end that cannot be read. The message has the place and the remedy."""
+
+
+def last_valid_day(head: list[str], text: str) -> date | None:
+    """Return the earliest end that a document gives, or None if it gives none.
+
+    Args:
+        head: Its first lines. A key there, such as `valid_until`, outranks any sentence.
+        text: All its text.
+
+    Raises:
+        UnclearExpiry: A date is unreadable or ambiguous.
+    """
+    ends = list(_ends_under_keys(head)) or [*_ends_in_english(text), *_ends_in_chinese(text)]
+    return min(filter(None, ends), default=None)
+
+
+def _ends_under_keys(lines: list[str]) -> Iterator[date | None]:
     for number, written in enumerate(lines, 1):
         line = _WITHOUT_COLON.sub(r"\1:", unicodedata.normalize("NFKC", written).strip())
         for key in _KEY.finditer(line):
@@ -31,13 +75,9 @@ def last_valid_day(lines: list[str]) -> date | None:
                 continue
             value = _AFTER_VALUE.split(line[key.end() :])[0].strip(" \t\"'“”*_`,.。")
             if value.lower() in _NO_END:
-                continue
-            readings = _readings(value)
-            if len(readings) != 1:
-                cause = f"could be {' or '.join(map(str, readings))}" if readings else "is not a whole date"
-                raise ValueError(f'on line {number}, "{value[:60]}" {cause}. Write it like `valid_until: 2030-12-31`.')
-            days += readings
-    return min(days, default=None)
+                yield None
+            else:
+                yield _read_day(value, f"on line {number}")
 
 
 def _is_expiry(key: str) -> bool:
@@ -46,12 +86,31 @@ def _is_expiry(key: str) -> bool:
     return bool(_KEYS.fullmatch(letters)) or SequenceMatcher(None, letters, "validuntil").ratio() > 0.85
 
 
-def _readings(value: str) -> list[date]:
-    text = _DECORATION.sub("", _TIME.sub("", value.lower()))
-    text = re.sub(r"^(\d{4})(\d\d)(\d\d)$", r"\1 \2 \3", text)
-    words = " ".join(re.findall(r"\d+|[^\W\d年月日]+", text))
-    readings = set()
-    for layout in _LAYOUTS:
-        with suppress(ValueError):
-            readings.add(datetime.strptime(words, layout).date())
-    return sorted(readings)
+def _ends_in_english(text: str) -> Iterator[date]:
+    for sentence in _ENGLISH_END.finditer(" ".join(_words(text))):
+        yield _read_day(sentence["day"].removeprefix("the "), "in the sentence on its expiry")
+
+
+def _ends_in_chinese(text: str) -> Iterator[date]:
+    for sentence in _CHINESE_SUBJECT.finditer("".join(_words(text))):
+        place = f'in "{sentence[0][:40]}"'
+        if end := _CHINESE_END.search(sentence["rest"]):
+            yield _read_day(end["day"], place)
+        elif term := _CHINESE_TERM.search(sentence["rest"]):
+            start = _CHINESE_START.search(sentence["rest"])
+            if not start:
+                raise UnclearExpiry(f"{place}, the term has no first day. {_REMEDY}")
+            months = int(with_digits(term["count"])) * (12 if term["unit"] == "年" else 1)
+            yield _read_day(start["day"], place) + relativedelta(months=months) - timedelta(days=1)
+
+
+def _words(text: str) -> list[str]:
+    return unicodedata.normalize("NFKC", text).replace("*", "").split()
+
+
+def _read_day(written: str, place: str) -> date:
+    readings = readings_of(written)
+    if len(readings) == 1:
+        return readings[0]
+    cause = f"could be {' or '.join(map(str, readings))}" if readings else "is not a whole date"
+    raise UnclearExpiry(f'{place}, "{written[:60]}" {cause}. {_REMEDY}')

@@ -1,18 +1,18 @@
 name: search
-version: 1.0.0
+version: 1.1.0
 description: Find the passages that best match a query in a folder of documents. Expired documents are never returned.
 when: An answer must rest on policies, manuals or notes that are still in force.
-python: search.py:search
+python: ../searching.py:search
 effects: reads
 inputs:
-  folder: {type: string, description: "A folder of Markdown and text files, at any depth."}
+  folder: {type: string, description: "A folder of Markdown, text and PDF files, at any depth."}
   query: {type: string, description: Words or a question.}
   limit: {type: integer, minimum: 1, default: 5, description: The most passages to return.}
   as_of: {type: string, format: date, default: null, description: The day on which documents must be valid. Today by default.}
   embeddings:
     type: string
     default: null
-    description: An ONNX embedding model, by its name on Hugging Face or its folder. By default the search is by keywords.
+    description: An embedding model, by its name on Hugging Face or its folder. By default the search is by keywords.
 outputs:
   passages:
     type: array
@@ -25,6 +25,14 @@ outputs:
         text: string
         score: {type: number, description: Higher is better. It ranks the passages of one search only.}
         valid_until: {type: [string, null], format: date, description: "The document's last valid day, if it has one."}
+  unread:
+    type: object
+    additionalProperties: string
+    description: Why documents or pages could not be searched, by source. An expired document is not among them.
+checks:
+  - that: outputs.unread | length == 0
+    message: "Not everything could be searched: ${{ outputs.unread | list | join(', ') | truncate(200) }}. See `unread`."
+    severity: warn
 examples:
   - with: {folder: no such folder, query: refund}
     error: NOT_FOUND
