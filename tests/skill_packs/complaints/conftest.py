@@ -33,6 +33,11 @@ class Desk:
         http = {name: {"url": f"http://127.0.0.1:{server.server_port}"} for name, server in self.services.items()}
         contract = "inputs: {folder: string, query: string, limit: integer, as_of: string}\noutputs: {passages: array}"
         self.folder.skill("search", contract, SEARCH, pack="knowledge")
+        self.folder.skill("search", contract, SEARCH, pack="knowledge", version="1.1.0", folder="search_new")
+        contract = "inputs: {text: string, others: array, embeddings: string}\noutputs: {cosines: array}"
+        self.folder.skill(
+            "similarity", contract, "def main(text, others, embeddings): return {'cosines': [1]}", pack="knowledge"
+        )
         self.project = open_with_pack(root, "complaints", f"{model.settings()}http: {json.dumps(http)}\n")
 
     def stop(self, name):

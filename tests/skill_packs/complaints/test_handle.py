@@ -146,4 +146,4 @@ def test_the_examples_pass_with_no_model_and_no_service(desk):
     finally:
         for name in desk.services:
             desk.restart(name)
-    assert (outcome.out.strip(), desk.model.requests, desk.project.check()) == ("8 passed, 0 failed", [], [])
+    assert (outcome.out.strip(), desk.model.requests, desk.project.check()) == ("10 passed, 0 failed", [], [])

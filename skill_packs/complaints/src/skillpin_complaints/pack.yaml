@@ -1,5 +1,5 @@
 name: complaints
-version: 1.0.0
+version: 1.1.0
 description: From a complaint by email to an audited letter, which a person approves.
 types:
   Id: {type: string, pattern: "^[A-Za-z0-9][A-Za-z0-9._/-]{0,23}$"}

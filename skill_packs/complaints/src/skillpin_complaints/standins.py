@@ -25,9 +25,19 @@ def _records(service: str) -> dict[str, Any]:
     teapot = {"sku": "POT-2", "name": "Teapot", "quantity": 1, "price": 35.5}
     account = {"customer": "Example Cafe", "email": "cafe@example.org", "address": "1 Example Street, Exampletown"}
     common = {**account, "currency": "EUR", "refunded": 0}
+    cups = {"sku": "CUP-3", "name": "青瓷杯", "quantity": 6, "price": 45}
+    teahouse = {
+        "customer": "示例茶馆",
+        "email": "teahouse@example.org",
+        "address": "示例市示例路1号",
+        "currency": "CNY",
+        "refunded": 0,
+    }
     return {
         "/orders/a-1042": {"id": "A-1042", **common, "lines": [mugs, teapot]},
         "/orders/a-1042/shipment": {"promised": ago(4), "delivered": ago(5)},
+        "/orders/c-2001": {"id": "C-2001", **teahouse, "lines": [cups]},
+        "/orders/c-2001/shipment": {"promised": ago(4), "delivered": ago(5)},
         "/orders/a-1057": {"id": "A-1057", **common, "lines": [teapot]},
         "/orders/a-1057/shipment": {"promised": ago(12), "delivered": ago(2)},
     }

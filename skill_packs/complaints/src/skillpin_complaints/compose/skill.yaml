@@ -1,10 +1,10 @@
 name: compose
-version: 1.0.0
+version: 1.1.0
 description: Make the whole letter, to the customer on record, with the remedy in fixed words and the sources cited.
 python: compose.py:compose
 effects: none
 inputs:
-  body: string
+  body: {type: string, description: "If it is in Chinese, so is the rest of the letter."}
   remedy: Remedy
   case: Case
 outputs:

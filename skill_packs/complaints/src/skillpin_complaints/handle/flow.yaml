@@ -9,14 +9,14 @@ steps:
     with:
       text: ${{ steps.read.outputs.text }}
   investigate:
-    uses: complaints/investigate@1.0.0
+    uses: complaints/investigate@1.1.0
     with:
       cards: ${{ steps.report.outputs.cards }}
       policies: ${{ inputs.policies }}
       # Not the email's own date, which its sender chooses.
       as_of: ${{ inputs.as_of | default(run.started_at | split('T') | first) }}
   resolve:
-    uses: complaints/resolve@1.0.0
+    uses: complaints/resolve@1.1.0
     with:
       cards: ${{ steps.report.outputs.cards }}
       case: ${{ steps.investigate.outputs.case }}
@@ -26,9 +26,13 @@ steps:
           body: ${{ outputs.body }}
           remedy: ${{ outputs.remedy }}
           case: ${{ steps.investigate.outputs.case }}
+      - uses: complaints/drift@1.0.0
+        with:
+          body: ${{ outputs.body }}
+          cards: ${{ steps.report.outputs.cards }}
     retry: {attempts: 2, backoff: 0, on: [check-failed, bad-output, model-error]}
   compose:
-    uses: complaints/compose@1.0.0
+    uses: complaints/compose@1.1.0
     with:
       body: ${{ steps.resolve.outputs.body }}
       remedy: ${{ steps.resolve.outputs.remedy }}

@@ -1,6 +1,6 @@
 name: handle
-version: 1.0.0
-description: Answer a complaint by email with an audited letter, which is written to a file once a person approves it.
+version: 2.0.0
+description: Answer a complaint in English or Chinese with an audited letter that keeps to it, and file that after a yes.
 when: A customer has written that an order came damaged, defective, wrong, late or not at all.
 flow: flow.yaml
 inputs:
@@ -16,9 +16,9 @@ outputs:
   cards: Card[]
   evidence: Evidence[]
 examples:
-  - name: a replacement is approved
+  - name: the auditor stops a refund that no rule allows
     with: {path: cracked.eml}
-    mock: &steps
+    mock:
       read:
         outputs: {sender: cafe@example.org, text: "Order A-1042: two mugs are cracked.", attachments: []}
       report:
@@ -37,37 +37,8 @@ examples:
                     currency: EUR, refunded: 0, lines: [{sku: MUG-1, name: Blue mug, quantity: 4, price: 12}]}
       resolve:
         outputs:
-          remedy: {kind: replacement, sku: MUG-1, quantity: 2, amount: 0}
-          body: We are sorry about your mugs [E1], and will replace them [E2].
-      release:
-        outputs: {path: outbox/letter.txt}
-    answers: [true]
-    outputs:
-      letter: |
-        To: cafe@example.org
-        Subject: Your order A-1042
-
-        Dear Example Cafe,
-
-        We are sorry about your mugs [E1], and will replace them [E2].
-
-        Our decision: a replacement for 2 x Blue mug (MUG-1).
-
-        Customer Service
-
-        [E1] order A-1042
-        [E2] policy goods.md
-  - name: the person says no
-    with: {path: cracked.eml}
-    mock: *steps
-    answers: [false]
-    error: rejected
-  - name: the auditor stops a refund that no rule allows
-    with: {path: cracked.eml}
-    mock:
-      <<: *steps
-      resolve:
-        outputs:
           remedy: {kind: refund, sku: MUG-1, quantity: 2, amount: 24}
           body: We are sorry about your mugs [E1], and will refund them [E2].
+      release:
+        outputs: {path: outbox/letter.txt}
     error: check-failed

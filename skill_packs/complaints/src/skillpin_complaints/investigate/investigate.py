@@ -5,6 +5,7 @@ from typing import Any
 
 from skillpin import Context, SkillError
 
+from ..languages import CHINESE_PROBLEMS
 from ..policy import rules_in
 from ..shapes import Card, Evidence, Order
 
@@ -12,14 +13,29 @@ _PASSAGES = 3  # For each kind of problem.
 
 
 async def investigate(context: Context, cards: list[Card], policies: str, as_of: date) -> dict[str, Any]:
-    inquiry, problems = _Inquiry(context), sorted({card["problem"] for card in cards})
+    """Make the case, from policies in English or Chinese, as text or PDF."""
+    queries = {card["problem"]: f"{card['problem']} {CHINESE_PROBLEMS[card['problem']]}" for card in cards}
+    return await _make_case(_Inquiry(context, "knowledge/search@1.1.0"), cards, queries, policies, as_of)
+
+
+async def investigate_v1(context: Context, cards: list[Card], policies: str, as_of: date) -> dict[str, Any]:
+    """Make the case, from policies in English text."""
+    queries = {card["problem"]: card["problem"] for card in cards}
+    return await _make_case(_Inquiry(context, "knowledge/search@1.0.0"), cards, queries, policies, as_of)
+
+
+async def _make_case(
+    inquiry: "_Inquiry", cards: list[Card], queries: dict[str, str], policies: str, as_of: date
+) -> dict[str, Any]:
+    """Gather the evidence. `queries` has the words to search the policies for, by problem."""
+    problems = sorted(queries)
     try:
         order = await inquiry.order(_order_number(cards))
         shipment = await inquiry.shipment(order["id"])
         for batch in sorted({card["batch"] for card in cards if card["batch"]}):
             await inquiry.batch(batch)
         for problem in problems:
-            await inquiry.policy(problem, policies, as_of)
+            await inquiry.policy(queries[problem], policies, as_of)
         rules_in(inquiry.evidence)  # So that a bad rule shows before a letter is paid for.
     except SkillError as error:
         data = {"evidence": inquiry.evidence, "cause": error.data}
@@ -40,8 +56,11 @@ def _order_number(cards: list[Card]) -> str:
 
 
 class _Inquiry:
-    def __init__(self, context: Context) -> None:
+    """Asks the services and the policies, and notes each answer as evidence."""
+
+    def __init__(self, context: Context, search_pin: str) -> None:
         self._call = context.call
+        self._search_pin = search_pin
         self.evidence: list[Evidence] = []
 
     def _note(self, kind: Any, source: str, text: str) -> None:
@@ -74,7 +93,7 @@ class _Inquiry:
         else:
             self._note("batch", f"batch {number}", f"A batch of {batch['sku']}. {batch['finding']}")
 
-    async def policy(self, problem: str, folder: str, as_of: date) -> None:
-        search = {"folder": folder, "query": problem, "limit": _PASSAGES, "as_of": as_of.isoformat()}
-        for passage in (await self._call("knowledge/search@1.0.0", search))["passages"]:
+    async def policy(self, query: str, folder: str, as_of: date) -> None:
+        search = {"folder": folder, "query": query, "limit": _PASSAGES, "as_of": as_of.isoformat()}
+        for passage in (await self._call(self._search_pin, search))["passages"]:
             self._note("policy", f"policy {passage['source']}", " ".join(passage["text"].split()))

@@ -1,5 +1,5 @@
 name: investigate
-version: 1.0.0
+version: 1.1.0
 description: Gather the order, its shipping, its batches and the policy. A failure has the evidence so far in its data.
 python: investigate.py:investigate
 effects: none
@@ -7,10 +7,10 @@ requires:
   - complaints/order@1.0.0
   - complaints/shipment@1.0.0
   - complaints/batch@1.0.0
-  - knowledge/search@1.0.0
+  - knowledge/search@1.1.0
 inputs:
   cards: Card[]
-  policies: {type: string, description: The folder of policies.}
+  policies: {type: string, description: "The folder of policies, in English or Chinese, as text or PDF."}
   as_of: {type: string, format: date}
 outputs:
   case: Case

@@ -4,6 +4,7 @@ import codecs
 import email
 import email.policy
 import re
+from email.errors import HeaderParseError
 from email.message import MIMEPart
 from email.utils import parseaddr
 from pathlib import Path
@@ -11,15 +12,16 @@ from typing import TypedDict
 
 from skillpin import SkillError
 
+from .charsets import decode, decode_subject
 from .markup import text_of
 
 _MOST_BYTES = 50_000_000
 _MOST_CHARACTERS = 20_000
 _MAIL_HEADERS = ("MIME-Version", "Content-Type", "Message-ID", "Received")
-# Mail programs write these labels over text in the wider character set.
-_WIDER = {"us-ascii": "utf-8", "iso-8859-1": "cp1252", "gb2312": "gb18030", "ks_c_5601-1987": "cp949"}
 # Python leaves a body undecoded after these, although RFC 2045 allows the spaces.
 _PADDED = re.compile(rb"(?im)(=|^content-transfer-encoding: *[\w-]+)[ \t]+$")
+# Mail programs forgive a boundary that lacks its quotes, and Python cuts it short at "=".
+_UNQUOTED = re.compile(rb'(?im)^(content-type: *multipart/(?:.*\n[ \t]){0,5}?.*?boundary=)([^"\s;]+)')
 
 
 class Email(TypedDict):
@@ -29,6 +31,7 @@ class Email(TypedDict):
 
 
 def read(path: str) -> Email:
+    """Return the sender, the text and the names of the attachments of the email in a file."""
     try:
         with Path(path).expanduser().open("rb") as file:
             content = file.read(_MOST_BYTES + 1)
@@ -40,7 +43,7 @@ def read(path: str) -> Email:
         raise _bad(path, f"is over {_MOST_BYTES // 10**6} MB. Save it without its attachments")
     try:
         mail = _parsed(content.removeprefix(codecs.BOM_UTF8).lstrip(), path.lower().endswith(".eml"))
-    except (UnicodeError, LookupError, RecursionError) as error:
+    except (UnicodeError, LookupError, HeaderParseError, RecursionError) as error:
         raise _bad(path, f"cannot be read as text ({error}). Save it as .eml, or as UTF-8 text") from None
     lines = "\n".join(" ".join(line.split()) for line in mail["text"].splitlines())
     text = re.sub(r"\n{3,}", "\n\n", lines).strip()
@@ -57,17 +60,25 @@ def _bad(path: str, cause: str) -> SkillError:
 
 def _parsed(content: bytes, is_eml: bool) -> Email:
     lines = _PADDED.sub(rb"\1", b"\n".join(content.splitlines()))
+    lines = _UNQUOTED.sub(rb'\1"\2"', lines)
     message = email.message_from_bytes(lines, policy=email.policy.default)
     # Plain text may start with what looks like a header, such as "Order: A-1042".
     if not (any(name in message for name in _MAIL_HEADERS) or (is_eml and "From" in message)):
         return {"sender": None, "text": content.decode(), "attachments": []}
     unread: list[str] = []
-    text = f"{message.get('Subject', '')}\n\n{_body(message, unread)}"
+    text = f"{_subject(message)}\n\n{_body(message, unread)}"
     return {"sender": parseaddr(message.get("From", ""))[1] or None, "text": text, "attachments": unread}
 
 
+def _subject(message: MIMEPart) -> str:
+    """Return the subject. The message's own would have U+FFFD for whatever it cannot decode."""
+    raw = next((value for name, value in message.raw_items() if name.lower() == "subject"), "")
+    body_label = next(filter(None, message.get_charsets()), None)
+    return decode_subject(raw.encode("ascii", "surrogateescape"), body_label)
+
+
 def _body(part: MIMEPart, unread: list[str]) -> str:
-    """Not `get_body`, which stops at the first text, while a picture in the middle of a message splits that in two."""
+    """Return all the text of a part. `get_body` would stop at a picture in the middle of a message."""
     kind = part.get_content_type()
     if kind == "multipart/alternative" and part.is_multipart():  # The last form is the one that mail programs show.
         return next(filter(str.strip, (_body(form, unread) for form in reversed(list(part.iter_parts())))), "")
@@ -79,8 +90,7 @@ def _body(part: MIMEPart, unread: list[str]) -> str:
     if part.is_attachment() or kind not in ("text/plain", "text/html") or not isinstance(content, bytes):
         unread.append(part.get_filename() or kind)
         return ""
-    charset = part.get_content_charset("utf-8")
-    text = content.decode(_WIDER.get(charset, charset))
+    text = decode(content, part.get_content_charset())
     if str(part.get_param("format")).lower() == "flowed":
         text = re.sub(r" \r?\n", "" if str(part.get_param("delsp")).lower() == "yes" else " ", text)
     return text_of(text) if kind == "text/html" else text

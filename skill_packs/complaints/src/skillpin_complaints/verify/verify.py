@@ -3,6 +3,7 @@
 import re
 import unicodedata
 
+from ..languages import HAN
 from ..shapes import Card, Verdict, verdict
 
 # What an editor makes of hyphens and quotes as they are typed, and what it adds unseen.
@@ -10,7 +11,9 @@ _PLAIN = str.maketrans("\u2010\u2011\u2013\u2018\u2019\u201c\u201d", "---''\"\""
 
 
 def verify(text: str, cards: list[Card]) -> Verdict:
-    text, faults = _plain(text), []
+    """Check that the email has each card's numbers and its quote."""
+    text = _plain(text)
+    faults = []
     numbers = set(re.findall(r"[a-z0-9]+(?:[._/-][a-z0-9]+)*", text))
     for card in cards:
         for name, number in (("order", card["order"]), ("batch", card["batch"])):
@@ -22,4 +25,5 @@ def verify(text: str, cards: list[Card]) -> Verdict:
 
 
 def _plain(text: str) -> str:
-    return " ".join(unicodedata.normalize("NFKC", text).translate(_PLAIN).lower().split())
+    line = " ".join(unicodedata.normalize("NFKC", text).translate(_PLAIN).lower().split())
+    return re.sub(f"(?<=[{HAN}]) | (?=[{HAN}])", "", line)  # In Chinese, the end of a line is no space.
