@@ -36,6 +36,7 @@ def run_last_commands(project, readme):
     return json.loads(done.stdout)
 
 
+@pytest.mark.long
 def test_research_gives_a_founded_brief_or_says_that_it_has_none(env, project, local_model):
     readme = install(env, project, "research")
     project.write("skillpin.yaml", short_replies(local_model))

@@ -132,4 +132,4 @@ def test_a_quote_is_shown_as_its_report_has_it_or_not_at_all(skill, text, quote,
 
 def test_the_examples_pass_without_a_model(project):
     outcome = project("test", CHECKOUT / "skill_packs/research")
-    assert (outcome.code, outcome.err, outcome.out) == (0, "", "13 passed, 0 failed\n")
+    assert (outcome.code, outcome.err, outcome.out) == (0, "", "17 passed, 0 failed\n")

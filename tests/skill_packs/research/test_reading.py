@@ -1,29 +1,10 @@
 """Reports as people save them."""
 
-import io
-
 import pytest
-from pypdf import PdfWriter
-from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
+
+from pdfkit import pdf
 
 TEXT = "Café sales rose 12%.\nWe say buy."
-
-
-def pdf(*pages, password=None):
-    def names(**entries):
-        return DictionaryObject({NameObject(f"/{key}"): value for key, value in entries.items()})
-
-    writer, file = PdfWriter(), io.BytesIO()
-    font = names(Type=NameObject("/Font"), Subtype=NameObject("/Type1"), BaseFont=NameObject("/Helvetica"))
-    for text in pages:
-        page, content = writer.add_blank_page(400, 400), DecodedStreamObject()
-        content.set_data(f"BT /F 12 Tf 20 200 Td ({text}) Tj ET".encode())
-        page.replace_contents(content)
-        page[NameObject("/Resources")] = names(Font=names(F=font))
-    if password is not None:
-        writer.encrypt(password, "owner", algorithm="AES-128")
-    writer.write(file)
-    return file.getvalue()
 
 
 @pytest.fixture
@@ -51,6 +32,7 @@ def test_a_pdf_that_opens_is_read_and_its_pages_without_text_are_named(read, pas
 
 UNREADABLE = {
     "scan.pdf": (pdf("", ""), "NO_TEXT"),
+    "garbled.pdf": (pdf(r"\001\003\004\005\006"), "NO_TEXT"),
     "locked.pdf": (pdf("Sales rose.", password="secret"), "ENCRYPTED"),
     "torn.pdf": (pdf("Sales rose.")[:200], "BAD_PDF"),
     "empty.pdf": (b"", "BAD_PDF"),

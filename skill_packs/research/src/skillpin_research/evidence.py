@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Iterator
 
+from .languages import HAN
 from .shapes import Claim
 
 _FIGURE = re.compile(r"\d+(?:[.,]\d+)*")
@@ -19,7 +20,7 @@ class Unfounded(Exception):
 def confirmed(claim: Claim, text: str) -> Claim:
     """The claim with the text's own wording of its quote. Raises `Unfounded`."""
     quote, said = claim["quote"], claim["claim"].strip()
-    if len(_letters(quote)) < _FEWEST_LETTERS:
+    if len(_letters(quote)) + len(HAN.findall(quote)) < _FEWEST_LETTERS:  # A Chinese character counts twice.
         raise Unfounded(f'The quote "{quote}" is too short. Copy the whole statement.')
     passage = next((each for each in _passages(quote, text) if not foreign_figures(quote, each)), None)
     if passage is None:

@@ -1,6 +1,6 @@
 name: research
-version: 1.0.0
-description: One brief, with checked quotes, from a folder of analyst reports.
+version: 1.1.0
+description: One brief, with checked quotes, from analyst reports in a folder or at a source.
 types:
   Kind: {enum: [figures, risks, opinions]}
   Part:
@@ -39,6 +39,15 @@ types:
     properties:
       text: {type: string, maxLength: 240, description: "One sentence, without citations."}
       findings: {type: array, items: integer, minItems: 1, maxItems: 6, description: The ids of the findings behind it.}
+  Listed:
+    type: object
+    description: A report that a source has.
+    required: [id, name, company, ticker]
+    properties:
+      id: {type: string, minLength: 1}
+      name: {type: string, minLength: 1, description: "Its title or its file's name, by which the brief cites it."}
+      company: string
+      ticker: {type: string, minLength: 1, description: "Or any other code that only this company has."}
   Failure:
     type: object
     description: An item that failed in a loop.

@@ -36,6 +36,13 @@ class Point(TypedDict):
     findings: list[int]
 
 
+class Listed(TypedDict):
+    id: str
+    name: str
+    company: str
+    ticker: str
+
+
 class Failure(TypedDict):
     item: Any
     error: dict[str, Any]

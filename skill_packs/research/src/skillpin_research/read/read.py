@@ -1,14 +1,16 @@
 """Reads one report, and divides it into parts."""
 
 import logging
+import unicodedata
 from pathlib import Path
 from typing import TypedDict
 
-from skillpin import Context, SkillError
+from skillpin import Context, File, SkillError
 
 from ..shapes import Part
 
 _TEXT = (".txt", ".text", ".md", ".markdown")
+_MAX_GARBLED_SHARE = 0.2
 
 
 class Report(TypedDict):
@@ -17,7 +19,16 @@ class Report(TypedDict):
 
 
 async def read(ctx: Context, folder: str, name: str, size: int) -> Report:
-    pages = _pages(Path(folder, name))
+    """Read a report in a folder."""
+    return await _divide(ctx, name, _pages(Path(folder, name)), size)
+
+
+async def read_file(ctx: Context, report: File, size: int) -> Report:
+    """Read a report that is given as a file."""
+    return await _divide(ctx, report.name, _pages(report.path), size)
+
+
+async def _divide(ctx: Context, name: str, pages: list[str], size: int) -> Report:
     text = "\n\n".join(pages).strip()
     chunks = (await ctx.call("std/chunk@1.0.0", {"text": text, "size": size}))["chunks"]
     places = [f"{name}, part {number + 1} of {len(chunks)}" for number in range(len(chunks))] if chunks[1:] else [name]
@@ -66,5 +77,15 @@ def _pdf(path: Path) -> list[str]:
             raise SkillError(f"it is not a valid PDF ({error}). Get a new copy.", "BAD_PDF", retry=False) from None
     if not any(map(str.strip, pages)):
         raise SkillError("it has no text, so it may be a scan. Run OCR on it.", "NO_TEXT", retry=False)
+    pages = ["" if _is_garbled(page) else page for page in pages]
+    if not any(map(str.strip, pages)):
+        raise SkillError("its fonts do not say which characters they draw. Run OCR on it.", "NO_TEXT", retry=False)
     # A broken font can map a glyph to half of a surrogate pair, which JSON cannot carry.
     return [page.encode(errors="replace").decode() for page in pages]
+
+
+def _is_garbled(page: str) -> bool:
+    """Tell whether a page has the control and private characters that a font without a map to Unicode gives."""
+    characters = "".join(page.split())
+    garbled = sum(each == "\ufffd" or unicodedata.category(each).startswith("C") for each in characters)
+    return garbled > len(characters) * _MAX_GARBLED_SHARE

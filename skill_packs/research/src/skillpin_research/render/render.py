@@ -2,9 +2,10 @@
 
 import re
 from collections import Counter
-from typing import TypedDict, get_args
+from typing import TypedDict
 
-from ..shapes import Failure, Finding, Kind, Point
+from ..languages import CHINESE, ENGLISH, Words, is_chinese
+from ..shapes import Failure, Finding, Point
 
 # What can start markup anywhere, what starts a link, and what starts a list at the head of a line.
 _MARKUP = re.compile(r"[\\`*\[\]<>&|~$#@]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|^[-+]", re.IGNORECASE)
@@ -17,22 +18,43 @@ class Brief(TypedDict):
 
 
 def render(
+    findings: list[Finding],
+    summaries: list[list[Point]],
+    failures: list[Failure],
+    sources: list[str],
+    gaps: list[str],
+    subject: str = "",
+) -> Brief:
+    """Write the brief, with its headings in the language of the quotes."""
+    words = CHINESE if is_chinese(" ".join(finding["quote"] for finding in findings)) else ENGLISH
+    title = f"{words.title} \u2014 {_text(subject)}" if subject else words.title
+    return _write(words, title, findings, summaries, sources, [*gaps, *map(_unsummarised, failures)])
+
+
+def render_in_english(
     findings: list[Finding], summaries: list[list[Point]], failures: list[Failure], sources: list[str], gaps: list[str]
 ) -> Brief:
-    gaps = [*gaps, *map(_unsummarised, failures)]
+    """Write the brief, with its headings in English."""
+    return _write(ENGLISH, ENGLISH.title, findings, summaries, sources, [*gaps, *map(_unsummarised, failures)])
+
+
+def _write(
+    words: Words, title: str, findings: list[Finding], summaries: list[list[Point]], sources: list[str], gaps: list[str]
+) -> Brief:
     source_of = {finding["id"]: finding["source"] for finding in findings}
     counts = Counter(source_of.values())
-    sections = {
-        "Summary": list(dict.fromkeys(_point(point, source_of) for points in summaries for point in points)),
-        **{kind.title(): [_finding(each) for each in findings if each["kind"] == kind] for kind in get_args(Kind)},
-        "Sources": [
-            f"{_text(name)}: {counts[name]} finding{'s' * (counts[name] != 1)}" for name in dict.fromkeys(sources)
-        ],
-        "Gaps": list(map(_text, gaps)),
-    }
-    blocks = ["# Research brief", *["**This brief is incomplete.** See its gaps, at the end."] * bool(gaps)]
-    for title, lines in sections.items():
-        blocks += [f"## {title}", "\n".join(f"- {line}" for line in lines)] if lines else []
+    sections = {words.summary: list(dict.fromkeys(_point(each, source_of) for points in summaries for each in points))}
+    for kind, heading in words.kinds.items():
+        sections[heading] = [_finding(each) for each in findings if each["kind"] == kind]
+    sections[words.sources] = [f"{_text(name)}: {words.findings(counts[name])}" for name in dict.fromkeys(sources)]
+    sections[words.gaps] = [_text(gap) for gap in gaps]
+
+    blocks = [f"# {title}"]
+    if gaps:
+        blocks.append(words.incomplete)
+    for heading, lines in sections.items():
+        if lines:
+            blocks += [f"## {heading}", "\n".join(f"- {line}" for line in lines)]
     return {"markdown": "\n\n".join(blocks) + "\n", "gaps": gaps}
 
 
