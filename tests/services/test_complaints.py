@@ -6,6 +6,7 @@ import re
 import shlex
 import shutil
 import subprocess
+import tomllib
 
 import pytest
 
@@ -93,7 +94,7 @@ def test_it_runs_from_its_readme_in_both_languages_and_sends_back_a_letter_that_
 @pytest.mark.long
 def test_the_readme_has_the_results_on_the_labelled_pairs(project, configure):
     project.write("skillpin.yaml", configure("").read_text() + "packs: [skill_packs/complaints]\n")
-    pairs = skillpin.load_yaml((PACK / "samples/drift-pairs.yaml").read_bytes(), "drift-pairs.yaml")
+    pairs = tomllib.loads((PACK / "samples/drift-pairs.toml").read_text())
 
     def is_sent_back(pair, label):
         inputs = {"body": pair[label], **cards(None, pair["complaint"])}

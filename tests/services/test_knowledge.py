@@ -150,13 +150,15 @@ def test_only_the_new_version_reads_a_pdf(isolated):
 def test_what_cannot_be_read_is_named_and_the_rest_is_searched(isolated, project):
     project.write("a.pdf", pdf("A refund takes a week.", ""))
     project.write("b.pdf", b"<html>")
+    project.write("c.md", "")
     found = asyncio.run(isolated.run(PIN, {"folder": str(project.root), "query": "refund"}))
     assert sources(found.outputs["passages"]) == ["a.pdf"]
     assert found.outputs["unread"] == {
         "a.pdf": "page 2, which gave no text. If that is a scan, run OCR on it.",
         "b.pdf": "it is damaged, or is no PDF. Get a new copy.",
+        "c.md": "it is empty. Save it again, or remove it.",
     }
-    assert "Not everything could be searched: a.pdf, b.pdf." in str(found.warnings)
+    assert "Not everything could be searched: a.pdf, b.pdf, c.md." in str(found.warnings)
 
 
 @pytest.mark.parametrize(

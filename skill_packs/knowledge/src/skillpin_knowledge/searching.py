@@ -46,6 +46,8 @@ def _report_unread(ctx: Context, documents: list[Document]) -> dict[str, str]:
     for document in documents:
         if document.doubt:
             reasons[document.source] = document.doubt
+        elif not document.text:
+            reasons[document.source] = "it is empty. Save it again, or remove it."
         elif document.unread_pages:
             pages = ", ".join(map(str, document.unread_pages))
             reasons[document.source] = f"page {pages}, which gave no text. If that is a scan, run OCR on it."
