@@ -55,12 +55,15 @@ def test_research_gives_a_founded_brief_or_says_that_it_has_none(env, project, l
 
 def test_weekly_counts_the_sample_whatever_the_model_says(env, project, local_model):
     readme = install(env, project, "weekly")
+    (env.folder / "venv/bin/mcp-server-git").symlink_to(Path(sys.executable).with_name("mcp-server-git"))
     project.write("summariser/skillpin.yaml", local_model)
     settings = re.search(r'title="skillpin.yaml"\n(.*?)```', readme, re.DOTALL)[1]
     subprocess.run("\n".join(re.findall(r"^\$ (git .*kettle.*)", readme, re.MULTILINE)), shell=True, check=True)
     with serving(project, "--project", "summariser", "--expose", "weekly/summarise") as server:
         project.write("skillpin.yaml", settings.replace("http://127.0.0.1:8001", server.url))
-        outputs = project.run("weekly/report@2.0.0", repo="kettle", week="2026-W50").outputs
+        outcome = project("run", "weekly/report@2.0.0", "-i", "repo=kettle", "-i", "week=2026-W50", "--json")
+    assert outcome.json["error"] is None
+    outputs = outcome.json["outputs"]
     assert outputs["by_author"] == {"Madeup Kettles Firmware": 2, "Madeup Kettles Support": 1}
     rejected = [
         [f"No highlights for 3 commits: the summariser failed ({code})."] for code in ("check-failed", "bad-output")

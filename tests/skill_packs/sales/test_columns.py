@@ -52,6 +52,11 @@ def test_a_column_that_means_something_else_is_not_taken(report, content, cause)
     assert cause in error["message"]
 
 
+def test_no_other_column_stands_in_for_one_whose_values_are_misspelt(report):
+    error = report("Order Date,Ship Date,Region,Sales\n46100,2026-03-04,North,5\n")
+    assert "line 2: the date '46100' is not a day" in error["message"]
+
+
 def test_a_given_header_that_is_not_there_is_named(report):
     error = report("date,region,amount\n2026-03-04,North,2\n", columns={"amount": "Net"})
     assert "no column is called 'Net'" in error["message"]

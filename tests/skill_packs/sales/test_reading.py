@@ -246,6 +246,7 @@ def test_an_unquoted_thousand_is_not_cut_short(report, head):
     [
         ("", "NO_HEADER", "It is empty"),
         ("2026-03-04,North,5\n", "NO_HEADER", "It starts with '2026-03-04,North,5'"),
+        (CLEAN.replace("South", "So\0uth"), "BAD_ENCODING", "line 3 has a NUL byte"),
         (b"PK\x03\x04", "BAD_CSV", "Save the sheet as CSV"),
         (CLEAN.replace("Zürich", '"Zürich'), "BAD_CSV", "line 2: a quoted cell does not end"),
         (dates("46100"), "NO_SALES", "line 2: the date '46100'"),

@@ -52,7 +52,8 @@ ROLES = {
         ),
         other=re.compile(
             r"\b(?:id|no)\b|code|product|item|sku|customer|name|manager|rep\b|person|categor|segment|status|type|channel"
-            r"|note|comment|descr|currency|产品|產品|商品|客户|客戶|姓名|名称|经理|编号|类别|状态|渠道|备注|币种"
+            r"|note|comment|descr|currency|brand|gender|\bsex\b|user|mail|payment"
+            r"|产品|產品|商品|客户|客戶|姓名|名称|经理|编号|类别|状态|渠道|备注|币种|品牌|性别|用户|支付"
         ),
         fits=_is_words,
     ),
@@ -116,8 +117,10 @@ class _Columns:
         if exact or (name == "region" and len(usual) == 1):  # A region may well be a number.
             return Candidates(exact or usual, is_named=True)
         fitting = [place for place in usual if self._may_hold(role, place)]
-        if fitting:
-            return Candidates(self._likeliest(role, fitting) or fitting, is_named=True)
+        # Digits that cannot be read, such as a day's serial number, are a fault of the rows and not of the header.
+        misspelt = [place for place in usual if name != "region" and self._has_digits(place)]
+        if places := self._likeliest(role, fitting) or self._likeliest(role, misspelt) or fitting:
+            return Candidates(places, is_named=True)
         related = [place for place in free if role.related.search(self._names[place]) and self._holds(role, place)]
         return Candidates(self._likeliest(role, related), is_named=True)
 
@@ -138,6 +141,9 @@ class _Columns:
     def _may_hold(self, role: Role, place: int) -> bool:
         values = self._values(place)
         return not values or any(map(role.fits, values))
+
+    def _has_digits(self, place: int) -> bool:
+        return any(map(str.isdigit, "".join(self._values(place))))
 
     def _holds(self, role: Role, place: int) -> bool:
         values = self._values(place)

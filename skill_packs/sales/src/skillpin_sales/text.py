@@ -34,9 +34,9 @@ class Text:
         errors = "replace" if self._is_assumed_western else "strict"
         try:
             with open(self._path, encoding=self.encoding, errors=errors) as file:
-                for line in file:
+                for number, line in enumerate(file, 1):
                     if "\0" in line:
-                        raise self._refusal()
+                        raise self._refusal(f": line {number} has a NUL byte")
                     yield line
         except (UnicodeError, LookupError):
             raise self._refusal() from None
@@ -46,11 +46,11 @@ class Text:
         if self._is_assumed_western and any(map(_GARBLED.search, cells)):
             raise self._refusal()
 
-    def _refusal(self) -> SkillError:
+    def _refusal(self, cause: str = "") -> SkillError:
         tried = f"UTF-8, UTF-16 or {self.encoding}" if self.is_assumed else self.encoding
         message = (
-            f"{self._name} is not text in {tried}. Save it as CSV UTF-8, or give its `encoding`, such as gbk, big5, "
-            "shift_jis, cp1250, cp1251, mac_roman or utf-16-le."
+            f"{self._name} is not text in {tried}{cause}. Save it as CSV UTF-8, or give its `encoding`, "
+            "such as gbk, big5, shift_jis, cp1250, cp1251, mac_roman or utf-16-le."
         )
         return SkillError(message, "BAD_ENCODING", retry=False)
 
