@@ -38,7 +38,7 @@ class ParameterDescription(TypedDict):
         is_positional_only: Whether it stands before a `/`.
         defaults: What the cache must know of its defaults.
         default: Its default, as a text for messages. Absent if it has none.
-        json_default: Its default as an input. Absent if JSON cannot hold it.
+        json_default: Its default as an input. Absent if JSON cannot hold it, or if a validator would change it.
         is_same_default: Whether skill.yaml states an equal default.
         unmarked_resource: A function in its annotation that seems meant as a resource, and lacks the decorator.
     """

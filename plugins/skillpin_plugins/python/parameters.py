@@ -74,7 +74,9 @@ class Parameter:
         if self.default is not EMPTY:
             description["default"] = repr(self.default)
             with suppress(Exception):  # It has no JSON form. Any object may be a default, and raise anything.
-                description["json_default"] = self._as_input(self.default)
+                written = self._as_input(self.default)
+                if not self._is_altered(written, self.default):
+                    description["json_default"] = written
                 description["is_same_default"] = bool(stated) and self._is_same(stated[0], self.default)
         elif self.make_default:
             description["default"] = "what its factory makes"
@@ -95,6 +97,13 @@ class Parameter:
                 if self.annotation.from_json(written) == value:
                     return written
         return as_json(value)
+
+    def _is_altered(self, written: Any, default: Any) -> bool:
+        """Return whether a validator would make another value of a default, if that came as an input."""
+        with suppress(Exception):
+            converted = self.annotation.from_json(written)
+            return bool(converted != default and as_json(converted) != as_json(default))
+        return False
 
     def _is_same(self, stated: Any, default: Any) -> bool:
         """Return whether the default that skill.yaml states equals the function's."""

@@ -334,3 +334,21 @@ def test_the_worker_of_a_skill_of_plain_values_does_not_import_pydantic(project)
     code = "import sys\ndef main(n: int = 1): return 'pydantic' in sys.modules"
     project.skill("it", "inputs: {n: {type: integer, default: 1}}\noutputs: {has: boolean}\nisolation: process", code)
     assert project.run("demo/it").outputs == {"has": False}
+
+
+def test_a_default_of_a_decorated_function_does_not_go_through_its_validator(project):
+    project.write(
+        "skill_packs/demo.py",
+        """
+import skillpin
+from typing import Annotated
+from pydantic import AfterValidator
+
+@skillpin.skill
+def cents(amount: Annotated[int, AfterValidator(lambda euros: euros * 100)] = 250, tags: list[str] = ()) -> int:
+    return amount
+""",
+    )
+    omitted, given = project.run("demo/cents"), project.run("demo/cents", amount=3)
+    assert (omitted.outputs, given.outputs) == ({"result": 250}, {"result": 300})
+    assert omitted.inputs == {"tags": []}
