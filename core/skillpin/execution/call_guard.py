@@ -42,10 +42,20 @@ class GuardedCall(SkillCode):
     _has_cancelled = False
     excused_until = 0.0
 
-    def __init__(self, pin: str, attempt: Attempt) -> None:
-        self.pin = pin
+    def __init__(self, attempt: Attempt, step: str) -> None:
+        self.pin = attempt.pin
         self.attempt = attempt
         self.deadlines = enclosing_deadlines()
+        self._step = step
+
+    @property
+    def origin(self) -> tuple[str, str, str]:
+        """The run's id, the step's path and the pin."""
+        return self.attempt.idempotency_key.partition("/")[0], self._step, self.pin
+
+    def keep_log(self, record: logging.LogRecord) -> None:
+        """Keep a log record with the step."""
+        self.attempt._backend.log(record)
 
     def moved(self, folder: str) -> None:
         """Note that the skill changed the current folder, and warn the first time."""

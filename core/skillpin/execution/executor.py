@@ -16,7 +16,7 @@ from skillpin.execution.limiters import Limiter
 from skillpin.execution.middleware import call_through
 from skillpin.execution.threads import Job, ThreadPool
 from skillpin.flows.plan import BoundSkill
-from skillpin.masking.outlets import current_log, current_step
+from skillpin.masking.outlets import current_step
 from skillpin.packs.extensions import SkillCall
 from skillpin.packs.interrupts import is_from_signal
 from skillpin.packs.kinds import Attempt
@@ -85,10 +85,8 @@ class LocalExecutor:
         """Call the implementation, and keep what it does to the process from reaching other runs."""
         implementation = bound.implementation
         assert implementation
-        run_id = context.idempotency_key.partition("/")[0]
-        call = GuardedCall(bound.pin, context)
-        step_token = current_step.set((run_id, step, bound.pin))
-        log_token = current_log.set(context._backend.log)
+        call = GuardedCall(context, step)
+        step_token = current_step.set(call)
         code_token = current_code.set(call)
         context_token = current_context.set(context)
         running_code.add(call)
@@ -125,7 +123,6 @@ class LocalExecutor:
             current_context.reset(context_token)
             current_code.reset(code_token)
             current_step.reset(step_token)
-            current_log.reset(log_token)
 
     def _abandon(self, idempotency_key: str, job: Job) -> None:
         self._abandoned = {key: other for key, other in self._abandoned.items() if not other.is_finished}

@@ -21,19 +21,19 @@ def encode_step(record: StepRecord, secrets: Secrets, blobs: dict[str, bytes]) -
             state = {**record.state_or_empty, "masked": True}
         if state and secrets.are_in(to_json(state)):
             state = secrets.mask(state)
-    return StepRow(
-        path=record.path,
-        status=record.status,
-        uses=record.uses,
-        digest=record.digest,
-        attempts=record.attempts,
-        started=record.started,
-        ended=record.ended,
-        error=dumps(record.error) if record.error else None,
-        warnings=dumps(secrets.mask(record.warnings)) if record.warnings else None,
-        state=dumps(state) if state else None,
-        inputs=encode_value(inputs, inputs_text, blobs),
-        outputs=encode_value(record.value, record.outputs, blobs),
+    return StepRow(  # Keywords would take twice as long, for every step.
+        record.path,
+        record.status,
+        record.uses,
+        record.digest,
+        record.attempts,
+        record.started,
+        record.ended,
+        dumps(record.error) if record.error else None,
+        dumps(secrets.mask(record.warnings)) if record.warnings else None,
+        dumps(state) if state else None,
+        encode_value(inputs, inputs_text, blobs),
+        encode_value(record.value, record.outputs, blobs),
     )
 
 

@@ -145,14 +145,21 @@ class DirectWriter(Writer):
         return []
 
 
-class _ThreadState(threading.local):
-    """What one thread has gathered. Each has its own, since each may be running an event loop."""
+class _Gathered:
+    """What one thread has gathered for the journal."""
 
     def __init__(self) -> None:
         self.batch = Batch()
         self.grouping = Grouping()
         self.notes: dict[str, dict[str, StepRecord]] = {}  # By run, and then by path.
         self.timer_loop: asyncio.AbstractEventLoop | None = None  # The loop on which a timer will write the notes.
+
+
+class _ThreadState(threading.local):
+    """Each thread gathers by itself, since each may be running an event loop."""
+
+    def __init__(self) -> None:
+        self.gathered = _Gathered()
 
 
 class BatchingWriter(Writer):
@@ -164,38 +171,39 @@ class BatchingWriter(Writer):
 
     def __init__(self, journal: Journal, secrets: Secrets) -> None:
         super().__init__(journal, secrets)
-        self._local = _ThreadState()
+        self._thread = _ThreadState()
         self._backlog: deque[Batch] = deque()
         self._backlog_lock = threading.Lock()
         self._next_try = 0.0
 
     def note(self, run_id: str, record: StepRecord) -> None:
         """Write the step in a moment, unless it has been saved by then."""
-        self._local.notes.setdefault(run_id, {})[record.path] = record
-        self._start_timer()
+        gathered = self._thread.gathered
+        gathered.notes.setdefault(run_id, {})[record.path] = record
+        self._start_timer(gathered)
 
     def save(self, run_id: str, record: StepRecord) -> Awaitable[None]:
         """Add the step to the next commit, and return the wait for that."""
-        local = self._local
-        if run_id in local.notes:
-            local.notes[run_id].pop(record.path, None)
-        local.batch.add(run_id, record, self.secrets)
+        gathered = self._thread.gathered
+        if run_id in gathered.notes:
+            gathered.notes[run_id].pop(record.path, None)
+        gathered.batch.add(run_id, record, self.secrets)
         return self.commit()
 
     async def commit(self, change: Change | None = None) -> None:
         """Add the change to the next commit, and wait for that. Other tasks that are ready get to join it first."""
-        local = self._local
-        batch = local.batch
+        gathered = self._thread.gathered
+        batch = gathered.batch
         batch.waiters += 1
         if change:
             batch.changes.append(change)
         try:
-            if local.grouping.should_yield():
+            if gathered.grouping.should_yield():
                 await asyncio.sleep(0)
         finally:  # Even if this is cancelled: the step has had its effect.
-            if batch is local.batch:
-                local.grouping.count_batch(batch.waiters)
-                self._flush()
+            if batch is gathered.batch:
+                gathered.grouping.count_batch(batch.waiters)
+                self._flush(gathered)
         while not batch.is_done:
             await asyncio.sleep(self._next_try - time.monotonic())
             self._write_backlog()
@@ -204,12 +212,13 @@ class BatchingWriter(Writer):
 
     def flush_notes(self, run_id: str) -> None:
         """Add a run's noted steps to the next commit, which the timer makes at the latest."""
-        for record in self._local.notes.pop(run_id, {}).values():
-            self._local.batch.add(run_id, record, self.secrets)
+        gathered = self._thread.gathered
+        for record in gathered.notes.pop(run_id, {}).values():
+            gathered.batch.add(run_id, record, self.secrets)
 
     def unwritten(self, run_id: str) -> list[RunWrites]:
         """Return a run's part of the backlog and of the next commit."""
-        batches = [*self._backlog.copy(), self._local.batch]
+        batches = [*self._backlog.copy(), self._thread.gathered.batch]
         return [batch.runs[run_id] for batch in batches if run_id in batch.runs]
 
     def close(self) -> None:
@@ -218,22 +227,23 @@ class BatchingWriter(Writer):
             time.sleep(max(self._next_try - time.monotonic(), 0))
             self._write_backlog()
 
-    def _start_timer(self) -> None:
+    def _start_timer(self, gathered: _Gathered) -> None:
         loop = asyncio.get_running_loop()
-        if self._local.timer_loop is not loop:
-            self._local.timer_loop = loop
+        if gathered.timer_loop is not loop:
+            gathered.timer_loop = loop
             loop.call_later(_NOTE_DELAY, self._on_timer)
 
     def _on_timer(self) -> None:
-        self._local.timer_loop = None
-        for run_id in list(self._local.notes):
+        gathered = self._thread.gathered
+        gathered.timer_loop = None
+        for run_id in list(gathered.notes):
             self.flush_notes(run_id)
-        self._flush()
+        self._flush(gathered)
 
-    def _flush(self) -> None:
+    def _flush(self, gathered: _Gathered) -> None:
         """End this thread's batch. Write it now if nothing is before it and the journal is free."""
-        batch = self._local.batch
-        self._local.batch = Batch()
+        batch = gathered.batch
+        gathered.batch = Batch()
         if not self._backlog and self._try_to_write(batch):
             return
         if batch.runs or batch.changes:
@@ -242,7 +252,7 @@ class BatchingWriter(Writer):
             batch.is_done = True
         self._write_backlog()
         if self._backlog:
-            self._start_timer()  # Perhaps no task waits for it.
+            self._start_timer(gathered)  # Perhaps no task waits for it.
 
     def _write_backlog(self) -> None:
         with self._backlog_lock:

@@ -9,15 +9,23 @@ import sys
 import threading
 import traceback
 import warnings
-from collections.abc import Callable
 from contextvars import ContextVar
 from types import TracebackType
 from typing import Any, Protocol
 
-# The run's id, the step's path and the pin, while a skill's code runs.
-current_step: ContextVar[tuple[str, str, str] | None] = ContextVar("skillpin_step", default=None)
-# Keeps a log record with the current step.
-current_log: ContextVar[Callable[[logging.LogRecord], None] | None] = ContextVar("skillpin_log", default=None)
+
+class LoggingStep(Protocol):
+    """A step whose skill is running, as a log record needs it."""
+
+    @property
+    def origin(self) -> tuple[str, str, str]:
+        """The run's id, the step's path and the pin."""
+
+    def keep_log(self, record: logging.LogRecord) -> None:
+        """Keep a log record with the step."""
+
+
+current_step: ContextVar[LoggingStep | None] = ContextVar("skillpin_step", default=None)
 
 # The modules of packs, and of the plugins whose threads call libraries for them.
 _OUR_MODULES = ("_pack_", "skillpin_plugins.", "skillpin_std.")
@@ -90,11 +98,12 @@ class _Outlets:
 
     def _make_record(self, *arguments: Any, **options: Any) -> logging.LogRecord:
         record: logging.LogRecord = self._originals.get("factory", logging.LogRecord)(*arguments, **options)
-        record.skillpin = current_step.get()
+        step = current_step.get()
+        record.skillpin = step.origin if step else None
         if self._applies(record.exc_info[2] if record.exc_info else None, record.name or ""):
             self._mask_record(record)
-        if keep := current_log.get():
-            keep(record)
+        if step:
+            step.keep_log(record)
         return record
 
     def _mask_record(self, record: logging.LogRecord) -> None:

@@ -77,7 +77,11 @@ class Escapes:
                 self.warn(attempt, generation.outside_imports())
 
         async def call_async(inputs: dict[str, Any], attempt: skillpin.Attempt) -> Any:
-            return await finish(call(inputs, attempt), attempt)
+            try:
+                return await call(inputs, attempt)
+            finally:
+                if modules := generation.outside_imports():
+                    self.warn(attempt, modules)
 
         def call_plain(inputs: dict[str, Any], attempt: skillpin.Attempt) -> Any:
             try:

@@ -75,6 +75,7 @@ class Database:
             changed = self._file.connection().execute(statement, parameters).rowcount
             if confirm and changed:
                 self._file.confirm()
+            self._file.end_use()
             return changed
         except sqlite3.Error as error:
             raise journal_error(self._file.path, error) from None

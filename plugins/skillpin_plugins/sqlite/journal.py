@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, closing
 from functools import cache
 from heapq import merge
 from itertools import islice
+from operator import itemgetter
 from typing import Any
 
 from skillpin.journal import Journal, JournalError, MessageRow, QuestionRow, RunRow, StateFolder, StepRow
@@ -30,6 +31,12 @@ _QUESTION = _columns(QuestionRow._fields)
 
 _ADD_RUN = f"INSERT INTO runs ({_RUN}) VALUES ({_placeholders(RunRow._fields)}) ON CONFLICT (id) DO NOTHING"
 _PUT_STEP = f"INSERT OR REPLACE INTO steps (run, {_STEP}) VALUES (?, {_placeholders(StepRow._fields)})"
+# Python takes ten times as long to bind a None as a text. So the usual step, which has three, has its own statement.
+_PLAIN_STEP = [name for name in StepRow._fields if name not in ("error", "warnings", "state")]
+_PUT_PLAIN_STEP = (
+    f"INSERT OR REPLACE INTO steps (run, {_columns(_PLAIN_STEP)}) VALUES (?, {_placeholders(_PLAIN_STEP)})"
+)
+_plain_values = itemgetter(*map(StepRow._fields.index, _PLAIN_STEP))
 _PUT_QUESTION = f"INSERT OR REPLACE INTO questions ({_QUESTION}) VALUES ({_placeholders(QuestionRow._fields)})"
 
 # The steps of run ?1 whose paths start with ?2, as a range of the key. char(1114111) is the last code point.
@@ -210,11 +217,15 @@ class SQLiteJournal(Journal):
 
     def put_steps(self, run_id: str, steps: Sequence[StepRow]) -> None:
         """Add or replace steps."""
-        if len(steps) == 1:
-            self._database.write(_PUT_STEP, (run_id, *steps[0]), confirm=False)  # The end of the run confirms it.
+        if all(map(_is_plain, steps)):
+            statement, rows = _PUT_PLAIN_STEP, [(run_id, *_plain_values(step)) for step in steps]
+        else:
+            statement, rows = _PUT_STEP, [(run_id, *step) for step in steps]
+        if len(rows) == 1:
+            self._database.write(statement, rows[0], confirm=False)  # The end of the run confirms it.
             return
         with self._database.transaction() as connection:
-            connection.executemany(_PUT_STEP, [(run_id, *step) for step in steps])
+            connection.executemany(statement, rows)
 
     def get_step(self, run_id: str, path: str) -> StepRow | None:
         """Return a step."""
@@ -356,3 +367,7 @@ def _select_runs(
         conditions.append("status != 'succeeded'")  # Only these very words let SQLite use the index `runs_by_status`.
     query = f"SELECT rowid, {_RUN_WITHOUT_VALUES} FROM runs WHERE {' AND '.join(conditions)} ORDER BY rowid DESC"
     return connection.execute(query, {"before": before, "flow": flow, "status": status})
+
+
+def _is_plain(step: StepRow) -> bool:
+    return step.error is None and step.warnings is None and step.state is None

@@ -112,6 +112,10 @@ class JournalFile:
             self._watch_files()
         return self._connection
 
+    def end_use(self) -> None:
+        """Note that a write has ended, so that the time which it took to sync does not count as a pause."""
+        self._last_used = time.monotonic()
+
     def confirm(self) -> None:
         """Raise `JournalError` if what was just written may not have reached the journal."""
         loss = self._inspect()
