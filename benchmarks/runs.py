@@ -114,6 +114,8 @@ def main() -> None:
     parser = options(__doc__)
     parser.add_argument("--only", action="append", choices=parts)
     given = parser.parse_args()
+    if not given.trial and "cold" in (given.only or parts):
+        starts.require_extras()
     head("Work", "Against", "Target", "Async skills", "Plain functions")
     for part in given.only or parts:
         getattr(Table(given.rounds, given.trial), part)()

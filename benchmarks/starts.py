@@ -8,9 +8,11 @@ import tempfile
 import time
 import zipfile
 from collections.abc import Callable
+from importlib.metadata import PackageNotFoundError, distribution, requires
 from pathlib import Path
 from statistics import median
 
+from packaging.requirements import Requirement
 from ratios import in_turn, ms, ratio, row
 from workloads import write_decorated, write_project
 
@@ -55,6 +57,20 @@ def install_packs(folder: Path, count: int) -> str:
     return str(folder / "site")
 
 
+def require_extras() -> None:
+    """Exit unless all that `skillpin[all]` brings is installed. With less there, a start could look quicker."""
+    requirements = [Requirement(line) for line in requires("skillpin") or ()]
+    missing = []
+    for requirement in requirements:
+        if requirement.marker and requirement.marker.evaluate({"extra": "all"}):
+            try:
+                distribution(requirement.name)
+            except PackageNotFoundError:
+                missing.append(requirement.name)
+    if missing:
+        sys.exit(f"A cold run is measured with all extras: pip install -e '.[all]'. Missing: {', '.join(missing)}")
+
+
 def rows(rounds: int, peer: str, packs: int) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         root, command = Path(scratch), [Path(sysconfig.get_path("scripts"), "skillpin"), "run", "flow.yaml"]
@@ -68,8 +84,8 @@ def rows(rounds: int, peer: str, packs: int) -> None:
         results = in_turn(sides, rounds)
     times, memory = ({side: [each[at] for each in found] for side, found in results.items()} for at in (0, 1))
     kinds = ("async", "plain")
-    cells = [ratio(times[kind], times["peer"], most=0.5) for kind in kinds]
-    row("A cold `skillpin run`: time", f"LangGraph, {ms(times['peer'])}", "0.5x at most", *cells)
+    cells = [ratio(times[kind], times["peer"], most=0.25) for kind in kinds]
+    row("A cold `skillpin run`: time", f"LangGraph, {ms(times['peer'])}", "0.25x at most", *cells)
     cells = [ratio(memory[kind], memory["peer"], most=1) for kind in kinds]
     row("A cold `skillpin run`: memory", f"LangGraph, {median(memory['peer']):.0f} MB", "1x at most", *cells)
     cells = [ratio(times[f"{kind} among"], times[kind], most=1.5) for kind in kinds]

@@ -1,16 +1,20 @@
 """Checks the flows that a project is asked to run, and keeps them for as long as they are known to be current."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from skillpin.errors import CheckError
 from skillpin.faults import Fault, has_errors
 from skillpin.flows.flow import Flow
 from skillpin.packs.installed import installed
-from skillpin.reload.reloader import Reloader
 from skillpin.using import key_of
 from skillpin.workspace.leases import Lease
 from skillpin.workspace.workspace import StrPath
+
+if TYPE_CHECKING:
+    from skillpin.reload.reloader import Reloader
 
 
 class CheckedFlows:

@@ -1,5 +1,7 @@
 """`Project`: the entry point to a folder's packs, flows and runs."""
 
+from __future__ import annotations
+
 import asyncio
 import logging
 import os
@@ -8,15 +10,13 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, Literal, Self, cast
+from typing import TYPE_CHECKING, Any, Literal, Self, cast
 
 from skillpin.backends import NO_JOURNAL, find_engine, find_journal, open_file_store
 from skillpin.checked_flows import CheckedFlows
 from skillpin.disk.atomic_write import recover
 from skillpin.disk.state_folder import StateFolder
-from skillpin.engines import worker
-from skillpin.engines.client import EngineClient
-from skillpin.engines.messages import AttemptRequest
+from skillpin.engines.engine import OnProgress, SendToDriver
 from skillpin.errors import CheckError, SkillError, SkillpinError
 from skillpin.execution.causes import collecting_causes
 from skillpin.execution.example_files import ExampleFiles
@@ -36,8 +36,6 @@ from skillpin.packs.store import Store
 from skillpin.plugins import Plugins
 from skillpin.records import Event, Run
 from skillpin.recovery import Recovery
-from skillpin.reload.reloader import Reloader
-from skillpin.resuming import Resumer
 from skillpin.state import RunWarning
 from skillpin.tools import Tool
 from skillpin.upkeep import Upkeep
@@ -47,6 +45,12 @@ from skillpin.workspace.leases import Lease, Leases
 from skillpin.workspace.providing import read_provisions, refuse_lending_to_engine, require_lent_packs
 from skillpin.workspace.settings import Settings, find_root, read_settings
 from skillpin.workspace.workspace import StrPath, Workspace
+
+if TYPE_CHECKING:
+    from skillpin.engines.client import EngineClient
+    from skillpin.engines.messages import AttemptRequest
+    from skillpin.reload.reloader import Reloader
+    from skillpin.resuming import Resumer
 
 
 class Project(Upkeep):
@@ -114,7 +118,7 @@ class Project(Upkeep):
         self._runner = Runner(journal or InMemoryJournal(), self._state_folder, self.plugins.observers(), files)
         self._runner.secrets.masks_all_logs = mask_all_logs
         self._configure_journal(settings)  # Before the kinds are loaded, which may use `topics`.
-        self._client = EngineClient(self.engine, self._runner) if self.engine else None
+        self._client = self._connect_to_engine()
         self.topics = Topics(self._runner.journal.storage, self._runner.secrets)
 
         provisions = replace(provisions, add_secret=self._runner.secrets.add)
@@ -135,7 +139,7 @@ class Project(Upkeep):
         self.is_locked = locked
         self._engine_digests: set[str] = set()  # The snapshots of an engine's runs, which this journal may not know.
         self._apply_settings()
-        self._reloader = Reloader(self._leases, self._after_reload, self._sweep_superseded) if watch else None
+        self._reloader = self._start_watching() if watch else None
         self.plugins.call("skillpin_project_opened", project=self)
 
     @classmethod
@@ -358,16 +362,18 @@ class Project(Upkeep):
         return answers[0]
 
     async def attempt(
-        self, request: dict[str, Any], report: worker.SendToDriver, *, on_progress: worker.OnProgress | None = None
+        self, request: dict[str, Any], report: SendToDriver, *, on_progress: OnProgress | None = None
     ) -> dict[str, Any]:
         """Make the attempt that a `WorkflowDriver` asks for, and return the reply. It is for an engine's worker.
 
         `await report(message)` must durably reach that driver's `signal`. `on_progress` is given the skill's latest
         reports, on any thread, for `Engine.read` to pass on.
         """
+        from skillpin.engines import worker
+
         self._engine_digests.update(request["snapshots"])
         with self._leased() as lease:
-            return dict(await worker.attempt(lease, self._runner, cast(AttemptRequest, request), report, on_progress))
+            return dict(await worker.attempt(lease, self._runner, cast("AttemptRequest", request), report, on_progress))
 
     def driver_observer(self) -> Callable[[Event], object]:
         """Return the `observe` for each `WorkflowDriver` of this process. It is for an engine's worker.
@@ -507,6 +513,18 @@ class Project(Upkeep):
         else:
             await asyncio.shield(asyncio.get_running_loop().run_in_executor(None, self.close))
 
+    def _connect_to_engine(self) -> EngineClient | None:
+        if not self.engine:
+            return None
+        from skillpin.engines.client import EngineClient
+
+        return EngineClient(self.engine, self._runner)
+
+    def _start_watching(self) -> Reloader:
+        from skillpin.reload.reloader import Reloader
+
+        return Reloader(self._leases, self._after_reload, self._sweep_superseded)
+
     def _checked(self, lease: Lease, flow: Flow | StrPath) -> Flow:
         return CheckedFlows(lease, self._reloader).get(flow)
 
@@ -561,6 +579,8 @@ class Project(Upkeep):
                 raise CheckError([Fault("not-live", message, "Mend them, and try again."), *faults])
 
     def _resumer(self, lease: Lease) -> Resumer:
+        from skillpin.resuming import Resumer
+
         return Resumer(lease.workspace, self._runner, self._client)
 
     def _packs_used_by(self, flow: Flow | StrPath | None) -> set[str]:

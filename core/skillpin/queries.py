@@ -1,18 +1,18 @@
 """The methods of `Project` that read its runs, and record feedback on them."""
 
+from __future__ import annotations
+
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from skillpin.engines.client import EngineClient
 from skillpin.errors import CheckError
 from skillpin.execution.blocking import run_blocking
 from skillpin.execution.canaries import Canary, standing
 from skillpin.execution.runner import Runner
 from skillpin.faults import Fault, choices
 from skillpin.flows.flow import Flow
-from skillpin.journal.call_graph import graph_of_calls
 from skillpin.journal.feedback import Feedback, build_verdict
 from skillpin.journal.reader import STATUSES
 from skillpin.journal.rows import dumps
@@ -22,6 +22,9 @@ from skillpin.records import Run
 from skillpin.state import StepReport
 from skillpin.values import from_json
 from skillpin.yaml.durations import HINT, parse_duration
+
+if TYPE_CHECKING:
+    from skillpin.engines.client import EngineClient
 
 MAX_COPIED = 1000  # How many of an engine's latest runs are copied to the journal for a list.
 
@@ -121,6 +124,8 @@ class RunQueries:
         stored = retry_blocking(self._runner.journal.reader.require_stored, run_id)
         graphs: dict[str, dict[str, Any]] = stored.program["graphs"]
         if "python" in stored.program:
+            from skillpin.journal.call_graph import graph_of_calls
+
             (function,) = stored.program["steps"]
             list_steps = self._runner.journal.storage.list_steps
             graphs[""] = graph_of_calls(retry_blocking(list_steps, run_id, f"{function}.", stop_at=".", values=False))

@@ -1,12 +1,13 @@
 """Acts on a run that is already in the journal: resumes it, answers it or cancels it, here or on its engine."""
 
+from __future__ import annotations
+
 import asyncio
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
-from skillpin.engines.client import EngineClient
 from skillpin.engines.messages import Command
 from skillpin.errors import CheckError
 from skillpin.execution import ownership
@@ -24,6 +25,9 @@ from skillpin.state import RunWarning
 from skillpin.stored_flows import drift_warnings, latest_flow, original_flow, provision_warnings
 from skillpin.values import NotJsonError, freeze, from_json, is_same
 from skillpin.workspace.workspace import Workspace
+
+if TYPE_CHECKING:
+    from skillpin.engines.client import EngineClient
 
 _CANCEL_TIMEOUT = 30  # Seconds to wait for another process to end its run.
 _CANCEL_POLL_INTERVAL = 0.05

@@ -1,4 +1,9 @@
-"""The methods of `Project` that manage its versions, its generated files and its stored data."""
+"""The methods of `Project` that manage its versions, its generated files and its stored data.
+
+Each imports what does its work, which a process that only runs flows never needs.
+"""
+
+from __future__ import annotations
 
 import os
 import time
@@ -6,6 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from skillpin.disk.state_folder import StateFolder
 from skillpin.execution.blocking import run_blocking
@@ -15,11 +21,12 @@ from skillpin.journal.waiting import retry_blocking
 from skillpin.packs.lock import LOCK_FILE, read_lock
 from skillpin.packs.pack import Skill
 from skillpin.queries import MAX_COPIED, RunQueries, start_of
-from skillpin.reload.reloader import Reloader
-from skillpin.versions import diffing, locking, syncing, upgrading
 from skillpin.versions.report import Report
 from skillpin.workspace.leases import Lease, Leases
 from skillpin.workspace.workspace import StrPath, Workspace
+
+if TYPE_CHECKING:
+    from skillpin.reload.reloader import Reloader
 
 
 class Upkeep(RunQueries):
@@ -33,16 +40,22 @@ class Upkeep(RunQueries):
 
     def lock(self, *, force: bool = False, vendor: bool = False) -> Report:
         """Add, prune and refresh the lock's entries. `force` accepts a breaking change under a locked version."""
+        from skillpin.versions import locking
+
         report = locking.lock(self._workspace, force, vendor)
         self._reload_lock()
         return report
 
     def sync(self, find_links: Sequence[str] = ()) -> Report:
         """Fill the store with what the lock names."""
+        from skillpin.versions import syncing
+
         return syncing.sync(self._workspace, find_links)
 
     def diff(self, old: StrPath | Skill, new: StrPath | Skill) -> Report:
         """Compare two skills, pins, pack folders or wheels."""
+        from skillpin.versions import diffing
+
         return diffing.diff(self._workspace, old, new)
 
     def upgrade(
@@ -70,6 +83,8 @@ class Upkeep(RunQueries):
             on_progress: As for `replay`. It starts anew for each flow.
             refresh: With False, isolated packs stay as they are installed, and no index is asked for later releases.
         """
+        from skillpin.versions import upgrading
+
         replay_flow = None
         if replay is not None:
             from skillpin.replay.replayer import Options, replay_blocking
@@ -218,5 +233,7 @@ class Upkeep(RunQueries):
 
     def _needed_digests(self) -> set[str]:
         """Return the digests of the snapshots that the store must keep."""
+        from skillpin.versions import locking
+
         resumable = retry_blocking(self._runner.journal.reader.needed_digests)
         return locking.locked_digests(self._workspace) | resumable | self._engine_digests

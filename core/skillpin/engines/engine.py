@@ -1,8 +1,14 @@
 """What a plugin implements to take runs out of this process."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
 
 from skillpin.records import Json
+
+# Durably sends a message to the driver that asked for the attempt.
+SendToDriver = Callable[[Json], Awaitable[None]]
+# Takes an attempt's latest progress, on any thread.
+OnProgress = Callable[[list[Json]], object]
 
 
 class Engine(ABC):

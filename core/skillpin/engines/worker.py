@@ -5,7 +5,6 @@ import json
 import threading
 import time
 from collections import deque
-from collections.abc import Awaitable, Callable
 from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
@@ -14,6 +13,7 @@ from pydantic_core import to_json
 
 from skillpin.context import Paused
 from skillpin.engines import bundles
+from skillpin.engines.engine import OnProgress, SendToDriver
 from skillpin.engines.messages import (
     AskedQuestion,
     AttemptReply,
@@ -61,11 +61,6 @@ from skillpin.versions.syncing import obtain
 from skillpin.workspace.leases import Lease
 from skillpin.workspace.python_flows import function_of
 from skillpin.workspace.workspace import Workspace
-
-# Durably sends a message to the driver that asked for the attempt.
-SendToDriver = Callable[[Json], Awaitable[None]]
-# Takes an attempt's latest progress, on any thread.
-OnProgress = Callable[[list[Json]], object]
 
 _MAX_REPORTS = 20  # Of an attempt's progress, only the latest are passed on.
 _MAX_REPORT_LENGTH = 500  # Characters of a message.

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from skillpin.faults import Fault
-from skillpin.journal.archive import add_to_archive
 from skillpin.journal.blobs import referenced_hashes
 from skillpin.journal.interface import Journal
 from skillpin.journal.reader import RunReader
@@ -32,6 +31,8 @@ def drop_old_runs(journal: Journal, reader: RunReader, before: float, archive: P
     expired = retry_blocking(journal.list_ended_runs, _ENDED_STATUSES, before)
     warnings = []
     if archive and (expired or archive.exists()):
+        from skillpin.journal.archive import add_to_archive
+
         warnings = add_to_archive(archive, expired, partial(retry_blocking, partial(reader.run, whole=True)))
     dropped: dict[str, float] = {}
     for start in range(0, len(expired), _RUNS_PER_TRANSACTION):

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import skillpin
-from skillpin_plugins.a2a.kind import A2aKind
 from skillpin_plugins.sdk.remote.settings import SHARED, Json, section
 
 if TYPE_CHECKING:
@@ -29,6 +28,8 @@ def skillpin_sections() -> dict[str, Json]:
 @skillpin.hookimpl
 def skillpin_kinds(root: Path, settings: Mapping[str, Any]) -> list[skillpin.Kind]:
     """Add the kind `a2a`."""
+    from skillpin_plugins.a2a.kind import A2aKind
+
     return [A2aKind(root, settings)]
 
 

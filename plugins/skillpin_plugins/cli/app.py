@@ -11,6 +11,7 @@ from typer.core import TyperGroup
 from typer.main import get_command, get_command_name, solve_typer_info_defaults
 
 import skillpin
+from skillpin_plugins.cli.plain_values import pass_plain_values
 
 HELP_FLAGS = ["-h", "--help"]
 _PANELS = ["Write", "Look", "Run", "Improve", "Connect", "Versions"]  # Other panels follow these.
@@ -29,8 +30,12 @@ def build_command(plugins: skillpin.Plugins, first_argument: str = "") -> Any:
     plugins.call("skillpin_commands", app=app)
     plugins.faults.extend(_remove_duplicates(app))
     _keep_only(app, first_argument)
-    command = get_command(app)
+    command: Any = get_command(app)
     _hide_flag_metavars(command)
+    pass_plain_values(_parameters(command))
+    for added in _registrations(app):
+        if added.is_built_in:
+            pass_plain_values(_parameters(command.commands[added.name]))
     return command
 
 
@@ -140,9 +145,14 @@ def _panel_rank(command: object) -> int:
     return _PANELS.index(panel) if panel in _PANELS else len(_PANELS)
 
 
+def _parameters(command: Any) -> list[Any]:
+    """Return a command's arguments and options, with `--help`."""
+    return list(command.get_params(typer.Context(command, help_option_names=HELP_FLAGS)))
+
+
 def _hide_flag_metavars(command: Any) -> None:
     """Take away the `<bool>` that Typer's help puts after a flag, as if it took a value."""
-    for parameter in command.get_params(typer.Context(command, help_option_names=HELP_FLAGS)):
+    for parameter in _parameters(command):
         if getattr(parameter, "is_flag", False):
             parameter.metavar = ""
     for subcommand in getattr(command, "commands", {}).values():

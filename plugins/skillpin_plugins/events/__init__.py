@@ -7,8 +7,6 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import skillpin
-from skillpin_plugins.events.kind import EmitKind
-from skillpin_plugins.events.settings import SECTION
 
 if TYPE_CHECKING:
     import typer
@@ -19,12 +17,16 @@ if TYPE_CHECKING:
 @skillpin.hookimpl
 def skillpin_sections() -> dict[str, Any]:
     """Add the section `events`."""
+    from skillpin_plugins.events.settings import SECTION
+
     return {"events": SECTION}
 
 
 @skillpin.hookimpl
 def skillpin_kinds(settings: Mapping[str, Any], topics: skillpin.Topics) -> list[skillpin.Kind]:
     """Add the kind of `std/emit`."""
+    from skillpin_plugins.events.kind import EmitKind
+
     return [EmitKind(settings, topics)]
 
 

@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import skillpin
-from skillpin_plugins.http.endpoint import Endpoint
 from skillpin_plugins.http.spec import HTTP_OPTIONS, HTTP_SCHEMA
 from skillpin_plugins.sdk import tracing
 from skillpin_plugins.sdk.remote.background import Background
@@ -16,6 +15,7 @@ from skillpin_plugins.sdk.remote.settings import Json
 
 if TYPE_CHECKING:
     from skillpin_plugins.http.client import Client
+    from skillpin_plugins.http.endpoint import Endpoint
 
 _DEFAULT_TIMEOUT = 60
 _DEFAULT_TIMEOUT_WITH_FILES = 3600
@@ -39,6 +39,8 @@ class HttpKind(RemoteKind):
 
     def implement(self, skill: skillpin.Skill, remote: Remote) -> skillpin.Implementation:
         """Return how to make the skill's request."""
+        from skillpin_plugins.http.endpoint import Endpoint
+
         endpoint = Endpoint(Exchange(skill, remote))
 
         async def call(inputs: Json, attempt: skillpin.Attempt) -> Json:

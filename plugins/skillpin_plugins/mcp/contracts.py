@@ -2,7 +2,6 @@
 
 import skillpin
 from skillpin_plugins.sdk.files import has_file
-from skillpin_plugins.sdk.remote.packs import with_file_types
 from skillpin_plugins.sdk.remote.settings import Json, mapping, text
 
 CONTENT = mapping(
@@ -34,6 +33,8 @@ def content_outputs(skill: skillpin.Skill) -> dict[str, str]:
 
 def with_content(document: Json, *, has_output_schema: bool) -> Json:
     """Return an imported skill.yaml with the type `file` for files, and with outputs for all that a result can have."""
+    from skillpin_plugins.sdk.remote.packs import with_file_types  # Only `import mcp` needs it.
+
     document = with_file_types(document)
     places = {}
     for part in ("files", "links") if has_output_schema else _IMPORTED:

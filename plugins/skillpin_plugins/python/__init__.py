@@ -1,5 +1,7 @@
 """The kind `python: file.py:function`."""
 
+from __future__ import annotations
+
 import skillpin
 
 
