@@ -449,7 +449,7 @@ class Project(Upkeep):
         """Return the project's flow files, or those at or below these paths."""
         if not paths:
             return self._workspace.flows()
-        found = [file for path in paths for file in checking.contents_of(path)[1]]
+        found = [file for path in paths for file in checking.flows_at(self._workspace, path)]
         return [Path(os.path.abspath(file)) for file in found if os.path.isfile(file)]
 
     def folder_for(self, what: Literal["packs", "flows"]) -> Path:

@@ -1,5 +1,6 @@
 """The packs that are available, and the skill that a pin names."""
 
+import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -84,6 +85,7 @@ class Registry:
         stored: A cache of the snapshots that were read from the store.
         declared_effects: `effects:` in skillpin.yaml.
         library_policy: `libraries:` in skillpin.yaml.
+        root: The project's folder.
     """
 
     found: Mapping[str, Sequence[LazyPack]]
@@ -95,6 +97,7 @@ class Registry:
     stored: dict[str, Pack] = field(default_factory=dict)
     declared_effects: Mapping[str, Effects] = field(default_factory=dict)
     library_policy: LibraryPolicy = "warn"
+    root: Path | None = None
 
     def packs(self, name: str | None = None, origin: str | None = None) -> list[Pack]:
         """Return the packs of one name or of every name, the working ones before the released ones."""
@@ -283,8 +286,22 @@ class Registry:
         if packs or offered:
             return _unknown_pin(pin, offered, packs, make_fault)
         known = choices("Packs at hand", pin.pack, sorted(self.found))
-        hint = f"{known}\nInstall it with pip, or put it in skill_packs/. One file there needs a `@skillpin.skill`."
-        return make_fault("unknown-pack", f'there is no pack "{pin.pack}"', hint)
+        if self.root and (above := _folder_above_with(pin.pack, self.root)):
+            remedy = (
+                f"It is in {above / 'skill_packs'}, but the project is taken to be {self.root}. "
+                f"Run the command in {above}. A skillpin.yaml there lets you run it from any folder below."
+            )
+        else:
+            remedy = "Install it with pip, or put it in skill_packs/. One file there needs a `@skillpin.skill`."
+        return make_fault("unknown-pack", f'there is no pack "{pin.pack}"', f"{known}\n{remedy}")
+
+
+def _folder_above_with(pack: str, root: Path) -> Path | None:
+    """Return the nearest folder above the root whose `skill_packs` has a folder or a file of that pack's name."""
+    for folder in root.parents:
+        if any(os.path.exists(folder / "skill_packs" / name) for name in (pack, f"{pack}.py")):
+            return folder
+    return None
 
 
 def breaking_change(skill: Skill, entry: LockedPin) -> Fault | None:

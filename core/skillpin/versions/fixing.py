@@ -15,6 +15,7 @@ from skillpin.packs.declared import DeclaredSkill
 from skillpin.packs.discovery import folder_pack
 from skillpin.packs.meaning import differences, unused_entries
 from skillpin.packs.pack import Pack, Skill
+from skillpin.pins import Pin, version_key
 from skillpin.records import Json
 from skillpin.values import is_same
 from skillpin.versions.report import Report
@@ -80,9 +81,10 @@ class _Fixes:
             return
 
         versions = Counter(skill.pin.skill for skill in skills)
+        added = _added_versions(pack, skills)
         contracts, rows = {}, []
         for skill, interface in current.items():
-            committed = skill.committed
+            committed = None if skill.pin in added else skill.committed
             found = differences(skill.interface, interface) if committed else []
             is_kept = committed and not found and not skill.interface.faults
             key = skill.pin.skill if versions[skill.pin.skill] == 1 else f"{skill.pin.skill}@{skill.pin.version}"
@@ -129,6 +131,15 @@ class _Fixes:
         for skill in self.refreshed:
             if skill.pack is old and skill.pin in new.skills:
                 self.skills.append(_row(skill, differences(skill, new.skills[skill.pin])))
+
+
+def _added_versions(pack: Pack, skills: Sequence[DeclaredSkill]) -> set[Pin]:
+    """Return the versions that were added beside an older one, and share the entry that was written for that."""
+    by_key: dict[str, list[Pin]] = {}
+    for skill in sorted(skills, key=lambda skill: version_key(skill.pin.version)):
+        if pack.contracts and (key := pack.contracts.key_of(skill.pin)):
+            by_key.setdefault(key, []).append(skill.pin)
+    return {pin for pins in by_key.values() for pin in pins[1:]}
 
 
 def _row(skill: Skill, found: list[Change]) -> Json:

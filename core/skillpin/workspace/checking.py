@@ -1,6 +1,7 @@
 """Finds every fault of a project, or of some of its flows and packs, for `check`."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -23,6 +24,8 @@ from skillpin.workspace.providing import provision_faults
 from skillpin.workspace.settings import SETTINGS_FILES
 from skillpin.workspace.targets import function_target
 from skillpin.workspace.workspace import StrPath, Workspace, flow_files
+
+_STEPS_KEY = re.compile(rb"""\bsteps["']?\s*:""")
 
 
 def faults_without_import(workspace: Workspace) -> Iterator[Fault]:
@@ -57,8 +60,7 @@ def check_path(workspace: Workspace, path: StrPath) -> Iterator[Fault]:
     """Yield the faults of what one argument of `check` stands for."""
     if Path(path).name in SETTINGS_FILES or _real(path) == workspace.root:
         yield from check_project(workspace)
-    folders, flows = contents_of(path)
-    for folder in folders:
+    for folder in contents_of(path)[0]:
         registry = workspace.choosing([folder]).registry  # It need not be one of the project's packs.
         try:
             yield from check_packs(registry, registry.packs(folder_pack(folder).name), probes=True)
@@ -66,7 +68,7 @@ def check_path(workspace: Workspace, path: StrPath) -> Iterator[Fault]:
             for pack in set(registry.loaded()) - set(workspace.registry.loaded()):
                 pack.close()
     if _real(path) != workspace.root:
-        yield from check_flows(workspace, flows, probes=True)
+        yield from check_flows(workspace, flows_at(workspace, path), probes=True)
 
 
 def _real(path: StrPath) -> Path:
@@ -92,6 +94,25 @@ def contents_of(target: StrPath) -> tuple[list[Path], list[StrPath]]:
         message = "this folder holds no pack and no flow"
         raise CheckError(Fault("nothing-there", message, "Check the path.", str(target)))
     return folders, [*flows]
+
+
+def flows_at(workspace: Workspace, target: StrPath) -> list[StrPath]:
+    """Return the flow files, or the pin, that a command's argument stands for.
+
+    A project, or a folder that holds packs, also has YAML files of other tools, such as mkdocs.yml. Those are left out.
+    """
+    folders, files = contents_of(target)
+    if not folders and _real(target) != workspace.root:
+        return files
+    of_project = {_real(file) for file in workspace.flows()}
+    return [file for file in files if _real(file) in of_project or _may_be_flow(Path(file))]
+
+
+def _may_be_flow(file: Path) -> bool:
+    try:
+        return file.suffix == ".py" or bool(_STEPS_KEY.search(file.read_bytes()))
+    except OSError:
+        return True  # Reading it as a flow reports the cause.
 
 
 def _module_pack_at(path: Path) -> Path | None:

@@ -84,6 +84,7 @@ class Workspace:
             is_strict=is_strict,
             declared_effects=settings.effects,
             library_policy=settings.library_policy,
+            root=root,
         )
         return cls(root, plugins, settings, registry, points=plugins.entry_points, topics=topics).choosing(())
 

@@ -57,6 +57,8 @@ def run(
         caller = tracing.from_environment()
         running = project.run(flow, inputs, id=run_id, caller=caller, detach=detach, cache=not no_cache)
         outcome = foreground.run(project, running)
+        if existing and existing.status == "succeeded" and outcome.run and not as_json:
+            terminal.message(f"Run {run_id} had already succeeded, so nothing ran. For a new run, give another --id.")
         if debug and outcome.run and outcome.run.status == "failed":
             _debug(terminal, outcome, foreground.cause, faults)  # While the project is open, and the skill loaded.
     if detach and outcome.run and outcome.run.status == "running":

@@ -180,8 +180,10 @@ def _lock_lines(data: Mapping[str, Any], verb: str) -> Iterator[str]:
     changes = {change["pin"]: change["message"] for change in data["changed"]}
     for relocked in data["relocked"]:
         pin = relocked["pin"]
-        if relocked["from"] != relocked["to"] or "libraries" not in relocked:
+        if relocked["from"] != relocked["to"]:
             yield f"{pin}: its code {verb} from pack version {relocked['from']} to {relocked['to']}"
+        elif "libraries" not in relocked:
+            yield f"{pin}: its code {verb} to today's files of pack version {relocked['to']}"
         if "libraries" in relocked:
             yield f"{pin}: its libraries {verb}: {_moves(relocked['libraries'])}"
         if pin in changes:

@@ -136,6 +136,29 @@ def test_check_holds_the_code_to_the_file_and_fix_names_the_bump(shop, old, new,
     )
 
 
+SECOND = '@skillpin.skill("2.0.0", name="total")\ndef total_2(parts: list[Money]{}) -> int: ...\n'
+
+
+@pytest.mark.parametrize("more", ["", ", tax: int"])
+def test_a_version_that_is_added_beside_the_first_needs_no_bump(shop, more):
+    shop.write(FILE, SHOP + SECOND.format(more))
+    data, codes = fix()
+    assert codes == []
+    assert data["skills"] == [{"pin": "shop/total@2.0.0", "bump": "none", "version": None, "changes": []}]
+    assert list(json.loads(shop.read(CONTRACTS))["skills"]) == ["cheaper", "total@1.2.0", "total@2.0.0"]
+
+
+def test_a_change_to_either_of_two_versions_still_needs_its_bump(shop):
+    def bumps():
+        return {row["pin"]: row["bump"] for row in fix()[0]["skills"]}
+
+    first = SHOP.replace("-> int", "-> float")
+    shop.write(FILE, first + SECOND.format(""))
+    assert bumps() == {"shop/total@1.2.0": "major", "shop/total@2.0.0": "none"}
+    shop.write(FILE, first + SECOND.format(", tax: int"))
+    assert bumps() == {"shop/total@2.0.0": "major"}
+
+
 def test_a_run_warns_of_a_stale_contract_and_is_refused_if_the_function_no_longer_fits(shop):
     shop.write(FILE, SHOP.replace("list[Money])", "list[Money], tax: int = 0)"))
     with skillpin.Project() as opened:
