@@ -34,7 +34,8 @@ class Progress:
     def __init__(self, request: ServerRequestContext[Any], tool: ExposedTool) -> None:
         self._request = request
         self._tool = tool
-        self._is_wanted = (request.meta or {}).get("progress_token") is not None
+        self._token = (request.meta or {}).get("progress_token")
+        self._is_wanted = self._token is not None
         self._loop = asyncio.get_running_loop()
         self._wake_up = asyncio.Event()
         self._unsent: deque[_Report] = deque(maxlen=_MAX_UNSENT)
@@ -60,10 +61,17 @@ class Progress:
             await self._wake_up.wait()
             self._wake_up.clear()
             while self._unsent:
-                report = self._unsent.popleft()
-                await self._request.session.report_progress(report.done, report.total, report.message or None)
+                await self._send(self._unsent.popleft())
             if task.done() and not self._wake_up.is_set():
                 return
+
+    async def _send(self, report: _Report) -> None:
+        """Send a report on the request's own channel or, since it has none on stdio, on the connection's."""
+        session = self._request.session
+        if self._request.request:
+            await session.report_progress(report.done, report.total, report.message or None)
+        elif self._token is not None:
+            await session.send_progress_notification(self._token, report.done, report.total, report.message or None)
 
     def _on_event(self, path: str, event: skillpin.Event) -> None:
         skill = self._tool.skill

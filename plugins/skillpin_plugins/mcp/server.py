@@ -104,9 +104,16 @@ class McpServer:
     async def serve_stdio(self, stdin: int, stdout: int) -> None:
         """Serve on these descriptors until stdin ends."""
         await self._follow_reloads()
-        stream: Any = StdioStream(stdin, stdout, on_end=self._service.stop)
-        async with stdio_server(stream, stream) as (incoming, outgoing), outgoing:
-            await self._server.run(incoming, stream, self._server.create_initialization_options())
+        server = self._server
+        stream: Any = StdioStream(
+            stdin, stdout, call_tool=self._tools.call, server_info=server.server_info_stamp, on_end=self._service.stop
+        )
+        server.add_request_handler("tools/call", types.CallToolRequestParams, stream.direct_calls.handle_for_sdk)
+        try:
+            async with stdio_server(stream, stream) as (incoming, outgoing), outgoing:
+                await server.run(incoming, stream, server.create_initialization_options())
+        finally:
+            await stream.stop()
 
     @asynccontextmanager
     async def routes(self) -> AsyncIterator[list[BaseRoute]]:

@@ -3,14 +3,15 @@
 import asyncio
 import json
 import logging
-import os
-import threading
 from collections.abc import AsyncIterator, Callable
-from contextlib import suppress
 from typing import Self
 
 from mcp import types
 from mcp.shared.message import SessionMessage
+
+from skillpin_plugins.mcp.direct_calls import DirectCalls, Handler
+from skillpin_plugins.mcp.pipes import Pipes
+from skillpin_plugins.mcp.results import Json
 
 _GRACE_SECONDS = 5
 _LOG = logging.getLogger("skillpin.serve")
@@ -19,40 +20,43 @@ _LOG = logging.getLogger("skillpin.serve")
 class StdioStream:
     """Stands in for the SDK's stdin, its stdout and its stream of outgoing messages.
 
-    A thread reads stdin. It is a daemon, so that a client which keeps stdin open cannot keep the process alive. It
-    never stops reading, so a client is never stuck in a write to us while we are stuck in a write to it.
+    Args:
+        call_tool: The handler of `tools/call`.
+        server_info: The server's name and version.
+        on_end: Is called when stdin has ended, and the requests were answered or their time is up.
 
-    `on_end` is called when stdin has ended, and the requests were answered or their time is up.
+    Attributes:
+        direct_calls: The tool calls that the SDK does not get to see.
     """
 
-    def __init__(self, stdin: int, stdout: int, on_end: Callable[[], None]) -> None:
-        self._loop = asyncio.get_running_loop()
-        self._stdout = stdout
+    def __init__(
+        self, stdin: int, stdout: int, *, call_tool: Handler, server_info: Json, on_end: Callable[[], None]
+    ) -> None:
+        self.direct_calls = DirectCalls(call_tool, server_info, self._write_message)
         self._on_end = on_end
-        self._incoming: asyncio.Queue[str] = asyncio.Queue()
+        self._incoming: asyncio.Queue[str] = asyncio.Queue()  # The SDK's lines, and then an empty text.
         self._unanswered: set[int | str | None] = set()
-        threading.Thread(target=self._read, args=(stdin,), name="skillpin-stdin", daemon=True).start()
+        self._pipes = Pipes(stdin, stdout, self._on_line, on_end=lambda: self._incoming.put_nowait(""))
 
     async def __aiter__(self) -> AsyncIterator[str]:
         while line := await self._incoming.get():
-            if line.strip():
-                self._track_request(line)
-                yield line
+            yield line
         # Wait for the replies to requests that were piped in. But not for long, since the client may be gone.
-        deadline = self._loop.time() + _GRACE_SECONDS
-        while self._unanswered and self._loop.time() < deadline:
+        loop = asyncio.get_running_loop()
+        deadline = loop.time() + _GRACE_SECONDS
+        while (self._unanswered or self.direct_calls.are_under_way) and loop.time() < deadline:
             await asyncio.sleep(0.01)
         self._on_end()
 
     async def send(self, item: SessionMessage) -> None:
         """Write a message of the server."""
-        self._write_all(item.message.model_dump_json(by_alias=True, exclude_unset=True) + "\n")
+        self._write_message(item.message)
         if isinstance(item.message, types.JSONRPCResponse | types.JSONRPCError):
             self._unanswered.discard(item.message.id)
 
     async def write(self, text: str) -> None:
         """Write the transport's own refusal of a malformed request."""
-        self._write_all(text)
+        self._pipes.write(text)
         self._unanswered.discard(json.loads(text).get("id"))
 
     async def flush(self) -> None:
@@ -67,11 +71,18 @@ class StdioStream:
     async def __aexit__(self, *exception: object) -> None:
         pass
 
-    def _write_all(self, text: str) -> None:
-        unwritten = memoryview(text.encode())
-        with suppress(BrokenPipeError):
-            while unwritten:
-                unwritten = unwritten[os.write(self._stdout, unwritten) :]
+    async def stop(self) -> None:
+        """Take no more calls, and stop the direct ones, once the SDK has stopped its own."""
+        await self.direct_calls.close()
+        self._pipes.stop_polling()
+
+    def _write_message(self, message: types.JSONRPCMessage) -> None:
+        self._pipes.write(message.model_dump_json(by_alias=True, exclude_unset=True) + "\n")
+
+    def _on_line(self, line: str) -> None:
+        if not self.direct_calls.take(line):
+            self._track_request(line)
+            self._incoming.put_nowait(line)
 
     def _track_request(self, line: str) -> None:
         """Note a request that awaits its reply, and warn of a line that is no message."""
@@ -84,17 +95,10 @@ class StdioStream:
                 pass
             case {"method": "notifications/cancelled", "params": {"requestId": int() | str() as request_id}}:
                 self._unanswered.discard(request_id)
+                self.direct_calls.cancel(request_id)
             case {"method": _, "id": int() | str() as request_id}:
                 self._unanswered.add(request_id)
             case {"jsonrpc": "2.0"}:
                 pass
             case _:  # The SDK drops it without a word.
                 _LOG.warning("A line on stdin is not a JSON-RPC message. Each must be one JSON object on one line.")
-
-    def _read(self, descriptor: int) -> None:
-        """Pass the lines of stdin to the loop, and then an empty text for its end."""
-        with suppress(RuntimeError):  # The loop has closed.
-            with suppress(OSError), open(descriptor, encoding="utf-8-sig", errors="replace") as lines:
-                for line in lines:
-                    self._loop.call_soon_threadsafe(self._incoming.put_nowait, line)
-            self._loop.call_soon_threadsafe(self._incoming.put_nowait, "")
