@@ -13,6 +13,7 @@ from ratios import head, ms, options, ratio, row
 from workloads import write_project
 
 CALLS = 300
+TARGET = 1.3
 PEER = """
 from fastmcp import FastMCP
 server = FastMCP("peer")
@@ -42,7 +43,7 @@ async def compare(root: Path, kind: str, mode: str, rounds: int, alone: bool) ->
                     assert (await client.call_tool("bench__inc", {"x": x})).structured_content == {"x": x + 1}
                 times[side].append((time.perf_counter() - started) / calls)
     ours, peer = times["ours"][1:], times["ours" if alone else "peer"][1:]
-    return f"{ratio(peer, ours, least=1)}, {ms(ours)}"
+    return f"{ratio(peer, ours, least=TARGET)}, {ms(ours)}"
 
 
 def main() -> None:

@@ -190,7 +190,8 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> Any:
         if name not in _HOMES:
             raise AttributeError(f"module 'skillpin' has no attribute {name!r}")
-        return getattr(import_module(f"skillpin.{_HOMES[name]}"), name)
+        value = globals()[name] = getattr(import_module(f"skillpin.{_HOMES[name]}"), name)
+        return value
 
     def __dir__() -> list[str]:
         return __all__

@@ -226,7 +226,7 @@ class RunReader:
 
     def _to_run(self, row: RunRow, steps: Callable[[], dict[str, StepReport]], usage: Usage | None) -> Run:
         status = self._status(row)
-        questions, answers = self._questions_and_answers(row.id)
+        questions, answers = self._questions_and_answers(row.id) if row.asked else ([], [])
         wakes = wake_time(row)
         seconds, gaps = time_worked(row)
         decoder = ValueDecoder.for_run(self._journal, row.id)

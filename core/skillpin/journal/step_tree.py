@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any, Final, NamedTuple
 
 from skillpin.journal.blobs import ValueDecoder
@@ -28,6 +29,7 @@ class LoadedStep(NamedTuple):
     values: StepValues | None = None
 
 
+@lru_cache(maxsize=256)  # A run needs the text of its start several times.
 def timestamp(seconds: float) -> str:
     """Return a time, given in seconds since 1970, as ISO 8601 in UTC."""
     return datetime.fromtimestamp(seconds, UTC).isoformat(timespec="milliseconds")

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import threading
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any
@@ -35,6 +36,7 @@ class Launch:
         self.run_id: str | None = None
         self._observe = observe
         self._loop = asyncio.get_running_loop()
+        self._thread_id = threading.get_ident()
         self.begun: asyncio.Future[None] = self._loop.create_future()
         with service.project.following(self._on_event):
             self.task: asyncio.Task[skillpin.Run] = service.spawn(work)
@@ -64,7 +66,10 @@ class Launch:
         if not self.run_id:
             self.run_id = event.run_id
             with suppress(RuntimeError):  # The loop has closed.
-                self._loop.call_soon_threadsafe(self._begin)
+                if threading.get_ident() == self._thread_id:
+                    self._begin()
+                else:
+                    self._loop.call_soon_threadsafe(self._begin)
         if event.run_id == self.run_id:
             self._observe(event)
 
