@@ -28,7 +28,7 @@ PYTHON_KIND_TESTS := tests/plugins/python
 
 .venv-bench/ready: .venv/ready benchmarks/peers.txt
 	$(PYTHON) -m venv .venv-bench
-	.venv-bench/bin/python -m pip install -q -r benchmarks/peers.txt -e '.[temporal]'
+	.venv-bench/bin/python -m pip install -q -r benchmarks/peers.txt -e '.[all]'
 	touch $@
 
 demo: .venv-demo/ready
