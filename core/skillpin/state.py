@@ -169,6 +169,8 @@ class RunState(FlowState, total=False):
     """When a paused run can go on by itself, since a sleep ends or a question expires."""
     interruption: Interruption
     """Why its process let go of it, unless that died without a word. A run stopped `on-purpose` is not recovered."""
+    copied: float
+    """When its state folder was put in place as a copy. Only a run that began before that, and went on, has this key."""
     recovery: RecoveryState
     """Only a run that was last resumed by recovery has this key."""
     idle: float

@@ -9,6 +9,7 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from skillpin.disk.copy_mark import last_copied
 from skillpin.errors import CheckError
 from skillpin.faults import Fault
 
@@ -16,11 +17,12 @@ _LOCK_TIMEOUT = 600  # Seconds.
 
 
 class _Presence(NamedTuple):
-    """A process's folder under `live/`, and the lock that it holds on a file there."""
+    """A process's folder under `live/`, and the lock that it holds on a file there, and `StateFolder.copied`."""
 
     folder: Path
     lock_file: str
     lock: sqlite3.Connection
+    copied: float
 
 
 class StateFolder:
@@ -66,6 +68,11 @@ class StateFolder:
         If it was removed it is created again, under the same name.
         """
         return self._ensure_presence().folder
+
+    @property
+    def copied(self) -> float:
+        """When the folder was last put in place as a copy, as from a backup, or 0 if it never was."""
+        return self._ensure_presence().copied
 
     def stay_alive(self) -> None:
         """Create this process's folder again if it was removed, so that others do not take over its runs."""
@@ -115,7 +122,8 @@ class StateFolder:
                 shutil.rmtree(other, ignore_errors=True)
         folder.mkdir(parents=True, exist_ok=True)
         lock_file = folder / "alive.lock"
-        self._presence = _Presence(folder, str(lock_file), take_lock(lock_file))
+        copied = last_copied(self.path)
+        self._presence = _Presence(folder, str(lock_file), take_lock(lock_file), copied)
         if earlier:
             earlier.lock.close()
 

@@ -109,6 +109,7 @@ def claim(
     facts: Mapping[str, Mapping[str, Any]] | None = None,
     only_if_due: bool = False,
     has_stopped: bool = True,
+    copied: float = 0,
 ) -> RunState | None:
     """Become a run's owner, and return its state. Return None if it has ended for good. Raises `BusyError`.
 
@@ -120,6 +121,7 @@ def claim(
         facts: What the program's `skills` would have today. `moved_to` has its own.
         only_if_due: Raise `BusyError` unless it is time to wake the run. Another process may have done that.
         has_stopped: False if the run is only passed on, as to an engine's driver, and so has had no gap.
+        copied: When the state folder was put in place as a copy, if the run's steps are to go on in it.
     """
     with journal.transaction():
         run = journal.get_run(run_id)
@@ -138,6 +140,8 @@ def claim(
             state.pop("recovery", None)
         if has_stopped:
             add_gap(journal, run, state, now)
+        if run.started < copied:
+            state["copied"] = copied
         if run.status == "failed":
             state["epoch"] = state.get("epoch", 1) + 1
             state["spent"] = 0
@@ -152,9 +156,23 @@ def claim(
     return state
 
 
+def copy_warnings(state: RunState) -> list[RunWarning]:
+    """Warn if a run has gone on in a copy of its journal, which cannot know what the run did in the original."""
+    if "copied" not in state:
+        return []
+    message = (
+        f"the run went on in a state folder that was restored or copied on {_date_and_time(state['copied'])}. "
+        "If it also went on in the original, those steps have run twice, even `at_most_once` ones"
+    )
+    return [{"step": None, "code": "ran-again", "message": message}]
+
+
+def _date_and_time(seconds: float) -> str:
+    return time.strftime("%Y-%m-%d at %H:%M %Z", time.localtime(seconds))
+
+
 def _move_warning(now: float) -> RunWarning:
-    when = time.strftime("%Y-%m-%d at %H:%M %Z", time.localtime(now))
-    message = f"on {when} the unfinished steps were moved to the latest code"
+    message = f"on {_date_and_time(now)} the unfinished steps were moved to the latest code"
     return {"step": None, "code": "moved-to-latest", "message": message}
 
 

@@ -130,10 +130,15 @@ class Runner:
             run = replace(run, inputs=validate_run_inputs(flow, run.inputs)[0])
         _restore_snapshots(flow)
         state = await self._claim(
-            run.id, moved_to=flow if is_moved else None, facts=facts_of(flow.plan), only_if_due=only_if_due
+            run.id,
+            moved_to=flow if is_moved else None,
+            facts=facts_of(flow.plan),
+            only_if_due=only_if_due,
+            copied=self.journal.state_folder.copied,
         )
         if state is None:
             return await self.read(run.id)
+        warnings = [*ownership.copy_warnings(state), *warnings]
         recorder = self._recorder(run.id, is_resumed=True)
         return await self._drive(self.journal, recorder, flow, run, state=state, warnings=warnings)
 
@@ -171,6 +176,7 @@ class Runner:
         moved_to: Flow | None = None,
         facts: Mapping[str, SkillFacts] | None = None,
         only_if_due: bool = False,
+        copied: float = 0,
     ) -> RunState | None:
         journal = self.journal
         return await retry(
@@ -183,6 +189,7 @@ class Runner:
             moved_to=moved_to,
             facts=facts,
             only_if_due=only_if_due,
+            copied=copied,
         )
 
     def _recorder(self, run_id: str, *, is_resumed: bool) -> RunRecorder:
