@@ -170,7 +170,7 @@ class RunState(FlowState, total=False):
     interruption: Interruption
     """Why its process let go of it, unless that died without a word. A run stopped `on-purpose` is not recovered."""
     copied: float
-    """When its state folder was put in place as a copy. Only a run that began before that, and went on, has this key."""
+    """When its state folder was put in place as a copy. Only a run from before that, which went on, has it."""
     recovery: RecoveryState
     """Only a run that was last resumed by recovery has this key."""
     idle: float
