@@ -27,11 +27,19 @@ def verdict(is_met: bool) -> str:
     return "" if is_met else ", **a miss**"
 
 
-def ratio(above: Sequence[float], below: Sequence[float], least: float = 0, most: float = float("inf")) -> str:
+def ratio(
+    above: Sequence[float],
+    below: Sequence[float],
+    least: float = 0,
+    most: float = float("inf"),
+    *,
+    in_every_round: bool = False,
+) -> str:
     """With the lowest and the highest ratio within a round, and whether it misses its target."""
     middle, each = median(above) / median(below), [a / b for a, b in zip(above, below, strict=True)]
     digits = 1 if middle >= 3 else 2
-    return f"{middle:.{digits}f}x ({min(each):.{digits}f}-{max(each):.{digits}f}){verdict(least <= middle <= most)}"
+    is_met = all(least <= judged <= most for judged in (each if in_every_round else [middle]))
+    return f"{middle:.{digits}f}x ({min(each):.{digits}f}-{max(each):.{digits}f}){verdict(is_met)}"
 
 
 def head(*titles: str) -> None:

@@ -57,7 +57,11 @@ class Table:
             times = self._times([*rivals, *OURS], work, n)
             best = min(rivals, key=lambda peer: median(times[peer]))
             cells = [ratio(times[best], times[peer], least) for peer, least in zip(OURS, (10, 5), strict=True)]
-            row(f"{title}, `normal`", f"{self._rivals[best]}, {ms(times[best])}", "10x and 5x as fast", *cells)
+            target = "10x and 5x as fast"
+            if (work, n) == ("fanout", 1000):
+                target += ", and 10x in every round"
+                cells[0] = ratio(times[best], times[OURS[0]], 10, in_every_round=True)
+            row(f"{title}, `normal`", f"{self._rivals[best]}, {ms(times[best])}", target, *cells)
 
     def full(self) -> None:
         ours = [f"{peer}-full" for peer in OURS]
