@@ -1,3 +1,3 @@
 name: std
-version: 1.0.0
+version: 1.1.0
 description: Files, text and control, for any flow.
