@@ -1,11 +1,14 @@
 """Pins, and the names and versions that they are made of."""
 
 import re
-from typing import NamedTuple, Self
+from typing import TYPE_CHECKING, NamedTuple, Self
 
-import semver
+if TYPE_CHECKING:
+    import semver
+
 
 NAME = re.compile(r"[a-z0-9_][a-z0-9_-]*")
+_THREE_NUMBERS = re.compile(r"(0|[1-9][0-9]*)\.(0|[1-9][0-9]*)\.(0|[1-9][0-9]*)")
 
 
 class Pin(NamedTuple):
@@ -39,17 +42,19 @@ class Pin(NamedTuple):
 
 def is_version(text: str) -> bool:
     """Return whether `text` is SemVer without build metadata."""
-    return (
-        len(text) <= 256
-        and text.isascii()
-        and text == text.strip()
-        and "+" not in text
-        and semver.Version.is_valid(text)
-    )
+    if len(text) > 256 or not text.isascii() or text != text.strip() or "+" in text:
+        return False
+    if _THREE_NUMBERS.fullmatch(text):  # The usual case, which spares a run the import.
+        return True
+    import semver
+
+    return semver.Version.is_valid(text)
 
 
-def version_key(text: str) -> semver.Version:
+def version_key(text: str) -> "semver.Version":
     """Return what sorts versions by SemVer's rules."""
+    import semver
+
     return semver.Version.parse(text)
 
 

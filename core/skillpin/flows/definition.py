@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from skillpin.expressions.templates import (
     Expression,
@@ -14,7 +14,6 @@ from skillpin.expressions.templates import (
 )
 from skillpin.faults import Fault
 from skillpin.flows.canary import CanaryKey, read_canary
-from skillpin.flows.trigger import Trigger, read_trigger
 from skillpin.packs.controls import (
     Check,
     Example,
@@ -34,6 +33,9 @@ from skillpin.yaml.durations import read_duration
 from skillpin.yaml.fields import read_fields
 from skillpin.yaml.nodes import Node
 from skillpin.yaml.validation import FileSchema
+
+if TYPE_CHECKING:
+    from skillpin.flows.trigger import Trigger
 
 DEFAULT_CONCURRENCY = 16
 
@@ -125,7 +127,7 @@ class Definition:
     examples: tuple[Example, ...] = ()
     timeout: float | None = None
     budget: int | None = None
-    on: Trigger | None = None
+    on: "Trigger | None" = None
 
 
 def read_flow(node: Node, schema: FileSchema, faults: list[Fault], skill_inputs: Fields | None = None) -> Definition:
@@ -149,8 +151,16 @@ def read_flow(node: Node, schema: FileSchema, faults: list[Fault], skill_inputs:
         examples=read_examples(node, inputs, None, faults),
         timeout=read_duration(node, "timeout", faults),
         budget=read_budget(node),
-        on=None if skill_inputs else read_trigger(node, inputs, faults),
+        on=None if skill_inputs else _read_on(node, inputs, faults),
     )
+
+
+def _read_on(flow: Node, inputs: Fields, faults: list[Fault]) -> "Trigger | None":
+    if not flow.get("on"):
+        return None
+    from skillpin.flows.trigger import read_trigger  # It brings the time zones.
+
+    return read_trigger(flow, inputs, faults)
 
 
 def _refuse_keys_of_a_project_flow(node: Node, faults: list[Fault]) -> None:

@@ -1,6 +1,5 @@
 """Keeps secrets out of what is recorded and printed."""
 
-import html
 import json
 import re
 import threading
@@ -139,6 +138,8 @@ class Secrets:
 
 def _spellings_of(value: str) -> set[str]:
     """Return a value as it stands in JSON, in Python's own output, in a URL and in HTML."""
+    import html  # Its table of entities is slow to load, and many projects have no secret.
+
     escaped = {
         json.dumps(value)[1:-1],
         json.dumps(value, ensure_ascii=False)[1:-1],

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import skillpin
+from skillpin_plugins.sdk.commands import wants
 
 if TYPE_CHECKING:
     import typer
@@ -42,6 +43,7 @@ def skillpin_packs(root: Path, settings: Mapping[str, Any]) -> Iterator[skillpin
 @skillpin.hookimpl(trylast=True)  # So that the help lists `export` after `serve` and `worker`.
 def skillpin_commands(app: typer.Typer) -> None:
     """Add this plugin's commands."""
-    from skillpin_plugins.agent_skills import commands
+    if wants(app, "export"):
+        from skillpin_plugins.agent_skills import commands
 
-    app.command(rich_help_panel="Connect")(commands.export)
+        app.command(rich_help_panel="Connect")(commands.export)

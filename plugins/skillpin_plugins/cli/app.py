@@ -21,11 +21,11 @@ _DISABLE_VARIABLE = "SKILLPIN_DISABLE_PLUGINS"
 def build_command(plugins: skillpin.Plugins, first_argument: str = "") -> Any:
     """Return the root command. The faults of plugins' commands are added to `plugins.faults`.
 
-    If `first_argument` names a command, only that one is built. Typer's reading of the others would slow every start.
+    If `first_argument` names a command, only that one is built. Loading the others would slow every start.
     """
-    app = typer.Typer(
-        cls=_RootGroup, pretty_exceptions_enable=False, context_settings={"help_option_names": HELP_FLAGS}
-    )
+    app = _App(cls=_RootGroup, pretty_exceptions_enable=False, context_settings={"help_option_names": HELP_FLAGS})
+    if not first_argument.startswith("-"):
+        app.given_command = first_argument
     app.callback()(_root_options)
     plugins.call("skillpin_commands", app=app)
     plugins.faults.extend(_remove_duplicates(app))
@@ -37,6 +37,12 @@ def build_command(plugins: skillpin.Plugins, first_argument: str = "") -> Any:
         if added.is_built_in:
             pass_plain_values(_parameters(command.commands[added.name]))
     return command
+
+
+class _App(typer.Typer):
+    """The app to which plugins add their commands. `sdk.commands.wants` reads which one was given, if any."""
+
+    given_command = ""
 
 
 class _RootGroup(TyperGroup):

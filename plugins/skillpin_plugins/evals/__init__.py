@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import skillpin
+from skillpin_plugins.sdk.commands import wants
 
 if TYPE_CHECKING:
     import typer
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
 @skillpin.hookimpl
 def skillpin_commands(app: typer.Typer) -> None:
     """Add this plugin's command."""
-    from skillpin_plugins.evals import commands
+    if wants(app, "eval"):
+        from skillpin_plugins.evals import commands
 
-    app.command("eval", rich_help_panel="Improve")(commands.evaluate)
+        app.command("eval", rich_help_panel="Improve")(commands.evaluate)

@@ -7,6 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import skillpin
+from skillpin_plugins.sdk.commands import wants
 
 if TYPE_CHECKING:
     import typer
@@ -33,9 +34,10 @@ def skillpin_kinds(settings: Mapping[str, Any], topics: skillpin.Topics) -> list
 @skillpin.hookimpl
 def skillpin_commands(app: typer.Typer) -> None:
     """Add the command `events`."""
-    from skillpin_plugins.events import commands
+    if wants(app, "events"):
+        from skillpin_plugins.events import commands
 
-    app.command(rich_help_panel="Run")(commands.events)
+        app.command(rich_help_panel="Run")(commands.events)
 
 
 @skillpin.hookimpl(optionalhook=True)

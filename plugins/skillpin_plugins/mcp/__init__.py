@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import skillpin
+from skillpin_plugins.sdk.commands import wants
 from skillpin_plugins.sdk.remote.settings import SHARED, mapping, section, text, texts
 
 if TYPE_CHECKING:
@@ -64,10 +65,11 @@ def skillpin_kinds(root: Path, settings: Mapping[str, Any]) -> list[skillpin.Kin
 @skillpin.hookimpl
 def skillpin_commands(app: typer.Typer) -> None:
     """Add the commands `login` and `logout`."""
-    from skillpin_plugins.mcp import commands
+    if wants(app, "login", "logout"):
+        from skillpin_plugins.mcp import commands
 
-    app.command(rich_help_panel="Connect")(commands.login)
-    app.command(rich_help_panel="Connect")(commands.logout)
+        app.command(rich_help_panel="Connect")(commands.login)
+        app.command(rich_help_panel="Connect")(commands.logout)
 
 
 @skillpin.hookimpl(optionalhook=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import skillpin
+from skillpin_plugins.sdk.commands import wants
 
 if TYPE_CHECKING:
     import typer
@@ -13,6 +14,7 @@ if TYPE_CHECKING:
 @skillpin.hookimpl
 def skillpin_commands(app: typer.Typer) -> None:
     """Add this plugin's commands."""
-    from skillpin_plugins.planner import commands
+    if wants(app, "plan"):
+        from skillpin_plugins.planner import commands
 
-    app.command(rich_help_panel="Write")(commands.plan)
+        app.command(rich_help_panel="Write")(commands.plan)

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import skillpin
+from skillpin_plugins.sdk.commands import wants
 
 if TYPE_CHECKING:
     import typer
@@ -30,7 +31,8 @@ def skillpin_kinds(settings: Mapping[str, Any]) -> list[skillpin.Kind]:
 @skillpin.hookimpl
 def skillpin_commands(app: typer.Typer) -> None:
     """Add this plugin's commands."""
-    from skillpin_plugins.prompt import commands
+    if wants(app, "feedback", "improve"):
+        from skillpin_plugins.prompt import commands
 
-    app.command(rich_help_panel="Improve")(commands.feedback)
-    app.command(rich_help_panel="Improve")(commands.improve)
+        app.command(rich_help_panel="Improve")(commands.feedback)
+        app.command(rich_help_panel="Improve")(commands.improve)

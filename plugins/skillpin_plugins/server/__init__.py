@@ -10,6 +10,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 import skillpin
+from skillpin_plugins.sdk.commands import wants
 
 if TYPE_CHECKING:
     import typer
@@ -26,9 +27,10 @@ _MODULES = {"ExposedTool": "exposed", "RefusalError": "service", "Server": "api"
 @skillpin.hookimpl
 def skillpin_commands(app: typer.Typer) -> None:
     """Add the command `serve`."""
-    from skillpin_plugins.server import commands
+    if wants(app, "serve"):
+        from skillpin_plugins.server import commands
 
-    app.command(rich_help_panel="Connect")(commands.serve)
+        app.command(rich_help_panel="Connect")(commands.serve)
 
 
 @skillpin.hookimpl

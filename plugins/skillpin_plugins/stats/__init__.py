@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, Any
 
 import skillpin
+from skillpin_plugins.sdk.commands import wants
 
 if TYPE_CHECKING:
     import typer
@@ -24,9 +25,10 @@ def skillpin_sections() -> dict[str, dict[str, Any]]:
 @skillpin.hookimpl
 def skillpin_commands(app: typer.Typer) -> None:
     """Add this plugin's commands."""
-    from skillpin_plugins.stats import commands
+    if wants(app, "stats"):
+        from skillpin_plugins.stats import commands
 
-    app.command(rich_help_panel="Look")(commands.stats)
+        app.command(rich_help_panel="Look")(commands.stats)
 
 
 @skillpin.hookimpl(optionalhook=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 import skillpin
+from skillpin_plugins.sdk.commands import wants
 
 if TYPE_CHECKING:
     import typer
@@ -13,9 +14,10 @@ if TYPE_CHECKING:
 @skillpin.hookimpl
 def skillpin_commands(app: typer.Typer) -> None:
     """Add this plugin's commands."""
-    from skillpin_plugins.worker import commands
+    if wants(app, "worker"):
+        from skillpin_plugins.worker import commands
 
-    app.command(rich_help_panel="Connect")(commands.worker)
+        app.command(rich_help_panel="Connect")(commands.worker)
 
 
 @skillpin.hookimpl

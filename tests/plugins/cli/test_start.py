@@ -4,19 +4,24 @@ import re
 from typing import Annotated
 
 import pytest
+import semver
 import typer
 
 import skillpin
+from skillpin.pins import is_version
 from skillpin_plugins.cli.app import build_command
 
 LIBRARIES = """
-a2a boto3 cronsim faststream httpx2 jinja2 mcp opentelemetry pydantic pydantic_ai rich starlette temporalio watchdog
+a2a boto3 cronsim faststream html httpx2 jinja2 mcp opentelemetry pydantic pydantic_ai rich semver starlette temporalio
+watchdog zoneinfo
 """.split()
 OF_THE_CORE = """
 engines.client engines.worker journal.archive reload replay rerun resuming versions.diffing versions.locking
 versions.syncing versions.upgrading
 """.split()
-OF_PLUGINS = "http.endpoint sdk.remote.packs".split()
+OF_PLUGINS = (
+    "authoring.scaffolds cli.catalog cli.versions evals.commands http.endpoint sdk.remote.packs server.commands".split()
+)
 NOT_FOR_A_RUN = [
     *LIBRARIES,
     *(f"skillpin.{name}" for name in OF_THE_CORE),
@@ -108,6 +113,41 @@ def test_each_built_in_parameter_takes_a_value_as_typer_alone_would():
                     theirs,
                     value,
                 )
+
+
+def test_each_command_is_the_same_when_it_is_built_alone_and_keeps_its_name_from_other_plugins():
+    plugins = skillpin.Plugins()
+    everything = build_command(plugins).commands
+    for name, command in everything.items():
+        alone = build_command(plugins, name).commands
+        assert (list(alone), alone[name].help) == ([name], command.help)
+    assert plugins.faults == []
+
+    class Outsider:
+        @skillpin.hookimpl(tryfirst=True)
+        def skillpin_commands(self, app):
+            for name in everything:
+                app.command(name)(lambda: None)
+
+    plugins = skillpin.Plugins([Outsider()])
+    build_command(plugins, "run")
+    assert [fault.code for fault in plugins.faults] == ["duplicate-command"] * len(everything)
+
+
+def test_a_mistyped_command_is_matched_with_all_the_others(project):
+    assert sorted(build_command(skillpin.Plugins(), "evl").commands) == sorted(
+        build_command(skillpin.Plugins()).commands
+    )
+    refused = project("evl")
+    assert refused.code == 2
+    assert "'eval'" in refused.err
+
+
+@pytest.mark.parametrize(
+    "text", ["0.0.0", "10.2.33", "01.0.0", "1.00.0", "1.0", "1.0.0.0", "1.0.0-rc.1", "1.0.0-01", ""]
+)
+def test_a_version_is_valid_as_semver_says(text):
+    assert is_version(text) == semver.Version.is_valid(text)
 
 
 def test_the_parser_of_another_plugins_parameter_is_still_called():
