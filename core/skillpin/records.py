@@ -177,6 +177,7 @@ class Run:
         unpriced_tokens: How many of them have no known price, and so are not in `cost`.
         wakes_at: When a paused run goes on by itself, since a sleep ends or a question expires. Otherwise None.
         seconds: How long it has worked, which is from its start to its end without its gaps. None until it has ended.
+            If a gap has `after_kill`, this is a lower bound.
         gaps: The latest times in which it stood still, each up to a resume.
     """
 

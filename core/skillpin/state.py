@@ -79,6 +79,8 @@ class Gap(TypedDict):
 
     started_at: str
     seconds: float
+    after_kill: NotRequired[bool]
+    """Its process was killed, so it counts from the run's last record, and may hold some work that was cut off."""
 
 
 class Tokens(TypedDict):
@@ -177,6 +179,10 @@ class RunState(FlowState, total=False):
     """The seconds for which it has stood still before its resumes."""
     gaps: list[tuple[float, float]]
     """The start and the end of the latest of those times."""
+    kills: list[float]
+    """The starts of those that followed a kill."""
+    paused: float
+    """When it paused, if it is paused."""
 
 
 class StepState(FlowState, total=False):

@@ -48,7 +48,7 @@ def test_the_workers_count_a_run_once_though_it_moves_and_whoever_waits_for_it_g
     assert all(event.is_copy for event in waiting.events)
     workers = first, second
     everyone = *workers, waiting
-    assert [counted(seen, "runs_total", flow="main", status="succeeded") for seen in everyone] == [0, 1, 1]
+    assert [counted(seen, "runs_total", flow="main", status="succeeded") for seen in everyone] == [0, 1, 0]
     assert [counted(seen, "calls_total", skill="demo/work@1.0.0", status="succeeded") for seen in workers] == [1, 1]
     assert counted(second, "running") == counted(waiting, "running") == 0
 

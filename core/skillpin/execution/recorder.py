@@ -208,8 +208,9 @@ class RunRecorder(StepRecorder):
             requests = self._read_requests()
             if requests.is_cancelled or requests.answers != self._answers_before_pass or self._alarms.has_rung:
                 return False
+            state = {**state, "paused": self._now()}
             if wakes := self._alarms.earliest():
-                state = {**state, "wakes": wakes}
+                state["wakes"] = wakes
             self._withdraw_questions(keep=self._open_keys)
             masked = dumps(self._writer.secrets.mask(warnings))
             self._journal.update_run(self.run_id, status="paused", owner=None, warnings=masked, state=dumps(state))

@@ -228,7 +228,7 @@ class RunReader:
         status = self._status(row)
         questions, answers = self._questions_and_answers(row.id) if row.asked else ([], [])
         wakes = wake_time(row)
-        seconds, gaps = time_worked(row)
+        seconds, gaps = time_worked(self._journal, row)
         decoder = ValueDecoder.for_run(self._journal, row.id)
         return Run(
             id=row.id,

@@ -112,11 +112,11 @@ def describe_step(row: StepRow, values: StepValues | None = None, *, with_timeli
         step["outputs"] = values.outputs
         step["logs"] = [{**line, "at": timestamp(line["at"])} for line in state.get("logs", ())]
     if values or with_timeline:
-        step["timeline"] = [_describe_attempt(attempt) for attempt in _attempts(row, state)]
+        step["timeline"] = [_describe_attempt(attempt) for attempt in attempts_of(row, state)]
     return step
 
 
-def _attempts(row: StepRow, state: StepState) -> list[AttemptRecord]:
+def attempts_of(row: StepRow, state: StepState) -> list[AttemptRecord]:
     """Return a step's attempts. The state lists those that failed or were cut off, and the row stands for the last."""
     if "copy_of" in state:  # Its attempts are those of an earlier run, and are counted there.
         return []

@@ -14,7 +14,7 @@ from skillpin_plugins.cli.saving import Out, find_folder, save_outputs
 from skillpin_plugins.sdk import completion
 from skillpin_plugins.sdk.durations import format_duration
 from skillpin_plugins.sdk.outcomes import format_error, format_question, format_usage, format_warning
-from skillpin_plugins.sdk.step_times import StepTimes
+from skillpin_plugins.sdk.step_times import StepTimes, was_killed
 from skillpin_plugins.sdk.terminal import JsonOption, get_terminal, table
 
 _MAX_ITEMS = 10  # Of one loop.
@@ -65,9 +65,7 @@ def runs(
         found = project.runs(limit, flow=flow_name, status=status, since=since, skill=skill, error=error, had=had)
 
     if found:
-        rows = [
-            (run.id, run.flow, _status(run), _local_time(run.started_at), format_duration(run.seconds)) for run in found
-        ]
+        rows = [(run.id, run.flow, _status(run), _local_time(run.started_at), _took(run)) for run in found]
         terminal.result(table([("ID", "FLOW", "STATUS", "STARTED", "TOOK"), *rows]))
     elif not as_json:
         is_filtered = flow or status or since or skill or error or had
@@ -86,7 +84,7 @@ def _summary(run: skillpin.Run) -> dict[str, Any]:
 def _describe_run(run: skillpin.Run) -> str:
     facts = [("run", run.id), ("flow", run.flow), ("status", _status(run)), ("started", _local_time(run.started_at))]
     if run.ended_at:
-        facts.append(("took", format_duration(run.seconds)))
+        facts.append(("took", _took(run)))
     if run.gaps:
         facts.append(("waited", _describe_gaps(run)))
     if user := (run.caller or {}).get("user"):
@@ -109,8 +107,16 @@ def _describe_run(run: skillpin.Run) -> str:
     return "\n\n".join(filter(None, [table(facts), steps, "\n".join(notes)]))
 
 
+def _took(run: skillpin.Run) -> str:
+    took = format_duration(run.seconds)
+    return f"at least {took}" if run.ended_at and was_killed(run) else took
+
+
 def _describe_gaps(run: skillpin.Run) -> str:
-    gaps = [f"{format_duration(gap['seconds'])} from {_local_time(gap['started_at'])}" for gap in run.gaps]
+    gaps = []
+    for gap in run.gaps:
+        text = f"{format_duration(gap['seconds'])} from {_local_time(gap['started_at'])}"
+        gaps.append(f"at most {text} (its last record before a kill)" if "after_kill" in gap else text)
     return ", ".join(gaps if len(gaps) <= _MAX_GAPS else ["…", *gaps[-_MAX_GAPS:]])
 
 

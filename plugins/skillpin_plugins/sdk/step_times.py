@@ -34,5 +34,10 @@ class StepTimes:
         return round(max(ended - started - sum(overlap for overlap in overlaps if overlap > 0), 0), 6)
 
 
+def was_killed(run: skillpin.Run) -> bool:
+    """Return whether a run has outlasted a kill. Nothing says how long the cut-off step had worked by then."""
+    return any("after_kill" in gap for gap in run.gaps)
+
+
 def _epoch(timestamp: str) -> float:
     return datetime.fromisoformat(timestamp).timestamp()

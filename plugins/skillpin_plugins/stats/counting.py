@@ -105,7 +105,7 @@ class _RunCounter:
 
     def _count_whole_run(self) -> None:
         call = Call(
-            seconds=_busy_seconds(span for spans in self._spans.values() for span in spans),
+            seconds=self._run.seconds or 0,
             error=self._run.error["code"] if self._run.error else None,
             was_retried=self._any_was_retried,
             fell_back=self._any_fell_back,

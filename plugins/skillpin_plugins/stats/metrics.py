@@ -61,6 +61,8 @@ class Metrics:
 
     def observe(self, event: skillpin.Event) -> None:
         """Count an event. A loop is not counted, since its items are."""
+        if event.is_copy:  # The worker that drives the run counts it, so that a sum over all servers has it once.
+            return
         if event.type == "handover":
             self._take_over(event)
             return

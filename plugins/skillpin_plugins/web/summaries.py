@@ -2,6 +2,7 @@
 
 import skillpin
 from skillpin.state import ErrorDetails
+from skillpin_plugins.sdk.step_times import was_killed
 from skillpin_plugins.server.service import without_tracebacks
 from skillpin_plugins.web.replies import Json
 
@@ -17,6 +18,7 @@ def summarize_run(run: skillpin.Run) -> Json:
         "started_at": run.started_at,
         "ended_at": run.ended_at,
         "seconds": run.seconds,
+        "was_killed": was_killed(run),
         "user": (run.caller or {}).get("user"),
         "via": (run.caller or {}).get("via"),  # The rest of `caller` would let anyone into a remote caller's run.
         "error": summarize_error(run.error),

@@ -1,5 +1,6 @@
 import asyncio
 from contextlib import suppress
+from dataclasses import replace
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
@@ -69,6 +70,14 @@ def test_tokens_and_cost_go_by_skill_and_model(project, measure, model):
         ("tokens_total", "output", "scripted", "demo/p@1.0.0"): 10,
         ("cost_total", "scripted", "demo/p@1.0.0"): 0.2,
     }
+
+
+def test_a_run_that_a_worker_counts_is_not_counted_where_it_is_awaited(project):
+    add_work(project)
+    metrics = Metrics()
+    with skillpin.Project(".") as opened, opened.following(lambda event: metrics.observe(replace(event, is_copy=True))):
+        asyncio.run(opened.run(WORK))
+    assert WORK not in metrics.respond(Request({"type": "http", "headers": []})).body.decode()
 
 
 def test_names_past_the_cap_share_one_label(project, measure, monkeypatch):

@@ -90,6 +90,11 @@ def test_waiting_for_a_person_or_a_resume_is_no_part_of_the_time(project, monkey
     assert [questions for _, questions in found.values()] == [2, 2, 0, 1, 1]
 
 
+def test_the_time_of_a_flow_is_that_which_its_run_shows(project):
+    run = project.run(project.flow("steps:\n" + work("a") + work("b", "needs: [a]")))
+    assert figures(project, "p50")["main"] == (run.seconds,)
+
+
 def test_a_refused_approval_is_a_rejection_and_no_call_of_the_skill(project):
     flow = project.flow("steps:\n" + work("a", "approve: Go"))
     for answer in (True, False):

@@ -40,11 +40,12 @@ function controls({ id, status, waiting, user, wakes_at, now }) {
 function head(run) {
   const by = run.user && run.user !== run.via && ` by ${run.user}`;
   const waited = run.ended_at && run.gaps.length > 0 && between(run.started_at, run.ended_at) - run.seconds;
+  const [least, most] = run.was_killed ? ["at least ", "at most "] : ["", ""];
   const about = [
     h("code", null, run.id),
     h("span", null, "started ", when(run.started_at), run.via && ` from ${VIA.get(run.via) ?? run.via}`, by),
     run.wakes_at && !run.waiting && h("span", null, `sleeps until ${moment(run.wakes_at)}`),
-    run.ended_at && h("span", null, `took ${duration(run.seconds)}`, waited > 0 && `, and stood still for ${duration(waited)}`),
+    run.ended_at && h("span", null, `took ${least}${duration(run.seconds)}`, waited > 0 && `, and stood still for ${most}${duration(waited)}`),
     run.tokens?.input > 0 && h("span", null, `tokens: ${tokensOf(run)}`, run.cost > 0 && `, cost ${run.cost.toFixed(4)}`),
   ];
   const name = h("div.line", null, h("h1", null, run.flow), h("span", { role: "status" }, badge(run.status)));

@@ -20,7 +20,7 @@ function remark({ error, waiting, warned, wakes_at }) {
 
 function listed(run) {
   const name = h("a.name", { href: link("run", { id: run.id }) }, run.flow, h("code.muted", null, run.id));
-  const took = duration(run.seconds);
+  const took = run.was_killed && run.ended_at ? `at least ${duration(run.seconds)}` : duration(run.seconds);
   return row(run.id, name, badge(run.status), remark(run), when(run.started_at), took);
 }
 
