@@ -15,6 +15,7 @@ from kit import CHECKOUT
         ("reloads", 6),
         ("serving", 1),
         pytest.param("run_list", 1, marks=pytest.mark.long),
+        pytest.param("figures", 4, marks=pytest.mark.long),
         ("replays", 7),
         pytest.param("busy_journal", 1, marks=pytest.mark.long),
         pytest.param("cluster", 4, marks=[pytest.mark.services, pytest.mark.long]),

@@ -74,6 +74,7 @@ class Project(Upkeep):
 
     Attributes:
         root: The project's root, as an absolute path.
+        home: Its state folder, as an absolute path. It may not exist yet.
         plugins: The loaded plugins.
         engine: The engine that a plugin has given it, or None if its runs stay in this process.
         files: Its file store.
@@ -101,7 +102,8 @@ class Project(Upkeep):
         if not self.root.is_dir():
             raise CheckError(Fault("missing-folder", "a project's root must be a folder", "Check the path.", str(path)))
         state_path = home or os.environ.get("SKILLPIN_HOME") or self.root / ".skillpin"
-        self._state_folder = StateFolder(Path(state_path).resolve())
+        self.home = Path(state_path).resolve()
+        self._state_folder = StateFolder(self.home)
         recover(self._state_folder)
         self.plugins = Plugins(plugins, disable=disable_plugins)
         settings = read_settings(self.root, self.plugins.sections())

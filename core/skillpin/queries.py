@@ -13,6 +13,7 @@ from skillpin.execution.canaries import Canary, standing
 from skillpin.execution.runner import Runner
 from skillpin.faults import Fault, choices
 from skillpin.flows.flow import Flow
+from skillpin.journal.blocks import RunBlock, scan_blocks
 from skillpin.journal.feedback import Feedback, build_verdict
 from skillpin.journal.reader import STATUSES
 from skillpin.journal.rows import dumps
@@ -90,6 +91,15 @@ class RunQueries:
         """
         self._copy_latest_runs()
         return self._runner.journal.reader.scan(start_of(since))
+
+    def scan_blocks(self, since: str | None = None) -> list[RunBlock] | None:
+        """Return the runs of `scan` in blocks, the last first, for statistics that are kept from one time to the next.
+
+        Return None if the journal has no blocks.
+        """
+        self._copy_latest_runs()
+        journal = self._runner.journal
+        return scan_blocks(journal.storage, journal.reader, start_of(since))
 
     def canaries(self, flow: Flow) -> list[Canary]:
         """Return how each canary of a flow stands, at any depth."""

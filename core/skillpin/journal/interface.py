@@ -8,7 +8,7 @@ from typing import Any
 
 from skillpin.errors import SkillpinError
 from skillpin.faults import Fault
-from skillpin.journal.rows import MessageRow, QuestionRow, RunRow, StepRow, is_due
+from skillpin.journal.rows import BlockRow, MessageRow, QuestionRow, RunRow, StepRow, is_due
 
 _PAGE = 100
 
@@ -136,6 +136,17 @@ class Journal(ABC):
         Those whose `owner` is "engine" are left out. A worker asks this every second. By default it lists paused runs.
         """
         return [run.id for run in self._page_runs(None, None, ["paused"]) if is_due(run, now)][::-1]
+
+    def list_blocks(self, limit: int, *, before: int | None = None) -> list[BlockRow] | None:
+        """Return the blocks that have runs, the last first. With `before`, only those with a lower number.
+
+        `stats` keeps the sums of blocks. By default a journal has none and returns None, so `stats` reads every run.
+        """
+        return None
+
+    def list_block(self, number: int) -> list[RunRow]:
+        """Return the runs of a block, without their inputs and outputs. Override this together with `list_blocks`."""
+        raise NotImplementedError
 
     def _page_runs(
         self, flows: Collection[str] | None, before: str | None, statuses: Collection[str] | None = None

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from typing import Any, cast
@@ -13,7 +13,7 @@ from skillpin.file_store.run_files import RunFiles
 from skillpin.files.finding import MARK, is_reference
 from skillpin.journal.blobs import ValueDecoder, changed_while_read
 from skillpin.journal.gaps import time_worked
-from skillpin.journal.interface import Journal
+from skillpin.journal.interface import Journal, JournalBusyError
 from skillpin.journal.rows import RunRow, wake_time
 from skillpin.journal.searching import Search
 from skillpin.journal.step_tree import (
@@ -35,6 +35,9 @@ from skillpin.values import from_json
 
 STATUSES = ("running", "paused", "succeeded", "failed", "cancelled", "interrupted")
 _PAGE = 100
+# The copies of an engine's runs are added when they are first read, so old runs may lie among new ones. A scan of a
+# period therefore ends only after so many older runs in a row.
+OLDER_RUNS_PASSED = 2000
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,7 @@ class StoredRun:
 
 
 class RunReader:
-    """Reads runs and steps. Except for `scan`, a method raises `JournalBusyError` and leaves the waiting to the caller.
+    """Reads runs and steps. Most methods raise `JournalBusyError`, and leave the waiting to the caller.
 
     `is_owned(row)` says whether a run that is stored as running still has a live owner. If not, it is interrupted.
     With `files_of(id, started)`, each file among a run's own inputs and outputs is a `File`.
@@ -117,14 +120,35 @@ class RunReader:
             page_size = _PAGE
 
     def scan(self, since: float) -> Iterator[Run]:
-        """Yield the runs since that time, newest first, each with every step by its path. Blocks if need be."""
+        """Yield the runs since that time, the last added first, each with every step by its path. Blocks if need be."""
         before = None
-        while page := retry_blocking(self.runs, _PAGE, since=since, before=before):
-            for run in page:
-                rows = retry_blocking(self._journal.list_steps, run.id, values=False)
-                steps = {row.path: describe_step(row, with_timeline=True) for row in rows}
-                yield replace(run, _steps=steps.copy, **usage_of(row.state for row in rows)._asdict())
+        older_runs = 0
+        while older_runs < OLDER_RUNS_PASSED and (
+            page := retry_blocking(self._journal.list_runs, _PAGE, before=before)
+        ):
+            for row in page:
+                older_runs = older_runs + 1 if row.started < since else 0
+                if not older_runs:
+                    yield from self.with_every_step(row)
             before = page[-1].id
+
+    def with_every_step(self, row: RunRow) -> Iterator[Run]:
+        """Yield the run of a row as `scan` gives it, unless it is gone by now. Blocks if need be."""
+        try:
+            yield self._with_every_step(row)
+        except JournalBusyError:
+            yield from retry_blocking(self._read_again, row.id)
+
+    def _read_again(self, run_id: str) -> list[Run]:
+        row = self._journal.get_run(run_id)
+        return [self._with_every_step(row)] if row else []
+
+    def _with_every_step(self, row: RunRow) -> Run:
+        if row.inputs or row.outputs:
+            row = row._replace(inputs=None, outputs=None)
+        rows = self._journal.list_steps(row.id, values=False)
+        steps = {step.path: describe_step(step, with_timeline=True) for step in rows}
+        return self._to_run(row, steps.copy, usage_of(step.state for step in rows))
 
     def run(self, run_id: str, *, whole: bool = False, planned: dict[str, Json] | None = None) -> Run:
         """Return a run. Raises `CheckError` if it is unknown.

@@ -72,6 +72,17 @@ class MessageRow(NamedTuple):
     content: str  # JSON
 
 
+class BlockRow(NamedTuple):
+    """Some dozens of runs that were added one after another. It is worked out from their rows, and is not stored."""
+
+    number: int  # Blocks of later runs have higher numbers.
+    runs: int
+    earliest: float  # The lowest `started` of its runs.
+    latest: float
+    stamp: bytes  # It differs from all its earlier ones if a run is added or deleted, or a settled one has changed.
+    unsettled: list[str]  # The ids of the runs whose changes the stamp may miss, such as those that have not ended.
+
+
 def wake_time(run: RunRow) -> float | None:
     """Return when a paused run can go on by itself. Return None if it cannot, or is not paused."""
     if run.status != "paused" or not run.state:

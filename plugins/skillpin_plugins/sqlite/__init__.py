@@ -1,6 +1,6 @@
 """Stores the journal in `runs.db`, a SQLite file in the state folder.
 
-- `journal` has the SQL of each operation;
+- `journal` has the SQL of each operation, and `blocks` that of the blocks whose sums `stats` keeps;
 - `database` shares the one connection among threads, and never waits for another process's lock;
 - `journal_file` notices when the files are deleted or damaged while they are open;
 - `schema` has the tables and the format's number, and `errors` says what SQLite's failures mean to a user.

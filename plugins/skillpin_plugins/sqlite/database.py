@@ -5,7 +5,7 @@ import sqlite3
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
-from typing import Any
+from typing import Any, TypeVar
 
 import skillpin
 from skillpin.journal import JournalBusyError, JournalError, StateFolder
@@ -17,6 +17,7 @@ from skillpin_plugins.sqlite.schema import connect_read_only
 _THREAD_TIMEOUT = 0.01
 
 Row = tuple[Any, ...]
+_Item = TypeVar("_Item")
 
 
 class Database:
@@ -46,7 +47,7 @@ class Database:
         """Return the rows of a query."""
         return self.read(lambda connection: connection.execute(query, parameters).fetchall())
 
-    def read(self, fetch: Callable[[sqlite3.Connection], list[Row]]) -> list[Row]:
+    def read(self, fetch: Callable[[sqlite3.Connection], list[_Item]]) -> list[_Item]:
         """Return the rows that `fetch` reads, or none if there is no journal. It works on a full or read-only disk."""
         self._acquire()
         try:

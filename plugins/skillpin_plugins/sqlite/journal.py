@@ -9,7 +9,8 @@ from itertools import islice
 from operator import itemgetter
 from typing import Any
 
-from skillpin.journal import Journal, JournalError, MessageRow, QuestionRow, RunRow, StateFolder, StepRow
+from skillpin.journal import BlockRow, Journal, JournalError, MessageRow, QuestionRow, RunRow, StateFolder, StepRow
+from skillpin_plugins.sqlite.blocks import read_blocks, rowids_of
 from skillpin_plugins.sqlite.database import Database, Row
 
 
@@ -188,6 +189,15 @@ class SQLiteJournal(Journal):
     def list_due_runs(self, now: float) -> list[str]:
         """Return the ids of the paused runs whose time has come."""
         return [run_id for (run_id,) in self._database.select(_DUE_RUNS, now)]
+
+    def list_blocks(self, limit: int, *, before: int | None = None) -> list[BlockRow]:
+        """Return blocks, the last first."""
+        return self._database.read(lambda connection: read_blocks(connection, limit, before))
+
+    def list_block(self, number: int) -> list[RunRow]:
+        """Return the runs of a block."""
+        query = f"SELECT {_RUN_WITHOUT_VALUES} FROM runs WHERE rowid >= ? AND rowid < ?"
+        return list(map(RunRow._make, self._database.select(query, *rowids_of(number))))
 
     def list_flows(self) -> list[str]:
         """Return the names of the flows that have runs."""

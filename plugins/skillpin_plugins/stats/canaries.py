@@ -1,7 +1,7 @@
 """Sets the two arms of each of a project's canaries side by side."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -23,20 +23,20 @@ class _Arm(NamedTuple):
 
 
 class Comparisons:
-    """The figures of the canaries that the project's flows and `flow:` skills have now."""
+    """The canaries that the project's flows and `flow:` skills have now. `arms` has the two of each."""
 
     def __init__(self, project: skillpin.Project) -> None:
         self._canaries = list(dict.fromkeys(_find_canaries(project)))
-        self._figures = {arm: Figures() for canary in self._canaries for arm in _arms_of(canary).values()}
+        self.arms = sorted({arm for canary in self._canaries for arm in _arms_of(canary).values()})
 
-    def figures_of(self, run: skillpin.Run, use: Use) -> list[Figures]:
-        """Return the figures of the arm that a use of a skill belongs to, if any."""
-        if not self._figures:
-            return []
+    def arm_of(self, run: skillpin.Run, use: Use) -> _Arm | None:
+        """Return the arm that a use of a skill belongs to, if any."""
+        if not self.arms:
+            return None
         above, _, name = use.path.rpartition(".")
         flow = run.steps[above]["uses"] if above in run.steps else run.flow
-        figures = self._figures.get(_Arm(flow, _GENERATION_OR_INDEX.sub("", name), use.pin, use.digest))
-        return [figures] if figures else []
+        arm = _Arm(flow, _GENERATION_OR_INDEX.sub("", name), use.pin, use.digest)
+        return arm if arm in self.arms else None
 
     def breaches(self) -> Iterator[Breach]:
         """Yield an alert for each canary that has halted, however long ago."""
@@ -51,8 +51,8 @@ class Comparisons:
                     message=str(canary),
                 )
 
-    def to_json(self) -> list[dict[str, Any]]:
-        """Return `canaries` of the report."""
+    def to_json(self, by_arm: Mapping[tuple[str, ...], Figures]) -> list[dict[str, Any]]:
+        """Return `canaries` of the report, with these figures."""
         return [
             {
                 "flow": canary.flow,
@@ -61,13 +61,14 @@ class Comparisons:
                 "halt": canary.halt,
                 "failed_runs": list(canary.failed_runs),
                 "halted": canary.is_halted,
-                **{name: self._arm_to_json(arm) for name, arm in _arms_of(canary).items()},
+                **{name: _arm_to_json(arm, by_arm.get(arm, Figures())) for name, arm in _arms_of(canary).items()},
             }
             for canary in self._canaries
         ]
 
-    def _arm_to_json(self, arm: _Arm) -> dict[str, Any]:
-        return {"uses": arm.uses, "digest": arm.digest, **self._figures[arm].to_json()}
+
+def _arm_to_json(arm: _Arm, figures: Figures) -> dict[str, Any]:
+    return {"uses": arm.uses, "digest": arm.digest, **figures.to_json()}
 
 
 def _find_canaries(project: skillpin.Project) -> Iterator[skillpin.Canary]:

@@ -1,9 +1,14 @@
-"""Adds one run to the figures: its calls, checks, questions and tokens."""
+"""Adds one run to the figures: its calls, checks, questions and tokens.
 
+What is counted here is kept in summaries, so a change of the rules must raise `FORMAT` in `summary`.
+"""
+
+import hashlib
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import skillpin
@@ -51,11 +56,9 @@ class _RunCounter:
         self._any_was_retried = False
         self._any_fell_back = False
         self._descendants: dict[str, list[str]] = defaultdict(list)
-        self._spans: dict[str, list[Span]] = {}
-        for path, step in self._steps.items():
+        for path in self._steps:
             for ancestor in _ancestors(path):
                 self._descendants[ancestor].append(path)
-            self._spans[path] = [] if _is_loop(step) else list(_spans(step["timeline"]))
 
     def count(self) -> None:
         """Count the run's steps, its questions and, if it has ended, the run itself."""
@@ -77,7 +80,10 @@ class _RunCounter:
 
     def _count_calls(self, path: str, step: StepReport) -> None:
         descendants = self._descendants.get(path, [])
-        inner_spans = [span for descendant in descendants for span in self._spans[descendant]]
+        inner_spans: list[Span] = []
+        for descendant in descendants:
+            if not _is_loop(self._steps[descendant]):
+                inner_spans += _spans(self._steps[descendant]["timeline"])
         for attempt, call in _calls(step, inner_spans, self._hash_way(descendants, prefix=path)):
             self._any_was_retried |= call.was_retried
             self._any_fell_back |= call.fell_back
@@ -121,8 +127,10 @@ class _RunCounter:
             # A model's turn names its skill itself. The step above it may have moved to another version since.
             ancestors = ancestors[:-1]
         covering = list(self._run_figures)
+        digests: dict[str, str] = {}  # A pin's figures are the sum of its digests', so only one of those may count.
         for each in (path, *ancestors):
-            if step := self._steps.get(each):
+            step = self._steps.get(each)
+            if step and digests.setdefault(step["uses"], step["digest"]) == step["digest"]:
                 # A turn is a part of the step above it, and no step of a flow.
                 own_path = each.rpartition(".")[0] if _is_recorded_work(step) else each
                 covering += self._skill_figures(Use(step["uses"], step["digest"], own_path))
@@ -134,9 +142,20 @@ class _RunCounter:
         for path in paths:
             step = self._steps[path]
             if not _is_recorded_work(step):
-                skill_name = step["uses"].partition("@")[0]
-                way.add((_VARYING_PART.sub("", path[len(prefix) :]), skill_name, step["status"]))
-        return hash(frozenset(way))
+                way.add((*_step_of(path[len(prefix) :], step["uses"]), step["status"]))
+        return _stable_hash(frozenset(way))
+
+
+@lru_cache(maxsize=256)
+def _step_of(path: str, pin: str) -> tuple[str, str]:
+    """Return the step that a path belongs to, and the name of its skill."""
+    return _VARYING_PART.sub("", path), pin.partition("@")[0]
+
+
+@lru_cache(maxsize=256)
+def _stable_hash(way: frozenset[tuple[str, str, str]]) -> int:
+    """Return a hash that is the same in every process."""
+    return int.from_bytes(hashlib.sha256(repr(sorted(way)).encode()).digest()[:7])
 
 
 def _is_loop(step: StepReport) -> bool:
@@ -150,6 +169,8 @@ def _is_recorded_work(step: StepReport) -> bool:
 
 def _ancestors(path: str) -> list[str]:
     """Return the paths of the steps and items above a step, the nearest last."""
+    if "." not in path:
+        return []
     return [path[: dot.start()] for dot in re.finditer(r"\.", path)]
 
 

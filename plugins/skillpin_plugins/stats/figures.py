@@ -2,19 +2,18 @@
 
 import math
 from collections import Counter
-from dataclasses import dataclass
-from typing import NamedTuple, TypedDict
+from typing import Any, NamedTuple, Self, TypedDict
 
 from skillpin.state import Tokens, add_tokens
 
 _BIN_WIDTH = math.log(1.01)  # Times within 1% of each other share a bin.
+_COST_UNIT = 10**15  # Costs are added as whole parts of this, so that the order makes no difference.
 _MAX_PATHS = 1000
 _MAX_ERROR_CODES = 100
 _MAX_LISTED = 5
 
 
-@dataclass(frozen=True, slots=True)
-class Call:
+class Call(NamedTuple):
     """A call of a skill, or a run of a flow, that has ended.
 
     Attributes:
@@ -69,13 +68,6 @@ class FiguresJson(TypedDict):
     errors: list[ErrorCount]
 
 
-class _Bin(NamedTuple):
-    """Calls that took about the same time."""
-
-    calls: int
-    longest: float
-
-
 class Figures:
     """The running totals of one flow or skill version."""
 
@@ -89,10 +81,11 @@ class Figures:
         self._rejections = 0
         self._tokens = Tokens(input=0, output=0)
         self._unpriced_tokens = 0
-        self._cost: float | None = None
+        self._cost: int | None = None
         self._failed_checks: Counter[str] = Counter()
         self._errors: Counter[str] = Counter()
-        self._bins: dict[int, _Bin] = {}
+        self._calls_by_bin: dict[int, int] = {}
+        self._longest_by_bin: dict[int, int] = {}  # In microseconds.
         self._paths: set[int] = set()
 
     def add_call(self, call: Call) -> None:
@@ -106,10 +99,11 @@ class Figures:
                 self._errors[call.error] += 1
         if len(self._paths) < _MAX_PATHS:
             self._paths.add(call.path)
-        microseconds = call.seconds * 1e6
+        microseconds = round(call.seconds * 1e6)
         index = int(math.log1p(microseconds) / _BIN_WIDTH)
-        calls, longest = self._bins.get(index, (0, 0))
-        self._bins[index] = _Bin(calls + 1, max(longest, call.seconds))
+        self._calls_by_bin[index] = self._calls_by_bin.get(index, 0) + 1
+        if microseconds > self._longest_by_bin.get(index, -1):
+            self._longest_by_bin[index] = microseconds
 
     def add_failed_checks(self, checks: list[str]) -> None:
         """Count the checks that failed in one attempt."""
@@ -127,12 +121,70 @@ class Figures:
         if cost is None:
             self._unpriced_tokens += tokens["input"] + tokens["output"]
         else:
-            self._cost = (self._cost or 0) + cost
+            self._cost = (self._cost or 0) + round(cost * _COST_UNIT)
+
+    def merge(self, other: "Figures") -> None:
+        """Count all that other figures have counted."""
+        self._calls += other._calls
+        self._failures += other._failures
+        self._retries += other._retries
+        self._fallbacks += other._fallbacks
+        self._questions += other._questions
+        self._answers += other._answers
+        self._rejections += other._rejections
+        add_tokens(self._tokens, other._tokens)
+        self._unpriced_tokens += other._unpriced_tokens
+        if other._cost is not None:
+            self._cost = (self._cost or 0) + other._cost
+        self._failed_checks.update(other._failed_checks)
+        self._errors.update(other._errors)
+        if len(self._errors) > _MAX_ERROR_CODES:
+            self._errors = Counter(dict(_commonest(self._errors, _MAX_ERROR_CODES)))
+        if len(self._paths) < _MAX_PATHS:
+            self._paths |= other._paths
+        self._merge_times(other)
+
+    def _merge_times(self, other: "Figures") -> None:
+        calls_by_bin = self._calls_by_bin
+        for index, calls in other._calls_by_bin.items():
+            calls_by_bin[index] = calls_by_bin.get(index, 0) + calls
+        longest_by_bin = self._longest_by_bin
+        for index, longest in other._longest_by_bin.items():
+            if longest > longest_by_bin.get(index, -1):
+                longest_by_bin[index] = longest
+
+    def dump(self) -> dict[str, Any]:
+        """Return the totals as JSON data for `load`."""
+        return {
+            "calls": [self._calls, self._failures, self._retries, self._fallbacks],
+            "questions": [self._questions, self._answers, self._rejections],
+            "usage": [self._tokens, self._unpriced_tokens, self._cost],
+            "checks": self._failed_checks,
+            "errors": self._errors,
+            "paths": list(self._paths),
+            "bins": list(self._calls_by_bin),
+            "calls_by_bin": list(self._calls_by_bin.values()),
+            "longest_by_bin": [self._longest_by_bin[index] for index in self._calls_by_bin],
+        }
+
+    @classmethod
+    def load(cls, data: dict[str, Any]) -> Self:
+        """Return the figures that `dump` was called on."""
+        figures = cls()
+        figures._calls, figures._failures, figures._retries, figures._fallbacks = data["calls"]
+        figures._questions, figures._answers, figures._rejections = data["questions"]
+        figures._tokens, figures._unpriced_tokens, figures._cost = data["usage"]
+        figures._failed_checks.update(data["checks"])
+        figures._errors.update(data["errors"])
+        figures._paths = set(data["paths"])
+        figures._calls_by_bin = dict(zip(data["bins"], data["calls_by_bin"], strict=True))
+        figures._longest_by_bin = dict(zip(data["bins"], data["longest_by_bin"], strict=True))
+        return figures
 
     def to_json(self) -> FiguresJson:
         """Return the totals, rates and percentiles."""
-        checks = self._failed_checks.most_common(_MAX_LISTED)
-        errors = self._errors.most_common(_MAX_LISTED)
+        checks = _commonest(self._failed_checks, _MAX_LISTED)
+        errors = _commonest(self._errors, _MAX_LISTED)
         return {
             "calls": self._calls,
             "failures": self._failures,
@@ -147,9 +199,9 @@ class Figures:
             "p50": self._percentile(50),
             "p95": self._percentile(95),
             "tokens": self._tokens.copy(),
-            "cost": None if self._cost is None else round(self._cost, 9),
+            "cost": None if self._cost is None else round(self._cost / _COST_UNIT, 9),
             "unpriced_tokens": self._unpriced_tokens,
-            "paths": len(self._paths),
+            "paths": min(len(self._paths), _MAX_PATHS),
             "checks": [{"check": check, "failures": count} for check, count in checks],
             "errors": [{"code": code, "failures": count} for code, count in errors],
         }
@@ -158,11 +210,16 @@ class Figures:
         """Return a percentile of the calls' times by nearest rank, or None if there are no calls."""
         rank = self._calls * percent / 100
         seen = 0
-        for _, time_bin in sorted(self._bins.items()):
-            seen += time_bin.calls
+        for index in sorted(self._calls_by_bin):
+            seen += self._calls_by_bin[index]
             if seen >= rank:
-                return round(time_bin.longest, 6)
+                return self._longest_by_bin[index] / 1e6
         return None
+
+
+def _commonest(counts: Counter[str], limit: int) -> list[tuple[str, int]]:
+    """Return the highest counts. Equal ones are in the order of their names, whichever was counted first."""
+    return sorted(counts.items(), key=lambda item: (-item[1], item[0]))[:limit]
 
 
 def _rate(part: int, whole: int) -> float | None:

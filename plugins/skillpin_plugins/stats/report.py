@@ -2,7 +2,8 @@
 
 import re
 from collections import defaultdict
-from datetime import UTC, datetime, timedelta
+from collections.abc import Mapping
+from contextlib import closing
 from typing import Any
 
 import semver
@@ -10,56 +11,31 @@ import semver
 import skillpin
 from skillpin_plugins.stats.alerts import find_breaches, read_thresholds
 from skillpin_plugins.stats.canaries import Comparisons
-from skillpin_plugins.stats.counting import Use, count_run
 from skillpin_plugins.stats.figures import Figures
-from skillpin_plugins.stats.scores import Scores
+from skillpin_plugins.stats.period import Period, timestamp
+from skillpin_plugins.stats.scores import Scores, find_score_breaches
+from skillpin_plugins.stats.store import SummaryStore
+from skillpin_plugins.stats.summary import Summary
+from skillpin_plugins.stats.summing import Summing
 
 Json = dict[str, Any]
 
 _PIN = re.compile(".+/.+@.+")
 
 
-class _Period:
-    """The time up to now that a report covers, split into equal buckets."""
-
-    def __init__(self, seconds: float, buckets: int) -> None:
-        self.end = datetime.now(UTC)
-        length = timedelta(seconds=min(seconds, self.end.timestamp()))  # It starts in 1970 at the earliest.
-        self.start = self.end - length
-        self.buckets = buckets
-        self._width = length / (buckets or 1)
-
-    def bucket_of(self, timestamp: str) -> int | None:
-        """Return the index of the nearest bucket, or None if there are no buckets."""
-        if not self.buckets or not self._width:
-            return None
-        index = (datetime.fromisoformat(timestamp) - self.start) // self._width
-        return min(max(index, 0), self.buckets - 1)
-
-    def start_of(self, bucket: int) -> datetime:
-        """Return when a bucket begins."""
-        return self.start + self._width * bucket
-
-
 class _Series:
     """The figures of one flow or skill version, for the whole period and for each bucket."""
 
     def __init__(self) -> None:
-        self._whole = Figures()
-        self._by_bucket: dict[int, Figures] = defaultdict(Figures)
+        self.whole = Figures()
+        self.by_bucket: dict[int, Figures] = defaultdict(Figures)
 
-    def figures_at(self, bucket: int | None) -> list[Figures]:
-        """Return the figures to which a run in that bucket adds."""
-        if bucket is None:
-            return [self._whole]
-        return [self._whole, self._by_bucket[bucket]]
-
-    def to_json(self, period: _Period) -> Json:
+    def to_json(self, period: Period) -> Json:
         """Return the figures of the whole period, with those of any buckets under `series`."""
-        document: Json = dict(self._whole.to_json())
+        document: Json = dict(self.whole.to_json())
         if period.buckets:
             document["series"] = [
-                {"at": _timestamp(period.start_of(bucket)), **self._by_bucket[bucket].to_json()}
+                {"at": timestamp(period.start_of(bucket)), **self.by_bucket[bucket].to_json()}
                 for bucket in range(period.buckets)
             ]
         return document
@@ -71,61 +47,70 @@ def report(project: skillpin.Project, since: str = "7d", buckets: int = 0) -> Js
     `total` is over all runs, and each of `flows` and `skills` has a `name`. With `buckets`, all of these also have a
     `series`: their figures for so many equal stretches of time, the oldest first, each with its start as `at`.
 
-    This reads every such run, so a server calls it in a thread.
+    This may read every such run, so a server calls it in a thread.
 
     Raises:
         CheckError: `since` is no length of time.
     """
     since = since or "7d"
-    runs = project.scan(since)
-    period = _Period(skillpin.parse_duration(since) or 0, buckets)
-    total = _Series()
-    by_flow: dict[str, _Series] = defaultdict(_Series)
-    by_pin: dict[str, _Series] = defaultdict(_Series)
-    by_digest: dict[str, dict[str, Figures]] = defaultdict(lambda: defaultdict(Figures))  # By pin, the newest first.
+    blocks = project.scan_blocks(since)
+    period = Period(skillpin.parse_duration(since) or 0, buckets)
     comparisons = Comparisons(project)
     scores = Scores(project)
+    summing = Summing(period, comparisons, scores)
+    if blocks is None:
+        summing.add_runs(project.scan(since))
+    else:
+        with closing(SummaryStore(project.home)) as store:
+            summing.add_blocks(blocks, store)
 
-    def add(run: skillpin.Run) -> None:
-        bucket = period.bucket_of(run.started_at)
-        run_figures = total.figures_at(bucket)
-        if not _PIN.fullmatch(run.flow):  # A skill that was run alone is no flow.
-            run_figures += by_flow[run.flow].figures_at(bucket)
-
-        def skill_figures(use: Use) -> list[Figures]:
-            of_code = by_digest[use.pin][use.digest]
-            return [*by_pin[use.pin].figures_at(bucket), of_code, *comparisons.figures_of(run, use)]
-
-        count_run(run, run_figures, skill_figures)
-
-    for run in runs:
-        add(run)
-        scores.add(run)
-
-    flows = [{"name": name, **by_flow[name].to_json(period)} for name in sorted(by_flow)]
-    skills = [{"name": pin, **by_pin[pin].to_json(period)} for pin in sorted(by_pin, key=_name_and_version)]
-    for skill in skills:
-        skill["digests"] = [{"digest": digest, **each.to_json()} for digest, each in by_digest[skill["name"]].items()]
+    whole = Summary()
+    for summary in summing.by_bucket.values():
+        whole.merge(summary)
+    document = _tabulate(whole, summing.by_bucket if buckets else {}, period)
+    score_rows = scores.to_json(whole.scores)
     thresholds = read_thresholds(project.settings)
-    breaches = [breach for flow in flows for breach in find_breaches("flow", flow, thresholds)]
-    breaches += [breach for skill in skills for breach in find_breaches("skill", skill, thresholds)]
-    breaches += scores.breaches(thresholds.get("min_calls", 0))
+    breaches = [breach for flow in document["flows"] for breach in find_breaches("flow", flow, thresholds)]
+    breaches += [breach for skill in document["skills"] for breach in find_breaches("skill", skill, thresholds)]
+    breaches += find_score_breaches(score_rows, thresholds.get("min_calls", 0))
     breaches += comparisons.breaches()
     return {
-        "since": _timestamp(period.start),
-        "until": _timestamp(period.end),
-        "total": total.to_json(period),
-        "flows": flows,
-        "skills": skills,
-        "canaries": comparisons.to_json(),
-        "scores": scores.to_json(),
+        "since": timestamp(period.start),
+        "until": timestamp(period.end),
+        **document,
+        "canaries": comparisons.to_json(whole.arms),
+        "scores": score_rows,
         "alerts": thresholds,
         "breaches": breaches,
     }
 
 
-def _timestamp(moment: datetime) -> str:
-    return moment.isoformat(timespec="milliseconds")
+def _tabulate(whole: Summary, by_bucket: Mapping[int, Summary], period: Period) -> Json:
+    """Return `total`, `flows` and `skills` of the report."""
+    total = _Series()
+    by_flow: dict[str, _Series] = defaultdict(_Series)
+    by_pin: dict[str, _Series] = defaultdict(_Series)
+    digests: dict[str, list[Json]] = defaultdict(list)  # By pin, the most recently run first.
+    for name, figures in whole.flows.items():
+        total.whole.merge(figures)
+        by_flow[name].whole = figures
+    for code in sorted(whole.codes, key=lambda code: (whole.last_runs[code], code), reverse=True):
+        pin, digest = code
+        by_pin[pin].whole.merge(whole.codes[code])
+        digests[pin].append({"digest": digest, **whole.codes[code].to_json()})
+    for bucket, summary in by_bucket.items():
+        for name, figures in summary.flows.items():
+            total.by_bucket[bucket].merge(figures)
+            by_flow[name].by_bucket[bucket] = figures
+        for (pin, _), figures in summary.codes.items():
+            by_pin[pin].by_bucket[bucket].merge(figures)
+    flows = [name for name in sorted(by_flow) if not _PIN.fullmatch(name)]  # A skill that was run alone is no flow.
+    pins = sorted(by_pin, key=_name_and_version)
+    return {
+        "total": total.to_json(period),
+        "flows": [{"name": name, **by_flow[name].to_json(period)} for name in flows],
+        "skills": [{"name": pin, **by_pin[pin].to_json(period), "digests": digests[pin]} for pin in pins],
+    }
 
 
 def _name_and_version(pin: str) -> tuple[str, semver.Version]:

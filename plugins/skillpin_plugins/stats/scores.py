@@ -1,11 +1,11 @@
 """Sums up the outputs that `scores` in skillpin.yaml names, and finds those whose mean is out of bounds."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, TypedDict
+from fractions import Fraction
+from typing import Any, Self, TypedDict
 
 import skillpin
 from skillpin_plugins.stats.alerts import Breach
@@ -42,74 +42,92 @@ class ScoreJson(TypedDict):
 
 
 @dataclass
-class _Totals:
-    """The scores of one skill version so far."""
+class ScoreTotals:
+    """The scores of one skill version so far. The `sum` is exact, so the order of adding makes no difference."""
 
     count: int = 0
     missing: int = 0
-    sum: float = 0
+    sum: Fraction = Fraction(0)
     lowest: float = math.inf
     highest: float = -math.inf
 
     def add(self, score: object) -> None:
         """Count a score, or else a call that has none."""
-        if not isinstance(score, int | float):
+        if isinstance(score, int | float):
+            self.merge(ScoreTotals(count=1, sum=Fraction(score), lowest=score, highest=score))
+        else:
             self.missing += 1
-            return
-        self.count += 1
-        self.sum += score
-        self.lowest = min(self.lowest, score)
-        self.highest = max(self.highest, score)
+
+    def merge(self, other: "ScoreTotals") -> None:
+        """Count the scores of other totals too."""
+        self.count += other.count
+        self.missing += other.missing
+        self.sum += other.sum
+        self.lowest = min(self.lowest, other.lowest)
+        self.highest = max(self.highest, other.highest)
+
+    def dump(self) -> list[Any]:
+        """Return the totals as JSON data for `load`."""
+        bounds = [self.lowest, self.highest] if self.count else []
+        return [self.count, self.missing, str(self.sum), *bounds]
+
+    @classmethod
+    def load(cls, data: list[Any]) -> Self:
+        """Return the totals that `dump` was called on."""
+        count, missing, total, *bounds = data
+        return cls(count, missing, Fraction(total), *bounds)
 
 
 class Scores:
-    """The scores of a project's runs."""
+    """The scores that a project's settings name. `outputs` has the name of the output, by skill."""
 
     def __init__(self, project: skillpin.Project) -> None:
         self._project = project
         self._settings: Mapping[str, Mapping[str, Any]] = project.settings.get("scores") or {}
-        self._by_pin: dict[str, _Totals] = defaultdict(_Totals)
+        self.outputs: dict[str, str] = {skill: self._settings[skill]["output"] for skill in sorted(self._settings)}
 
-    def add(self, run: skillpin.Run) -> None:
-        """Count the scores in a run from `Project.scan`."""
+    def find_in(self, run: skillpin.Run) -> Iterator[tuple[str, object]]:
+        """Yield the pin and the output of each call that is scored, in a run from `Project.scan`."""
+        if not self.outputs:
+            return
         for path, step in run.steps.items():
-            setting = self._settings.get(_skill_of(step["uses"]))
+            output = self.outputs.get(_skill_of(step["uses"]))
             is_new_call = not step.keys() & {"total", "role", "reused_from"}  # No loop, model's turn or reused result.
-            if setting and is_new_call and step["status"] == "succeeded":
+            if output is not None and is_new_call and step["status"] == "succeeded":
                 with suppress(skillpin.CheckError):  # `gc` has dropped the run meanwhile.
                     outputs = self._project.get_step(run.id, path).get("outputs") or {}
-                    self._by_pin[step["uses"]].add(outputs.get(setting["output"]))
+                    yield step["uses"], outputs.get(output)
 
-    def to_json(self) -> list[ScoreJson]:
+    def to_json(self, by_pin: Mapping[str, ScoreTotals]) -> list[ScoreJson]:
         """Return `scores` of the report. A skill that has not run is listed too, so that a misspelt one shows."""
-        not_run = self._settings.keys() - map(_skill_of, self._by_pin)
-        return [self._score_to_json(name) for name in sorted([*self._by_pin, *not_run])]
+        not_run = self._settings.keys() - map(_skill_of, by_pin)
+        return [self._score_to_json(name, by_pin.get(name, ScoreTotals())) for name in sorted([*by_pin, *not_run])]
 
-    def breaches(self, min_calls: float) -> Iterator[Breach]:
-        """Yield a breach for each mean of at least `min_calls` scores that is out of its bounds."""
-        for score in self.to_json():
-            mean = score["mean"]
-            if mean is None or score["count"] < min_calls:
-                continue
-            if score["max"] is not None and mean > score["max"]:
-                yield _breach(score, mean, "over", score["max"])
-            if score["min"] is not None and mean < score["min"]:
-                yield _breach(score, mean, "under", score["min"])
-
-    def _score_to_json(self, name: str) -> ScoreJson:
+    def _score_to_json(self, name: str, totals: ScoreTotals) -> ScoreJson:
         setting = self._settings[_skill_of(name)]
-        totals = self._by_pin.get(name, _Totals())
         return ScoreJson(
             name=name,
             output=setting["output"],
             count=totals.count,
             missing=totals.missing,
-            mean=round(totals.sum / totals.count, 9) if totals.count else None,
+            mean=round(float(totals.sum / totals.count), 9) if totals.count else None,
             lowest=totals.lowest if totals.count else None,
             highest=totals.highest if totals.count else None,
             min=setting.get("min"),
             max=setting.get("max"),
         )
+
+
+def find_score_breaches(scores: list[ScoreJson], min_calls: float) -> Iterator[Breach]:
+    """Yield a breach for each mean of at least `min_calls` scores that is out of its bounds."""
+    for score in scores:
+        mean = score["mean"]
+        if mean is None or score["count"] < min_calls:
+            continue
+        if score["max"] is not None and mean > score["max"]:
+            yield _breach(score, mean, "over", score["max"])
+        if score["min"] is not None and mean < score["min"]:
+            yield _breach(score, mean, "under", score["min"])
 
 
 def _skill_of(pin: str) -> str:
