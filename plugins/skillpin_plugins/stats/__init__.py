@@ -17,9 +17,9 @@ if TYPE_CHECKING:
 @skillpin.hookimpl
 def skillpin_sections() -> dict[str, dict[str, Any]]:
     """Add the keys `alerts` and `scores` to skillpin.yaml."""
-    from skillpin_plugins.stats import alerts, scores
+    from skillpin_plugins.stats import alerts, scores_section
 
-    return {"alerts": alerts.SECTION, "scores": scores.SECTION}
+    return {"alerts": alerts.SECTION, "scores": scores_section.SECTION}
 
 
 @skillpin.hookimpl

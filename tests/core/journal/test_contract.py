@@ -308,3 +308,21 @@ def test_programs_are_found_by_a_text(journal):
         journal.add_program(name[-1], f'{{"pins": "{name}"}}')
         journal.add_run(run(name, program=name[-1]))
     assert journal.find_programs('"demo/a') == {"a": '{"pins": "demo/a"}'}
+
+
+def test_blocks_hold_every_run_once_and_a_stamp_follows_its_runs(journal):
+    for number in range(200):
+        journal.add_run(run(f"r,{number}", status="failed", started=number, ended=number + 1))
+    before = journal.list_blocks(999)
+    if isinstance(journal, InMemoryJournal):  # Blocks are optional.
+        assert before is None
+        return
+    held = [row.started for block in before for row in journal.list_block(block.number)]
+    assert sorted(held) == list(range(200))
+    assert journal.list_blocks(1, before=before[0].number) == before[1:2]
+    journal.update_run("r,0", ended=2)
+    journal.update_run("r,199", status="running", ended=None)
+    after = journal.list_blocks(999)
+    assert after[1:-1] == before[1:-1]
+    assert after[-1].stamp != before[-1].stamp
+    assert after[0].unsettled == ["r,199"]
