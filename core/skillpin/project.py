@@ -3,31 +3,30 @@
 from __future__ import annotations
 
 import asyncio
-import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self, cast
+from typing import TYPE_CHECKING, Any, Literal, Self
 
-from skillpin.backends import NO_JOURNAL, find_engine, find_journal, open_file_store
+from skillpin.backends import find_engine, find_journal, open_file_store
 from skillpin.checked_flows import CheckedFlows
 from skillpin.disk.atomic_write import recover
 from skillpin.disk.state_folder import StateFolder
-from skillpin.engines.engine import OnProgress, SendToDriver
+from skillpin.engine_work import EngineWork
 from skillpin.errors import CheckError, SkillError, SkillpinError
 from skillpin.execution.causes import collecting_causes
 from skillpin.execution.example_files import ExampleFiles
-from skillpin.execution.runner import NewRun, Runner
+from skillpin.execution.runner import Runner
 from skillpin.execution.trials import Mocks
 from skillpin.faults import Fault, in_order
 from skillpin.file_store.files import Files
 from skillpin.flows.flow import Flow
 from skillpin.journal.memory import InMemoryJournal
 from skillpin.journal.topics import Topics
-from skillpin.journal.waiting import retry, retry_blocking
+from skillpin.journal.waiting import retry
 from skillpin.packs.discovery import is_pack
 from skillpin.packs.effects import Effects
 from skillpin.packs.environments import EnvironmentHost
@@ -36,24 +35,23 @@ from skillpin.packs.store import Store
 from skillpin.plugins import Plugins
 from skillpin.records import Event, Run
 from skillpin.recovery import Recovery
-from skillpin.state import RunWarning
+from skillpin.rerunning import Reruns
+from skillpin.starting import Starter
 from skillpin.tools import Tool
-from skillpin.upkeep import Upkeep
 from skillpin.workspace import checking
 from skillpin.workspace.extensions import load_environments
 from skillpin.workspace.leases import Lease, Leases
-from skillpin.workspace.providing import read_provisions, refuse_lending_to_engine, require_lent_packs
+from skillpin.workspace.providing import read_provisions, require_lent_packs
 from skillpin.workspace.settings import Settings, find_root, read_settings
 from skillpin.workspace.workspace import StrPath, Workspace
 
 if TYPE_CHECKING:
     from skillpin.engines.client import EngineClient
-    from skillpin.engines.messages import AttemptRequest
     from skillpin.reload.reloader import Reloader
     from skillpin.resuming import Resumer
 
 
-class Project(Upkeep):
+class Project(Reruns, EngineWork):
     """The project whose root is the folder `path`. Use it with `async with` or `with`, or call `close`.
 
     Args:
@@ -112,8 +110,6 @@ class Project(Upkeep):
 
         self.engine = find_engine(self.plugins, self.root, settings)
         journal = find_journal(self.plugins, self.root, self._state_folder, settings)
-        self._has_durable_journal = journal is not None
-        self._has_logged_no_journal = False
         self._is_closed = False
         files = open_file_store(self.plugins, self.root, self._state_folder, settings, self.engine)
         self.files = Files(files)
@@ -121,6 +117,7 @@ class Project(Upkeep):
         self._runner.secrets.masks_all_logs = mask_all_logs
         self._configure_journal(settings)  # Before the kinds are loaded, which may use `topics`.
         self._client = self._connect_to_engine()
+        self._starter = Starter(self._runner, self._client, has_durable_journal=journal is not None)
         self.topics = Topics(self._runner.journal.storage, self._runner.secrets)
 
         provisions = replace(provisions, add_secret=self._runner.secrets.add)
@@ -195,7 +192,7 @@ class Project(Upkeep):
                 new = await self._runner.prepare(self._checked(lease, flow), inputs or {}, run_id, caller)
                 if not cache:
                     new.state["cache"] = "off"
-                return causes.raise_if_failed(await self._start(new, detach=detach))
+                return causes.raise_if_failed(await self._starter.start(new, detach=detach))
             if only_new:
                 raise CheckError(Fault("id-taken", f"there is already a run {run_id}", "Give another id."))
             if not isinstance(flow, Flow):
@@ -207,7 +204,7 @@ class Project(Upkeep):
     async def resume(self, run_id: str, *, latest: bool = False) -> Run:
         """Continue a paused, interrupted or failed run: on its original code or, with `latest`, on today's."""
         if latest:
-            await self._require_latest_is_live(run_id)
+            await self._get_ready_to_resume_latest(run_id)
         with self._leased() as lease, collecting_causes() as causes:
             return causes.raise_if_failed(await self._resumer(lease).resume(run_id, latest=latest))
 
@@ -224,71 +221,6 @@ class Project(Upkeep):
         """
         with self._leased() as lease:
             return await self._resumer(lease).follow(run_id)
-
-    async def rerun(
-        self,
-        run_id: str,
-        inputs: Mapping[str, Any] | None = None,
-        *,
-        from_step: str | None = None,
-        latest: bool = False,
-        caller: dict[str, Any] | None = None,
-        cache: bool = True,
-    ) -> Run:
-        """Start a new run that reuses each finished step of an earlier one, if its code and inputs are unchanged.
-
-        The steps that may write again are logged before any step runs, and are warnings of the new run.
-
-        Args:
-            run_id: The earlier run.
-            inputs: Those that are to differ from the earlier run's.
-            from_step: The id or the path of a step that runs in any case, as do those that depend on it.
-            latest: Use today's flow and code, and not the original ones.
-            caller: As for `run`.
-            cache: As for `run`.
-
-        Raises:
-            CheckError: The rerun was refused before any step.
-            RunError: The new run failed or was cancelled.
-        """
-        from skillpin.rerun.starting import log_warnings, prepare_rerun
-
-        await self._get_ready_to_rerun(run_id, latest=latest)
-        with self._leased() as lease, collecting_causes() as causes:
-            new = await prepare_rerun(
-                lease.workspace, self._runner, run_id, inputs or {}, from_step=from_step, latest=latest, caller=caller
-            )
-            log_warnings(new)
-            if not cache:
-                new.state["cache"] = "off"
-            return causes.raise_if_failed(await self._start(new, detach=False))
-
-    async def rerun_warnings(
-        self,
-        run_id: str,
-        inputs: Mapping[str, Any] | None = None,
-        *,
-        from_step: str | None = None,
-        latest: bool = False,
-    ) -> list[RunWarning]:
-        """Return what `rerun` would warn of, such as the steps that write again. Runs nothing. Raises `CheckError`."""
-        from skillpin.rerun.starting import prepare_rerun
-
-        await self._get_ready_to_rerun(run_id, latest=latest)
-        with self._leased() as lease:
-            new = await prepare_rerun(
-                lease.workspace, self._runner, run_id, inputs or {}, from_step=from_step, latest=latest, caller=None
-            )
-        return new.state["rerun"]["warnings"]
-
-    def flow_of(self, run_id: str, *, latest: bool = False) -> Flow:
-        """Return the flow that `rerun` would run: a run's original one, or today's. Raises `CheckError`."""
-        from skillpin.rerun.starting import flow_to_rerun
-
-        self._copy_if_unknown(run_id)
-        stored = retry_blocking(self._runner.journal.reader.require_stored, run_id)
-        with self._leased() as lease:
-            return flow_to_rerun(lease.workspace, stored, latest=latest)
 
     async def answer(
         self,
@@ -362,28 +294,6 @@ class Project(Upkeep):
             missing = Fault("missing-plugin", 'the plugin "agents" is switched off or broken', "Switch it on.")
             raise CheckError(faults or missing)
         return answers[0]
-
-    async def attempt(
-        self, request: dict[str, Any], report: SendToDriver, *, on_progress: OnProgress | None = None
-    ) -> dict[str, Any]:
-        """Make the attempt that a `WorkflowDriver` asks for, and return the reply. It is for an engine's worker.
-
-        `await report(message)` must durably reach that driver's `signal`. `on_progress` is given the skill's latest
-        reports, on any thread, for `Engine.read` to pass on.
-        """
-        from skillpin.engines import worker
-
-        self._engine_digests.update(request["snapshots"])
-        with self._leased() as lease:
-            return dict(await worker.attempt(lease, self._runner, cast("AttemptRequest", request), report, on_progress))
-
-    def driver_observer(self) -> Callable[[Event], object]:
-        """Return the `observe` for each `WorkflowDriver` of this process. It is for an engine's worker.
-
-        From then on, the project's observers see the runs that it drives, and no longer those that it waits for.
-        """
-        self._runner.observers.is_worker = True
-        return self._runner.observers.emit
 
     async def settled(self, flow: Flow | StrPath | None = None) -> int:
         """Wait until a pending reload has finished.
@@ -542,43 +452,6 @@ class Project(Upkeep):
                 message = f"{pin} sleeps until {run.wakes_at}, in run {run.id}. The worker wakes it"
             raise SkillError(message, "paused", {"run_id": run.id}, retry=False)
         return run.outputs
-
-    async def _start(self, new: NewRun, *, detach: bool) -> Run:
-        """Start a run on the engine, if there is one, and otherwise here."""
-        if self._client:
-            refuse_lending_to_engine(new.flow.plan.bound)
-            return await self._client.start(new, detach=detach)
-        if detach:
-            hint = "Set `engine` in skillpin.yaml, or leave out --detach."
-            raise CheckError(Fault("no-engine", "only an engine can go on with a run after this process ends", hint))
-        if not self._has_durable_journal:
-            self._warn_of_no_journal(new)
-        return await self._runner.start(new)
-
-    def _warn_of_no_journal(self, new: NewRun) -> None:
-        """Add the warning to each run. Log it too before the first, while no step has had an effect yet."""
-        new.warnings.append({"step": None, "code": NO_JOURNAL.code, "message": NO_JOURNAL.message})
-        if not self._has_logged_no_journal:
-            self._has_logged_no_journal = True
-            logging.getLogger("skillpin.journal").warning("%s", NO_JOURNAL)
-
-    async def _get_ready_to_rerun(self, run_id: str, *, latest: bool) -> None:
-        await self.settled()
-        if self._client:
-            await self._client.refresh(run_id)
-        if latest:
-            await self._require_latest_is_live(run_id)
-
-    async def _require_latest_is_live(self, run_id: str) -> None:
-        """Refuse to move a run to the latest code while the last good code stands in for that."""
-        await self.settled()
-        if self._reloader and self._reloader.held:
-            if self._client:
-                await self._client.refresh(run_id)
-            flow = await asyncio.to_thread(self.flow_of, run_id, latest=True)
-            if faults := self._reloader.held_from(flow):
-                message = "the latest code has faults, so the last good code would run in its place"
-                raise CheckError([Fault("not-live", message, "Mend them, and try again."), *faults])
 
     def _resumer(self, lease: Lease) -> Resumer:
         from skillpin.resuming import Resumer

@@ -137,8 +137,7 @@ class Upkeep(RunQueries):
         from skillpin.replay.targets import open_target
 
         options = Options(start_of(since), limit=limit, ignore=ignore, save=save, on_progress=on_progress)
-        if self._reloader and self._reloader.is_busy:
-            await self._reloader.caught_up(set())
+        await self._wait_for_reload()
         if self._client:
             await self._client.refresh_latest(MAX_COPIED)
         with self._leased() as lease, open_target(lease.workspace, target, with_) as loaded:
@@ -205,6 +204,11 @@ class Upkeep(RunQueries):
             yield lease
         finally:
             self._leases.give_back(lease)
+
+    async def _wait_for_reload(self) -> None:
+        """Wait until a pending reload of any pack has finished."""
+        if self._reloader and self._reloader.is_busy:
+            await self._reloader.caught_up(set())
 
     def _reload_lock(self) -> None:
         """Start to use the lock file that has just been written."""

@@ -148,7 +148,7 @@ def claim(
         if moved_to:
             journal.add_program(moved_to.program_hash, moved_to.program)
             journal.update_run(run_id, program=moved_to.program_hash, flow=moved_to.name)
-            state["notes"] = [*state.get("notes", ()), _move_warning(now), *_rename_warnings(journal, run_id, moved_to)]
+            state["notes"] = _notes_after_move(state.get("notes", []), _rename_warnings(journal, run_id, moved_to), now)
             note_settings(journal, run, moved_to.program_hash, from_json(moved_to.program).get("skills", {}))
         elif facts:
             note_settings(journal, run, run.program, facts)
@@ -171,9 +171,12 @@ def _date_and_time(seconds: float) -> str:
     return time.strftime("%Y-%m-%d at %H:%M %Z", time.localtime(seconds))
 
 
-def _move_warning(now: float) -> RunWarning:
+def _notes_after_move(notes: list[RunWarning], renames: list[RunWarning], now: float) -> list[RunWarning]:
+    """Return a run's notes with each thing said once, however often it has been moved. The last move stands for all."""
     message = f"on {_date_and_time(now)} the unfinished steps were moved to the latest code"
-    return {"step": None, "code": "moved-to-latest", "message": message}
+    move: RunWarning = {"step": None, "code": "moved-to-latest", "message": message}
+    earlier = [note for note in notes if note["code"] != move["code"]]
+    return [move, *earlier, *(warning for warning in renames if warning not in earlier)]
 
 
 def _rename_warnings(journal: Journal, run_id: str, flow: Program) -> list[RunWarning]:

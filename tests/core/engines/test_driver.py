@@ -144,3 +144,26 @@ class Released(skillpin.Engine):
 
 def test_an_engine_may_implement_tell_in_place_of_signal():
     assert asyncio.run(Released().signal("r", {"is_heard": True})) is True
+
+
+def test_a_rerun_on_the_latest_code_asks_the_engine_once_and_is_refused_while_an_edit_is_held(project, monkeypatch):
+    from skillpin.engines.client import EngineClient
+
+    refreshed, refresh = [], EngineClient.refresh
+
+    def spy(self, run_id):
+        refreshed.append(run_id)
+        return refresh(self, run_id)
+
+    flow = project.flow("steps:\n" + work("a", fails=9))
+    with skillpin.Project(watch=True) as opened:
+        assert ended(opened.run(flow, id="r")).status == "failed"
+        project.write("skill_packs/demo/work/code.py", "def main(:")
+        wait_for(opened.faults)
+        monkeypatch.setattr(EngineClient, "refresh", spy)
+        for move in (opened.rerun, opened.resume):
+            refreshed.clear()
+            with pytest.raises(skillpin.CheckError) as refusal:
+                asyncio.run(move("r", latest=True))
+            assert refusal.value.faults[0].code == "not-live"
+            assert refreshed == ["r"]

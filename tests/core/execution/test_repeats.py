@@ -204,3 +204,12 @@ def test_a_finished_step_that_comes_back_under_another_id_gets_a_warning(project
     failed = project.run(project.flow("steps:\n" + work("pay") + last % "pay"))
     project.flow("steps:\n" + work("charge"))
     assert codes(project.do("resume", failed.id, latest=True)) == ["moved-to-latest", "ran-again"]
+
+
+def test_a_run_that_is_moved_again_has_each_warning_once(project):
+    failed = project.run(project.flow("steps:\n" + work("pay") + work("last", "needs: pay", fails=9)))
+    project.flow("steps:\n" + work("charge", fails=1))
+    assert project.do("resume", failed.id, latest=True).status == "failed"
+    done = project.do("resume", failed.id, latest=True)
+    assert done.status == "succeeded"
+    assert codes(done) == ["moved-to-latest", "ran-again"]
