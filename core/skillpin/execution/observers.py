@@ -14,7 +14,7 @@ Observer = Callable[[Event], object]
 _BACKLOG = 100_000  # An observer that is this many events behind misses the next ones.
 _CLOSE_TIMEOUT = 2
 _MIN_PROGRESS = 2000  # An observer that takes this many events within that timeout is only behind, and gets more time.
-_IDLE_SECONDS = 0.005  # Waking a thread for each event would cost a quick run more than its steps do.
+_IDLE_SECONDS = 0.025  # Waking a thread for each event would cost a quick run more than its steps do.
 _LOG = logging.getLogger("skillpin")
 
 
@@ -54,6 +54,7 @@ class Observers:
             threads, self._threads = self._threads, []
         for thread in threads:
             thread.queue.put(None)
+            thread.closing.set()
         while threads:
             deadline = time.monotonic() + _CLOSE_TIMEOUT
             backlogs = {thread: thread.queue.qsize() for thread in threads}
@@ -69,6 +70,7 @@ class _ObserverThread(threading.Thread):
     def __init__(self, observer: Observer) -> None:
         super().__init__(name="skillpin-observer", daemon=True)
         self.queue: SimpleQueue[Event | None] = SimpleQueue()
+        self.closing = threading.Event()
         self.has_missed = False
         self._observer = observer
         self.start()
@@ -87,4 +89,4 @@ class _ObserverThread(threading.Thread):
                 has_warned = True
                 _LOG.warning("An observer was too slow, and has missed events.")
             if self.queue.empty():
-                time.sleep(_IDLE_SECONDS)
+                self.closing.wait(_IDLE_SECONDS)

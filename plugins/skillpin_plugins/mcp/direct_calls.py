@@ -6,22 +6,21 @@ run does. So it gets a client's first call, and any that is malformed or out of 
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
-from typing import Any
 
 from mcp import types
 from mcp.shared.dispatcher import coerce_request_id
 from mcp.shared.exceptions import MCPError
 from mcp.types.methods import serialize_server_result, validate_client_request
 from pydantic import ValidationError
+from pydantic_core import to_json
 
 from skillpin_plugins.mcp.follower import Request, is_modern
 from skillpin_plugins.mcp.results import Json
 from skillpin_plugins.mcp.tool_call import Result
 
 Handler = Callable[[Request, types.CallToolRequestParams], Awaitable[Result]]
-Reply = types.JSONRPCResponse | types.JSONRPCError
 
 METHOD = "tools/call"
 _ORDINARY_PARAMS = {"name", "arguments", "_meta"}
@@ -35,15 +34,15 @@ class DirectCalls:
     Args:
         handler: That of `tools/call`.
         server_info: What each result of 2026-07-28 says about the server.
-        reply: Writes a message to the client.
+        write: Writes a line to the client.
     """
 
-    def __init__(self, handler: Handler, server_info: Json, reply: Callable[[Reply], None]) -> None:
+    def __init__(self, handler: Handler, server_info: Json, write: Callable[[bytes], None]) -> None:
         self._handler = handler
         self._server_info = server_info
-        self._reply = reply
+        self._write = write
         self._admitted: Request | None = None  # The latest call that the SDK has let in.
-        self._envelope: Json = {}  # What that one said about its client.
+        self._meta: Json | None = None  # Its `_meta`, as it was sent.
         self._tasks: dict[asyncio.Task[None], types.RequestId] = {}
 
     @property
@@ -54,7 +53,7 @@ class DirectCalls:
     async def handle_for_sdk(self, request: Request, params: types.CallToolRequestParams) -> Result:
         """Handle a call that the SDK has let in, and remember its client."""
         self._admitted = request
-        self._envelope = _envelope_of(request.params or {})
+        self._meta = (request.params or {}).get("_meta")
         return await self._handler(request, params)
 
     def take(self, line: str) -> bool:
@@ -66,11 +65,13 @@ class DirectCalls:
             message = types.JSONRPCRequest.model_validate_json(line, by_name=False)
             if message.method != METHOD or not message.params or not message.params.keys() <= _ORDINARY_PARAMS:
                 return False
-            validate_client_request(METHOD, version, message.params)
             params = types.CallToolRequestParams.model_validate(message.params, by_name=False)
+            meta = message.params.get("_meta")
+            if meta != self._meta:
+                validate_client_request(METHOD, version, message.params)
+                if _envelope_of(meta) != _envelope_of(self._meta):
+                    return False
         except ValidationError:
-            return False
-        if _envelope_of(message.params) != self._envelope:
             return False
         request = replace(
             self._admitted, protocol_version=version, request_id=message.id, params=message.params, meta=params.meta
@@ -97,8 +98,8 @@ class DirectCalls:
 
     async def _answer(self, request_id: types.RequestId, request: Request, params: types.CallToolRequestParams) -> None:
         try:
-            result = self._on_wire(request, await self._handler(request, params))
-            self._reply(types.JSONRPCResponse(jsonrpc="2.0", id=request_id, result=result))
+            result = await self._handler(request, params)
+            self._reply(request_id, result=self._on_wire(request, result))
         except MCPError as error:
             self._refuse(request_id, error.error)
         except Exception:
@@ -106,18 +107,30 @@ class DirectCalls:
             self._refuse(request_id, types.ErrorData(code=types.INTERNAL_ERROR, message="Internal server error"))
 
     def _refuse(self, request_id: types.RequestId, error: types.ErrorData) -> None:
-        self._reply(types.JSONRPCError(jsonrpc="2.0", id=request_id, error=error))
+        self._reply(request_id, error=error.model_dump(mode="json", exclude_unset=True))
+
+    def _reply(self, request_id: types.RequestId, **outcome: Json) -> None:
+        self._write(to_json({"jsonrpc": "2.0", "id": request_id, **outcome}) + b"\n")
 
     def _on_wire(self, request: Request, result: Result) -> Json:
         """Return a result with the fields that the client's version of the protocol has."""
-        if not isinstance(result, dict):  # That would be a task, which an extension defines.
+        if isinstance(result, dict):  # A task, which an extension defines.
+            fields = result
+        else:
             fields = result.model_dump(by_alias=True, mode="json", exclude_none=True)
-            result = serialize_server_result(METHOD, request.protocol_version, fields)
+            if not _is_only_text(result):  # Text is the same in every version.
+                fields = serialize_server_result(METHOD, request.protocol_version, fields)
         if is_modern(request):
-            result["_meta"] = {**result.get("_meta", {}), types.SERVER_INFO_META_KEY: self._server_info}
-        return result
+            fields["_meta"] = {**fields.get("_meta", {}), types.SERVER_INFO_META_KEY: self._server_info}
+        else:
+            fields.pop("resultType", None)
+        return fields
 
 
-def _envelope_of(params: Mapping[str, Any]) -> Json:
+def _is_only_text(result: Result) -> bool:
+    return isinstance(result, types.CallToolResult) and all(block.type == "text" for block in result.content)
+
+
+def _envelope_of(meta: Json | None) -> Json:
     """Return the protocol's own part of a request's `_meta`: its version, and the client's name and capabilities."""
-    return {key: value for key, value in (params.get("_meta") or {}).items() if key.startswith(_RESERVED)}
+    return {key: value for key, value in (meta or {}).items() if key.startswith(_RESERVED)}

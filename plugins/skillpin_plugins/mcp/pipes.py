@@ -44,9 +44,9 @@ class Pipes:
         else:
             self._start_thread()
 
-    def write(self, text: str) -> None:
-        """Write all of a text, unless the client is gone. This blocks."""
-        unwritten = memoryview(text.encode())
+    def write(self, data: bytes) -> None:
+        """Write all these bytes, unless the client is gone. This blocks."""
+        unwritten = memoryview(data)
         with suppress(BrokenPipeError):
             while unwritten:
                 part = unwritten[: self._room()]

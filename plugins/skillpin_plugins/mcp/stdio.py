@@ -32,11 +32,11 @@ class StdioStream:
     def __init__(
         self, stdin: int, stdout: int, *, call_tool: Handler, server_info: Json, on_end: Callable[[], None]
     ) -> None:
-        self.direct_calls = DirectCalls(call_tool, server_info, self._write_message)
         self._on_end = on_end
         self._incoming: asyncio.Queue[str] = asyncio.Queue()  # The SDK's lines, and then an empty text.
         self._unanswered: set[int | str | None] = set()
         self._pipes = Pipes(stdin, stdout, self._on_line, on_end=lambda: self._incoming.put_nowait(""))
+        self.direct_calls = DirectCalls(call_tool, server_info, self._pipes.write)
 
     async def __aiter__(self) -> AsyncIterator[str]:
         while line := await self._incoming.get():
@@ -50,13 +50,13 @@ class StdioStream:
 
     async def send(self, item: SessionMessage) -> None:
         """Write a message of the server."""
-        self._write_message(item.message)
+        self._pipes.write(item.message.model_dump_json(by_alias=True, exclude_unset=True).encode() + b"\n")
         if isinstance(item.message, types.JSONRPCResponse | types.JSONRPCError):
             self._unanswered.discard(item.message.id)
 
     async def write(self, text: str) -> None:
         """Write the transport's own refusal of a malformed request."""
-        self._pipes.write(text)
+        self._pipes.write(text.encode())
         self._unanswered.discard(json.loads(text).get("id"))
 
     async def flush(self) -> None:
@@ -75,9 +75,6 @@ class StdioStream:
         """Take no more calls, and stop the direct ones, once the SDK has stopped its own."""
         await self.direct_calls.close()
         self._pipes.stop_polling()
-
-    def _write_message(self, message: types.JSONRPCMessage) -> None:
-        self._pipes.write(message.model_dump_json(by_alias=True, exclude_unset=True) + "\n")
 
     def _on_line(self, line: str) -> None:
         if not self.direct_calls.take(line):

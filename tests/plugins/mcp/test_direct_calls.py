@@ -25,6 +25,7 @@ async def main() -> bool:
     return any(task.get_coro().__qualname__.startswith("DirectCalls") for task in asyncio.all_tasks())
 """
 ASK = "import skillpin\nasync def main(ctx: skillpin.Context): return {'answer': await ctx.ask('Which?', {'type': 'string'})}"
+DRAW = "import skillpin\ndef main() -> skillpin.File: return skillpin.File.from_bytes(b'GIF89a', name='a.gif')"
 SLOW = "import skillpin\ndef main(ctx: skillpin.Context):\n  for n in (1, 2): ctx.progress(n, 2, 'on')"
 
 
@@ -53,7 +54,7 @@ class RawClient:
         return json.loads(self.process.stdout.readline())
 
     def start(self, name, arguments=None, meta=None, **more):
-        params = {"name": name, "arguments": arguments or {}, "_meta": {**self.envelope, **(meta or {})}, **more}
+        params = {"name": name, "arguments": arguments, "_meta": {**self.envelope, **(meta or {})}, **more}
         request_id = next(self._ids)
         self.send(id=request_id, method="tools/call", params=params)
         return request_id
@@ -79,6 +80,7 @@ def add_skills(project):
     project.skill("way", "outputs: {direct: boolean}", WAY)
     project.skill("echo", "inputs: {value: {}}\noutputs: {value: {}}", "def main(value): return {'value': value}")
     project.skill("boom", "", "def main(): raise ValueError('no')")
+    project.skill("draw", "outputs: {picture: file}", DRAW)
     project.skill("slow", "", SLOW)
     project.skill("ask", "outputs: {answer: {}}", ASK)
     add_work(project)
@@ -94,7 +96,7 @@ def client(request, tmp_path_factory):
 
 
 def without_run_ids(messages):
-    return json.loads(re.sub(r"\d{8}-\d{6}-[0-9a-f]{8}", "RUN", json.dumps(messages)))
+    return json.loads(re.sub(r"\d{8}-\d{6}-[0-9a-f]{8,}", "RUN", json.dumps(messages)))
 
 
 def test_only_an_ordinary_call_of_the_known_client_is_direct(client):
@@ -115,7 +117,9 @@ def test_only_an_ordinary_call_of_the_known_client_is_direct(client):
         ("demo__echo", {"value": "\ud800"}, None),
         ("demo__echo", {"other": 1}, None),
         ("demo__echo", ["no", "object"], None),
+        ("demo__echo", None, None),
         ("demo__boom", {}, None),
+        ("demo__draw", {}, None),
         ("demo__unknown", {}, None),
         (7, {}, None),
         ("demo__slow", {}, {"progressToken": "p"}),
@@ -127,6 +131,12 @@ def test_only_an_ordinary_call_of_the_known_client_is_direct(client):
 def test_a_call_gets_the_messages_that_the_sdk_would_send(client, name, arguments, meta):
     expected = client.call(name, arguments, meta, **BY_SDK)
     assert without_run_ids(client.call(name, arguments, meta)) == without_run_ids(expected)
+
+
+def test_a_file_is_in_a_form_that_the_clients_version_has(client):
+    (reply,) = client.call("demo__draw")
+    assert "image" in [block["type"] for block in reply["result"]["content"]]
+    assert ("resultType" in reply["result"]) == (client.version == MODERN)
 
 
 def test_progress_comes_before_the_reply(client):
