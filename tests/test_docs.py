@@ -107,6 +107,20 @@ def test_examples(page, project, env, request):
                 assert pattern(expected).fullmatch(printed), f"$ {command}\n{printed}"
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", BLOCK.sub("", page.read_text()), re.MULTILINE)
+    return {re.sub(r"\]\(.*?\)|[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def test_links_to_sections_lead_to_a_heading():
+    pages = [*PAGES, *CHECKOUT.glob("skill_packs/*/README.md"), *CHECKOUT.glob("examples/*/README.md")]
+    links = [(page, *link) for page in pages for link in re.findall(r"\]\(([\w./-]*)#(.+?)\)", page.read_text())]
+    assert links
+    targets = {(page, file): page.parent / (file or page.name) for page, file, _ in links}
+    known = {target: anchors(target) for target in set(targets.values())}
+    assert [(page.name, file, name) for page, file, name in links if name not in known[targets[page, file]]] == []
+
+
 def test_links_lead_somewhere():
     links = [(page, link) for page in PAGES for link in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())]
     assert links

@@ -1,4 +1,4 @@
-"""The hooks. docs/plugins.md holds a plugin with a kind and a command, which test_docs.py installs and runs."""
+"""The hooks. docs/plugins.md holds a plugin with a kind, which test_docs.py installs and runs."""
 
 import asyncio
 import threading
