@@ -99,6 +99,10 @@ class DeclaredSkill(Skill):
         """Return the same declaration as a skill of that snapshot, where its contract may be another."""
         return DeclaredSkill(self.stated.within(pack, more_faults), self.declaration)
 
+    def keep_contract_of(self, earlier: "DeclaredSkill") -> None:
+        """Take over the contract of the same function in an earlier snapshot, so that reading it imports nothing."""
+        vars(self).setdefault("interface", earlier.interface)
+
     def fault(
         self, code: str, message: str, hint: str = "", at: Sequence[str | int] = (), severity: Severity = "error"
     ) -> Fault:

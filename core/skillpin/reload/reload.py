@@ -19,8 +19,9 @@ from skillpin.packs.registry import LazyPack, distinct
 from skillpin.packs.snapshot import differences, take_snapshot
 from skillpin.pins import NAME, Pin
 from skillpin.reload.imports import SlowImports, still_importing
+from skillpin.reload.verdicts import Verdicts
 from skillpin.state import EventData
-from skillpin.workspace.checking import check_flows, check_packs
+from skillpin.workspace.checking import check_flows
 from skillpin.workspace.settings import read_settings
 from skillpin.workspace.workspace import Workspace, discover
 from skillpin.yaml.loader import yaml_bytes
@@ -34,6 +35,7 @@ class Reload:
         old: The workspace that is serving.
         changed: The watched areas that differ since `old` was read.
         held: What stays at its last good state (a pack, a flow, the settings or the lock), with its newest faults.
+        verdicts: What earlier checks found, and need not be found again.
         busy: The files that are written all the time.
         new: The next workspace.
         files: The files that have changed.
@@ -48,6 +50,7 @@ class Reload:
     changed: Collection[Path]
     held: dict[str, list[Fault]]
     imports: SlowImports
+    verdicts: Verdicts
     busy: Collection[Path] = ()
     new: Workspace = field(init=False)
     files: list[Path] = field(default_factory=list)
@@ -262,7 +265,7 @@ class Reload:
         serving = _loaded(self.old.registry.found.get(name, ()))
         if faults := self._store(packs) or _lost_skills(serving, packs):
             return faults
-        errors = self.imports.faults(partial(_errors, self.new, name, packs), name, packs)
+        errors = self.imports.faults(partial(self._errors, self.new, name, packs), name, packs)
         if errors is None:
             return [still_importing(f'pack "{name}"', packs[0].source.path if packs else self.new.root)]
         earlier = self.old.registry.packs(name) if errors else []
@@ -270,8 +273,12 @@ class Reload:
             earlier += [pack for pack in self.old.registry.stored.values() if pack.name == name]
         if not any(pack.digest for pack in earlier):  # No errors, or no good state to go back to.
             return []
-        known = self.imports.faults(partial(_errors, self.old, name, earlier)) or []
+        known = self.imports.faults(partial(self._errors, self.old, name, earlier)) or []
         return errors if _keys(errors) - _keys(known) else []
+
+    def _errors(self, workspace: Workspace, name: str, packs: list[Pack]) -> list[Fault]:
+        serving = _loaded(self.old.registry.found.get(name, ()))
+        return [*workspace.registry.name_clashes(name), *self.verdicts.errors(workspace, packs, serving)]
 
     @contextmanager
     def _holding_on_fault(self, name: str) -> Iterator[None]:
@@ -334,11 +341,6 @@ def _is_gone(path: Path) -> bool:
         return not path.stat().st_size
     except OSError:
         return True
-
-
-def _errors(workspace: Workspace, name: str, packs: list[Pack]) -> list[Fault]:
-    faults = check_packs(workspace.registry, packs)
-    return [*workspace.registry.name_clashes(name), *(fault for fault in faults if fault.severity == "error")]
 
 
 def _newly_broken(flow: Path, edited: Workspace, unedited: Workspace) -> list[Fault]:

@@ -18,6 +18,7 @@ from skillpin.packs.source import PackSource
 from skillpin.records import Event
 from skillpin.reload.imports import SlowImports, in_background
 from skillpin.reload.reload import Reload
+from skillpin.reload.verdicts import Verdicts
 from skillpin.reload.watcher import Areas, AreaType, Survey, Watcher, survey
 from skillpin.state import EventData
 from skillpin.workspace.checking import check_flows
@@ -52,6 +53,7 @@ class Reloader:
         self._tidy = tidy
         self._watcher = Watcher()
         self._imports = SlowImports(self._wake, leases.discard)
+        self._verdicts = Verdicts()
         self._is_due = False  # Whether what is held is to be tried again, although no file has changed.
         self._warned: list[Fault] = []
         self._other_flows: dict[Path, str] = {}
@@ -60,7 +62,7 @@ class Reloader:
         self._swapped: Future[None] = Future()
         self._is_closed = False
         self._follow(leases.current)
-        first = Reload(leases.current, (), self.held, self._imports)
+        first = Reload(leases.current, (), self.held, self._imports, self._verdicts)
         first.read(has_installs=False, other_flows={})
         leases.swap(first.new)
         self._thread = threading.Thread(target=self._serve, name="skillpin-reload", daemon=True)
@@ -186,7 +188,8 @@ class Reloader:
             found = survey(areas)
             changed = {*noticed, *settled_areas, *self._watcher.changed_areas(self._seen, found)}
 
-            reload = Reload(self._leases.current, changed, dict(self.held), self._imports, self._watcher.busy.paths)
+            busy = self._watcher.busy.paths
+            reload = Reload(self._leases.current, changed, dict(self.held), self._imports, self._verdicts, busy)
             reload.read(has_installs=has_installs, other_flows=self._other_flows)
             quiet = _GRACE if reload.has_losses else _QUIET
             if not reload.has_losses and not has_installs:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -140,11 +140,17 @@ class _UnusedSkillCompiler(Compiler):
 
 
 def check_packs(
-    registry: Registry, packs: Iterable[Pack], *, probes: bool = False, may_be_unused: bool = False
+    registry: Registry,
+    packs: Iterable[Pack],
+    *,
+    probes: bool = False,
+    may_be_unused: bool = False,
+    passed: Container[Skill] = (),
 ) -> list[Fault]:
     """Return the faults of these packs. With `probes`, ask their remotes too.
 
     If they `may_be_unused`, leave out what they need and the project lacks. Whatever uses them reports that.
+    The skills that have `passed` are known to have no error, and are loaded only if another one uses them.
     """
     compiler_class = _UnusedSkillCompiler if may_be_unused else Compiler
     compiler = compiler_class(registry, extensions=registry.reader.extensions)
@@ -152,7 +158,7 @@ def check_packs(
         for pack in packs:
             compiler.faults += [*pack.faults, *_removed_functions(pack)]
             for skill in pack.skills.values():
-                if not registry.is_disabled(skill.pin):
+                if skill not in passed and not registry.is_disabled(skill.pin):
                     compiler.bind(registry.on_locked_libraries(skill))
             of_kinds = (fault for kind in pack.kinds_in_use() for fault in kind.check(pack))
             compiler.faults += [with_owner(fault, pack.source) for fault in of_kinds]
