@@ -91,11 +91,16 @@ async def save_to_answer(file: Path, text: str, call: Call, answer: int) -> floa
 async def latency(root: Path, rounds: int, alone: bool) -> None:
     async with AsyncExitStack() as stack:
         sides = {}
-        for title, packs in (("in one pack", 1), ("in 20 packs", 20)):
+        for title, packs in (("skill.yaml, in one pack", 1), ("skill.yaml, in 20 packs", 20)):
             file = write_ours(root / str(packs), packs)
             sides[title] = file, await ours(stack, root / str(packs)), "add", ""
         file = write_decorated(root / "decorated")
         sides["decorated, in one pack"] = file, await ours(stack, root / "decorated"), "s0", SKILL
+        file = write_decorated(root / "contracts")
+        with skillpin.Project(root / "contracts") as project:
+            project.fix()
+        assert file.with_name("contracts.json").exists()
+        sides["decorated, with contracts.json"] = file, await ours(stack, root / "contracts"), "s0", SKILL
         if not alone:
             sides["peer"] = root / "peer/s0.py", await theirs(stack, root / "peer"), "s0", TOOL
         times = {title: [] for title in sides}
@@ -105,9 +110,9 @@ async def latency(root: Path, rounds: int, alone: bool) -> None:
                 times[title].append(await save_to_answer(file, code(name, n, decorator) + "#" * n, call, n))
                 await asyncio.sleep(0.1)
     peer = times.pop("peer", None)
-    target = f"3x as fast as FastMCP's {ms(peer)}" if peer else "None without the peer"
+    target = f"4x as fast as FastMCP's {ms(peer)}" if peer else "None without the peer"
     for title, each in times.items():
-        row(f"From save to the new answer, {title}", target, ratio(peer, each, least=3) if peer else ms(each))
+        row(f"From save to the new answer, {title}", target, ratio(peer, each, least=4) if peer else ms(each))
 
 
 async def steady(root: Path, rounds: int, idle: float) -> None:

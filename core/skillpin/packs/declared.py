@@ -1,7 +1,7 @@
 """A skill that a decorator declares. Its contract is read from contracts.json, or else derived when it is needed."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -49,7 +49,7 @@ class DeclaredSkill(Skill):
     declaration: "Declaration"
 
     def __init__(self, stated: Skill, declaration: "Declaration") -> None:
-        known = {field.name: getattr(stated, field.name) for field in fields(stated) if field.name not in _LAZY}
+        known = {name: value for name, value in vars(stated).items() if name not in _LAZY}
         vars(self).update(known, stated=stated, declaration=declaration)
 
     def __repr__(self) -> str:

@@ -9,6 +9,7 @@ import re
 import sys
 import threading
 import time
+from collections import ChainMap
 from contextlib import suppress
 from functools import cached_property
 from importlib.metadata import PathDistribution
@@ -21,6 +22,8 @@ _METADATA_FOLDER = re.compile(r"(\w[^-]*)-([^-]+)(?:-py.*)?\.(?:dist|egg)-info")
 # A line of a RECORD file that lists a module. The group is its path without the suffix.
 _RECORDED_MODULE = re.compile(r"^([\w/]+)(?:\.[\w-]+)?\.(?:py|so|pyd),", re.MULTILINE)
 _CLOCK_TICK = 0.05  # Seconds. A folder that changed this recently may change again without getting another time.
+
+_Folders = dict[str, tuple[str, str]]  # The version and the metadata folder of each distribution.
 
 
 def normalise(name: str) -> str:
@@ -41,7 +44,7 @@ class Installed:
         outdated: For each one that was replaced after this process had imported it, the version that it imported.
     """
 
-    def __init__(self, folders: dict[str, tuple[str, str]]) -> None:
+    def __init__(self, folders: _Folders) -> None:
         self.folders = folders
         self.versions = {name: version for name, (version, _) in folders.items()}
         self.outdated: dict[str, str] = {}
@@ -140,6 +143,7 @@ class _Tracker:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._times: list[tuple[str, float]] | None = None
+        self._listings: dict[tuple[str, float], _Folders] = {}  # By a folder on the path, and its time.
         self._latest = Installed({})
         self._imported: dict[str, str] = {}  # For each distribution, the version that an import so far has got.
 
@@ -148,9 +152,11 @@ class _Tracker:
         times = _modification_times()
         with self._lock:
             if times != self._times:
-                is_recent = any(abs(time.time() - modified) < _CLOCK_TICK for _, modified in times)
-                self._times = None if is_recent else times
-                folders = _metadata_folders()
+                settled = [place for place in times if abs(time.time() - place[1]) >= _CLOCK_TICK]
+                listings = {place: self._listings.get(place) or _metadata_folders(place[0]) for place in times}
+                self._times = times if settled == times else None
+                self._listings = {place: listings[place] for place in settled}
+                folders = dict(ChainMap(*listings.values()))  # The first copy on the path counts.
                 if folders != self._latest.folders:
                     self._latest = self._with_outdated(Installed(folders))
             return self._latest
@@ -173,14 +179,13 @@ def _modification_times() -> list[tuple[str, float]]:
     return times
 
 
-def _metadata_folders() -> dict[str, tuple[str, str]]:
-    """Return the version and the metadata folder of the first copy on the path of each distribution."""
-    found: dict[str, tuple[str, str]] = {}
-    for entry in sys.path:
-        with suppress(OSError):
-            for folder in sorted(os.listdir(entry)):
-                if folder.endswith("-info") and (match := _METADATA_FOLDER.fullmatch(folder)):
-                    found.setdefault(normalise(match[1]), (match[2], os.path.join(entry, folder)))
+def _metadata_folders(entry: str) -> _Folders:
+    """Return the distributions in one folder of the path."""
+    found: _Folders = {}
+    with suppress(OSError):
+        for folder in sorted(os.listdir(entry)):
+            if folder.endswith("-info") and (match := _METADATA_FOLDER.fullmatch(folder)):
+                found.setdefault(normalise(match[1]), (match[2], os.path.join(entry, folder)))
     return found
 
 

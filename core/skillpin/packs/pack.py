@@ -170,7 +170,9 @@ class Skill:
 
     def within(self, pack: Pack, more_faults: Sequence[Fault] = ()) -> Skill:
         """Return the same definition as a skill of that snapshot."""
-        return replace(self, pack=pack, faults=(*self.faults, *more_faults))
+        skill = object.__new__(type(self))  # `replace` takes five times as long, for each skill in each reload.
+        vars(skill).update(vars(self), pack=pack, faults=(*self.faults, *more_faults))
+        return skill
 
     def load_with(self, load: Callable[[Skill], Implementation]) -> Implementation:
         """Have its kind load it."""

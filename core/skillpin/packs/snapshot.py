@@ -78,7 +78,7 @@ def take_snapshot(
     try:
         files = _list_named(folder, only, record) if only else _list_files(folder, record)
         for name, (path, mode) in files.items():
-            with open(path, "rb") as file:
+            with open(path, "rb", buffering=0) as file:
                 content = file.read()
             if record and hashlib.sha256(content).hexdigest() != record[name]:
                 mismatched.append(name)
@@ -109,17 +109,25 @@ def libraries_beside(folder: Path, package: str | None, distribution: str | None
 
 def _native_libraries(folder: Path, files: Iterable[str], beside: Iterable[Path]) -> dict[str, bytes]:
     """Return the content of each bundled shared library, by its path in the stored snapshot."""
-    prefixes = {""}
-    for name in files:
-        prefixes.update(name[: slash.end()] for slash in re.finditer("/", name))
-    inside = (prefix + name for prefix in prefixes for name in _NATIVE_FOLDERS)
-    folders = {name: folder / name for name in inside if os.path.isdir(f"{folder}/{name}")}
+    above = [".", *folders_of(files)]
+    inside = (f"{parent}/{name}".removeprefix("./") for parent in above for name in _NATIVE_FOLDERS)
+    root = str(folder)
+    folders = {name: folder / name for name in inside if os.access(f"{root}/{name}/", os.F_OK)}
     folders |= {f".beside/{path.name}": path for path in beside}
     return {
         f"{prefix}/{name}": Path(path).read_bytes()
         for prefix, library_folder in folders.items()
         for name, path, _ in pack_files(library_folder, is_lenient=True)
     }
+
+
+def folders_of(files: Iterable[str]) -> set[str]:
+    """Return the folders that hold these files, at every depth, as paths in the pack."""
+    folders = set()
+    for path in files:
+        while (path := path.rpartition("/")[0]) and path not in folders:
+            folders.add(path)
+    return folders
 
 
 def snapshot_of(files: Mapping[str, bytes], executables: Iterable[str] = ()) -> Snapshot:
@@ -176,7 +184,9 @@ def pack_files(folder: Path, *, is_lenient: bool = False) -> Iterator[tuple[str,
     while pending:
         prefix, path, above = pending.pop()
         with tolerance, os.scandir(path) as entries:
-            for entry in (entry for entry in entries if not is_ignored(entry.name)):
+            for entry in entries:
+                if is_ignored(entry.name):
+                    continue
                 with tolerance:
                     if entry.is_dir():
                         pending.append((f"{prefix}{entry.name}/", entry.path, (*above, _real_folder(entry, above))))
@@ -187,7 +197,7 @@ def pack_files(folder: Path, *, is_lenient: bool = False) -> Iterator[tuple[str,
 def _real_folder(entry: os.DirEntry[str], above: tuple[str, ...]) -> str:
     """Return a folder's real path. Raise `CheckError` if it is a link to one of the folders `above` it."""
     if not entry.is_symlink():
-        return os.path.join(above[-1], entry.name)
+        return above[-1] + os.sep + entry.name
     real = os.path.realpath(entry)
     if any(Path(path).is_relative_to(real) for path in above):
         hint = "Remove the link, or point it elsewhere."

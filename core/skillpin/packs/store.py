@@ -11,7 +11,7 @@ from skillpin.disk.state_folder import StateFolder
 from skillpin.errors import CheckError
 from skillpin.packs.environments import Environments, unused_environments
 from skillpin.packs.shipped_store import ShippedStore
-from skillpin.packs.snapshot import Snapshot, take_snapshot
+from skillpin.packs.snapshot import Snapshot, folders_of, take_snapshot
 
 
 class Store:
@@ -129,10 +129,13 @@ def place_snapshot(snapshot: Snapshot, folder: Path, state_folder: StateFolder) 
 
 
 def _write(snapshot: Snapshot, draft: Path) -> None:
-    for parent in sorted({os.path.dirname(name) for name in snapshot.contents}):
-        os.makedirs(os.path.join(draft, parent), exist_ok=True)
+    draft.mkdir(parents=True)
+    root = str(draft)
+    for folder in sorted(folders_of(snapshot.contents)):
+        with suppress(FileExistsError):  # On a disk that ignores letter case.
+            os.mkdir(f"{root}/{folder}")
     for name, content in snapshot.contents.items():
-        path = os.path.join(draft, name)
+        path = f"{root}/{name}"
         with open(path, "wb") as file:
             file.write(content)
         if name in snapshot.executables:

@@ -1,9 +1,10 @@
 """Which modules of a pack import which, and which of them can be imported later with nothing to show the delay."""
 
 import posixpath
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 
 from skillpin.packs.pack import Pack
+from skillpin.packs.snapshot import folders_of
 from skillpin.reload.top_level import TopLevel, read_top_level
 
 TopLevels = dict[tuple[str, str], TopLevel]  # By a file's path in the pack, and its hash.
@@ -21,7 +22,7 @@ class ImportGraph:
         self._pack = pack
         self._known = known
         self._imports: dict[str, set[str]] = {}
-        self._folders = {"", *(folder for file in pack.files for folder in _folders_above(file))}
+        self._folders = {"", *folders_of(pack.files)}
 
     def deferrable(self, entries: Iterable[str]) -> dict[str, set[str]]:
         """Return those of the `entries` whose import may wait, each with the files that it can run.
@@ -54,7 +55,7 @@ class ImportGraph:
 
     def _packages_of(self, file: str) -> list[str]:
         """Return the files of the packages that a file is in, which are imported before it."""
-        return [module for folder in ("", *_folders_above(file)) for module in self._modules_at(folder)]
+        return [module for folder in ("", *folders_of([file])) for module in self._modules_at(folder)]
 
     def _imported_by(self, file: str) -> set[str]:
         """Return the files that the import statements of one file can run."""
@@ -76,11 +77,6 @@ class ImportGraph:
     def _modules_at(self, path: str) -> list[str]:
         candidates = (f"{path}.py", f"{path}/__init__.py") if path else ("__init__.py",)
         return [file for file in candidates if file in self._pack.files]
-
-
-def _folders_above(file: str) -> Iterator[str]:
-    while file := file.rpartition("/")[0]:
-        yield file
 
 
 def _reachable(starts: Iterable[str], neighbours: Callable[[str], set[str]]) -> set[str]:

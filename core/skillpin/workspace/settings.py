@@ -1,8 +1,10 @@
 """Finds a project's root, and reads its skillpin.yaml."""
 
+import json
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -98,7 +100,7 @@ def _read_file(path: Path, sections: dict[str, Any]) -> Settings:
     _fill_from_environment(node, faults)
     credentials = tuple(_credentials(node, {"properties": sections}))
     if not faults:  # A value that could not be filled in would be a second fault there.
-        FileSchema(file_schemas.project(sections)).validate(node, faults)
+        _schema_with(json.dumps(sections)).validate(node, faults)
     retention = read_duration(node, "retention", faults, may_be_zero=True)
     hidden = Secrets([*secrets, *credentials])
     faults = [_without_secret_line(fault, hidden) for fault in faults]
@@ -118,6 +120,12 @@ def _read_file(path: Path, sections: dict[str, Any]) -> Settings:
         node=node,
         credentials=credentials,
     )
+
+
+@lru_cache(maxsize=4)
+def _schema_with(sections: str) -> FileSchema:
+    """Return the schema of skillpin.yaml, given the plugins' sections as JSON. Each reload asks for the same one."""
+    return FileSchema(file_schemas.project(json.loads(sections)))
 
 
 def _folders(settings: Node, key: str, default: str, faults: list[Fault]) -> tuple[Path, ...]:
