@@ -11,37 +11,47 @@ TopLevels = dict[tuple[str, str], TopLevel]  # By a file's path in the pack, and
 
 
 class ImportGraph:
-    """The modules of one snapshot, each read when it is first reached, unless it is `known` from an earlier one.
+    """The modules that the files `entries` can import. One that is `known` from an earlier snapshot is not read again.
 
     Attributes:
-        top_levels: Those of the modules that were reached.
+        top_levels: What was read of them.
     """
 
-    def __init__(self, pack: Pack, known: TopLevels) -> None:
+    def __init__(self, pack: Pack, entries: Iterable[str], known: TopLevels) -> None:
         self.top_levels: TopLevels = {}
         self._pack = pack
         self._known = known
         self._imports: dict[str, set[str]] = {}
         self._folders = {"", *folders_of(pack.files)}
+        self._files_run = {entry: _reachable(self._run_for(entry), self._imported_by) for entry in entries}
 
-    def deferrable(self, entries: Iterable[str]) -> dict[str, set[str]]:
-        """Return those of the `entries` whose import may wait, each with the files that it can run.
-
-        All of those files only define things, in whichever order they are imported. And no module that does more
-        can get hold of one, as it would to register something there.
-        """
-        files_run = {entry: _reachable([entry, *self._packages_of(entry)], self._imported_by) for entry in entries}
-        modules = {file: self._top_level(file) for file in set().union(*files_run.values())}
+        modules = {file: self._top_level(file) for file in set().union(*self._files_run.values())}
         foreign_names = {name for module in modules.values() for name in module.foreign_names}
-        active = [
+        active = {
             file
             for file, module in modules.items()
             if module.runs_code or module.borrowed_names & foreign_names or self._is_in_cycle(file)
-        ]
-        exposed = _reachable(active, self._imported_by)
-        if any(modules[file].may_patch for file in exposed):
-            return {}
-        return {entry: files for entry, files in files_run.items() if files.isdisjoint(exposed)}
+        }
+        # Those that run code on import, and those that they can get hold of, as they would to register something.
+        self._exposed = _reachable(active, self._imported_by)
+        self._may_patch = any(modules[file].may_patch for file in self._exposed)
+        # For these it matters whether they are imported, and in which order. This holds those that are still to come.
+        self._awaited = active | {file for file in modules if self._evaluates_exposed(file)}
+        self._unsteady = self._exposed | self._awaited
+
+    def note_import(self, entry: str) -> None:
+        """Note that the check imports this entry, before those that are asked about from now on."""
+        if self._awaited:
+            self._awaited -= _reachable(self._run_for(entry), self._surely_imported_by)
+
+    def deciding_files(self, entry: str, function: str) -> set[str] | None:
+        """Return the files that decide how a function's check ends, or None if its import must not wait."""
+        files = self._files_run[entry]
+        if self._may_patch or entry in self._unsteady or not files.isdisjoint(self._awaited):
+            return None
+        if files.isdisjoint(self._exposed):
+            return files
+        return files | self._exposed if function in self._top_level(entry).functions else None
 
     def _top_level(self, file: str) -> TopLevel:
         pack = self._pack
@@ -50,20 +60,36 @@ class ImportGraph:
             self.top_levels[key] = self._known.get(key) or read_top_level(pack.read(file), file, pack.source.package)
         return self.top_levels[key]
 
+    def _run_for(self, entry: str) -> set[str]:
+        """Return an entry's file, the package that may take its place, and the packages above it."""
+        return self._with_packages([entry, *self._module_at(entry.removesuffix(".py"))])
+
     def _is_in_cycle(self, file: str) -> bool:
         return file in _reachable(self._imported_by(file), self._imported_by)
 
-    def _packages_of(self, file: str) -> list[str]:
-        """Return the files of the packages that a file is in, which are imported before it."""
-        return [module for folder in ("", *folders_of([file])) for module in self._modules_at(folder)]
+    def _evaluates_exposed(self, file: str) -> bool:
+        """Return whether a module's definitions may depend on what code has done on import."""
+        evaluated = (found for path in self._top_level(file).evaluated_imports for found in self._named_by(path))
+        return bool(self._exposed) and not self._exposed.isdisjoint(_reachable(evaluated, self._imported_by))
 
     def _imported_by(self, file: str) -> set[str]:
         """Return the files that the import statements of one file can run."""
         if file not in self._imports:
             named = {found for path in self._top_level(file).imports for found in self._named_by(path)}
-            packages = {package for found in named for package in self._packages_of(found)}
-            self._imports[file] = named | packages.difference(self._packages_of(file))
+            if named:  # Its own packages have been imported by then.
+                named |= self._with_packages(named) - self._with_packages([file])
+            self._imports[file] = named
         return self._imports[file]
+
+    def _surely_imported_by(self, file: str) -> set[str]:
+        """Return the files that have been imported once this one has."""
+        paths = self._top_level(file).sure_imports
+        return self._with_packages(found for path in paths for found in self._module_of(path))
+
+    def _with_packages(self, files: Iterable[str]) -> set[str]:
+        """Return these files, and those of the packages that they are in."""
+        files = set(files)
+        return files.union(*(self._module_at(folder) for folder in ("", *folders_of(files))))
 
     def _named_by(self, path: str) -> list[str]:
         """Return the files that an imported name can stand for. A package leads to every module below it."""
@@ -71,12 +97,16 @@ class ImportGraph:
             folder = path.removesuffix("*").removesuffix("/")
             prefix = f"{folder}/" if folder else ""
             below = [file for file in self._pack.files if file.startswith(prefix) and file.endswith(".py")]
-            return [*self._modules_at(folder), *below]
-        return self._modules_at(path) or self._modules_at(posixpath.dirname(path))
+            return [*self._module_at(folder), *below]
+        return self._module_of(path)
 
-    def _modules_at(self, path: str) -> list[str]:
-        candidates = (f"{path}.py", f"{path}/__init__.py") if path else ("__init__.py",)
-        return [file for file in candidates if file in self._pack.files]
+    def _module_of(self, path: str) -> list[str]:
+        """Return the file, if there is one, of the module that a path names or that has the name at its end."""
+        return self._module_at(path) or self._module_at(posixpath.dirname(path))
+
+    def _module_at(self, path: str) -> list[str]:
+        candidates = (f"{path}/__init__.py", f"{path}.py") if path else ("__init__.py",)
+        return [file for file in candidates if file in self._pack.files][:1]
 
 
 def _reachable(starts: Iterable[str], neighbours: Callable[[str], set[str]]) -> set[str]:

@@ -1,9 +1,12 @@
 """Reads from a module's source what importing it does. What is not known to be harmless counts as running code."""
 
 import ast
+import re
 import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+
+from skillpin.packs.syntax import Function
 
 
 def _names(**members: str) -> set[str]:
@@ -17,7 +20,7 @@ _STEADY_LIBRARIES = {
 }
 # These make a value from their arguments, and change nothing.
 _HARMLESS_CALLS = _names(
-    builtins="dict frozenset list set tuple",
+    builtins="dict float frozenset int len list range set str str.maketrans tuple",
     dataclasses="field",
     datetime="date datetime time timedelta",
     decimal="Decimal",
@@ -25,7 +28,7 @@ _HARMLESS_CALLS = _names(
     logging="getLogger",
     pathlib="Path",
     pydantic="AfterValidator BeforeValidator ConfigDict Field StringConstraints",
-    re="compile",
+    re="compile escape",
     typing="NewType ParamSpec TypeVar",
 )
 # These change only the function or the class below them.
@@ -46,6 +49,8 @@ _HOOKS |= {"__get_pydantic_core_schema__", "__get_pydantic_json_schema__", "__pa
 _FINDS_MODULES = {"import_module", "__import__", "resolve_name", "runpy", "spec_from_file_location", "SourceFileLoader"}
 _FINDS_MODULES |= {"builtins.exec", "builtins.eval", "sys.modules", "sys.path", "sys.meta_path", "pydoc", "find_spec"}
 _PATCHES = {"builtins.setattr", "builtins.delattr", "builtins.vars", "__dict__", "mock"}
+# The check may call a validator, or a default's factory.
+_CALLED_BY_CHECK = re.compile("[vV]alidator|default_factory|model_post_init|__post_init__")
 _NEVER_ON_IMPORT = {"TYPE_CHECKING", "typing.TYPE_CHECKING", "__name__ == '__main__'"}
 _OWN = "."  # Stands for the pack, at the start of a full name.
 
@@ -57,6 +62,9 @@ class TopLevel:
     Attributes:
         imports: What it imports of its pack, in functions too, as paths with no suffix. The last part of each may be
             a name in a module, or `*`.
+        sure_imports: Those that stand at its top level, under no condition.
+        evaluated_imports: Those that it uses outside the bodies of functions, as in annotations.
+        functions: The functions that it defines.
         runs_code: It does more than define functions, classes and constants.
         may_patch: Some code in it may change a module, or reach one that is not among its `imports`.
         foreign_names: The names that it gives to things of libraries which are not known to be steady.
@@ -64,6 +72,9 @@ class TopLevel:
     """
 
     imports: set[str] = field(default_factory=set)
+    sure_imports: set[str] = field(default_factory=set)
+    evaluated_imports: set[str] = field(default_factory=set)
+    functions: set[str] = field(default_factory=set)
     runs_code: bool = False
     may_patch: bool = False
     foreign_names: set[str] = field(default_factory=set)
@@ -90,21 +101,31 @@ class _Reader:
         self._defined: set[str] = set()  # The names that the top level binds otherwise.
 
     def read(self, tree: ast.Module) -> TopLevel:
-        nodes = list(ast.walk(tree))
-        for node in nodes:
-            if isinstance(node, ast.Import):
-                self._note_import(node)
-            elif isinstance(node, ast.ImportFrom):
-                self._note_import_from(node)
-        self._defined = set(_defined_by(tree.body))
-
         found = self._found
+        nodes = list(ast.walk(tree))
+        self._note_imports(tree.body)
+        found.sure_imports = set(found.imports)
+        self._note_imports(nodes)
+        self._defined = set(_defined_by(tree.body))
+        found.functions = {node.name for node in tree.body if isinstance(node, Function)} - self._imported.keys()
+
         found.runs_code |= not self._defined.isdisjoint(found.foreign_names)  # Such a name has two meanings.
         words = {word for node in nodes for word in self._words(node)}
         finds_modules = bool(words & _FINDS_MODULES)
         found.may_patch |= finds_modules or bool(words & _PATCHES) or any(map(self._assigns_to_import, nodes))
         found.runs_code |= finds_modules or bool(words & _HOOKS) or not self._only_define(tree.body)
+
+        names = self._imported if any(map(_CALLED_BY_CHECK.search, words)) else _names_evaluated(tree)
+        full_names = (self._imported.get(name, "") for name in names)
+        found.evaluated_imports = {_path_of(name) for name in full_names if name.startswith(_OWN)}
         return found
+
+    def _note_imports(self, nodes: Iterable[ast.AST]) -> None:
+        for node in nodes:
+            if isinstance(node, ast.Import):
+                self._note_import(node)
+            elif isinstance(node, ast.ImportFrom):
+                self._note_import_from(node)
 
     def _note_import(self, node: ast.Import) -> None:
         for alias in node.names:
@@ -139,7 +160,7 @@ class _Reader:
         elif self._package and self._package.startswith(f"{name}."):  # `import acme`, for the pack `acme.text`.
             name = _OWN
         if name.startswith(_OWN):
-            self._found.imports.add(name.removeprefix(_OWN).replace(".", "/"))
+            self._found.imports.add(_path_of(name))
         return name
 
     def _full_name(self, node: ast.AST) -> str:
@@ -160,6 +181,8 @@ class _Reader:
             yield node.id if isinstance(node, ast.Name) else node.attr
         elif isinstance(node, ast.FunctionDef | ast.alias):
             yield node.name
+        elif isinstance(node, ast.keyword) and node.arg == "default_factory":
+            yield node.arg
 
     def _assigns_to_import(self, node: ast.AST) -> bool:
         """Return whether a node sets or deletes an attribute of something imported."""
@@ -188,7 +211,7 @@ class _Reader:
                 return is_plain and self._only_marks(decorators) and self._only_define(body)
         return False
 
-    def _has_plain_signature(self, function: ast.FunctionDef | ast.AsyncFunctionDef) -> bool:
+    def _has_plain_signature(self, function: Function) -> bool:
         defaults = [*function.args.defaults, *function.args.kw_defaults]
         return self._are_values(defaults) and self._are_types([function.args, function.returns])
 
@@ -205,11 +228,15 @@ class _Reader:
         for node in _walk(expressions):
             if isinstance(node, ast.GeneratorExp | ast.NamedExpr):
                 return False
-            if isinstance(node, ast.Call) and self._full_name(node.func) not in _HARMLESS_CALLS:
+            if isinstance(node, ast.Call) and not self._is_harmless(node.func):
                 return False
             if isinstance(node, ast.Attribute) and self._full_name(node).startswith(_OWN):
                 self._found.borrowed_names.add(node.attr)
         return True
+
+    def _is_harmless(self, called: ast.expr) -> bool:
+        is_method_of_literal = isinstance(called, ast.Attribute) and isinstance(called.value, ast.Constant)
+        return is_method_of_literal or self._full_name(called) in _HARMLESS_CALLS
 
     def _are_values(self, expressions: Sequence[ast.AST | None]) -> bool:
         """Return whether evaluating these changes nothing, and reads nothing that can change, such as `os.environ`."""
@@ -220,6 +247,25 @@ class _Reader:
 def _is_foreign(full_name: str) -> bool:
     top = full_name.partition(".")[0]
     return bool(top) and top not in _STEADY_LIBRARIES
+
+
+def _path_of(full_name: str) -> str:
+    return full_name.removeprefix(_OWN).replace(".", "/")
+
+
+def _names_evaluated(tree: ast.AST) -> Iterator[str]:
+    """Yield the names that stand outside the bodies of functions. An annotation may have them in a string."""
+    pending = [tree]
+    while pending:
+        match pending.pop():
+            case ast.Name(name):
+                yield name
+            case ast.Constant(str(text)):
+                yield from re.findall(r"\w+", text)
+            case ast.FunctionDef() | ast.AsyncFunctionDef() as function:
+                pending += [part for part in (function.args, function.returns, *function.decorator_list) if part]
+            case node:
+                pending += ast.iter_child_nodes(node)
 
 
 def _walk(trees: Iterable[ast.AST | None]) -> Iterator[ast.AST]:

@@ -4,12 +4,12 @@ Only a verdict is kept, and never a module. Such a skill is loaded from its own 
 """
 
 from collections.abc import Collection
-from contextlib import suppress
 from dataclasses import dataclass
+from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from skillpin.errors import CheckError
-from skillpin.faults import Fault
+from skillpin.faults import Fault, has_errors
 from skillpin.packs.declared import DeclaredSkill
 from skillpin.packs.imports import runs_pack_code
 from skillpin.packs.installed import installed
@@ -21,13 +21,20 @@ from skillpin.workspace.checking import check_packs
 from skillpin.workspace.workspace import Workspace
 
 
+class _Entry(NamedTuple):
+    """A skill's function, and the path in the pack of its file."""
+
+    file: str
+    function: str
+
+
 @dataclass(frozen=True)
 class _Basis:
     """All that the check of a pack's skills depends on.
 
     Attributes:
         shared: What bears on every skill: the pack's other files, the settings, the lock and the libraries.
-        own: For each skill whose import may wait, the hashes of its definition and of the modules that it can run.
+        own: For each skill whose import may wait, the hashes of its definition and of the modules that bear on it.
         top_levels: What was read of those modules.
     """
 
@@ -87,33 +94,44 @@ def _basis_of(pack: Pack, workspace: Workspace, known: TopLevels) -> _Basis:
     }
     shared = (other_files, workspace.settings.data, registry.lock, registry.reader.kinds, installed())
 
-    graph = ImportGraph(pack, known)
-    entries = _entry_files(pack)
-    deferrable = graph.deferrable(set(entries.values()))
+    entries = _entries(pack)
+    graph = ImportGraph(pack, {entry.file for entry in entries.values()}, known)
     own = {}
-    for skill, entry in entries.items():
-        files = deferrable.get(entry)
+    for skill, entry in entries.items():  # In the order of the check.
+        if not _is_imported_here(skill, registry):
+            continue
+        files = graph.deciding_files(entry.file, entry.function)
         if files and files.isdisjoint(pack.calling_files) and _stands_alone(skill, registry):
             own[skill.pin] = {file: pack.files[file] for file in (skill.file, *files)}
+        else:
+            graph.note_import(entry.file)
     return _Basis(shared, own, graph.top_levels)
 
 
-def _entry_files(pack: Pack) -> dict[Skill, str]:
-    """Return the file of each skill's function, or nothing if the pack's code may be imported in another way."""
-    skills = list(filter(runs_pack_code, pack.skills.values()))
+def _entries(pack: Pack) -> dict[Skill, _Entry]:
+    """Return where each skill's function is, or nothing if the pack's code may be imported in another way."""
     if pack.in_place or pack.is_compiled or pack.source.libraries is not None:
         return {}
-    if not all(skill.kind == "python" and isinstance(skill.spec, str) for skill in skills):
-        return {}
-    with suppress(CheckError):  # The check reports it.
-        return {skill: skill.find(skill.spec.rpartition(":")[0].strip()) for skill in skills}
-    return {}
+    entries = {}
+    for skill in filter(runs_pack_code, pack.skills.values()):
+        if skill.kind != "python" or not isinstance(skill.spec, str):
+            return {}
+        path, _, function = skill.spec.rpartition(":")
+        try:
+            entries[skill] = _Entry(skill.find(path.strip()), function.strip())
+        except CheckError:  # The check reports it.
+            return {}
+    return entries
+
+
+def _is_imported_here(skill: Skill, registry: Registry) -> bool:
+    """Return whether the check of a skill imports it, and does so in this process."""
+    if has_errors(skill.known_faults) or skill.isolation or registry.is_disabled(skill.pin):
+        return False
+    return registry.on_locked_libraries(skill) is skill
 
 
 def _stands_alone(skill: Skill, registry: Registry) -> bool:
-    """Return whether the check of a skill is that of its own function, in this process, and involves no other skill."""
-    if skill.known_faults or skill.isolation or registry.is_disabled(skill.pin):
-        return False
-    if skill.node.get("requires") or any(check.use for check in skill.checks):
-        return False
-    return not registry.library_drift(skill) and registry.on_locked_libraries(skill) is skill
+    """Return whether the check of a skill is only that of its own function."""
+    uses_others = skill.node.get("requires") or any(check.use for check in skill.checks)
+    return not uses_others and not registry.library_drift(skill)

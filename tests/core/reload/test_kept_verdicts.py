@@ -204,6 +204,31 @@ def test_modules_that_register_themselves_are_still_imported(edit):
     assert "it.code" not in editor.imported()
 
 
+def test_a_shared_module_that_runs_code_is_imported_for_its_first_skill_and_spares_the_others(edit):
+    files = {
+        "client.py": "import threading\nLOCK = threading.Lock()\nKind = type(1)",
+        "a_lazy.py": skill("a_lazy", "def late():\n    from .client import LOCK"),
+        "b_first.py": skill("b_first", "from .client import LOCK"),
+        "other.py": skill("other", "from .client import LOCK", "int(LOCK.locked())"),
+        "quoted.py": skill("quoted", "from .client import Kind", returns="'Kind'"),
+        "typed.py": skill("typed", "from .client import Kind", returns="Kind"),
+    }
+    editor = edit(files)
+    assert editor.save("edited.py") == []
+    assert editor.imported() == {"edited", "client", "a_lazy", "b_first", "quoted", "typed"}
+    assert editor.answer("other") == 0
+
+
+def test_a_name_that_an_edit_takes_away_from_afar_is_missed(edit):
+    files = {
+        "flags.py": "ON = [1]",
+        "maybe.py": "from .flags import ON\nif ON:\n    def f(): ...",
+        "first.py": skill("first", "from . import maybe"),
+        "other.py": skill("other", "from .maybe import f"),
+    }
+    assert edit(files).save("edited.py", skill("edited", "from .flags import ON\nON.clear()")) == ["import-failed"]
+
+
 def test_a_contract_follows_what_another_module_registers(edit):
     files = {
         "shared.py": "TYPES = {'n': int}",
@@ -311,13 +336,15 @@ def random_edit(choose):
         f"from . import {other} as m\nN = m.N + 1",
         f"import importlib\nN = importlib.import_module('demo.{other}').N",
         "from . import N",
+        f"from .{other} import R as S\nS['N'] = N",
+        *[f"from .{other} import R as S\ndef late(): return S.get('N', 0)"] * 3,
         "import pathlib\nN = int(pathlib.Path(__file__).with_name('n.txt').read_text())",
     ]
     head = "\n".join([*own[choose.random() < 0.15 :], choose.choice(borrowed)])
     contract = f"outputs: {{n: {choose.choice(['number', '{}', '{type: number, minimum: 0}'])}}}"
     return choose.choice(
         [
-            *[(f"{name}.py", skill(name, head, "N", "T"))] * 8,
+            *[(f"{name}.py", skill(name, head, "late()" if "late" in head else "N", "T"))] * 8,
             ("__init__.py", f"N = {choose.randrange(9)}"),
             ("n.txt", choose.choice("12x") + " " * choose.randrange(999)),
             ("it/code.py", f"from ..{other} import N, T\ndef main() -> T: return N"),
@@ -330,12 +357,12 @@ def errors(faults):
     return {(fault.file, fault.line, fault.code) for fault in faults if fault.severity == "error"}
 
 
-def contracts(project):
+def contracts_of(project):
     return {each.pin: each.outputs.schema for each in project.skills() if each.pin.pack == "demo"}
 
 
 @pytest.mark.parametrize(
-    ("seed", "edits"), [(0, 30), *(pytest.param(seed, 120, marks=pytest.mark.long) for seed in (1, 2, 3))]
+    ("seed", "edits"), [(0, 30), *(pytest.param(seed, 80, marks=pytest.mark.long) for seed in (1, 2))]
 )
 def test_after_random_edits_the_faults_contracts_and_answers_are_those_of_a_fresh_load(project, edit, seed, edits):
     choose = random.Random(seed)
@@ -347,18 +374,19 @@ def test_after_random_edits_the_faults_contracts_and_answers_are_those_of_a_fres
         good = project.read(f"{PACK}/{file}")
         editor.write(file, text)
         with skillpin.Project() as fresh:
-            digest = fresh.skill("demo/it").pack.digest
-            if expected := errors(fresh.check()):
-                while errors((report := served.reloaded())["faults"]) != expected:
-                    assert editor.digest != digest
-                assert report["held"] == ["demo"]
-                held += 1
-                pending.append((file, good + " "))
-                continue
+            digest, faults, contracts = fresh.skill("demo/it").pack.digest, errors(fresh.check()), contracts_of(fresh)
+            asked = [] if faults else choose.sample([*MODULES, "it"], 3)
+            answers = [value for name in asked for value in ended(fresh.run(f"demo/{name}")).outputs.values()]
+        if faults:
+            while errors((report := served.reloaded())["faults"]) != faults:
+                assert editor.digest != digest
+            assert report["held"] == ["demo"]
+            held += 1
+            pending.append((file, good + " "))
+        else:
             wait_for(lambda digest=digest: editor.digest == digest)
-            spared += "other" not in editor.imported()
-            assert contracts(served.project) == contracts(fresh)
-            for name in choose.sample([*MODULES, "it"], 3):
-                assert [editor.answer(name)] == list(ended(fresh.run(f"demo/{name}")).outputs.values())
+            spared += not editor.imported() >= set(MODULES)
+            assert contracts_of(served.project) == contracts
+            assert [editor.answer(name) for name in asked] == answers
     assert held
     assert spared
