@@ -35,9 +35,10 @@ class ImportGraph:
         # Those that run code on import, and those that they can get hold of, as they would to register something.
         self._exposed = _reachable(active, self._imported_by)
         self._may_patch = any(modules[file].may_patch for file in self._exposed)
-        # For these it matters whether they are imported, and in which order. This holds those that are still to come.
-        self._awaited = active | {file for file in modules if self._evaluates_exposed(file)}
-        self._unsteady = self._exposed | self._awaited
+        stateful = active | {file for file in self._exposed if modules[file].has_containers}
+        # For these it matters whether they are imported, and in which order.
+        self._unsteady = active | {file for file in modules if self._evaluates(file, stateful)}
+        self._awaited = set(self._unsteady)  # Those that the check has not come to yet.
 
     def note_import(self, entry: str) -> None:
         """Note that the check imports this entry, before those that are asked about from now on."""
@@ -47,7 +48,9 @@ class ImportGraph:
     def deciding_files(self, entry: str, function: str) -> set[str] | None:
         """Return the files that decide how a function's check ends, or None if its import must not wait."""
         files = self._files_run[entry]
-        if self._may_patch or entry in self._unsteady or not files.isdisjoint(self._awaited):
+        if self._may_patch or entry in self._exposed or entry in self._unsteady:
+            return None
+        if not files.isdisjoint(self._awaited) or not files.isdisjoint(self._pack.calling_files):
             return None
         if files.isdisjoint(self._exposed):
             return files
@@ -67,10 +70,10 @@ class ImportGraph:
     def _is_in_cycle(self, file: str) -> bool:
         return file in _reachable(self._imported_by(file), self._imported_by)
 
-    def _evaluates_exposed(self, file: str) -> bool:
-        """Return whether a module's definitions may depend on what code has done on import."""
+    def _evaluates(self, file: str, others: set[str]) -> bool:
+        """Return whether a module's definitions may depend on what one of the `others` holds."""
         evaluated = (found for path in self._top_level(file).evaluated_imports for found in self._named_by(path))
-        return bool(self._exposed) and not self._exposed.isdisjoint(_reachable(evaluated, self._imported_by))
+        return bool(others) and not others.isdisjoint(_reachable(evaluated, self._imported_by))
 
     def _imported_by(self, file: str) -> set[str]:
         """Return the files that the import statements of one file can run."""

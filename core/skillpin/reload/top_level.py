@@ -65,6 +65,7 @@ class TopLevel:
         sure_imports: Those that stand at its top level, under no condition.
         evaluated_imports: Those that it uses outside the bodies of functions, as in annotations.
         functions: The functions that it defines.
+        has_containers: One of its constants is a list, a dict or a set, which other code may fill.
         runs_code: It does more than define functions, classes and constants.
         may_patch: Some code in it may change a module, or reach one that is not among its `imports`.
         foreign_names: The names that it gives to things of libraries which are not known to be steady.
@@ -75,6 +76,7 @@ class TopLevel:
     sure_imports: set[str] = field(default_factory=set)
     evaluated_imports: set[str] = field(default_factory=set)
     functions: set[str] = field(default_factory=set)
+    has_containers: bool = False
     runs_code: bool = False
     may_patch: bool = False
     foreign_names: set[str] = field(default_factory=set)
@@ -240,13 +242,22 @@ class _Reader:
 
     def _are_values(self, expressions: Sequence[ast.AST | None]) -> bool:
         """Return whether evaluating these changes nothing, and reads nothing that can change, such as `os.environ`."""
-        names = (self._full_name(node) for node in _walk(expressions) if isinstance(node, ast.Name))
+        nodes = list(_walk(expressions))
+        names = (self._full_name(node) for node in nodes if isinstance(node, ast.Name))
+        self._found.has_containers |= any(map(_makes_container, nodes))
         return self._are_types(expressions) and not any(map(_is_foreign, names))
 
 
 def _is_foreign(full_name: str) -> bool:
     top = full_name.partition(".")[0]
     return bool(top) and top not in _STEADY_LIBRARIES
+
+
+def _makes_container(node: ast.AST) -> bool:
+    match node:
+        case ast.Call(ast.Name(called) | ast.Attribute(_, called)):
+            return called in ("dict", "list", "set") or "split" in called
+    return isinstance(node, ast.List | ast.Dict | ast.Set | ast.ListComp | ast.DictComp | ast.SetComp)
 
 
 def _path_of(full_name: str) -> str:

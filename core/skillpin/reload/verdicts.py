@@ -101,7 +101,7 @@ def _basis_of(pack: Pack, workspace: Workspace, known: TopLevels) -> _Basis:
         if not _is_imported_here(skill, registry):
             continue
         files = graph.deciding_files(entry.file, entry.function)
-        if files and files.isdisjoint(pack.calling_files) and _stands_alone(skill, registry):
+        if files and _stands_alone(skill, registry):
             own[skill.pin] = {file: pack.files[file] for file in (skill.file, *files)}
         else:
             graph.note_import(entry.file)

@@ -206,16 +206,19 @@ def test_modules_that_register_themselves_are_still_imported(edit):
 
 def test_a_shared_module_that_runs_code_is_imported_for_its_first_skill_and_spares_the_others(edit):
     files = {
-        "client.py": "import threading\nLOCK = threading.Lock()\nKind = type(1)",
+        "shapes.py": "Count = int",
+        "client.py": "import threading\nfrom .shapes import Count\nLOCK = threading.Lock()\nKind = type(1)",
         "a_lazy.py": skill("a_lazy", "def late():\n    from .client import LOCK"),
         "b_first.py": skill("b_first", "from .client import LOCK"),
-        "other.py": skill("other", "from .client import LOCK", "int(LOCK.locked())"),
+        "other.py": skill(
+            "other", "from .client import LOCK\nfrom .shapes import Count", "int(LOCK.locked())", "Count"
+        ),
         "quoted.py": skill("quoted", "from .client import Kind", returns="'Kind'"),
         "typed.py": skill("typed", "from .client import Kind", returns="Kind"),
     }
     editor = edit(files)
     assert editor.save("edited.py") == []
-    assert editor.imported() == {"edited", "client", "a_lazy", "b_first", "quoted", "typed"}
+    assert editor.imported() == {"edited", "client", "shapes", "a_lazy", "b_first", "quoted", "typed"}
     assert editor.answer("other") == 0
 
 
@@ -236,6 +239,8 @@ def test_a_contract_follows_what_another_module_registers(edit):
         "other.py": skill("other", "from .shared import TYPES", returns="TYPES['n']"),
     }
     editor = edit(files)
+    assert editor.save("it/code.py") == []
+    assert editor.imported() == {"it.code", "edited", "shared", "other"}
     assert editor.save("edited.py", skill("edited")) == []
     assert editor.served.project.skill("demo/other").outputs.schema["properties"]["result"]["type"] == "integer"
 
