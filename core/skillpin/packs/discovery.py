@@ -36,6 +36,8 @@ def entry_points() -> list[EntryPoint]:
         name = re.sub(r"[_.]+", "_", folder.stem.partition("-")[0].lower()) if folder else distribution.name
         if not name.startswith("~") and name not in seen:
             seen.add(name)
+            if isinstance(folder, Path) and not os.path.exists(f"{folder}/entry_points.txt"):
+                continue  # Most have none, and this is quicker than failing to read it.
             with suppress(OSError, ValueError, TypeError):  # Half written, or not ours to complain about.
                 if "skillpin." in (distribution.read_text("entry_points.txt") or ""):
                     found += [point for point in distribution.entry_points if point.group.startswith("skillpin.")]

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 import pluggy
@@ -21,6 +22,7 @@ from skillpin.records import Event
 _THIS_PROGRAM = "this program"
 DISABLE_VARIABLE = "SKILLPIN_DISABLE_PLUGINS"
 _BUILT_IN = "skillpin"  # The distribution of the built-in plugins.
+_HOOK_TYPES = (FunctionType, MethodType, staticmethod, classmethod)  # All that pluggy takes for a hook.
 
 
 @dataclass
@@ -35,18 +37,18 @@ _current_call: ContextVar[_HookCall] = ContextVar("skillpin_hook_call")
 
 
 class _Manager(pluggy.PluginManager):
-    """Skips the special attributes of a plugin. Searching them for hooks would take most of the time to load it."""
+    """Skips the attributes that cannot be hooks. Searching them would take most of the time to load a plugin."""
 
     def __init__(self) -> None:
         super().__init__("skillpin")
 
     def parse_hookimpl_opts(self, plugin: object, name: str) -> pluggy.HookimplOpts | None:
         """Return the options of an attribute that implements a hook."""
-        return None if name.startswith("__") else super().parse_hookimpl_opts(plugin, name)
+        return super().parse_hookimpl_opts(plugin, name) if _may_be_hook(plugin, name) else None
 
     def parse_hookspec_opts(self, module_or_class: Any, name: str) -> pluggy.HookspecOpts | None:
         """Return the options of an attribute that defines a hook."""
-        return None if name.startswith("__") else super().parse_hookspec_opts(module_or_class, name)
+        return super().parse_hookspec_opts(module_or_class, name) if _may_be_hook(module_or_class, name) else None
 
 
 class Plugins:
@@ -224,6 +226,12 @@ class Plugins:
         owner = self._owners[name]
         message = f'plugin "{name}" of {owner} {what}: {SkillError.from_exception(error).message}'
         return Fault("broken-plugin", message, f"Upgrade, reinstall or uninstall {owner}.")
+
+
+def _may_be_hook(holder: object, name: str) -> bool:
+    if name.startswith("__"):
+        return False
+    return type(holder) is not ModuleType or isinstance(vars(holder).get(name), _HOOK_TYPES)
 
 
 def _is_wrapper(impl: pluggy.HookImpl) -> bool:
