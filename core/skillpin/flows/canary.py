@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from skillpin.faults import Fault
 from skillpin.packs.controls import Use
@@ -16,8 +16,7 @@ _RATIO = re.compile(r"([0-9]{1,9}) ?(?:/|in|of|out of) ?([1-9][0-9]{0,8})")
 _SHARE_HINT = "Write a share from 0% to 100%, such as 10%, 0.1 or 1/10."
 
 
-@dataclass(frozen=True)
-class CanaryKey:
+class CanaryKey(NamedTuple):
     """A step's `canary`.
 
     Attributes:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from skillpin.expressions.templates import (
     Expression,
@@ -40,8 +40,7 @@ if TYPE_CHECKING:
 DEFAULT_CONCURRENCY = 16
 
 
-@dataclass(frozen=True)
-class Repeat:
+class Repeat(NamedTuple):
     """A step's `repeat`: run it again `until` a condition holds, for at most `max_rounds`."""
 
     until: Template

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import quote, unquote
 
 from skillpin.errors import CheckError
@@ -40,8 +40,7 @@ class DerivedContract:
     docstring: str = ""
 
 
-@dataclass(frozen=True)
-class Contracts:
+class Contracts(NamedTuple):
     """The content of the contracts file, whose path in the pack is `file`.
 
     `skills` is keyed by a skill's name, with its version only where the pack has several. So a bump changes nothing.

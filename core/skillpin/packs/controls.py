@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from skillpin import limits
 from skillpin.expressions.templates import Template, read_condition, read_template, read_templates
@@ -24,8 +24,7 @@ class Use:
     inputs: dict[str, Template]
 
 
-@dataclass(frozen=True)
-class Check:
+class Check(NamedTuple):
     """A check of a result: either the condition `that`, or a skill to `use`."""
 
     that: Template | None
@@ -70,8 +69,7 @@ class Policy:
         )
 
 
-@dataclass(frozen=True)
-class Breaker:
+class Breaker(NamedTuple):
     """A circuit breaker: after so many `failures` in a row, the skill is not called for `reset` seconds."""
 
     failures: int

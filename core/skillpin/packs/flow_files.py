@@ -10,9 +10,8 @@ import re
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Self, TypedDict
+from typing import NamedTuple, Self, TypedDict
 
 from skillpin import limits
 from skillpin.errors import CheckError
@@ -37,8 +36,7 @@ class FlowFilesJson(TypedDict):
     files: dict[str, str]
 
 
-@dataclass(frozen=True)
-class FlowFiles:
+class FlowFiles(NamedTuple):
     """The content of a Python flow's files, by their paths below the folder `root`. `entry` is the flow's own."""
 
     root: Path

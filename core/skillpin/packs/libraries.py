@@ -7,7 +7,7 @@ import sys
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 from weakref import WeakKeyDictionary
 
 from skillpin.packs.imports import Imports, imports_of, runs_pack_code
@@ -34,8 +34,7 @@ class Closure:
     ruled_out: set[str] = field(default_factory=set)
 
 
-@dataclass(frozen=True)
-class _Needs:
+class _Needs(NamedTuple):
     """What a pack needs directly: its requirements, and the distributions that its code imports."""
 
     requirements: list[str]

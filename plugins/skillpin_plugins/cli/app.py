@@ -2,9 +2,8 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
 from importlib.metadata import distribution, version
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import typer
 from typer.core import TyperGroup
@@ -63,8 +62,7 @@ class _RootGroup(TyperGroup):
             raise skillpin.CheckError(skillpin.Fault("usage", error.format_message(), hint)) from None
 
 
-@dataclass(frozen=True)
-class _Registration:
+class _Registration(NamedTuple):
     """A command or a group that a plugin has added.
 
     Attributes:

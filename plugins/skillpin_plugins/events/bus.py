@@ -5,7 +5,7 @@ import json
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import skillpin
 from skillpin_plugins.events.envelope import Envelope
@@ -15,8 +15,7 @@ _POLL_SECONDS = 0.1
 _WRITERS = ThreadPoolExecutor(4, thread_name_prefix="skillpin-events")
 
 
-@dataclass(frozen=True)
-class Delivery:
+class Delivery(NamedTuple):
     """A message from a bus. It may be delivered again until `acknowledge` has been awaited.
 
     `place` says where the bus has the message. It is the same in each delivery, and no other message has it.

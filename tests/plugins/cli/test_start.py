@@ -1,6 +1,7 @@
 """What keeps the start of a command short, and what that must not change."""
 
 import re
+from types import ModuleType
 from typing import Annotated
 
 import pytest
@@ -162,3 +163,9 @@ def test_the_parser_of_another_plugins_parameter_is_still_called():
 
     build_command(skillpin.Plugins([Outsider()]), "shout")(["shout", "hey"], standalone_mode=False)
     assert given == ["HEY"]
+
+
+def test_a_modules_hook_is_found_under_any_name():
+    module = ModuleType("acme")
+    module.settings = skillpin.hookimpl(specname="skillpin_sections")(lambda: {"acme": {}})
+    assert {"acme": {}} in skillpin.Plugins([module]).call("skillpin_sections")
