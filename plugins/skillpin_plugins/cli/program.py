@@ -36,9 +36,7 @@ def _run(terminal: Terminal, arguments: list[str]) -> int:
             terminal.show_faults(plugins.faults)
         return command(arguments, "skillpin", standalone_mode=False, obj=terminal) or 0
     except typer.TyperException as error:
-        context = getattr(error, "ctx", None)
-        command_path = context.command_path if context else "skillpin"
-        terminal.write_outcome({}, [skillpin.Fault("usage", error.format_message(), f"See `{command_path} --help`.")])
+        terminal.write_outcome({}, [_usage_fault(error)])
         return 2
     except skillpin.SkillpinError as error:
         run = getattr(error, "run", None)
@@ -48,3 +46,14 @@ def _run(terminal: Terminal, arguments: list[str]) -> int:
     except (KeyboardInterrupt, typer.Abort):
         terminal.write_outcome({}, [skillpin.Fault("interrupted", "stopped by Ctrl-C")])
         return 130
+
+
+def _usage_fault(error: typer.TyperException) -> skillpin.Fault:
+    context = getattr(error, "ctx", None)
+    command_path = context.command_path if context else "skillpin"
+    message = error.format_message()
+    hint = f"See `{command_path} --help`."
+    takes_inputs = context and any("-i" in parameter.opts for parameter in context.command.params)
+    if takes_inputs and "extra argument" in message and "=" in message:
+        hint = f"Put -i before each input, as in `-i name=value`. {hint}"
+    return skillpin.Fault("usage", message, hint)

@@ -122,6 +122,8 @@ def _import_failure(error: BaseException, prefix: str, file: str) -> LoadFailure
     hint = "Code at the top of a module runs on import. Mend it, or move it into the function."
     if isinstance(error, SystemExit):
         message = f"it calls sys.exit({error.code!r})"
+    elif isinstance(error, NameError):
+        hint = "Check the name's spelling, and that it is imported or defined above this line."
     elif isinstance(error, SyntaxError) and error.filename and error.filename.startswith(prefix):
         places.append((error.filename, error.lineno))
         code = "python-syntax"

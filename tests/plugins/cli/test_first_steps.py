@@ -27,6 +27,18 @@ def test_a_run_from_a_subfolder_of_an_unmarked_project_says_where_the_pack_is(sh
     assert "Install it with pip" in shop("run", "other/price").err
 
 
+def test_an_input_without_its_flag_is_told_the_flag(shop):
+    assert "Put -i before each input" in shop("run", "shop/price", "amount=80").err
+    assert "Put -i" not in shop("lock", "amount=80").err
+
+
+def test_a_misspelt_annotation_is_told_to_check_the_spelling(shop):
+    shop.write("skill_packs/shop.py", SHOP.replace("-> int", "-> itn"))
+    fault = next(fault for fault in shop.check() if "itn" in fault.message)
+    assert fault.line == 3
+    assert fault.code == "bad-annotation" or "spelling" in fault.hint  # Python 3.14 evaluates it after the import.
+
+
 def test_a_repeated_id_says_that_nothing_ran(shop):
     assert shop("run", "shop/price", "--id", "a").err == ""
     shop.write("skill_packs/shop.py", SHOP.replace("return 1", "return 2"))
