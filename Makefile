@@ -69,6 +69,7 @@ bench: .venv-bench/ready
 	.venv-bench/bin/python benchmarks/serving.py
 	.venv-bench/bin/python benchmarks/cluster.py
 	.venv-bench/bin/python benchmarks/run_list.py
+	.venv-bench/bin/python benchmarks/figures.py
 	.venv-bench/bin/python benchmarks/busy_journal.py
 	.venv-bench/bin/python benchmarks/replays.py
 	.venv-bench/bin/python benchmarks/logs_report.py
