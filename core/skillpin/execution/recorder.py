@@ -2,8 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 from pydantic_core import to_json
@@ -73,7 +74,7 @@ class RunRecorder(StepRecorder):
         self._open_keys: set[str] = set()  # The questions that this pass has asked, and found without an answer.
         self._answers_seen = 0  # How many answers there were at the last poll.
         self._answers_before_pass = 0
-        self._alarms = Alarms(now, self._call_listeners)
+        self._alarms = Alarms(now, partial(_call_each, self._listeners))
 
     async def begin_pass(self) -> None:
         """Get ready for the scheduler to go through the flow, for the first time or again."""
@@ -92,7 +93,7 @@ class RunRecorder(StepRecorder):
             if self.on_cancel:
                 self.on_cancel()
         elif requests.answers != self._answers_seen:
-            self._call_listeners()
+            _call_each(self._listeners)
         self._answers_seen = requests.answers
         self._alarms.catch_up()
 
@@ -182,10 +183,6 @@ class RunRecorder(StepRecorder):
         self._writer.raise_if_lost(self.run_id)
         self.events.run_stopped(status, error)
 
-    def _call_listeners(self) -> None:
-        for listener in list(self._listeners):
-            listener()
-
     def _close_unfinished(self, status: str) -> None:
         """Mark the steps that were cut off as cancelled, and withdraw the open questions."""
         unfinished = ["running", "retrying"]
@@ -255,3 +252,8 @@ class RunRecorder(StepRecorder):
             hint = "See what the run has done before you start it again."
             raise JournalError(Fault("journal", f"run {self.run_id} is gone from the journal", hint))
         return run
+
+
+def _call_each(listeners: Iterable[Callable[[], None]]) -> None:
+    for listener in list(listeners):
+        listener()

@@ -30,7 +30,11 @@ class Scheduler:
 
     def __init__(self, ports: Ports) -> None:
         self._ports = ports
-        self.steps = StepRunner(ports, self.run_flow)
+
+    @property
+    def steps(self) -> StepRunner:
+        """A runner of this run's steps. It is not kept: as a cycle, the run would stay in memory after its end."""
+        return StepRunner(self._ports, self.run_flow)
 
     async def run_flow(self, plan: Plan, inputs: Json, frame: Frame, state: FlowState) -> Json:
         """Run a flow within its timeout and its budget, and return its outputs.

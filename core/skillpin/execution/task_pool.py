@@ -42,6 +42,7 @@ class WorkerPool:
                 task.cancel()
             await asyncio.gather(*tasks, return_exceptions=True)
             raise
+        del self._work  # It refers to the pool's owner, and the cycle would keep the steps' outputs in memory.
 
     async def _worker(self) -> None:
         task = asyncio.current_task()

@@ -17,6 +17,37 @@ Observer = Callable[[skillpin.Event], None]
 _LOG = logging.getLogger("skillpin.serve")
 
 
+class _Watcher:
+    """Learns from the first event which run a launch is about, and passes on that run's events.
+
+    The launch's task refers to it. Were it the launch itself, that cycle would keep each run's outputs in memory.
+    """
+
+    def __init__(self, observe: Observer) -> None:
+        self.run_id: str | None = None
+        self._observe = observe
+        self._loop = asyncio.get_running_loop()
+        self._thread_id = threading.get_ident()
+        self.begun: asyncio.Future[None] = self._loop.create_future()
+
+    def on_event(self, event: skillpin.Event) -> None:
+        """Receive an event, on any thread."""
+        if not self.run_id:
+            self.run_id = event.run_id
+            with suppress(RuntimeError):  # The loop has closed.
+                if threading.get_ident() == self._thread_id:
+                    self.begin()
+                else:
+                    self._loop.call_soon_threadsafe(self.begin)
+        if event.run_id == self.run_id:
+            self._observe(event)
+
+    def begin(self) -> None:
+        """Wake those who wait for `begun`."""
+        if not self.begun.done():
+            self.begun.set_result(None)
+
+
 class Launch:
     """The work that starts, answers, resumes or cancels a run. Cancelling a wait for it leaves it running.
 
@@ -27,20 +58,21 @@ class Launch:
     Attributes:
         task: The task that does the work.
         user: For whom it is done.
-        run_id: The run's id, from its first event on.
         begun: Is done once the run is under way, or the work has ended.
     """
 
     def __init__(self, service: Service, work: Work, observe: Observer) -> None:
         self.user = current_user()
-        self.run_id: str | None = None
-        self._observe = observe
-        self._loop = asyncio.get_running_loop()
-        self._thread_id = threading.get_ident()
-        self.begun: asyncio.Future[None] = self._loop.create_future()
-        with service.project.following(self._on_event):
+        self._watcher = _Watcher(observe)
+        self.begun = self._watcher.begun
+        with service.project.following(self._watcher.on_event):
             self.task: asyncio.Task[skillpin.Run] = service.spawn(work)
         self.task.add_done_callback(self._on_done)
+
+    @property
+    def run_id(self) -> str | None:
+        """The run's id, from its first event on."""
+        return self._watcher.run_id
 
     async def under_way(self) -> None:
         """Wait until the journal shows the work as begun. Raise `RefusalError` if it was refused."""
@@ -62,23 +94,8 @@ class Launch:
             raise RefusalError("internal", "the server failed. Its log says why")
         return self.task.result()
 
-    def _on_event(self, event: skillpin.Event) -> None:
-        if not self.run_id:
-            self.run_id = event.run_id
-            with suppress(RuntimeError):  # The loop has closed.
-                if threading.get_ident() == self._thread_id:
-                    self._begin()
-                else:
-                    self._loop.call_soon_threadsafe(self._begin)
-        if event.run_id == self.run_id:
-            self._observe(event)
-
     def _on_done(self, task: asyncio.Task[skillpin.Run]) -> None:
-        self._begin()
+        self._watcher.begin()
         error = None if task.cancelled() else task.exception()
         if error and not isinstance(error, RefusalError):
             _LOG.error("The run %s broke off.", self.run_id or "of a call", exc_info=error)
-
-    def _begin(self) -> None:
-        if not self.begun.done():
-            self.begun.set_result(None)

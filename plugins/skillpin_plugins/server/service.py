@@ -113,28 +113,30 @@ class Service:
         if user.name:
             caller = {**caller, "user": user.name}
 
-        async def start(tool: ExposedTool) -> skillpin.Run:
-            try:
-                if not tool.loaded:  # In a thread, since a pack may be slow to import.
-                    tool.loaded = await asyncio.to_thread(self.project.flow, tool.target)
-                given = omit_nulls(inputs, tool.sent_inputs)
-                if tool.loaded.inputs.has_files:
-                    tools = self._tools_matching(user.sees)
-                    given = await asyncio.to_thread(self.files.take_links, tool.loaded.inputs, given, tools)
-                if not run_id and caller["via"] in PROTOCOLS and tool.gives_files:  # The links will hold its id.
-                    followable = {**caller, "skill": tool.name}
-                    return await self.project.run(tool.loaded, given, id=secret_run_id(), caller=followable)
-                return await self.project.run(tool.loaded, given, id=run_id, caller=caller)
-            except skillpin.CheckError:
-                # Nothing has run. A reload since the tool was looked up may have given its name to another version.
-                current = (await self.tools(tool.name)).get(tool.name, tool)
-                if tool.is_exact or current.target == tool.target:
-                    raise
-            return await start(current)
-
         self.refuse_if_draining()
         with self.drain.hold():
-            return await self.track(start(tool))
+            return await self.track(self._start(tool, inputs, caller, run_id))
+
+    async def _start(
+        self, tool: ExposedTool, inputs: dict[str, Any], caller: dict[str, Any], run_id: str | None
+    ) -> skillpin.Run:
+        try:
+            if not tool.loaded:  # In a thread, since a pack may be slow to import.
+                tool.loaded = await asyncio.to_thread(self.project.flow, tool.target)
+            given = omit_nulls(inputs, tool.sent_inputs)
+            if tool.loaded.inputs.has_files:
+                tools = self._tools_matching(current_user().sees)
+                given = await asyncio.to_thread(self.files.take_links, tool.loaded.inputs, given, tools)
+            if not run_id and caller["via"] in PROTOCOLS and tool.gives_files:  # The links will hold its id.
+                followable = {**caller, "skill": tool.name}
+                return await self.project.run(tool.loaded, given, id=secret_run_id(), caller=followable)
+            return await self.project.run(tool.loaded, given, id=run_id, caller=caller)
+        except skillpin.CheckError:
+            # Nothing has run. A reload since the tool was looked up may have given its name to another version.
+            current = (await self.tools(tool.name)).get(tool.name, tool)
+            if tool.is_exact or current.target == tool.target:
+                raise
+        return await self._start(current, inputs, caller, run_id)
 
     def refuse_if_draining(self) -> None:
         """Raise `RefusalError` if the server takes no new run."""
