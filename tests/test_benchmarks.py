@@ -12,7 +12,7 @@ from kit import CHECKOUT
     ("benchmark", "rows"),
     [
         pytest.param("runs", 25, marks=[pytest.mark.services, pytest.mark.long]),
-        ("reloads", 6),
+        ("reloads", 7),
         ("serving", 1),
         pytest.param("run_list", 1, marks=pytest.mark.long),
         pytest.param("figures", 4, marks=pytest.mark.long),
