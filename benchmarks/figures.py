@@ -119,7 +119,7 @@ def measure(rounds: int, sizes: tuple[int, int]) -> dict[tuple[str, int], list[f
 
 
 def main() -> None:
-    given = options(__doc__).parse_args()
+    given = options(__doc__, rounds=5).parse_args()
     small, large = (300, 600) if given.trial else SIZES
     times = measure(given.rounds, (small, large))
     head(f"Figures on {large:,} runs", "Target", f"Time, against {small:,} runs")

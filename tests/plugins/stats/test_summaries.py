@@ -5,14 +5,13 @@ import random
 import shutil
 import sqlite3
 import time
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from types import SimpleNamespace
 
 import pytest
 
 import skillpin
-from kit import add_flow_skill, add_work, ended, work
+from kit import add_flow_skill, add_work, ended, finish, work
 from skillpin.journal import InMemoryJournal, RunBlock
 from skillpin.journal.reader import RunReader
 from skillpin_plugins.sqlite import blocks
@@ -297,8 +296,8 @@ def test_a_store_that_is_locked_read_only_or_cannot_be_made_changes_nothing(hist
 def test_several_processes_make_the_summaries_at_once(history, monkeypatch):
     monkeypatch.setattr(blocks, "BLOCK_SIZE", 64)  # As in those processes.
     history.add(400, oldest=48)
-    with ThreadPoolExecutor() as pool:
-        outcomes = list(pool.map(lambda _: history.project("stats", "--json"), range(3)))
+    processes = [history.project.start("stats", "--json") for _ in range(3)]
+    outcomes = [finish(process) for process in processes]
     assert history.store.exists()
     assert [outcome.json["skills"] for outcome in outcomes] == [history.check()["skills"]] * 3
 

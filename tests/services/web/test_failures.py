@@ -61,7 +61,9 @@ def test_a_step_whose_process_is_killed_is_interrupted_and_the_wait_is_a_gap(vis
     (gap,) = run.gaps
     assert run.steps["b"]["seconds"] >= gap["seconds"] > 1
     expect(timeline).to_contain_text(re.compile(r"Stood still\d+\.\d s"))
-    took = re.search(r"took ([\d.]+) (m?s), and stood still for", page.locator(".heading").inner_text())
+    took = re.search(
+        r"took at least ([\d.]+) (m?s), and stood still for at most", page.locator(".heading").inner_text()
+    )
     assert float(took[1]) / (1000 if took[2] == "ms" else 1) == pytest.approx(run.seconds, abs=0.06)
 
 
