@@ -152,7 +152,7 @@ def test_list_and_show_tell_what_is_at_hand_and_what_uses_it(project):
           each: {uses: std/read_text@1.0.0, for_each: "${{ steps.end.outputs.paths }}", with: {path: "${{ item }}"}}
     """)
     skills = {skill["pin"]: skill for skill in project("list", "--json").json["skills"]}
-    assert skills["std/glob@1.0.0"].items() >= {"kind": "python", "pack_version": "1.0.0", "origin": "released", "used_by": ["flows/main.yaml"]}.items()  # fmt: skip
+    assert skills["std/glob@1.0.0"].items() >= {"kind": "python", "pack_version": "1.1.0", "origin": "released", "used_by": ["flows/main.yaml"]}.items()  # fmt: skip
     assert "outputs\n  paths  a list of strings" in project("show", "std/glob@1.0.0").out
     assert project("show", "flows/main.yaml", "--mermaid").out == (
         'flowchart TD\n    s0["end<br/>std/glob@1.0.0"]\n    s1[["each<br/>std/read_text@1.0.0<br/>for each"]]\n    s0 --> s1\n'
