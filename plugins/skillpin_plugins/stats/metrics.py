@@ -1,5 +1,6 @@
 """Counts what one server has run, for Prometheus."""
 
+import logging
 import re
 from dataclasses import dataclass, field
 
@@ -16,6 +17,11 @@ _MODEL_NAME = re.compile(r"[\w.:/@+-]{1,100}")
 _BUCKET_SECONDS = (0.005, 0.025, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 15, 30, 60, 120, 300, 900, 3600)
 _RUN_END_STATUSES = ("succeeded", "failed", "cancelled", "paused", "interrupted")
 _CALL_END_STATUSES = ("succeeded", "degraded", "failed")
+_COUNTED_TWICE = (
+    "/metrics counts the runs that this server waits for, and a `serve --worker` counts them too. "
+    "If you scrape workers, do not add this server's figures to theirs."
+)
+_LOG = logging.getLogger("skillpin.serve")
 
 
 @dataclass
@@ -42,6 +48,8 @@ class Metrics:
         self._registry = CollectorRegistry()
         self._label_values: dict[str, set[str]] = {"flow": set(), "skill": set(), "model": set()}
         self._active_runs: dict[str | None, _ActiveRun] = {}
+        self._has_copies = False  # Whether it has counted a run that an engine's worker drives.
+        self._has_warned = False
         self._runs = self._counter("runs", "Runs that ended or stopped.", ["flow", "status"])
         self._calls = self._counter("calls", "Steps, items and calls that ended.", ["skill", "status"])
         self._retries = self._counter("retries", "Failed attempts that are tried again.", ["skill"])
@@ -56,13 +64,15 @@ class Metrics:
 
     def respond(self, request: Request) -> Response:
         """Return the metrics, in the format that the request accepts."""
+        if self._has_copies and not self._has_warned:
+            self._has_warned = True
+            _LOG.warning(_COUNTED_TWICE)
         encode, content_type = choose_encoder(request.headers.get("accept", ""))
         return Response(encode(self._registry), headers={"Content-Type": content_type})
 
     def observe(self, event: skillpin.Event) -> None:
         """Count an event. A loop is not counted, since its items are."""
-        if event.is_copy:  # The worker that drives the run counts it, so that a sum over all servers has it once.
-            return
+        self._has_copies |= event.is_copy
         if event.type == "handover":
             self._take_over(event)
             return
