@@ -156,7 +156,7 @@ class JournalFile:
         else:
             for file in files:
                 file.before = file.now
-        self._last_inspected = time.monotonic()
+        self._last_inspected = self._last_used = time.monotonic()
         if loss:
             _LOG.warning("%s", loss.faults[0])
             if self.on_loss:
