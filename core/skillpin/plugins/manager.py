@@ -178,10 +178,10 @@ class Plugins:
             with self._loading(impl.plugin_name):
                 namespaces: Any = impl.function()
                 for namespace in namespaces or ():
-                    self._add_namespace(namespace)
+                    self._add_namespace(namespace, self._owners[impl.plugin_name])
 
-    def _add_namespace(self, namespace: Any) -> None:
-        """Add one plugin's hooks, and leave out the plugins whose implementations do not fit them."""
+    def _add_namespace(self, namespace: Any, owner: str) -> None:
+        """Add the hooks of a plugin of `owner`, and leave out the plugins whose implementations do not fit them."""
         reference = _Manager()
         reference.add_hookspecs(namespace)
         implementers: dict[str, object] = {}
@@ -189,6 +189,8 @@ class Plugins:
             if caller := getattr(self._manager.hook, hook, None):
                 implementers |= {impl.plugin_name: impl.plugin for impl in caller.get_hookimpls()}
         for name, plugin in implementers.items():
+            if owner == self._owners[name] == _BUILT_IN:  # They are released together.
+                continue
             with self._loading(name):
                 reference.register(plugin, name)  # This validates the plugin against those hooks.
         self._manager.add_hookspecs(namespace)
@@ -231,7 +233,12 @@ class Plugins:
 def _may_be_hook(holder: object, name: str) -> bool:
     if name.startswith("__"):
         return False
-    return type(holder) is not ModuleType or isinstance(vars(holder).get(name), _HOOK_TYPES)
+    if type(holder) is not ModuleType:
+        return True
+    value = vars(holder).get(name)
+    if type(value) is FunctionType:
+        return bool(vars(value))  # A marker is an attribute, and most functions have none.
+    return isinstance(value, _HOOK_TYPES)
 
 
 def _is_wrapper(impl: pluggy.HookImpl) -> bool:
