@@ -4,7 +4,6 @@ import asyncio
 
 import httpx2
 import pytest
-from starlette.requests import Request
 
 import skillpin
 from collector import Collector
@@ -26,16 +25,12 @@ def project(project, temporal):
     return folder
 
 
-def metrics_of(seen):
-    """The metrics of the process that has seen these events."""
+def counted(seen, name, **labels):
+    """A metric of the process that has seen these events."""
     metrics = Metrics()
     for event in seen.events:
         metrics.observe(event)
-    return metrics
-
-
-def counted(seen, name, **labels):
-    return metrics_of(seen)._registry.get_sample_value(f"skillpin_{name}", labels) or 0
+    return metrics._registry.get_sample_value(f"skillpin_{name}", labels) or 0
 
 
 def test_the_workers_count_a_run_once_though_it_moves_and_whoever_waits_for_it_gets_copies(project, caplog):
@@ -56,11 +51,6 @@ def test_the_workers_count_a_run_once_though_it_moves_and_whoever_waits_for_it_g
     assert [counted(seen, "runs_total", flow="main", status="succeeded") for seen in everyone] == [0, 1, 1]
     assert [counted(seen, "calls_total", skill="demo/work@1.0.0", status="succeeded") for seen in workers] == [1, 1]
     assert counted(second, "running") == counted(waiting, "running") == 0
-    for seen, warnings in ((second, 0), (waiting, 1)):
-        metrics = metrics_of(seen)
-        for _ in range(2):
-            metrics.respond(Request({"type": "http", "headers": []}))
-        assert caplog.text.count("do not add this server's figures") == warnings
 
 
 def test_a_server_that_works_counts_a_detached_run_and_one_that_it_waits_for_once_each(project):

@@ -72,12 +72,19 @@ def test_tokens_and_cost_go_by_skill_and_model(project, measure, model):
     }
 
 
-def test_a_run_that_a_worker_counts_is_not_counted_where_it_is_awaited(project):
+@pytest.mark.parametrize("is_copy", [True, False])
+def test_a_server_counts_a_run_that_it_only_waits_for_and_warns_once_that_a_worker_does_too(project, caplog, is_copy):
     add_work(project)
     metrics = Metrics()
-    with skillpin.Project(".") as opened, opened.following(lambda event: metrics.observe(replace(event, is_copy=True))):
+    with (
+        skillpin.Project(".") as opened,
+        opened.following(lambda event: metrics.observe(replace(event, is_copy=is_copy))),
+    ):
         asyncio.run(opened.run(WORK))
-    assert WORK not in metrics.respond(Request({"type": "http", "headers": []})).body.decode()
+    for _ in range(2):
+        scraped = metrics.respond(Request({"type": "http", "headers": []})).body.decode()
+        assert f'skillpin_runs_total{{flow="{WORK}",status="succeeded"}} 1.0' in scraped
+    assert caplog.text.count("do not add this server's figures") == is_copy
 
 
 def test_names_past_the_cap_share_one_label(project, measure, monkeypatch):
