@@ -11,6 +11,7 @@ from urllib.parse import quote, unquote
 from skillpin.errors import CheckError
 from skillpin.faults import Fault
 from skillpin.pins import Pin
+from skillpin.schemas.schema import nodes_of
 from skillpin.yaml.fields import reachable_defs
 
 Json = dict[str, Any]
@@ -95,7 +96,10 @@ def write_contracts(contracts: Mapping[str, DerivedContract]) -> bytes:
     for key in sorted(contracts):
         contract = contracts[key]
         names = _share_types(contract.types, types)
-        skills[key] = _renamed({"inputs": contract.inputs, "outputs": contract.outputs}, names)
+        skills[key] = {
+            "inputs": _renamed_fields(contract.inputs, names),
+            "outputs": _renamed_fields(contract.outputs, names),
+        }
         if contract.docstring:
             skills[key]["docstring"] = contract.docstring
     data = {
@@ -121,16 +125,15 @@ def _share_types(own: Json, shared: Json) -> dict[str, str]:
         names[clash] = next(name for name in candidates if name not in names.values())
 
 
-def _renamed(part: Any, names: Mapping[str, str]) -> Any:
+def _renamed_fields(fields: Json, names: Mapping[str, str]) -> Json:
+    return {name: _renamed(schema, names) for name, schema in fields.items()}
+
+
+def _renamed(schema: Any, names: Mapping[str, str]) -> Any:
     """Return a copy whose references use the new names."""
-    if isinstance(part, list):
-        return [_renamed(item, names) for item in part]
-    if not isinstance(part, dict):
-        return part
-    copy = {key: _renamed(value, names) for key, value in part.items()}
-    if (
-        isinstance(reference := copy.get("$ref"), str)
-        and (name := unquote(reference.removeprefix(_REFERENCE))) in names
-    ):
-        copy["$ref"] = _REFERENCE + quote(names[name])
+    copy = json.loads(json.dumps(schema))  # Unlike a deep copy, it has no part twice.
+    for node in nodes_of(copy):
+        name = unquote(str(node.get("$ref", "")).removeprefix(_REFERENCE))
+        if name in names:
+            node["$ref"] = _REFERENCE + quote(names[name])
     return copy

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from skillpin.files.schema import KEY, is_file_schema
-from skillpin.schemas.schema import Schema, type_of
+from skillpin.schemas.schema import Schema, nodes_of, type_of
 from skillpin.values import Path
 
 Convert = Callable[[Any, Path], Any]
@@ -26,13 +26,9 @@ class FilePlaces:
         seen: set[str] = set()
         pending: list[Any] = [self._schema.node]
         while pending:
-            node = pending.pop()
-            if is_file_schema(node):
-                return True
-            if isinstance(node, list):
-                pending += node
-            elif isinstance(node, dict):
-                pending += (part for key, part in node.items() if not _is_data(node, key))
+            for node in nodes_of(pending.pop()):
+                if is_file_schema(node):
+                    return True
                 if isinstance(reference := node.get("$ref"), str) and reference not in seen:
                     seen.add(reference)
                     pending.append(self._schema.target(reference))
@@ -95,8 +91,3 @@ class FilePlaces:
 def _other_properties(branch: Schema) -> dict[str, Any]:
     patterns = branch.node.get("patternProperties", {}).values()
     return {"anyOf": [*patterns, branch.node.get("additionalProperties", True)]}
-
-
-def _is_data(node: dict[str, Any], key: str) -> bool:
-    """Return whether a key holds data. A property that has such a name holds a schema."""
-    return key in ("const", "default", "enum", "examples") and isinstance(node.get("type"), str)

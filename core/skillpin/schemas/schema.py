@@ -16,6 +16,12 @@ _NOUNS = {"integer": "an integer", "array": "a list", "object": "an object", "nu
 _MAX_BRANCHES = 256
 _MAX_HOPS = 32
 
+# The keywords of JSON Schema, by what their values hold: one schema, a list of them, or a mapping of them.
+HOLDS_SCHEMA = {"items", "additionalProperties", "contains", "not", "if", "then", "else", "propertyNames"}
+HOLDS_SCHEMA |= {"unevaluatedItems", "unevaluatedProperties", "contentSchema"}
+HOLDS_LIST = {"anyOf", "oneOf", "allOf", "prefixItems"}
+HOLDS_MAPPING = {"properties", "patternProperties", "dependentSchemas", "$defs", "definitions"}
+
 
 def type_of(value: Any) -> str:
     """Return the narrowest JSON Schema type of a JSON value."""
@@ -142,17 +148,27 @@ class Schema:
         return noun(self.type) if self.type else "any value"
 
 
-def points_into_defs(node: Any) -> bool:
+def nodes_of(schema: Any) -> Iterator[dict[str, Any]]:
+    """Yield a schema and those written inside it. Data, such as a `default`, is passed over whatever it looks like."""
+    pending = [schema]
+    while pending:
+        node = pending.pop()
+        if not isinstance(node, dict):
+            continue
+        yield node
+        for key, part in node.items():
+            if key in HOLDS_SCHEMA:
+                pending.append(part)
+            elif key in HOLDS_LIST and isinstance(part, list):
+                pending += part
+            elif key in HOLDS_MAPPING and isinstance(part, dict):
+                pending += part.values()
+
+
+def points_into_defs(schema: Any) -> bool:
     """Return whether every `$ref` in a schema starts with `#/$defs/`, as `Schema.of` needs."""
-    if isinstance(node, list):
-        return all(map(points_into_defs, node))
-    if not isinstance(node, dict):
-        return True
-    reference = node.get("$ref")
-    if isinstance(reference, str) and not reference.startswith("#/$defs/"):
-        return False
-    schema_keys = node.keys() - {"const", "default", "enum", "examples"}  # These hold data, not schemas.
-    return all(points_into_defs(node[key]) for key in schema_keys)
+    references = (node.get("$ref") for node in nodes_of(schema))
+    return all(reference.startswith("#/$defs/") for reference in references if isinstance(reference, str))
 
 
 def _is_reference(node: Any) -> bool:

@@ -10,23 +10,18 @@ import jsonschema_rs
 from skillpin.faults import Fault, choices, nearest
 from skillpin.files.schema import TYPE_NAMES, file_schema
 from skillpin.schemas.fields import Fields
-from skillpin.schemas.schema import TYPES
+from skillpin.schemas.schema import HOLDS_LIST, HOLDS_MAPPING, HOLDS_SCHEMA, TYPES
 from skillpin.schemas.validation import Validator, compile_schema, problems
 from skillpin.values import dotted
 from skillpin.yaml.nodes import Node
 
 Json = dict[str, Any]
 
-# The keywords of JSON Schema, by what their values hold: one schema, a list of them, or a mapping of them.
-_HOLDS_SCHEMA = {"items", "additionalProperties", "contains", "not", "if", "then", "else", "propertyNames"}
-_HOLDS_SCHEMA |= {"unevaluatedItems", "unevaluatedProperties", "contentSchema"}
-_HOLDS_LIST = {"anyOf", "oneOf", "allOf", "prefixItems"}
-_HOLDS_MAPPING = {"properties", "patternProperties", "dependentSchemas", "$defs", "definitions"}
 _ANNOTATIONS = {"title", "description", "default", "examples", "deprecated", "readOnly", "writeOnly", "$comment"}
 _KEYWORDS = sorted(
-    _HOLDS_SCHEMA
-    | _HOLDS_LIST
-    | _HOLDS_MAPPING
+    HOLDS_SCHEMA
+    | HOLDS_LIST
+    | HOLDS_MAPPING
     | _ANNOTATIONS
     | {"type", "enum", "const", "required", "dependentRequired", "format", "pattern", "multipleOf", "uniqueItems"}
     | {end + what for end in ("min", "max") for what in ("imum", "Length", "Items", "Properties", "Contains")}
@@ -176,11 +171,11 @@ class _FieldReader:
 
     def _keyword(self, key: str, node: Node) -> Any:
         """Read the value of one keyword."""
-        if key in _HOLDS_SCHEMA:
+        if key in HOLDS_SCHEMA:
             return self._schema(node)
-        if key in _HOLDS_LIST and isinstance(node.value, list):
+        if key in HOLDS_LIST and isinstance(node.value, list):
             return [self._schema(child) for child in node.value]
-        if key in _HOLDS_MAPPING and isinstance(node.value, dict):
+        if key in HOLDS_MAPPING and isinstance(node.value, dict):
             return {name: self._schema(child) for name, child in node.value.items()}
         if key != "$ref":
             return node.data()
@@ -260,7 +255,7 @@ def _or_null(schema: Json) -> Json:
     names = [declared] if isinstance(declared, str) else declared
     if not rules:
         return schema
-    if isinstance(names, list) and not rules.keys() & {*_HOLDS_LIST, "$ref", "enum", "const", "not", "if"}:
+    if isinstance(names, list) and not rules.keys() & {*HOLDS_LIST, "$ref", "enum", "const", "not", "if"}:
         return {**schema, "type": names if "null" in names else [*names, "null"]}
     return {"anyOf": [rules, {"type": "null"}], **{key: schema[key] for key in schema if key in _ANNOTATIONS}}
 

@@ -241,3 +241,11 @@ def test_a_python_flow_passes_files_on_and_recalls_those_of_its_steps(project):
     assert loud.read_bytes() == draft.read_bytes().upper()
     assert raw.read_bytes() == b"RAW"
     assert project.lines() == ["shout d.txt", "shout doc"]
+
+
+@pytest.mark.parametrize("rule", ["const: {}", "default: {}", "enum: [{}]", "examples: [{}]"])
+def test_data_that_looks_like_a_reference_is_not_searched_for_files(project, rule):
+    data = {"$ref": "#/$defs/Card"}
+    flow = f"inputs: {{a: {{{rule.format(json.dumps(data))}}}}}\n"
+    flow += "steps: {s: {uses: std/chunk@1.0.0, with: {text: a, size: 3}}}\noutputs: {a: '${{ inputs.a }}'}"
+    assert project.run(project.flow(flow), a=data).outputs == {"a": data}

@@ -289,3 +289,20 @@ def test_fields_that_share_an_anchor_are_left_to_their_author(project):
     data, codes = fix()
     assert data["files"] == []
     assert "cannot-fix" in codes
+
+
+def test_a_default_that_looks_like_a_reference_is_written_as_it_is(project):
+    source = """
+        import dataclasses, skillpin
+        @dataclasses.dataclass
+        class Card:
+            title: str
+        @skillpin.skill("1.0.0")
+        def link(cards: list[Card], default: dict[str, str] = {"$ref": "Card"}) -> str:
+            return default["$ref"]
+    """
+    project.write("skill_packs/cards/pack.yaml", "name: cards\nversion: 1.0.0")
+    project.write("skill_packs/cards/links.py", source)
+    assert project("check", "--fix").code == 0
+    assert "Card" in json.loads(project.read("skill_packs/cards/contracts.json"))["types"]
+    assert project.run("cards/link", cards=[]).outputs == {"result": "Card"}
