@@ -54,7 +54,8 @@ class Table:
         for title, (work, n) in WORK.items():
             first = self._times(list(self._rivals), work, n, rounds=1)
             rivals = [peer for peer in first if first[peer][0] < 2 * min(first.values())[0]]
-            times = self._times([*rivals, *OURS], work, n)
+            rounds = min(self._rounds, 3) if n > 1000 else self._rounds  # There a peer takes a minute a round.
+            times = self._times([*rivals, *OURS], work, n, rounds)
             best = min(rivals, key=lambda peer: median(times[peer]))
             cells = [ratio(times[best], times[peer], least) for peer, least in zip(OURS, (10, 5), strict=True)]
             target = "10x and 5x as fast"
