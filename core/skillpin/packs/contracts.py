@@ -92,7 +92,7 @@ def _parse(name: str, content: bytes, path: Path) -> Contracts:
 def write_contracts(contracts: Mapping[str, DerivedContract]) -> bytes:
     """Return the content of a contracts file. A type that several skills use stands in it once."""
     types: Json = {}
-    skills = {}
+    skills: dict[str, Json] = {}
     for key in sorted(contracts):
         contract = contracts[key]
         names = _share_types(contract.types, types)

@@ -13,6 +13,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 _READ_BYTES = 65536
+_ATOMIC_BYTES: int = getattr(select, "PIPE_BUF", 512)  # What a writable pipe takes without blocking.
 _PATIENCE_SECONDS = 0.1  # How long a write may wait for the client while nothing reads what the client sends.
 
 
@@ -63,7 +64,7 @@ class Pipes:
         if self._is_loop_reading:
             _, writable, _ = select.select([], [self._stdout], [], _PATIENCE_SECONDS)
             if writable:
-                return select.PIPE_BUF
+                return _ATOMIC_BYTES
             self.stop_polling()
             self._start_thread()
         return None
