@@ -69,7 +69,10 @@ def runs(
         terminal.result(table([("ID", "FLOW", "STATUS", "STARTED", "TOOK"), *rows]))
     elif not as_json:
         is_filtered = flow or status or since or skill or error or had
-        terminal.message("There are no such runs." if is_filtered else "No runs yet. Start one with `skillpin run`.")
+        if is_filtered:
+            terminal.message(f"The project in {project.root} has no such runs.")
+        else:
+            terminal.message(f"The project in {project.root} has no runs yet. Start one with `skillpin run`.")
     terminal.finish({"runs": [_summary(run) for run in found]})
 
 

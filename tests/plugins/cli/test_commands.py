@@ -27,6 +27,13 @@ def test_init_makes_a_project_that_runs_from_any_folder_in_it_and_keeps_what_exi
     assert (project("init", "--json").json["created"], project.read("flows/hello.yaml")) == ([], "mine")
 
 
+@pytest.mark.parametrize("filters", [[], ["--status", "failed"]])
+def test_an_empty_list_of_runs_names_the_folder_that_is_taken_for_the_project(project, filters):
+    project.write("flows/notes.txt", "")
+    below = project.root / "flows"
+    assert f"The project in {below} has no" in project("runs", *filters, cwd=below).err
+
+
 def test_looking_writes_nothing(project):
     for command in (["list"], ["runs"], ["show", "std/glob"], ["--version"], []):
         assert project(*command).code == 0
