@@ -107,7 +107,7 @@ def measure(rounds: int, sizes: tuple[int, int]) -> dict[tuple[str, int], list[f
             write_journal(root, size)
             with serving(root) as client:
                 times["first Health", size].append(time_health(client, size))
-            (root / ".skillpin/stats.db").unlink()
+            (root / ".skillpin/stats.db").unlink(missing_ok=True)  # A trial has too few runs for a summary.
             times["first stats", size].append(time_command(root, size))
         clients = {size: stack.enter_context(serving(root)) for size, root in roots.items()}
         for added in range(1, rounds + 1):
