@@ -81,6 +81,19 @@ def test_a_lock_whose_contract_is_no_schema_is_damaged(project, capped, field):
     assert faults_of(project) == [("bad-lock", None)]
 
 
+@pytest.mark.parametrize("pin", ["demo/echo@1.0.0", "std/glob@1.0.0"])
+@pytest.mark.parametrize("digest", ["demo", "", "v1-" + "0" * 64], ids=["word", "empty", "unknown"])
+def test_a_lock_whose_pin_has_the_digest_of_no_snapshot_is_damaged(project, capped, pin, digest):
+    project.flow(STEP)
+    project.write("flows/files.yaml", "steps: {find: {uses: std/glob@1.0.0, with: {pattern: a}}}")
+    with skillpin.Project(project.root) as opened:
+        opened.lock()
+    lock = json.loads(project.read("skillpin.lock"))
+    lock["pins"][pin]["digest"] = digest
+    project.write("skillpin.lock", json.dumps(lock))
+    assert faults_of(project) == [("bad-lock", None)]
+
+
 @pytest.mark.parametrize("part", ["$defs: Card", "$defs: {N: {minimum: a}}", "description: 5", "description: [a]"])
 @pytest.mark.parametrize("kind", ["string", "Card", "Card[]"])
 def test_every_part_of_a_field_is_checked_to_be_a_schema(project, kind, part):

@@ -289,7 +289,7 @@ def _find_damage(data: Any) -> str | None:
             return f'"{text}" is not a pin'
         locked = data["snapshots"].get(entry["digest"])
         has_snapshot = locked and locked["pack"] == pin.pack and is_version(locked["version"])
-        is_std = not locked and pin.pack == "std"
+        is_std = pin.pack == "std" and entry["digest"] is None
         if not has_snapshot and not is_std:
             return f"it has no snapshot of {text}"
         if not all(map(_is_schema, entry["contract"].values())):
