@@ -111,7 +111,8 @@ class Table:
             row(f"Ten times the {title}: memory", f"{sizes[0]:,} {title}", "12x at most", *memory)
 
     def cold(self) -> None:
-        starts.rows(self._rounds, "sqlite-full" if self._shrink > 1 else "langgraph-sqlite", 200 // self._shrink)
+        rounds = self._rounds if self._shrink > 1 else 3 * self._rounds  # They are short, and vary much.
+        starts.rows(rounds, "sqlite-full" if self._shrink > 1 else "langgraph-sqlite", 200 // self._shrink)
 
 
 def main() -> None:

@@ -47,7 +47,7 @@ async def compare(root: Path, kind: str, mode: str, rounds: int, alone: bool) ->
 
 
 def main() -> None:
-    given = options(__doc__, rounds=9).parse_args()
+    given = options(__doc__, rounds=21).parse_args()
     head("Speed of a call on stdio, against FastMCP", "Async skill", "Plain function")
     for title, mode in (("Protocol 2026-07-28", "auto"), ("Earlier protocol", "legacy"))[: 1 if given.trial else 2]:
         cells = []

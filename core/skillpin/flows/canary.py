@@ -11,7 +11,7 @@ from skillpin.yaml.nodes import Node
 DEFAULT_HALT = 3
 
 _NUMBER = r"[0-9]{1,9}(?:[.,][0-9]{1,9})?|[.,][0-9]{1,9}"
-_PERCENTAGE = re.compile(rf"({_NUMBER}) ?(?:%|percent|per cent|pct)")
+_PERCENTAGE = rf"({_NUMBER}) ?(?:%|percent|per cent|pct)"
 _RATIO = re.compile(r"([0-9]{1,9}) ?(?:/|in|of|out of) ?([1-9][0-9]{0,8})")
 _SHARE_HINT = "Write a share from 0% to 100%, such as 10%, 0.1 or 1/10."
 
@@ -59,7 +59,7 @@ def read_canary(node: Node | None, stable: Use, faults: list[Fault]) -> CanaryKe
 def parse_share(written: str) -> float:
     """Return a percentage, a fraction or a ratio as a number from 0 to 1. Raises `ShareError`."""
     text = " ".join(unicodedata.normalize("NFKC", written).lower().split())
-    if percentage := _PERCENTAGE.fullmatch(text):
+    if percentage := re.fullmatch(_PERCENTAGE, text):
         share = _number(percentage[1]) / 100
     elif ratio := _RATIO.fullmatch(text):
         share = int(ratio[1]) / int(ratio[2])

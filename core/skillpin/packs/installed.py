@@ -174,8 +174,10 @@ class _Tracker:
 def _modification_times() -> list[tuple[str, float]]:
     times = []
     for entry in sys.path:
-        with suppress(OSError):
+        try:
             times.append((entry, os.stat(entry).st_mtime))
+        except OSError:  # Each run comes by here, and `suppress` costs as much as the call.
+            continue
     return times
 
 

@@ -34,11 +34,11 @@ CONSTRAINTS = {
 
 # ISO 8601. The library's own rule is RFC 3339's, which has no sign, no fraction and no gap, as in PT1H5S.
 _AMOUNT = r"[0-9]+(?:[.,][0-9]+(?=.$))?"  # Only the last one may have a fraction.
-_DURATION = re.compile(
+_DURATION = (
     rf"[-+]?P(?=.)({_AMOUNT}Y)?({_AMOUNT}M)?({_AMOUNT}W)?({_AMOUNT}D)?(T(?=.)({_AMOUNT}H)?({_AMOUNT}M)?({_AMOUNT}S)?)?"
 )
 _CLOCK = r"[0-9]{2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?"
-_WITHOUT_ZONE = {"date-time": re.compile(rf"[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}}T{_CLOCK}"), "time": re.compile(_CLOCK)}
+_WITHOUT_ZONE = {"date-time": rf"[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}}T{_CLOCK}", "time": _CLOCK}
 
 
 class Problem(NamedTuple):
@@ -70,7 +70,7 @@ def compile_schema(document: dict[str, Any]) -> Validator:
 
 
 def _is_duration(text: str) -> bool:
-    return _DURATION.fullmatch(text) is not None
+    return re.fullmatch(_DURATION, text) is not None
 
 
 def problems(validator: Validator, value: Any, limit: int | None = None) -> list[Problem]:
@@ -103,7 +103,7 @@ def _explain(error: jsonschema_rs.ValidationError) -> Iterator[Problem]:
 
 def _format_advice(name: str, text: str) -> str:
     """Return the cause and the remedy, for text that only nearly has the format `name`."""
-    if name in _WITHOUT_ZONE and _WITHOUT_ZONE[name].fullmatch(text):
+    if name in _WITHOUT_ZONE and re.fullmatch(_WITHOUT_ZONE[name], text):
         return (
             ", which has no time zone. Add one, such as Z or +02:00 (in Python, `tzinfo=datetime.UTC`), "
             "or take `format` out of the contract"

@@ -100,7 +100,9 @@ def _read_file(path: Path, sections: dict[str, Any]) -> Settings:
     _fill_from_environment(node, faults)
     credentials = tuple(_credentials(node, {"properties": sections}))
     if not faults:  # A value that could not be filled in would be a second fault there.
-        _schema_with(json.dumps(sections)).validate(node, faults)
+        # Compiling a schema takes time, and of a section that the file lacks only the name is needed.
+        used = {name: {} if node.get(name) is None else schema for name, schema in sections.items()}
+        _schema_with(json.dumps(used)).validate(node, faults)
     retention = read_duration(node, "retention", faults, may_be_zero=True)
     hidden = Secrets([*secrets, *credentials])
     faults = [_without_secret_line(fault, hidden) for fault in faults]

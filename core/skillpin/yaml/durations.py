@@ -8,7 +8,7 @@ from skillpin.yaml.nodes import Node
 HINT = "Write a number and a unit: ms, s, m, h, d or w, as in 30s or 1h30m."
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 604800}
 _NUMBER = r"[0-9]{1,9}(?:\.[0-9]{1,9})?"
-_PART = re.compile(rf"({_NUMBER}) ?(ms|[smhdw]) ?")
+_PART = rf"({_NUMBER}) ?(ms|[smhdw]) ?"
 
 
 def parse_duration(value: str | float) -> float | None:
@@ -16,9 +16,9 @@ def parse_duration(value: str | float) -> float | None:
     text = str(value).strip()
     if re.fullmatch(_NUMBER, text):
         return float(text)
-    if not text or _PART.sub("", text):
+    if not text or re.sub(_PART, "", text):
         return None
-    return sum(float(number) * _UNITS[unit] for number, unit in _PART.findall(text))
+    return sum(float(number) * _UNITS[unit] for number, unit in re.findall(_PART, text))
 
 
 def read_duration(owner: Node | None, key: str, faults: list[Fault], *, may_be_zero: bool = False) -> float | None:

@@ -10,7 +10,7 @@ from typing import Any
 
 from skillpin.faults import Fault, Severity
 
-_LINE_BREAK = re.compile("\r\n|[\n\r\x85\u2028\u2029]")  # As the YAML parser counts them.
+_LINE_BREAK = "\r\n|[\n\r\x85\u2028\u2029]"  # As the YAML parser counts them.
 _MAX_EXCERPT = 200
 
 
@@ -24,7 +24,7 @@ class Document:
     @cached_property
     def lines(self) -> list[str]:
         """Its lines, without their line breaks."""
-        return _LINE_BREAK.split(self.text)
+        return re.split(_LINE_BREAK, self.text)
 
     def fault(self, line: int, column: int, code: str, message: str, hint: str, severity: Severity = "error") -> Fault:
         """Return a fault at this line and column, with an excerpt of the line."""
@@ -121,7 +121,7 @@ class Node:
         line, column = self.line, self.column
         found = self.document.text.find(near, self.start, self.end) if near else -1
         if found >= 0:
-            lines_before = _LINE_BREAK.split(self.document.text[self.start : found])
+            lines_before = re.split(_LINE_BREAK, self.document.text[self.start : found])
             if len(lines_before) > 1:
                 line += len(lines_before) - 1
                 column = len(lines_before[-1]) + 1

@@ -9,9 +9,9 @@ from skillpin import limits
 from skillpin.faults import Fault
 from skillpin.yaml.nodes import Document
 
-_BLOCK_VALUE = re.compile(r"(\s*(?:- +)*[^\s:'\"{\[#][^:]*: +)(?![{\[|>'\"&]|\*[^ /])(\S.*?)\s*$")
+_BLOCK_VALUE = r"(\s*(?:- +)*[^\s:'\"{\[#][^:]*: +)(?![{\[|>'\"&]|\*[^ /])(\S.*?)\s*$"
 # Inside {...} or [...]: an unquoted value that holds an expression, or a type such as string[].
-_FLOW_VALUE = re.compile(
+_FLOW_VALUE = (
     r"""\"(?:[^"\\]|\\.)*"|'[^']*'"""
     r"|(?<=[\s\[{,])(?P<bare>(?:[^\s,:\[\]{}'\"][^,:\[\]{}]*?)??"
     r"(?:\$\{\{(?:(?!\$\{\{).)*?\}\}[^,\[\]{}]*?)+|\w+(?:\[\])+)(?=\s*(?:[,\]}]|$))"
@@ -63,10 +63,10 @@ def _quoted(line: str) -> str | None:
     """Return the line with quotes around the value that needs them, or None if that is not what it lacks."""
     if len(line) > _MAX_LINE_LENGTH or _is_valid(line):
         return None
-    if block := _BLOCK_VALUE.match(line):
+    if block := re.match(_BLOCK_VALUE, line):
         fixed = block[1] + _quote(block[2])
     else:
-        fixed = _FLOW_VALUE.sub(lambda found: _quote(found["bare"]) if found["bare"] else found[0], line)
+        fixed = re.sub(_FLOW_VALUE, lambda found: _quote(found["bare"]) if found["bare"] else found[0], line)
     return fixed.strip() if fixed != line else None
 
 

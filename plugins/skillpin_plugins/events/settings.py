@@ -24,7 +24,7 @@ SECTION = {
     "type": ["object", "null"],
 }
 _SERVER = r"(?:\[[0-9a-f:.]+\]|[\w.-]+)(?::[0-9]{1,5})?"
-_URL = re.compile(rf"(nats|kafka)://(?:([^:]*)(?::(.*))?@)?({_SERVER}(?:,{_SERVER})*)/?", re.IGNORECASE)
+_URL = rf"(nats|kafka)://(?:([^:]*)(?::(.*))?@)?({_SERVER}(?:,{_SERVER})*)/?"
 _CLIENT_LIBRARIES = {"nats": "nats", "kafka": "aiokafka"}
 
 
@@ -57,7 +57,7 @@ class Broker:
         section = settings.get("events") or {}
         if not section.get("url"):
             return None
-        found = _URL.fullmatch(section["url"].strip())
+        found = re.fullmatch(_URL, section["url"].strip(), re.IGNORECASE)
         if not found:
             hint = "Write nats://host:4222 or kafka://host:9092, with user:password@ before the host if need be."
             message = "`events.url` in skillpin.yaml is not the address of a broker"
