@@ -101,7 +101,7 @@ def _read_file(path: Path, sections: dict[str, Any]) -> Settings:
     credentials = tuple(_credentials(node, {"properties": sections}))
     if not faults:  # A value that could not be filled in would be a second fault there.
         # Compiling a schema takes time, and of a section that the file lacks only the name is needed.
-        used = {name: {} if node.get(name) is None else schema for name, schema in sections.items()}
+        used: dict[str, Any] = {name: {} if node.get(name) is None else schema for name, schema in sections.items()}
         _schema_with(json.dumps(used)).validate(node, faults)
     retention = read_duration(node, "retention", faults, may_be_zero=True)
     hidden = Secrets([*secrets, *credentials])
