@@ -25,7 +25,8 @@ from skillpin.workspace.settings import SETTINGS_FILES
 from skillpin.workspace.targets import function_target
 from skillpin.workspace.workspace import StrPath, Workspace, flow_files
 
-_STEPS_KEY = re.compile(rb"""\bsteps["']?\s*:""")
+# A key that every flow has, or a NUL byte: in UTF-16 no key can be seen, so such a file may be a flow too.
+_SIGN_OF_FLOW = re.compile(rb"""\b(?:steps|uses)["']?\s*:|\0""", re.IGNORECASE)
 
 
 def faults_without_import(workspace: Workspace) -> Iterator[Fault]:
@@ -110,7 +111,7 @@ def flows_at(workspace: Workspace, target: StrPath) -> list[StrPath]:
 
 def _may_be_flow(file: Path) -> bool:
     try:
-        return file.suffix == ".py" or bool(_STEPS_KEY.search(file.read_bytes()))
+        return file.suffix == ".py" or bool(_SIGN_OF_FLOW.search(file.read_bytes()))
     except OSError:
         return True  # Reading it as a flow reports the cause.
 

@@ -63,6 +63,21 @@ def test_yaml_of_other_tools_beside_a_pack_is_no_flow(project, command):
     assert project(command, "skill_packs/greet", "--json").codes == ["unknown-skill"]
 
 
+@pytest.mark.parametrize(
+    ("content", "fault"),
+    [
+        (FLOW.encode("utf-16"), "encoding"),
+        (FLOW.replace("steps", "Steps").encode(), "unknown-key"),
+        (FLOW.replace("steps", "stesp").encode(), "unknown-key"),
+    ],
+    ids=["UTF-16", "capital", "misspelt"],
+)
+def test_a_broken_flow_beside_a_pack_is_not_taken_for_another_tools_file(project, content, fault):
+    project("new", "pack", "greet", "--python")
+    project.write("skill_packs/greet/demo.yaml", content)
+    assert fault in project("check", "skill_packs/greet", "--json").codes
+
+
 def test_a_misspelt_flow_of_the_project_is_not_taken_for_another_tools_file(shop):
     shop.write("compose.yaml", "services: {}")
     assert shop("test", ".").code == 0
