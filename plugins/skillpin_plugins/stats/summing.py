@@ -8,6 +8,7 @@ read is the blocks that are new or have changed, those at an edge of the period 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import datetime
+from importlib.metadata import version
 from itertools import groupby
 from typing import NamedTuple
 
@@ -42,14 +43,15 @@ def _spans_of(blocks: list[RunBlock], level: int) -> Iterator[_Span]:
 
 
 class Summing:
-    """The making of one report's summaries. `by_bucket` has the result."""
+    """Sums up the runs of one report. `by_bucket` has the result."""
 
     def __init__(self, period: Period, comparisons: Comparisons, scores: Scores) -> None:
         self.by_bucket: dict[int, Summary] = defaultdict(Summary)
         self._period = period
         self._comparisons = comparisons
         self._scores = scores
-        self._terms = repr((FORMAT, comparisons.arms, scores.outputs)).encode()  # All else that decides a summary.
+        # What a summary depends on, besides its runs. Another release may read the same runs differently.
+        self._terms = repr((FORMAT, version("skillpin"), comparisons.arms, scores.outputs)).encode()
         self._changed: set[int] = set()  # The blocks that changed while they were read.
 
     def add_runs(self, runs: Iterable[skillpin.Run]) -> None:

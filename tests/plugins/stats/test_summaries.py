@@ -269,10 +269,11 @@ def test_damaged_summaries_change_nothing_and_are_made_anew(history, reads):
         assert len(reads) <= 5, name
 
 
-def test_the_summaries_of_another_version_are_not_used(history, reads, monkeypatch):
+@pytest.mark.parametrize(("name", "other"), [("FORMAT", 0), ("version", lambda _: "99.0.0")], ids=["format", "release"])
+def test_the_summaries_of_another_version_are_not_used(history, reads, monkeypatch, name, other):
     history.add(20, oldest=48)
     history.report()
-    monkeypatch.setattr(summing, "FORMAT", 0)
+    monkeypatch.setattr(summing, name, other)
     history.report()
     assert len(reads) == 2 * 26
 
