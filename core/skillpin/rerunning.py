@@ -1,4 +1,4 @@
-"""The methods of `Project` that run an earlier run again. Each imports what plans that from the package `rerun`."""
+"""The methods of `Project` that run an earlier run again. The package `rerun` does the planning."""
 
 import asyncio
 from collections.abc import Mapping

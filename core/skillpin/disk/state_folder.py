@@ -17,7 +17,7 @@ _LOCK_TIMEOUT = 600  # Seconds.
 
 
 class _Presence(NamedTuple):
-    """A process's folder under `live/`, and the lock that it holds on a file there, and `StateFolder.copied`."""
+    """A process's folder under `live/`, and the lock that it holds there. `copied` is as in `StateFolder`."""
 
     folder: Path
     lock_file: str

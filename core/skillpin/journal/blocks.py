@@ -45,7 +45,7 @@ class RunBlock:
                 yield from self._reader.with_every_step(row)
 
     def has_changed(self) -> bool:
-        """Return whether its stamp is another by now. What was read of it may then not belong to `stamp`."""
+        """Return whether the block has changed since it was listed. If so, what was read may not match `stamp`."""
         rows = retry_blocking(self._journal.list_blocks, 1, before=self.number + 1)
         return not rows or rows[0].stamp != self.stamp
 

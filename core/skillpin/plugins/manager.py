@@ -181,7 +181,7 @@ class Plugins:
                     self._add_namespace(namespace, self._owners[impl.plugin_name])
 
     def _add_namespace(self, namespace: Any, owner: str) -> None:
-        """Add the hooks of a plugin of `owner`, and leave out the plugins whose implementations do not fit them."""
+        """Add hooks that the distribution `owner` defines. Leave out each plugin that implements one wrongly."""
         reference = _Manager()
         reference.add_hookspecs(namespace)
         implementers: dict[str, object] = {}

@@ -1,4 +1,4 @@
-"""Which modules of a pack import which, and which of them can be imported later with nothing to show the delay."""
+"""Finds which modules of a pack import which, and whose import can safely be put off until first use."""
 
 import posixpath
 from collections.abc import Callable, Iterable

@@ -184,7 +184,7 @@ class Follower:
         """Return the client's reply to a form, or None if it cannot give one, or `unless` is done first."""
         request = self._form_request(question)
         request.params.meta = self._form_meta
-        is_on_http = self._request.request is not None  # Only there has a request a channel of its own.
+        is_on_http = self._request.request is not None  # On stdio a request has no stream of its own.
         metadata = ServerMessageMetadata(related_request_id=self._request.request_id if is_on_http else None)
         asking = asyncio.ensure_future(self._request.session.send_request(request, types.ElicitResult, None, metadata))
         try:

@@ -35,7 +35,6 @@ class Progress:
         self._request = request
         self._tool = tool
         self._token = (request.meta or {}).get("progress_token")
-        self._is_wanted = self._token is not None
         self._loop = asyncio.get_running_loop()
         self._wake_up = asyncio.Event()
         self._unsent: deque[_Report] = deque(maxlen=_MAX_UNSENT)
@@ -47,13 +46,13 @@ class Progress:
 
     def observe(self, event: skillpin.Event) -> None:
         """Receive an event of the run, on any thread."""
-        if self._is_wanted and event.step:
+        if self._token is not None and event.step:
             with suppress(RuntimeError):  # The loop has closed.
                 self._loop.call_soon_threadsafe(self._on_event, event.step, event)
 
     async def report_until(self, task: asyncio.Task[skillpin.Run]) -> None:
         """Send the reports until the task is done. Cancelling this leaves the task running."""
-        if not self._is_wanted:
+        if self._token is None:
             await asyncio.wait([task])
             return
         task.add_done_callback(lambda _: self._wake_up.set())
@@ -66,7 +65,7 @@ class Progress:
                 return
 
     async def _send(self, report: _Report) -> None:
-        """Send a report on the request's own channel or, since it has none on stdio, on the connection's."""
+        """Send a report: over HTTP on the request's own stream, and on stdio on the connection."""
         session = self._request.session
         if self._request.request:
             await session.report_progress(report.done, report.total, report.message or None)

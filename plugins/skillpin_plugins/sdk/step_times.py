@@ -35,7 +35,7 @@ class StepTimes:
 
 
 def was_killed(run: skillpin.Run) -> bool:
-    """Return whether a run has outlasted a kill. Nothing says how long the cut-off step had worked by then."""
+    """Return whether a run was resumed after its process was killed. Its `seconds` are then a lower bound."""
     return any("after_kill" in gap for gap in run.gaps)
 
 

@@ -84,7 +84,7 @@ class _RunCounter:
         for descendant in descendants:
             if not _is_loop(self._steps[descendant]):
                 inner_spans += _spans(self._steps[descendant]["timeline"])
-        for attempt, call in _calls(step, inner_spans, self._hash_way(descendants, prefix=path)):
+        for attempt, call in _calls(step, inner_spans, self._hash_path_taken(descendants, prefix=path)):
             self._any_was_retried |= call.was_retried
             self._any_fell_back |= call.fell_back
             for figures in self._skill_figures(Use(attempt["uses"], attempt["digest"], path)):
@@ -115,7 +115,7 @@ class _RunCounter:
             error=self._run.error["code"] if self._run.error else None,
             was_retried=self._any_was_retried,
             fell_back=self._any_fell_back,
-            path=self._hash_way(self._steps, prefix=""),
+            path=self._hash_path_taken(self._steps, prefix=""),
         )
         for figures in self._run_figures:
             figures.add_call(call)
@@ -136,14 +136,14 @@ class _RunCounter:
                 covering += self._skill_figures(Use(step["uses"], step["digest"], own_path))
         return list(dict.fromkeys(covering))
 
-    def _hash_way(self, paths: Iterable[str], *, prefix: str) -> int:
+    def _hash_path_taken(self, paths: Iterable[str], *, prefix: str) -> int:
         """Hash which steps ran, with which skills and statuses. The number of items and calls makes no difference."""
-        way = set()
+        taken = set()
         for path in paths:
             step = self._steps[path]
             if not _is_recorded_work(step):
-                way.add((*_step_of(path[len(prefix) :], step["uses"]), step["status"]))
-        return _stable_hash(frozenset(way))
+                taken.add((*_step_of(path[len(prefix) :], step["uses"]), step["status"]))
+        return _stable_hash(frozenset(taken))
 
 
 @lru_cache(maxsize=256)
@@ -153,9 +153,9 @@ def _step_of(path: str, pin: str) -> tuple[str, str]:
 
 
 @lru_cache(maxsize=256)
-def _stable_hash(way: frozenset[tuple[str, str, str]]) -> int:
+def _stable_hash(taken: frozenset[tuple[str, str, str]]) -> int:
     """Return a hash that is the same in every process."""
-    return int.from_bytes(hashlib.sha256(repr(sorted(way)).encode()).digest()[:7])
+    return int.from_bytes(hashlib.sha256(repr(sorted(taken)).encode()).digest()[:7])
 
 
 def _is_loop(step: StepReport) -> bool:
@@ -174,7 +174,7 @@ def _ancestors(path: str) -> list[str]:
     return [path[: dot.start()] for dot in re.finditer(r"\.", path)]
 
 
-def _calls(step: StepReport, inner_spans: list[Span], way: int) -> Iterator[tuple[Attempt, Call]]:
+def _calls(step: StepReport, inner_spans: list[Span], path_taken: int) -> Iterator[tuple[Attempt, Call]]:
     """Yield each call that a step has made to an end, with its last attempt."""
     previous_end = 0.0
     for ended in ended_calls(step):
@@ -188,7 +188,7 @@ def _calls(step: StepReport, inner_spans: list[Span], way: int) -> Iterator[tupl
             error=ended.error,
             was_retried=ended.was_retried,
             fell_back=ended.fell_back,
-            path=way,
+            path=path_taken,
         )
         yield ended.attempts[-1], call
 

@@ -94,15 +94,15 @@ def _tabulate(whole: Summary, by_bucket: Mapping[int, Summary], period: Period) 
     for name, figures in whole.flows.items():
         total.whole.merge(figures)
         by_flow[name].whole = figures
-    for code in sorted(whole.codes, key=lambda code: (whole.last_runs[code], code), reverse=True):
-        pin, digest = code
-        by_pin[pin].whole.merge(whole.codes[code])
-        digests[pin].append({"digest": digest, **whole.codes[code].to_json()})
+    for key in sorted(whole.by_digest, key=lambda key: (whole.last_runs[key], key), reverse=True):
+        pin, digest = key
+        by_pin[pin].whole.merge(whole.by_digest[key])
+        digests[pin].append({"digest": digest, **whole.by_digest[key].to_json()})
     for bucket, summary in by_bucket.items():
         for name, figures in summary.flows.items():
             total.by_bucket[bucket].merge(figures)
             by_flow[name].by_bucket[bucket] = figures
-        for (pin, _), figures in summary.codes.items():
+        for (pin, _), figures in summary.by_digest.items():
             by_pin[pin].by_bucket[bucket].merge(figures)
     flows = [name for name in sorted(by_flow) if not _PIN.fullmatch(name)]  # A skill that was run alone is no flow.
     pins = sorted(by_pin, key=_name_and_version)

@@ -22,15 +22,15 @@ class Summary:
 
     Attributes:
         flows: By the `flow` of the runs, which is a pin for a skill that was run alone.
-        codes: By a pin and a digest.
+        by_digest: By a pin and a digest.
         arms: By the arm of a canary.
-        last_runs: For each of `codes`, the `started_at` of the latest run that has used it.
+        last_runs: For each key of `by_digest`, the `started_at` of the latest run that has used it.
         scores: By pin.
     """
 
     def __init__(self) -> None:
         self.flows: dict[str, Figures] = defaultdict(Figures)
-        self.codes: dict[Key, Figures] = defaultdict(Figures)
+        self.by_digest: dict[Key, Figures] = defaultdict(Figures)
         self.arms: dict[Key, Figures] = defaultdict(Figures)
         self.last_runs: dict[Key, str] = defaultdict(str)
         self.scores: dict[str, ScoreTotals] = defaultdict(ScoreTotals)
@@ -39,10 +39,10 @@ class Summary:
         """Count a run from `Project.scan`."""
 
         def skill_figures(use: Use) -> list[Figures]:
-            code = use.pin, use.digest
-            self.last_runs[code] = max(self.last_runs[code], run.started_at)
+            key = use.pin, use.digest
+            self.last_runs[key] = max(self.last_runs[key], run.started_at)
             arm = comparisons.arm_of(run, use)
-            return [self.codes[code], self.arms[arm]] if arm else [self.codes[code]]
+            return [self.by_digest[key], self.arms[arm]] if arm else [self.by_digest[key]]
 
         count_run(run, [self.flows[run.flow]], skill_figures)
         for pin, score in scores.find_in(run):
@@ -52,9 +52,9 @@ class Summary:
         """Count the runs of another summary too."""
         for name, figures in other.flows.items():
             self.flows[name].merge(figures)
-        for code, figures in other.codes.items():
-            self.codes[code].merge(figures)
-            self.last_runs[code] = max(self.last_runs[code], other.last_runs[code])
+        for key, figures in other.by_digest.items():
+            self.by_digest[key].merge(figures)
+            self.last_runs[key] = max(self.last_runs[key], other.last_runs[key])
         for arm, figures in other.arms.items():
             self.arms[arm].merge(figures)
         for pin, totals in other.scores.items():
@@ -63,21 +63,21 @@ class Summary:
     def dump(self) -> bytes:
         """Return it as `load` takes it."""
         flows = [(name, figures.dump()) for name, figures in self.flows.items()]
-        codes = [(code, figures.dump(), self.last_runs[code]) for code, figures in self.codes.items()]
+        by_digest = [(key, figures.dump(), self.last_runs[key]) for key, figures in self.by_digest.items()]
         arms = [(tuple(arm), figures.dump()) for arm, figures in self.arms.items()]
         scores = [(pin, totals.dump()) for pin, totals in self.scores.items()]
-        return to_json([flows, codes, arms, scores])
+        return to_json([flows, by_digest, arms, scores])
 
     @classmethod
     def load(cls, content: bytes) -> Self:
         """Return the summary that `dump` was called on."""
-        flows, codes, arms, scores = from_json(content)
+        flows, by_digest, arms, scores = from_json(content)
         summary = cls()
         for name, figures in flows:
             summary.flows[name] = Figures.load(figures)
-        for code, figures, last_run in codes:
-            summary.codes[tuple(code)] = Figures.load(figures)
-            summary.last_runs[tuple(code)] = last_run
+        for key, figures, last_run in by_digest:
+            summary.by_digest[tuple(key)] = Figures.load(figures)
+            summary.last_runs[tuple(key)] = last_run
         for arm, figures in arms:
             summary.arms[tuple(arm)] = Figures.load(figures)
         for pin, totals in scores:
